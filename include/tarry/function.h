@@ -1,0 +1,41 @@
+/* Compiled functions: a body is traced once for each signature, and its plan is replayed after that. */
+#ifndef TARRY_FUNCTION_H
+#define TARRY_FUNCTION_H
+
+#include <tarry/types.h>
+
+TY_BEGIN_DECLS
+
+typedef struct ty_function ty_function;
+
+/* Computes out[] from in[], inside a scope of its own. It may write to its inputs and to tensors that it captures. */
+typedef ty_status (*ty_body)(ty_tensor *const *in, ty_tensor **out, void *user);
+
+typedef struct ty_compile_options {
+    uint32_t version;
+    /* The signatures whose traces are kept; past that, the one unused for longest goes. */
+    size_t max_traces;
+} ty_compile_options;
+
+static inline ty_compile_options ty_compile_defaults(void) {
+    ty_compile_options options = {1, 32};
+    return options;
+}
+
+/* Nothing is traced until the first call. */
+TY_API ty_function *ty_compile(ty_body body, void *user, size_t inputs, size_t outputs,
+                               const ty_compile_options *options);
+/* Lets one trace serve every extent of the input's axis up to `max`. Axes of one name have one extent. */
+TY_API TY_CHECKED ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char *name, int64_t max);
+/* Runs the function. On failure it has written to nothing, and out[] holds error tensors. */
+TY_API TY_CHECKED ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out,
+                                    size_t outputs);
+/* Forgets the traces, so that the next call reads host values and takes branches afresh. */
+TY_API void ty_function_reset(ty_function *f);
+TY_API void ty_function_free(ty_function *f);
+/* Whether this thread is inside the body of a function that is being traced. */
+TY_API bool ty_is_tracing(void);
+
+TY_END_DECLS
+
+#endif

@@ -1,0 +1,49 @@
+/* Process-wide settings and counters. Each setting starts from the environment variable named beside it. */
+#ifndef TARRY_SETTINGS_H
+#define TARRY_SETTINGS_H
+
+#include <tarry/types.h>
+
+TY_BEGIN_DECLS
+
+/* The library's version, such as "0.1.0". */
+TY_API const char *ty_version(void);
+
+/* BACKEND: where new tensors live. An unusable backend is an error that says what is missing. */
+TY_API TY_CHECKED ty_status ty_set_backend(ty_backend backend);
+TY_API TY_CHECKED ty_status ty_get_backend(ty_backend *backend);
+/* TY_OK if the backend can run here; otherwise ty_last_error() says why not. */
+TY_API TY_CHECKED ty_status ty_backend_check(ty_backend backend);
+/* "cpu", "llvm", "cuda" or "any"; NULL for a value that is no backend. */
+TY_API const char *ty_backend_name(ty_backend backend);
+/* The backend of that name, in any letter case. */
+TY_API TY_CHECKED ty_status ty_backend_parse(const char *name, ty_backend *backend);
+
+/* TARRY_THREADS: the threads that run a kernel, the caller's among them. 0 restores the default. */
+TY_API TY_CHECKED ty_status ty_set_threads(int count);
+TY_API int ty_get_threads(void);
+/* TARRY_CACHE_DIR: the folder of compiled kernels. NULL restores the default, and "" turns the cache off. */
+TY_API TY_CHECKED ty_status ty_set_cache_dir(const char *path);
+/* TARRY_DEBUG: a comma-separated list out of graph, schedule, source and time, which are printed to stderr. */
+TY_API TY_CHECKED ty_status ty_set_debug(const char *topics);
+/* TARRY_EAGER: whether tiny elementwise ops run at once. Returns the old setting. */
+TY_API bool ty_set_eager(bool enabled);
+/* TARRY_FUSE: whether ops share kernels. Returns the old setting. */
+TY_API bool ty_set_fuse(bool enabled);
+
+typedef enum ty_stat_kind {
+    TY_STAT_KERNELS_RUN = 0,
+    TY_STAT_KERNELS_COMPILED = 1, /* new to this process, from the disk cache or not */
+    TY_STAT_BYTES_LIVE = 2,       /* in tensors and running plans */
+    TY_STAT_BYTES_PEAK = 3,
+    TY_STAT_PLANS_BUILT = 4 /* graphs that were scheduled rather than found in the plan cache */
+} ty_stat_kind;
+
+/* -1 for a value that is no ty_stat_kind. */
+TY_API int64_t ty_stat(ty_stat_kind kind);
+/* Starts TY_STAT_BYTES_PEAK again from the bytes that are live now. */
+TY_API void ty_reset_peak(void);
+
+TY_END_DECLS
+
+#endif

@@ -1,0 +1,12 @@
+/* Tarry, a lazy tensor compiler. This header includes all of the core library. */
+#ifndef TARRY_TARRY_H
+#define TARRY_TARRY_H
+
+#include <tarry/autograd.h>
+#include <tarry/function.h>
+#include <tarry/growable.h>
+#include <tarry/settings.h>
+#include <tarry/tensor.h>
+#include <tarry/types.h>
+
+#endif

@@ -1,0 +1,48 @@
+/* What the runtime needs of a backend. Any thread may call any entry, once `open` has succeeded. */
+#ifndef TARRY_BACKENDS_BACKEND_H
+#define TARRY_BACKENDS_BACKEND_H
+
+#include "schedule/kernel.h"
+
+/* A compiled kernel; each backend has its own struct behind the pointer. */
+typedef void *program;
+
+typedef struct launch {
+    void *const *arguments;
+    const scalar *parameters;
+    int threads;
+    void *workspace; /* of workspace_bytes, aligned to 64 bytes, with undefined contents */
+} launch;
+
+typedef struct backend {
+    const char *name;
+    bool host_memory; /* its addresses can be read and written from C */
+
+    /* Loads what the backend needs, or says what is missing. Called under LOCK_BACKENDS until it first succeeds. */
+    ty_status (*open)(void);
+
+    /* NULL, with the error recorded, if there is no room. */
+    void *(*allocate)(size_t bytes);
+    void (*free)(void *data, size_t bytes);
+    ty_status (*copy_in)(void *destination, const void *host, size_t bytes);
+    ty_status (*copy_out)(void *host, const void *source, size_t bytes);
+    ty_status (*copy)(void *destination, const void *source, size_t bytes);
+
+    /* Compiles all the kernels or none. Each kernel outlives its program. */
+    ty_status (*compile)(const kernel *const *kernels, size_t count, program *programs);
+    void (*unload)(program p);
+    /* The memory that a launch with these parameters and threads needs. It never shrinks as a size grows. */
+    size_t (*workspace_bytes)(program p, const scalar *parameters, int threads);
+    /* Allocates nothing, and on the host cannot fail: a plan may have begun to write in place. */
+    ty_status (*launch)(program p, const launch *l);
+    ty_status (*synchronise)(void);
+} backend;
+
+/* Each exists in every build; one that was left out says so when it is opened. */
+extern const backend backend_cpu, backend_llvm, backend_cuda;
+
+/* The table's memory entries for backends that run on the host. */
+ty_status backend_host_copy(void *destination, const void *source, size_t bytes);
+ty_status backend_host_synchronise(void);
+
+#endif

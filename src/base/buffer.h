@@ -1,0 +1,27 @@
+/* Counted memory on one backend. Whoever holds the only reference may write to it. */
+#ifndef TARRY_BASE_BUFFER_H
+#define TARRY_BASE_BUFFER_H
+
+#include <stdatomic.h>
+#include <tarry/types.h>
+
+typedef struct buffer {
+    atomic_long references;
+    void *data;
+    size_t bytes;
+    ty_backend backend;
+    bool foreign; /* someone outside the library knows this memory, so no plan may take it over */
+    /* Frees the memory and this struct, which may be the first member of a larger one. */
+    void (*destroy)(struct buffer *b);
+} buffer;
+
+static inline buffer *buffer_retain(buffer *b) {
+    if (b) atomic_fetch_add_explicit(&b->references, 1, memory_order_relaxed);
+    return b;
+}
+
+static inline void buffer_release(buffer *b) {
+    if (b && atomic_fetch_sub_explicit(&b->references, 1, memory_order_acq_rel) == 1) b->destroy(b);
+}
+
+#endif

@@ -1,0 +1,25 @@
+/* The process-wide settings, read from the environment at first use. Any thread may get or set them. */
+#ifndef TARRY_BASE_SETTINGS_H
+#define TARRY_BASE_SETTINGS_H
+
+#include "base/text.h"
+
+typedef enum debug_topic { DEBUG_GRAPH = 1, DEBUG_SCHEDULE = 2, DEBUG_SOURCE = 4, DEBUG_TIME = 8 } debug_topic;
+
+/* An error that names the variable if a TARRY_ variable makes no sense and no setter has replaced it. */
+ty_status settings_check(void);
+
+int settings_threads(void);
+bool settings_debug(debug_topic topic);
+bool settings_eager(void);
+bool settings_fuse(void);
+/* Appends the cache folder, and gives false if there is none. */
+bool settings_cache_dir(text *path);
+
+ty_status settings_set_threads(int count);
+ty_status settings_set_debug(const char *topics);
+ty_status settings_set_cache_dir(const char *path);
+bool settings_set_eager(bool enabled);
+bool settings_set_fuse(bool enabled);
+
+#endif

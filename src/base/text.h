@@ -1,0 +1,22 @@
+/* A growing string. A zeroed text is empty; after memory runs out, `failed` is set and appends do nothing. */
+#ifndef TARRY_BASE_TEXT_H
+#define TARRY_BASE_TEXT_H
+
+#include "base/error.h"
+
+typedef struct text {
+    char *bytes; /* terminated, once anything is appended */
+    size_t length, capacity;
+    bool failed;
+} text;
+
+void text_append(text *t, const char *bytes, size_t count);
+/* Not for floats, which printf writes by the locale: see text_append_float. */
+void text_printf(text *t, const char *format, ...) PRINTF_LIKE(2, 3);
+/* As printf's "%.*g", "%.*e" or "%.*f" in the C locale; `style` is that last letter. */
+void text_append_float(text *t, double value, char style, int precision);
+/* Writes the text to stderr in one piece and frees it: for TARRY_DEBUG. */
+void text_report(text *t);
+void text_free(text *t);
+
+#endif

@@ -1,0 +1,14 @@
+/* The thread pool. Workers start at first use, spin briefly before they sleep, and restart in the child of a fork. */
+#ifndef TARRY_BASE_WORKERS_H
+#define TARRY_BASE_WORKERS_H
+
+#include <stdint.h>
+
+/* Does items begin to end - 1. No two running calls of one job have the same `worker`. */
+typedef void (*workers_task)(void *context, int64_t begin, int64_t end, int worker);
+
+/* Does `count` items, handed out in ranges of about `grain`, on workers numbered below `threads`; the caller is
+ * worker 0. It cannot fail: if threads do not start, or another thread's job has the pool, the caller does it all. */
+void workers_run(workers_task task, void *context, int64_t count, int64_t grain, int threads);
+
+#endif

@@ -1,0 +1,132 @@
+/* The lazy graph's nodes. A node's value never changes; evaluation only gives it a buffer.
+ *
+ * Every constructor returns a node borrowed from the thread's pool, which the frontend drains at the end of each API
+ * call, so code that builds graphs counts no references. A constructor that fails records the error and returns NULL,
+ * and one that is given NULL returns it, so an expression is checked once. */
+#ifndef TARRY_LAZY_NODE_H
+#define TARRY_LAZY_NODE_H
+
+#include "base/buffer.h"
+#include "lazy/op.h"
+#include "lazy/shape.h"
+
+typedef struct node node;
+
+/* A counted object of a higher layer that a LEAF or a COMPOSITE keeps alive. */
+typedef struct attachment {
+    atomic_long references;
+    void (*destroy)(struct attachment *a);
+} attachment;
+
+typedef struct composite {
+    const char *name;
+    /* Given the gradient at `self`, sets gradients[i] for each self->sources[i + 1] that is `wanted` and has one, in
+     * that source's shape and dtype. They start as NULL. Gives false on failure. */
+    bool (*gradient)(node *self, node *gradient, const bool *wanted, node **gradients);
+} composite;
+
+struct node {
+    atomic_long references;
+    op op;
+    ty_dtype dtype;
+    ty_backend backend;
+    int rank, source_count, argument_count;
+    const sym *extents;
+    const int64_t *arguments;
+    sym count; /* of elements */
+
+    bool weak;          /* a number such as ty_float(2), which yields to a tensor's dtype */
+    bool requires_grad; /* it is a LEAF, or a gradient flows from it to one */
+    bool unchecked;     /* when it was made, a CHECK among its ancestors had not run */
+    bool traced;        /* it depends on an INPUT or a symbol, and so has no value of its own */
+    const char *cut_by; /* an op that stopped a gradient on the way here, or NULL */
+    int depth;          /* the longest chain of pending nodes that ends here */
+    int64_t held_bytes; /* the evaluated bytes that such a chain keeps alive */
+
+    const composite *composite;
+    attachment *attachment;
+
+    /* Evaluation sets the value and may drop the sources, under LOCK_GRAPH. A VIEW, or a node that requires a gradient
+     * and is no LEAF, keeps its sources for good, so they can be read without the lock. */
+    _Atomic(buffer *) value;
+    node **sources;
+    node *replacement; /* if set, how to get back a value whose buffer was overwritten */
+    atomic_int cells;  /* the tensors whose current value this is */
+    atomic_uint hints; /* for evaluation; see runtime/evaluate.h */
+};
+
+node *node_retain(node *n);
+void node_release(node *n);
+void attachment_release(attachment *a);
+
+/* Draining releases the nodes made since the mark. */
+size_t node_pool_mark(void);
+void node_pool_drain(size_t mark);
+/* Puts one more reference to n in the pool. */
+node *node_borrow(node *n);
+
+/* The thread's grad mode: while it is off, no new node requires a gradient, but for a LEAF. Returns the old mode. */
+bool node_set_grad_mode(bool enabled);
+bool node_grad_mode(void);
+
+ty_dims node_shape(const node *n);
+/* The view that a VIEW takes of its source, or an UPDATE of its base. */
+layout node_layout(const node *n);
+
+/* Leaves. All but buffers and inputs are on TY_BACKEND_ANY. */
+node *node_buffer(buffer *b, const ty_dims *shape, ty_dtype dtype);
+node *node_input(int number, const ty_dims *shape, ty_dtype dtype, ty_backend backend);
+node *node_const(scalar bits, const ty_dims *shape, ty_dtype dtype);
+node *node_scalar(scalar bits, const ty_dims *shape, ty_dtype dtype);
+/* A weak SCALAR of rank 0: f64, i64 or bool. */
+node *node_number(scalar bits, ty_dtype dtype);
+/* An i64 of rank 0 that is passed at launch, whether or not the size is a constant. */
+node *node_size(sym size);
+node *node_iota(const ty_dims *shape);
+
+/* Elementwise ops, on sources of one shape and one dtype. Narrow floats are computed in f32 and rounded, and ADD, MUL,
+ * MAX, MIN and the orderings take bools too. Exact ops on CONST and SCALAR sources are folded. */
+node *node_unary(op o, node *x);
+node *node_binary(op o, node *a, node *b);
+node *node_ternary(op o, node *a, node *b, node *c);
+/* x itself if it has the dtype and is not weak. */
+node *node_cast(node *x, ty_dtype dtype);
+node *node_bitcast(node *x, ty_dtype dtype);
+
+/* Narrow floats accumulate in f32. Of no elements, MAX and MIN give the end of the dtype's range, and ARGMAX 0. */
+node *node_reduce(op o, node *x, axis_set axes);
+node *node_running(op o, node *x, int axis);
+
+/* The view must lie within x. A view of a view is one node where the strides allow. */
+node *node_view(node *x, const layout *view);
+node *node_reshape(node *x, const ty_dims *shape);
+node *node_expand(node *x, const ty_dims *shape);
+node *node_permute(node *x, const int *order);
+/* `step` may be negative. */
+node *node_slice(node *x, int axis, sym start, sym count, int64_t step);
+/* For other views: gives the node that x is a view of, which may be x itself, and x's layout in it. Change the layout
+ * and pass both to node_view. */
+node *node_unview(node *x, layout *view);
+
+/* No padding is negative. */
+node *node_pad(node *x, const sym *before, const sym *after, node *fill);
+node *node_concat(node *const *parts, size_t count, int axis);
+/* Indices are i64, and are clamped to the axis; for an error instead, pass them through node_check first. */
+node *node_gather(node *x, node *index, int axis);
+node *node_scatter(op o, node *base, node *index, node *values, int axis);
+/* The view must not overlap itself. */
+node *node_update(node *base, const layout *view, node *values);
+
+/* ALIAS, CONTIGUOUS or DETACH. */
+node *node_marker(op o, node *x);
+node *node_transient(node *x, int tag);
+node *node_copy(node *x, ty_backend backend);
+/* `op_name` is a literal, for the message. Check an index before expanding it: the scheduler stores it. */
+node *node_check(node *index, sym low, sym extent, const char *op_name);
+/* Both retain the attachment, which a composite need not have. A composite has the value of `decomposition`, and sends
+ * gradients only to `inputs`, by its rule. Values that the rule reuses go among the inputs, and get no gradient. */
+node *node_leaf(node *x, attachment *owner);
+node *node_composite(const composite *kind, node *decomposition, node *const *inputs, size_t input_count,
+                     const int64_t *arguments, size_t argument_count, attachment *owner);
+
+#endif

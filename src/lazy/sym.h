@@ -1,0 +1,49 @@
+/* Symbolic integers: extents, strides and offsets that may be known only when a plan runs.
+ *
+ * A sym is either a plain integer within +-SYM_LIMIT, which stands for itself, or a handle on a polynomial over bounded
+ * symbols. Polynomials are interned in a normal form, so == on syms means "equal for all values of the symbols", and a
+ * ty_dims of syms is a shape. C's arithmetic and < are right only on constants. Tensors have symbolic shapes only
+ * inside the trace of a compiled function. */
+#ifndef TARRY_LAZY_SYM_H
+#define TARRY_LAZY_SYM_H
+
+#include "base/text.h"
+
+typedef int64_t sym;
+
+#define SYM_LIMIT ((int64_t)1 << 60)
+/* The result of overflow or of running out of memory, with the error recorded. Every operation passes it on. */
+#define SYM_INVALID INT64_MIN
+
+static inline bool sym_is_constant(sym s) { return s >= -SYM_LIMIT && s <= SYM_LIMIT; }
+/* A caller's integer as a sym: SYM_INVALID beyond the limit, where it could be mistaken for a handle. */
+sym sym_constant(int64_t value);
+/* The value of slot `slot` of a running plan, which lies in [low, high]. */
+sym sym_symbol(int slot, int64_t low, int64_t high);
+
+sym sym_add(sym a, sym b);
+sym sym_sub(sym a, sym b);
+sym sym_mul(sym a, sym b);
+/* Rounds down. b is not negative, and a / 0 is 0. */
+sym sym_floor_div(sym a, sym b);
+sym sym_min(sym a, sym b);
+sym sym_max(sym a, sym b);
+
+/* Splits a into b * quotient + remainder term by term: the terms that b divides go to the quotient. */
+void sym_split(sym a, sym b, sym *quotient, sym *remainder);
+/* Whether b provably divides a; if so, and `quotient` is given, it receives a / b. */
+bool sym_divides(sym b, sym a, sym *quotient);
+
+/* Bounds over all values of the symbols. */
+int64_t sym_low(sym s);
+int64_t sym_high(sym s);
+/* Whether a <= b, or a < b, is provable. False says nothing, unless both are constants. */
+bool sym_le(sym a, sym b);
+bool sym_lt(sym a, sym b);
+
+/* The highest slot that s reads, or -1. */
+int sym_last_slot(sym s);
+int64_t sym_evaluate(sym s, const int64_t *slots);
+void sym_print(text *out, sym s);
+
+#endif

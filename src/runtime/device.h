@@ -1,0 +1,19 @@
+/* The backends as the runtime sees them: opened once, with one of them the default. */
+#ifndef TARRY_RUNTIME_DEVICE_H
+#define TARRY_RUNTIME_DEVICE_H
+
+#include "backends/backend.h"
+
+/* The opened backend, or NULL with the reason recorded. */
+const backend *device_open(ty_backend which);
+/* Of a backend that has been opened, as that of any buffer has. */
+const backend *device_of(ty_backend which);
+
+/* The backend of new tensors, opened. Fails too if a setting in the environment makes no sense. */
+ty_status device_default(ty_backend *which);
+ty_status device_set_default(ty_backend which);
+
+const char *device_name(ty_backend which);
+ty_status device_parse(const char *name, ty_backend *which);
+
+#endif

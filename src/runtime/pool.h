@@ -1,0 +1,17 @@
+/* Memory for tensors. Freed buffers wait in a bounded pool, since fresh pages cost more than the arithmetic on them. */
+#ifndef TARRY_RUNTIME_POOL_H
+#define TARRY_RUNTIME_POOL_H
+
+#include "base/buffer.h"
+
+/* One reference to a buffer of undefined contents on an opened backend. When memory runs out the pool empties itself
+ * and tries again, and after that gives NULL. */
+buffer *pool_allocate(ty_backend backend, size_t bytes);
+/* A new buffer with the contents of `source`, on any opened backend. */
+buffer *pool_copy(const buffer *source, ty_backend backend);
+
+int64_t pool_bytes_live(void);
+int64_t pool_bytes_peak(void);
+void pool_reset_peak(void);
+
+#endif
