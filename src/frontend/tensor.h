@@ -21,8 +21,10 @@ ty_tensor *tensor_new_retained(node *value);
 
 /* Gives each tensor the new value of its own shape and dtype, without gradients, computing them in one schedule and in
  * place where nothing else needs the old ones. It changes all or nothing. It drains the call's nodes, `values` among
- * them, so end the call next. In a trace it only records the writes. */
-ty_status tensor_commit(call *c, ty_tensor *const *tensors, node *const *values, size_t count);
+ * them, so end the call next. In a trace it only records the writes. Gradients that it clears need never be stored. */
+ty_status tensor_commit(call *c, ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients);
+/* The value of a leaf's gradient, which ty_has_grad has found. */
+node *tensor_gradient(ty_tensor *leaf);
 
 /* Evaluates a node and copies its elements out in row-major order. In a trace this fails, and fails the trace. */
 ty_status tensor_read_node(node *n, void *destination);
