@@ -1,0 +1,59 @@
+project(
+  'tarry',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3'],
+)
+
+cc = meson.get_compiler('c')
+pkgconfig = import('pkgconfig')
+
+# Every operation rounds as written: the compiler may not fuse a product into a sum.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-fno-math-errno',
+    '-fno-trapping-math',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wformat-security',
+    '-Wundef',
+    '-Wvla',
+    '-Wno-overlength-strings',
+  ),
+  language: 'c',
+)
+
+libm = cc.find_library('m', required: false)
+threads = dependency('threads')
+
+subdir('include')
+subdir('src')
+
+meson.override_dependency('tarry', tarry)
+pkgconfig.generate(
+  libtarry,
+  name: 'tarry',
+  description: 'A lazy tensor compiler',
+  libraries_private: library_dependencies,
+)
+
+# A project that embeds this one builds only the library, unless it asks for more.
+build_examples = get_option('examples').disable_auto_if(meson.is_subproject())
+build_bench = get_option('bench').disable_auto_if(meson.is_subproject())
+cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
+
+if build_examples.allowed()
+  subdir('examples')
+endif
+if build_bench.allowed()
+  subdir('bench')
+endif
+if cmocka.found()
+  subdir('tests')
+endif
+
+summary({'llvm': have_llvm, 'cuda': have_cuda, 'tests': cmocka.found()}, bool_yn: true)

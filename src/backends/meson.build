@@ -1,0 +1,6 @@
+sources += files('backend.c')
+
+subdir('cpu')
+subdir('codegen')
+subdir('llvm')
+subdir('cuda')

@@ -1,0 +1,6 @@
+sources += files(
+)
+
+subdir('ops')
+subdir('nn')
+subdir('io')

@@ -1,0 +1,65 @@
+# Each folder adds to these. `library_headers` are dependencies that are compiled against but not linked.
+sources = []
+library_dependencies = [libm, threads, dependency('dl')]
+library_headers = []
+config = configuration_data()
+config.set_quoted('TARRY_VERSION', meson.project_version())
+
+subdir('base')
+subdir('lazy')
+subdir('schedule')
+subdir('backends')
+subdir('runtime')
+subdir('frontend')
+
+configure_file(output: 'config.h', configuration: config)
+private_includes = [public_includes, include_directories('.')]
+
+# The sources are compiled once, into this archive. Tests of the inner layers link it directly.
+libinternal = static_library(
+  'tarry-internal',
+  sources,
+  include_directories: private_includes,
+  dependencies: library_dependencies + library_headers,
+  c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+tarry_internal = declare_dependency(
+  link_with: libinternal,
+  include_directories: private_includes,
+  dependencies: library_dependencies + library_headers,
+)
+
+# Worker threads and fork handlers run the library's code, so dlclose must leave it mapped.
+libtarry = shared_library(
+  'tarry',
+  link_whole: libinternal,
+  dependencies: library_dependencies,
+  link_args: cc.get_supported_link_arguments('-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'),
+  override_options: ['b_lundef=false'],
+  version: meson.project_version(),
+  install: true,
+)
+
+# An archive's hidden names still clash with those of the program that links it. Joined into one object, they can be
+# made local, which leaves only the ty_ names.
+joined = custom_target(
+  input: libinternal,
+  output: 'tarry-joined.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+)
+localised = custom_target(
+  input: joined,
+  output: 'tarry.o',
+  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+)
+libtarry_static = static_library('tarry', localised, pic: true, install: true)
+
+tarry_shared = declare_dependency(link_with: libtarry, include_directories: public_includes)
+tarry_static = declare_dependency(
+  link_with: libtarry_static,
+  include_directories: public_includes,
+  dependencies: library_dependencies,
+)
+tarry = get_option('default_library') == 'static' ? tarry_static : tarry_shared

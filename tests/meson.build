@@ -1,0 +1,44 @@
+# unit/NAME.c tests inner layers, and runs once.
+unit_tests = [
+]
+
+# api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.
+api_tests = [
+]
+
+# long/NAME.c uses the public API and takes minutes. It runs once, in `meson test --suite long`.
+long_tests = [
+]
+
+add_test_setup('default', exclude_suites: ['long'], is_default: true)
+
+host_backends = have_llvm ? ['cpu', 'llvm'] : ['cpu']
+test_environment = {
+  'TARRY_CACHE_DIR': meson.current_build_dir() / 'kernel-cache',
+  'TEST_SOURCE_DIR': meson.current_source_dir(),
+}
+
+test_basics = declare_dependency(include_directories: '.', dependencies: [cmocka, libm, threads])
+test_support = test_basics
+
+foreach name : unit_tests
+  program = executable('unit-' + name, 'unit' / name + '.c', dependencies: [tarry_internal, test_support])
+  test(name, program, suite: 'unit', env: test_environment, timeout: 300)
+endforeach
+
+api_programs = {}
+foreach name : api_tests
+  program = executable('api-' + name, 'api' / name + '.c', dependencies: [tarry, test_support])
+  api_programs += {name: program}
+  foreach backend : host_backends
+    foreach mode, eager : {'eager': '1', 'lazy': '0'}
+      environment = test_environment + {'BACKEND': backend, 'TARRY_EAGER': eager}
+      test('-'.join(name, backend, mode), program, suite: backend, env: environment, timeout: 300)
+    endforeach
+  endforeach
+endforeach
+
+foreach name : long_tests
+  program = executable('long-' + name, 'long' / name + '.c', dependencies: [tarry, test_support])
+  test(name, program, suite: 'long', env: test_environment, timeout: 3600, is_parallel: false)
+endforeach
