@@ -3,10 +3,15 @@
 #define TARRY_TARRY_H
 
 #include <tarry/autograd.h>
+#include <tarry/creation.h>
+#include <tarry/elementwise.h>
 #include <tarry/function.h>
 #include <tarry/growable.h>
+#include <tarry/indexing.h>
+#include <tarry/reduction.h>
 #include <tarry/settings.h>
 #include <tarry/tensor.h>
 #include <tarry/types.h>
+#include <tarry/views.h>
 
 #endif
