@@ -6,8 +6,14 @@
 #include <tarry/creation.h>
 #include <tarry/elementwise.h>
 #include <tarry/function.h>
+#include <tarry/functional.h>
 #include <tarry/growable.h>
 #include <tarry/indexing.h>
+#include <tarry/init.h>
+#include <tarry/layers.h>
+#include <tarry/module.h>
+#include <tarry/optim.h>
+#include <tarry/random.h>
 #include <tarry/reduction.h>
 #include <tarry/settings.h>
 #include <tarry/tensor.h>

@@ -1,0 +1,178 @@
+/* The functions of neural networks, as in torch.nn.functional. A bias, and a normalisation's weight, may be NULL. */
+#ifndef TARRY_FUNCTIONAL_H
+#define TARRY_FUNCTIONAL_H
+
+#include <math.h>
+#include <tarry/types.h>
+
+TY_BEGIN_DECLS
+
+/* x times the standard normal distribution function of x; and its approximation by tanh, which GPT-2 uses. */
+TY_API ty_tensor *ty_gelu(ty_tensor *x);
+TY_API ty_tensor *ty_gelu_tanh(ty_tensor *x);
+/* x * sigmoid(x). */
+TY_API ty_tensor *ty_silu(ty_tensor *x);
+/* log(sigmoid(x)), accurate in both tails. */
+TY_API ty_tensor *ty_logsigmoid(ty_tensor *x);
+/* x where it is positive, else x * negative_slope. */
+TY_API ty_tensor *ty_leaky_relu(ty_tensor *x, double negative_slope);
+/* x where it is positive, else alpha * (exp(x) - 1). */
+TY_API ty_tensor *ty_elu(ty_tensor *x, double alpha);
+/* log(1 + exp(beta * x)) / beta; x itself where beta * x is above the threshold. */
+TY_API ty_tensor *ty_softplus(ty_tensor *x, double beta, double threshold);
+
+/* x (..., in) times the transpose of weight (out, in), plus bias (out). */
+TY_API ty_tensor *ty_linear(ty_tensor *x, ty_tensor *weight, ty_tensor *bias);
+/* In training, zeroes each element with probability p and scales the rest by 1 / (1 - p), drawing from the default
+ * generator. Otherwise x itself. */
+TY_API ty_tensor *ty_dropout(ty_tensor *x, double p, bool training);
+
+/* As a padding_idx: there is none. */
+#define TY_NO_PADDING_INDEX INT64_MIN
+
+typedef struct ty_embedding_options {
+    uint32_t version;
+    /* A row that gets no gradient, and that a new layer sets to zeros. */
+    int64_t padding_idx;
+} ty_embedding_options;
+
+static inline ty_embedding_options ty_embedding_defaults(void) {
+    ty_embedding_options options = {1, TY_NO_PADDING_INDEX};
+    return options;
+}
+
+/* The rows of weight (count, width) at integer indices of any shape. */
+TY_API ty_tensor *ty_embedding(ty_tensor *indices, ty_tensor *weight, const ty_embedding_options *options);
+
+/* These normalise over x's last axes, which must be `normalized_shape`, as weight and bias are. For ty_rms_norm, an eps
+ * of NAN stands for the machine epsilon of the dtype that it computes in. */
+TY_API ty_tensor *ty_layer_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weight, ty_tensor *bias, double eps);
+TY_API ty_tensor *ty_rms_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weight, double eps);
+/* Normalises x (batch, channels, ...) over each of `groups` equal sets of channels. Weight and bias are (channels). */
+TY_API ty_tensor *ty_group_norm(ty_tensor *x, int64_t groups, ty_tensor *weight, ty_tensor *bias, double eps);
+/* Normalises each channel of x (batch, channels, ...); the other tensors are (channels). Training uses the batch's own
+ * statistics and moves the running ones, which may both be NULL, towards them. Evaluation uses the running ones. */
+TY_API ty_tensor *ty_batch_norm(ty_tensor *x, ty_tensor *running_mean, ty_tensor *running_var, ty_tensor *weight,
+                                ty_tensor *bias, bool training, double momentum, double eps);
+
+/* In these options and those of pooling, a ty_dims has a value for each spatial axis, or one for all of them. */
+typedef struct ty_conv_options {
+    uint32_t version;
+    ty_dims stride, padding, dilation;
+    int64_t groups;
+    /* Pad so that the result has the input's extents, as padding="same" does. It needs a stride of 1. */
+    bool same_padding;
+} ty_conv_options;
+
+static inline ty_conv_options ty_conv_defaults(void) {
+    ty_conv_options options = {1, {1, {1}}, {1, {0}}, {1, {1}}, 1, false};
+    return options;
+}
+
+/* The cross-correlation of x (batch, in, size...), whose batch axis may be missing, with weight (out, in / groups,
+ * kernel_size...), plus bias (out). */
+TY_API ty_tensor *ty_conv1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
+TY_API ty_tensor *ty_conv2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
+TY_API ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
+
+typedef struct ty_pool_options {
+    uint32_t version;
+    ty_dims stride; /* rank 0, the default, stands for the kernel size */
+    ty_dims padding;
+    ty_dims dilation; /* for maxima only */
+    /* Keep a last window that hangs over the end. */
+    bool ceil_mode;
+    /* For averages only: whether padding counts in the divisor; and, unless it is 0, the divisor itself. */
+    bool count_include_pad;
+    int64_t divisor_override;
+} ty_pool_options;
+
+static inline ty_pool_options ty_pool_defaults(void) {
+    ty_pool_options options = {1, {0, {0}}, {1, {0}}, {1, {1}}, false, true, 0};
+    return options;
+}
+
+/* The maximum of each window of x (batch, channels, size...), whose batch axis may be missing. */
+TY_API ty_tensor *ty_max_pool1d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_tensor *ty_max_pool2d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_tensor *ty_max_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+/* The maxima in out[0], and their i64 row-major positions within a channel in out[1]. */
+TY_API TY_CHECKED ty_status ty_max_pool1d_with_indices(ty_tensor *x, ty_dims kernel_size,
+                                                       const ty_pool_options *options, ty_tensor **out);
+TY_API TY_CHECKED ty_status ty_max_pool2d_with_indices(ty_tensor *x, ty_dims kernel_size,
+                                                       const ty_pool_options *options, ty_tensor **out);
+TY_API TY_CHECKED ty_status ty_max_pool3d_with_indices(ty_tensor *x, ty_dims kernel_size,
+                                                       const ty_pool_options *options, ty_tensor **out);
+/* The average of each window. */
+TY_API ty_tensor *ty_avg_pool1d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_tensor *ty_avg_pool2d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_tensor *ty_avg_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+
+/* Which keys query i may see, of S keys and L queries. */
+typedef enum ty_causal {
+    TY_CAUSAL_NONE = 0,  /* all */
+    TY_CAUSAL_START = 1, /* 0 to i, as with PyTorch's is_causal */
+    TY_CAUSAL_END = 2    /* 0 to i + S - L: the queries are the last L positions, as with a cache of keys */
+} ty_causal;
+
+typedef struct ty_attention_options {
+    uint32_t version;
+    /* NULL, or a tensor that broadcasts to (..., L, S): bools, true where a key may be seen, or floats that are added
+     * to the scores. It combines with `causal`. */
+    ty_tensor *attn_mask;
+    /* Dropout on the attention weights, drawn from the default generator. */
+    double dropout_p;
+    ty_causal causal;
+    /* The factor on the scores. NAN, the default, stands for 1 / sqrt(E). */
+    double scale;
+    /* Let keys and values have fewer heads (axis -3) than queries: each serves a run of consecutive query heads. */
+    bool enable_gqa;
+} ty_attention_options;
+
+static inline ty_attention_options ty_attention_defaults(void) {
+    ty_attention_options options = {1, NULL, 0.0, TY_CAUSAL_NONE, (double)NAN, false};
+    return options;
+}
+
+/* softmax(query key^T * scale) value, of query (..., L, E), key (..., S, E) and value (..., S, V). Neither it nor its
+ * gradient stores the L x S scores. A query that sees no key gives zeros. */
+TY_API ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_tensor *value,
+                                                  const ty_attention_options *options);
+
+/* What a loss makes of its elements. */
+typedef enum ty_reduction { TY_REDUCE_NONE = 0, TY_REDUCE_MEAN = 1, TY_REDUCE_SUM = 2 } ty_reduction;
+
+typedef struct ty_cross_entropy_options {
+    uint32_t version;
+    /* NULL, or a weight for each class. */
+    ty_tensor *weight;
+    /* A label that adds nothing to the loss, and does not count in its mean. */
+    int64_t ignore_index;
+    ty_reduction reduction;
+    double label_smoothing;
+} ty_cross_entropy_options;
+
+static inline ty_cross_entropy_options ty_cross_entropy_defaults(void) {
+    ty_cross_entropy_options options = {1, NULL, -100, TY_REDUCE_MEAN, 0.0};
+    return options;
+}
+
+/* Of logits (classes) or (batch, classes, ...). The target is integer labels, without the class axis, or probabilities
+ * in the shape of the logits. */
+TY_API ty_tensor *ty_cross_entropy(ty_tensor *logits, ty_tensor *target, const ty_cross_entropy_options *options);
+/* The same for labels, of inputs that are log-probabilities already. */
+TY_API ty_tensor *ty_nll_loss(ty_tensor *log_probabilities, ty_tensor *labels, const ty_cross_entropy_options *options);
+
+/* The squared and the absolute differences of two tensors, which broadcast. */
+TY_API ty_tensor *ty_mse_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction);
+TY_API ty_tensor *ty_l1_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction);
+/* Of probabilities or logits, and targets of the same shape. The weights may be NULL, and broadcast to that shape. A
+ * probability outside [0, 1] is an error, found when the result is computed. */
+TY_API ty_tensor *ty_binary_cross_entropy(ty_tensor *probabilities, ty_tensor *target, ty_tensor *weight,
+                                          ty_reduction reduction);
+TY_API ty_tensor *ty_binary_cross_entropy_with_logits(ty_tensor *logits, ty_tensor *target, ty_tensor *weight,
+                                                      ty_reduction reduction, ty_tensor *pos_weight);
+
+TY_END_DECLS
+
+#endif

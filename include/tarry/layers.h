@@ -1,0 +1,70 @@
+/* Layers: modules that apply a function of functional.h, with PyTorch's parameter names, layouts and initial values.
+ * They are made in f32 on the default backend, from the default generator; see ty_module_cast. Each constructor returns
+ * a module for ty_forward and ty_module_free, or NULL. */
+#ifndef TARRY_LAYERS_H
+#define TARRY_LAYERS_H
+
+#include <tarry/functional.h>
+#include <tarry/module.h>
+
+TY_BEGIN_DECLS
+
+/* "weight" (out, in) and "bias" (out). */
+TY_API ty_module *ty_linear_new(int64_t in, int64_t out, bool bias);
+/* "weight" (count, width). */
+TY_API ty_module *ty_embedding_new(int64_t count, int64_t width, const ty_embedding_options *options);
+
+/* "weight" (out, in / groups, kernel_size...) and "bias" (out). */
+TY_API ty_module *ty_conv1d_new(int64_t in, int64_t out, ty_dims kernel_size, bool bias,
+                                const ty_conv_options *options);
+TY_API ty_module *ty_conv2d_new(int64_t in, int64_t out, ty_dims kernel_size, bool bias,
+                                const ty_conv_options *options);
+TY_API ty_module *ty_conv3d_new(int64_t in, int64_t out, ty_dims kernel_size, bool bias,
+                                const ty_conv_options *options);
+
+/* Pooling has no parameters. */
+TY_API ty_module *ty_max_pool1d_new(ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_module *ty_max_pool2d_new(ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_module *ty_max_pool3d_new(ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_module *ty_avg_pool1d_new(ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_module *ty_avg_pool2d_new(ty_dims kernel_size, const ty_pool_options *options);
+TY_API ty_module *ty_avg_pool3d_new(ty_dims kernel_size, const ty_pool_options *options);
+
+typedef struct ty_norm_options {
+    uint32_t version;
+    /* NAN, the default, stands for 1e-5, and in an RMS norm for the machine epsilon. */
+    double eps;
+    /* Whether there is a "weight"; and, unless it is an RMS norm, a "bias" with it. */
+    bool affine, bias;
+    /* For batch norm only: whether there are the buffers "running_mean", "running_var" and "num_batches_tracked", and
+     * how far a batch moves them. A momentum of NAN makes them the plain average of all batches. */
+    bool track_running_stats;
+    double momentum;
+} ty_norm_options;
+
+static inline ty_norm_options ty_norm_defaults(void) {
+    ty_norm_options options = {1, (double)NAN, true, true, true, 0.1};
+    return options;
+}
+
+/* Weight and bias have the normalised shape. */
+TY_API ty_module *ty_layer_norm_new(ty_dims normalized_shape, const ty_norm_options *options);
+TY_API ty_module *ty_rms_norm_new(ty_dims normalized_shape, const ty_norm_options *options);
+/* Their tensors are (channels), and they take inputs of any rank from 2. */
+TY_API ty_module *ty_group_norm_new(int64_t groups, int64_t channels, const ty_norm_options *options);
+TY_API ty_module *ty_batch_norm_new(int64_t channels, const ty_norm_options *options);
+
+/* It drops nothing in evaluation mode. */
+TY_API ty_module *ty_dropout_new(double p);
+/* Joins the axes from `start` to `end` into one; 1 and -1 flatten all but the batch. */
+TY_API ty_module *ty_flatten_new(int start, int end);
+/* Applies a function of one tensor, such as ty_relu, ty_gelu, ty_silu or ty_tanh. */
+TY_API ty_module *ty_activation_new(ty_tensor *(*function)(ty_tensor *x));
+/* The activations that take an argument. */
+TY_API ty_module *ty_leaky_relu_new(double negative_slope);
+TY_API ty_module *ty_softmax_new(int axis);
+TY_API ty_module *ty_log_softmax_new(int axis);
+
+TY_END_DECLS
+
+#endif
