@@ -18,17 +18,17 @@ test_environment = {
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 
-test_basics = declare_dependency(include_directories: '.', dependencies: [cmocka, libm, threads])
-test_support = test_basics
+libsupport = static_library('support', 'runner.c', 'support.c', include_directories: public_includes, dependencies: cmocka)
+test_support = declare_dependency(link_with: libsupport, include_directories: '.', dependencies: [cmocka, libm, threads])
 
 foreach name : unit_tests
-  program = executable('unit-' + name, 'unit' / name + '.c', dependencies: [tarry_internal, test_support])
+  program = executable('unit-' + name, 'unit' / name + '.c', dependencies: [test_support, tarry_internal])
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 
 api_programs = {}
 foreach name : api_tests
-  program = executable('api-' + name, 'api' / name + '.c', dependencies: [tarry, test_support])
+  program = executable('api-' + name, 'api' / name + '.c', dependencies: [test_support, tarry])
   api_programs += {name: program}
   foreach backend : host_backends
     foreach mode, eager : {'eager': '1', 'lazy': '0'}
@@ -39,6 +39,6 @@ foreach name : api_tests
 endforeach
 
 foreach name : long_tests
-  program = executable('long-' + name, 'long' / name + '.c', dependencies: [tarry, test_support])
+  program = executable('long-' + name, 'long' / name + '.c', dependencies: [test_support, tarry])
   test(name, program, suite: 'long', env: test_environment, timeout: 3600, is_parallel: false)
 endforeach

@@ -1,4 +1,4 @@
-/* Process-wide settings and counters. Each setting starts from the environment variable named beside it. */
+/* Process-wide settings and counters. A setting's default comes from the environment variable named beside it. */
 #ifndef TARRY_SETTINGS_H
 #define TARRY_SETTINGS_H
 
@@ -36,13 +36,16 @@ typedef enum ty_stat_kind {
     TY_STAT_KERNELS_COMPILED = 1, /* new to this process, from the disk cache or not */
     TY_STAT_BYTES_LIVE = 2,       /* in tensors and running plans */
     TY_STAT_BYTES_PEAK = 3,
-    TY_STAT_PLANS_BUILT = 4 /* graphs that were scheduled rather than found in the plan cache */
+    TY_STAT_PLANS_BUILT = 4, /* graphs that were scheduled rather than found in the plan cache */
+    TY_STAT_BYTES_CACHED = 5 /* freed by tensors, and kept for the next ones */
 } ty_stat_kind;
 
 /* -1 for a value that is no ty_stat_kind. */
 TY_API int64_t ty_stat(ty_stat_kind kind);
 /* Starts TY_STAT_BYTES_PEAK again from the bytes that are live now. */
 TY_API void ty_reset_peak(void);
+/* Hands the TY_STAT_BYTES_CACHED back to the system. */
+TY_API void ty_empty_cache(void);
 
 TY_END_DECLS
 

@@ -1,3 +1,14 @@
 sources += files(
+  'dtype.c',
   'error.c',
+  'list.c',
+  'lock.c',
+  'machine.c',
+  'memory.c',
+  'scalar.c',
+  'scalar_array.c',
+  'settings.c',
+  'table.c',
+  'text.c',
+  'workers.c',
 )

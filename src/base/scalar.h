@@ -57,6 +57,8 @@ typedef enum arithmetic {
     ARITHMETIC_COUNT
 } arithmetic;
 
+static inline int arithmetic_arity(arithmetic op) { return op < ARITHMETIC_ADD ? 1 : op < ARITHMETIC_WHERE ? 2 : 3; }
+
 /* `from` is the dtype of the last operand, and `to` that of the result. */
 scalar scalar_apply(arithmetic op, ty_dtype to, ty_dtype from, const scalar *operands);
 scalar scalar_cast(scalar x, ty_dtype from, ty_dtype to);
@@ -73,7 +75,8 @@ scalar scalar_highest(ty_dtype d);
 scalar scalar_load(const void *address, ty_dtype d);
 void scalar_store(void *address, ty_dtype d, scalar x);
 
-/* The same on dense host arrays of `count` elements. The result may be one of the operands. */
+/* scalar_apply on dense host arrays of `count` elements, which need not be aligned. The result may be one of the
+ * operands, unless its elements are wider. */
 void scalar_apply_array(arithmetic op, ty_dtype to, ty_dtype from, const void *const *operands, void *result,
                         size_t count);
 

@@ -22,4 +22,7 @@ ty_status settings_set_cache_dir(const char *path);
 bool settings_set_eager(bool enabled);
 bool settings_set_fuse(bool enabled);
 
+/* Whether the first `length` bytes of `word` spell a lower-case name, in any letter case and whatever the locale. */
+bool settings_word_is(const char *word, size_t length, const char *name);
+
 #endif

@@ -4,10 +4,12 @@
 
 #include <stdint.h>
 
+#define WORKERS_MAX 1024
+
 /* Does items begin to end - 1. No two running calls of one job have the same `worker`. */
 typedef void (*workers_task)(void *context, int64_t begin, int64_t end, int worker);
 
-/* Does `count` items, handed out in ranges of about `grain`, on workers numbered below `threads`; the caller is
+/* Does `count` items, in ranges that begin at multiples of `grain`, on workers numbered below `threads`; the caller is
  * worker 0. It cannot fail: if threads do not start, or another thread's job has the pool, the caller does it all. */
 void workers_run(workers_task task, void *context, int64_t count, int64_t grain, int threads);
 

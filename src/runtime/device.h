@@ -4,6 +4,8 @@
 
 #include "backends/backend.h"
 
+#define DEVICE_COUNT (TY_BACKEND_CUDA + 1)
+
 /* The opened backend, or NULL with the reason recorded. */
 const backend *device_open(ty_backend which);
 /* Of a backend that has been opened, as that of any buffer has. */

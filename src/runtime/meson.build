@@ -1,2 +1,4 @@
 sources += files(
+  'device.c',
+  'pool.c',
 )

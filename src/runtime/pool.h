@@ -6,10 +6,14 @@
 
 /* One reference to a buffer of undefined contents on an opened backend. When memory runs out the pool empties itself
  * and tries again, and after that gives NULL. */
-buffer *pool_allocate(ty_backend backend, size_t bytes);
+buffer *pool_allocate(ty_backend which, size_t bytes);
 /* A new buffer with the contents of `source`, on any opened backend. */
-buffer *pool_copy(const buffer *source, ty_backend backend);
+buffer *pool_copy(const buffer *source, ty_backend which);
 
+/* Hands the memory that no buffer uses back to the backends. */
+void pool_empty(void);
+
+int64_t pool_bytes_idle(void);
 int64_t pool_bytes_live(void);
 int64_t pool_bytes_peak(void);
 void pool_reset_peak(void);

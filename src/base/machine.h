@@ -1,0 +1,19 @@
+/* What the machine gives this process. Nothing here fails: what cannot be read sets no limit. */
+#ifndef TARRY_BASE_MACHINE_H
+#define TARRY_BASE_MACHINE_H
+
+#include <stdint.h>
+
+/* The CPUs that the affinity mask and the cgroup's quota allow; at least 1. */
+int machine_cpus(void);
+/* The memory that the process could ever touch: RAM, or its cgroup's limit, and swap. */
+int64_t machine_memory_bytes(void);
+/* A monotonic clock. */
+int64_t machine_nanoseconds(void);
+
+/* The tightest limits on a cgroup and on its ancestors, or INT64_MAX. `membership` is a file like /proc/self/cgroup,
+ * and `root` a folder like /sys/fs/cgroup, of version 1 or 2. */
+int64_t cgroup_cpus(const char *membership, const char *root);
+int64_t cgroup_memory_bytes(const char *membership, const char *root);
+
+#endif

@@ -1,0 +1,153 @@
+/* Linux promises memory that it does not have, and kills the process that touches it. So a request that the machine
+ * could never meet is refused here, where it can still be an error. */
+#include "base/memory.h"
+
+#include "base/error.h"
+#include "base/machine.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define DATA_ALIGNMENT 64
+#define HUGE_PAGE ((size_t)2 << 20)
+
+/* The bytes of tensor data that have mappings of their own. */
+static atomic_size_t mapped_bytes;
+
+static size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+static void *refused(size_t bytes) {
+    return error_null(TY_ERROR_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
+}
+
+static bool could_fit(size_t bytes) {
+    if (bytes < HUGE_PAGE) return true;
+    size_t limit = (size_t)machine_memory_bytes(), used = atomic_load_explicit(&mapped_bytes, memory_order_relaxed);
+    if (bytes <= limit && used <= limit - bytes) return true;
+    return error_false(TY_ERROR_MEMORY,
+                       "out of memory: cannot allocate %zu bytes; the machine allows %zu, and tensors use %zu of them",
+                       bytes, limit, used);
+}
+
+static bool multiply(size_t count, size_t size, size_t *bytes) {
+    if (!__builtin_mul_overflow(count, size, bytes) && *bytes <= PTRDIFF_MAX) return true;
+    return error_false(TY_ERROR_MEMORY, "out of memory: %zu items of %zu bytes overflow", count, size);
+}
+
+void *memory_allocate(size_t bytes) {
+    if (!could_fit(bytes)) return NULL;
+    void *block = malloc(bytes > 0 ? bytes : 1);
+    return block ? block : refused(bytes);
+}
+
+void *memory_zeroed(size_t count, size_t size) {
+    size_t bytes;
+    if (!multiply(count, size, &bytes) || !could_fit(bytes)) return NULL;
+    void *block = calloc(bytes > 0 ? bytes : 1, 1);
+    return block ? block : refused(bytes);
+}
+
+void *memory_resize(void *block, size_t bytes) {
+    if (!could_fit(bytes)) return NULL;
+    void *moved = realloc(block, bytes > 0 ? bytes : 1);
+    return moved ? moved : refused(bytes);
+}
+
+char *memory_copy_string(const char *string) {
+    size_t bytes = strlen(string) + 1;
+    char *copy = memory_allocate(bytes);
+    return copy ? memcpy(copy, string, bytes) : NULL;
+}
+
+void memory_free(void *block) { free(block); }
+
+/* Only an aligned range can get huge pages, so this maps one more than it needs and trims both ends. */
+static void *map_on_huge_pages(size_t bytes) {
+    size_t length = round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    char *mapping = mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) return refused(bytes);
+    size_t before = round_up((uintptr_t)mapping, HUGE_PAGE) - (uintptr_t)mapping;
+    char *data = mapping + before;
+    if (before > 0) munmap(mapping, before);
+    munmap(data + length, HUGE_PAGE - before);
+    madvise(data, length, MADV_HUGEPAGE);
+    atomic_fetch_add_explicit(&mapped_bytes, bytes, memory_order_relaxed);
+    return data;
+}
+
+void *memory_allocate_data(size_t bytes) {
+    if (!could_fit(bytes)) return NULL;
+    if (bytes >= HUGE_PAGE) return map_on_huge_pages(bytes);
+    void *data;
+    return posix_memalign(&data, DATA_ALIGNMENT, bytes > 0 ? bytes : 1) == 0 ? data : refused(bytes);
+}
+
+void memory_free_data(void *data, size_t bytes) {
+    if (!data || bytes < HUGE_PAGE) {
+        free(data);
+        return;
+    }
+    munmap(data, bytes);
+    atomic_fetch_sub_explicit(&mapped_bytes, bytes, memory_order_relaxed);
+}
+
+#define FIRST_CHUNK_BYTES 4000
+#define LARGEST_CHUNK_BYTES ((size_t)1 << 20)
+
+typedef struct arena_chunk {
+    struct arena_chunk *previous;
+    size_t bytes;
+    max_align_t data[];
+} arena_chunk;
+
+static bool arena_add_chunk(arena *a, size_t needed) {
+    size_t bytes = a->chunks ? 2 * a->chunks->bytes : FIRST_CHUNK_BYTES;
+    if (bytes > LARGEST_CHUNK_BYTES) bytes = LARGEST_CHUNK_BYTES;
+    if (bytes < needed) bytes = needed;
+    arena_chunk *chunk = memory_allocate(sizeof *chunk + bytes);
+    if (!chunk) return false;
+    chunk->previous = a->chunks;
+    chunk->bytes = bytes;
+    a->chunks = chunk;
+    a->next = (char *)chunk->data;
+    a->end = a->next + bytes;
+    return true;
+}
+
+static void *arena_take(arena *a, size_t count, size_t size) {
+    size_t bytes;
+    if (multiply(count, size, &bytes)) {
+        bytes = round_up(bytes, alignof(max_align_t));
+        if ((a->chunks && bytes <= (size_t)(a->end - a->next)) || arena_add_chunk(a, bytes)) {
+            a->next += bytes;
+            return a->next - bytes;
+        }
+    }
+    a->failed = true;
+    return NULL;
+}
+
+void *arena_allocate(arena *a, size_t count, size_t size) {
+    void *block = arena_take(a, count, size);
+    return block ? memset(block, 0, count * size) : NULL;
+}
+
+void *arena_copy(arena *a, const void *items, size_t count, size_t size) {
+    void *block = arena_take(a, count, size);
+    return block && count > 0 ? memcpy(block, items, count * size) : block;
+}
+
+void arena_free(arena *a) {
+    /* The arena may live in one of its own chunks. */
+    arena_chunk *chunk = a->chunks;
+    *a = (arena){0};
+    while (chunk) {
+        arena_chunk *previous = chunk->previous;
+        memory_free(chunk);
+        chunk = previous;
+    }
+}

@@ -1,0 +1,42 @@
+/* A scalar is an array of one element, so scalar_array.c holds the only definition of the arithmetic. */
+#include "base/scalar.h"
+
+#include <math.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a scalar's element must be at its lowest address");
+
+scalar scalar_apply(arithmetic op, ty_dtype to, ty_dtype from, const scalar *operands) {
+    const void *addresses[3] = {NULL};
+    for (int i = 0; i < arithmetic_arity(op); i++) addresses[i] = &operands[i];
+    scalar result = 0;
+    scalar_apply_array(op, to, from, addresses, &result, 1);
+    return result;
+}
+
+scalar scalar_cast(scalar x, ty_dtype from, ty_dtype to) { return scalar_apply(ARITHMETIC_CAST, to, from, &x); }
+
+scalar scalar_from_double(double value, ty_dtype to) { return scalar_cast(scalar_load(&value, TY_F64), TY_F64, to); }
+
+scalar scalar_from_int(int64_t value, ty_dtype to) { return scalar_cast((scalar)value, TY_I64, to); }
+
+double scalar_to_double(scalar x, ty_dtype from) {
+    double value;
+    scalar_store(&value, TY_F64, scalar_cast(x, from, TY_F64));
+    return value;
+}
+
+int64_t scalar_to_int(scalar x, ty_dtype from) { return (int64_t)scalar_cast(x, from, TY_I64); }
+
+/* Casts to integers saturate. */
+scalar scalar_lowest(ty_dtype d) { return d == TY_BOOL ? 0 : scalar_from_double(-INFINITY, d); }
+
+scalar scalar_highest(ty_dtype d) { return scalar_from_double(INFINITY, d); }
+
+scalar scalar_load(const void *address, ty_dtype d) {
+    scalar x = 0;
+    memcpy(&x, address, dtype_size(d));
+    return d == TY_BOOL ? x != 0 : x;
+}
+
+void scalar_store(void *address, ty_dtype d, scalar x) { memcpy(address, &x, dtype_size(d)); }

@@ -1,0 +1,61 @@
+#include "base/text.h"
+
+#include "base/list.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Most formatted pieces are shorter than this, and so are formatted once. */
+#define USUAL_PIECE 128
+
+/* Makes room for `count` more bytes and the terminator. */
+static bool text_reserve(text *t, size_t count) {
+    if (!t->failed) t->failed = !list_grow(NULL, &t->bytes, &t->capacity, t->length + count + 1, 1);
+    return !t->failed;
+}
+
+void text_append(text *t, const char *bytes, size_t count) {
+    if (!text_reserve(t, count)) return;
+    if (count > 0) memcpy(t->bytes + t->length, bytes, count);
+    t->length += count;
+    t->bytes[t->length] = '\0';
+}
+
+void text_printf(text *t, const char *format, ...) {
+    for (size_t count = USUAL_PIECE; text_reserve(t, count);) {
+        va_list arguments;
+        va_start(arguments, format);
+        int length = vsnprintf(t->bytes + t->length, t->capacity - t->length, format, arguments);
+        va_end(arguments);
+        count = length > 0 ? (size_t)length : 0;
+        bool fits = count < t->capacity - t->length;
+        if (fits) t->length += count;
+        t->bytes[t->length] = '\0';
+        if (fits) return;
+    }
+}
+
+void text_append_float(text *t, double value, char style, int precision) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) {
+        error_set(TY_ERROR_MEMORY, "out of memory: cannot load the C locale");
+        t->failed = true;
+        return;
+    }
+    locale_t previous = uselocale(plain);
+    text_printf(t, style == 'e' ? "%.*e" : style == 'f' ? "%.*f" : "%.*g", precision, value);
+    uselocale(previous);
+    freelocale(plain);
+}
+
+void text_report(text *t) {
+    if (t->length > 0) fwrite(t->bytes, 1, t->length, stderr);
+    text_free(t);
+}
+
+void text_free(text *t) {
+    memory_free(t->bytes);
+    *t = (text){0};
+}

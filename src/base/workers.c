@@ -1,0 +1,180 @@
+/* One job runs at a time, behind a gate. A worker reads the job only between entering the open gate and leaving it, and
+ * the caller returns once it has shut the gate and all who entered have left. So it never waits for a worker that is
+ * asleep or has lost its CPU before entering: it takes that worker's share itself. */
+#include "base/workers.h"
+
+#include "base/machine.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
+
+#define CACHE_LINE 64
+#define STACK_BYTES ((size_t)8 << 20)
+/* Waking a thread takes longer than a small kernel, so a waiter spins at first, then offers its CPU, then sleeps. */
+#define SPIN_NANOSECONDS 20000
+#define YIELD_NANOSECONDS 500000
+
+/* The gate is one word: the job's serial number, then how many workers it admits (none once it is shut), then how many
+ * are inside. */
+#define GATE_ADMITS_SHIFT 16
+#define GATE_SERIAL_SHIFT 32
+#define GATE_COUNT_MASK UINT64_C(0xffff)
+
+typedef struct worker {
+    /* Its share of the job's ranges. Shares fall alike from one kernel to the next, so data stays in its cache. */
+    alignas(CACHE_LINE) _Atomic int64_t next_range;
+    int64_t end_range;
+    alignas(CACHE_LINE) atomic_bool asleep; /* whoever clears it for another thread posts `wake` */
+    sem_t wake;
+} worker;
+
+typedef struct job {
+    workers_task task;
+    void *context;
+    int64_t count, grain;
+    int threads;
+} job;
+
+static struct {
+    alignas(CACHE_LINE) _Atomic uint64_t gate;
+    job job;
+    alignas(CACHE_LINE) atomic_bool taken; /* whoever sets it owns the fields below, and may post a job */
+    bool fork_handled;
+    int started; /* workers 1 to `started` have threads */
+    uint32_t serial;
+    worker workers[WORKERS_MAX];
+} pool;
+
+/* One turn of a waiting loop; `since` starts at 0. Gives false once it is time to sleep. */
+static bool wait_briefly(int64_t *since) {
+    int64_t now = machine_nanoseconds();
+    if (*since == 0) *since = now;
+    if (now - *since > SPIN_NANOSECONDS) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    return now - *since < YIELD_NANOSECONDS;
+}
+
+static void wake(int number) {
+    worker *w = &pool.workers[number];
+    if (atomic_load(&w->asleep) && atomic_exchange(&w->asleep, false)) sem_post(&w->wake);
+}
+
+/* Wakes two more workers, which do the same; then does its own share, and what is left of the others'. */
+static void work(int number) {
+    const job j = pool.job;
+    for (int child = 2 * number + 1; child <= 2 * number + 2 && child < j.threads; child++) wake(child);
+    for (int i = 0; i < j.threads; i++) {
+        worker *owner = &pool.workers[(number + i) % j.threads];
+        while (atomic_load_explicit(&owner->next_range, memory_order_relaxed) < owner->end_range) {
+            int64_t range = atomic_fetch_add_explicit(&owner->next_range, 1, memory_order_relaxed);
+            if (range >= owner->end_range) break;
+            int64_t begin = range * j.grain;
+            j.task(j.context, begin, j.count - begin < j.grain ? j.count : begin + j.grain, number);
+        }
+    }
+}
+
+static bool gate_invites(uint64_t gate, int number, uint64_t last_serial) {
+    return gate >> GATE_SERIAL_SHIFT != last_serial && (uint64_t)number < (gate >> GATE_ADMITS_SHIFT & GATE_COUNT_MASK);
+}
+
+static void sleep_until_invited(int number, uint64_t last_serial) {
+    worker *self = &pool.workers[number];
+    atomic_store(&self->asleep, true);
+    if (gate_invites(atomic_load(&pool.gate), number, last_serial) && atomic_exchange(&self->asleep, false)) return;
+    while (sem_wait(&self->wake) != 0) continue;
+}
+
+static void *worker_main(void *argument) {
+    int number = (int)((worker *)argument - pool.workers);
+    uint64_t last_serial = UINT64_MAX;
+    int64_t waiting_since = 0;
+    for (;;) {
+        uint64_t gate = atomic_load_explicit(&pool.gate, memory_order_relaxed);
+        if (!gate_invites(gate, number, last_serial)) {
+            if (wait_briefly(&waiting_since)) continue;
+            sleep_until_invited(number, last_serial);
+        } else if (atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {
+            last_serial = gate >> GATE_SERIAL_SHIFT;
+            work(number);
+            atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
+        }
+        waiting_since = 0;
+    }
+    return NULL;
+}
+
+/* The child of a fork has none of the parent's other threads. */
+static void forget_threads(void) {
+    pool.started = 0;
+    atomic_store(&pool.gate, 0);
+    atomic_store(&pool.taken, false);
+}
+
+static void handle_forks(void) { pool.fork_handled = pthread_atfork(NULL, NULL, forget_threads) == 0; }
+
+/* The thread starts with every signal blocked, so the program's handlers run only on the program's threads. */
+static bool start_worker(worker *w) {
+    pthread_attr_t attributes;
+    if (sem_init(&w->wake, 0, 0) != 0 || pthread_attr_init(&attributes) != 0) return false;
+    atomic_store(&w->asleep, false);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_t thread;
+    bool started = pthread_create(&thread, &attributes, worker_main, w) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    if (started) pthread_setname_np(thread, "tarry");
+    return started;
+}
+
+static void run_on_pool(job j, int64_t ranges) {
+    while (pool.started + 1 < j.threads && start_worker(&pool.workers[pool.started + 1])) pool.started++;
+    if (j.threads > pool.started + 1) j.threads = pool.started + 1;
+    pool.job = j;
+    int64_t first = 0;
+    for (int i = 0; i < j.threads; i++) {
+        atomic_store_explicit(&pool.workers[i].next_range, first, memory_order_relaxed);
+        first += (ranges - first) / (j.threads - i);
+        pool.workers[i].end_range = first;
+    }
+
+    atomic_store(&pool.gate, (uint64_t)++pool.serial << GATE_SERIAL_SHIFT | (uint64_t)j.threads << GATE_ADMITS_SHIFT);
+    work(0);
+    uint64_t gate = atomic_fetch_and(&pool.gate, ~(GATE_COUNT_MASK << GATE_ADMITS_SHIFT));
+    for (int64_t since = 0; gate & GATE_COUNT_MASK; gate = atomic_load_explicit(&pool.gate, memory_order_acquire))
+        if (!wait_briefly(&since)) nanosleep(&(struct timespec){.tv_nsec = SPIN_NANOSECONDS}, NULL);
+}
+
+static bool take_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, handle_forks);
+    return pool.fork_handled && !atomic_exchange_explicit(&pool.taken, true, memory_order_acquire);
+}
+
+void workers_run(workers_task task, void *context, int64_t count, int64_t grain, int threads) {
+    if (count <= 0) return;
+    if (grain < 1) grain = 1;
+    int64_t ranges = (count - 1) / grain + 1;
+    if (threads > WORKERS_MAX) threads = WORKERS_MAX;
+    if (threads > ranges) threads = (int)ranges;
+    if (threads <= 1 || !take_pool()) {
+        task(context, 0, count, 0);
+        return;
+    }
+    run_on_pool((job){.task = task, .context = context, .count = count, .grain = grain, .threads = threads}, ranges);
+    atomic_store_explicit(&pool.taken, false, memory_order_release);
+}

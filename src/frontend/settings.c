@@ -1,0 +1,89 @@
+/* The public settings, counters and facts that need no tensor. */
+#include "base/settings.h"
+#include "config.h"
+#include "frontend/call.h"
+#include "runtime/device.h"
+#include "runtime/execute.h"
+#include "runtime/plans.h"
+#include "runtime/pool.h"
+#include "runtime/programs.h"
+
+#include <limits.h>
+#include <tarry/settings.h>
+#include <tarry/tensor.h>
+
+static ty_status missing(const char *what) { return error_set(TY_ERROR_ARGUMENT, "%s is NULL", what); }
+
+const char *ty_version(void) { return TARRY_VERSION; }
+
+ty_status ty_set_backend(ty_backend which) {
+    call c = call_begin("set_backend");
+    return call_end(&c, device_set_default(which));
+}
+
+ty_status ty_get_backend(ty_backend *which) {
+    call c = call_begin("get_backend");
+    return call_end(&c, which ? device_default(which) : missing("the place for the backend"));
+}
+
+ty_status ty_backend_check(ty_backend which) {
+    call c = call_begin("backend_check");
+    return call_end(&c, device_open(which) ? TY_OK : error_status());
+}
+
+const char *ty_backend_name(ty_backend which) { return device_name(which); }
+
+ty_status ty_backend_parse(const char *name, ty_backend *which) {
+    call c = call_begin("backend_parse");
+    if (!name || !which) return call_end(&c, missing(name ? "the place for the backend" : "the name"));
+    return call_end(&c, device_parse(name, which));
+}
+
+ty_status ty_set_threads(int count) {
+    call c = call_begin("set_threads");
+    return call_end(&c, settings_set_threads(count));
+}
+
+int ty_get_threads(void) { return settings_threads(); }
+
+ty_status ty_set_cache_dir(const char *path) {
+    call c = call_begin("set_cache_dir");
+    return call_end(&c, settings_set_cache_dir(path));
+}
+
+ty_status ty_set_debug(const char *topics) {
+    call c = call_begin("set_debug");
+    return call_end(&c, settings_set_debug(topics));
+}
+
+bool ty_set_eager(bool enabled) { return settings_set_eager(enabled); }
+
+bool ty_set_fuse(bool enabled) { return settings_set_fuse(enabled); }
+
+int64_t ty_stat(ty_stat_kind kind) {
+    switch (kind) {
+    case TY_STAT_KERNELS_RUN: return execute_kernels_run();
+    case TY_STAT_KERNELS_COMPILED: return programs_compiled();
+    case TY_STAT_BYTES_LIVE: return pool_bytes_live();
+    case TY_STAT_BYTES_PEAK: return pool_bytes_peak();
+    case TY_STAT_PLANS_BUILT: return plans_built();
+    case TY_STAT_BYTES_CACHED: return pool_bytes_idle();
+    }
+    return -1;
+}
+
+void ty_reset_peak(void) { pool_reset_peak(); }
+
+void ty_empty_cache(void) { pool_empty(); }
+
+/* A rank beyond TY_MAX_RANK is kept, so that the call which refuses the dims can report it. */
+ty_dims ty_dims_from(const int64_t *values, size_t count) {
+    if (!values && count > 0) return (ty_dims){.rank = -2};
+    ty_dims dims = {.rank = count < INT_MAX ? (int)count : INT_MAX};
+    for (size_t i = 0; i < count && i < TY_MAX_RANK; i++) dims.at[i] = values[i];
+    return dims;
+}
+
+const char *ty_dtype_name(ty_dtype dtype) { return dtype_valid(dtype) ? dtype_name(dtype) : NULL; }
+
+size_t ty_dtype_size(ty_dtype dtype) { return dtype_valid(dtype) ? dtype_size(dtype) : 0; }

@@ -1,0 +1,77 @@
+/* A backend that has opened stays open. One that failed is tried again when it is next asked for by name. */
+#include "runtime/device.h"
+
+#include "base/lock.h"
+#include "base/settings.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const backend *const backends[DEVICE_COUNT] = {
+    [TY_BACKEND_CPU] = &backend_cpu,
+    [TY_BACKEND_LLVM] = &backend_llvm,
+    [TY_BACKEND_CUDA] = &backend_cuda,
+};
+
+static atomic_bool opened[DEVICE_COUNT];
+static _Atomic(ty_backend) chosen = TY_BACKEND_ANY; /* until the default is first needed or set */
+
+const backend *device_of(ty_backend which) { return backends[which]; }
+
+const backend *device_open(ty_backend which) {
+    if (which == TY_BACKEND_ANY || !device_name(which))
+        return error_null(TY_ERROR_BACKEND, "the backend is %d: expected TY_BACKEND_CPU, _LLVM or _CUDA", (int)which);
+    if (atomic_load_explicit(&opened[which], memory_order_acquire)) return backends[which];
+    lock_acquire(LOCK_BACKENDS);
+    bool usable = opened[which] || backends[which]->open() == TY_OK;
+    opened[which] = usable;
+    lock_release(LOCK_BACKENDS);
+    return usable ? backends[which] : NULL;
+}
+
+static bool find(const char *name, ty_backend *which) {
+    for (ty_backend b = TY_BACKEND_CPU; b < DEVICE_COUNT; b++) {
+        if (!settings_word_is(name, strlen(name), backends[b]->name)) continue;
+        *which = b;
+        return true;
+    }
+    return false;
+}
+
+static ty_status open_from_environment(ty_backend *which) {
+    const char *name = getenv("BACKEND");
+    if (!name || !*name) {
+        *which = device_open(TY_BACKEND_LLVM) ? TY_BACKEND_LLVM : TY_BACKEND_CPU;
+    } else if (!find(name, which)) {
+        return error_set(TY_ERROR_BACKEND, "BACKEND is \"%s\", an unknown backend: expected cpu, llvm or cuda", name);
+    }
+    return device_open(*which) ? TY_OK : error_status();
+}
+
+ty_status device_default(ty_backend *which) {
+    TRY(settings_check());
+    if (atomic_load_explicit(&chosen, memory_order_acquire) == TY_BACKEND_ANY) {
+        ty_backend found = TY_BACKEND_ANY, unset = TY_BACKEND_ANY;
+        TRY(open_from_environment(&found));
+        atomic_compare_exchange_strong(&chosen, &unset, found);
+    }
+    *which = atomic_load_explicit(&chosen, memory_order_acquire);
+    return TY_OK;
+}
+
+ty_status device_set_default(ty_backend which) {
+    if (!device_open(which)) return error_status();
+    chosen = which;
+    return TY_OK;
+}
+
+const char *device_name(ty_backend which) {
+    if (which == TY_BACKEND_ANY) return "any";
+    return (unsigned)which < DEVICE_COUNT ? backends[which]->name : NULL;
+}
+
+ty_status device_parse(const char *name, ty_backend *which) {
+    if (find(name, which)) return TY_OK;
+    return error_set(TY_ERROR_BACKEND, "\"%s\" is an unknown backend: expected cpu, llvm or cuda", name);
+}
