@@ -1,0 +1,69 @@
+/* Translates a stage's values to IR at one point of its loop nest, or at a vector of neighbouring points. It decides
+ * nothing about loops: a lowering sets the positions, asks for values and makes the stores. Asking twice costs nothing,
+ * since the builder shares equal instructions and hoists them, loads as far as the anchor. */
+#ifndef TARRY_BACKENDS_CODEGEN_POINT_H
+#define TARRY_BACKENDS_CODEGEN_POINT_H
+
+#include "backends/codegen/arithmetic.h"
+#include "schedule/kernel.h"
+
+#define NO_AXIS (-1)
+#define POINT_MAX_SUBSTITUTES 8
+
+/* Memory that a lowering laid out: a point's element is at base + the sum of position * stride. IR_NONE is stride 0. */
+typedef struct view {
+    ir_value base;
+    ir_value strides[KERNEL_MAX_AXES];
+} view;
+
+/* A scratch is a view over the row axes, within which the terms of an access count in steps of `stride`. */
+typedef struct scratch_view {
+    view rows;
+    ir_value stride;
+} scratch_view;
+
+/* A value that is not to be computed, since it is known, or else waits in memory. */
+typedef struct substitute {
+    value_id id;
+    ir_value known;
+    const view *memory;
+} substitute;
+
+/* Points are copied freely. */
+typedef struct point {
+    ir_function *f;
+    const target *target;
+    const kernel *kernel;
+    const kernel_stage *stage;
+    const scratch_view *scratches;
+    ir_value anchor; /* for the stage's loads, or IR_NONE to keep them in order */
+
+    ir_value positions[KERNEL_MAX_AXES]; /* scalar i64; along the vector axis, that of lane 0 */
+    int vector_axis, lanes;              /* NO_AXIS and 1 for a single point */
+    ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
+    bool streams;                        /* whole vectors are stored to arguments past the caches */
+
+    int substitute_count;
+    substitute substitutes[POINT_MAX_SUBSTITUTES];
+    struct translation *work; /* one for each of the stage's values */
+} point;
+
+/* A single point with no positions yet. Gives false when memory runs out. */
+bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage);
+void point_substitute(point *p, value_id id, ir_value known, const view *memory);
+
+/* A value is a scalar if it does not vary along the vector axis. A reduction or running op needs a substitute. */
+ir_value point_value(const point *p, value_id id);
+ir_value point_extent(const point *p, int axis);
+/* The mask of the active lanes, or IR_NONE. */
+ir_value point_mask(const point *p);
+/* The address that an access has at lane 0. */
+ir_value point_address(const point *p, const kernel_access *access);
+/* Computes all that the stage stores, and then stores it. */
+void point_store_all(const point *p);
+
+ir_value view_address(const point *p, const view *v);
+ir_value view_load(const point *p, const view *v);
+void view_store(const point *p, const view *v, ir_value value);
+
+#endif

@@ -1,0 +1,13 @@
+/* Compiled code on disk, shared between processes. An entry is checksummed and renamed into place, so a damaged one is
+ * a miss; the folder's size is bounded; and nothing here fails, since a folder that cannot be used only costs time. */
+#ifndef TARRY_BACKENDS_DISK_CACHE_H
+#define TARRY_BACKENDS_DISK_CACHE_H
+
+#include "base/text.h"
+
+/* The key is all that shapes the code: its source, the target, and the compiler's version and options. On a hit, the
+ * code is appended to `code`, which starts empty. */
+bool disk_cache_find(const text *key, text *code);
+void disk_cache_add(const text *key, const text *code);
+
+#endif
