@@ -1,5 +1,10 @@
 # unit/NAME.c tests inner layers, and runs once.
 unit_tests = [
+  'base',
+  'interpreter',
+  'pool',
+  'scalar',
+  'workers',
 ]
 
 # api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.

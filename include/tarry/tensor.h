@@ -98,7 +98,7 @@ TY_API TY_CHECKED ty_status ty_item(ty_tensor *t, double *value);
 TY_API ty_status ty_print(ty_tensor *t);
 /* What ty_print prints, without the newline. As with snprintf, the text is cut to `capacity` bytes with its
  * terminator, and `length`, if given, receives the length of the whole. */
-TY_API TY_CHECKED ty_status ty_format(ty_tensor *t, char *text, size_t capacity, size_t *length);
+TY_API TY_CHECKED ty_status ty_format(ty_tensor *t, char *destination, size_t capacity, size_t *length);
 
 TY_END_DECLS
 

@@ -1,4 +1,5 @@
 sources += files(
+  'format.c',
 )
 
 subdir('ops')

@@ -1,2 +1,6 @@
 sources += files(
+  'cursor.c',
+  'fold.c',
+  'interpreter.c',
+  'stage.c',
 )
