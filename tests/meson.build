@@ -15,7 +15,10 @@ api_tests = [
 long_tests = [
 ]
 
-add_test_setup('default', exclude_suites: ['long'], is_default: true)
+# Tests in the suite `peers` compare with other libraries. They run through this, and only when they are asked for.
+peers_python = find_program('../scripts/peers')
+
+add_test_setup('default', exclude_suites: ['long', 'peers'], is_default: true)
 
 host_backends = have_llvm ? ['cpu', 'llvm'] : ['cpu']
 test_environment = {

@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# What the scripts share. It leaves the shell in the repository's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+build=${TARRY_BUILD_DIR:-build}
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tarry
+
+say() { echo "$(basename "$0"): $*" >&2; }
+have() { command -v "$1" >/dev/null; }
+installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+apt_get() {
+    local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 "$@")
+    if ((EUID == 0)); then
+        "${command[@]}" >&2
+    elif have sudo; then
+        sudo "${command[@]}" >&2
+    else
+        say "there is no sudo here; as root, run: apt-get $*"
+        return 1
+    fi
+}
+
+# A list that fails to update may still serve, so only the install decides.
+apt_update_once() {
+    [[ ${apt_updated:-} ]] || apt_get update || true
+    apt_updated=yes
+}
+
+# Installs those of the Debian packages that are missing. On other systems the build says what it lacks.
+need_packages() {
+    have apt-get || return 0
+    local package missing=()
+    for package; do
+        installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    say "installing ${missing[*]}"
+    apt_update_once
+    apt_get install --no-install-recommends "${missing[@]}"
+}
+
+# need_venv NAME REQUIREMENT...: makes $cache/NAME a Python environment with these packages.
+need_venv() {
+    local venv=$cache/$1
+    shift
+    [[ $(cat "$venv/requirements" 2>/dev/null) != "$*" ]] || return 0
+    say "installing $* into $venv"
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+    echo "$*" >"$venv/requirements"
+}
+
+meson_is_recent() { have meson && [[ $(meson --version) != 0.* ]]; }
+
+need_meson() {
+    have ninja || need_packages ninja-build
+    have meson || need_packages meson
+    meson_is_recent && return
+    need_venv meson 'meson>=1.0'
+    PATH=$cache/meson/bin:$PATH
+}
+
+# Without LLVM everything still works, on the interpreter.
+need_llvm() {
+    have apt-get || return 0
+    local version
+    for version in {19..30}; do
+        installed "llvm-$version-dev" && return
+    done
+    apt_update_once
+    for version in {19..30}; do
+        apt-cache show "llvm-$version-dev" &>/dev/null && need_packages "llvm-$version-dev" && return
+    done
+    say "apt offers no LLVM 19 or later here (apt.llvm.org does), so only the much slower interpreter may be built"
+}
+
+need_build_tools() {
+    have cc || need_packages gcc
+    have pkg-config || need_packages pkg-config
+    need_packages libc6-dev binutils libcmocka-dev libjansson-dev libpcre2-dev zlib1g-dev
+    need_meson
+    need_llvm
+}
+
+# configure FOLDER [OPTION...]: sets up a build folder, and shows Meson's output only if that fails.
+configure() {
+    local output again=()
+    [[ -f $1/build.ninja ]] && again=(--reconfigure)
+    output=$(meson setup "${again[@]}" "$@" 2>&1) && return
+    echo "$output" >&2
+    return 1
+}
