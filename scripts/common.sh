@@ -2,6 +2,7 @@
 # What the scripts share. It leaves the shell in the repository's root.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+# shellcheck disable=SC2034 # for the scripts that source this
 build=${TARRY_BUILD_DIR:-build}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tarry
 
