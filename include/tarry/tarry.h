@@ -10,6 +10,7 @@
 #include <tarry/growable.h>
 #include <tarry/indexing.h>
 #include <tarry/init.h>
+#include <tarry/io.h>
 #include <tarry/layers.h>
 #include <tarry/module.h>
 #include <tarry/optim.h>
