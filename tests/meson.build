@@ -50,3 +50,5 @@ foreach name : long_tests
   program = executable('long-' + name, 'long' / name + '.c', dependencies: [test_support, tarry])
   test(name, program, suite: 'long', env: test_environment, timeout: 3600, is_parallel: false)
 endforeach
+
+subdir('cuda')

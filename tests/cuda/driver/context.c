@@ -1,0 +1,232 @@
+/* The Driver API: devices, their primary contexts, streams and memory. Work is done when it is queued, but a kernel's
+ * fault shows only in later calls, as on a GPU. */
+#include "driver.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_DEVICES = 8, MAX_CONTEXT_DEPTH = 16 };
+
+struct CUctx_st {
+    int retained;
+    CUresult sticky;
+};
+
+struct CUstream_st {
+    CUcontext context;
+};
+
+configuration config;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pid_t initialised_in;
+static struct CUctx_st contexts[MAX_DEVICES];
+static _Thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
+static _Thread_local int context_depth;
+
+static CUcontext current(void) { return context_depth ? context_stack[context_depth - 1] : NULL; }
+
+static long long variable(const char *name, long long fallback) {
+    const char *value = getenv(name);
+    return value && *value ? strtoll(value, NULL, 10) : fallback;
+}
+
+static int opt_in_shared_kib(int arch) {
+    if (arch < 80) return 64;
+    if (arch == 80 || arch == 87) return 163;
+    return arch < 90 || arch >= 120 ? 99 : 227;
+}
+
+CUresult cuInit(unsigned flags) {
+    if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
+    pthread_mutex_lock(&lock);
+    if (!initialised_in) {
+        config = (configuration){.arch = (int)variable("STANDIN_ARCH", 80),
+                                 .devices = (int)variable("STANDIN_DEVICES", 2),
+                                 .memory_bytes = (size_t)variable("STANDIN_MEMORY", 16LL << 30),
+                                 .dry = variable("STANDIN_DRY", 0),
+                                 .refuse_spills = variable("STANDIN_REFUSE_SPILLS", 0)};
+        config.shared_bytes_opt_in = opt_in_shared_kib(config.arch) * 1024;
+        if (config.devices < 1 || config.devices > MAX_DEVICES) return driver_leave(CUDA_ERROR_NO_DEVICE);
+        initialised_in = getpid();
+    }
+    return driver_leave(initialised_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED);
+}
+
+CUresult driver_enter(void) {
+    pthread_mutex_lock(&lock);
+    if (initialised_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+    if (!current() || !current()->retained) return complain(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+    return current()->sticky;
+}
+
+CUresult driver_leave(CUresult result) {
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+void driver_note_launch(CUresult result) {
+    counts.device = current() - contexts;
+    if (current()->sticky == CUDA_SUCCESS) current()->sticky = result;
+}
+
+void standin_recover(void) {
+    complaint_clear();
+    for (int i = 0; i < MAX_DEVICES; i++) contexts[i].sticky = CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = (int)variable("STANDIN_DRIVER_VERSION", CUDA_VERSION);
+    return CUDA_SUCCESS;
+}
+
+/* NVRTC looks for private tables in any driver that it finds. */
+CUresult cuGetExportTable(const void **table, const CUuuid *id) {
+    (void)id;
+    *table = NULL;
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **words) {
+    static _Thread_local char message[1100];
+    (void)snprintf(message, sizeof message, "error %d in the stand-in driver: %s", error, standin_complaint());
+    *words = message;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_device(CUdevice device) {
+    if (initialised_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+    return device >= 0 && device < config.devices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    *count = config.devices;
+    return check_device(0);
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    *device = ordinal;
+    return check_device(ordinal);
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
+    (void)snprintf(name, (size_t)length, "stand-in sm_%d", config.arch);
+    return check_device(device);
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = config.arch / 10; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = config.arch % 10; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = config.shared_bytes_opt_in; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = (int)variable("STANDIN_PROCESSORS", 2); break;
+    default: return complain(CUDA_ERROR_NOT_SUPPORTED, "unknown device attribute %d", attribute);
+    }
+    return check_device(device);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    pthread_mutex_lock(&lock);
+    CUresult result = check_device(device);
+    if (result == CUDA_SUCCESS) {
+        *context = &contexts[device];
+        contexts[device].retained++;
+    }
+    return driver_leave(result);
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    pthread_mutex_lock(&lock);
+    CUresult result = check_device(device);
+    if (result == CUDA_SUCCESS && contexts[device].retained == 0) result = CUDA_ERROR_INVALID_CONTEXT;
+    if (result == CUDA_SUCCESS) contexts[device].retained--;
+    return driver_leave(result);
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    *context = current();
+    return check_device(0);
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+    if (check_device(0) != CUDA_SUCCESS) return CUDA_ERROR_NOT_INITIALIZED;
+    if (!context || context_depth == MAX_CONTEXT_DEPTH) return CUDA_ERROR_INVALID_CONTEXT;
+    context_stack[context_depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+    if (context_depth == 0) return CUDA_ERROR_INVALID_CONTEXT;
+    if (context) *context = current();
+    context_depth--;
+    return CUDA_SUCCESS;
+}
+
+static CUresult create_stream(CUstream *stream) {
+    *stream = host_allocate(1, sizeof **stream);
+    (*stream)->context = current();
+    return CUDA_SUCCESS;
+}
+
+CUresult driver_check_stream(CUstream stream) {
+    if (stream && stream->context == current()) return CUDA_SUCCESS;
+    return complain(CUDA_ERROR_INVALID_HANDLE, "not a stream that was created in the current context");
+}
+
+static CUresult synchronise(CUstream stream) {
+    counts.synchronisations++;
+    return driver_check_stream(stream);
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    (void)flags;
+    IN_CONTEXT(create_stream(stream));
+}
+
+CUresult cuStreamSynchronize(CUstream stream) { IN_CONTEXT(synchronise(stream)); }
+
+static CUresult allocate(CUdeviceptr *address, size_t bytes) {
+    if (bytes == 0) return complain(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
+    if (heap_bytes_in_use() > config.memory_bytes || bytes > config.memory_bytes - heap_bytes_in_use())
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = heap_allocate(bytes, !config.dry);
+    counts.allocations++;
+    counts.bytes_allocated += (int64_t)bytes;
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult release(CUdeviceptr address) {
+    return heap_free(address) ? CUDA_SUCCESS : complain(CUDA_ERROR_INVALID_VALUE, "cuMemFree of no allocation");
+}
+
+static CUresult describe_memory(size_t *available, size_t *total) {
+    *total = config.memory_bytes;
+    *available = *total > heap_bytes_in_use() ? *total - heap_bytes_in_use() : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) { IN_CONTEXT(allocate(address, bytes)); }
+CUresult cuMemFree(CUdeviceptr address) { IN_CONTEXT(release(address)); }
+CUresult cuMemGetInfo(size_t *available, size_t *total) { IN_CONTEXT(describe_memory(available, total)); }
+
+static CUresult copy(void *to, const void *from, size_t bytes, bool to_device, CUstream stream) {
+    if (!to || !from) return complain(CUDA_ERROR_INVALID_VALUE, "a copy of %zu bytes is out of bounds", bytes);
+    if ((uintptr_t)to < (uintptr_t)from + bytes && (uintptr_t)from < (uintptr_t)to + bytes)
+        return complain(CUDA_ERROR_INVALID_VALUE, "a copy between bytes that overlap");
+    if (!config.dry || !to_device) memcpy(to, from, bytes);
+    return driver_check_stream(stream);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+    IN_CONTEXT(copy(heap_bytes(to, bytes), from, bytes, true, stream));
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    IN_CONTEXT(copy(to, heap_bytes(from, bytes), bytes, false, stream));
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    IN_CONTEXT(copy(heap_bytes(to, bytes), heap_bytes(from, bytes), bytes, true, stream));
+}

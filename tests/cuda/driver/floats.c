@@ -1,0 +1,113 @@
+/* Arithmetic in f32 and f64. Where a GPU may approximate, this is as exact as the host's libm. */
+#include "machine.h"
+
+#include <float.h>
+#include <tgmath.h>
+
+static float flushed(float x) { return fabs(x) < FLT_MIN ? copysign(0.0F, x) : x; }
+
+/* Applies .ftz and .sat to a result in f32. */
+static void finish(const instruction *in, lanes values) {
+    for (int lane = 0; lane < WARP_LANES; lane++) {
+        float x = float_of(values[lane]);
+        if (in->modifiers & HAS_FTZ) x = flushed(x);
+        if (in->modifiers & HAS_SAT) x = x > 0 ? fmin(x, 1.0F) : 0;
+        values[lane] = bits_of_float(x);
+    }
+}
+
+static const uint64_t *input(const warp *w, const instruction *in, int number, lanes room) {
+    const uint64_t *values = source(w, in, number);
+    if (!(in->modifiers & HAS_FTZ) || in->type.bits != 32) return values;
+    for (int lane = 0; lane < WARP_LANES; lane++) room[lane] = bits_of_float(flushed(float_of(values[lane])));
+    return room;
+}
+
+#define EACH_LANE_AS(real, expression)                                                                                 \
+    for (int lane = 0; lane < WARP_LANES; lane++) {                                                                    \
+        __attribute__((unused)) const real a = real##_of(as[lane]), b = real##_of(bs[lane]), c = real##_of(cs[lane]);  \
+        result[lane] = bits_of_##real(expression);                                                                     \
+    }
+
+/* Defines a handler from an expression in the operands a, b and c, which are floats or doubles. */
+#define LANEWISE(name, expression)                                                                                     \
+    static void name(warp *w, const instruction *in) {                                                                 \
+        lanes room[3], result;                                                                                         \
+        if (in->rounding != ROUND_NEAREST) convert_set_rounding(in->rounding);                                         \
+        const uint64_t *as = input(w, in, 1, room[0]), *bs = input(w, in, 2, room[1]), *cs = input(w, in, 3, room[2]); \
+        if (in->type.bits == 32) {                                                                                     \
+            EACH_LANE_AS(float, expression)                                                                            \
+            if (in->modifiers & (HAS_FTZ | HAS_SAT)) finish(in, result);                                               \
+        } else {                                                                                                       \
+            EACH_LANE_AS(double, expression)                                                                           \
+        }                                                                                                              \
+        write_register(w, in->operands[0].registers[0], result);                                                       \
+        if (in->rounding != ROUND_NEAREST) convert_set_rounding(ROUND_NEAREST);                                        \
+    }
+
+/* A NaN loses unless .NaN is given, and -0 is less than +0. */
+static double extreme(const instruction *in, double a, double b, bool greatest) {
+    if (isnan(a) || isnan(b)) return in->modifiers & HAS_NAN ? NAN : isnan(a) ? b : a;
+    bool a_less = a < b || (a == b && signbit(a));
+    return a_less != greatest ? a : b;
+}
+
+LANEWISE(add, a + b)
+LANEWISE(subtract, a - b)
+LANEWISE(multiply, (a * b))
+LANEWISE(fused_multiply_add, fma(a, b, c))
+LANEWISE(divide, a / b)
+LANEWISE(reciprocal, 1 / a)
+LANEWISE(square_root, sqrt(a))
+LANEWISE(reciprocal_root, 1 / sqrt(a))
+LANEWISE(power_of_two, exp2(a))
+LANEWISE(logarithm, log2(a))
+LANEWISE(minimum, extreme(in, a, b, false))
+LANEWISE(maximum, extreme(in, a, b, true))
+LANEWISE(negate, -a)
+LANEWISE(absolute, fabs(a))
+LANEWISE(copy_sign, copysign(b, a))
+
+static void compare(warp *w, const instruction *in) {
+    lanes room[2];
+    lanes result;
+    const uint64_t *as = input(w, in, 1, room[0]);
+    const uint64_t *bs = input(w, in, 2, room[1]);
+    for (int lane = 0; lane < WARP_LANES; lane++) {
+        double a = in->type.bits == 32 ? float_of(as[lane]) : double_of(as[lane]);
+        double b = in->type.bits == 32 ? float_of(bs[lane]) : double_of(bs[lane]);
+        unsigned outcome = a < b ? OUTCOME_LESS : a == b ? OUTCOME_EQUAL : a > b ? OUTCOME_GREATER : OUTCOME_UNORDERED;
+        result[lane] = (outcome & in->comparison) != 0;
+    }
+    write_register(w, in->operands[0].registers[0], result);
+}
+
+static void test_finite(warp *w, const instruction *in) {
+    lanes result;
+    for (int lane = 0; lane < WARP_LANES; lane++)
+        result[lane] = isfinite(convert_to_double(source(w, in, 1)[lane], in->type)) != 0;
+    write_register(w, in->operands[0].registers[0], result);
+}
+
+enum { ROUNDED = HAS_ROUNDING | HAS_FTZ | HAS_SAT, APPROXIMATE = HAS_APPROX | HAS_FTZ };
+
+const opcode float_opcodes[] = {
+    {"add", 3, ROUNDED, add, FLOW_NEXT},
+    {"sub", 3, ROUNDED, subtract, FLOW_NEXT},
+    {"mul", 3, ROUNDED, multiply, FLOW_NEXT},
+    {"fma", 4, ROUNDED, fused_multiply_add, FLOW_NEXT},
+    {"div", 3, HAS_ROUNDING | APPROXIMATE, divide, FLOW_NEXT},
+    {"rcp", 2, HAS_ROUNDING | APPROXIMATE, reciprocal, FLOW_NEXT},
+    {"sqrt", 2, HAS_ROUNDING | APPROXIMATE, square_root, FLOW_NEXT},
+    {"rsqrt", 2, APPROXIMATE, reciprocal_root, FLOW_NEXT},
+    {"ex2", 2, APPROXIMATE, power_of_two, FLOW_NEXT},
+    {"lg2", 2, APPROXIMATE, logarithm, FLOW_NEXT},
+    {"min", 3, HAS_FTZ | HAS_NAN, minimum, FLOW_NEXT},
+    {"max", 3, HAS_FTZ | HAS_NAN, maximum, FLOW_NEXT},
+    {"neg", 2, HAS_FTZ, negate, FLOW_NEXT},
+    {"abs", 2, HAS_FTZ, absolute, FLOW_NEXT},
+    {"copysign", 3, 0, copy_sign, FLOW_NEXT},
+    {"setp", 3, HAS_COMPARISON | HAS_FTZ, compare, FLOW_NEXT},
+    {"testp.finite", 2, 0, test_finite, FLOW_NEXT},
+    {NULL, 0, 0, NULL, FLOW_NEXT},
+};
