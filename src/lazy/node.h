@@ -39,9 +39,13 @@ struct node {
     bool requires_grad; /* it is a LEAF, or a gradient flows from it to one */
     bool unchecked;     /* when it was made, a CHECK among its ancestors had not run */
     bool traced;        /* it depends on an INPUT or a symbol, and so has no value of its own */
+    bool from_backward; /* when it was made, it depended on a leaf's gradient that was pending */
     const char *cut_by; /* an op that stopped a gradient on the way here, or NULL */
     int depth;          /* the longest chain of pending nodes that ends here */
-    int64_t held_bytes; /* the evaluated bytes that such a chain keeps alive */
+    union {
+        int64_t held_bytes; /* the evaluated bytes that such a chain keeps alive */
+        node *next_dead;
+    };
 
     const composite *composite;
     attachment *attachment;
@@ -69,6 +73,12 @@ node *node_borrow(node *n);
 bool node_set_grad_mode(bool enabled);
 bool node_grad_mode(void);
 
+/* What the constructors below are made of: a node with no check of its op's rules. */
+node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
+               const int64_t *arguments, size_t argument_count);
+
+static inline buffer *node_value(const node *n) { return atomic_load_explicit(&n->value, memory_order_acquire); }
+static inline bool node_is_uniform(const node *n) { return n->op == OP_CONST || n->op == OP_SCALAR; }
 ty_dims node_shape(const node *n);
 /* The view that a VIEW takes of its source, or an UPDATE of its base. */
 layout node_layout(const node *n);
@@ -80,6 +90,8 @@ node *node_const(scalar bits, const ty_dims *shape, ty_dtype dtype);
 node *node_scalar(scalar bits, const ty_dims *shape, ty_dtype dtype);
 /* A weak SCALAR of rank 0: f64, i64 or bool. */
 node *node_number(scalar bits, ty_dtype dtype);
+/* The same value as a weak number. Elementwise ops on weak sources alone are weak too, but for casts. */
+node *node_weaken(node *x);
 /* An i64 of rank 0 that is passed at launch, whether or not the size is a constant. */
 node *node_size(sym size);
 node *node_iota(const ty_dims *shape);

@@ -1,0 +1,403 @@
+/* The constructor of each primitive op. They check everything that the scheduler and the backends rely on, so any
+ * graph that can be built is safe to run. They also keep narrow floats and bools out of arithmetic. */
+#include "lazy/node.h"
+
+#include "base/memory.h"
+
+#include <limits.h>
+#include <string.h>
+
+static const ty_dims rank_0 = {0};
+
+static node *like(op o, ty_dtype dtype, node *const *sources, size_t count, const int64_t *arguments,
+                  size_t argument_count) {
+    ty_dims shape = node_shape(sources[0]);
+    return node_new(o, dtype, &shape, sources, count, arguments, argument_count);
+}
+
+/* For ops whose arguments are syms. */
+static node *with_sizes(node *n, int count) {
+    for (int i = 0; n && i < count; i++) {
+        if (n->arguments[i] == SYM_INVALID) return NULL;
+        n->traced |= !sym_is_constant(n->arguments[i]);
+    }
+    return n;
+}
+
+static bool check_takes(op o, ty_dtype dtype) {
+    unsigned kind = dtype == TY_BOOL ? OP_TAKES_BOOL : dtype_is_float(dtype) ? OP_TAKES_FLOAT : OP_TAKES_INTEGER;
+    return (op_table[o].takes & kind) ||
+           error_false(TY_ERROR_DTYPE, "%s is not defined for %s", op_table[o].name, dtype_name(dtype));
+}
+
+static bool check_dtype(const node *n, ty_dtype expected) {
+    return n->dtype == expected ||
+           error_false(TY_ERROR_DTYPE, "an operand is %s, but must be %s", dtype_name(n->dtype), dtype_name(expected));
+}
+
+/* The shapes must agree on every axis but `free_axis`, which may be -1. */
+static bool check_shape(const node *n, const ty_dims *expected, int free_axis) {
+    bool same = n->rank == expected->rank;
+    for (int i = 0; same && i < n->rank; i++) same = i == free_axis || n->extents[i] == expected->at[i];
+    if (same) return true;
+    ty_dims shape = node_shape(n);
+    return error_false(TY_ERROR_SHAPE, "shapes %s and %s must match%s", shape_name(expected).text,
+                       shape_name(&shape).text, free_axis < 0 ? "" : " but for the axis worked along");
+}
+
+static bool check_axis(const node *n, int axis) {
+    return (axis >= 0 && axis < n->rank) ||
+           error_false(TY_ERROR_INDEX, "axis %d is out of range for rank %d", axis, n->rank);
+}
+
+static bool check_view(const node *x, const layout *view) {
+    if (shape_count(&view->shape) == 0) return true;
+    sym first, last;
+    layout_span(view, &first, &last);
+    if (first == SYM_INVALID || last == SYM_INVALID) return false;
+    if (!shape_is_static(&view->shape) || !(sym_lt(first, 0) || sym_le(x->count, last))) return true;
+    return error_false(TY_ERROR_INDEX, "a view of shape %s reaches elements %s to %s, but its storage has %s",
+                       shape_name(&view->shape).text, extent_name(first).text, extent_name(last).text,
+                       extent_name(x->count).text);
+}
+
+node *node_buffer(buffer *b, const ty_dims *shape, ty_dtype dtype) {
+    node *n = b ? node_new(OP_BUFFER, dtype, shape, NULL, 0, NULL, 0) : NULL;
+    if (!n) return NULL;
+    n->backend = b->backend;
+    atomic_init(&n->value, buffer_retain(b));
+    return n;
+}
+
+node *node_input(int number, const ty_dims *shape, ty_dtype dtype, ty_backend backend) {
+    node *n = node_new(OP_INPUT, dtype, shape, NULL, 0, &(int64_t){number}, 1);
+    if (!n) return NULL;
+    n->backend = backend;
+    n->traced = true;
+    return n;
+}
+
+static node *uniform(op o, scalar bits, const ty_dims *shape, ty_dtype dtype) {
+    return node_new(o, dtype, shape, NULL, 0, &(int64_t){(int64_t)bits}, 1);
+}
+
+node *node_const(scalar bits, const ty_dims *shape, ty_dtype dtype) { return uniform(OP_CONST, bits, shape, dtype); }
+node *node_scalar(scalar bits, const ty_dims *shape, ty_dtype dtype) { return uniform(OP_SCALAR, bits, shape, dtype); }
+
+node *node_number(scalar bits, ty_dtype dtype) {
+    node *n = node_scalar(bits, &rank_0, dtype);
+    if (n) n->weak = true;
+    return n;
+}
+
+/* A new node with the same value, whose flags may be set. */
+static node *twin(node *x) {
+    ty_dims shape = node_shape(x);
+    return node_is_uniform(x) ? uniform(x->op, (scalar)x->arguments[0], &shape, x->dtype) : node_marker(OP_ALIAS, x);
+}
+
+node *node_weaken(node *x) {
+    if (!x || x->weak) return x;
+    node *n = twin(x);
+    if (n) n->weak = true;
+    return n;
+}
+
+node *node_size(sym size) {
+    if (sym_is_constant(size)) return node_scalar((scalar)size, &rank_0, TY_I64);
+    return with_sizes(node_new(OP_SIZE, TY_I64, &rank_0, NULL, 0, &size, 1), 1);
+}
+
+node *node_iota(const ty_dims *shape) { return node_new(OP_IOTA, TY_I64, shape, NULL, 0, NULL, 0); }
+
+static node *fold_or_make(op o, ty_dtype dtype, node *const *sources, int count) {
+    scalar operands[3];
+    op folded = OP_CONST;
+    for (int i = 0; i < count; i++) {
+        if (!op_table[o].exact || !node_is_uniform(sources[i])) return like(o, dtype, sources, (size_t)count, NULL, 0);
+        operands[i] = (scalar)sources[i]->arguments[0];
+        if (sources[i]->op == OP_SCALAR) folded = OP_SCALAR;
+    }
+    ty_dims shape = node_shape(sources[0]);
+    return uniform(folded, scalar_apply((arithmetic)o, dtype, sources[count - 1]->dtype, operands), &shape, dtype);
+}
+
+node *node_cast(node *x, ty_dtype dtype) {
+    if (!x || !dtype_check(dtype)) return NULL;
+    if (x->dtype == dtype) return x->weak ? twin(x) : x;
+    return fold_or_make(OP_CAST, dtype, &x, 1);
+}
+
+node *node_bitcast(node *x, ty_dtype dtype) {
+    if (!x || !dtype_check(dtype)) return NULL;
+    if (x->dtype == dtype) return node_cast(x, dtype);
+    if (!check_takes(OP_BITCAST, x->dtype) || !check_takes(OP_BITCAST, dtype)) return NULL;
+    if (dtype_size(x->dtype) != dtype_size(dtype))
+        return error_null(TY_ERROR_DTYPE, "%s has %zu bytes and %s has %zu, but they must be of one size",
+                          dtype_name(x->dtype), dtype_size(x->dtype), dtype_name(dtype), dtype_size(dtype));
+    return fold_or_make(OP_BITCAST, dtype, &x, 1);
+}
+
+/* The dtype in which an op on this one is computed. */
+static ty_dtype working_dtype(op o, ty_dtype dtype) {
+    if (o == OP_WHERE) return dtype;
+    if (dtype_is_narrow_float(dtype)) return TY_F32;
+    bool logical = o == OP_AND || o == OP_OR || o == OP_XOR || o == OP_EQ || o == OP_NE;
+    return dtype == TY_BOOL && !logical ? TY_U8 : dtype;
+}
+
+static node *elementwise(op o, node **sources, int count) {
+    bool weak = true;
+    for (int i = 0; i < count; i++) {
+        if (!sources[i]) return NULL;
+        weak &= sources[i]->weak;
+    }
+    if (!op_is(o, OP_CLASS_ELEMENTWISE) || op_table[o].arity != count || o == OP_CAST || o == OP_BITCAST)
+        return error_null(TY_ERROR_INTERNAL, "%s is no elementwise op of %d operands", op_table[o].name, count);
+    ty_dtype dtype = sources[count - 1]->dtype;
+    if (!check_takes(o, dtype)) return NULL;
+    if (dtype == TY_BOOL) o = o == OP_ADD || o == OP_MAX ? OP_OR : o == OP_MUL || o == OP_MIN ? OP_AND : o;
+
+    ty_dims shape = node_shape(sources[0]);
+    ty_dtype working = working_dtype(o, dtype);
+    for (int i = 0; i < count; i++) {
+        bool condition = o == OP_WHERE && i == 0;
+        if (!check_shape(sources[i], &shape, -1) || !check_dtype(sources[i], condition ? TY_BOOL : dtype)) return NULL;
+        if (working != dtype) sources[i] = node_cast(sources[i], working);
+        if (!sources[i]) return NULL;
+    }
+    node *result = fold_or_make(o, op_is_comparison(o) ? TY_BOOL : working, sources, count);
+    if (!op_is_comparison(o)) result = node_cast(result, dtype);
+    if (result) result->weak = weak;
+    return result;
+}
+
+node *node_unary(op o, node *x) { return elementwise(o, (node *[]){x}, 1); }
+node *node_binary(op o, node *a, node *b) { return elementwise(o, (node *[]){a, b}, 2); }
+node *node_ternary(op o, node *a, node *b, node *c) { return elementwise(o, (node *[]){a, b, c}, 3); }
+
+static node *accumulate(op o, node *x, const ty_dims *shape, int64_t argument) {
+    if (!check_takes(o, x->dtype)) return NULL;
+    node *wide = node_cast(x, working_dtype(o, x->dtype));
+    if (!wide) return NULL;
+    node *result = node_new(o, op_gives_positions(o) ? TY_I64 : wide->dtype, shape, &wide, 1, &argument, 1);
+    return op_gives_positions(o) ? result : node_cast(result, x->dtype);
+}
+
+node *node_reduce(op o, node *x, axis_set axes) {
+    if (!x) return NULL;
+    if (axes >> x->rank) return error_null(TY_ERROR_INDEX, "an axis is out of range for rank %d", x->rank);
+    if (x->dtype == TY_BOOL) o = o == OP_SUM ? OP_REDUCE_MAX : o == OP_PROD ? OP_REDUCE_MIN : o;
+    ty_dims shape = node_shape(x);
+    for (int i = 0; i < x->rank; i++)
+        if (axes >> i & 1) shape.at[i] = 1;
+    return accumulate(o, x, &shape, axes);
+}
+
+node *node_running(op o, node *x, int axis) {
+    if (!x || !check_axis(x, axis)) return NULL;
+    ty_dims shape = node_shape(x);
+    return accumulate(o, x, &shape, axis);
+}
+
+static node *with_layout(op o, const ty_dims *shape, node *const *sources, size_t count, const layout *view) {
+    int64_t arguments[1 + TY_MAX_RANK] = {view->offset};
+    int rank = view->shape.rank;
+    for (int i = 0; i < rank; i++) arguments[1 + i] = view->shape.at[i] == 1 ? 0 : view->strides[i];
+    return with_sizes(node_new(o, sources[0]->dtype, shape, sources, count, arguments, 1 + (size_t)rank), 1 + rank);
+}
+
+node *node_unview(node *x, layout *view) {
+    if (!x) return NULL;
+    /* A view that was made while gradients were off must go on hiding its source from them. */
+    if (x->op == OP_VIEW && x->requires_grad == x->sources[0]->requires_grad) {
+        *view = node_layout(x);
+        return x->sources[0];
+    }
+    ty_dims shape = node_shape(x);
+    *view = layout_dense(&shape);
+    return x;
+}
+
+static bool is_whole(const node *x, const layout *view) {
+    return view->offset == 0 && layout_is_contiguous(view) && shape_count(&view->shape) == x->count;
+}
+
+node *node_view(node *x, const layout *view) {
+    if (!x) return NULL;
+    ty_dims shape = node_shape(x);
+    bool whole = is_whole(x, view);
+    if (whole && shape_equal(&shape, &view->shape)) return x;
+    if (!check_view(x, view)) return NULL;
+    if (node_is_uniform(x)) return uniform(x->op, (scalar)x->arguments[0], &view->shape, x->dtype);
+
+    layout inner;
+    node *base = node_unview(x, &inner);
+    if (base != x && layout_is_contiguous(&inner)) {
+        layout shifted = *view;
+        shifted.offset = sym_add(view->offset, inner.offset);
+        return node_view(base, &shifted);
+    }
+    if (base != x && whole && layout_reshape(&inner, &view->shape)) return node_view(base, &inner);
+    return with_layout(OP_VIEW, &view->shape, &x, 1, view);
+}
+
+node *node_reshape(node *x, const ty_dims *shape) {
+    if (!x) return NULL;
+    ty_dims old = node_shape(x);
+    if (shape_count(shape) != x->count)
+        return error_null(TY_ERROR_SHAPE, "shape %s has %s elements, so it cannot become %s", shape_name(&old).text,
+                          extent_name(x->count).text, shape_name(shape).text);
+    layout dense = layout_dense(shape);
+    return node_view(x, &dense);
+}
+
+node *node_expand(node *x, const ty_dims *shape) {
+    if (!x) return NULL;
+    ty_dims old = node_shape(x);
+    if (shape_equal(&old, shape)) return x;
+    layout view;
+    node *base = node_unview(x, &view);
+    return layout_expand(&view, shape) ? node_view(base, &view) : NULL;
+}
+
+node *node_permute(node *x, const int *order) {
+    if (!x) return NULL;
+    layout view;
+    node *base = node_unview(x, &view);
+    layout_permute(&view, order);
+    return node_view(base, &view);
+}
+
+node *node_slice(node *x, int axis, sym start, sym count, int64_t step) {
+    if (!x || !check_axis(x, axis)) return NULL;
+    layout view;
+    node *base = node_unview(x, &view);
+    layout_slice(&view, axis, start, count, step);
+    return node_view(base, &view);
+}
+
+node *node_pad(node *x, const sym *before, const sym *after, node *fill) {
+    if (!x || !fill || !check_dtype(fill, x->dtype) || !check_shape(fill, &rank_0, -1)) return NULL;
+    ty_dims old = node_shape(x), shape = old;
+    for (int i = 0; i < x->rank; i++) {
+        if (sym_lt(before[i], 0) || sym_lt(after[i], 0)) return error_null(TY_ERROR_SHAPE, "padding is negative");
+        shape.at[i] = sym_add(shape.at[i], sym_add(before[i], after[i]));
+    }
+    if (shape_equal(&old, &shape)) return x;
+    return with_sizes(node_new(OP_PAD, x->dtype, &shape, (node *[]){x, fill}, 2, before, (size_t)x->rank), x->rank);
+}
+
+node *node_concat(node *const *parts, size_t count, int axis) {
+    if (count == 0 || count > INT_MAX) return error_null(TY_ERROR_ARGUMENT, "cannot join %zu tensors", count);
+    for (size_t i = 0; i < count; i++)
+        if (!parts[i]) return NULL;
+    if (!check_axis(parts[0], axis)) return NULL;
+    ty_dims first = node_shape(parts[0]), shape = first;
+    for (size_t i = 1; i < count; i++) {
+        if (!check_shape(parts[i], &first, axis) || !check_dtype(parts[i], parts[0]->dtype)) return NULL;
+        shape.at[axis] = sym_add(shape.at[axis], parts[i]->extents[axis]);
+    }
+    return count == 1 ? parts[0] : node_new(OP_CONCAT, parts[0]->dtype, &shape, parts, count, &(int64_t){axis}, 1);
+}
+
+static bool check_index(const node *x, const node *index, int axis) {
+    ty_dims shape = node_shape(x);
+    if (!check_axis(x, axis) || !check_dtype(index, TY_I64) || !check_shape(index, &shape, axis)) return false;
+    return x->extents[axis] != 0 || index->count == 0 ||
+           error_false(TY_ERROR_INDEX, "an index is out of range for axis %d, whose extent is 0", axis);
+}
+
+node *node_gather(node *x, node *index, int axis) {
+    if (!x || !index || !check_index(x, index, axis)) return NULL;
+    ty_dims shape = node_shape(index);
+    return node_new(OP_GATHER, x->dtype, &shape, (node *[]){x, index}, 2, &(int64_t){axis}, 1);
+}
+
+node *node_scatter(op o, node *base, node *index, node *values, int axis) {
+    if (!base || !index || !values || !check_index(base, index, axis)) return NULL;
+    ty_dims shape = node_shape(index);
+    if (!check_dtype(values, base->dtype) || !check_shape(values, &shape, -1)) return NULL;
+    ty_dtype dtype = base->dtype;
+    ty_dtype working = o == OP_SCATTER ? dtype : dtype == TY_BOOL ? TY_I64 : working_dtype(o, dtype);
+    node *sources[] = {node_cast(base, working), index, node_cast(values, working)};
+    if (!sources[0] || !sources[2]) return NULL;
+    return node_cast(like(o, working, sources, 3, &(int64_t){axis}, 1), dtype);
+}
+
+node *node_update(node *base, const layout *view, node *values) {
+    if (!base || !values) return NULL;
+    if (!check_dtype(values, base->dtype) || !check_shape(values, &view->shape, -1) || !check_view(base, view))
+        return NULL;
+    if (layout_may_overlap(view))
+        return error_null(TY_ERROR_ARGUMENT, "the destination, of shape %s, names some elements twice; clone it first",
+                          shape_name(&view->shape).text);
+    ty_dims shape = node_shape(base);
+    return with_layout(OP_UPDATE, &shape, (node *[]){base, values}, 2, view);
+}
+
+node *node_marker(op o, node *x) {
+    if (!x) return NULL;
+    buffer *value = o == OP_DETACH ? node_value(x) : NULL;
+    ty_dims shape = node_shape(x);
+    return value ? node_buffer(value, &shape, x->dtype) : like(o, x->dtype, &x, 1, NULL, 0);
+}
+
+node *node_transient(node *x, int tag) { return x ? like(OP_TRANSIENT, x->dtype, &x, 1, &(int64_t){tag}, 1) : NULL; }
+
+node *node_copy(node *x, ty_backend backend) {
+    if (!x || x->backend == backend) return x;
+    node *n = like(OP_COPY, x->dtype, &x, 1, NULL, 0);
+    if (n) n->backend = backend;
+    return n;
+}
+
+node *node_check(node *index, sym low, sym extent, const char *op_name) {
+    if (!index || !check_dtype(index, TY_I64)) return NULL;
+    int64_t arguments[3] = {low, extent};
+    memcpy(&arguments[2], (const void *)&op_name, sizeof op_name);
+    node *n = with_sizes(like(OP_CHECK, TY_I64, &index, 1, arguments, 3), 2);
+    if (n) n->unchecked = true;
+    return n;
+}
+
+static node *attach(node *n, attachment *owner) {
+    if (n && owner) {
+        atomic_fetch_add_explicit(&owner->references, 1, memory_order_relaxed);
+        n->attachment = owner;
+    }
+    return n;
+}
+
+node *node_leaf(node *x, attachment *owner) {
+    if (!x) return NULL;
+    if (!dtype_is_float(x->dtype))
+        return error_null(TY_ERROR_DTYPE, "only floats can require a gradient, and this is %s", dtype_name(x->dtype));
+    buffer *value = node_value(x);
+    ty_dims shape = node_shape(x);
+    node *n = node_new(OP_LEAF, x->dtype, &shape, &x, value ? 0 : 1, NULL, 0);
+    if (!n) return NULL;
+    n->backend = x->backend;
+    n->requires_grad = true;
+    atomic_init(&n->value, buffer_retain(value));
+    return attach(n, owner);
+}
+
+node *node_composite(const composite *kind, node *decomposition, node *const *inputs, size_t input_count,
+                     const int64_t *arguments, size_t argument_count, attachment *owner) {
+    bool differentiable = false;
+    for (size_t i = 0; i < input_count; i++) {
+        if (!inputs[i]) return NULL;
+        differentiable |= inputs[i]->requires_grad;
+    }
+    if (!decomposition || (!differentiable && !decomposition->requires_grad)) return decomposition;
+
+    node **sources = (node **)memory_zeroed(1 + input_count, sizeof(node *));
+    if (!sources) return NULL;
+    sources[0] = decomposition;
+    for (size_t i = 0; i < input_count; i++) sources[1 + i] = inputs[i];
+    node *n = like(OP_COMPOSITE, decomposition->dtype, sources, 1 + input_count, arguments, argument_count);
+    memory_free((void *)sources);
+    if (n) n->composite = kind;
+    return attach(n, owner);
+}

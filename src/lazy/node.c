@@ -1,0 +1,171 @@
+/* The life of a node: making, counting and freeing. Each op's own rules are in construct.c. */
+#include "lazy/node.h"
+
+#include "base/list.h"
+
+#include <string.h>
+
+enum { POOL_FIRST = 64 };
+
+/* Most calls make few nodes. The overflow is freed whenever it empties, so a thread that ends leaves nothing. */
+static _Thread_local struct {
+    size_t count;
+    node *first[POOL_FIRST];
+    LIST(node *) overflow;
+    bool grad_disabled;
+} pool;
+
+node *node_retain(node *n) {
+    if (n) atomic_fetch_add_explicit(&n->references, 1, memory_order_relaxed);
+    return n;
+}
+
+void attachment_release(attachment *a) {
+    if (a && atomic_fetch_sub_explicit(&a->references, 1, memory_order_acq_rel) == 1) a->destroy(a);
+}
+
+static void release_onto(node *n, node **dead) {
+    if (!n || atomic_fetch_sub_explicit(&n->references, 1, memory_order_acq_rel) != 1) return;
+    n->next_dead = *dead;
+    *dead = n;
+}
+
+void node_release(node *n) {
+    node *dead = NULL;
+    release_onto(n, &dead);
+    while (dead) {
+        n = dead;
+        dead = n->next_dead;
+        for (int i = 0; i < n->source_count; i++) release_onto(n->sources[i], &dead);
+        release_onto(n->replacement, &dead);
+        buffer_release(node_value(n));
+        attachment_release(n->attachment);
+        memory_free(n);
+    }
+}
+
+size_t node_pool_mark(void) { return pool.count; }
+
+void node_pool_drain(size_t mark) {
+    while (pool.count > mark) {
+        pool.count--;
+        node *n = pool.count < POOL_FIRST ? pool.first[pool.count] : pool.overflow.at[--pool.overflow.count];
+        if (pool.count == POOL_FIRST) LIST_FREE(&pool.overflow);
+        node_release(n);
+    }
+}
+
+/* Hands the caller's reference to the pool. */
+static node *pool_adopt(node *n) {
+    if (pool.count < POOL_FIRST) {
+        pool.first[pool.count] = n;
+    } else if (!LIST_PUSH(&pool.overflow, n)) {
+        node_release(n);
+        return NULL;
+    }
+    pool.count++;
+    return n;
+}
+
+node *node_borrow(node *n) { return n ? pool_adopt(node_retain(n)) : NULL; }
+
+bool node_set_grad_mode(bool enabled) {
+    bool old = !pool.grad_disabled;
+    pool.grad_disabled = !enabled;
+    return old;
+}
+
+bool node_grad_mode(void) { return !pool.grad_disabled; }
+
+ty_dims node_shape(const node *n) {
+    ty_dims shape = {.rank = n->rank};
+    for (int i = 0; i < n->rank; i++) shape.at[i] = n->extents[i];
+    return shape;
+}
+
+layout node_layout(const node *n) {
+    layout view = {.shape = node_shape(n->op == OP_UPDATE ? n->sources[1] : n), .offset = n->arguments[0]};
+    memcpy(view.strides, n->arguments + 1, (size_t)view.shape.rank * sizeof(sym));
+    return view;
+}
+
+static const char *backend_label(ty_backend backend) {
+    return backend == TY_BACKEND_CPU ? "cpu" : backend == TY_BACKEND_LLVM ? "llvm" : "cuda";
+}
+
+static bool common_backend(node *const *sources, size_t count, ty_backend *backend) {
+    *backend = TY_BACKEND_ANY;
+    for (size_t i = 0; i < count; i++) {
+        ty_backend own = sources[i]->backend;
+        if (own == TY_BACKEND_ANY) continue;
+        if (*backend != TY_BACKEND_ANY && *backend != own)
+            return error_false(TY_ERROR_BACKEND, "the operands are on the %s and %s backends; ty_to_backend moves one",
+                               backend_label(*backend), backend_label(own));
+        *backend = own;
+    }
+    return true;
+}
+
+static void inherit_pending_work(node *n) {
+    int64_t own_bytes = 0, chain_bytes = 0;
+    for (int i = 0; i < n->source_count; i++) {
+        const node *source = n->sources[i];
+        n->traced |= source->traced;
+        if (node_value(source)) {
+            own_bytes += source->count * (int64_t)dtype_size(source->dtype);
+            continue;
+        }
+        n->unchecked |= source->unchecked;
+        n->from_backward |= source->from_backward;
+        if (source->depth > n->depth) n->depth = source->depth;
+        if (source->held_bytes > chain_bytes) chain_bytes = source->held_bytes;
+    }
+    if (n->depth < INT32_MAX) n->depth++;
+    n->held_bytes = chain_bytes < SYM_LIMIT ? chain_bytes + own_bytes : chain_bytes;
+}
+
+static void inherit_gradient(node *n) {
+    if (pool.grad_disabled || n->op == OP_DETACH || n->op == OP_LEAF) return;
+    bool reached = false;
+    for (int i = n->op == OP_COMPOSITE; i < n->source_count; i++) {
+        reached |= n->sources[i]->requires_grad;
+        if (!n->cut_by) n->cut_by = n->sources[i]->cut_by;
+    }
+    n->requires_grad = reached && dtype_is_float(n->dtype) && n->op != OP_BITCAST;
+    if (reached && !n->requires_grad) n->cut_by = op_table[n->op].name;
+}
+
+node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
+               const int64_t *arguments, size_t argument_count) {
+    sym count = shape_count(shape);
+    if (count == SYM_INVALID || sym_high(count) > SYM_LIMIT / (int64_t)dtype_size(dtype))
+        return error_null(TY_ERROR_SHAPE, "the size of shape %s in %s overflows the limit of 2^60 bytes",
+                          shape_name(shape).text, dtype_name(dtype));
+    ty_backend backend;
+    if (!common_backend(sources, source_count, &backend)) return NULL;
+
+    size_t rank = (size_t)shape->rank;
+    node *n = memory_allocate(sizeof(node) + (rank + argument_count) * sizeof(sym) + source_count * sizeof(node *));
+    if (!n) return NULL;
+    int64_t *numbers = (int64_t *)(n + 1);
+    *n = (node){.references = 1,
+                .op = o,
+                .dtype = dtype,
+                .backend = backend,
+                .rank = shape->rank,
+                .source_count = (int)source_count,
+                .argument_count = (int)argument_count,
+                .extents = numbers,
+                .arguments = numbers + rank,
+                .count = count,
+                .sources = (node **)(numbers + rank + argument_count)};
+    for (size_t i = 0; i < rank; i++) {
+        numbers[i] = shape->at[i];
+        n->traced |= !sym_is_constant(shape->at[i]);
+    }
+    for (size_t i = 0; i < argument_count; i++) numbers[rank + i] = arguments[i];
+    for (size_t i = 0; i < source_count; i++) n->sources[i] = node_retain(sources[i]);
+    inherit_pending_work(n);
+    inherit_gradient(n);
+    return pool_adopt(n);
+}

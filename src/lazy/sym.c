@@ -1,0 +1,394 @@
+/* A handle indexes a process-wide table that only grows, so it is read without a lock. The table holds expressions
+ * over symbols, never their values, so a program that keeps running adds nothing to it. */
+#include "lazy/sym.h"
+
+#include "base/lock.h"
+#include "base/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_TERMS = 24, MAX_DEGREE = 6, MAX_NESTING = 32, CHUNK_ENTRIES = 1024, MAX_CHUNKS = 1024 };
+
+/* Bounds saturate here, beyond any constant. */
+#define UNBOUNDED (2 * SYM_LIMIT)
+
+/* A coefficient times a product of atoms, which are table positions, in falling order and then zeros. */
+typedef struct term {
+    int64_t coefficient;
+    int32_t atoms[MAX_DEGREE];
+} term;
+
+/* Terms have distinct products and no zero coefficient, and come in falling order of product. A count of -1 marks a
+ * result that did not fit. */
+typedef struct polynomial {
+    int64_t count;
+    term terms[MAX_TERMS];
+} polynomial;
+
+typedef enum entry_kind { ENTRY_POLYNOMIAL, ENTRY_SYMBOL, ENTRY_QUOTIENT, ENTRY_MIN, ENTRY_MAX } entry_kind;
+
+typedef struct range {
+    int64_t low, high;
+} range;
+
+/* Every kind but the first is an atom. */
+typedef struct entry {
+    entry_kind kind;
+    int last_slot, nesting;
+    range range;
+    sym a, b;
+    int64_t term_count;
+    const term *terms;
+} entry;
+
+static table positions;
+static const entry **chunks[MAX_CHUNKS];
+static _Atomic int32_t entry_count = 1; /* position 0 means "no atom" */
+
+static const entry *entry_at(int64_t position) { return chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES]; }
+static const entry *entry_of(sym s) { return entry_at(s - SYM_LIMIT); }
+
+static bool is_handle(sym s) { return s > SYM_LIMIT && s - SYM_LIMIT < entry_count; }
+
+static sym invalid(const char *why) {
+    error_set(TY_ERROR_SHAPE, "%s", why);
+    return SYM_INVALID;
+}
+
+sym sym_constant(int64_t value) {
+    if (sym_is_constant(value)) return value;
+    error_set(TY_ERROR_SHAPE, "the size %" PRId64 " overflows the limit of 2^60", value);
+    return SYM_INVALID;
+}
+
+static sym add_entry(const entry *model, const term *terms) {
+    if (entry_count == CHUNK_ENTRIES * MAX_CHUNKS) return invalid("there are too many distinct dynamic sizes");
+    const entry ***chunk = &chunks[entry_count / CHUNK_ENTRIES];
+    if (!*chunk) *chunk = (const entry **)memory_zeroed(CHUNK_ENTRIES, sizeof(const entry *));
+    size_t term_bytes = (size_t)model->term_count * sizeof(term);
+    entry *made = *chunk ? memory_allocate(sizeof(entry) + term_bytes) : NULL;
+    if (!made) return SYM_INVALID;
+    *made = *model;
+    if (terms) made->terms = memcpy(made + 1, terms, term_bytes);
+    (*chunk)[entry_count % CHUNK_ENTRIES] = made;
+    return SYM_LIMIT + entry_count++;
+}
+
+static sym intern(const void *key, size_t key_bytes, const entry *model, const term *terms) {
+    if (model->nesting > MAX_NESTING) return invalid("a dynamic size is nested too deeply");
+    lock_acquire(LOCK_SYMBOLS);
+    int64_t *known = table_insert(&positions, key, key_bytes, SYM_INVALID);
+    if (known && *known == SYM_INVALID) *known = add_entry(model, terms);
+    sym result = known ? *known : SYM_INVALID;
+    lock_release(LOCK_SYMBOLS);
+    return result;
+}
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
+static int64_t saturate(int64_t x) { return least(greatest(x, -UNBOUNDED), UNBOUNDED); }
+
+static int64_t saturating_product(int64_t a, int64_t b) {
+    int64_t product;
+    if (__builtin_mul_overflow(a, b, &product)) return (a < 0) == (b < 0) ? UNBOUNDED : -UNBOUNDED;
+    return saturate(product);
+}
+
+static range range_product(range a, range b) {
+    int64_t p = saturating_product(a.low, b.low), q = saturating_product(a.low, b.high);
+    int64_t r = saturating_product(a.high, b.low), s = saturating_product(a.high, b.high);
+    return (range){least(least(p, q), least(r, s)), greatest(greatest(p, q), greatest(r, s))};
+}
+
+static range range_sum(range a, range b) {
+    return (range){a.low == -UNBOUNDED || b.low == -UNBOUNDED ? -UNBOUNDED : saturate(a.low + b.low),
+                   a.high == UNBOUNDED || b.high == UNBOUNDED ? UNBOUNDED : saturate(a.high + b.high)};
+}
+
+static range range_of(sym s) {
+    if (s == SYM_INVALID) return (range){-UNBOUNDED, UNBOUNDED};
+    return sym_is_constant(s) ? (range){s, s} : entry_of(s)->range;
+}
+
+static int degree_of(const term *t) {
+    int degree = 0;
+    while (degree < MAX_DEGREE && t->atoms[degree]) degree++;
+    return degree;
+}
+
+static int compare_products(const term *a, const term *b) {
+    for (int i = 0; i < MAX_DEGREE; i++)
+        if (a->atoms[i] != b->atoms[i]) return a->atoms[i] < b->atoms[i] ? -1 : 1;
+    return 0;
+}
+
+static void add_term(polynomial *p, term t) {
+    if (p->count < 0 || t.coefficient == 0) return;
+    int64_t at = 0;
+    while (at < p->count && compare_products(&p->terms[at], &t) > 0) at++;
+    term *there = &p->terms[at];
+    if (at < p->count && compare_products(there, &t) == 0) {
+        there->coefficient += t.coefficient;
+        if (!sym_is_constant(there->coefficient))
+            p->count = -1;
+        else if (there->coefficient == 0)
+            memmove(there, there + 1, (size_t)(--p->count - at) * sizeof(term));
+    } else if (p->count == MAX_TERMS) {
+        p->count = -1;
+    } else {
+        memmove(there + 1, there, (size_t)(p->count++ - at) * sizeof(term));
+        *there = t;
+    }
+}
+
+/* p += factor * q */
+static void add_product(polynomial *p, const term *factor, const polynomial *q) {
+    for (int64_t i = 0; i < q->count; i++) {
+        const term *other = &q->terms[i];
+        term t = {.coefficient = saturating_product(factor->coefficient, other->coefficient)};
+        int left = degree_of(factor), right = degree_of(other);
+        if (left + right > MAX_DEGREE || !sym_is_constant(t.coefficient)) {
+            p->count = -1;
+            return;
+        }
+        for (int at = left + right - 1; at >= 0; at--) {
+            bool from_left = right == 0 || (left > 0 && factor->atoms[left - 1] < other->atoms[right - 1]);
+            t.atoms[at] = from_left ? factor->atoms[--left] : other->atoms[--right];
+        }
+        add_term(p, t);
+    }
+}
+
+static polynomial polynomial_of(sym s) {
+    polynomial p;
+    p.count = 0;
+    if (sym_is_constant(s)) {
+        add_term(&p, (term){.coefficient = s});
+    } else if (entry_of(s)->kind != ENTRY_POLYNOMIAL) {
+        add_term(&p, (term){1, {(int32_t)(s - SYM_LIMIT)}});
+    } else {
+        p.count = entry_of(s)->term_count;
+        memcpy(p.terms, entry_of(s)->terms, (size_t)p.count * sizeof(term));
+    }
+    return p;
+}
+
+static entry describe(const polynomial *p) {
+    entry e = {.kind = ENTRY_POLYNOMIAL, .last_slot = -1, .term_count = p->count};
+    for (int64_t i = 0; i < p->count; i++) {
+        range product = range_of(p->terms[i].coefficient);
+        for (int j = 0; j < degree_of(&p->terms[i]); j++) {
+            const entry *atom = entry_at(p->terms[i].atoms[j]);
+            product = range_product(product, atom->range);
+            e.last_slot = (int)greatest(e.last_slot, atom->last_slot);
+            e.nesting = (int)greatest(e.nesting, atom->nesting);
+        }
+        e.range = range_sum(e.range, product);
+    }
+    return e;
+}
+
+static sym sym_of(const polynomial *p) {
+    if (p->count < 0) return invalid("a dynamic size overflows or is too complex");
+    if (p->count == 0) return 0;
+    const term *first = &p->terms[0];
+    if (p->count == 1 && degree_of(first) == 0) return first->coefficient;
+    if (p->count == 1 && degree_of(first) == 1 && first->coefficient == 1) return SYM_LIMIT + first->atoms[0];
+    entry model = describe(p);
+    return intern(p, sizeof p->count + (size_t)p->count * sizeof(term), &model, p->terms);
+}
+
+static sym make_atom(entry_kind kind, sym a, sym b, range r) {
+    if (r.low == r.high) return r.low;
+    entry model = {.kind = kind, .last_slot = (int)a, .range = r, .a = a, .b = b};
+    if (kind != ENTRY_SYMBOL) {
+        model.last_slot = (int)greatest(sym_last_slot(a), sym_last_slot(b));
+        model.nesting = 1 + (int)greatest(sym_is_constant(a) ? 0 : entry_of(a)->nesting,
+                                          sym_is_constant(b) ? 0 : entry_of(b)->nesting);
+    }
+    const int64_t key[] = {-(int64_t)kind, a, b, r.low, r.high}; /* a polynomial's key starts with a positive count */
+    return intern(key, sizeof key, &model, NULL);
+}
+
+sym sym_symbol(int slot, int64_t low, int64_t high) {
+    return make_atom(ENTRY_SYMBOL, slot, 0, (range){saturate(low), saturate(high)});
+}
+
+static polynomial combine(sym a, int64_t sign, sym b) {
+    polynomial sum = polynomial_of(a), addend = polynomial_of(b);
+    add_product(&sum, &(term){.coefficient = sign}, &addend);
+    return sum;
+}
+
+static sym add_signed(sym a, int64_t sign, sym b) {
+    if (sym_is_constant(a) && sym_is_constant(b)) return sym_constant(a + sign * b);
+    if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
+    polynomial sum = combine(a, sign, b);
+    return sym_of(&sum);
+}
+
+sym sym_add(sym a, sym b) { return add_signed(a, 1, b); }
+sym sym_sub(sym a, sym b) { return add_signed(a, -1, b); }
+
+sym sym_mul(sym a, sym b) {
+    if (sym_is_constant(a) && sym_is_constant(b)) {
+        int64_t product = saturating_product(a, b);
+        if (sym_is_constant(product)) return product;
+        error_set(TY_ERROR_SHAPE, "the size %" PRId64 " x %" PRId64 " overflows the limit of 2^60", a, b);
+        return SYM_INVALID;
+    }
+    if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
+    polynomial left = polynomial_of(a), right = polynomial_of(b), product = polynomial_of(0);
+    for (int64_t i = 0; i < left.count; i++) add_product(&product, &left.terms[i], &right);
+    return sym_of(&product);
+}
+
+static bool divide_term(const term *t, const term *divisor, term *quotient) {
+    if (t->coefficient % divisor->coefficient != 0) return false;
+    *quotient = (term){.coefficient = t->coefficient / divisor->coefficient};
+    int cancelled = 0, kept = 0, needed = degree_of(divisor);
+    for (int i = 0; i < degree_of(t); i++) {
+        if (cancelled < needed && t->atoms[i] == divisor->atoms[cancelled])
+            cancelled++;
+        else
+            quotient->atoms[kept++] = t->atoms[i];
+    }
+    return cancelled == needed;
+}
+
+/* Long division. Each step leaves only smaller products than the one that it removes, so it ends. */
+void sym_split(sym a, sym b, sym *quotient, sym *remainder) {
+    *quotient = 0;
+    *remainder = a;
+    if (a == SYM_INVALID || b == SYM_INVALID || b == 0) return;
+    if (sym_is_constant(a) && sym_is_constant(b)) {
+        if (a % b == 0) {
+            *quotient = a / b;
+            *remainder = 0;
+        }
+        return;
+    }
+    polynomial rest = polynomial_of(a), divisor = polynomial_of(b), whole = polynomial_of(0);
+    for (int64_t at = 0; at < rest.count;) {
+        term factor;
+        if (!divide_term(&rest.terms[at], &divisor.terms[0], &factor)) {
+            at++;
+            continue;
+        }
+        add_term(&whole, factor);
+        factor.coefficient = -factor.coefficient;
+        add_product(&rest, &factor, &divisor);
+    }
+    if (rest.count < 0 || whole.count < 0) return;
+    *quotient = sym_of(&whole);
+    *remainder = sym_of(&rest);
+}
+
+bool sym_divides(sym b, sym a, sym *quotient) {
+    sym whole, remainder;
+    sym_split(a, b, &whole, &remainder);
+    if (quotient) *quotient = whole;
+    return remainder == 0 && whole != SYM_INVALID;
+}
+
+static int64_t floor_div(int64_t a, int64_t b) { return b <= 0 ? 0 : a / b - (a % b < 0); }
+
+sym sym_floor_div(sym a, sym b) {
+    if (sym_is_constant(a) && sym_is_constant(b)) return floor_div(a, b);
+    if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
+    if (b == 0) return 0;
+    sym whole, rest;
+    sym_split(a, b, &whole, &rest);
+    if (rest == 0 || (sym_le(0, rest) && sym_lt(rest, b))) return whole;
+    if (!sym_is_constant(b)) {
+        range r = {least(sym_low(a), 0), greatest(sym_high(a), 0)};
+        return make_atom(ENTRY_QUOTIENT, a, b, r);
+    }
+    if (rest == SYM_INVALID) return rest;
+    range r = {floor_div(sym_low(rest), b), floor_div(sym_high(rest), b)};
+    return sym_add(whole, make_atom(ENTRY_QUOTIENT, rest, b, r));
+}
+
+static sym extreme(entry_kind kind, sym a, sym b) {
+    if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
+    if (sym_le(a, b)) return kind == ENTRY_MIN ? a : b;
+    if (sym_le(b, a)) return kind == ENTRY_MIN ? b : a;
+    int64_t (*pick)(int64_t, int64_t) = kind == ENTRY_MIN ? least : greatest;
+    range r = {pick(sym_low(a), sym_low(b)), pick(sym_high(a), sym_high(b))};
+    return make_atom(kind, least(a, b), greatest(a, b), r);
+}
+
+sym sym_min(sym a, sym b) { return extreme(ENTRY_MIN, a, b); }
+sym sym_max(sym a, sym b) { return extreme(ENTRY_MAX, a, b); }
+
+int64_t sym_low(sym s) { return range_of(s).low; }
+int64_t sym_high(sym s) { return range_of(s).high; }
+
+/* Whether b - a >= gap is provable. */
+static bool at_least_apart(sym a, sym b, int64_t gap) {
+    if (sym_is_constant(a) && sym_is_constant(b)) return b - a >= gap;
+    if (a == SYM_INVALID || b == SYM_INVALID) return false;
+    polynomial difference = combine(b, -1, a);
+    if (difference.count >= 0 && describe(&difference).range.low >= gap) return true;
+    if (gap > 0) return false;
+    const entry *left = sym_is_constant(a) ? NULL : entry_of(a), *right = sym_is_constant(b) ? NULL : entry_of(b);
+    return (left && left->kind == ENTRY_MIN && (left->a == b || left->b == b)) ||
+           (right && right->kind == ENTRY_MAX && (right->a == a || right->b == a));
+}
+
+bool sym_le(sym a, sym b) { return at_least_apart(a, b, 0); }
+bool sym_lt(sym a, sym b) { return at_least_apart(a, b, 1); }
+
+int sym_last_slot(sym s) { return sym_is_constant(s) || s == SYM_INVALID ? -1 : entry_of(s)->last_slot; }
+
+int64_t sym_evaluate(sym s, const int64_t *slots) {
+    if (sym_is_constant(s)) return s;
+    const entry *e = entry_of(s);
+    switch (e->kind) {
+    case ENTRY_SYMBOL: return slots[e->a];
+    case ENTRY_QUOTIENT: return floor_div(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
+    case ENTRY_MIN: return least(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
+    case ENTRY_MAX: return greatest(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
+    case ENTRY_POLYNOMIAL: break;
+    }
+    int64_t sum = 0;
+    for (int64_t i = 0; i < e->term_count; i++) {
+        int64_t product = e->terms[i].coefficient;
+        for (int j = 0; j < degree_of(&e->terms[i]); j++)
+            product = saturating_product(product, sym_evaluate(SYM_LIMIT + e->terms[i].atoms[j], slots));
+        sum = saturate(sum + product);
+    }
+    return sum;
+}
+
+static void print_term(text *out, const term *t, bool first) {
+    int degree = degree_of(t);
+    int64_t size = t->coefficient < 0 ? -t->coefficient : t->coefficient;
+    if (t->coefficient < 0 || !first) text_printf(out, "%s", t->coefficient > 0 ? " + " : first ? "-" : " - ");
+    if (size != 1 || degree == 0) text_printf(out, "%" PRId64 "%s", size, degree ? "*" : "");
+    for (int i = degree - 1; i >= 0; i--) {
+        sym_print(out, SYM_LIMIT + t->atoms[i]);
+        if (i) text_printf(out, "*");
+    }
+}
+
+void sym_print(text *out, sym s) {
+    static const char *const functions[] = {[ENTRY_QUOTIENT] = "div", [ENTRY_MIN] = "min", [ENTRY_MAX] = "max"};
+    if (!is_handle(s)) { /* messages also print sizes that a user gave and nothing has checked */
+        text_printf(out, "%" PRId64, s);
+        return;
+    }
+    const entry *e = entry_of(s);
+    if (e->kind == ENTRY_POLYNOMIAL) {
+        for (int64_t i = 0; i < e->term_count; i++) print_term(out, &e->terms[i], i == 0);
+    } else if (e->kind == ENTRY_SYMBOL) {
+        text_printf(out, "n%" PRId64, e->a);
+    } else {
+        text_printf(out, "%s(", functions[e->kind]);
+        sym_print(out, e->a);
+        text_printf(out, ", ");
+        sym_print(out, e->b);
+        text_printf(out, ")");
+    }
+}
