@@ -1,2 +1,7 @@
 sources += files(
+  'construct.c',
+  'node.c',
+  'op.c',
+  'shape.c',
+  'sym.c',
 )
