@@ -5,6 +5,11 @@
 
 #include "base/text.h"
 
+/* The folder has this many parts, and a part that is found to be over its share drops the entries unused for longest.
+ */
+#define DISK_CACHE_PARTS 16
+#define DISK_CACHE_BYTES ((int64_t)256 << 20)
+
 /* The key is all that shapes the code: its source, the target, and the compiler's version and options. On a hit, the
  * code is appended to `code`, which starts empty. */
 bool disk_cache_find(const text *key, text *code);

@@ -1,4 +1,4 @@
-sources += files('backend.c')
+sources += files('backend.c', 'disk_cache.c')
 
 subdir('cpu')
 subdir('codegen')

@@ -43,6 +43,7 @@ typedef enum ir_opcode {
     IR_INSERT,  /* (vector, scalar; lane) */
     IR_SHUFFLE, /* (a, b): lane i is lane pattern[i] of a followed by b */
     IR_ANY,     /* (bools): whether a lane is true */
+    IR_SCALE,   /* (x, n): x * 2^n, of whole vectors of f32 on a target that `scales` */
     IR_OFFSET,  /* (pointer, integer count of elements) */
     IR_RETYPE,  /* (pointer or i64): the same address, as a pointer to another dtype or as an i64 */
 

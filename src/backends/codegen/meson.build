@@ -1,1 +1,1 @@
-sources += files()
+sources += files('arithmetic.c', 'ir.c', 'ir_build.c', 'ir_fold.c', 'maths.c', 'point.c')

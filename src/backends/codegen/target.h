@@ -10,6 +10,7 @@ typedef struct target {
     bool fused_multiply_add;
     bool converts_f16;  /* between f16 and f32, by an instruction */
     bool masks;         /* a masked load or store of any dtype costs little more than a plain one */
+    bool scales;        /* floats by a power of two, by an instruction */
     bool library_maths; /* transcendentals are best left to the platform's own functions, as on a GPU */
     int64_t l1_bytes, l2_bytes;
 } target;
