@@ -12,7 +12,8 @@ TY_BEGIN_DECLS
 /* The dtype in which tensors of two dtypes meet; and that in which two tensors do, counting their ranks. */
 TY_API TY_CHECKED ty_status ty_promote_types(ty_dtype a, ty_dtype b, ty_dtype *result);
 TY_API TY_CHECKED ty_status ty_result_type(ty_tensor *a, ty_tensor *b, ty_dtype *result);
-/* x itself if it has the dtype. Floats truncate and saturate on the way to integers, NaN gives 0, and integers wrap. */
+/* A view of x if it has the dtype. Floats truncate and saturate on the way to integers, NaN gives 0, and integers wrap.
+ */
 TY_API ty_tensor *ty_cast(ty_tensor *x, ty_dtype dtype);
 /* A copy of x's bytes, read as another dtype. If their sizes differ, the last axis grows or shrinks to match. */
 TY_API ty_tensor *ty_bitcast(ty_tensor *x, ty_dtype dtype);

@@ -31,8 +31,8 @@ TY_API ty_tensor *ty_expand(ty_tensor *x, ty_dims shape);
 TY_API ty_tensor *ty_expand_as(ty_tensor *x, ty_tensor *other);
 
 /* x[start:stop:step] along the axis, as in Python: negative positions count from the end, those beyond an end are
- * clamped to it, and the step may be negative. TY_END, as either position, is the end that the step starts from or
- * runs to, so (TY_END, TY_END, -1) reverses the axis. */
+ * clamped to it, and the step may be negative. A stop of TY_END runs to whichever end the step leads to,
+ * so (TY_END, TY_END, -1) reverses the axis. */
 TY_API ty_tensor *ty_slice(ty_tensor *x, int axis, int64_t start, int64_t stop, int64_t step);
 /* One position of the axis, which is dropped. */
 TY_API ty_tensor *ty_select(ty_tensor *x, int axis, int64_t index);
@@ -61,7 +61,7 @@ TY_API int64_t ty_storage_offset(const ty_tensor *t);
 /* The calls from here on give tensors with storage of their own. */
 
 TY_API ty_tensor *ty_clone(ty_tensor *x);
-/* A row-major copy; but x itself if it is row-major already. */
+/* A row-major copy; but a view of x if it is row-major already. */
 TY_API ty_tensor *ty_contiguous(ty_tensor *x);
 TY_API ty_tensor *ty_flip(ty_tensor *x, ty_dims axes);
 /* Moves the elements shifts.at[i] places along axes.at[i], wrapping around. With TY_ALL, one shift moves them in
@@ -81,7 +81,7 @@ typedef enum ty_pad_mode {
 
 /* `padding` is pairs of (before, after), from the last axis backwards as in PyTorch; a negative one crops. `value` is
  * for TY_PAD_CONSTANT: a tensor of rank 0, or NULL for zero. */
-TY_API ty_tensor *ty_pad(ty_tensor *x, ty_dims padding, ty_pad_mode mode, ty_tensor *value);
+TY_API ty_tensor *ty_pad(ty_tensor *x, ty_dims padding, ty_pad_mode pad_mode, ty_tensor *value);
 
 /* Joins tensors along an axis that they have, or along a new one. Their dtypes promote. */
 TY_API ty_tensor *ty_cat(ty_tensor *const *tensors, size_t count, int axis);

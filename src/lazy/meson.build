@@ -1,7 +1,12 @@
 sources += files(
   'construct.c',
+  'gradient.c',
+  'gradient_rules.c',
+  'gradient_sum.c',
   'node.c',
   'op.c',
   'shape.c',
   'sym.c',
 )
+
+subdir('composite')

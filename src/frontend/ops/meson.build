@@ -1,2 +1,12 @@
 sources += files(
+  'creation.c',
+  'elementwise.c',
+  'gather.c',
+  'masks.c',
+  'movement.c',
+  'operands.c',
+  'ranges.c',
+  'reduction.c',
+  'subscript.c',
+  'views.c',
 )

@@ -13,7 +13,8 @@ bool promote_dtype(node *const *operands, size_t count, ty_dtype *result);
 /* Whether `from` is of no higher kind than `to`, so that a result may be written there. Records no error. */
 bool promote_can_write(ty_dtype from, ty_dtype to);
 
-/* These replace the operands: expanded to their common shape, and cast to the dtype first. */
+/* These replace the operands: expanded to their common shape, and cast to the dtype first. If all are weak, they stay
+ * so. */
 bool promote_broadcast(node **operands, size_t count);
 bool promote_operands(node **operands, size_t count, ty_dtype dtype);
 
@@ -24,7 +25,13 @@ node *promote_widen(node *x);
 node *promote_to_float(node *x);
 /* x cast to the dtype of `like`. */
 node *promote_like(node *x, const node *like);
-/* x if it is a float; else an error. */
+/* x, but f32 if it is a weak float: what a number becomes when it turns into a tensor on its own. */
+node *promote_settle(node *x);
+/* A value of rank 0 cast to the dtype, for filling. A number that is beyond the dtype's range is an error. */
+node *promote_fill(node *value, ty_dtype dtype);
+
+/* Each gives x, or an error if its dtype is of the wrong kind. A number is anything but a bool. */
 node *promote_require_float(node *x);
+node *promote_require_number(node *x);
 
 #endif

@@ -21,7 +21,8 @@ node *reduce_running(op o, node *x, int axis);
 
 node *reduce_any(node *x, axis_set axes, bool keepdim);
 node *reduce_all(node *x, axis_set axes, bool keepdim);
-/* These refuse axes that are known to be empty. */
+/* x, or an error if one of the axes is known to be empty, so that it has no extreme. The next two check that. */
+node *reduce_require_elements(node *x, axis_set axes);
 node *reduce_max(node *x, axis_set axes, bool keepdim);
 node *reduce_min(node *x, axis_set axes, bool keepdim);
 

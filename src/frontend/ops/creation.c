@@ -1,0 +1,104 @@
+#include <tarry/creation.h>
+
+#include "frontend/ops/operands.h"
+#include "lazy/composite/arith.h"
+#include "lazy/composite/literal.h"
+#include "lazy/composite/move.h"
+#include "lazy/composite/promote.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static node *number(double value) { return node_number(scalar_from_double(value, TY_F64), TY_F64); }
+
+static ty_tensor *constant(const char *name, const ty_dims *shape, int value, ty_dtype dtype) {
+    call c = call_begin(name);
+    if (!shape_check(shape) || !dtype_check(dtype)) return call_fail(&c);
+    return call_result(&c, node_const(scalar_from_int(value, dtype), shape, dtype));
+}
+
+ty_tensor *ty_zeros(ty_dims shape, ty_dtype dtype) { return constant("zeros", &shape, 0, dtype); }
+ty_tensor *ty_ones(ty_dims shape, ty_dtype dtype) { return constant("ones", &shape, 1, dtype); }
+
+ty_tensor *ty_full(ty_dims shape, double value, ty_dtype dtype) {
+    call c = call_begin("full");
+    if (!shape_check(&shape) || !dtype_check(dtype)) return call_fail(&c);
+    return call_result(&c, node_expand(promote_fill(number(value), dtype), &shape));
+}
+
+ty_tensor *ty_zeros_like(ty_tensor *x) {
+    call c = call_begin("zeros_like");
+    return call_result(&c, literal_const(call_input(&c, x), 0));
+}
+
+ty_tensor *ty_ones_like(ty_tensor *x) {
+    call c = call_begin("ones_like");
+    return call_result(&c, literal_const(call_input(&c, x), 1));
+}
+
+ty_tensor *ty_full_like(ty_tensor *x, double value) {
+    call c = call_begin("full_like");
+    node *like = call_input(&c, x);
+    return call_result(&c, like ? move_expand_as(promote_fill(number(value), like->dtype), like) : NULL);
+}
+
+/* start + step * positions */
+static node *progression(node *positions, double start, double step) {
+    node *x = step == 1 ? positions : arith_mul(positions, literal_scalar(positions, step));
+    return start == 0 && step > 0 ? x : arith_add(x, literal_scalar(x, start));
+}
+
+static bool is_whole(double value) { return value == trunc(value) && fabs(value) < 0x1p63; }
+
+static bool range_count(double start, double stop, double step, sym *count) {
+    if (!isfinite(start) || !isfinite(stop) || !isfinite(step) || step == 0)
+        return error_false(TY_ERROR_ARGUMENT, "start, stop and step must be finite, and the step not zero");
+    if (step > 0 ? stop < start : stop > start)
+        return error_false(TY_ERROR_ARGUMENT, "the step is %s, so it leads away from stop",
+                           step > 0 ? "positive" : "negative");
+    double steps = ceil((stop - start) / step);
+    if (steps > (double)SYM_LIMIT)
+        return error_false(TY_ERROR_SHAPE, "the size of the range overflows the limit of 2^60 elements");
+    *count = (sym)steps;
+    return true;
+}
+
+ty_tensor *ty_arange(double start, double stop, double step, ty_dtype dtype) {
+    call c = call_begin("arange");
+    sym count = 0;
+    if (!dtype_check(dtype) || !range_count(start, stop, step, &count)) return call_fail(&c);
+    node *positions = node_iota(&TY_DIMS(count));
+    if (!is_whole(start) || !is_whole(stop) || !is_whole(step)) positions = node_cast(positions, TY_F64);
+    return call_result(&c, promote_require_number(node_cast(progression(positions, start, step), dtype)));
+}
+
+ty_tensor *ty_arange_along(ty_tensor *x, int axis) {
+    call c = call_begin("arange_along");
+    node *value = move_at_least_1d(operand_with_axis(&c, x, &axis));
+    return call_result(&c, value ? node_iota(&TY_DIMS(value->extents[axis])) : NULL);
+}
+
+/* Each half is measured from its own end, so both ends are exact. */
+static node *evenly_spaced(double start, double stop, int64_t steps) {
+    if (steps < 0)
+        return error_null(TY_ERROR_ARGUMENT, "the number of steps is %" PRId64 ", but must not be negative", steps);
+    if (!shape_check(&TY_DIMS(steps))) return NULL;
+    double last = (double)(steps - 1), step = steps > 1 ? (stop - start) / last : 0;
+    node *positions = node_cast(node_iota(&TY_DIMS(steps)), TY_F64);
+    node *from_stop = progression(arith_sub(positions, literal_scalar(positions, last)), stop, step);
+    node *in_first_half = node_binary(OP_LE, positions, literal_scalar(positions, last / 2));
+    return arith_where(in_first_half, progression(positions, start, step), from_stop);
+}
+
+ty_tensor *ty_linspace(double start, double stop, int64_t steps, ty_dtype dtype) {
+    call c = call_begin("linspace");
+    return call_result(&c, promote_require_number(node_cast(evenly_spaced(start, stop, steps), dtype)));
+}
+
+ty_tensor *ty_eye(int64_t rows, int64_t columns, ty_dtype dtype) {
+    call c = call_begin("eye");
+    ty_dims shape = TY_DIMS(rows, columns);
+    if (!shape_check(&shape)) return call_fail(&c);
+    return call_result(
+        &c, node_cast(node_binary(OP_EQ, literal_positions(&shape, 0), literal_positions(&shape, 1)), dtype));
+}

@@ -1,0 +1,112 @@
+/* The ops that read and write along one axis, at the positions in an index tensor. */
+#include <tarry/indexing.h>
+
+#include "frontend/ops/operands.h"
+#include "lazy/composite/lookup.h"
+#include "lazy/composite/move.h"
+#include "lazy/composite/promote.h"
+#include "lazy/composite/reduce.h"
+
+#include <inttypes.h>
+
+/* The index, checked against the axis of x. */
+static node *index_operand(call *c, const node *x, int axis, ty_tensor *index) {
+    node *value = x ? call_input(c, index) : NULL;
+    return value ? tensor_checked_index(c, value, 0, x->rank ? x->extents[axis] : 1) : NULL;
+}
+
+static node *index_list(node *index) {
+    if (!index || index->rank <= 1) return move_at_least_1d(index);
+    ty_dims shape = node_shape(index);
+    return error_null(TY_ERROR_SHAPE, "the index has shape %s, but must have one axis", shape_name(&shape).text);
+}
+
+ty_tensor *ty_gather(ty_tensor *x, int axis, ty_tensor *index) {
+    call c = call_begin("gather");
+    node *table = operand_with_axis(&c, x, &axis);
+    return call_result(&c, lookup_gather(table, axis, index_operand(&c, table, axis, index)));
+}
+
+ty_tensor *ty_index_select(ty_tensor *x, int axis, ty_tensor *index) {
+    call c = call_begin("index_select");
+    node *table = operand_with_axis(&c, x, &axis);
+    node *taken = lookup_take(move_at_least_1d(table), axis, index_list(index_operand(&c, table, axis, index)));
+    return call_result(&c, table && table->rank == 0 ? move_reshape_as(taken, table) : taken);
+}
+
+/* A write at an index: of single elements, as ty_scatter, or of whole slices, as ty_index_copy. */
+typedef struct indexed_write {
+    op op;
+    bool slices;
+    int axis;
+    ty_tensor *x, *index, *source;
+} indexed_write;
+
+static node *written(call *c, indexed_write *w) {
+    node *table = operand_with_axis(c, w->x, &w->axis);
+    node *index = index_operand(c, table, w->axis, w->index), *source = index ? call_input(c, w->source) : NULL;
+    if (source && source->weak) source = promote_fill(source, table->dtype);
+    if (!w->slices) return lookup_scatter(w->op, table, w->axis, index, source);
+    return move_reshape_as(
+        lookup_put(w->op, move_at_least_1d(table), w->axis, index_list(index), move_at_least_1d(source)), table);
+}
+
+static ty_tensor *to_copy(const char *name, indexed_write w) {
+    call c = call_begin(name);
+    return call_result(&c, written(&c, &w));
+}
+
+static ty_status in_place(const char *name, indexed_write w) {
+    call c = call_begin(name);
+    return call_write(&c, w.x, written(&c, &w));
+}
+
+ty_tensor *ty_scatter(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return to_copy("scatter", (indexed_write){OP_SCATTER, false, axis, x, index, source});
+}
+
+ty_status ty_scatter_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return in_place("scatter_", (indexed_write){OP_SCATTER, false, axis, x, index, source});
+}
+
+ty_tensor *ty_scatter_add(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return to_copy("scatter_add", (indexed_write){OP_SCATTER_ADD, false, axis, x, index, source});
+}
+
+ty_status ty_scatter_add_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return in_place("scatter_add_", (indexed_write){OP_SCATTER_ADD, false, axis, x, index, source});
+}
+
+ty_tensor *ty_index_copy(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return to_copy("index_copy", (indexed_write){OP_SCATTER, true, axis, x, index, source});
+}
+
+ty_status ty_index_copy_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return in_place("index_copy_", (indexed_write){OP_SCATTER, true, axis, x, index, source});
+}
+
+ty_tensor *ty_index_add(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return to_copy("index_add", (indexed_write){OP_SCATTER_ADD, true, axis, x, index, source});
+}
+
+ty_status ty_index_add_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
+    return in_place("index_add_", (indexed_write){OP_SCATTER_ADD, true, axis, x, index, source});
+}
+
+static bool count_classes(node *index, int64_t *classes) {
+    if (*classes > 0) return sym_constant(*classes) != SYM_INVALID;
+    if (*classes != -1)
+        return error_false(TY_ERROR_ARGUMENT, "there are %" PRId64 " classes, but there must be at least 1, or -1",
+                           *classes);
+    node *largest = node_cast(reduce_max(index, reduce_every_axis(index->rank), false), TY_I64);
+    if (!largest || tensor_read_node(largest, classes) != TY_OK) return false;
+    *classes = sym_add(sym_constant(*classes < 0 ? 0 : *classes), 1);
+    return *classes != SYM_INVALID;
+}
+
+ty_tensor *ty_one_hot(ty_tensor *index, int64_t classes) {
+    call c = call_begin("one_hot");
+    node *value = call_input(&c, index);
+    if (!value || !count_classes(value, &classes)) return call_fail(&c);
+    return call_result(&c, node_cast(lookup_one_hot(tensor_checked_index(&c, value, 0, classes), classes), TY_I64));
+}

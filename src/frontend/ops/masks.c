@@ -1,0 +1,82 @@
+#include "frontend/ops/masks.h"
+
+#include <tarry/indexing.h>
+
+#include "base/memory.h"
+#include "frontend/ops/operands.h"
+#include "lazy/composite/arith.h"
+#include "lazy/composite/move.h"
+#include "lazy/composite/promote.h"
+
+/* Each position is written as its coordinates in `shape`, a row for each. */
+static node *list_positions(const call *c, const uint8_t *holds, const ty_dims *shape) {
+    int64_t total = shape_count(shape), count = 0;
+    for (int64_t i = 0; i < total; i++) count += holds[i] != 0;
+    int64_t *rows = memory_zeroed((size_t)count + 1, (size_t)shape->rank * sizeof(int64_t) + 1);
+    if (!rows) return NULL;
+    int64_t *row = rows;
+    for (int64_t i = 0; i < total; i++) {
+        if (!holds[i]) continue;
+        int64_t rest = i;
+        for (int axis = shape->rank - 1; axis > 0; axis--) {
+            row[axis] = rest % shape->at[axis];
+            rest /= shape->at[axis];
+        }
+        if (shape->rank) row[0] = rest;
+        row += shape->rank;
+    }
+    node *result = tensor_node_from_data(rows, &TY_DIMS(count, shape->rank), TY_I64, c->backend);
+    memory_free(rows);
+    return result;
+}
+
+static node *coordinates(const call *c, node *mask) {
+    mask = node_cast(mask, TY_BOOL);
+    uint8_t *holds = mask ? memory_allocate((size_t)sym_high(mask->count) + 1) : NULL;
+    if (!holds) return NULL;
+    ty_dims shape = node_shape(mask);
+    node *result = tensor_read_node(mask, holds) == TY_OK ? list_positions(c, holds, &shape) : NULL;
+    memory_free(holds);
+    return result;
+}
+
+node *mask_positions(const call *c, node *mask) {
+    return mask ? move_flatten(coordinates(c, node_reshape(mask, &TY_DIMS(mask->count))), 0, 1) : NULL;
+}
+
+ty_tensor *ty_nonzero(ty_tensor *x) {
+    call c = call_begin("nonzero");
+    node *value = call_input(&c, x), *result = coordinates(&c, value);
+    if (result && node_grad_mode()) result->cut_by = value->requires_grad ? c.name : value->cut_by;
+    return call_result(&c, result);
+}
+
+static node *mask_operand(call *c, ty_tensor *mask) {
+    node *value = call_input(c, mask);
+    if (!value || value->dtype == TY_BOOL) return value;
+    return error_null(TY_ERROR_DTYPE, "the mask is %s, but must be bool", dtype_name(value->dtype));
+}
+
+ty_tensor *ty_masked_select(ty_tensor *x, ty_tensor *mask) {
+    call c = call_begin("masked_select");
+    node *pair[] = {call_input(&c, x), mask_operand(&c, mask)};
+    if (!promote_broadcast(pair, 2)) return call_fail(&c);
+    return call_result(&c,
+                       node_gather(node_reshape(pair[0], &TY_DIMS(pair[0]->count)), mask_positions(&c, pair[1]), 0));
+}
+
+static node *filled(call *c, node *x, ty_tensor *mask, ty_tensor *value) {
+    node *condition = x ? mask_operand(c, mask) : NULL;
+    return condition ? arith_where(condition, promote_fill(call_input(c, value), x->dtype), x) : NULL;
+}
+
+ty_tensor *ty_masked_fill(ty_tensor *x, ty_tensor *mask, ty_tensor *value) {
+    call c = call_begin("masked_fill");
+    return call_result(&c, filled(&c, call_input(&c, x), mask, value));
+}
+
+ty_status ty_masked_fill_(ty_tensor *x, ty_tensor *mask, ty_tensor *value) {
+    call c = call_begin("masked_fill_");
+    node *old = call_input(&c, x);
+    return operands_write_back(&c, x, old, filled(&c, old, mask, value));
+}

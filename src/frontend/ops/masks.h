@@ -1,0 +1,10 @@
+/* Where a mask holds. The answer's shape depends on the mask's values, so these evaluate it, and fail in a trace. */
+#ifndef TARRY_FRONTEND_OPS_MASKS_H
+#define TARRY_FRONTEND_OPS_MASKS_H
+
+#include "frontend/tensor.h"
+
+/* The row-major positions of the elements that are not zero: i64, of rank 1. */
+node *mask_positions(const call *c, node *mask);
+
+#endif

@@ -1,0 +1,13 @@
+/* A user's positions and slices, applied to a layout along a resolved axis. Failures are recorded. */
+#ifndef TARRY_FRONTEND_OPS_RANGES_H
+#define TARRY_FRONTEND_OPS_RANGES_H
+
+#include "frontend/tensor.h"
+
+/* As ty_slice and ty_select. */
+bool range_slice(layout *view, int axis, int64_t start, int64_t stop, int64_t step);
+bool range_select(const call *c, layout *view, int axis, int64_t index);
+/* Checks that the range lies within the axis. */
+bool range_narrow(const call *c, layout *view, int axis, sym start, sym length);
+
+#endif

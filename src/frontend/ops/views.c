@@ -1,0 +1,378 @@
+/* The ops that give views. They change a handle's layout, and build no nodes. */
+#include <tarry/tensor.h>
+#include <tarry/views.h>
+
+#include "frontend/ops/operands.h"
+#include "frontend/ops/ranges.h"
+
+#include <inttypes.h>
+
+static bool begin_view(call *c, const ty_tensor *x, layout *view) {
+    if (!call_accept(c, x)) return false;
+    *view = tensor_layout(x);
+    return true;
+}
+
+/* For ops that need the axis to exist, which it does not at rank 0. */
+static bool begin_along(call *c, const ty_tensor *x, layout *view, int *axis) {
+    if (!begin_view(c, x, view)) return false;
+    if (view->shape.rank == 0) return error_false(TY_ERROR_INDEX, "a tensor of rank 0 has no axis %d", *axis);
+    return axis_resolve(*axis, view->shape.rank, axis);
+}
+
+static ty_tensor *end_view(call *c, ty_tensor *x, const layout *view, bool ok) {
+    return call_view(c, x, ok ? view : NULL);
+}
+
+/* shape_check for a shape in which -1 has a meaning. */
+static bool check_pattern(const ty_dims *pattern) {
+    ty_dims plain = *pattern;
+    for (int i = 0; i < plain.rank && i < TY_MAX_RANK; i++) {
+        if (plain.at[i] < -1) return shape_check(pattern);
+        if (plain.at[i] == -1) plain.at[i] = 1;
+    }
+    return shape_check(&plain);
+}
+
+/* Replaces a -1 in a user's shape so that it has as many elements as `old`. */
+static bool infer_shape(const ty_dims *old, ty_dims *shape) {
+    if (!check_pattern(shape)) return false;
+    sym known = 1, count = shape_count(old), missing = 1;
+    int free_axis = -1;
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->at[i] == -1 && free_axis >= 0)
+            return error_false(TY_ERROR_SHAPE, "shape %s may have only one -1", shape_name(shape).text);
+        if (shape->at[i] == -1)
+            free_axis = i;
+        else
+            known *= shape->at[i];
+    }
+    if (free_axis >= 0 && known == 0)
+        return error_false(TY_ERROR_SHAPE, "the -1 in shape %s could be any extent", shape_name(shape).text);
+    if (free_axis < 0 ? known != count : !sym_divides(known, count, &missing))
+        return error_false(TY_ERROR_SHAPE, "shape %s has %s elements, so it cannot become %s", shape_name(old).text,
+                           extent_name(count).text, shape_name(shape).text);
+    if (free_axis >= 0) shape->at[free_axis] = missing;
+    return true;
+}
+
+/* Ends the call with a view if the strides allow one, and otherwise with a copy. */
+static ty_tensor *end_reshaped(call *c, ty_tensor *x, layout *view, const ty_dims *shape) {
+    if (shape_count(shape) == shape_count(&view->shape) && layout_reshape(view, shape)) return call_view(c, x, view);
+    return call_result(c, node_reshape(call_input(c, x), shape));
+}
+
+ty_tensor *ty_view(ty_tensor *x, ty_dims shape) {
+    call c = call_begin("view");
+    layout view;
+    if (!begin_view(&c, x, &view) || !infer_shape(&view.shape, &shape)) return call_fail(&c);
+    if (layout_reshape(&view, &shape)) return call_view(&c, x, &view);
+    ty_dims strides = ty_dims_from(view.strides, (size_t)view.shape.rank);
+    error_set(TY_ERROR_SHAPE, "shape %s with strides %s cannot be viewed as %s; ty_reshape makes a copy",
+              shape_name(&view.shape).text, shape_name(&strides).text, shape_name(&shape).text);
+    return call_fail(&c);
+}
+
+ty_tensor *ty_reshape(ty_tensor *x, ty_dims shape) {
+    call c = call_begin("reshape");
+    layout view;
+    if (!begin_view(&c, x, &view) || !infer_shape(&view.shape, &shape)) return call_fail(&c);
+    return end_reshaped(&c, x, &view, &shape);
+}
+
+ty_tensor *ty_reshape_as(ty_tensor *x, ty_tensor *other) {
+    call c = call_begin("reshape_as");
+    layout view, model;
+    if (!begin_view(&c, x, &view) || !begin_view(&c, other, &model)) return call_fail(&c);
+    return end_reshaped(&c, x, &view, &model.shape);
+}
+
+ty_tensor *ty_flatten(ty_tensor *x, int first, int last) {
+    call c = call_begin("flatten");
+    layout view;
+    if (!begin_view(&c, x, &view) || !axis_resolve(first, view.shape.rank, &first) ||
+        !axis_resolve(last, view.shape.rank, &last))
+        return call_fail(&c);
+    if (first > last) {
+        error_set(TY_ERROR_ARGUMENT, "the first axis, %d, comes after the last, %d", first, last);
+        return call_fail(&c);
+    }
+    ty_dims shape = view.shape.rank ? view.shape : TY_DIMS(1);
+    for (; last > first; last--) {
+        shape.at[first] = sym_mul(shape.at[first], shape.at[last]);
+        shape_remove(&shape, last);
+    }
+    return end_reshaped(&c, x, &view, &shape);
+}
+
+ty_tensor *ty_unflatten(ty_tensor *x, int axis, ty_dims extents) {
+    call c = call_begin("unflatten");
+    layout view;
+    if (!begin_along(&c, x, &view, &axis) || !infer_shape(&TY_DIMS(view.shape.at[axis]), &extents))
+        return call_fail(&c);
+    ty_dims shape = view.shape;
+    shape_remove(&shape, axis);
+    for (int i = 0; i < extents.rank; i++)
+        if (!shape_insert(&shape, axis + i, extents.at[i])) return call_fail(&c);
+    return end_reshaped(&c, x, &view, &shape);
+}
+
+ty_tensor *ty_squeeze(ty_tensor *x, ty_dims axes) {
+    call c = call_begin("squeeze");
+    layout view;
+    axis_set set;
+    if (!begin_view(&c, x, &view) || !axes_resolve(&axes, view.shape.rank, &set)) return call_fail(&c);
+    for (int i = view.shape.rank - 1; i >= 0; i--)
+        if ((set >> i & 1) && view.shape.at[i] == 1) layout_remove_axis(&view, i);
+    return call_view(&c, x, &view);
+}
+
+ty_tensor *ty_unsqueeze(ty_tensor *x, int axis) {
+    call c = call_begin("unsqueeze");
+    layout view;
+    if (!begin_view(&c, x, &view) || !axis_resolve(axis, view.shape.rank + 1, &axis)) return call_fail(&c);
+    sym stride = axis < view.shape.rank ? sym_mul(view.strides[axis], view.shape.at[axis]) : 1;
+    return end_view(&c, x, &view, layout_insert_axis(&view, axis, 1, stride));
+}
+
+static bool resolve_order(const ty_dims *order, int rank, int *resolved) {
+    axis_set set;
+    if (order->rank != rank)
+        return error_false(TY_ERROR_ARGUMENT, "the order %s must list each of the tensor's %d axes",
+                           shape_name(order).text, rank);
+    for (int i = 0; i < rank; i++)
+        if (!axis_resolve(order->at[i], rank, &resolved[i])) return false;
+    return axes_resolve(order, rank, &set);
+}
+
+ty_tensor *ty_permute(ty_tensor *x, ty_dims order) {
+    call c = call_begin("permute");
+    layout view;
+    int resolved[TY_MAX_RANK];
+    if (!begin_view(&c, x, &view) || !resolve_order(&order, view.shape.rank, resolved)) return call_fail(&c);
+    layout_permute(&view, resolved);
+    return call_view(&c, x, &view);
+}
+
+static bool begin_with_two_axes(call *c, const ty_tensor *x, layout *view, int *first, int *second) {
+    return begin_view(c, x, view) && axis_resolve(*first, view->shape.rank, first) &&
+           axis_resolve(*second, view->shape.rank, second);
+}
+
+ty_tensor *ty_transpose(ty_tensor *x, int axis0, int axis1) {
+    call c = call_begin("transpose");
+    layout view;
+    if (!begin_with_two_axes(&c, x, &view, &axis0, &axis1)) return call_fail(&c);
+    int order[TY_MAX_RANK];
+    for (int i = 0; i < TY_MAX_RANK; i++) order[i] = i == axis0 ? axis1 : i == axis1 ? axis0 : i;
+    layout_permute(&view, order);
+    return call_view(&c, x, &view);
+}
+
+ty_tensor *ty_movedim(ty_tensor *x, int source, int destination) {
+    call c = call_begin("movedim");
+    layout view;
+    if (!begin_with_two_axes(&c, x, &view, &source, &destination)) return call_fail(&c);
+    if (source == destination) return call_view(&c, x, &view);
+    sym extent = view.shape.at[source], stride = view.strides[source];
+    layout_remove_axis(&view, source);
+    return end_view(&c, x, &view, layout_insert_axis(&view, destination, extent, stride));
+}
+
+ty_tensor *ty_expand(ty_tensor *x, ty_dims shape) {
+    call c = call_begin("expand");
+    layout view;
+    if (!begin_view(&c, x, &view) || !check_pattern(&shape)) return call_fail(&c);
+    for (int i = 0, added = shape.rank - view.shape.rank; i < shape.rank; i++) {
+        if (shape.at[i] != -1) continue;
+        if (i < added) {
+            error_set(TY_ERROR_SHAPE, "shape %s has -1 for an axis that %s lacks", shape_name(&shape).text,
+                      shape_name(&view.shape).text);
+            return call_fail(&c);
+        }
+        shape.at[i] = view.shape.at[i - added];
+    }
+    return end_view(&c, x, &view, shape_count(&shape) != SYM_INVALID && layout_expand(&view, &shape));
+}
+
+ty_tensor *ty_expand_as(ty_tensor *x, ty_tensor *other) {
+    call c = call_begin("expand_as");
+    layout view, model;
+    return end_view(&c, x, &view,
+                    begin_view(&c, x, &view) && begin_view(&c, other, &model) && layout_expand(&view, &model.shape));
+}
+
+ty_tensor *ty_slice(ty_tensor *x, int axis, int64_t start, int64_t stop, int64_t step) {
+    call c = call_begin("slice");
+    layout view;
+    return end_view(&c, x, &view, begin_along(&c, x, &view, &axis) && range_slice(&view, axis, start, stop, step));
+}
+
+ty_tensor *ty_select(ty_tensor *x, int axis, int64_t index) {
+    call c = call_begin("select");
+    layout view;
+    return end_view(&c, x, &view, begin_along(&c, x, &view, &axis) && range_select(&c, &view, axis, index));
+}
+
+ty_tensor *ty_narrow(ty_tensor *x, int axis, int64_t start, int64_t length) {
+    call c = call_begin("narrow");
+    layout view;
+    if (!begin_along(&c, x, &view, &axis)) return call_fail(&c);
+    sym extent = view.shape.at[axis];
+    sym first = start < 0 && start >= -sym_high(extent) ? sym_add(extent, start) : sym_constant(start);
+    return end_view(&c, x, &view, range_narrow(&c, &view, axis, first, sym_constant(length)));
+}
+
+static bool size_operand(call *c, ty_tensor *t, sym *size) {
+    node *value = call_input(c, t);
+    return value && tensor_node_as_size(value, size);
+}
+
+ty_tensor *ty_narrow_at(ty_tensor *x, int axis, ty_tensor *start, ty_tensor *length) {
+    call c = call_begin("narrow_at");
+    layout view;
+    sym first, count;
+    if (!begin_along(&c, x, &view, &axis) || !size_operand(&c, start, &first) || !size_operand(&c, length, &count))
+        return call_fail(&c);
+    return end_view(&c, x, &view, range_narrow(&c, &view, axis, first, count));
+}
+
+/* How an axis is cut: by `sizes` if there are any, and otherwise into parts of `size`. */
+typedef struct partition {
+    const int64_t *sizes;
+    int64_t size;
+    bool drops_axis;
+} partition;
+
+static bool check_partition(const partition *p, sym extent, size_t count) {
+    if (!sym_is_constant(extent)) return error_false(TY_ERROR_SHAPE, "the axis is dynamic, so its parts are not known");
+    if (!p->sizes) {
+        if (p->size < (extent > 0))
+            return error_false(TY_ERROR_ARGUMENT, "the size is %" PRId64 ", but must be positive", p->size);
+        int64_t parts = extent > 0 ? (extent - 1) / p->size + 1 : !p->drops_axis;
+        return (uint64_t)parts == count ||
+               error_false(TY_ERROR_ARGUMENT,
+                           "an extent of %" PRId64 " makes %" PRId64 " parts, but there is room for %zu", extent, parts,
+                           count);
+    }
+    int64_t left = extent;
+    for (size_t i = 0; i < count && left >= 0; i++) left = p->sizes[i] < 0 ? -1 : left - p->sizes[i];
+    return left == 0 || error_false(TY_ERROR_SHAPE,
+                                    "the sizes must not be negative, and must add up to the extent %" PRId64, extent);
+}
+
+static ty_status split(call *c, ty_tensor *x, int axis, const partition *p, ty_tensor **out, size_t count) {
+    layout whole;
+    bool ok = p && begin_along(c, x, &whole, &axis) && check_partition(p, whole.shape.at[axis], count);
+    if (ok && count && !out) ok = error_false(TY_ERROR_ARGUMENT, "out is NULL");
+    int64_t start = 0;
+    for (size_t i = 0; ok && i < count; i++) {
+        int64_t left = whole.shape.at[axis] - start, size = p->sizes ? p->sizes[i] : p->size < left ? p->size : left;
+        layout part = whole;
+        layout_slice(&part, axis, start, size, 1);
+        if (p->drops_axis) layout_remove_axis(&part, axis);
+        out[i] = tensor_new_view(x, &part);
+        ok = out[i] != NULL;
+        start += size;
+    }
+    if (ok) return call_end(c, TY_OK);
+    ty_tensor *failure = call_fail(c);
+    for (size_t i = 0; out && i < count; i++) out[i] = failure;
+    return ty_check(failure);
+}
+
+ty_status ty_split(ty_tensor *x, int64_t size, int axis, ty_tensor **out, size_t count) {
+    call c = call_begin("split");
+    return split(&c, x, axis, &(partition){.size = size}, out, count);
+}
+
+ty_status ty_split_with_sizes(ty_tensor *x, const int64_t *sizes, int axis, ty_tensor **out, size_t count) {
+    call c = call_begin("split_with_sizes");
+    if (!sizes) error_set(TY_ERROR_ARGUMENT, "the list of sizes is NULL");
+    return split(&c, x, axis, sizes ? &(partition){.sizes = sizes} : NULL, out, count);
+}
+
+ty_status ty_unbind(ty_tensor *x, int axis, ty_tensor **out, size_t count) {
+    call c = call_begin("unbind");
+    return split(&c, x, axis, &(partition){.size = 1, .drops_axis = true}, out, count);
+}
+
+static bool take_diagonal(layout *view, int64_t offset, int rows, int columns) {
+    if (rows == columns) return error_false(TY_ERROR_ARGUMENT, "both axes are %d, but they must differ", rows);
+    int64_t skipped = offset >= 0 ? offset : offset == INT64_MIN ? TY_END : -offset;
+    if (!range_slice(view, offset >= 0 ? columns : rows, skipped, TY_END, 1)) return false;
+    sym length = sym_min(view->shape.at[rows], view->shape.at[columns]);
+    sym stride = sym_add(view->strides[rows], view->strides[columns]);
+    layout_remove_axis(view, rows > columns ? rows : columns);
+    layout_remove_axis(view, rows > columns ? columns : rows);
+    return layout_insert_axis(view, view->shape.rank, length, stride);
+}
+
+ty_tensor *ty_diagonal(ty_tensor *x, int64_t offset, int axis0, int axis1) {
+    call c = call_begin("diagonal");
+    layout view;
+    return end_view(&c, x, &view,
+                    begin_with_two_axes(&c, x, &view, &axis0, &axis1) && take_diagonal(&view, offset, axis0, axis1));
+}
+
+static bool take_windows(const call *c, layout *view, int axis, int64_t size, int64_t step) {
+    if (size < 0 || step <= 0)
+        return error_false(TY_ERROR_ARGUMENT,
+                           "the size is %" PRId64 " and the step %" PRId64 ", but they must be at least 0 and 1", size,
+                           step);
+    bool has_axis = view->shape.rank > 0;
+    sym extent = has_axis ? view->shape.at[axis] : 1, stride = has_axis ? view->strides[axis] : 1;
+    if (sym_constant(size) == SYM_INVALID || sym_constant(step) == SYM_INVALID) return false;
+    if (!tensor_require_le(c, size, extent, "the size of a window")) return false;
+    if (has_axis) layout_slice(view, axis, 0, sym_add(sym_floor_div(sym_max(sym_sub(extent, size), 0), step), 1), step);
+    return layout_insert_axis(view, view->shape.rank, size, stride) && shape_count(&view->shape) != SYM_INVALID;
+}
+
+ty_tensor *ty_unfold(ty_tensor *x, int axis, int64_t size, int64_t step) {
+    call c = call_begin("unfold");
+    layout view;
+    bool ok = begin_view(&c, x, &view) && axis_resolve(axis, view.shape.rank, &axis);
+    return end_view(&c, x, &view, ok && take_windows(&c, &view, axis, size, step));
+}
+
+static bool strided_layout(const ty_dims *shape, const ty_dims *strides, int64_t offset, layout *view) {
+    if (!shape_check(shape)) return false;
+    if (strides->rank != shape->rank)
+        return error_false(TY_ERROR_ARGUMENT, "shape %s needs %d strides, but there are %d", shape_name(shape).text,
+                           shape->rank, strides->rank);
+    *view = (layout){.shape = *shape, .offset = sym_constant(offset)};
+    for (int i = 0; i < shape->rank; i++) {
+        view->strides[i] = sym_constant(strides->at[i]);
+        if (view->strides[i] == SYM_INVALID) return false;
+    }
+    return view->offset != SYM_INVALID;
+}
+
+static bool within_storage(const call *c, const layout *view, sym storage) {
+    if (shape_count(&view->shape) == 0) return true;
+    sym first, last;
+    layout_span(view, &first, &last);
+    if (first == SYM_INVALID || last == SYM_INVALID) return false;
+    if (first < 0 || sym_le(storage, last))
+        return error_false(TY_ERROR_INDEX,
+                           "the view reaches elements %" PRId64 " to %" PRId64 ", but the storage has %s", first, last,
+                           extent_name(storage).text);
+    return tensor_require_le(c, sym_add(last, 1), storage, "the end of the view");
+}
+
+ty_tensor *ty_as_strided(ty_tensor *x, ty_dims shape, ty_dims strides, int64_t offset) {
+    call c = call_begin("as_strided");
+    layout view;
+    bool ok = call_accept(&c, x) && strided_layout(&shape, &strides, offset, &view);
+    return end_view(&c, x, &view, ok && within_storage(&c, &view, tensor_storage_count(x)));
+}
+
+int64_t ty_storage_offset(const ty_tensor *t) {
+    call c = call_begin("storage_offset");
+    layout view;
+    bool known =
+        begin_view(&c, t, &view) && (sym_is_constant(view.offset) ||
+                                     error_false(TY_ERROR_STATE, "the offset is dynamic, so a trace cannot read it"));
+    call_end(&c, known ? TY_OK : error_status());
+    return known ? view.offset : -1;
+}
