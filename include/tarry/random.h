@@ -1,4 +1,4 @@
-/* Random numbers. A draw depends only on its generator's seed and on how many draws came before it, so a seed gives the
+/* Random numbers. A draw depends only on its generator's seed and on how much was drawn before it, so a seed gives the
  * same bits on every backend and thread count, and a compiled function draws afresh at each call. */
 #ifndef TARRY_RANDOM_H
 #define TARRY_RANDOM_H

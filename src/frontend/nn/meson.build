@@ -1,2 +1,15 @@
 sources += files(
+  'argument.c',
+  'clip.c',
+  'functional.c',
+  'generator.c',
+  'init.c',
+  'layers.c',
+  'loss.c',
+  'methods.c',
+  'module.c',
+  'module_walk.c',
+  'optimizer.c',
+  'random.c',
+  'spatial.c',
 )

@@ -1,0 +1,101 @@
+#include "frontend/nn/argument.h"
+
+#include "frontend/call.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Small enough that a product of two cannot overflow. */
+#define WINDOW_LIMIT (INT64_C(1) << 30)
+
+number_label number_name(double value) {
+    number_label label;
+    text digits = {0};
+    text_append_float(&digits, value, 'g', 9);
+    snprintf(label.text, sizeof label.text, "%s", digits.failed ? "?" : digits.bytes);
+    text_free(&digits);
+    return label;
+}
+
+bool argument_present(const void *pointer, const char *role) {
+    return pointer || error_false(TY_ERROR_ARGUMENT, "the %s is NULL", role);
+}
+
+bool argument_within(double value, double low, double high, const char *role) {
+    if (value >= low && value <= high) return true;
+    if (high == INFINITY)
+        return error_false(TY_ERROR_ARGUMENT, "%s is %s, but must be at least %s", role, number_name(value).text,
+                           number_name(low).text);
+    return error_false(TY_ERROR_ARGUMENT, "%s is %s, but must be from %s to %s", role, number_name(value).text,
+                       number_name(low).text, number_name(high).text);
+}
+
+bool argument_counts(int64_t value, int64_t low, int64_t high, const char *role) {
+    if (value >= low && value <= high) return true;
+    return error_false(TY_ERROR_ARGUMENT, "%s is %" PRId64 ", but must be at %s %" PRId64, role, value,
+                       value < low ? "least" : "most", value < low ? low : high);
+}
+
+/* The value for one spatial axis, out of one for each or one for all. */
+static bool spatial_value(const ty_dims *values, const window *w, int axis, int64_t low, const char *role,
+                          int64_t *value) {
+    if (values->rank != 1 && values->rank != w->rank)
+        return error_false(TY_ERROR_ARGUMENT, "%s has %d values; expected one, or one for each of %" PRId64 " axes",
+                           role, values->rank, w->rank);
+    *value = values->at[values->rank == 1 ? 0 : axis];
+    return argument_counts(*value, low, WINDOW_LIMIT, role);
+}
+
+static bool describe(window *w, int rank, const ty_dims *kernel_size, const ty_dims *stride, const ty_dims *padding,
+                     const ty_dims *dilation) {
+    *w = (window){.rank = rank};
+    for (int i = 0; i < rank; i++) {
+        window_axis *a = &w->axes[i];
+        if (!spatial_value(kernel_size, w, i, 1, "kernel_size", &a->taps) ||
+            !spatial_value(stride, w, i, 1, "stride", &a->stride) ||
+            !spatial_value(padding, w, i, 0, "padding", &a->before) ||
+            !spatial_value(dilation, w, i, 1, "dilation", &a->dilation))
+            return false;
+        a->after = a->before;
+    }
+    return true;
+}
+
+bool argument_conv_window(int rank, const ty_dims *kernel_size, const ty_conv_options *o, window *w) {
+    if (!call_options_version(o->version, 1) || !argument_counts(o->groups, 1, WINDOW_LIMIT, "groups")) return false;
+    if (!describe(w, rank, kernel_size, &o->stride, &o->padding, &o->dilation)) return false;
+    for (int i = 0; o->same_padding && i < rank; i++) {
+        window_axis *a = &w->axes[i];
+        if (a->stride != 1 || a->before != 0)
+            return error_false(TY_ERROR_ARGUMENT,
+                               "same_padding needs a stride of 1 and a padding of 0, but they are %" PRId64
+                               " and %" PRId64,
+                               a->stride, a->before);
+        int64_t both_ends = (a->taps - 1) * a->dilation;
+        a->before = both_ends / 2;
+        a->after = both_ends - a->before;
+    }
+    return true;
+}
+
+bool argument_pool_window(int rank, const ty_dims *kernel_size, const ty_pool_options *o, window *w) {
+    if (!call_options_version(o->version, 1)) return false;
+    if (!describe(w, rank, kernel_size, o->stride.rank == 0 ? kernel_size : &o->stride, &o->padding, &o->dilation))
+        return false;
+    for (int i = 0; i < rank; i++)
+        if (w->axes[i].before > w->axes[i].taps / 2)
+            return error_false(TY_ERROR_ARGUMENT,
+                               "padding is %" PRId64 ", but must be at most half of kernel_size, %" PRId64,
+                               w->axes[i].before, w->axes[i].taps);
+    return true;
+}
+
+bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t *row) {
+    *row = -1;
+    if (!call_options_version(options->version, 1)) return false;
+    if (options->padding_idx == TY_NO_PADDING_INDEX) return true;
+    if (!sym_is_constant(rows)) return error_false(TY_ERROR_SHAPE, "padding_idx needs a fixed number of rows");
+    if (!argument_counts(options->padding_idx, -rows, rows - 1, "padding_idx")) return false;
+    *row = options->padding_idx < 0 ? options->padding_idx + rows : options->padding_idx;
+    return true;
+}

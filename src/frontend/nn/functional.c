@@ -1,0 +1,166 @@
+/* The public activations, dense layers, normalisations and attention. */
+#include <tarry/functional.h>
+
+#include "frontend/nn/argument.h"
+#include "frontend/nn/generator.h"
+#include "frontend/nn/running.h"
+#include "frontend/tensor.h"
+#include "lazy/composite/arith.h"
+#include "lazy/layers/attention.h"
+#include "lazy/layers/dense.h"
+#include "lazy/layers/nonlinear.h"
+#include "lazy/layers/norm.h"
+#include "lazy/layers/operand.h"
+
+#include <float.h>
+
+static ty_tensor *activation(const char *name, node *(*function)(node *), ty_tensor *x) {
+    call c = call_begin(name);
+    return call_result(&c, function(call_input(&c, x)));
+}
+
+ty_tensor *ty_gelu(ty_tensor *x) { return activation("gelu", nonlinear_gelu, x); }
+ty_tensor *ty_gelu_tanh(ty_tensor *x) { return activation("gelu_tanh", nonlinear_gelu_tanh, x); }
+ty_tensor *ty_silu(ty_tensor *x) { return activation("silu", nonlinear_silu, x); }
+ty_tensor *ty_logsigmoid(ty_tensor *x) { return activation("logsigmoid", nonlinear_logsigmoid, x); }
+
+ty_tensor *ty_leaky_relu(ty_tensor *x, double negative_slope) {
+    call c = call_begin("leaky_relu");
+    return call_result(&c, nonlinear_leaky_relu(call_input(&c, x), negative_slope));
+}
+
+ty_tensor *ty_elu(ty_tensor *x, double alpha) {
+    call c = call_begin("elu");
+    return call_result(&c, nonlinear_elu(call_input(&c, x), alpha));
+}
+
+ty_tensor *ty_softplus(ty_tensor *x, double beta, double threshold) {
+    call c = call_begin("softplus");
+    return call_result(&c, nonlinear_softplus(call_input(&c, x), beta, threshold));
+}
+
+ty_tensor *ty_linear(ty_tensor *x, ty_tensor *weight, ty_tensor *bias) {
+    call c = call_begin("linear");
+    node *input = call_input(&c, x);
+    node *matrix = call_input(&c, weight);
+    node *offsets = call_optional(&c, bias);
+    return c.failed ? call_fail(&c) : call_result(&c, dense_linear(input, matrix, offsets));
+}
+
+ty_tensor *ty_dropout(ty_tensor *x, double p, bool training) {
+    call c = call_begin("dropout");
+    if (!call_accept(&c, x) || !argument_within(p, 0, 1, "p")) return call_fail(&c);
+    if (!training || p == 0) {
+        layout same = tensor_layout(x);
+        return call_view(&c, x, &same);
+    }
+    draw d = draw_begin(&c, NULL);
+    return call_result(&c, draw_end(&c, &d, random_dropout(&d.stream, call_input(&c, x), p)));
+}
+
+ty_tensor *ty_embedding(ty_tensor *indices, ty_tensor *weight, const ty_embedding_options *options) {
+    call c = call_begin("embedding");
+    ty_embedding_options o = options ? *options : ty_embedding_defaults();
+    node *positions = call_input(&c, indices);
+    node *table = call_input(&c, weight);
+    if (c.failed) return call_fail(&c);
+    if (table->rank != 2) {
+        ty_dims shape = node_shape(table);
+        error_set(TY_ERROR_SHAPE, "the weight has shape %s; expected (count, width)", shape_name(&shape).text);
+        return call_fail(&c);
+    }
+    int64_t padding_row;
+    if (!argument_padding_row(&o, table->extents[0], &padding_row)) return call_fail(&c);
+    positions = tensor_checked_index(&c, positions, 0, table->extents[0]);
+    return call_result(&c, dense_embedding(positions, table, padding_row));
+}
+
+/* Gives the input, or NULL. */
+static node *norm_inputs(call *c, ty_tensor *x, ty_tensor *weight, ty_tensor *bias, norm_settings *settings) {
+    node *input = call_input(c, x);
+    settings->weight = call_optional(c, weight);
+    settings->bias = call_optional(c, bias);
+    return !c->failed && argument_within(settings->eps, 0, INFINITY, "eps") ? input : NULL;
+}
+
+ty_tensor *ty_layer_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weight, ty_tensor *bias, double eps) {
+    call c = call_begin("layer_norm");
+    norm_settings settings = {.eps = eps};
+    node *input = norm_inputs(&c, x, weight, bias, &settings);
+    if (!input || !shape_check(&normalized_shape)) return call_fail(&c);
+    return call_result(&c, norm_trailing(input, &normalized_shape, true, &settings));
+}
+
+ty_tensor *ty_rms_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weight, double eps) {
+    call c = call_begin("rms_norm");
+    norm_settings settings = {.eps = isnan(eps) ? 0 : eps};
+    node *input = norm_inputs(&c, x, weight, NULL, &settings);
+    if (!input || !shape_check(&normalized_shape)) return call_fail(&c);
+    if (isnan(eps)) settings.eps = input->dtype == TY_F64 ? DBL_EPSILON : FLT_EPSILON;
+    return call_result(&c, norm_trailing(input, &normalized_shape, false, &settings));
+}
+
+ty_tensor *ty_group_norm(ty_tensor *x, int64_t groups, ty_tensor *weight, ty_tensor *bias, double eps) {
+    call c = call_begin("group_norm");
+    norm_settings settings = {.eps = eps};
+    node *input = norm_inputs(&c, x, weight, bias, &settings);
+    if (!input || !argument_counts(groups, 1, SYM_LIMIT, "groups")) return call_fail(&c);
+    return call_result(&c, norm_group(input, groups, &settings));
+}
+
+static bool overwrite(ty_tensor *t, node *values) {
+    layout view = tensor_layout(t);
+    return tensor_write(t, &view, values) == TY_OK;
+}
+
+/* A momentum of NAN gives every batch so far the same share. */
+static node *tracked_batch_norm(call *c, node *x, const running_statistics *running, const norm_settings *settings) {
+    norm_statistics statistics = {call_input(c, running->mean), call_input(c, running->variance)};
+    node *batches = running->batches ? arith_offset(call_input(c, running->batches), 1) : NULL;
+    if (c->failed || (running->batches && !batches)) return NULL;
+    node *momentum = batches && isnan(running->momentum) ? arith_reciprocal(node_cast(batches, TY_F64))
+                                                         : operand_number(running->momentum, TY_F64);
+    node *y = norm_by_batch(x, &statistics, momentum, settings);
+    if (!y || !overwrite(running->mean, statistics.mean) || !overwrite(running->variance, statistics.variance))
+        return NULL;
+    return !batches || overwrite(running->batches, batches) ? y : NULL;
+}
+
+ty_tensor *running_batch_norm(ty_tensor *x, const running_statistics *running, ty_tensor *weight, ty_tensor *bias,
+                              bool training, double eps) {
+    call c = call_begin("batch_norm");
+    norm_settings settings = {.eps = eps};
+    node *input = norm_inputs(&c, x, weight, bias, &settings);
+    if (!input) return call_fail(&c);
+    if (training && !running->mean && !running->variance)
+        return call_result(&c, norm_by_batch(input, NULL, NULL, &settings));
+    if (!argument_present(running->mean, "running mean") || !argument_present(running->variance, "running variance"))
+        return call_fail(&c);
+    if (training) return call_result(&c, tracked_batch_norm(&c, input, running, &settings));
+    norm_statistics statistics = {call_input(&c, running->mean), call_input(&c, running->variance)};
+    return call_result(&c, norm_by_statistics(input, &statistics, &settings));
+}
+
+ty_tensor *ty_batch_norm(ty_tensor *x, ty_tensor *running_mean, ty_tensor *running_var, ty_tensor *weight,
+                         ty_tensor *bias, bool training, double momentum, double eps) {
+    running_statistics running = {.mean = running_mean, .variance = running_var, .momentum = momentum};
+    return running_batch_norm(x, &running, weight, bias, training, eps);
+}
+
+ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_tensor *value,
+                                           const ty_attention_options *options) {
+    call c = call_begin("scaled_dot_product_attention");
+    ty_attention_options o = options ? *options : ty_attention_defaults();
+    node *q = call_input(&c, query);
+    node *k = call_input(&c, key);
+    node *v = call_input(&c, value);
+    if (c.failed || !call_options_version(o.version, 1)) return call_fail(&c);
+    node *mask = call_optional(&c, o.attn_mask);
+    if (c.failed || !argument_within(o.dropout_p, 0, 1, "dropout_p") ||
+        !argument_counts(o.causal, TY_CAUSAL_NONE, TY_CAUSAL_END, "causal"))
+        return call_fail(&c);
+    /* Without dropout the generator is left alone, so that threads may share a compiled function. */
+    if (o.dropout_p == 0) return call_result(&c, attention_apply(q, k, v, mask, &o, NULL));
+    draw d = draw_begin(&c, NULL);
+    return call_result(&c, draw_end(&c, &d, attention_apply(q, k, v, mask, &o, &d.stream)));
+}

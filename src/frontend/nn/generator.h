@@ -1,0 +1,23 @@
+/* Drawing from a generator, inside a call: read its stream, build values from that, then store the stream's counter. */
+#ifndef TARRY_FRONTEND_NN_GENERATOR_H
+#define TARRY_FRONTEND_NN_GENERATOR_H
+
+#include "frontend/call.h"
+#include "lazy/layers/random.h"
+
+#include <tarry/random.h>
+
+typedef struct draw {
+    ty_generator *generator;
+    random_stream stream;
+} draw;
+
+/* NULL stands for the thread's default generator. On failure the stream's nodes are NULL, and so is all that is drawn.
+ */
+draw draw_begin(call *c, ty_generator *generator);
+/* Moves the generator on, unless the result is NULL. Gives the result, or NULL. */
+node *draw_end(call *c, const draw *d, node *result);
+/* Writes the values into x, moves the generator on if that worked, and ends the call. */
+ty_status draw_into(call *c, const draw *d, ty_tensor *x, node *values);
+
+#endif

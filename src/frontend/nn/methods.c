@@ -1,0 +1,106 @@
+/* SGD, Adam and AdamW: their options, and the names of their state. */
+#include "frontend/nn/argument.h"
+#include "frontend/nn/optimizer.h"
+
+static bool sgd_accepts(int number, double value, const descent_form *form);
+static bool adam_accepts(int number, double value, const descent_form *form);
+
+static const method sgd = {
+    .name = "SGD",
+    .rule = descent_sgd,
+    .hyperparameters = {[SGD_LR] = "lr",
+                        [SGD_WEIGHT_DECAY] = "weight_decay",
+                        [SGD_MOMENTUM] = "momentum",
+                        [SGD_DAMPENING] = "dampening"},
+    .moments = {"momentum_buffer"},
+    .accepts = sgd_accepts,
+};
+
+static const method adam = {
+    .name = "Adam",
+    .rule = descent_adam,
+    .hyperparameters = {[ADAM_LR] = "lr",
+                        [ADAM_WEIGHT_DECAY] = "weight_decay",
+                        [ADAM_BETA1] = "beta1",
+                        [ADAM_BETA2] = "beta2",
+                        [ADAM_EPS] = "eps"},
+    .moments = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"},
+    .accepts = adam_accepts,
+};
+
+static bool sgd_accepts(int number, double value, const descent_form *form) {
+    if (!argument_within(value, 0, INFINITY, sgd.hyperparameters[number])) return false;
+    if (form->nesterov && ((number == SGD_MOMENTUM && value == 0) || (number == SGD_DAMPENING && value != 0)))
+        return error_false(TY_ERROR_ARGUMENT, "nesterov needs a momentum and no dampening, but %s is %s",
+                           sgd.hyperparameters[number], number_name(value).text);
+    if (number == SGD_MOMENTUM && value != 0 && form->moments == 0)
+        return error_false(TY_ERROR_STATE, "the group was made with a momentum of 0, so it has no state for one");
+    return true;
+}
+
+static bool adam_accepts(int number, double value, const descent_form *form) {
+    (void)form;
+    if (!argument_within(value, 0, INFINITY, adam.hyperparameters[number])) return false;
+    if (value < 1 || (number != ADAM_BETA1 && number != ADAM_BETA2)) return true;
+    return error_false(TY_ERROR_ARGUMENT, "%s is %s, but must be less than 1", adam.hyperparameters[number],
+                       number_name(value).text);
+}
+
+/* These fill the settings and give them, or NULL for options of an unknown version. */
+static const group_settings *sgd_settings(ty_sgd_options o, group_settings *settings) {
+    *settings = (group_settings){
+        {[SGD_LR] = o.lr,
+         [SGD_WEIGHT_DECAY] = o.weight_decay,
+         [SGD_MOMENTUM] = o.momentum,
+         [SGD_DAMPENING] = o.dampening},
+        {.moments = o.momentum != 0 ? 1 : 0, .maximize = o.maximize, .nesterov = o.nesterov},
+    };
+    return call_options_version(o.version, 1) ? settings : NULL;
+}
+
+static const group_settings *adam_settings(ty_adam_options o, bool decoupled_decay, group_settings *settings) {
+    *settings = (group_settings){
+        {[ADAM_LR] = o.lr,
+         [ADAM_WEIGHT_DECAY] = o.weight_decay,
+         [ADAM_BETA1] = o.beta1,
+         [ADAM_BETA2] = o.beta2,
+         [ADAM_EPS] = o.eps},
+        {.moments = o.amsgrad ? 3 : 2, .maximize = o.maximize, .decoupled_decay = decoupled_decay},
+    };
+    return call_options_version(o.version, 1) ? settings : NULL;
+}
+
+ty_optimizer *ty_sgd_new(ty_module *model, const ty_sgd_options *options) {
+    call c = call_begin("sgd_new");
+    group_settings settings;
+    return optimizer_new(&c, &sgd, sgd_settings(options ? *options : ty_sgd_defaults(), &settings), model);
+}
+
+ty_optimizer *ty_adam_new(ty_module *model, const ty_adam_options *options) {
+    call c = call_begin("adam_new");
+    group_settings settings;
+    return optimizer_new(&c, &adam, adam_settings(options ? *options : ty_adam_defaults(), false, &settings), model);
+}
+
+ty_optimizer *ty_adamw_new(ty_module *model, const ty_adam_options *options) {
+    call c = call_begin("adamw_new");
+    group_settings settings;
+    return optimizer_new(&c, &adam, adam_settings(options ? *options : ty_adamw_defaults(), true, &settings), model);
+}
+
+ty_status ty_sgd_add_group(ty_optimizer *optimizer, ty_tensor *const *parameters, size_t count,
+                           const ty_sgd_options *options) {
+    call c = call_begin("sgd_add_group");
+    group_settings settings;
+    if (options && !sgd_settings(*options, &settings)) return call_end(&c, error_status());
+    return optimizer_add_group(&c, optimizer, &sgd, options ? &settings : NULL, parameters, count);
+}
+
+/* The group decays as the rest of its optimiser does. */
+ty_status ty_adam_add_group(ty_optimizer *optimizer, ty_tensor *const *parameters, size_t count,
+                            const ty_adam_options *options) {
+    call c = call_begin("adam_add_group");
+    group_settings settings;
+    if (options && !adam_settings(*options, false, &settings)) return call_end(&c, error_status());
+    return optimizer_add_group(&c, optimizer, &adam, options ? &settings : NULL, parameters, count);
+}

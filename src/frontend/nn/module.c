@@ -1,0 +1,232 @@
+/* One module's own entries and forward function. What concerns a whole tree is in module_walk.c. */
+#include "frontend/nn/module.h"
+
+#include "frontend/nn/argument.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <tarry/autograd.h>
+#include <tarry/tensor.h>
+
+ty_module *module_result(call *c, ty_module *m, bool succeeded) {
+    if (call_end(c, m && succeeded ? TY_OK : error_status()) == TY_OK) return m;
+    ty_module_free(m);
+    return NULL;
+}
+
+ty_module *ty_module_new(void) {
+    call c = call_begin("module_new");
+    ty_module *m = memory_zeroed(1, sizeof *m);
+    if (m) {
+        atomic_init(&m->references, 1);
+        m->training = mode_new(true);
+    }
+    return module_result(&c, m, m && m->training);
+}
+
+ty_module *ty_module_retain(ty_module *m) {
+    if (m) atomic_fetch_add_explicit(&m->references, 1, memory_order_relaxed);
+    return m;
+}
+
+static void slot_free(module_slot *slot) {
+    memory_free(slot->name);
+    ty_release(slot->tensor);
+    ty_module_free(slot->child);
+}
+
+void module_truncate(ty_module *m, size_t count) {
+    while (m->slots.count > count) slot_free(&m->slots.at[--m->slots.count]);
+}
+
+void ty_module_free(ty_module *m) {
+    if (!m || atomic_fetch_sub_explicit(&m->references, 1, memory_order_acq_rel) != 1) return;
+    if (m->release) m->release(m->user);
+    module_truncate(m, 0);
+    LIST_FREE(&m->slots);
+    if (m->training) mode_release(m->training);
+    memory_free(m);
+}
+
+ty_status ty_module_set_forward(ty_module *m, ty_forward_function forward, void (*release)(void *user), void *user) {
+    call c = call_begin("module_set_forward");
+    if (!argument_present(m, "module")) return call_end(&c, error_status());
+    if (!forward) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the forward function is NULL"));
+    if (m->release) m->release(m->user);
+    m->forward = forward;
+    m->release = release;
+    m->user = user;
+    return call_end(&c, TY_OK);
+}
+
+static ty_tensor *forward_failure(const char *message) {
+    call c = call_begin("forward");
+    error_set(TY_ERROR_ARGUMENT, "%s", message);
+    return call_fail(&c);
+}
+
+ty_tensor *ty_forward(ty_module *m, ty_tensor *x) {
+    if (!m) return forward_failure("the module is NULL");
+    if (!m->forward) return forward_failure("the module has no forward function; see ty_module_set_forward");
+    if (!x) return forward_failure("the input is NULL");
+    if (ty_check(x) != TY_OK) return module_hand_out(x);
+    ty_scope scope = ty_scope_open();
+    ty_tensor *y = m->forward(m, x, m->user);
+    return ty_scope_yield(scope, y ? y : forward_failure("the forward function returned NULL"));
+}
+
+static ty_tensor *sequential_forward(ty_module *self, ty_tensor *x, void *user) {
+    (void)user;
+    for (size_t i = 0; i < self->slots.count; i++)
+        if (self->slots.at[i].child) x = ty_forward(self->slots.at[i].child, x);
+    return x;
+}
+
+ty_module *ty_sequential_new(void) {
+    ty_module *m = ty_module_new();
+    if (m) m->forward = sequential_forward;
+    return m;
+}
+
+static module_slot *find_slot(const ty_module *m, const char *name, size_t length) {
+    for (size_t i = 0; i < m->slots.count; i++) {
+        module_slot *slot = &m->slots.at[i];
+        if (strncmp(slot->name, name, length) == 0 && slot->name[length] == '\0') return slot;
+    }
+    return NULL;
+}
+
+static module_slot *find_path(const ty_module *m, const char *path) {
+    while (m) {
+        size_t length = strcspn(path, ".");
+        module_slot *slot = find_slot(m, path, length);
+        if (!slot || path[length] == '\0') return slot;
+        m = slot->child;
+        path += length + 1;
+    }
+    return NULL;
+}
+
+static const char *kind_name(ty_entry_kind kind) {
+    return kind == TY_ENTRY_MODULE ? "module" : kind == TY_ENTRY_BUFFER ? "buffer" : "parameter";
+}
+
+/* Retains the tensor or the child. */
+static ty_status set_slot(ty_module *m, const char *name, module_slot slot) {
+    if (!argument_present(m, "module") || !argument_present(name, "name")) return error_status();
+    if (name[0] == '\0' || strchr(name, '.'))
+        return error_set(TY_ERROR_ARGUMENT, "the name \"%s\" must not be empty or have a dot", name);
+    module_slot *old = find_slot(m, name, strlen(name));
+    if (old && old->kind != slot.kind)
+        return error_set(TY_ERROR_ARGUMENT, "\"%s\" is the name of a %s already", name, kind_name(old->kind));
+    if (!LIST_RESERVE(&m->slots, m->slots.count + (old ? 0 : 1))) return error_status();
+    slot.name = memory_copy_string(name);
+    if (!slot.name) return error_status();
+
+    ty_retain(slot.tensor);
+    ty_module_retain(slot.child);
+    if (old) slot_free(old);
+    *(old ? old : &m->slots.at[m->slots.count++]) = slot;
+    return TY_OK;
+}
+
+ty_status ty_module_register_parameter(ty_module *m, const char *name, ty_tensor *parameter) {
+    call c = call_begin("module_register_parameter");
+    if (!call_accept(&c, parameter)) return call_end(&c, error_status());
+    if (!ty_is_leaf(parameter))
+        return call_end(&c, error_set(TY_ERROR_GRADIENT, "the tensor is computed from parameters, so no gradient would "
+                                                         "collect in it; make a leaf of it with ty_parameter"));
+    return call_end(&c, set_slot(m, name, (module_slot){.kind = TY_ENTRY_PARAMETER, .tensor = parameter}));
+}
+
+ty_status ty_module_register_buffer(ty_module *m, const char *name, ty_tensor *values) {
+    call c = call_begin("module_register_buffer");
+    if (!call_accept(&c, values)) return call_end(&c, error_status());
+    return call_end(&c, set_slot(m, name, (module_slot){.kind = TY_ENTRY_BUFFER, .tensor = values}));
+}
+
+ty_tensor *module_add_state(ty_module *m, const char *name, node *value) {
+    ty_tensor *t = m && value ? tensor_new_retained(value) : NULL;
+    if (!t) return NULL;
+    ty_status status = set_slot(m, name, (module_slot){.kind = TY_ENTRY_BUFFER, .tensor = t});
+    ty_release(t);
+    return status == TY_OK ? t : NULL;
+}
+
+static bool leads_to(const ty_module *from, const ty_module *to) {
+    if (from == to) return true;
+    for (size_t i = 0; i < from->slots.count; i++)
+        if (from->slots.at[i].child && leads_to(from->slots.at[i].child, to)) return true;
+    return false;
+}
+
+static ty_status add_child(ty_module *m, const char *name, ty_module *child) {
+    if (!argument_present(m, "module") || !argument_present(child, "child")) return error_status();
+    if (leads_to(child, m)) return error_set(TY_ERROR_ARGUMENT, "the module would contain itself");
+    char number[24];
+    if (!name) {
+        size_t position = 0;
+        for (size_t i = 0; i < m->slots.count; i++) position += m->slots.at[i].child != NULL;
+        /* After a removal, that number may be taken. */
+        do snprintf(number, sizeof number, "%zu", position++);
+        while (find_slot(m, number, strlen(number)));
+    }
+    return set_slot(m, name ? name : number, (module_slot){.kind = TY_ENTRY_MODULE, .child = child});
+}
+
+ty_status ty_module_add_module(ty_module *m, const char *name, ty_module *child) {
+    call c = call_begin("module_add_module");
+    return call_end(&c, add_child(m, name, child));
+}
+
+ty_module *ty_module_adopt(ty_module *m, const char *name, ty_module *child) {
+    bool added = m && child && ty_module_add_module(m, name, child) == TY_OK;
+    ty_module_free(child);
+    return added ? child : NULL;
+}
+
+ty_status ty_module_remove(ty_module *m, const char *name) {
+    call c = call_begin("module_remove");
+    if (!argument_present(m, "module") || !argument_present(name, "name")) return call_end(&c, error_status());
+    module_slot *slot = find_slot(m, name, strlen(name));
+    if (!slot) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the module has no entry \"%s\" of its own", name));
+    module_slot removed = *slot;
+    m->slots.count--;
+    memmove(slot, slot + 1, (size_t)(m->slots.at + m->slots.count - slot) * sizeof *slot);
+    slot_free(&removed);
+    return call_end(&c, TY_OK);
+}
+
+bool ty_module_has(const ty_module *m, const char *path) { return path && find_path(m, path); }
+
+ty_tensor *module_own_tensor(const ty_module *m, const char *name) {
+    const module_slot *slot = find_slot(m, name, strlen(name));
+    return slot ? slot->tensor : NULL;
+}
+
+static const module_slot *require_path(const ty_module *m, const char *path, bool is_module) {
+    if (!argument_present(m, "module") || !argument_present(path, "path")) return NULL;
+    const module_slot *slot = find_path(m, path);
+    if (!slot) return error_null(TY_ERROR_ARGUMENT, "the module has nothing at \"%s\"", path);
+    if ((slot->kind == TY_ENTRY_MODULE) == is_module) return slot;
+    return error_null(TY_ERROR_ARGUMENT, "\"%s\" is a %s, not a %s", path, kind_name(slot->kind),
+                      is_module ? "module" : "tensor");
+}
+
+ty_tensor *module_hand_out(ty_tensor *t) { return ty_scope_yield(ty_scope_open(), t); }
+
+ty_tensor *ty_module_tensor(const ty_module *m, const char *path) {
+    call c = call_begin("module_tensor");
+    const module_slot *slot = require_path(m, path, false);
+    if (!slot) return call_fail(&c);
+    call_end(&c, TY_OK);
+    return module_hand_out(slot->tensor);
+}
+
+ty_module *ty_module_child(const ty_module *m, const char *path) {
+    call c = call_begin("module_child");
+    const module_slot *slot = require_path(m, path, true);
+    return module_result(&c, slot ? slot->child : NULL, true);
+}
+
+bool ty_module_is_training(const ty_module *m) { return m && mode_get(m->training); }

@@ -1,0 +1,46 @@
+/* What layers, generators and optimisers need of a module beyond the public calls. Failures are recorded. */
+#ifndef TARRY_FRONTEND_NN_MODULE_H
+#define TARRY_FRONTEND_NN_MODULE_H
+
+#include "base/list.h"
+#include "frontend/tensor.h"
+
+#include <tarry/module.h>
+
+/* It owns its name, and a reference to its tensor or its child. */
+typedef struct module_slot {
+    ty_entry_kind kind;
+    char *name;
+    ty_tensor *tensor;
+    ty_module *child;
+} module_slot;
+
+struct ty_module {
+    atomic_long references;
+    LIST(module_slot) slots; /* in the order of their making; their names differ, and no child leads back here */
+    mode *training;
+    ty_forward_function forward;
+    void (*release)(void *user);
+    void *user;
+};
+
+typedef LIST(ty_tensor *) tensor_list;
+
+/* One of m's own tensors, borrowed; or NULL, which is no failure. */
+ty_tensor *module_own_tensor(const ty_module *m, const char *name);
+/* Registers a new buffer with the value, and gives it, borrowed. */
+ty_tensor *module_add_state(ty_module *m, const char *name, node *value);
+/* Removes all but m's first `count` entries. */
+void module_truncate(ty_module *m, size_t count);
+/* Appends the tensors of the kinds under m, each once, borrowed. */
+ty_status module_collect(ty_module *m, unsigned kinds, tensor_list *tensors);
+
+/* The same handle, which the current scope now holds too; or an error tensor if no scope is open. */
+ty_tensor *module_hand_out(ty_tensor *t);
+/* Ends the call by handing out the first `capacity` of the tensors, and their number. */
+ty_status module_hand_out_all(call *c, const tensor_list *tensors, ty_tensor **out, size_t capacity, size_t *count);
+
+/* Ends a call that makes a module: in m if all went well, else in NULL, having freed m. */
+ty_module *module_result(call *c, ty_module *m, bool succeeded);
+
+#endif

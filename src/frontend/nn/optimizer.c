@@ -1,0 +1,303 @@
+/* Everything that a step reads or changes is a tensor, so a step is a pure function of tensors followed by one commit.
+ * The optimiser holds a reference to each of them, and its state module another, under the tensor's name. */
+#include "frontend/nn/optimizer.h"
+
+#include "base/table.h"
+#include "frontend/nn/argument.h"
+#include "frontend/nn/module.h"
+#include "lazy/composite/promote.h"
+#include "lazy/layers/operand.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <tarry/autograd.h>
+#include <tarry/tensor.h>
+
+typedef struct member {
+    ty_tensor *parameter, *steps, *moments[DESCENT_MAX_MOMENTS];
+} member;
+
+typedef struct group {
+    ty_tensor *hyperparameters[DESCENT_MAX_HYPERPARAMETERS];
+    descent_form form;
+    member *members;
+    size_t count;
+} group;
+
+struct ty_optimizer {
+    const method *method;
+    group_settings defaults;
+    LIST(group) groups;
+    ty_module *state;
+    ty_module *group_states, *member_states; /* children of the state */
+};
+
+static void group_free(group *g) {
+    for (int i = 0; i < DESCENT_MAX_HYPERPARAMETERS; i++) ty_release(g->hyperparameters[i]);
+    for (size_t i = 0; i < g->count; i++) {
+        ty_release(g->members[i].parameter);
+        ty_release(g->members[i].steps);
+        for (int k = 0; k < DESCENT_MAX_MOMENTS; k++) ty_release(g->members[i].moments[k]);
+    }
+    memory_free(g->members);
+}
+
+void ty_optimizer_free(ty_optimizer *optimizer) {
+    if (!optimizer) return;
+    for (size_t i = 0; i < optimizer->groups.count; i++) group_free(&optimizer->groups.at[i]);
+    LIST_FREE(&optimizer->groups);
+    ty_module_free(optimizer->group_states);
+    ty_module_free(optimizer->member_states);
+    ty_module_free(optimizer->state);
+    memory_free(optimizer);
+}
+
+static ty_status collect_parameters(const ty_optimizer *o, tensor_list *parameters) {
+    if (!argument_present(o, "optimizer")) return error_status();
+    for (size_t g = 0; g < o->groups.count; g++)
+        for (size_t i = 0; i < o->groups.at[g].count; i++)
+            if (!LIST_PUSH(parameters, o->groups.at[g].members[i].parameter)) return error_status();
+    return TY_OK;
+}
+
+static ty_status check_parameter(call *c, ty_tensor *parameter, size_t number, table *met) {
+    if (!call_accept(c, parameter)) return error_status();
+    if (!dtype_is_float(ty_dtype_of(parameter)))
+        return error_set(TY_ERROR_DTYPE, "parameter %zu is %s, but must be a float", number,
+                         dtype_name(ty_dtype_of(parameter)));
+    if (!ty_is_leaf(parameter))
+        return error_set(TY_ERROR_GRADIENT, "parameter %zu is computed from others, but must be a leaf", number);
+    const void *address = parameter;
+    const int64_t *first = table_insert(met, &address, sizeof address, (int64_t)number);
+    if (!first) return error_status();
+    if (*first == (int64_t)number) return TY_OK;
+    return error_set(TY_ERROR_ARGUMENT, "parameter %zu is the same as parameter %zu", number, (size_t)*first);
+}
+
+/* Parameters are numbered across all groups. */
+static ty_status check_parameters(call *c, const ty_optimizer *o, ty_tensor *const *parameters, size_t count) {
+    if (count > 0 && !argument_present(parameters, "list of parameters")) return error_status();
+    tensor_list earlier = {0};
+    table met = {0};
+    ty_status status = collect_parameters(o, &earlier);
+    for (size_t i = 0; status == TY_OK && i < earlier.count + count; i++)
+        status = check_parameter(c, i < earlier.count ? earlier.at[i] : parameters[i - earlier.count], i, &met);
+    table_free(&met);
+    LIST_FREE(&earlier);
+    return status;
+}
+
+/* Also appends the tensors that the first step would otherwise have to compute. */
+static bool member_init(member *m, ty_optimizer *o, const descent_form *form, tensor_list *pending) {
+    ty_module *state = ty_module_adopt(o->member_states, NULL, ty_module_new());
+    m->steps = ty_retain(module_add_state(state, "step", node_scalar(0, &TY_SCALAR, TY_I64)));
+    if (!m->steps || !LIST_PUSH(pending, m->parameter)) return false;
+    ty_dims shape = tensor_layout(m->parameter).shape;
+    for (int k = 0; k < form->moments; k++) {
+        node *zeros = node_const(0, &shape, promote_wide_dtype(ty_dtype_of(m->parameter)));
+        zeros = node_marker(OP_CONTIGUOUS, node_copy(zeros, ty_backend_of(m->parameter)));
+        m->moments[k] = ty_retain(module_add_state(state, o->method->moments[k], zeros));
+        if (!m->moments[k] || !LIST_PUSH(pending, m->moments[k])) return false;
+    }
+    return true;
+}
+
+static ty_status group_init(group *g, ty_optimizer *o, const group_settings *settings, ty_tensor *const *parameters,
+                            size_t count) {
+    ty_module *state = ty_module_adopt(o->group_states, NULL, ty_module_new());
+    for (int i = 0; o->method->hyperparameters[i]; i++) {
+        if (!o->method->accepts(i, settings->hyperparameters[i], &g->form)) return error_status();
+        node *value = operand_number(settings->hyperparameters[i], TY_F64);
+        g->hyperparameters[i] = ty_retain(module_add_state(state, o->method->hyperparameters[i], value));
+        if (!g->hyperparameters[i]) return error_status();
+    }
+    g->members = memory_zeroed(count + 1, sizeof *g->members);
+    if (!g->members) return error_status();
+
+    tensor_list pending = {0};
+    bool made = true;
+    for (; made && g->count < count; g->count++) {
+        g->members[g->count].parameter = ty_retain(parameters[g->count]);
+        made = member_init(&g->members[g->count], o, &g->form, &pending);
+    }
+    ty_status status = made ? ty_eval(pending.at, pending.count) : error_status();
+    LIST_FREE(&pending);
+    return status;
+}
+
+static ty_status add_group(call *c, ty_optimizer *o, const group_settings *settings, ty_tensor *const *parameters,
+                           size_t count) {
+    TRY(check_parameters(c, o, parameters, count));
+    if (!LIST_RESERVE(&o->groups, o->groups.count + 1)) return error_status();
+    size_t group_states = o->group_states->slots.count, member_states = o->member_states->slots.count;
+    group g = {.form = settings->form};
+    g.form.decoupled_decay = o->defaults.form.decoupled_decay;
+    ty_status status = group_init(&g, o, settings, parameters, count);
+    if (status == TY_OK) {
+        o->groups.at[o->groups.count++] = g;
+    } else {
+        group_free(&g);
+        module_truncate(o->group_states, group_states);
+        module_truncate(o->member_states, member_states);
+    }
+    return status;
+}
+
+static ty_status optimizer_init(call *c, ty_optimizer *o, ty_module *model) {
+    for (int i = 0; o->method->hyperparameters[i]; i++)
+        if (!o->method->accepts(i, o->defaults.hyperparameters[i], &o->defaults.form)) return error_status();
+    o->state = ty_module_new();
+    o->member_states = ty_module_retain(ty_module_adopt(o->state, "state", ty_module_new()));
+    o->group_states = ty_module_retain(ty_module_adopt(o->state, "param_groups", ty_module_new()));
+    if (!o->member_states || !o->group_states) return error_status();
+    if (!model) return TY_OK;
+
+    tensor_list parameters = {0};
+    ty_status status = module_collect(model, TY_ENTRY_PARAMETER, &parameters);
+    if (status == TY_OK && parameters.count == 0) status = error_set(TY_ERROR_ARGUMENT, "the model has no parameters");
+    if (status == TY_OK) status = add_group(c, o, &o->defaults, parameters.at, parameters.count);
+    LIST_FREE(&parameters);
+    return status;
+}
+
+ty_optimizer *optimizer_new(call *c, const method *m, const group_settings *settings, ty_module *model) {
+    ty_optimizer *o = settings ? memory_zeroed(1, sizeof *o) : NULL;
+    if (o) *o = (ty_optimizer){.method = m, .defaults = *settings};
+    if (call_end(c, o ? optimizer_init(c, o, model) : error_status()) == TY_OK) return o;
+    ty_optimizer_free(o);
+    return NULL;
+}
+
+ty_status optimizer_add_group(call *c, ty_optimizer *optimizer, const method *m, const group_settings *settings,
+                              ty_tensor *const *parameters, size_t count) {
+    if (!argument_present(optimizer, "optimizer")) return call_end(c, error_status());
+    if (optimizer->method != m)
+        return call_end(c,
+                        error_set(TY_ERROR_ARGUMENT, "the optimizer is %s, not %s", optimizer->method->name, m->name));
+    return call_end(c, add_group(c, optimizer, settings ? settings : &optimizer->defaults, parameters, count));
+}
+
+size_t ty_optimizer_group_count(const ty_optimizer *optimizer) { return optimizer ? optimizer->groups.count : 0; }
+
+ty_module *ty_optimizer_state(ty_optimizer *optimizer) {
+    call c = call_begin("optimizer_state");
+    return module_result(&c, argument_present(optimizer, "optimizer") ? optimizer->state : NULL, true);
+}
+
+ty_status ty_optimizer_parameters(ty_optimizer *optimizer, ty_tensor **out, size_t capacity, size_t *count) {
+    call c = call_begin("optimizer_parameters");
+    tensor_list parameters = {0};
+    ty_status status = collect_parameters(optimizer, &parameters);
+    status = status == TY_OK ? module_hand_out_all(&c, &parameters, out, capacity, count) : call_end(&c, status);
+    LIST_FREE(&parameters);
+    return status;
+}
+
+ty_status ty_optimizer_zero_grad(ty_optimizer *optimizer) {
+    call c = call_begin("optimizer_zero_grad");
+    tensor_list parameters = {0};
+    ty_status status = collect_parameters(optimizer, &parameters);
+    if (status == TY_OK) status = ty_zero_grad(parameters.at, parameters.count);
+    LIST_FREE(&parameters);
+    return call_end(&c, status);
+}
+
+/* The writes of one commit. */
+typedef struct changes {
+    tensor_list tensors;
+    LIST(node *) values;
+} changes;
+
+static bool change(changes *all, ty_tensor *t, node *value) {
+    return value && LIST_PUSH(&all->tensors, t) && LIST_PUSH(&all->values, value);
+}
+
+/* Ends the call, in a commit if all the changes were made. */
+static ty_status commit(call *c, changes *all, bool complete, bool clear_gradients) {
+    ty_status status = complete ? TY_OK : error_status();
+    if (complete && all->tensors.count > 0)
+        status = tensor_commit(c, all->tensors.at, all->values.at, all->tensors.count, clear_gradients);
+    LIST_FREE(&all->tensors);
+    LIST_FREE(&all->values);
+    return call_end(c, status);
+}
+
+static bool step_member(call *c, const method *how, const group *g, const member *m, changes *all) {
+    node *hyperparameters[DESCENT_MAX_HYPERPARAMETERS];
+    for (int i = 0; how->hyperparameters[i]; i++) hyperparameters[i] = call_input(c, g->hyperparameters[i]);
+    descent_state state = {.parameter = call_input(c, m->parameter), .steps = call_input(c, m->steps)};
+    for (int k = 0; k < g->form.moments; k++) state.moments[k] = call_input(c, m->moments[k]);
+    if (c->failed || !how->rule(&state, tensor_gradient(m->parameter), hyperparameters, &g->form)) return false;
+
+    bool changed = change(all, m->parameter, state.parameter) && change(all, m->steps, state.steps);
+    for (int k = 0; changed && k < g->form.moments; k++) changed = change(all, m->moments[k], state.moments[k]);
+    return changed;
+}
+
+static ty_status step(const char *name, const ty_optimizer *o, bool clear_gradients) {
+    call c = call_begin(name);
+    changes all = {0};
+    bool complete = argument_present(o, "optimizer");
+    if (complete && o->groups.count == 0) complete = error_false(TY_ERROR_STATE, "the optimizer has no parameters");
+    bool grad_mode = node_set_grad_mode(false);
+    for (size_t number = 0; complete && number < o->groups.count; number++) {
+        const group *g = &o->groups.at[number];
+        for (size_t i = 0; complete && i < g->count; i++)
+            if (ty_has_grad(g->members[i].parameter)) complete = step_member(&c, o->method, g, &g->members[i], &all);
+    }
+    node_set_grad_mode(grad_mode);
+    return commit(&c, &all, complete, clear_gradients);
+}
+
+ty_status ty_optimizer_step(ty_optimizer *optimizer) { return step("optimizer_step", optimizer, true); }
+
+ty_status ty_optimizer_step_keeping_grad(ty_optimizer *optimizer) {
+    return step("optimizer_step_keeping_grad", optimizer, false);
+}
+
+/* The hyperparameter's number, or -1. */
+static int find_hyperparameter(const ty_optimizer *o, size_t group_number, const char *name) {
+    if (!argument_present(o, "optimizer") || !argument_present(name, "name")) return -1;
+    if (group_number >= o->groups.count) {
+        error_set(TY_ERROR_INDEX, "there is no group %zu; the optimizer has %zu", group_number, o->groups.count);
+        return -1;
+    }
+    char known[80] = "";
+    for (int i = 0, length = 0; o->method->hyperparameters[i]; i++) {
+        if (strcmp(name, o->method->hyperparameters[i]) == 0) return i;
+        length += snprintf(known + length, sizeof known - (size_t)length, "%s%s", i ? ", " : "",
+                           o->method->hyperparameters[i]);
+    }
+    error_set(TY_ERROR_ARGUMENT, "%s has no hyperparameter \"%s\"; it has %s", o->method->name, name, known);
+    return -1;
+}
+
+static bool change_hyperparameter(changes *all, const ty_optimizer *o, size_t group_number, int number, double value) {
+    const group *g = &o->groups.at[group_number];
+    return o->method->accepts(number, value, &g->form) &&
+           change(all, g->hyperparameters[number], operand_number(value, TY_F64));
+}
+
+ty_status ty_optimizer_set(ty_optimizer *optimizer, size_t group_number, const char *name, double value) {
+    call c = call_begin("optimizer_set");
+    changes all = {0};
+    int number = find_hyperparameter(optimizer, group_number, name);
+    return commit(&c, &all, number >= 0 && change_hyperparameter(&all, optimizer, group_number, number, value), false);
+}
+
+ty_status ty_optimizer_set_lr(ty_optimizer *optimizer, double lr) {
+    call c = call_begin("optimizer_set_lr");
+    changes all = {0};
+    int number = find_hyperparameter(optimizer, 0, "lr");
+    bool complete = number >= 0;
+    for (size_t g = 0; complete && g < optimizer->groups.count; g++)
+        complete = change_hyperparameter(&all, optimizer, g, number, lr);
+    return commit(&c, &all, complete, false);
+}
+
+ty_status ty_optimizer_get(ty_optimizer *optimizer, size_t group_number, const char *name, double *value) {
+    call c = call_begin("optimizer_get");
+    int number = find_hyperparameter(optimizer, group_number, name);
+    if (number < 0 || !argument_present(value, "place for the value")) return call_end(&c, error_status());
+    return call_end(&c, ty_item(optimizer->groups.at[group_number].hyperparameters[number], value));
+}

@@ -1,0 +1,10 @@
+/* Convolution and its two gradients, each one contraction over views. */
+#ifndef TARRY_LAZY_LAYERS_CONVOLUTION_H
+#define TARRY_LAZY_LAYERS_CONVOLUTION_H
+
+#include "lazy/layers/window.h"
+
+/* The window is fitted to x, and has the taps of the weight's last axes. The bias is NULL if there is none. */
+node *convolution_apply(node *x, node *weight, node *bias, const window *w, sym groups);
+
+#endif
