@@ -10,3 +10,5 @@ sources += files(
 )
 
 subdir('composite')
+
+subdir('layers')
