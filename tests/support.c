@@ -72,7 +72,17 @@ uint64_t next_random(uint64_t *state) {
     return x ^ x >> 31;
 }
 
-static size_t count_of(ty_dims shape) {
+int64_t random_below(uint64_t *state, int64_t limit) {
+    uint64_t bits = next_random(state);
+    return limit > 0 ? (int64_t)(bits % (uint64_t)limit) : 0;
+}
+
+int64_t environment_number(const char *name, int64_t otherwise) {
+    const char *string = getenv(name);
+    return string ? strtoll(string, NULL, 10) : otherwise;
+}
+
+size_t count_of(ty_dims shape) {
     size_t count = 1;
     for (int i = 0; i < shape.rank; i++) count *= (size_t)shape.at[i];
     return count;

@@ -30,8 +30,13 @@ ty_tensor *tensor_from_integers(const int64_t *values, size_t count);
 ty_tensor *counting(ty_dims shape, ty_dtype dtype);
 /* Uniform in [-1, 1), from a generator that is not the library's. */
 ty_tensor *noise(ty_dims shape, ty_dtype dtype, uint64_t seed);
-/* The next 64 bits of that generator. */
+/* The next 64 bits of that generator; and a number from 0 to limit - 1, or 0 if there is none. */
 uint64_t next_random(uint64_t *state);
+int64_t random_below(uint64_t *state, int64_t limit);
+/* The elements of a shape. */
+size_t count_of(ty_dims shape);
+/* A number from the environment, for tests that can be asked to run for longer. */
+int64_t environment_number(const char *name, int64_t otherwise);
 
 /* These take a tensor, which they evaluate, or a status. An error must have the status, and all of the words in its
  * message. */
