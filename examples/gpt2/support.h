@@ -1,0 +1,41 @@
+/* What the parts of the program share. Nothing here returns on failure: it says why, and ends the program. */
+#ifndef GPT2_SUPPORT_H
+#define GPT2_SUPPORT_H
+
+#include <jansson.h>
+#include <limits.h>
+#include <tarry/tarry.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Print to stderr, and exit with 1 and with 2. */
+_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fail_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* These fail with the library's message, on a bad status and on a NULL object. */
+void check(ty_status status);
+void *need(void *object);
+
+/* Zeroed memory, and realloc. */
+void *allocate(size_t count, size_t size);
+void *reallocate(void *block, size_t count, size_t size);
+
+/* `path_in(folder, name).text` lasts to the end of the statement. */
+typedef struct path {
+    char text[PATH_MAX];
+} path;
+path path_in(const char *folder, const char *name);
+bool folder_has(const char *folder, const char *name);
+/* Makes the folder and those above it, and checks that it can be written to. */
+void make_folder(const char *folder);
+
+/* A UTF-8 text file for the caller to free, terminated, without a byte order mark and with "\n" ending its lines. */
+char *read_text(const char *file, size_t *length);
+/* A file that holds a JSON object. */
+json_t *read_json(const char *file);
+/* These replace the file in one step. write_json takes over the reference to `value`. */
+void write_text(const char *file, const char *text);
+void write_json(const char *file, json_t *value);
+
+double seconds_now(void);
+
+#endif

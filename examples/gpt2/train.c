@@ -1,0 +1,270 @@
+/* `gpt2 train`. The weights after a step depend only on the recipe, the text and the step's number, so a run that is
+ * stopped and resumed ends with the same bits as one that is not. */
+#include "commands.h"
+#include "corpus.h"
+#include "folder.h"
+#include "recipe.h"
+#include "sampler.h"
+#include "support.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct trainer {
+    recipe *recipe;
+    tokenizer *tokenizer;
+    corpus corpus;
+    gpt2 model;
+    ty_optimizer *optimizer;
+    sampler *sampler;
+    tokens prompt;
+    /* Each takes a batch and gives its loss. */
+    ty_function *evaluate, *accumulate, *update;
+} trainer;
+
+static ty_status evaluate(ty_tensor *const *in, ty_tensor **out, void *user) {
+    trainer *t = user;
+    ty_set_grad_enabled(false);
+    out[0] = gpt2_loss(&t->model, in[0]);
+    return ty_check(out[0]);
+}
+
+static ty_status accumulate(ty_tensor *const *in, ty_tensor **out, void *user) {
+    trainer *t = user;
+    out[0] = gpt2_loss(&t->model, in[0]);
+    return ty_backward(ty_div(out[0], ty_int(t->recipe->accumulate)));
+}
+
+/* For the last batch of a step. Compiled as one, the backward pass and the optimiser share kernels and memory. */
+static ty_status update(ty_tensor *const *in, ty_tensor **out, void *user) {
+    trainer *t = user;
+    ty_status status = accumulate(in, out, user);
+    if (status == TY_OK && t->recipe->clip > 0)
+        status = ty_module_clip_grad_norm_(t->model.weights, t->recipe->clip, 2.0, NULL);
+    return status == TY_OK ? ty_optimizer_step(t->optimizer) : status;
+}
+
+static double loss_of(ty_function *f, ty_tensor *batch) {
+    ty_tensor *loss;
+    double value;
+    check(ty_call(f, &batch, 1, &loss, 1));
+    check(ty_item(loss, &value));
+    return value;
+}
+
+static double take_step(trainer *t) {
+    recipe *r = t->recipe;
+    check(ty_optimizer_set_lr(t->optimizer, recipe_learning_rate(r, r->step)));
+    double loss = 0;
+    for (int64_t part = 0; part < r->accumulate; part++) {
+        ty_scope scope = ty_scope_open();
+        int64_t first = (r->step * r->accumulate + part) * r->batch;
+        ty_tensor *batch = corpus_training_batch(&t->corpus, (uint64_t)r->seed, first, r->batch);
+        loss += loss_of(part + 1 < r->accumulate ? t->accumulate : t->update, batch);
+        ty_scope_close(scope);
+    }
+    r->step++;
+    return loss / (double)r->accumulate;
+}
+
+/* On the same sequences each time: as many as cover the validation tokens, up to the recipe's limit. */
+static double validation_loss(trainer *t) {
+    const recipe *r = t->recipe;
+    int64_t batches = 1 + (t->corpus.validation.count - 2) / (t->corpus.validation.length * r->batch);
+    if (batches > r->eval_batches) batches = r->eval_batches;
+    check(ty_module_train(t->model.weights, false));
+    double loss = 0;
+    for (int64_t i = 0; i < batches; i++) {
+        ty_scope scope = ty_scope_open();
+        loss += loss_of(t->evaluate, corpus_validation_batch(&t->corpus, batches * r->batch, i * r->batch, r->batch));
+        ty_scope_close(scope);
+    }
+    check(ty_module_train(t->model.weights, true));
+    return loss / (double)batches;
+}
+
+static void require_finite(const recipe *r, double loss) {
+    if (!isfinite(loss))
+        fail("the loss is %g at step %" PRId64 ", so this step is not saved; try a lower --lr", loss, r->step);
+}
+
+static void show_quality(trainer *t) {
+    const recipe *r = t->recipe;
+    if (t->corpus.validation.count > 0) {
+        double loss = validation_loss(t);
+        require_finite(r, loss);
+        printf("step %" PRId64 "  validation loss %.4f\n", r->step, loss);
+    }
+    if (r->sample_tokens > 0) {
+        printf("--- sample ---\n%s", r->prompt);
+        sampler_run(t->sampler, t->prompt, r->sample_tokens, stdout, NULL);
+        puts("\n--------------");
+    }
+}
+
+/* Resuming takes the weights from the checkpoint alone, so a crash between the two does no harm. */
+static void save(trainer *t) {
+    folder_save(t->recipe->out, &t->model, t->tokenizer);
+    recipe_save_checkpoint(t->recipe, &t->model, t->optimizer);
+    printf("step %" PRId64 "  saved to %s\n", t->recipe->step, t->recipe->out);
+}
+
+/* Biases and the gains of norms get no weight decay. */
+static ty_optimizer *new_optimizer(const recipe *r, ty_module *weights) {
+    ty_scope scope = ty_scope_open();
+    size_t count;
+    check(ty_module_parameters(weights, NULL, 0, &count));
+    ty_tensor **all = allocate(count, sizeof(ty_tensor *));
+    ty_tensor **group = allocate(count, sizeof(ty_tensor *));
+    check(ty_module_parameters(weights, all, count, &count));
+
+    ty_adam_options options = ty_adamw_defaults();
+    options.beta2 = 0.95;
+    ty_optimizer *optimizer = need(ty_adamw_new(NULL, &options));
+    for (int rank = 2; rank >= 1; rank--) {
+        size_t members = 0;
+        for (size_t i = 0; i < count; i++)
+            if (ty_rank(all[i]) == rank) group[members++] = all[i];
+        options.weight_decay = rank == 2 ? r->weight_decay : 0.0;
+        check(ty_adam_add_group(optimizer, group, members, &options));
+    }
+    free(all);
+    free(group);
+    ty_scope_close(scope);
+    return optimizer;
+}
+
+static void load_corpus(trainer *t) {
+    recipe *r = t->recipe;
+    t->corpus = corpus_load(r->data, t->tokenizer, r->length, r->validation);
+    if (r->resume && r->fingerprint != t->corpus.fingerprint)
+        fprintf(stderr, "gpt2: note that %s is not the text that the checkpoint was trained on\n", r->data);
+    r->fingerprint = t->corpus.fingerprint;
+}
+
+static void load_weights(trainer *t) {
+    const recipe *r = t->recipe;
+    check(ty_manual_seed((uint64_t)r->seed));
+    t->optimizer = new_optimizer(r, t->model.weights);
+    if (r->resume) {
+        check(ty_checkpoint_load(t->model.weights, t->optimizer, NULL, path_in(r->out, CHECKPOINT_FILE).text));
+        check(ty_optimizer_set(t->optimizer, 0, "weight_decay", r->weight_decay)); /* it may have been given anew */
+    } else if (r->model) {
+        folder_load_weights(r->model, &t->model);
+    } else {
+        gpt2_initialise(&t->model);
+    }
+}
+
+static void trainer_start(trainer *t, recipe *r) {
+    t->recipe = r;
+    const char *model = r->resume ? r->out : r->model;
+    const char *tokenizer_folder = model ? model : r->tokenizer;
+    t->tokenizer = tokenizer_folder ? tokenizer_load(tokenizer_folder) : tokenizer_of_bytes();
+    gpt2_config config =
+        model ? folder_read_config(model, t->tokenizer) : recipe_new_model(r, tokenizer_size(t->tokenizer));
+    config.dropout = r->dropout;
+    recipe_fit(r, &config);
+    load_corpus(t);
+
+    t->model = gpt2_new(config);
+    load_weights(t);
+    t->sampler = sampler_new(&t->model, t->tokenizer, (sampling){.temperature = 0.8, .top_k = 50, .seed = r->seed});
+    t->prompt = sampler_encode_prompt(t->sampler, r->prompt);
+    t->evaluate = need(ty_compile(evaluate, t, 1, 1, NULL));
+    t->accumulate = need(ty_compile(accumulate, t, 1, 1, NULL));
+    t->update = need(ty_compile(update, t, 1, 1, NULL));
+    make_folder(r->out);
+}
+
+static void trainer_free(trainer *t) {
+    ty_function_free(t->evaluate);
+    ty_function_free(t->accumulate);
+    ty_function_free(t->update);
+    free(t->prompt.at);
+    sampler_free(t->sampler);
+    ty_optimizer_free(t->optimizer);
+    gpt2_free(&t->model);
+    corpus_free(&t->corpus);
+    tokenizer_free(t->tokenizer);
+    recipe_free(t->recipe);
+}
+
+static volatile sig_atomic_t stop_signal;
+
+static void request_stop(int number) { stop_signal = number; }
+
+static void catch_signals(void) {
+    struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    /* Ctrl-C also ends a `tee` that reads the log, which must not cost the checkpoint. */
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static ty_status add_numel(const ty_module_entry *entry, void *total) {
+    *(int64_t *)total += ty_numel(entry->tensor);
+    return TY_OK;
+}
+
+static void show_plan(const trainer *t) {
+    const recipe *r = t->recipe;
+    const gpt2_config *config = &t->model.config;
+    int64_t parameters = 0;
+    ty_backend backend;
+    check(ty_module_visit(t->model.weights, TY_ENTRY_PARAMETER, add_numel, &parameters));
+    check(ty_get_backend(&backend));
+    printf("model: %" PRId64 " parameters, %" PRId64 " layers, %" PRId64 " heads, width %" PRId64 ", on %s\n",
+           parameters, config->layers, config->heads, config->width, ty_backend_name(backend));
+    printf("text: %" PRId64 " tokens to train on, %" PRId64 " to validate on, %" PRId64 " a step\n",
+           t->corpus.training.count, t->corpus.validation.count, r->accumulate * r->batch * r->length);
+    if (r->resume) printf("resuming after step %" PRId64 " of %" PRId64 "\n", r->step, r->steps);
+}
+
+/* A terminal gets one line that each step rewrites, and a log a line now and then. `pause` ends the line. */
+static void show_progress(const recipe *r, double loss, double seconds, bool pause) {
+    bool terminal = isatty(STDOUT_FILENO);
+    if (!terminal && !pause && r->step != 1 && r->step % r->log_every != 0) return;
+    printf("%sstep %" PRId64 "/%" PRId64 "  loss %.4f  lr %.2e  %.0f tokens/s%s%s", terminal ? "\r" : "", r->step,
+           r->steps, loss, recipe_learning_rate(r, r->step - 1),
+           (double)(r->accumulate * r->batch * r->length) / seconds, terminal ? "\033[K" : "",
+           terminal && !pause ? "" : "\n");
+    fflush(stdout);
+}
+
+/* Takes steps up to the next multiple of --eval-every, the last step or a signal. */
+static void train_a_while(trainer *t, int64_t last) {
+    const recipe *r = t->recipe;
+    for (bool pause = r->step >= last; !pause;) {
+        double start = seconds_now();
+        double loss = take_step(t);
+        pause = stop_signal || r->step == last || r->step % r->eval_every == 0 || !isfinite(loss);
+        show_progress(r, loss, seconds_now() - start, pause);
+        require_finite(r, loss);
+    }
+}
+
+int train_command(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    trainer t = {0};
+    recipe *r = recipe_parse(argc, argv);
+    trainer_start(&t, r);
+    catch_signals();
+    show_plan(&t);
+
+    int64_t last = r->stop_at > 0 && r->stop_at < r->steps ? r->stop_at : r->steps;
+    do {
+        train_a_while(&t, last);
+        if (!stop_signal) show_quality(&t);
+        save(&t);
+    } while (r->step < last && !stop_signal);
+    if (r->step < r->steps) printf("to go on: gpt2 train --resume --out %s\n", r->out);
+    printf("%" PRId64 " kernels compiled; peak of %" PRId64 " MiB in tensors\n", ty_stat(TY_STAT_KERNELS_COMPILED),
+           ty_stat(TY_STAT_BYTES_PEAK) >> 20);
+
+    trainer_free(&t);
+    return stop_signal ? 128 + stop_signal : 0;
+}
