@@ -46,6 +46,28 @@ TY_API int64_t ty_stat(ty_stat_kind kind);
 TY_API void ty_reset_peak(void);
 /* Hands the TY_STAT_BYTES_CACHED back to the system. */
 TY_API void ty_empty_cache(void);
+/* Makes whatever would take TY_STAT_BYTES_LIVE above `bytes` fail with TY_ERROR_MEMORY. 0, the default, is no limit. */
+TY_API TY_CHECKED ty_status ty_set_memory_limit(int64_t bytes);
+
+/* Any thread may call these, and they may not call Tarry. The first two return NULL if there is no room. */
+typedef struct ty_allocator {
+    uint32_t version;
+    /* `bytes` is not 0, and `alignment` is a power of two from malloc's up to 64. */
+    void *(*allocate)(size_t bytes, size_t alignment, void *user);
+    /* As realloc, for a block that has malloc's alignment. Here and below the block is never NULL. */
+    void *(*resize)(void *block, size_t bytes, void *user);
+    void (*release)(void *block, void *user);
+    void *user;
+} ty_allocator;
+
+static inline ty_allocator ty_allocator_defaults(void) {
+    ty_allocator allocator = {1, NULL, NULL, NULL, NULL};
+    return allocator;
+}
+
+/* Takes all of Tarry's own host memory from these functions, tensors included; the libraries that it uses keep theirs.
+ * It must be the process's first call to Tarry: once something is allocated it is TY_ERROR_STATE. */
+TY_API TY_CHECKED ty_status ty_set_allocator(const ty_allocator *allocator);
 
 TY_END_DECLS
 

@@ -17,6 +17,9 @@
 
 /* The bytes of tensor data that have mappings of their own. */
 static atomic_size_t mapped_bytes;
+/* It cannot change once memory is in use. */
+static memory_source custom;
+static atomic_bool in_use;
 
 static size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -38,22 +41,40 @@ static bool multiply(size_t count, size_t size, size_t *bytes) {
     return error_false(TY_ERROR_MEMORY, "out of memory: %zu items of %zu bytes overflow", count, size);
 }
 
-void *memory_allocate(size_t bytes) {
+bool memory_set_source(memory_source source) {
+    if (atomic_exchange(&in_use, true)) return false;
+    custom = source;
+    return true;
+}
+
+static void *allocate_aligned(size_t bytes, size_t alignment) {
     if (!could_fit(bytes)) return NULL;
-    void *block = malloc(bytes > 0 ? bytes : 1);
+    if (!atomic_load_explicit(&in_use, memory_order_relaxed)) in_use = true;
+    if (bytes == 0) bytes = 1;
+    void *block = NULL;
+    if (custom.allocate) {
+        block = custom.allocate(bytes, alignment, custom.user);
+    } else if (alignment == alignof(max_align_t)) {
+        block = malloc(bytes);
+    } else if (posix_memalign(&block, alignment, bytes) != 0) {
+        block = NULL;
+    }
     return block ? block : refused(bytes);
 }
+
+void *memory_allocate(size_t bytes) { return allocate_aligned(bytes, alignof(max_align_t)); }
 
 void *memory_zeroed(size_t count, size_t size) {
     size_t bytes;
-    if (!multiply(count, size, &bytes) || !could_fit(bytes)) return NULL;
-    void *block = calloc(bytes > 0 ? bytes : 1, 1);
-    return block ? block : refused(bytes);
+    void *block = multiply(count, size, &bytes) ? memory_allocate(bytes) : NULL;
+    return block ? memset(block, 0, bytes) : NULL;
 }
 
 void *memory_resize(void *block, size_t bytes) {
+    if (!block) return memory_allocate(bytes);
     if (!could_fit(bytes)) return NULL;
-    void *moved = realloc(block, bytes > 0 ? bytes : 1);
+    if (bytes == 0) bytes = 1;
+    void *moved = custom.resize ? custom.resize(block, bytes, custom.user) : realloc(block, bytes);
     return moved ? moved : refused(bytes);
 }
 
@@ -63,7 +84,12 @@ char *memory_copy_string(const char *string) {
     return copy ? memcpy(copy, string, bytes) : NULL;
 }
 
-void memory_free(void *block) { free(block); }
+void memory_free(void *block) {
+    if (block && custom.release)
+        custom.release(block, custom.user);
+    else
+        free(block);
+}
 
 /* Only an aligned range can get huge pages, so this maps one more than it needs and trims both ends. */
 static void *map_on_huge_pages(size_t bytes) {
@@ -79,16 +105,17 @@ static void *map_on_huge_pages(size_t bytes) {
     return data;
 }
 
+static bool is_mapped(size_t bytes) { return bytes >= HUGE_PAGE && !custom.allocate; }
+
 void *memory_allocate_data(size_t bytes) {
-    if (!could_fit(bytes)) return NULL;
-    if (bytes >= HUGE_PAGE) return map_on_huge_pages(bytes);
-    void *data;
-    return posix_memalign(&data, DATA_ALIGNMENT, bytes > 0 ? bytes : 1) == 0 ? data : refused(bytes);
+    if (!is_mapped(bytes)) return allocate_aligned(bytes, DATA_ALIGNMENT);
+    in_use = true;
+    return could_fit(bytes) ? map_on_huge_pages(bytes) : NULL;
 }
 
 void memory_free_data(void *data, size_t bytes) {
-    if (!data || bytes < HUGE_PAGE) {
-        free(data);
+    if (!data || !is_mapped(bytes)) {
+        memory_free(data);
         return;
     }
     munmap(data, bytes);

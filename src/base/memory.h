@@ -7,6 +7,17 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* The program's replacement for malloc; see ty_allocator. */
+typedef struct memory_source {
+    void *(*allocate)(size_t bytes, size_t alignment, void *user);
+    void *(*resize)(void *block, size_t bytes, void *user);
+    void (*release)(void *block, void *user);
+    void *user;
+} memory_source;
+
+/* Gives false, and records nothing, if it is too late: something has been allocated. */
+bool memory_set_source(memory_source source);
+
 void *memory_allocate(size_t bytes);
 void *memory_zeroed(size_t count, size_t size);
 /* On failure the old block is untouched. */

@@ -8,6 +8,7 @@
 #include "runtime/pool.h"
 #include "runtime/programs.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <tarry/settings.h>
 #include <tarry/tensor.h>
@@ -75,6 +76,28 @@ int64_t ty_stat(ty_stat_kind kind) {
 void ty_reset_peak(void) { pool_reset_peak(); }
 
 void ty_empty_cache(void) { pool_empty(); }
+
+ty_status ty_set_memory_limit(int64_t bytes) {
+    call c = call_begin("set_memory_limit");
+    if (bytes < 0)
+        return call_end(&c,
+                        error_set(TY_ERROR_ARGUMENT, "the limit is %" PRId64 ": expected bytes, or 0 for none", bytes));
+    pool_set_limit(bytes);
+    return call_end(&c, TY_OK);
+}
+
+static ty_status set_allocator(const ty_allocator *a) {
+    if (!a) return missing("the allocator");
+    if (!call_options_version(a->version, 1)) return error_status();
+    if (!a->allocate || !a->resize || !a->release) return missing("one of allocate, resize and release");
+    if (memory_set_source((memory_source){a->allocate, a->resize, a->release, a->user})) return TY_OK;
+    return error_set(TY_ERROR_STATE, "memory is in use already: this must be the first call to Tarry");
+}
+
+ty_status ty_set_allocator(const ty_allocator *allocator) {
+    call c = call_begin("set_allocator");
+    return call_end(&c, set_allocator(allocator));
+}
 
 /* A rank beyond TY_MAX_RANK is kept, so that the call which refuses the dims can report it. */
 ty_dims ty_dims_from(const int64_t *values, size_t count) {

@@ -43,12 +43,21 @@ typedef struct shelf {
 } shelf;
 
 static shelf shelves[DEVICE_COUNT]; /* under LOCK_POOL */
-static _Atomic int64_t live_bytes, peak_bytes;
+static atomic_size_t live_bytes, peak_bytes, limit_bytes = SIZE_MAX;
 
-static void count_live(int64_t change) {
-    int64_t live = atomic_fetch_add_explicit(&live_bytes, change, memory_order_relaxed) + change;
-    int64_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
-    while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) continue;
+static void give_up(size_t bytes) { atomic_fetch_sub_explicit(&live_bytes, bytes, memory_order_relaxed); }
+
+/* Counts the bytes as live, unless that passes the limit. `live` receives the new count. */
+static bool claim(size_t bytes, size_t *live) {
+    size_t limit = atomic_load_explicit(&limit_bytes, memory_order_relaxed);
+    size_t before = atomic_load_explicit(&live_bytes, memory_order_relaxed);
+    do {
+        if (__builtin_add_overflow(before, bytes, live) || *live > limit)
+            return error_false(TY_ERROR_MEMORY,
+                               "out of memory: cannot allocate %zu bytes; the limit is %zu, and %zu are in use", bytes,
+                               limit, before);
+    } while (!atomic_compare_exchange_weak(&live_bytes, &before, *live));
+    return true;
 }
 
 /* The distance between classes around this size is 1 << class_shift. */
@@ -125,7 +134,9 @@ static block *reuse_block(shelf *s, size_t capacity) {
         note_use(s, found);
     } else {
         size_t used = s->used_bytes + capacity, most = used > s->most_used_bytes ? used : s->most_used_bytes;
-        evicted = evict(s, most - used + most / 4 + SPARE_BYTES, 0);
+        size_t held = most + most / 4 + SPARE_BYTES, limit = limit_bytes;
+        if (held > limit) held = limit;
+        evicted = evict(s, held > used ? held - used : 0, 0);
     }
     lock_release(LOCK_POOL);
     free_blocks(evicted);
@@ -150,7 +161,7 @@ static block *new_block(ty_backend which, size_t capacity) {
 static void destroy_block(buffer *freed) {
     block *b = (block *)freed;
     shelf *s = &shelves[freed->backend];
-    count_live(-(int64_t)freed->bytes);
+    give_up(freed->bytes);
     b->idle_since = machine_nanoseconds();
     lock_acquire(LOCK_POOL);
     s->used_bytes -= b->capacity;
@@ -161,21 +172,18 @@ static void destroy_block(buffer *freed) {
 }
 
 static void destroy_small(buffer *freed) {
-    count_live(-(int64_t)freed->bytes);
+    give_up(freed->bytes);
     memory_free(freed);
 }
 
-static buffer *hand_out(buffer *b, void *data, size_t bytes, ty_backend which, void (*destroy)(buffer *b)) {
-    *b = (buffer){.references = 1, .data = data, .bytes = bytes, .backend = which, .destroy = destroy};
-    count_live((int64_t)bytes);
-    return b;
+static buffer *allocate_small(size_t bytes) {
+    small_buffer *small = memory_allocate(sizeof *small + bytes);
+    if (!small) return NULL;
+    small->buffer = (buffer){.references = 1, .data = small->data, .destroy = destroy_small};
+    return &small->buffer;
 }
 
-buffer *pool_allocate(ty_backend which, size_t bytes) {
-    if (bytes <= SMALL_BYTES && device_of(which)->host_memory) {
-        small_buffer *small = memory_allocate(sizeof *small + bytes);
-        return small ? hand_out(&small->buffer, small->data, bytes, which, destroy_small) : NULL;
-    }
+static buffer *allocate_block(ty_backend which, size_t bytes) {
     size_t least = bytes > SMALLEST_BLOCK ? bytes : SMALLEST_BLOCK, capacity = round_to_class(least);
     block *b = reuse_block(&shelves[which], capacity);
     if (!b) b = new_block(which, capacity);
@@ -183,7 +191,25 @@ buffer *pool_allocate(ty_backend which, size_t bytes) {
         pool_empty();
         b = new_block(which, least);
     }
-    return b ? hand_out(&b->buffer, b->buffer.data, bytes, which, destroy_block) : NULL;
+    if (!b) return NULL;
+    b->buffer = (buffer){.references = 1, .data = b->buffer.data, .destroy = destroy_block};
+    return &b->buffer;
+}
+
+buffer *pool_allocate(ty_backend which, size_t bytes) {
+    size_t live;
+    if (!claim(bytes, &live)) return NULL;
+    bool small = bytes <= SMALL_BYTES && device_of(which)->host_memory;
+    buffer *b = small ? allocate_small(bytes) : allocate_block(which, bytes);
+    if (!b) {
+        give_up(bytes);
+        return NULL;
+    }
+    b->bytes = bytes;
+    b->backend = which;
+    size_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
+    while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) continue;
+    return b;
 }
 
 buffer *pool_copy(const buffer *source, ty_backend which) {
@@ -207,6 +233,11 @@ void pool_empty(void) {
     }
 }
 
+void pool_set_limit(int64_t bytes) {
+    limit_bytes = bytes > 0 ? (size_t)bytes : SIZE_MAX;
+    if (bytes > 0) pool_empty();
+}
+
 int64_t pool_bytes_idle(void) {
     size_t bytes = 0;
     lock_acquire(LOCK_POOL);
@@ -215,6 +246,6 @@ int64_t pool_bytes_idle(void) {
     return (int64_t)bytes;
 }
 
-int64_t pool_bytes_live(void) { return live_bytes; }
-int64_t pool_bytes_peak(void) { return peak_bytes; }
+int64_t pool_bytes_live(void) { return (int64_t)live_bytes; }
+int64_t pool_bytes_peak(void) { return (int64_t)peak_bytes; }
 void pool_reset_peak(void) { peak_bytes = live_bytes; }

@@ -12,6 +12,8 @@ buffer *pool_copy(const buffer *source, ty_backend which);
 
 /* Hands the memory that no buffer uses back to the backends. */
 void pool_empty(void);
+/* The most live bytes, on all backends together; 0 for any number. */
+void pool_set_limit(int64_t bytes);
 
 int64_t pool_bytes_idle(void);
 int64_t pool_bytes_live(void);

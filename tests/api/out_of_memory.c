@@ -1,0 +1,160 @@
+/* Each of the library's allocations fails in turn. The call must then fail with TY_ERROR_MEMORY and change nothing, or
+ * find another way and be right. Under AddressSanitizer this also shows that nothing leaks. */
+#include "support.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define NEVER INT64_MAX
+
+static _Atomic int64_t until_failure = NEVER;
+static bool failure_lasts;
+
+static bool must_fail(void) {
+    int64_t left = until_failure--;
+    return left == 0 || (left < 0 && failure_lasts);
+}
+
+static void *allocate(size_t bytes, size_t alignment, void *user) {
+    (void)user;
+    void *block;
+    return must_fail() || posix_memalign(&block, alignment, bytes) != 0 ? NULL : block;
+}
+
+static void *resize(void *block, size_t bytes, void *user) {
+    (void)user;
+    return must_fail() ? NULL : realloc(block, bytes);
+}
+
+static void release(void *block, void *user) {
+    (void)user;
+    free(block);
+}
+
+static const ty_allocator failing = {1, allocate, resize, release, NULL};
+static ty_status installed;
+
+__attribute__((constructor)) static void install(void) { installed = ty_set_allocator(&failing); }
+
+/* Two equal learners: whatever succeeds on the first is done again, undisturbed, on the second. */
+typedef struct learner {
+    ty_module *model;
+    ty_optimizer *optimizer;
+    ty_function *step;
+    ty_tensor *x, *labels, *log;
+} learner;
+
+typedef ty_status (*action)(learner *l);
+
+static ty_status train(learner *l) {
+    ty_status status = ty_optimizer_zero_grad(l->optimizer);
+    if (status == TY_OK) status = ty_backward(ty_cross_entropy(ty_forward(l->model, l->x), l->labels, NULL));
+    return status == TY_OK ? ty_optimizer_step(l->optimizer) : status;
+}
+
+static ty_status train_body(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)in, (void)out;
+    return train(user);
+}
+
+static void start_learner(learner *l) {
+    expect_ok(ty_manual_seed(1));
+    l->model = ty_linear_new(20, 3, true);
+    l->optimizer = ty_adam_new(l->model, NULL);
+    l->step = ty_compile(train_body, l, 0, 0, NULL);
+    l->x = noise(TY_DIMS(4, 20), TY_F32, 1);
+    l->labels = I64(0, 2, 1, 2);
+    l->log = ty_growable(TY_DIMS(1, 20), 0, TY_F32, NULL);
+    assert_true(l->model && l->optimizer && l->step);
+}
+
+static void end_learner(learner *l) {
+    ty_function_free(l->step);
+    ty_optimizer_free(l->optimizer);
+    ty_module_free(l->model);
+}
+
+static void expect_equal_learners(learner *a, learner *b) {
+    ty_scope scope = ty_scope_open();
+    expect_same(ty_module_tensor(a->model, "weight"), ty_module_tensor(b->model, "weight"));
+    expect_same(ty_module_tensor(a->model, "bias"), ty_module_tensor(b->model, "bias"));
+    expect_same(a->log, b->log);
+    ty_scope_close(scope);
+}
+
+static ty_status attempt(action act, learner *l, int64_t allocations) {
+    ty_scope scope = ty_scope_open();
+    until_failure = allocations;
+    ty_status status = act(l);
+    ty_scope_close(scope);
+    return status;
+}
+
+/* Once with single failures and cold caches, and once with warm ones and memory that stays exhausted. */
+static void fail_each_allocation(action act) {
+    learner subject, twin;
+    start_learner(&subject);
+    start_learner(&twin);
+    for (int pass = 0; pass < 2; pass++) {
+        failure_lasts = pass == 1;
+        int64_t n = 0;
+        for (bool reached = true; reached; n++) {
+            ty_status status = attempt(act, &subject, n);
+            reached = atomic_exchange(&until_failure, NEVER) < 0;
+            if (status == TY_OK) expect_ok(attempt(act, &twin, NEVER));
+            if (status != TY_OK && (status != TY_ERROR_MEMORY || !reached))
+                fail_msg("allocation %lld gave status %d: %s", (long long)n, status, ty_last_error());
+            expect_equal_learners(&subject, &twin);
+        }
+        assert_true(n > 1);
+    }
+    end_learner(&subject);
+    end_learner(&twin);
+}
+
+TEST(the_allocator_can_be_set_only_first) {
+    assert_int_equal(installed, TY_OK);
+    expect_ok(F32(1));
+    expect_error(ty_set_allocator(&failing), TY_ERROR_STATE, "set_allocator", "first call");
+    ty_allocator incomplete = ty_allocator_defaults();
+    expect_error(ty_set_allocator(&incomplete), TY_ERROR_ARGUMENT, "NULL");
+}
+
+TEST(in_a_training_step) { fail_each_allocation(train); }
+
+static ty_status train_compiled(learner *l) { return ty_call(l->step, NULL, 0, NULL, 0); }
+
+TEST(in_a_compiled_function) { fail_each_allocation(train_compiled); }
+
+static ty_status push(learner *l) { return ty_push(l->log, ty_sum(l->x, TY_DIMS(0), true)); }
+
+TEST(in_a_push) { fail_each_allocation(push); }
+
+static ty_status print(learner *l) { return ty_format(ty_slice(l->x, 1, 0, 7, 2), NULL, 0, NULL); }
+
+TEST(in_printing) { fail_each_allocation(print); }
+
+static char path[64];
+
+static ty_status save_and_load(learner *l) {
+    ty_status status = ty_checkpoint_save(l->model, l->optimizer, NULL, path, NULL, 0);
+    return status == TY_OK ? ty_checkpoint_load(l->model, l->optimizer, NULL, path) : status;
+}
+
+TEST(in_saving_and_loading) {
+    snprintf(path, sizeof path, "out-of-memory-%d.safetensors", (int)getpid());
+    fail_each_allocation(save_and_load);
+    remove(path);
+}
+
+TEST(a_limit_refuses_what_would_pass_it) {
+    ty_tensor *x = counting(TY_DIMS(100000), TY_F32), *twice = ty_add(x, x);
+    expect_ok(ty_set_memory_limit(ty_stat(TY_STAT_BYTES_LIVE) + 300000));
+    ty_status status = ty_eval(&twice, 1);
+    expect_ok(ty_set_memory_limit(0));
+    expect_error(status, TY_ERROR_MEMORY, "limit");
+    expect_values(ty_select(twice, 0, -1), 199998);
+    expect_error(ty_set_memory_limit(-1), TY_ERROR_ARGUMENT, "-1");
+}
