@@ -49,7 +49,7 @@ typedef enum ir_opcode {
 
     /* Memory of the function's own, which is declared at its start. */
     IR_ARRAY,    /* (; elements): a pointer to memory of one thread, aligned for any vector */
-    IR_SHARED,   /* (; elements): the same, shared by a GPU's block of threads */
+    IR_SHARED,   /* a pointer to the start of the memory that a GPU's block of threads shares */
     IR_VARIABLE, /* a register that can be assigned */
 
     /* In order. Masks and anchors are optional. A lane that is masked off touches no memory, and loads as 0. */
@@ -64,7 +64,15 @@ typedef enum ir_opcode {
     IR_BARRIER,  /* on a GPU, the block's threads meet; on a CPU, streamed stores become visible */
     IR_LOOP,     /* (begin, end, step): runs `body` while its own value, the counter, is below the end */
     IR_IF,       /* (bool): runs `body`, or else `otherwise` */
-    IR_RETURN    /* (i64): the last instruction of a function that has a result */
+    IR_RETURN,   /* (i64): the last instruction of a function that has a result */
+
+    /* In order, on a GPU. All the threads of a warp run the first three together. */
+    IR_EXCHANGE,        /* (value, i64): the value that the warp's thread of that number has */
+    IR_MATRIX_LOAD,     /* (pointer to shared memory; whether to transpose): ldmatrix of four matrices, as four u32s */
+    IR_MATRIX_MULTIPLY, /* (a, b, c; the dtype in a and b): mma of 16 x 8 f32s, on four u32s of a and two of b */
+    IR_COPY_START,      /* (shared pointer, global pointer, bool): copies 16 aligned bytes, or if false writes zeros */
+    IR_COPY_GROUP,      /* closes a group of copies */
+    IR_COPY_WAIT        /* (; count): until all but that many of the thread's newest groups are done */
 } ir_opcode;
 
 typedef enum ir_input_kind {
@@ -72,7 +80,10 @@ typedef enum ir_input_kind {
     IR_INPUT_PRIVATE,   /* the same, of this worker alone */
     IR_INPUT_THREADS,
     IR_INPUT_BEGIN, /* the range of work items to do */
-    IR_INPUT_END
+    IR_INPUT_END,
+    IR_INPUT_THREAD, /* on a GPU: the thread's number in its block */
+    IR_INPUT_BLOCK,
+    IR_INPUT_ROUND /* the number of this launch, of a function that is launched several times */
 } ir_input_kind;
 
 /* A streamed store is a whole, aligned vector that goes past the caches. */
