@@ -1,0 +1,74 @@
+/* Ops and their gradients on a dynamic axis: one trace must give, at every length, what the ops give when run plainly.
+ */
+#include "support.h"
+
+#define LIST(...) ARRAY_OF(ty_tensor *, __VA_ARGS__)
+#define ITEMS(...) ARRAY_OF(ty_index_item, __VA_ARGS__)
+
+enum { WIDTH = 6, MAX_LENGTH = 8 };
+
+typedef struct subject {
+    ty_tensor *(*f)(ty_tensor *x);
+    int traces;
+} subject;
+
+static ty_status value_and_gradient(ty_tensor *const *in, ty_tensor **out, void *user) {
+    subject *s = user;
+    s->traces += ty_is_tracing();
+    ty_tensor *x = in[0], *y = s->f(x);
+    ty_status status = ty_gradients(ty_sum(ty_square(y), TY_ALL, false), &x, 1, &out[1]);
+    out[0] = y;
+    return status;
+}
+
+static void check_lengths(ty_tensor *(*f)(ty_tensor *x), int64_t shortest) {
+    subject s = {f, 0};
+    ty_function *compiled = ty_compile(value_and_gradient, &s, 1, 2, NULL);
+    expect_ok(ty_function_dynamic(compiled, 0, 1, "length", MAX_LENGTH));
+    const int64_t lengths[] = {5, MAX_LENGTH, shortest + 1, shortest};
+    for (size_t i = 0; i < LENGTH_OF(lengths); i++) {
+        ty_tensor *x = ty_parameter(noise(TY_DIMS(2, lengths[i], WIDTH), TY_F64, i)), *traced[2], *plain[2];
+        expect_ok(ty_call(compiled, &x, 1, traced, 2));
+        ty_backend backend = ty_backend_of(x);
+        expect_ok(ty_set_backend(TY_BACKEND_CPU));
+        expect_ok(value_and_gradient((ty_tensor *[]){ty_parameter(ty_to_backend(x, TY_BACKEND_CPU))}, plain, &s));
+        expect_ok(ty_set_backend(backend));
+        expect_close(traced[0], plain[0], 1e-12);
+        expect_close(traced[1], plain[1], 1e-12);
+    }
+    assert_int_equal(s.traces, 1);
+    ty_function_free(compiled);
+}
+
+#define DYNAMIC(name, shortest, expression)                                                                            \
+    static ty_tensor *name##_of(ty_tensor *x) { return expression; }                                                   \
+    TEST(name) { check_lengths(name##_of, shortest); }
+
+static ty_tensor *heads(ty_tensor *x, int64_t part) {
+    return ty_transpose(ty_unflatten(ty_narrow(x, 2, 2 * part, 2), 2, TY_DIMS(2, 1)), 1, 2);
+}
+
+static ty_tensor *attention(ty_tensor *x) {
+    ty_tensor *scores = ty_tril(ty_matmul(heads(x, 0), ty_transpose(heads(x, 1), 2, 3)), 0);
+    return ty_reshape(ty_transpose(ty_matmul(ty_softmax(scores, -1), heads(x, 2)), 1, 2), TY_DIMS(2, -1, 2));
+}
+
+static ty_tensor *sorted(ty_tensor *x) {
+    ty_tensor *out[2];
+    expect_ok(ty_sort(x, 1, true, out));
+    return ty_mul(out[0], ty_unsqueeze(ty_arange_along(x, 1), 1));
+}
+
+DYNAMIC(split_attention, 0, attention(x))
+DYNAMIC(shifted_slices, 0, ty_mul(ty_slice(x, 1, 1, TY_END, 1), ty_slice(x, 1, 0, -1, 1)))
+DYNAMIC(stepped_slices, 0,
+        ty_cat(LIST(ty_slice(x, 1, -2, TY_END, -3), ty_slice(x, 1, 0, 3, 1), ty_slice(x, 1, -2, TY_END, 1)), 1))
+DYNAMIC(last_position, 1, ty_select(x, 1, -1))
+DYNAMIC(statistics, 2, ty_mul(ty_mean(x, TY_DIMS(1), false), ty_std(x, TY_DIMS(1), 1, false)))
+DYNAMIC(products, 0, ty_add(ty_cumprod(x, 1), ty_prod(x, TY_DIMS(1), true)))
+DYNAMIC(rolled, 0, ty_cumsum(ty_roll(ty_flip(x, TY_DIMS(1)), TY_DIMS(3), TY_DIMS(1)), 1))
+DYNAMIC(padded_windows, 1, ty_unfold(ty_pad(x, TY_DIMS(0, 0, 1, 1), TY_PAD_CONSTANT, NULL), 1, 3, 2))
+DYNAMIC(reflected, 3, ty_pad(x, TY_DIMS(0, 0, 2, 1), TY_PAD_REFLECT, NULL))
+DYNAMIC(sorting, 0, sorted(x))
+DYNAMIC(indexed, 1, ty_index(x, ITEMS(ty_by(I64(1, 0)), ty_by(I64(-1, 0)))))
+DYNAMIC(contracted, 0, ty_einsum("bti,btj->ji", LIST(x, x)))
