@@ -26,7 +26,8 @@ test_environment = {
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 
-libsupport = static_library('support', 'runner.c', 'support.c', include_directories: public_includes, dependencies: cmocka)
+support_sources = files('process.c', 'runner.c', 'scratch.c', 'support.c')
+libsupport = static_library('support', support_sources, include_directories: public_includes, dependencies: cmocka)
 test_support = declare_dependency(link_with: libsupport, include_directories: '.', dependencies: [cmocka, libm, threads])
 
 foreach name : unit_tests

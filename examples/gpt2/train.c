@@ -148,15 +148,12 @@ static void load_corpus(trainer *t) {
 static void load_weights(trainer *t) {
     const recipe *r = t->recipe;
     check(ty_manual_seed((uint64_t)r->seed));
+    if (!r->resume && r->model) folder_load_weights(r->model, &t->model);
+    if (!r->resume && !r->model) gpt2_initialise(&t->model);
     t->optimizer = new_optimizer(r, t->model.weights);
-    if (r->resume) {
-        check(ty_checkpoint_load(t->model.weights, t->optimizer, NULL, path_in(r->out, CHECKPOINT_FILE).text));
-        check(ty_optimizer_set(t->optimizer, 0, "weight_decay", r->weight_decay)); /* it may have been given anew */
-    } else if (r->model) {
-        folder_load_weights(r->model, &t->model);
-    } else {
-        gpt2_initialise(&t->model);
-    }
+    if (!r->resume) return;
+    check(ty_checkpoint_load(t->model.weights, t->optimizer, NULL, path_in(r->out, CHECKPOINT_FILE).text));
+    check(ty_optimizer_set(t->optimizer, 0, "weight_decay", r->weight_decay)); /* it may have been given anew */
 }
 
 static void trainer_start(trainer *t, recipe *r) {

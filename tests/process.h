@@ -1,0 +1,20 @@
+/* Running a program as a user would, one at a time. */
+#ifndef TARRY_TESTS_PROCESS_H
+#define TARRY_TESTS_PROCESS_H
+
+#include <sys/types.h>
+
+typedef struct outcome {
+    int status; /* -1 if a signal ended it */
+    const char *out, *err;
+} outcome;
+
+/* The arguments begin with the program's path and end with NULL. It prints to scratch("out") and scratch("err"). */
+pid_t process_start(const char *const *arguments);
+outcome process_wait(pid_t child);
+/* The program ended with the status, and has the message in its stderr. Returns the outcome. */
+outcome expect_outcome(outcome o, int status, const char *message);
+/* The number that follows the first mention of the label. */
+double number_after(const char *text, const char *label);
+
+#endif
