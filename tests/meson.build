@@ -35,6 +35,12 @@ foreach name : unit_tests
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 
+# These build kernels by hand, and run them on every vector width that this machine has.
+foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
+  program = executable('unit-' + name, 'unit' / name + '.c', 'kernels.c', dependencies: [test_support, tarry_internal])
+  test(name, program, suite: 'unit', env: test_environment, timeout: 300)
+endforeach
+
 api_programs = {}
 foreach name : api_tests
   program = executable('api-' + name, 'api' / name + '.c', dependencies: [test_support, tarry])

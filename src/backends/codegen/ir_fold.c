@@ -39,6 +39,15 @@ static ir_range range_of_apply(op o, ir_range a, ir_range b, ir_range c) {
     }
 }
 
+/* A counter is never taken for a constant, so what depends on it stays in its loop, which may not run at all. */
+static ir_range range_of_counter(ir_range begin, ir_range end, ir_range step) {
+    ir_range r = {begin.low, INT64_MAX, (int)least(least(begin.zeros, step.zeros), 62)};
+    if (begin.low < 0 || begin.low == INT64_MAX) return r;
+    r.high = end.high > 0 ? (end.high - 1) >> r.zeros << r.zeros : 0;
+    r.high = greatest(r.high, r.low + 1);
+    return r;
+}
+
 ir_range ir_range_of(const ir_function *f, const ir_instruction *in) {
     if (in->type.dtype != TY_I64 || in->type.pointer) return unknown;
     ir_range a = ir_at(f, in->operands[0])->range, b = ir_at(f, in->operands[1])->range;
@@ -49,7 +58,7 @@ ir_range ir_range_of(const ir_function *f, const ir_instruction *in) {
     case IR_LANES: return (ir_range){0, in->type.lanes - 1, 0};
     case IR_SPLAT: return a;
     case IR_APPLY: return range_of_apply((op)in->number, a, b, c);
-    case IR_LOOP: return (ir_range){a.low, b.high > a.low ? b.high - 1 : a.low, (int)least(a.zeros, c.zeros)};
+    case IR_LOOP: return range_of_counter(a, b, c);
     default: return unknown;
     }
 }

@@ -252,6 +252,22 @@ ir_value point_address(const point *p, const kernel_access *access) {
     return place_of_access(p, access).pointer;
 }
 
+view point_view(const point *p, const kernel_access *access, uint32_t axes) {
+    point origin = *p;
+    view v = {0};
+    for (int axis = 0; axis < p->stage->axis_count; axis++)
+        if (axes >> axis & 1) origin.positions[axis] = ir_int(p->f, 0);
+    v.base = point_address(&origin, access);
+    origin.lanes = 2;
+    for (origin.vector_axis = 0; origin.vector_axis < p->stage->axis_count; origin.vector_axis++) {
+        if (!(axes >> origin.vector_axis & 1)) continue;
+        point_address(&origin, access);
+        ir_value step = place_of_access(&origin, access).step;
+        v.strides[origin.vector_axis] = step ? step : ir_int(p->f, 0);
+    }
+    return v;
+}
+
 void point_store_all(const point *p) {
     const kernel_store *stores = p->stage->stores;
     for (int i = 0; i < p->stage->store_count; i++) {

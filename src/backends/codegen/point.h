@@ -59,6 +59,8 @@ ir_value point_extent(const point *p, int axis);
 ir_value point_mask(const point *p);
 /* The address that an access has at lane 0. */
 ir_value point_address(const point *p, const kernel_access *access);
+/* An access that is linear along the axes, as a view over them. */
+view point_view(const point *p, const kernel_access *access, uint32_t axes);
 /* Computes all that the stage stores, and then stores it. */
 void point_store_all(const point *p);
 

@@ -1,0 +1,62 @@
+/* What the parts of the CPU lowering share. Each kind of stage is lowered by one function, which does a region of the
+ * stage's outer axes: all of them, in parallel, if the stage is alone in its kernel, and else one tile of rows. */
+#ifndef TARRY_BACKENDS_CODEGEN_LOWERING_H
+#define TARRY_BACKENDS_CODEGEN_LOWERING_H
+
+#include "backends/codegen/lower.h"
+#include "backends/codegen/survey.h"
+
+/* An item's positions times their survey_work: a few microseconds, enough to be worth handing to another thread. */
+#define ITEM_WORK ((int64_t)1 << 16)
+
+typedef struct lowering {
+    const kernel *kernel;
+    const target *target;
+    lowered *result;
+    arena memory;
+
+    ir_function *f; /* the phase that is being written */
+    ir_value items; /* its count of them, once its parallel loop has begun */
+    ir_value private_memory;
+    int64_t private_used, sort_bytes;
+    bool streamed;
+
+    const survey *survey; /* of the stage that is being lowered */
+    scratch_view *scratches;
+    /* In a kernel of several stages: whether this is the item's first tile. Its tiles differ in the last row axis only.
+     */
+    ir_value first_tile;
+} lowering;
+
+static inline int64_t clamped(int64_t x, int64_t low, int64_t high) { return x < low ? low : x > high ? high : x; }
+static inline int64_t rounded_up(int64_t x, int64_t multiple) { return (x + multiple - 1) / multiple * multiple; }
+
+/* Ends the phase, if there is one, and begins another. Like lowering_point, it gives false when memory runs out. */
+bool lowering_next_phase(lowering *l);
+/* A point of the surveyed stage. */
+bool lowering_point(lowering *l, point *p);
+/* Whether the stage has the phase to itself. */
+static inline bool lowering_is_parallel(const lowering *l) { return !l->first_tile; }
+/* Opens a loop over `count` items, which is the phase's parallel one if that is still to come, and anchors the point
+ * in it. There are no items if one of the `axes` has extent 0. */
+ir_value lowering_items(lowering *l, point *p, ir_value count, uint32_t axes);
+/* The same over tiles of about `budget` positions, of which it gives the current one. */
+region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *axes, int64_t budget);
+/* Aligned memory of this worker's own. */
+ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements);
+
+void lower_map(lowering *l, point *p, const region *r);
+void lower_reduction(lowering *l, point *p, const region *r);
+void lower_running(lowering *l, point *p, const region *r);
+void lower_scatter(lowering *l, point *p, const region *r);
+/* The private bytes that sorting takes for each element of a row. */
+#define SORT_BYTES_PER_ELEMENT 32
+
+/* Any kind of stage, and a kernel of several. */
+void lower_stage(lowering *l, point *p, const region *r);
+void lower_rows(lowering *l);
+
+/* Goes over the axes, with vectors along the last. It puts the root's values into the view, or makes the STORES. */
+void map_region(const lowering *l, point p, const region *r, const axis_list *axes, value_id root, const view *into);
+
+#endif

@@ -1,0 +1,340 @@
+/* Reductions that read their operand in place, thin contractions among them. Vectors lie along an inner axis, and are
+ * folded at the end, or across it, with a result in each lane. The inner axes are cut into chunks that are reduced in
+ * registers, and the chunks' results are combined in a tree, so no sum takes many terms in a row. */
+#include "backends/codegen/contraction.h"
+#include "backends/codegen/partials.h"
+
+#define MAX_ACCUMULATORS 16
+#define FAN_IN 64
+#define LANE_FOLD_COST 24.0
+/* Results in one tile: with vectors across, they are the width of the rows that stream past. */
+#define TILE_ALONG 256
+#define TILE_ACROSS 4096
+/* Across wide rows a chunk is this many of them, which the hardware can follow as streams. */
+#define STREAMS 8
+#define MOST_PARTS 64
+
+typedef struct reducer {
+    lowering *l;
+    const survey *s;
+    op op;
+    ty_dtype dtype;
+    value_id operand, factors[2];
+    bool is_product;
+
+    axis_list outer, inner; /* one of them ends with the vector axis */
+    bool along;
+    int vector_axis, lanes, unroll;
+    int64_t chunk, capacity; /* the most inner positions in a chunk, and results in a tile */
+    /* Several positions of up to two outer axes are reduced at once, and share their loads. */
+    int jammed_axes[2], jams[2];
+    ir_value place_values[KERNEL_MAX_AXES]; /* of each inner axis, in the position that ARGMAX gives */
+} reducer;
+
+static void choose_vectors(reducer *r) {
+    const survey *s = r->s;
+    double least = 0;
+    r->vector_axis = NO_AXIS;
+    for (int axis = 0; axis < s->stage->axis_count; axis++) {
+        double cost = survey_position_cost(s, r->operand, axis, 0);
+        if (s->inner & axis_bit(axis)) cost += LANE_FOLD_COST / (double)survey_bound(s, s->inner);
+        if (s->bound[axis] == 1 || (r->vector_axis != NO_AXIS && cost > least)) continue;
+        r->vector_axis = axis;
+        least = cost;
+    }
+    r->along = s->inner & axis_bit(r->vector_axis);
+    r->lanes = survey_lanes(s, r->vector_axis);
+    r->outer = axes_ending_with(s->outer, r->vector_axis);
+    r->inner = axes_ending_with(s->inner, r->vector_axis);
+}
+
+/* The fastest outer axis along which one factor varies and the other does not. */
+static int sharing_axis(const reducer *r, int side) {
+    uint32_t own = r->s->values[r->factors[side]].varies & ~r->s->values[r->factors[!side]].varies;
+    for (int axis = r->s->stage->outer_count - 1; axis >= 0; axis--)
+        if (own & axis_bit(axis) && axis != r->vector_axis && r->s->bound[axis] > 1) return axis;
+    return NO_AXIS;
+}
+
+static void choose_registers(reducer *r) {
+    const survey *s = r->s;
+    int64_t work = survey_work(s, r->operand), vectors = survey_bound(s, axis_bit(r->vector_axis)) / r->lanes;
+    int budget = op_gives_positions(r->op) || work > 40 ? 1 : work > 16 ? 2 : 4;
+    for (int side = 0; side < 2; side++) r->jammed_axes[side] = r->is_product ? sharing_axis(r, side) : NO_AXIS;
+    bool shares = r->jammed_axes[0] != NO_AXIS || r->jammed_axes[1] != NO_AXIS;
+    r->unroll = (r->along && shares) || vectors < (r->along ? 16 : 4) ? 1 : budget;
+    int room = budget * r->l->target->vector_registers / 8 / r->unroll;
+    for (int side = 0; side < 2; side++) {
+        int axis = r->jammed_axes[side];
+        r->jams[side] = (int)clamped(axis == NO_AXIS ? 1 : s->size[axis], 1, clamped(room, 1, 4));
+        room /= r->jams[side];
+    }
+    r->chunk = r->along ? (int64_t)FAN_IN * r->lanes * r->unroll : vectors > 16 ? STREAMS : FAN_IN;
+}
+
+static int jam_count(const reducer *r) { return r->jams[0] * r->jams[1]; }
+
+/* The point for one of the jammed positions. Those past the tile's end repeat its last. */
+static point jammed(const reducer *r, const point *p, const region *tile, const ir_value *offsets, int which) {
+    point q = *p;
+    for (int side = 0; side < 2; side++) {
+        int axis = r->jammed_axes[side], step = side ? which / r->jams[0] : which % r->jams[0];
+        if (axis == NO_AXIS || step == 0) continue;
+        ir_value offset = ir_with_int(p->f, OP_ADD, offsets[axis], step);
+        offset = ir_min(p->f, offset, ir_with_int(p->f, OP_SUB, tile->count[axis], 1));
+        q.positions[axis] = ir_add(p->f, tile->first[axis], offset);
+    }
+    return q;
+}
+
+static ir_value flat_position(const reducer *r, const point *p) {
+    ir_function *f = p->f;
+    ir_value position = ir_int(f, 0);
+    for (int i = 0; i < r->inner.count; i++)
+        position = ir_add(f, position, ir_mul(f, p->positions[r->inner.at[i]], r->place_values[r->inner.at[i]]));
+    if (!r->along) return ir_splat(f, position, p->lanes);
+    return ir_add(f, ir_mul(f, ir_lane_numbers(f, TY_I64, p->lanes), r->place_values[r->vector_axis]), position);
+}
+
+static void take_in(const reducer *r, const point *p, partial accumulator) {
+    ir_function *f = p->f;
+    partial before = partial_get(f, accumulator), after = {0};
+    if (r->is_product) {
+        ir_value left = point_value(p, r->factors[0]);
+        after.value = ir_mulacc(f, left, point_value(p, r->factors[1]), before.value);
+    } else {
+        partial term = {point_value(p, r->operand), IR_NONE};
+        if (before.position) term.position = flat_position(r, p);
+        after = arithmetic_combine(f, r->op, before, term);
+    }
+    if (r->along && p->active) {
+        after.value = ir_select(f, point_mask(p), after.value, before.value);
+        if (after.position) after.position = ir_select(f, point_mask(p), after.position, before.position);
+    }
+    partial_set(f, accumulator, after);
+}
+
+static ir_value half_of(ir_function *f, ir_value x, int which) {
+    if (!x) return x;
+    int lanes = ir_lanes(f, x) / 2;
+    uint8_t pattern[IR_MAX_LANES] = {0};
+    for (int i = 0; i < lanes; i++) pattern[i] = (uint8_t)(which * lanes + i);
+    return ir_shuffle(f, x, x, pattern, lanes);
+}
+
+static partial fold_lanes(const reducer *r, const partial *accumulators) {
+    ir_function *f = r->l->f;
+    partial x = partial_get(f, accumulators[0]);
+    for (int i = 1; i < r->unroll; i++) x = arithmetic_combine(f, r->op, x, partial_get(f, accumulators[i]));
+    for (int lanes = r->lanes; lanes > 1; lanes /= 2) {
+        partial halves[2];
+        for (int i = 0; i < 2; i++) {
+            halves[i].value = half_of(f, x.value, i);
+            halves[i].position = half_of(f, x.position, i);
+        }
+        x = arithmetic_combine(f, r->op, halves[0], halves[1]);
+    }
+    return x;
+}
+
+/* One block of registers: the jammed positions times the vectors of a sweep. */
+typedef struct block {
+    const region *tile;
+    ir_value offsets[KERNEL_MAX_AXES];
+    partial accumulators[MAX_ACCUMULATORS];
+    const partials *into;
+    bool adds;
+} block;
+
+static void clear_block(const reducer *r, block *b, int vectors) {
+    partial identity = arithmetic_identity(r->l->f, r->op, r->dtype, r->lanes);
+    for (int i = 0; i < jam_count(r) * r->unroll; i++)
+        if (i % r->unroll < vectors) b->accumulators[i] = partial_variable(r->l->f, identity);
+}
+
+static void feed_block(const reducer *r, const block *b, const sweep *s) {
+    for (int i = 0; i < jam_count(r) * r->unroll; i++) {
+        if (i % r->unroll >= s->vectors) continue;
+        sweep_select(s, i % r->unroll);
+        point q = jammed(r, s->p, b->tile, b->offsets, i / r->unroll);
+        take_in(r, &q, b->accumulators[i]);
+    }
+}
+
+/* Repeated positions all read what was there before any of them writes. */
+static void write_results(const reducer *r, const block *b, const point *p, partial *results) {
+    for (int j = 0; b->adds && j < jam_count(r); j++) {
+        point q = jammed(r, p, b->tile, b->offsets, j);
+        results[j] = arithmetic_combine(p->f, r->op, partials_load(&q, b->into), results[j]);
+    }
+    for (int j = 0; j < jam_count(r); j++) {
+        point q = jammed(r, p, b->tile, b->offsets, j);
+        partials_store(&q, b->into, results[j]);
+    }
+}
+
+static void reduce_along(const reducer *r, point *p, block *b) {
+    axis_list others = r->inner;
+    others.count--;
+    clear_block(r, b, r->unroll);
+    region_enter(p, b->tile, &others);
+    for (sweep s = sweep_start(p, b->tile, r->vector_axis, r->lanes, r->unroll); sweep_next(&s);) feed_block(r, b, &s);
+    region_leave(p, &others);
+    partial results[MAX_ACCUMULATORS];
+    for (int j = 0; j < jam_count(r); j++) results[j] = fold_lanes(r, b->accumulators + (ptrdiff_t)j * r->unroll);
+    write_results(r, b, p, results);
+}
+
+static void reduce_across(const reducer *r, point *p, block *b) {
+    for (sweep s = sweep_start(p, b->tile, r->vector_axis, r->lanes, r->unroll); sweep_next(&s);) {
+        clear_block(r, b, s.vectors);
+        region_enter(p, b->tile, &r->inner);
+        feed_block(r, b, &s);
+        region_leave(p, &r->inner);
+        for (int vector = 0; vector < s.vectors; vector++) {
+            partial results[MAX_ACCUMULATORS];
+            for (int j = 0; j < jam_count(r); j++)
+                results[j] = partial_get(p->f, b->accumulators[j * r->unroll + vector]);
+            sweep_select(&s, vector);
+            write_results(r, b, p, results);
+        }
+    }
+}
+
+static void reduce_chunk(const reducer *r, point p, const region *tile, const partials *into, bool adds) {
+    ir_function *f = p.f;
+    block b = {.tile = tile, .into = into, .adds = adds};
+    axis_list loops = axes_in(r->s->outer & ~axis_bit(r->vector_axis));
+    for (int i = 0; i < loops.count; i++) {
+        int axis = loops.at[i], step = axis == r->jammed_axes[0]   ? r->jams[0]
+                                       : axis == r->jammed_axes[1] ? r->jams[1]
+                                                                   : 1;
+        b.offsets[axis] = ir_loop(f, ir_int(f, 0), tile->count[axis], ir_int(f, step));
+        p.positions[axis] = ir_add(f, tile->first[axis], b.offsets[axis]);
+    }
+    if (r->along)
+        reduce_along(r, &p, &b);
+    else
+        reduce_across(r, &p, &b);
+    region_leave(&p, &loops);
+}
+
+/* Sets `into` to the identity, or with `from` combines that into it. */
+static void merge(const reducer *r, point p, const region *tile, const partials *from, const partials *into) {
+    int along = axes_last(&r->outer);
+    axis_list others = axes_in(r->s->outer & ~axis_bit(along));
+    region_enter(&p, tile, &others);
+    for (sweep s = sweep_start(&p, tile, along, survey_lanes(r->s, along), 1); sweep_next(&s);) {
+        partial x = from ? partials_load(&p, into) : arithmetic_identity(p.f, r->op, r->dtype, 1);
+        partials_store(&p, into, from ? arithmetic_combine(p.f, r->op, x, partials_load(&p, from)) : x);
+    }
+    region_leave(&p, &others);
+}
+
+/* Combines the tile's inner positions, of which there are at most `bound`, into results that are there already. */
+static void reduce_tree(const reducer *r, const point *p, const region *tile, int64_t bound, const partials *into) {
+    ir_function *f = p->f;
+    int64_t branch = r->chunk;
+    while (branch * FAN_IN * 4 < bound) branch *= FAN_IN;
+    tiling t = tiling_start(f);
+    tiling_fit(f, &t, tile, &r->inner, branch, r->along ? r->lanes * r->unroll : 1);
+    region part = tiling_tile(f, &t, tile, ir_repeat(f, t.count));
+    if (branch == r->chunk) {
+        reduce_chunk(r, *p, &part, into, true);
+    } else {
+        partials sums = partials_private(r->l, tile, &r->outer, r->capacity);
+        merge(r, *p, tile, NULL, &sums);
+        reduce_tree(r, p, &part, branch, &sums);
+        merge(r, *p, tile, &sums, into);
+    }
+    ir_end(f);
+}
+
+static void reduce_tile(const reducer *r, point p, const region *tile, int64_t bound, const partials *into) {
+    ir_function *f = p.f;
+    ir_value filled = region_filled(&p, r->s->inner);
+    bool is_short = bound <= 4 * r->chunk;
+    if (!is_short || !ir_is(f, filled, 1)) merge(r, p, tile, NULL, into);
+    ir_repeat(f, ir_select(f, filled, ir_int(f, 1), ir_int(f, 0)));
+    p.anchor = ir_anchor(f);
+    if (is_short)
+        reduce_chunk(r, p, tile, into, false);
+    else
+        reduce_tree(r, &p, tile, bound, into);
+    ir_end(f);
+}
+
+static split choose_split(const reducer *r) {
+    int64_t results = survey_bound(r->s, r->s->outer), terms = survey_bound(r->s, r->s->inner);
+    int64_t tile = clamped(results, 1, r->along ? 4 : TILE_ACROSS), tiles = (results + tile - 1) / tile;
+    split s = {.most_parts = 1, .outer = r->outer, .inner = r->inner};
+    s.least_part = clamped(ITEM_WORK / 2 / tile, (int64_t)4 * STREAMS, INT64_MAX);
+    if (lowering_is_parallel(r->l) && terms >= 8 * s.least_part)
+        s.most_parts = clamped(MOST_PARTS / tiles, 1, MOST_PARTS);
+    if (s.most_parts < 4) s.most_parts = 1;
+    return s;
+}
+
+static int64_t choose_tile(const reducer *r, const split *parts) {
+    const survey *s = r->s;
+    int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
+    if (!lowering_is_parallel(r->l) || (parts->most_parts > 1 && !r->along)) return most;
+    int64_t work = survey_size(s, s->inner) * survey_work(s, r->operand) + survey_work(s, STORES);
+    int64_t least = r->along ? 4 * (int64_t)r->jams[0] * r->jams[1] : TILE_ACROSS / 4;
+    return rounded_up(clamped(ITEM_WORK / work, least, most), 4);
+}
+
+/* A jammed axis that is not the fastest is cut by itself, or a tile might hold only one position of it. */
+static tiling cut_outer(reducer *r, const region *whole, int64_t budget) {
+    ir_function *f = r->l->f;
+    tiling t = tiling_start(f);
+    uint32_t rest = r->s->outer;
+    r->capacity = budget;
+    for (int side = 0; side < 2; side++) {
+        if (r->jams[side] == 1 || r->jammed_axes[side] == axes_last(&r->outer)) continue;
+        axis_list alone = axes_in(axis_bit(r->jammed_axes[side]));
+        tiling_fit(f, &t, whole, &alone, r->jams[side], 1);
+        rest &= ~axis_bit(r->jammed_axes[side]);
+        budget = clamped(budget / r->jams[side], 1, budget);
+    }
+    int multiple = budget >= r->s->lanes ? r->s->lanes : budget >= 4 ? 4 : 1;
+    axis_list axes = axes_ending_with(rest, axes_last(&r->outer));
+    tiling_fit(f, &t, whole, &axes, budget / multiple * multiple, multiple);
+    return t;
+}
+
+static reducer start_reducer(lowering *l, const region *whole) {
+    const survey *s = l->survey;
+    const kernel_value *fold = &s->stage->values[s->fold];
+    reducer r = {.l = l, .s = s, .op = fold->op, .operand = fold->operands[0]};
+    r.dtype = s->stage->values[r.operand].dtype;
+    r.is_product = survey_factors(s, r.factors);
+    choose_vectors(&r);
+    choose_registers(&r);
+    ir_value place_value = ir_int(l->f, 1);
+    for (int axis = s->stage->axis_count - 1; axis >= s->stage->outer_count; axis--) {
+        r.place_values[axis] = place_value;
+        place_value = ir_mul(l->f, place_value, whole->count[axis]);
+    }
+    return r;
+}
+
+void lower_reduction(lowering *l, point *p, const region *whole) {
+    if (contraction_suits(l->survey)) {
+        lower_contraction(l, p, whole);
+        return;
+    }
+    ir_function *f = l->f;
+    reducer r = start_reducer(l, whole);
+    split s = choose_split(&r);
+    tiling parts = split_parts(f, &s, whole), tiles = cut_outer(&r, whole, choose_tile(&r, &s));
+    ir_value item = lowering_items(l, p, ir_mul(f, tiles.count, parts.count), r.s->outer);
+    region tile = tiling_tile(f, &tiles, whole, index_digit(f, &item, tiles.count));
+    tile = tiling_tile(f, &parts, &tile, item);
+    bool is_split = s.most_parts > 1;
+    partials results = is_split ? split_results(l, &s, whole, item) : partials_private(l, &tile, &r.outer, r.capacity);
+    reduce_tile(&r, *p, &tile, survey_bound(r.s, r.s->inner), &results);
+    if (!is_split) partials_finish(l, *p, &tile, &results);
+    ir_end(f);
+    split_combine(l, &s);
+}

@@ -1,0 +1,131 @@
+/* A kernel of several stages. A tile is a run of rows along the last row axis, and goes through all the stages while
+ * its scratch is in the cache. Its size follows from magnitudes and extents, never from the threads. An item is one or
+ * more tiles, dealt out in turn, so that where rows differ in cost the items do not. */
+#include "backends/codegen/contraction.h"
+
+/* Rows in a tile that a contraction takes: a multiple of every register tile's height and of every vector's lanes. */
+#define CONTRACTION_ROWS 48
+#define MOST_ROWS 256
+
+typedef struct row_plan {
+    survey *surveys;
+    int64_t tile_rows, row_work;
+    bool interleaved, contracts;
+} row_plan;
+
+/* Whether more of the arguments' long accesses run across the rows than along them. */
+static bool runs_across(const lowering *l, const survey *surveys) {
+    int votes = 0;
+    uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
+    for (const survey *s = surveys; s < surveys + l->kernel->stage_count; s++) {
+        for (value_id id = 0; id < s->stage->value_count; id++) {
+            const kernel_value *v = &s->stage->values[id];
+            if (v->kind != VALUE_LOAD || v->access.scratch) continue;
+            slopes address = survey_access(s, &v->access);
+            if (address.varies & ~rows && address.varies & last) votes += address.unit & last ? 1 : -1;
+        }
+    }
+    return votes > 0;
+}
+
+static bool plan_rows(lowering *l, row_plan *plan) {
+    const kernel *k = l->kernel;
+    *plan = (row_plan){.surveys = ARENA_NEW(&l->memory, survey, k->stage_count), .row_work = 1};
+    int64_t longest = 1;
+    for (int i = 0; i < k->stage_count; i++) {
+        survey *s = plan->surveys ? &plan->surveys[i] : NULL;
+        if (!s || !survey_stage(s, &l->memory, l->target, k, &k->stages[i])) return false;
+        uint32_t within = (s->outer | s->inner) & ~axes_below(k->row_axes);
+        value_id root = s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
+        plan->row_work += survey_size(s, within) * survey_work(s, root);
+        longest = clamped(survey_bound(s, within), longest, INT64_MAX);
+        survey tile = *s;
+        survey_narrow(&tile, CONTRACTION_ROWS, false);
+        plan->contracts |= contraction_suits(&tile);
+    }
+    plan->interleaved = k->row_axes > 0 && !plan->contracts && runs_across(l, plan->surveys);
+    int lanes = plan->surveys[0].lanes;
+    plan->tile_rows = clamped(4096 / longest, plan->interleaved ? 4 * (int64_t)lanes : 1, MOST_ROWS);
+    if (plan->interleaved && longest > 4096) plan->tile_rows = lanes;
+    if (plan->contracts) plan->tile_rows = longest > 4096 ? CONTRACTION_ROWS : 2 * CONTRACTION_ROWS;
+    plan->tile_rows = k->row_axes > 0 ? clamped(plan->tile_rows, 1, plan->surveys[0].bound[k->row_axes - 1]) : 1;
+    for (int i = 0; i < k->stage_count; i++) survey_narrow(&plan->surveys[i], plan->tile_rows, plan->interleaved);
+    return true;
+}
+
+/* Rows begin on cache lines, and do not all fall into the same few sets. */
+static int64_t padded(int64_t elements) {
+    if (elements < IR_MAX_LANES) return clamped(elements, 1, IR_MAX_LANES);
+    elements = rounded_up(elements, IR_MAX_LANES);
+    return elements % 256 == 0 ? elements + IR_MAX_LANES : elements;
+}
+
+static void lay_out_scratches(lowering *l, const row_plan *plan, const region *tile) {
+    ir_function *f = l->f;
+    axis_list last = axes_in(axis_bit(l->kernel->row_axes - 1));
+    for (int i = 0; i < l->kernel->scratch_count; i++) {
+        const kernel_scratch *scratch = &l->kernel->scratches[i];
+        int64_t row = padded(scratch->row_elements);
+        scratch_view *v = &l->scratches[i];
+        v->rows.base = lowering_private(l, scratch->dtype, row * plan->tile_rows);
+        v->stride = ir_int(f, plan->interleaved ? plan->tile_rows : 1);
+        region_lay_out(f, tile, &last, ir_int(f, plan->interleaved ? 1 : row), &v->rows);
+    }
+}
+
+static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
+    lay_out_scratches(l, plan, tile);
+    for (int i = 0; i < l->kernel->stage_count; i++) {
+        point p;
+        l->survey = &plan->surveys[i];
+        if (!lowering_point(l, &p)) return;
+        region r = region_whole(&p);
+        for (int axis = 0; axis < l->kernel->row_axes; axis++) {
+            r.first[axis] = tile->first[axis];
+            r.count[axis] = tile->count[axis];
+        }
+        lower_stage(l, &p, &r);
+    }
+}
+
+/* A contraction packs once for each item, so it wants few of them: only enough to keep every thread busy. */
+static ir_value items_along_rows(const lowering *l, const row_plan *plan, ir_value tiles, ir_value others) {
+    ir_function *f = l->f;
+    int64_t tiles_per_item = clamped(ITEM_WORK / plan->row_work / plan->tile_rows, 1, ITEM_WORK);
+    ir_value items = ir_divide_up(f, tiles, ir_int(f, tiles_per_item));
+    if (!plan->contracts) return items;
+    return ir_min(f, items, ir_divide_up(f, ir_with_int(f, OP_MUL, ir_input(f, IR_INPUT_THREADS), 4), others));
+}
+
+void lower_rows(lowering *l) {
+    ir_function *f = l->f;
+    row_plan plan;
+    point p;
+    l->scratches = ARENA_NEW(&l->memory, scratch_view, l->kernel->scratch_count);
+    if (!l->scratches || !plan_rows(l, &plan)) return;
+    l->survey = plan.surveys;
+    if (!lowering_point(l, &p)) return;
+    uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
+    axis_list along = axes_in(last), others = axes_in(rows & ~last);
+    region whole = region_whole(&p);
+    tiling tiles = tiling_start(f), lines = tiling_start(f);
+    tiling_fit(f, &tiles, &whole, &along, plan.tile_rows, plan.tile_rows);
+    tiling_fit(f, &lines, &whole, &others, 1, 1);
+
+    ir_value shares = ir_with_int(f, OP_MAX, items_along_rows(l, &plan, tiles.count, lines.count), 1);
+    ir_value item = lowering_items(l, &p, ir_mul(f, shares, lines.count), rows), share = index_digit(f, &item, shares);
+    region line = tiling_tile(f, &lines, &whole, item);
+    ir_value first = share, end = tiles.count, step = shares;
+    if (!plan.contracts) {
+        ir_value run = ir_divide_up(f, tiles.count, shares);
+        first = ir_mul(f, share, run);
+        end = ir_min(f, ir_add(f, first, run), end);
+        step = ir_int(f, 1);
+    }
+    ir_value index = ir_loop(f, first, end, step);
+    l->first_tile = ir_equal(f, index, first);
+    region tile = tiling_tile(f, &tiles, &line, index);
+    lower_tile(l, &plan, &tile);
+    ir_end(f);
+    ir_end(f);
+}

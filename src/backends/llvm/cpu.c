@@ -1,0 +1,97 @@
+/* Every number about a CPU is here. Features are in LLVM's form: "+avx2,-avx512f". */
+#include "backends/llvm/cpu.h"
+
+#include "backends/llvm/library.h"
+#include "base/memory.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define X86 "x86_64-unknown-linux-gnu"
+#define X86_V2 "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
+#define X86_V3 X86_V2 ",+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe"
+#define X86_WIDE "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
+#define USUAL_L1_BYTES (32 << 10)
+#define USUAL_L2_BYTES (512 << 10)
+
+static const llvm_cpu named_cpus[] = {
+    {.triple = X86, .name = "x86-64", .features = "+sse2"},
+    {.triple = X86, .name = "x86-64-v2", .features = X86_V2},
+    {.triple = X86, .name = "x86-64-v3", .features = X86_V3},
+    {.triple = X86, .name = "x86-64-v4", .features = X86_V3 "," X86_WIDE},
+    {.triple = "aarch64-unknown-linux-gnu", .name = "generic", .features = "+neon"},
+};
+
+static bool has_feature(const char *features, const char *wanted, size_t length) {
+    for (const char *at = features; *at; at += strspn(at, ",")) {
+        size_t span = strcspn(at, ",");
+        if (span == length && memcmp(at, wanted, length) == 0) return true;
+        at += span;
+    }
+    return false;
+}
+
+static bool has_features(const char *features, const char *wanted) {
+    for (const char *at = wanted; *at; at += strspn(at, ",")) {
+        size_t span = strcspn(at, ",");
+        if (!has_feature(features, at, span)) return false;
+        at += span;
+    }
+    return true;
+}
+
+static bool is_arm(const llvm_cpu *cpu) { return strncmp(cpu->triple, "aarch64", strlen("aarch64")) == 0; }
+
+static target describe(const llvm_cpu *cpu) {
+    bool arm = is_arm(cpu), wide = has_features(cpu->features, X86_WIDE);
+    return (target){
+        .vector_bytes = wide                                   ? 64
+                        : has_features(cpu->features, "+avx2") ? 32
+                                                               : 16,
+        .vector_registers = wide || arm ? 32 : 16,
+        .fused_multiply_add = arm || has_features(cpu->features, "+fma"),
+        .converts_f16 = arm || has_features(cpu->features, "+f16c"),
+        .masks = wide,
+        .scales = wide,
+        .l1_bytes = USUAL_L1_BYTES,
+        .l2_bytes = USUAL_L2_BYTES,
+    };
+}
+
+ty_status llvm_cpu_named(const char *name, llvm_cpu *cpu) {
+    for (size_t i = 0; i < COUNT_OF(named_cpus); i++) {
+        if (strcmp(name, is_arm(&named_cpus[i]) ? "aarch64" : named_cpus[i].name) != 0) continue;
+        *cpu = named_cpus[i];
+        cpu->target = describe(cpu);
+        return TY_OK;
+    }
+    return error_set(TY_ERROR_BACKEND,
+                     "unknown CPU \"%.80s\": expected x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64", name);
+}
+
+static void measure_caches(target *t) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (l1 >= 16 << 10 && l1 <= 256 << 10) t->l1_bytes = l1;
+    if (l2 >= 128 << 10 && l2 <= 4 << 20) t->l2_bytes = l2;
+#else
+    (void)t;
+#endif
+}
+
+ty_status llvm_cpu_of_host(const char *triple, const char *name, llvm_cpu *cpu) {
+    static llvm_cpu host;
+    if (!host.name) host = (llvm_cpu){.name = llvm.GetHostCPUName(), .features = llvm.GetHostCPUFeatures()};
+    host.triple = triple;
+    if (name) {
+        TRY(llvm_cpu_named(name, cpu));
+        if (is_arm(cpu) != is_arm(&host) || (!is_arm(cpu) && !has_features(host.features, cpu->features)))
+            return error_set(TY_ERROR_BACKEND, "code for %s cannot run on this CPU, which is a %s", name, host.name);
+        cpu->triple = triple;
+        return TY_OK;
+    }
+    *cpu = host;
+    cpu->target = describe(cpu);
+    measure_caches(&cpu->target);
+    return TY_OK;
+}

@@ -1,0 +1,80 @@
+/* The library is opened with local scope, so it can live beside another LLVM in the process, and is never closed. */
+#include "backends/llvm/library.h"
+
+#include "base/memory.h"
+#include "config.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#define OLDEST_MAJOR 19
+#define NEWEST_MAJOR 30
+
+llvm_library llvm;
+
+/* `folder` is empty, to leave the search to the loader, or ends with a slash. */
+static void *open_version(const char *folder, int major) {
+    char path[4096];
+    snprintf(path, sizeof path, "%slibLLVM.so.%d.1", folder, major);
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (handle) return handle;
+    snprintf(path, sizeof path, "%slibLLVM-%d.so", folder, major);
+    return dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+}
+
+static void *open_any_version(void) {
+    void *handle = open_version(TARRY_LLVM_LIBDIR "/", TARRY_LLVM_MAJOR);
+    if (!handle) handle = open_version("", TARRY_LLVM_MAJOR);
+    for (int major = NEWEST_MAJOR; !handle && major >= OLDEST_MAJOR; major--) handle = open_version("", major);
+    return handle;
+}
+
+static bool find(void *handle, const char *name, void *function) {
+    void *address = dlsym(handle, name);
+    memcpy(function, &address, sizeof address);
+    return address != NULL;
+}
+
+static void initialise(void *handle, const char *architecture) {
+    static const char *const parts[] = {"TargetInfo", "Target", "TargetMC", "AsmPrinter"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char name[64];
+        void (*function)(void);
+        snprintf(name, sizeof name, "LLVMInitialize%s%s", architecture, parts[i]);
+        if (find(handle, name, &function)) function();
+    }
+}
+
+ty_status llvm_library_open(void) {
+    static const struct {
+        const char *name;
+        void *function;
+    } functions[] = {
+#define ENTRY(name) {"LLVM" #name, &llvm.name},
+        LLVM_FUNCTIONS(ENTRY)
+#undef ENTRY
+    };
+    if (llvm.version[0] > 0) return TY_OK;
+    void *handle = open_any_version();
+    if (!handle)
+        return error_set(TY_ERROR_BACKEND,
+                         "the llvm backend is unusable: no libLLVM of version %d or later could be opened, in %s or on "
+                         "the library path (on Debian, install libllvm%d)",
+                         OLDEST_MAJOR, TARRY_LLVM_LIBDIR, TARRY_LLVM_MAJOR);
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        if (!find(handle, functions[i].name, functions[i].function))
+            return error_set(TY_ERROR_BACKEND, "the llvm backend is unusable: libLLVM lacks %s", functions[i].name);
+    initialise(handle, "X86");
+    initialise(handle, "AArch64");
+    llvm.GetVersion(&llvm.version[0], &llvm.version[1], &llvm.version[2]);
+    return TY_OK;
+}
+
+ty_status llvm_check(LLVMErrorRef failure, const char *doing) {
+    if (!failure) return TY_OK;
+    char *message = llvm.GetErrorMessage(failure);
+    error_set(TY_ERROR_BACKEND, "LLVM failed to %s: %s", doing, message);
+    llvm.DisposeErrorMessage(message);
+    return TY_ERROR_BACKEND;
+}

@@ -1,0 +1,133 @@
+/* The LLVM backend. A launch's workspace is the part that workers share, followed by each worker's own. */
+#include "backends/llvm/llvm.h"
+
+#include "backends/llvm/jit.h"
+#include "base/settings.h"
+#include "base/workers.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+typedef struct llvm_program {
+    jit_code code;
+    int phase_count;
+    workspace_needs workspace;
+} llvm_program;
+
+static llvm_cpu default_cpu;
+
+const llvm_cpu *llvm_default_cpu(void) { return &default_cpu; }
+
+static ty_status llvm_open(void) {
+    const char *triple, *name = getenv("TARRY_CPU");
+    TRY(jit_open(&triple));
+    if (llvm_cpu_of_host(triple, name && *name ? name : NULL, &default_cpu) == TY_OK) return TY_OK;
+    error reason = *error_current();
+    return error_set(TY_ERROR_BACKEND, "the llvm backend is unusable: TARRY_CPU: %.200s", reason.message);
+}
+
+static void llvm_unload(program p) {
+    llvm_program *self = p;
+    if (!self) return;
+    jit_unload(&self->code);
+    memory_free(self->workspace.growth);
+    memory_free(self);
+}
+
+static ty_status compile_one(const llvm_cpu *cpu, const kernel *k, program *result) {
+    llvm_program *self = *result = memory_zeroed(1, sizeof *self);
+    if (!self) return error_status();
+    llvm_object object = {0};
+    ty_status status = llvm_object_compile(cpu, k, JIT_OBJECT_NAME, &object);
+    if (status == TY_OK) status = jit_load(&object, &self->code);
+    self->phase_count = object.phase_count;
+    self->workspace = object.workspace;
+    object.workspace.growth = NULL;
+    llvm_object_free(&object);
+    return status;
+}
+
+typedef struct batch {
+    const llvm_cpu *cpu;
+    const kernel *const *kernels;
+    program *programs;
+    atomic_bool failed; /* whoever sets it writes the error, which was recorded on its own thread */
+    error first_error;
+} batch;
+
+static void compile_some(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    batch *b = context;
+    for (int64_t i = begin; i < end && !atomic_load(&b->failed); i++)
+        if (compile_one(b->cpu, b->kernels[i], &b->programs[i]) != TY_OK && !atomic_exchange(&b->failed, true))
+            b->first_error = *error_current();
+}
+
+ty_status llvm_compile_for(const llvm_cpu *cpu, const kernel *const *kernels, size_t count, program *programs) {
+    batch b = {.cpu = cpu, .kernels = kernels, .programs = programs};
+    for (size_t i = 0; i < count; i++) programs[i] = NULL;
+    workers_run(compile_some, &b, (int64_t)count, 1, settings_threads());
+    if (!atomic_load(&b.failed)) return TY_OK;
+    for (size_t i = 0; i < count; i++) {
+        llvm_unload(programs[i]);
+        programs[i] = NULL;
+    }
+    *error_current() = b.first_error;
+    return b.first_error.status;
+}
+
+static ty_status llvm_compile(const kernel *const *kernels, size_t count, program *programs) {
+    return llvm_compile_for(&default_cpu, kernels, count, programs);
+}
+
+static size_t llvm_workspace_bytes(program p, const scalar *parameters, int threads) {
+    const workspace_needs *needs = &((const llvm_program *)p)->workspace;
+    size_t bytes;
+    if (__builtin_mul_overflow(workspace_private_bytes(needs, parameters), threads, &bytes)) return PTRDIFF_MAX;
+    return bytes < PTRDIFF_MAX ? bytes + (size_t)needs->shared_bytes : PTRDIFF_MAX;
+}
+
+typedef struct running_phase {
+    const launch *launch;
+    llvm_phase code;
+    int64_t shared_bytes, private_bytes;
+} running_phase;
+
+static int64_t call_phase(const running_phase *phase, int64_t begin, int64_t end, int worker) {
+    const launch *l = phase->launch;
+    char *own = l->workspace ? (char *)l->workspace + phase->shared_bytes + worker * phase->private_bytes : NULL;
+    return phase->code(l->arguments, l->parameters, l->workspace, own, l->threads, begin, end);
+}
+
+static void run_items(void *context, int64_t begin, int64_t end, int worker) {
+    call_phase(context, begin, end, worker);
+}
+
+static ty_status llvm_launch(program p, const launch *l) {
+    const llvm_program *self = p;
+    running_phase phase = {l, NULL, self->workspace.shared_bytes,
+                           workspace_private_bytes(&self->workspace, l->parameters)};
+    for (int i = 0; i < self->phase_count; i++) {
+        phase.code = self->code.phases[i];
+        int64_t items = call_phase(&phase, 0, 0, 0);
+        /* Items are small enough to balance a short kernel; a long one is handed out in ranges of several. */
+        workers_run(run_items, &phase, items, items / (32 * (int64_t)l->threads), l->threads);
+    }
+    return TY_OK;
+}
+
+const backend backend_llvm = {
+    .name = "llvm",
+    .host_memory = true,
+    .open = llvm_open,
+    .allocate = memory_allocate_data,
+    .free = memory_free_data,
+    .copy_in = backend_host_copy,
+    .copy_out = backend_host_copy,
+    .copy = backend_host_copy,
+    .compile = llvm_compile,
+    .unload = llvm_unload,
+    .workspace_bytes = llvm_workspace_bytes,
+    .launch = llvm_launch,
+    .synchronise = backend_host_synchronise,
+};

@@ -1,0 +1,13 @@
+/* What the LLVM backend offers beyond backend_llvm, once that is open. */
+#ifndef TARRY_BACKENDS_LLVM_LLVM_H
+#define TARRY_BACKENDS_LLVM_LLVM_H
+
+#include "backends/backend.h"
+#include "backends/llvm/cpu.h"
+
+/* The CPU that the backend compiles for: the host, or the one that TARRY_CPU names. */
+const llvm_cpu *llvm_default_cpu(void);
+/* The backend's `compile`, for any CPU whose code runs here. */
+ty_status llvm_compile_for(const llvm_cpu *cpu, const kernel *const *kernels, size_t count, program *programs);
+
+#endif

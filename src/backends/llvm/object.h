@@ -1,0 +1,19 @@
+/* From a kernel to position-independent object code, by way of the disk cache. Any thread may compile. */
+#ifndef TARRY_BACKENDS_LLVM_OBJECT_H
+#define TARRY_BACKENDS_LLVM_OBJECT_H
+
+#include "backends/codegen/lower.h"
+#include "backends/llvm/cpu.h"
+
+/* Its functions are those of llvm_print, and it needs only libm. */
+typedef struct llvm_object {
+    text bytes;
+    int phase_count;
+    workspace_needs workspace;
+} llvm_object;
+
+/* libLLVM is open. The object starts zeroed, and is to be freed whatever the outcome. */
+ty_status llvm_object_compile(const llvm_cpu *cpu, const kernel *k, const char *name, llvm_object *object);
+void llvm_object_free(llvm_object *object);
+
+#endif

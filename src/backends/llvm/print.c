@@ -1,0 +1,356 @@
+/* One instruction becomes a line or two, and no choice is made here. Value N is %vN, and constants are written in
+ * place. Variables are allocas, which the one pass that we run turns into registers. Narrow floats are i16. LLVM
+ * declares an intrinsic by itself at its first call, and no instruction has a flag that would let it reorder floats. */
+#include "backends/llvm/print.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+typedef struct printer {
+    text *out;
+    const ir_function *f;
+    const target *target;
+    ir_value self;
+    uint64_t library_calls[2]; /* bit o: the op is called, in f32 or in f64 */
+} printer;
+
+static const char *const element_names[DTYPE_COUNT] = {"i1",  "i8",  "i16", "i32", "i64",   "i8",    "i16",
+                                                       "i32", "i64", "i16", "i16", "float", "double"};
+
+static const char *const library_names[ARITHMETIC_COUNT] = {
+    [OP_EXP] = "exp",     [OP_EXP2] = "exp2", [OP_EXPM1] = "expm1", [OP_LOG] = "log",    [OP_LOG2] = "log2",
+    [OP_LOG1P] = "log1p", [OP_SIN] = "sin",   [OP_COS] = "cos",     [OP_TAN] = "tan",    [OP_TANH] = "tanh",
+    [OP_ERF] = "erf",     [OP_REM] = "fmod",  [OP_POW] = "pow",     [OP_ATAN2] = "atan2"};
+
+/* For floats, signed integers and the rest. A name that starts with @ is an intrinsic. */
+static const char *const op_names[ARITHMETIC_COUNT][3] = {
+    [OP_NEG] = {"fneg"},
+    [OP_ABS] = {"@llvm.fabs"},
+    [OP_FLOOR] = {"@llvm.floor"},
+    [OP_CEIL] = {"@llvm.ceil"},
+    [OP_TRUNC] = {"@llvm.trunc"},
+    [OP_ROUND] = {"@llvm.nearbyint"},
+    [OP_SQRT] = {"@llvm.sqrt"},
+    [OP_ADD] = {"fadd", "add", "add"},
+    [OP_SUB] = {"fsub", "sub", "sub"},
+    [OP_MUL] = {"fmul", "mul", "mul"},
+    [OP_DIV] = {"fdiv", "sdiv", "udiv"},
+    [OP_REM] = {NULL, "srem", "urem"},
+    [OP_MAX] = {NULL, "@llvm.smax", "@llvm.umax"},
+    [OP_MIN] = {NULL, "@llvm.smin", "@llvm.umin"},
+    [OP_AND] = {NULL, "and", "and"},
+    [OP_OR] = {NULL, "or", "or"},
+    [OP_XOR] = {NULL, "xor", "xor"},
+    [OP_SHL] = {NULL, "shl", "shl"},
+    [OP_SHR] = {NULL, "ashr", "lshr"},
+    [OP_LT] = {"fcmp olt", "icmp slt", "icmp ult"},
+    [OP_LE] = {"fcmp ole", "icmp sle", "icmp ule"},
+    [OP_EQ] = {"fcmp oeq", "icmp eq", "icmp eq"},
+    [OP_NE] = {"fcmp une", "icmp ne", "icmp ne"},
+    [OP_MULACC] = {"@llvm.fma"},
+};
+
+static void put(const printer *p, const char *string) { text_append(p->out, string, strlen(string)); }
+
+static void put_number(const printer *p, uint64_t number) {
+    char digits[20];
+    size_t at = sizeof digits;
+    do {
+        digits[--at] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    text_append(p->out, digits + at, sizeof digits - at);
+}
+
+static void put_lanes_of(const printer *p, int lanes, const char *element) {
+    put(p, "<");
+    put_number(p, (uint64_t)lanes);
+    put(p, " x ");
+    put(p, element);
+    put(p, ">");
+}
+
+static void put_type(const printer *p, ir_type type) {
+    if (type.lanes > 1)
+        put_lanes_of(p, type.lanes, element_names[type.dtype]);
+    else
+        put(p, type.pointer ? "ptr" : element_names[type.dtype]);
+}
+
+/* As the name of an overloaded intrinsic has it. */
+static void put_suffix(const printer *p, ir_type type) {
+    if (type.lanes > 1) text_printf(p->out, "v%d", type.lanes);
+    put(p, type.dtype == TY_F32 ? "f32" : type.dtype == TY_F64 ? "f64" : element_names[type.dtype]);
+}
+
+/* Floats are written as their bits, which keeps NaNs whole. */
+static void put_element(const printer *p, ty_dtype dtype, scalar bits) {
+    if (dtype == TY_F32)
+        text_printf(p->out, "bitcast (i32 %" PRIu64 " to float)", bits);
+    else if (dtype == TY_F64)
+        text_printf(p->out, "0x%016" PRIX64, bits);
+    else
+        put_number(p, bits);
+}
+
+static void put_value(const printer *p, ir_value v) {
+    const ir_instruction *in = ir_at(p->f, v);
+    const char *element = element_names[in->type.dtype];
+    if (in->opcode == IR_LANES) {
+        for (int i = 0; i < in->type.lanes; i++) text_printf(p->out, "%s%s %d", i ? ", " : "<", element, i);
+        put(p, ">");
+    } else if (in->opcode == IR_CONST) {
+        if (in->type.lanes > 1) text_printf(p->out, "splat (%s ", element);
+        put_element(p, in->type.dtype, in->number);
+        if (in->type.lanes > 1) put(p, ")");
+    } else if (in->opcode == IR_RETYPE && in->type.pointer && ir_at(p->f, in->operands[0])->type.pointer) {
+        put_value(p, in->operands[0]);
+    } else if (in->opcode == IR_INPUT) {
+        static const char *const names[] = {"%workspace", "%private", "%threads", "%begin", "%end"};
+        put(p, names[in->number]);
+    } else {
+        put(p, "%v");
+        put_number(p, (uint64_t)v);
+    }
+}
+
+/* Prints a line. In the format, $ and a letter stand for something of an operand, or of the instruction itself, that
+ * the next character names (0 to 3, or s): its Value, Type, both (Operand), Element type, Lanes, Alignment or suffiX.
+ * $# is the instruction's number, and $S and $N take a string and a uint64_t from the arguments. */
+static void line(const printer *p, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    for (const char *mark = strchr(format, '$'); mark; mark = strchr(format, '$')) {
+        text_append(p->out, format, (size_t)(mark - format));
+        bool of_value = !strchr("#SN", mark[1]);
+        format = mark + 2 + of_value;
+        ir_value v = !of_value || mark[2] == 's' ? p->self : ir_at(p->f, p->self)->operands[mark[2] - '0'];
+        ir_type type = ir_at(p->f, v)->type;
+        if (mark[1] == 'T' || mark[1] == 'O') put_type(p, type);
+        if (mark[1] == 'O') put(p, " ");
+        if (mark[1] == 'V' || mark[1] == 'O') put_value(p, v);
+        if (mark[1] == 'E') put(p, element_names[type.dtype]);
+        if (mark[1] == 'L') put_number(p, type.lanes);
+        if (mark[1] == 'A') put_number(p, dtype_size(type.dtype));
+        if (mark[1] == 'X') put_suffix(p, type);
+        if (mark[1] == '#') put_number(p, (uint64_t)v);
+        if (mark[1] == 'S') put(p, va_arg(arguments, const char *));
+        if (mark[1] == 'N') put_number(p, va_arg(arguments, uint64_t));
+    }
+    va_end(arguments);
+    put(p, format);
+    put(p, "\n");
+}
+
+static const char *cast_name(ty_dtype from, ty_dtype to) {
+    size_t before = from == TY_BOOL ? 0 : dtype_size(from), after = dtype_size(to);
+    if (dtype_is_float(from) && dtype_is_float(to)) return after > before ? "fpext" : "fptrunc";
+    if (dtype_is_float(from)) return dtype_is_signed_integer(to) ? "fptosi" : "fptoui";
+    if (dtype_is_float(to)) return dtype_is_signed_integer(from) ? "sitofp" : "uitofp";
+    if (after <= before) return after < before ? "trunc" : "bitcast";
+    return dtype_is_signed_integer(from) ? "sext" : "zext";
+}
+
+static void print_cast(const printer *p, const ir_instruction *in) {
+    ty_dtype from = ir_dtype(p->f, in->operands[0]), to = in->type.dtype;
+    if (from == TY_F16) {
+        line(p, "  %h$# = bitcast $O0 to <$Ls x half>\n  %w$# = fpext <$Ls x half> %h$# to <$Ls x float>");
+        line(p, "  $Vs = bitcast <$Ls x float> %w$# to $Ts");
+    } else if (to == TY_F16) {
+        line(p, "  %w$# = bitcast $O0 to <$Ls x float>\n  %h$# = fptrunc <$Ls x float> %w$# to <$Ls x half>");
+        line(p, "  $Vs = bitcast <$Ls x half> %h$# to $Ts");
+    } else {
+        line(p, "  $Vs = $S $O0 to $Ts", cast_name(from, to));
+    }
+}
+
+static const char *op_name(const printer *p, const ir_instruction *in) {
+    ty_dtype dtype = ir_dtype(p->f, in->operands[0]);
+    if (dtype_is_float(dtype)) return op_names[in->number][0];
+    bool natural = ir_lowest(p->f, in->operands[0]) >= 0 && ir_lowest(p->f, in->operands[1]) >= 0;
+    bool divides = in->number == OP_DIV || in->number == OP_REM;
+    return op_names[in->number][dtype_is_signed_integer(dtype) && !(natural && divides) ? 1 : 2];
+}
+
+static void print_apply(printer *p, const ir_instruction *in) {
+    static const char *const calls[] = {"  $Vs = call $Ts $S.$Xs($O0)", "  $Vs = call $Ts $S.$Xs($O0, $O1)",
+                                        "  $Vs = call $Ts $S.$Xs($O0, $O1, $O2)"};
+    op o = (op)in->number;
+    int last = op_table[o].arity - 1;
+    const char *name = op_name(p, in);
+    if (o == OP_CAST) {
+        print_cast(p, in);
+    } else if (o == OP_BITCAST) {
+        line(p, "  $Vs = bitcast $O0 to $Ts");
+    } else if (o == OP_WHERE) {
+        line(p, "  $Vs = select $O0, $O1, $O2");
+    } else if (o == OP_MULACC && !p->target->fused_multiply_add) {
+        line(p, "  %m$# = fmul $O0, $V1\n  $Vs = fadd $Ts %m$#, $V2");
+    } else if (!name) {
+        p->library_calls[in->type.dtype == TY_F64] |= UINT64_C(1) << o;
+        line(p, last ? "  $Vs = call $Ts @$S$S($O0, $O1)" : "  $Vs = call $Ts @$S$S($O0)", library_names[o],
+             in->type.dtype == TY_F32 ? "f" : "");
+    } else {
+        line(p, name[0] == '@' ? calls[last] : last ? "  $Vs = $S $O0, $V1" : "  $Vs = $S $O0", name);
+    }
+}
+
+static void print_parameter(const printer *p, const ir_instruction *in) {
+    line(p, "  %p$# = getelementptr i64, ptr %parameters, i64 $N", in->number);
+    line(p, "  $Vs = load $Ts, ptr %p$#");
+}
+
+static void print_shuffle(const printer *p, const ir_instruction *in) {
+    text pattern = {0};
+    for (int i = 0; i < in->type.lanes; i++) text_printf(&pattern, "%si32 %d", i ? ", " : "", in->pattern[i]);
+    if (!pattern.failed) line(p, "  $Vs = shufflevector $O0, $O1, <$Ls x i32> <$S>", pattern.bytes);
+    p->out->failed |= pattern.failed;
+    text_free(&pattern);
+}
+
+/* Names the mask %k, as a vector even if it has one lane; `lanes_of` is the value that is loaded or stored. */
+static void print_mask(const printer *p, const ir_instruction *in, ir_value lanes_of) {
+    uint64_t lanes = (uint64_t)ir_lanes(p->f, lanes_of);
+    if (in->operands[1])
+        line(p, "  %k$# = bitcast $O1 to <$L1 x i1>");
+    else
+        line(p, "  %k$# = or <$N x i1> splat (i1 1), zeroinitializer", lanes);
+}
+
+static void print_load(const printer *p, const ir_instruction *in) {
+    if (in->opcode == IR_LOAD && !in->operands[1]) {
+        line(p, "  $Vs = load $Ts, $O0, align $As");
+        return;
+    }
+    const char *one = in->type.lanes == 1 ? "v1" : "";
+    print_mask(p, in, p->self);
+    if (in->opcode == IR_GATHER) {
+        line(p, "  %p$# = getelementptr $Es, $O0, $O3");
+        line(p, "  %l$# = call <$Ls x $Es> @llvm.masked.gather.$Xs.v$Lsp0(<$Ls x ptr> %p$#,");
+    } else {
+        line(p, "  %l$# = call <$Ls x $Es> @llvm.masked.load.$S$Xs.p0($O0,", one);
+    }
+    line(p, "    i32 $As, <$Ls x i1> %k$#, <$Ls x $Es> zeroinitializer)\n  $Vs = bitcast <$Ls x $Es> %l$# to $Ts");
+}
+
+static void print_store(const printer *p, const ir_instruction *in) {
+    ir_type type = ir_at(p->f, in->operands[2])->type;
+    if (in->number == IR_STORE_STREAMED) {
+        line(p, "  store $O2, $O0, align $N, !nontemporal !{i32 1}", (uint64_t)(type.lanes * dtype_size(type.dtype)));
+        return;
+    }
+    if (in->opcode == IR_STORE && !in->operands[1]) {
+        line(p, "  store $O2, $O0, align $A2");
+        return;
+    }
+    print_mask(p, in, in->operands[2]);
+    if (in->opcode == IR_SCATTER) {
+        line(p, "  %p$# = getelementptr $E2, $O0, $O3");
+        line(p, "  call void @llvm.masked.scatter.$X2.v$L2p0($O2, <$L2 x ptr> %p$#, i32 $A2, <$L2 x i1> %k$#)");
+    } else {
+        line(p, "  %s$# = bitcast $O2 to <$L2 x $E2>");
+        line(p, "  call void @llvm.masked.store.$S$X2.p0(<$L2 x $E2> %s$#, $O0, i32 $A2, <$L2 x i1> %k$#)",
+             type.lanes == 1 ? "v1" : "");
+    }
+}
+
+static void print_block(printer *p, int32_t block);
+
+static void print_loop(printer *p, const ir_instruction *in) {
+    ir_value self = p->self;
+    line(p, "  br label %before$#\nbefore$#:\n  %g$# = icmp slt $O0, $V1\n  br i1 %g$#, label %loop$#, label %after$#");
+    line(p, "loop$#:\n  $Vs = phi $Ts [$V0, %before$#], [%n$#, %again$#]");
+    print_block(p, in->body);
+    p->self = self;
+    line(p, "  br label %again$#\nagain$#:\n  %n$# = add nsw $Os, $V2\n  %c$# = icmp slt $Ts %n$#, $V1");
+    line(p, "  br i1 %c$#, label %loop$#, label %after$#\nafter$#:");
+}
+
+static void print_if(printer *p, const ir_instruction *in) {
+    ir_value self = p->self;
+    line(p, "  br $O0, label %then$#, label %$S$#\nthen$#:", in->otherwise ? "else" : "after");
+    print_block(p, in->body);
+    p->self = self;
+    if (in->otherwise) {
+        line(p, "  br label %after$#\nelse$#:");
+        print_block(p, in->otherwise);
+        p->self = self;
+    }
+    line(p, "  br label %after$#\nafter$#:");
+}
+
+static void print_instruction(printer *p, const ir_instruction *in) {
+    bool from_pointer = ir_at(p->f, in->operands[0])->type.pointer;
+    switch (in->opcode) {
+    case IR_ARGUMENT:
+        line(p, "  %p$# = getelementptr ptr, ptr %arguments, i64 $N\n  $Vs = load ptr, ptr %p$#", in->number);
+        break;
+    case IR_PARAMETER: print_parameter(p, in); break;
+    case IR_APPLY: print_apply(p, in); break;
+    case IR_SPLAT:
+        line(p, "  %s$# = insertelement $Ts poison, $O0, i64 0");
+        line(p, "  $Vs = shufflevector $Ts %s$#, $Ts poison, <$Ls x i32> zeroinitializer");
+        break;
+    case IR_EXTRACT: line(p, "  $Vs = extractelement $O0, i64 $N", in->number); break;
+    case IR_INSERT: line(p, "  $Vs = insertelement $O0, $O1, i64 $N", in->number); break;
+    case IR_SHUFFLE: print_shuffle(p, in); break;
+    case IR_ANY: line(p, "  $Vs = call i1 @llvm.vector.reduce.or.$X0($O0)"); break;
+    case IR_SCALE: line(p, "  $Vs = call $Ts @llvm.x86.avx512.mask.scalef.ps.512($O0, $O1, $O0, i16 -1, i32 4)"); break;
+    case IR_OFFSET: line(p, "  $Vs = getelementptr $Es, $O0, $O1"); break;
+    case IR_RETYPE:
+        if (from_pointer != in->type.pointer) line(p, "  $Vs = $S $O0 to $Ts", from_pointer ? "ptrtoint" : "inttoptr");
+        break;
+    case IR_ARRAY: line(p, "  $Vs = alloca [$N x $Es], align 64", in->number); break;
+    case IR_VARIABLE: line(p, "  $Vs = alloca $Ts"); break;
+    case IR_GET: line(p, "  $Vs = load $Ts, ptr $V0"); break;
+    case IR_SET: line(p, "  store $O1, ptr $V0"); break;
+    case IR_LOAD:
+    case IR_GATHER: print_load(p, in); break;
+    case IR_STORE:
+    case IR_SCATTER: print_store(p, in); break;
+    case IR_PREFETCH: line(p, "  call void @llvm.prefetch.p0($O0, i32 0, i32 $N, i32 1)", 4 - in->number); break;
+    case IR_BARRIER: line(p, "  fence seq_cst"); break;
+    case IR_LOOP: print_loop(p, in); break;
+    case IR_IF: print_if(p, in); break;
+    case IR_RETURN: line(p, "  ret $O0"); break;
+    default: break;
+    }
+}
+
+static bool is_declaration(const ir_instruction *in) { return in->opcode == IR_ARRAY || in->opcode == IR_VARIABLE; }
+
+static void print_some(printer *p, int32_t block, bool declarations) {
+    for (ir_value v = p->f->blocks.at[block].first; v; v = ir_at(p->f, v)->next) {
+        p->self = v;
+        if (ir_at(p->f, v)->live && is_declaration(ir_at(p->f, v)) == declarations)
+            print_instruction(p, ir_at(p->f, v));
+    }
+}
+
+static void print_block(printer *p, int32_t block) { print_some(p, block, false); }
+
+static void declare_library_calls(const printer *p, uint64_t ops, const char *type, const char *suffix) {
+    for (int o = 0; o < ARITHMETIC_COUNT; o++) {
+        if (!(ops >> o & 1)) continue;
+        text_printf(p->out, "declare %s @%s%s(%s", type, library_names[o], suffix, type);
+        if (op_table[o].arity == 2) text_printf(p->out, ", %s", type);
+        put(p, ") nounwind nobuiltin\n");
+    }
+}
+
+void llvm_print(text *out, const lowered *code, const target *t, const char *name) {
+    printer p = {.out = out, .target = t};
+    for (int i = 0; i < code->phase_count; i++) {
+        p.f = &code->phases[i];
+        text_printf(out, "define i64 @%s_%d(ptr %%arguments, ptr %%parameters, ptr %%workspace, ptr %%private, ", name,
+                    i);
+        text_printf(out, "i64 %%threads, i64 %%begin, i64 %%end) nounwind \"prefer-vector-width\"=\"%d\" {\n",
+                    8 * t->vector_bytes);
+        print_some(&p, 0, true);
+        print_block(&p, 0);
+        put(&p, "}\n");
+    }
+    declare_library_calls(&p, p.library_calls[0], "float", "f");
+    declare_library_calls(&p, p.library_calls[1], "double", "");
+}

@@ -1,0 +1,39 @@
+/* Kernels written out by hand, with axes named by letters as in einsum, and their check against the interpreter. */
+#ifndef TARRY_TESTS_KERNELS_H
+#define TARRY_TESTS_KERNELS_H
+
+#include "backends/llvm/llvm.h"
+#include "runner.h"
+
+/* The CPUs whose code runs here. One has NEON's vectors and registers, in this machine's instructions. */
+size_t kernels_cpus(const llvm_cpu **cpus);
+
+/* Begins a kernel: kernels_start("i70 j259"). */
+void kernels_start(const char *extents);
+void kernels_rows(int row_axes);
+void kernels_stage(stage_kind kind, const char *outer, const char *inner);
+
+/* A layout is the letters of a dense array's axes. "(hy)" is one axis that is indexed by h + y, "(2hy)" one indexed by
+ * 2h + y, and "-i" one that runs backwards. One that starts with a digit is that scratch. */
+value_id kernels_load(ty_dtype dtype, const char *layout, value_id mask);
+/* Of an array of the given contents. */
+value_id kernels_load_from(ty_dtype dtype, const char *layout, const void *contents);
+void kernels_store(const char *layout, value_id value);
+/* Adds to row `index` of an array of `rows` rows, each of the layout. */
+void kernels_scatter(int64_t rows, value_id index, const char *layout, value_id value);
+value_id kernels_axis(char letter);
+value_id kernels_number(ty_dtype dtype, double value);
+value_id kernels_op(op o, value_id a, value_id b, value_id c);
+value_id kernels_cast(op o, ty_dtype to, value_id x);
+
+/* Runs the kernel on every CPU, with constant and with variable sizes and on different numbers of threads, between
+ * pages that fault. For each CPU all the runs must give the same bits; and floats must be within tolerance * (1 + |x|)
+ * of the interpreter's x, and other dtypes equal. */
+void kernels_check(double tolerance);
+/* The same with constant sizes alone. */
+void kernels_check_once(double tolerance);
+
+/* Runs the kernel once, with constant sizes, and gives the array of its last store. */
+const void *kernels_run(const llvm_cpu *cpu);
+
+#endif

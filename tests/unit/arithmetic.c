@@ -1,0 +1,125 @@
+/* Compiled arithmetic against base/scalar.h, on the values where machines differ, and the accuracy of the inlined
+ * functions. With TEST_STRIDE=1 every f32 is measured. */
+#include "kernels.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EDGES 40
+
+static void fill_edges(ty_dtype dtype, char *edges) {
+    static const double values[EDGES - 4] = {0,      -0.0,   1,       -1,     2,      -2,    0.5,   -0.5,       1.5,
+                                             2.5,    7,      8,       31,     32,     63,    64,    127.5,      -128.5,
+                                             255,    256,    1e-8,    6e-8,   6.1e-5, 65504, 65520, 0x1p31,     -0x1p31,
+                                             0x1p32, 0x1p63, -0x1p63, 0x1p64, 1e-40,  NAN,   -3e38, 1.00390625, 1e300};
+    for (int i = 0; i < EDGES; i++) {
+        scalar end = i % 2 ? scalar_highest(dtype) : scalar_lowest(dtype);
+        scalar x = i < EDGES - 4           ? scalar_from_double(values[i], dtype)
+                   : i < EDGES - 2         ? end
+                   : dtype_is_float(dtype) ? end - 1
+                                           : end ^ 1;
+        scalar_store(edges + i * dtype_size(dtype), dtype, x);
+    }
+}
+
+static value_id load_edges(ty_dtype dtype, const char *layout) {
+    char edges[EDGES * sizeof(scalar)];
+    fill_edges(dtype, edges);
+    return kernels_load_from(dtype, layout, edges);
+}
+
+UNIT_TEST(every_cast_agrees_with_the_definition) {
+    for (ty_dtype from = 0; from < DTYPE_COUNT; from++) {
+        kernels_start("i40");
+        kernels_stage(STAGE_MAP, "i", "");
+        value_id x = load_edges(from, "i");
+        for (ty_dtype to = 0; to < DTYPE_COUNT; to++) kernels_store("i", kernels_cast(OP_CAST, to, x));
+        kernels_check_once(0);
+    }
+}
+
+static void check_ops(ty_dtype dtype, bool exact) {
+    unsigned kind = dtype == TY_BOOL ? OP_TAKES_BOOL : dtype_is_float(dtype) ? OP_TAKES_FLOAT : OP_TAKES_INTEGER;
+    kernels_start("i40 j40");
+    kernels_stage(STAGE_MAP, "ij", "");
+    value_id x = load_edges(dtype, "j"), y = load_edges(dtype, "i");
+    for (op o = OP_NEG; o <= OP_NE; o++) {
+        bool is_exact = op_table[o].exact || !dtype_is_float(dtype);
+        bool defined = dtype != TY_BOOL || (o >= OP_AND && o <= OP_XOR) || o >= OP_EQ;
+        if (!(op_table[o].takes & kind) || !defined || is_exact != exact || o == OP_CAST || o == OP_BITCAST) continue;
+        kernels_store("ij", kernels_op(o, x, op_table[o].arity > 1 ? y : NO_VALUE, NO_VALUE));
+    }
+    kernels_check_once(exact ? 0 : 1e-6);
+}
+
+UNIT_TEST(every_op_agrees_with_the_definition) {
+    for (ty_dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (!dtype_is_narrow_float(dtype)) check_ops(dtype, true);
+    check_ops(TY_F32, false);
+    check_ops(TY_F64, false);
+}
+
+UNIT_TEST(every_f16_and_its_neighbourhood_converts) {
+    static uint16_t all[1 << 16];
+    for (size_t i = 0; i < LENGTH_OF(all); i++) all[i] = (uint16_t)i;
+    kernels_start("i65536");
+    kernels_stage(STAGE_MAP, "i", "");
+    value_id wide = kernels_cast(OP_CAST, TY_F32, kernels_load_from(TY_F16, "i", all));
+    value_id tie = kernels_op(OP_MUL, wide, kernels_number(TY_F32, 1.5), NO_VALUE);
+    kernels_store("i", wide);
+    kernels_store("i", kernels_cast(OP_CAST, TY_F16, tie));
+    kernels_store("i", kernels_cast(OP_CAST, TY_BF16, tie));
+    kernels_check_once(0);
+}
+
+static double ulps_between(float got, double exact) {
+    if (isnan(exact) || isinf((float)exact) || exact == 0) {
+        bool same = isnan(exact) ? isnan(got) : got == (float)exact && !signbit(got) == !signbit(exact);
+        return same ? 0 : INFINITY;
+    }
+    double ulps = fabs(got - exact) / ldexp(1, (int)fmax(logb(exact), FLT_MIN_EXP - 1) - (FLT_MANT_DIG - 1));
+    return isnan(ulps) ? INFINITY : ulps;
+}
+
+#define BATCH (1 << 17)
+
+static double worst_error(op o, double (*exact)(double), const llvm_cpu *cpu, uint64_t stride) {
+    static const float special[] = {0.0F, -0.0F, INFINITY, -INFINITY, 1, -1, FLT_MAX, FLT_TRUE_MIN};
+    static float x[BATCH];
+    double worst = 0;
+    for (uint64_t bits = 0; bits <= UINT32_MAX;) {
+        memcpy(x, special, sizeof special);
+        for (size_t i = LENGTH_OF(special); i < BATCH; i++, bits += stride)
+            memcpy(&x[i], &(uint32_t){(uint32_t)bits}, 4);
+        kernels_start("i131072");
+        kernels_stage(STAGE_MAP, "i", "");
+        kernels_store("i", kernels_op(o, kernels_load_from(TY_F32, "i", x), NO_VALUE, NO_VALUE));
+        const float *y = kernels_run(cpu);
+        for (size_t i = 0; i < BATCH; i++) worst = fmax(worst, ulps_between(y[i], exact(x[i])));
+    }
+    return worst;
+}
+
+UNIT_TEST(inlined_functions_are_accurate_over_their_whole_range) {
+    static const struct {
+        op op;
+        double (*exact)(double), bound;
+    } functions[] = {{OP_EXP, exp, 1.5}, {OP_EXP2, exp2, 1.5}, {OP_EXPM1, expm1, 3}, {OP_LOG, log, 1.5},
+                     {OP_LOG2, log2, 3}, {OP_LOG1P, log1p, 2}, {OP_SIN, sin, 3},     {OP_COS, cos, 3},
+                     {OP_TANH, tanh, 3}, {OP_ERF, erf, 2}};
+    const char *setting = getenv("TEST_STRIDE");
+    const llvm_cpu *cpus;
+    size_t count = kernels_cpus(&cpus);
+    for (size_t i = 0; i < LENGTH_OF(functions); i++) {
+        for (const llvm_cpu *cpu = cpus; cpu < cpus + count; cpu++) {
+            double worst =
+                worst_error(functions[i].op, functions[i].exact, cpu, setting ? strtoull(setting, NULL, 10) : 32771);
+            if (setting) printf("%-6s %-16s %.2f ulp\n", op_table[functions[i].op].name, cpu->name, worst);
+            if (worst > functions[i].bound)
+                fail_msg("%s is %g ulp off on %s", op_table[functions[i].op].name, worst, cpu->name);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+/* Each way of lowering a stage, at sizes that leave tails, on every vector width. */
+#include "kernels.h"
+
+#include <math.h>
+
+#define FOR_EACH(name, ...)                                                                                            \
+    const char *const name##s[] = {__VA_ARGS__};                                                                       \
+    for (const char *const *name = name##s; (name) < name##s + LENGTH_OF(name##s); (name)++)
+
+static value_id load(const char *layout) { return kernels_load(TY_F32, layout, NO_VALUE); }
+static value_id unary(op o, value_id x) { return kernels_op(o, x, NO_VALUE, NO_VALUE); }
+static value_id binary(op o, value_id a, value_id b) { return kernels_op(o, a, b, NO_VALUE); }
+static value_id where(value_id c, value_id a, double b) {
+    return kernels_op(OP_WHERE, c, a, kernels_number(TY_F32, b));
+}
+static value_id dot(value_id a, value_id b) { return unary(OP_SUM, binary(OP_MUL, a, b)); }
+
+UNIT_TEST(maps_take_any_layout) {
+    FOR_EACH(size, "i37 j1003 x2", "i3 j5 x2", "i0 j5 x2") {
+        kernels_start(*size);
+        kernels_stage(STAGE_MAP, "ij", "");
+        value_id sum = binary(OP_ADD, binary(OP_MUL, load("ij"), load("i")), binary(OP_SUB, load("j"), load("")));
+        kernels_store("ij", binary(OP_ADD, sum, binary(OP_MAX, load("i-j"), load("i(2j)"))));
+        kernels_store("i(3j)", sum);
+        kernels_check(0);
+    }
+}
+
+UNIT_TEST(transposes_go_by_squares) {
+    FOR_EACH(size, "b2 i67 j301", "b1 i64 j32") {
+        kernels_start(*size);
+        kernels_stage(STAGE_MAP, "bij", "");
+        value_id narrow = kernels_cast(OP_CAST, TY_F32, kernels_load(TY_BF16, "jbi", NO_VALUE));
+        kernels_store("bij", binary(OP_ADD, binary(OP_SUB, load("bji"), narrow), load("bij")));
+        kernels_check(0);
+    }
+    kernels_start("i19 j21");
+    kernels_stage(STAGE_MAP, "ij", "");
+    kernels_store("ij", kernels_load(TY_F64, "ji", NO_VALUE));
+    kernels_check(0);
+}
+
+UNIT_TEST(masks_follow_positions_and_data) {
+    kernels_start("i21 j45");
+    kernels_stage(STAGE_MAP, "ij", "");
+    value_id i = kernels_axis('i'), j = kernels_axis('j');
+    kernels_store("ij", kernels_load(TY_F32, "ij", binary(OP_LE, j, i)));
+    kernels_store("ij", kernels_load(TY_I8, "i", binary(OP_LT, i, j)));
+    kernels_store("ij", kernels_load(TY_F32, "i-j", binary(OP_LT, binary(OP_SUB, i, j), kernels_number(TY_I64, -3))));
+    kernels_store("ij", kernels_load(TY_F32, "", kernels_load(TY_BOOL, "i", NO_VALUE)));
+    kernels_store("ij", binary(OP_REM, binary(OP_ADD, i, j), kernels_number(TY_I64, 7)));
+    kernels_check(0);
+}
+
+UNIT_TEST(sums_go_along_and_across) {
+    FOR_EACH(size, "i3 j70001", "i301 j1100", "i20011 j3", "i5 j0") {
+        for (int across = 0; across < 2; across++) {
+            kernels_start(*size);
+            kernels_stage(STAGE_REDUCE, across ? "j" : "i", across ? "i" : "j");
+            kernels_store(across ? "j" : "i", binary(OP_ADD, unary(OP_SUM, load("ij")), load("")));
+            kernels_check(1e-4);
+        }
+    }
+}
+
+UNIT_TEST(a_long_sum_goes_in_blocks) {
+    kernels_start("i4100 j4100");
+    kernels_stage(STAGE_REDUCE, "", "ij");
+    kernels_store("", unary(OP_SUM, kernels_number(TY_F32, 0.1)));
+    kernels_check(2e-6);
+}
+
+UNIT_TEST(extremes_and_their_positions) {
+    static const op ops[] = {OP_ARGMAX, OP_ARGMIN, OP_REDUCE_MAX};
+    FOR_EACH(size, "i3 j7 k40001", "i150 j33 k5", "i70 j3 k2") {
+        for (size_t i = 0; i < LENGTH_OF(ops); i++) {
+            kernels_start(*size);
+            kernels_stage(STAGE_REDUCE, "i", "jk");
+            value_id x = kernels_cast(OP_CAST, TY_F32, kernels_load(TY_I16, i == 1 ? "kji" : "ikj", NO_VALUE));
+            kernels_store("i", unary(ops[i], i == 0 ? x : where(binary(OP_LT, x, kernels_number(TY_F32, 99)), x, NAN)));
+            kernels_check(0);
+        }
+    }
+}
+
+static void check_product(const char *size, ty_dtype dtype, const char *outer, const char *inner, const char *left,
+                          const char *right) {
+    kernels_start(size);
+    kernels_stage(STAGE_REDUCE, outer, inner);
+    value_id sum = dot(kernels_load(dtype, left, NO_VALUE), kernels_load(dtype, right, NO_VALUE));
+    kernels_store(outer, binary(OP_ADD, sum, kernels_load(dtype, outer + 1, NO_VALUE)));
+    kernels_check(dtype == TY_F32 ? 1e-4 : 1e-12);
+}
+
+UNIT_TEST(matmuls_of_every_transposition) {
+    check_product("m70 n259 k263", TY_F32, "mn", "k", "mk", "kn");
+    check_product("m70 n259 k263", TY_F32, "mn", "k", "km", "nk");
+    check_product("b3 m13 n50 k33", TY_F64, "bmn", "k", "bmk", "nk");
+    check_product("m2500 n10 k7", TY_F32, "mn", "k", "mk", "nk");
+    check_product("m9 n9 k0", TY_F32, "mn", "k", "mk", "kn");
+}
+
+UNIT_TEST(thin_and_deep_matmuls) {
+    check_product("n301 k333", TY_F32, "n", "k", "k", "nk");
+    check_product("m3 n301 k333", TY_F32, "mn", "k", "mk", "kn");
+    check_product("m3 n31 k5000", TY_F32, "mn", "k", "mk", "nk");
+    check_product("m7 n21 k9001", TY_F32, "mn", "k", "mk", "kn");
+}
+
+UNIT_TEST(convolutions_and_their_gradients) {
+    check_product("n3 o20 h26 w11 c33 y3 x3", TY_F32, "nohw", "cyx", "nc(hy)(wx)", "ocyx");
+    check_product("n2 o7 h9 w56 c3 y3 x3", TY_F32, "nohw", "cyx", "nc(2hy)(2wx)", "ocyx");
+    check_product("n17 o20 h26 w11 c5 y3 x3", TY_F32, "ocyx", "nhw", "nc(hy)(wx)", "nohw");
+    check_product("n2 c5 h9 w26 y3 x3", TY_F32, "nchw", "yx", "nc(hy)(wx)", "cyx");
+}
+
+UNIT_TEST(factors_are_any_expression) {
+    kernels_start("m41 n75 k300");
+    kernels_stage(STAGE_REDUCE, "mn", "k");
+    value_id left = kernels_load(TY_F32, "mk", binary(OP_LE, kernels_axis('m'), kernels_axis('k')));
+    value_id sum = dot(left, kernels_cast(OP_CAST, TY_F32, kernels_load(TY_F16, "nk", NO_VALUE)));
+    kernels_store("mn", unary(OP_TANH, sum));
+    kernels_store("nm", binary(OP_MUL, sum, load("mn")));
+    kernels_check(1e-4);
+}
+
+static void add_softmax(const char *rows, const char *all, const char *layout) {
+    kernels_stage(STAGE_REDUCE, rows, "j");
+    kernels_store("0", unary(OP_REDUCE_MAX, load(layout)));
+    kernels_stage(STAGE_MAP, all, "");
+    kernels_store("1j", unary(OP_EXP, binary(OP_SUB, load(layout), load("0"))));
+    kernels_stage(STAGE_REDUCE, rows, "j");
+    kernels_store("2", unary(OP_SUM, load("1j")));
+    kernels_stage(STAGE_MAP, all, "");
+    kernels_store(layout, binary(OP_DIV, load("1j"), load("2")));
+}
+
+UNIT_TEST(rows_pass_through_scratch) {
+    FOR_EACH(size, "b2 i75 j1001", "b2 i301 j10") {
+        for (int across = 0; across < 2; across++) {
+            kernels_start(*size);
+            kernels_rows(2);
+            add_softmax("bi", "bij", across ? "bji" : "bij");
+            kernels_check(1e-6);
+        }
+    }
+    kernels_start("j5000");
+    add_softmax("", "j", "j");
+    kernels_check(1e-6);
+}
+
+/* With `later`, a row sees the columns from its own on, as in the gradient of the keys. */
+static value_id visible(bool later) {
+    value_id i = binary(OP_ADD, kernels_axis('i'), kernels_number(TY_I64, 5)), j = kernels_axis('j');
+    return later ? binary(OP_LE, i, j) : binary(OP_LE, j, i);
+}
+
+UNIT_TEST(attention_contracts_within_rows) {
+    FOR_EACH(size, "h2 i301 j600 d24", "h3 i2 j77 d64") {
+        for (int later = 0; later < 2; later++) {
+            kernels_start(*size);
+            kernels_rows(2);
+            kernels_stage(STAGE_REDUCE, "hij", "d");
+            kernels_store("0j", where(visible(later), dot(load("hid"), load("hjd")), -INFINITY));
+            kernels_stage(STAGE_REDUCE, "hi", "j");
+            kernels_store("1", unary(OP_REDUCE_MAX, load("0j")));
+            kernels_stage(STAGE_MAP, "hij", "");
+            kernels_store("2j", where(visible(later), unary(OP_EXP, binary(OP_SUB, load("0j"), load("1"))), 0));
+            kernels_stage(STAGE_REDUCE, "hi", "j");
+            kernels_store("3", unary(OP_SUM, load("2j")));
+            kernels_stage(STAGE_REDUCE, "hid", "j");
+            kernels_store("hid", binary(OP_DIV, dot(load("2j"), load("hjd")), load("3")));
+            kernels_check(1e-5);
+        }
+    }
+}
+
+UNIT_TEST(running_ops_and_sorts) {
+    static const struct {
+        op op;
+        ty_dtype dtype;
+    } cases[] = {{OP_CUMSUM, TY_F32},  {OP_CUMPROD, TY_I32}, {OP_ARGSORT, TY_F32},
+                 {OP_ARGSORT, TY_F64}, {OP_ARGSORT, TY_I8},  {OP_ARGSORT, TY_BOOL}};
+    for (size_t i = 0; i < 2 * LENGTH_OF(cases); i++) {
+        kernels_start(i % 2 ? "i37 j50" : "i5 j3001");
+        kernels_stage(STAGE_RUNNING, "i", "j");
+        const char *layout = i % 2 ? "ji" : "ij";
+        kernels_store(layout, unary(cases[i / 2].op, kernels_load(cases[i / 2].dtype, layout, NO_VALUE)));
+        kernels_check(1e-6);
+    }
+}
+
+UNIT_TEST(scatters_add_in_order) {
+    FOR_EACH(layout, "t", "tc") {
+        kernels_start("t90 c301");
+        kernels_stage(STAGE_SCATTER, "c", "t");
+        value_id index = kernels_cast(OP_CAST, TY_I64, kernels_load(TY_U8, *layout, NO_VALUE));
+        kernels_scatter(100, index, "c", load("tc"));
+        kernels_check(0);
+    }
+}
