@@ -30,6 +30,12 @@ TY_API TY_CHECKED ty_status ty_set_debug(const char *topics);
 TY_API bool ty_set_eager(bool enabled);
 /* TARRY_FUSE: whether ops share kernels. Returns the old setting. */
 TY_API bool ty_set_fuse(bool enabled);
+/* TARRY_CUDA_DEVICE: the GPU that the cuda backend uses, from 0. A process uses one, so choose before the first use. */
+TY_API TY_CHECKED ty_status ty_set_cuda_device(int number);
+TY_API int ty_get_cuda_device(void);
+/* TARRY_TF32: whether a GPU may round the factors of f32 matrix products and convolutions to 10 bits of fraction, for
+ * its tensor cores. Off by default. Returns the old setting. */
+TY_API bool ty_set_tf32(bool enabled);
 
 typedef enum ty_stat_kind {
     TY_STAT_KERNELS_RUN = 0,

@@ -7,6 +7,9 @@
 /* A compiled kernel; each backend has its own struct behind the pointer. */
 typedef void *program;
 
+/* What a backend keeps from one run of a plan to the next. NULL at first. */
+typedef void *replay;
+
 typedef struct launch {
     void *const *arguments;
     const scalar *parameters;
@@ -36,6 +39,12 @@ typedef struct backend {
     /* Allocates nothing, and on the host cannot fail: a plan may have begun to write in place. */
     ty_status (*launch)(program p, const launch *l);
     ty_status (*synchronise)(void);
+
+    /* Optional, around the steps of a plan that runs again and again. Between the two, the thread's launches may be
+     * held back and sent together, so it must not give up any memory or program that they use. */
+    void (*replay_begin)(replay *r);
+    ty_status (*replay_end)(void);
+    void (*replay_free)(replay r);
 } backend;
 
 /* Each exists in every build; one that was left out says so when it is opened. */

@@ -17,7 +17,15 @@
 #define STRINGIFY(x) #x
 #define TEXT_OF(macro) STRINGIFY(macro)
 
-typedef enum setting { SETTING_THREADS, SETTING_DEBUG, SETTING_EAGER, SETTING_FUSE, SETTING_COUNT } setting;
+typedef enum setting {
+    SETTING_THREADS,
+    SETTING_DEBUG,
+    SETTING_EAGER,
+    SETTING_FUSE,
+    SETTING_CUDA_DEVICE,
+    SETTING_TF32,
+    SETTING_COUNT
+} setting;
 
 bool settings_word_is(const char *word, size_t length, const char *name) {
     if (length != strlen(name)) return false;
@@ -29,11 +37,14 @@ bool settings_word_is(const char *word, size_t length, const char *name) {
 }
 
 /* Each parser gives -1 for a string that makes no sense. */
-static int parse_threads(const char *string) {
+static int parse_up_to(const char *string, int most) {
     int count = 0;
-    for (; *string >= '0' && *string <= '9' && count <= WORKERS_MAX; string++) count = 10 * count + (*string - '0');
-    return *string == '\0' && count <= WORKERS_MAX ? count : -1;
+    for (; *string >= '0' && *string <= '9' && count <= most; string++) count = 10 * count + (*string - '0');
+    return *string == '\0' && count <= most ? count : -1;
 }
+
+static int parse_threads(const char *string) { return parse_up_to(string, WORKERS_MAX); }
+static int parse_device(const char *string) { return parse_up_to(string, INT16_MAX); }
 
 static int parse_switch(const char *string) { return strcmp(string, "0") == 0 ? 0 : strcmp(string, "1") == 0 ? 1 : -1; }
 
@@ -59,6 +70,8 @@ static const struct {
     [SETTING_DEBUG] = {"TARRY_DEBUG", "a comma-separated list out of graph, schedule, source, time", parse_topics, 0},
     [SETTING_EAGER] = {"TARRY_EAGER", "0 or 1", parse_switch, 1},
     [SETTING_FUSE] = {"TARRY_FUSE", "0 or 1", parse_switch, 1},
+    [SETTING_CUDA_DEVICE] = {"TARRY_CUDA_DEVICE", "the number of a GPU, from 0", parse_device, 0},
+    [SETTING_TF32] = {"TARRY_TF32", "0 or 1", parse_switch, 0},
 };
 
 static atomic_int values[SETTING_COUNT];
@@ -135,6 +148,8 @@ int settings_threads(void) {
 bool settings_debug(debug_topic topic) { return (get(SETTING_DEBUG) & topic) != 0; }
 bool settings_eager(void) { return get(SETTING_EAGER); }
 bool settings_fuse(void) { return get(SETTING_FUSE); }
+int settings_cuda_device(void) { return get(SETTING_CUDA_DEVICE); }
+bool settings_tf32(void) { return get(SETTING_TF32); }
 
 bool settings_cache_dir(text *path) {
     load();
@@ -174,3 +189,5 @@ ty_status settings_set_cache_dir(const char *path) {
 
 bool settings_set_eager(bool enabled) { return set(SETTING_EAGER, enabled); }
 bool settings_set_fuse(bool enabled) { return set(SETTING_FUSE, enabled); }
+int settings_set_cuda_device(int number) { return set(SETTING_CUDA_DEVICE, number); }
+bool settings_set_tf32(bool enabled) { return set(SETTING_TF32, enabled); }

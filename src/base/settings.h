@@ -13,6 +13,8 @@ int settings_threads(void);
 bool settings_debug(debug_topic topic);
 bool settings_eager(void);
 bool settings_fuse(void);
+int settings_cuda_device(void);
+bool settings_tf32(void);
 /* Appends the cache folder, and gives false if there is none. */
 bool settings_cache_dir(text *path);
 
@@ -21,6 +23,8 @@ ty_status settings_set_debug(const char *topics);
 ty_status settings_set_cache_dir(const char *path);
 bool settings_set_eager(bool enabled);
 bool settings_set_fuse(bool enabled);
+int settings_set_cuda_device(int number);
+bool settings_set_tf32(bool enabled);
 
 /* Whether the first `length` bytes of `word` spell a lower-case name, in any letter case and whatever the locale. */
 bool settings_word_is(const char *word, size_t length, const char *name);

@@ -61,6 +61,15 @@ bool ty_set_eager(bool enabled) { return settings_set_eager(enabled); }
 
 bool ty_set_fuse(bool enabled) { return settings_set_fuse(enabled); }
 
+ty_status ty_set_cuda_device(int number) {
+    call c = call_begin("set_cuda_device");
+    return call_end(&c, device_choose_gpu(number));
+}
+
+int ty_get_cuda_device(void) { return settings_cuda_device(); }
+
+bool ty_set_tf32(bool enabled) { return settings_set_tf32(enabled); }
+
 int64_t ty_stat(ty_stat_kind kind) {
     switch (kind) {
     case TY_STAT_KERNELS_RUN: return execute_kernels_run();

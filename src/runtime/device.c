@@ -66,6 +66,17 @@ ty_status device_set_default(ty_backend which) {
     return TY_OK;
 }
 
+ty_status device_choose_gpu(int number) {
+    if (number < 0) return error_set(TY_ERROR_ARGUMENT, "the number is %d: expected that of a GPU, from 0", number);
+    lock_acquire(LOCK_BACKENDS);
+    bool too_late = opened[TY_BACKEND_CUDA] && number != settings_cuda_device();
+    if (!too_late) settings_set_cuda_device(number);
+    lock_release(LOCK_BACKENDS);
+    if (!too_late) return TY_OK;
+    return error_set(TY_ERROR_STATE, "GPU %d is in use already: choose one before the cuda backend's first use",
+                     settings_cuda_device());
+}
+
 const char *device_name(ty_backend which) {
     if (which == TY_BACKEND_ANY) return "any";
     return (unsigned)which < DEVICE_COUNT ? backends[which]->name : NULL;

@@ -14,6 +14,8 @@ const backend *device_of(ty_backend which);
 /* The backend of new tensors, opened. Fails too if a setting in the environment makes no sense. */
 ty_status device_default(ty_backend *which);
 ty_status device_set_default(ty_backend which);
+/* The GPU that the cuda backend opens. Once it is open, there is no other to choose. */
+ty_status device_choose_gpu(int number);
 
 const char *device_name(ty_backend which);
 ty_status device_parse(const char *name, ty_backend *which);

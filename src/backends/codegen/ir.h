@@ -70,7 +70,7 @@ typedef enum ir_opcode {
     IR_EXCHANGE,        /* (value, i64): the value that the warp's thread of that number has */
     IR_MATRIX_LOAD,     /* (pointer to shared memory; whether to transpose): ldmatrix of four matrices, as four u32s */
     IR_MATRIX_MULTIPLY, /* (a, b, c; the dtype in a and b): mma of 16 x 8 f32s, on four u32s of a and two of b */
-    IR_COPY_START,      /* (shared pointer, global pointer, bool): copies 16 aligned bytes, or if false writes zeros */
+    IR_COPY_START,      /* (shared pointer, global pointer): starts to copy 16 aligned bytes */
     IR_COPY_GROUP,      /* closes a group of copies */
     IR_COPY_WAIT        /* (; count): until all but that many of the thread's newest groups are done */
 } ir_opcode;

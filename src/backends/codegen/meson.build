@@ -16,3 +16,5 @@ sources += files(
   'rows.c',
   'survey.c',
 )
+
+subdir('gpu')

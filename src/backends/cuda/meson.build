@@ -13,7 +13,14 @@ get_option('cuda').require(have_cuda, error_message: 'cuda.h and nvrtc.h were no
 if have_cuda
   library_headers += cuda_headers
   sources += files(
-    'absent.c',
+    'context.c',
+    'cuda.c',
+    'expression.c',
+    'libraries.c',
+    'prelude.c',
+    'print.c',
+    'program.c',
+    'replay.c',
   )
 else
   sources += files('absent.c')

@@ -211,6 +211,12 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) { IN_CONTEXT(allocate(ad
 CUresult cuMemFree(CUdeviceptr address) { IN_CONTEXT(release(address)); }
 CUresult cuMemGetInfo(size_t *available, size_t *total) { IN_CONTEXT(describe_memory(available, total)); }
 
+/* The stand-in pins no host memory, and is asked about nothing else. */
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+    (void)value, (void)attribute, (void)address;
+    IN_CONTEXT(CUDA_ERROR_INVALID_VALUE);
+}
+
 static CUresult copy(void *to, const void *from, size_t bytes, bool to_device, CUstream stream) {
     if (!to || !from) return complain(CUDA_ERROR_INVALID_VALUE, "a copy of %zu bytes is out of bounds", bytes);
     if ((uintptr_t)to < (uintptr_t)from + bytes && (uintptr_t)from < (uintptr_t)to + bytes)

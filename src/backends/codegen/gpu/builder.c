@@ -1,0 +1,160 @@
+#include "backends/codegen/gpu/builder.h"
+
+bool gpu_begin(gpu_builder *b, const char *schedule, int threads) {
+    if (!LIST_RESERVE(b->passes, b->passes->count + 1)) return false;
+    gpu_pass *pass = &b->passes->at[b->passes->count];
+    if (!ir_start(&pass->code)) return false;
+    b->passes->count++;
+    pass->shape = (gpu_shape){.schedule = schedule, .threads = threads, .rounds = 1};
+    b->f = &pass->code;
+    b->shape = &pass->shape;
+    b->thread = ir_assume(b->f, ir_input(b->f, IR_INPUT_THREAD), 0, threads - 1);
+    b->shared = ir_shared(b->f, TY_U8, 0);
+    b->shared_used = 0;
+    b->workspace_used = ir_int(b->f, 0);
+    b->scratches = ARENA_NEW(&b->f->memory, scratch_view, b->kernel->scratch_count);
+    return b->scratches != NULL;
+}
+
+bool gpu_end(gpu_builder *b) {
+    return ir_finish(b->f) && formula_from(&b->shape->blocks, b->f, b->blocks, b->lasting) &&
+           formula_from(&b->shape->workspace_bytes, b->f, b->workspace_used, b->lasting);
+}
+
+ir_value gpu_grid(gpu_builder *b, ir_value blocks) {
+    b->blocks = blocks;
+    if (ir_highest(b->f, blocks) <= 1) return ir_int(b->f, 0);
+    return ir_assume(b->f, ir_input(b->f, IR_INPUT_BLOCK), 0, gpu_least(ir_highest(b->f, blocks), INT32_MAX) - 1);
+}
+
+ir_value gpu_shared(gpu_builder *b, ty_dtype dtype, int64_t elements) {
+    ir_value start = ir_offset(b->f, b->shared, ir_int(b->f, b->shared_used));
+    int64_t bytes = elements * (int64_t)dtype_size(dtype);
+    b->shared_used += (int)((bytes + GPU_VECTOR_BYTES - 1) / GPU_VECTOR_BYTES * GPU_VECTOR_BYTES);
+    b->shape->shared_bytes = (int)gpu_greatest(b->shape->shared_bytes, b->shared_used);
+    return ir_retype(b->f, start, ir_pointer(dtype));
+}
+
+ir_value gpu_workspace(gpu_builder *b, ty_dtype dtype, ir_value elements) {
+    ir_function *f = b->f;
+    ir_value start = ir_offset(f, ir_input(f, IR_INPUT_WORKSPACE), b->workspace_used);
+    ir_value bytes = ir_round_up(f, gpu_times(f, elements, (int64_t)dtype_size(dtype)), GPU_VECTOR_BYTES);
+    b->workspace_used = ir_add(f, b->workspace_used, bytes);
+    return ir_retype(f, start, ir_pointer(dtype));
+}
+
+ir_value gpu_emit(gpu_builder *b, ir_opcode opcode, ir_type type, const ir_value operands[3], uint64_t number) {
+    ir_instruction in = {.opcode = opcode, .type = type, .number = number};
+    for (int i = 0; operands && i < 3; i++) in.operands[i] = operands[i];
+    return ir_ordered(b->f, in);
+}
+
+ir_value gpu_peel(ir_function *f, ir_value *x, ir_value count) {
+    ir_value divisor = ir_with_int(f, OP_MAX, count, 1);
+    ir_value digit = ir_binary(f, OP_REM, *x, divisor);
+    *x = ir_div(f, *x, divisor);
+    return digit;
+}
+
+ir_value gpu_rank(const gpu_builder *b, gpu_team team) { return gpu_digit(b->f, b->thread, team.stride, team.size); }
+
+partial gpu_partial_variable(ir_function *f, partial initial) {
+    ir_value value = ir_variable(f, initial.value);
+    return (partial){value, initial.position ? ir_variable(f, initial.position) : IR_NONE};
+}
+
+partial gpu_partial_get(ir_function *f, partial variable) {
+    ir_value value = ir_get(f, variable.value);
+    return (partial){value, variable.position ? ir_get(f, variable.position) : IR_NONE};
+}
+
+void gpu_partial_set(ir_function *f, partial variable, partial value) {
+    ir_set(f, variable.value, value.value);
+    if (variable.position) ir_set(f, variable.position, value.position);
+}
+
+/* A team is a team within each warp, which exchanges registers, and one across warps, which goes through memory. */
+static gpu_team within_warp(gpu_team team) {
+    return (gpu_team){gpu_clamp(GPU_WARP / team.stride, 1, team.size), team.stride};
+}
+
+static gpu_team across_warps(gpu_team team) {
+    int near = within_warp(team).size;
+    return (gpu_team){team.size / near, team.stride * near};
+}
+
+static ir_value exchange(gpu_builder *b, ir_value value, ir_value thread) {
+    if (!value) return IR_NONE;
+    return gpu_emit(b, IR_EXCHANGE, ir_at(b->f, value)->type, (ir_value[3]){value, thread}, 0);
+}
+
+/* Puts each thread's value in shared memory, and gives the place of that of the team's first thread. */
+static ir_value publish(gpu_builder *b, gpu_team team, ir_value value) {
+    if (!value) return IR_NONE;
+    ir_function *f = b->f;
+    int lanes = ir_lanes(f, value);
+    ir_value values = gpu_shared(b, ir_dtype(f, value), (int64_t)b->shape->threads * lanes);
+    ir_write(f, values, gpu_times(f, b->thread, lanes), value);
+    ir_value first = ir_sub(f, b->thread, gpu_times(f, gpu_rank(b, team), team.stride));
+    return ir_offset(f, values, gpu_times(f, first, lanes));
+}
+
+static ir_value published(gpu_builder *b, gpu_team team, ir_value first, int rank, int lanes) {
+    if (!first) return IR_NONE;
+    ir_value place = ir_offset(b->f, first, ir_int(b->f, (int64_t)rank * team.stride * lanes));
+    return ir_load(b->f, place, lanes, IR_NONE, IR_NONE);
+}
+
+partial gpu_combine(gpu_builder *b, gpu_team team, op reduction, partial mine) {
+    ir_function *f = b->f;
+    gpu_team near = within_warp(team), far = across_warps(team);
+    for (int distance = near.stride; distance < near.stride * near.size; distance *= 2) {
+        ir_value other = ir_with_int(f, OP_XOR, b->thread, distance);
+        ir_value value = exchange(b, mine.value, other);
+        mine = arithmetic_combine(f, reduction, mine, (partial){value, exchange(b, mine.position, other)});
+    }
+    if (far.size == 1) return mine;
+
+    int mark = b->shared_used, lanes = ir_lanes(f, mine.value);
+    ir_value values = publish(b, far, mine.value), positions = publish(b, far, mine.position);
+    ir_barrier(f);
+    for (int rank = 0; rank < far.size; rank++) {
+        ir_value value = published(b, far, values, rank, lanes);
+        partial next = {value, published(b, far, positions, rank, lanes)};
+        mine = rank == 0 ? next : arithmetic_combine(f, reduction, mine, next);
+    }
+    ir_barrier(f);
+    b->shared_used = mark;
+    return mine;
+}
+
+static ir_value combined(ir_function *f, op reduction, ir_value a, ir_value c) {
+    return arithmetic_combine(f, reduction, (partial){a, IR_NONE}, (partial){c, IR_NONE}).value;
+}
+
+ir_value gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, ir_value mine, ir_value *total) {
+    ir_function *f = b->f;
+    gpu_team near = within_warp(team), far = across_warps(team);
+    int mark = b->shared_used, lanes = ir_lanes(f, mine);
+    ir_value identity = arithmetic_identity(f, reduction, ir_dtype(f, mine), lanes).value;
+    ir_value lower = identity;
+    for (int distance = near.stride; distance < near.stride * near.size; distance *= 2) {
+        ir_value other = exchange(b, mine, ir_with_int(f, OP_XOR, b->thread, distance));
+        ir_value is_lower = ir_with_int(f, OP_NE, gpu_rank(b, (gpu_team){2, distance}), 0);
+        lower = ir_select(f, is_lower, combined(f, reduction, other, lower), lower);
+        mine = combined(f, reduction, mine, other);
+    }
+    *total = mine;
+    if (far.size == 1) return lower;
+
+    ir_value totals = publish(b, far, mine), earlier = identity;
+    ir_barrier(f);
+    for (int rank = 0; rank < far.size; rank++) {
+        if (rank > 0) earlier = ir_select(f, ir_with_int(f, OP_EQ, gpu_rank(b, far), rank), *total, earlier);
+        ir_value next = published(b, far, totals, rank, lanes);
+        *total = rank == 0 ? next : combined(f, reduction, *total, next);
+    }
+    ir_barrier(f);
+    b->shared_used = mark;
+    return combined(f, reduction, earlier, lower);
+}

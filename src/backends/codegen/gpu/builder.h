@@ -1,0 +1,73 @@
+/* What every GPU schedule builds on: the pass under construction, its memory, and teams of its threads. */
+#ifndef TARRY_BACKENDS_CODEGEN_GPU_BUILDER_H
+#define TARRY_BACKENDS_CODEGEN_GPU_BUILDER_H
+
+#include "backends/codegen/gpu/lower.h"
+#include "backends/codegen/point.h"
+
+#define GPU_WARP 32
+#define GPU_BLOCK_THREADS 256
+/* The widest access, and the alignment of all that gpu_shared and gpu_workspace give. */
+#define GPU_VECTOR_BYTES 16
+
+typedef struct gpu_builder {
+    const kernel *kernel;
+    const gpu_device *device;
+    target target;
+    arena *lasting;
+    gpu_passes *passes;
+
+    /* Of the pass under construction. */
+    ir_function *f;
+    gpu_shape *shape;
+    ir_value thread, shared;
+    int shared_used; /* a schedule may set this back, to reuse what it took since; it then needs a barrier between */
+    ir_value blocks, workspace_used;
+    scratch_view *scratches; /* where each of the kernel's scratches is */
+} gpu_builder;
+
+/* `threads` is a power of two, and at least a warp. Both give false, with the error recorded, on failure. */
+bool gpu_begin(gpu_builder *b, const char *schedule, int threads);
+bool gpu_end(gpu_builder *b);
+/* Sets the number of blocks, and gives that of this one. */
+ir_value gpu_grid(gpu_builder *b, ir_value blocks);
+ir_value gpu_shared(gpu_builder *b, ty_dtype dtype, int64_t elements);
+/* Passes that ask for the same things in the same order get the same places. */
+ir_value gpu_workspace(gpu_builder *b, ty_dtype dtype, ir_value elements);
+/* An instruction that only a GPU has. */
+ir_value gpu_emit(gpu_builder *b, ir_opcode opcode, ir_type type, const ir_value operands[3], uint64_t number);
+
+/* Threads whose numbers differ only in some neighbouring bits: thread t has the rank t / stride % size. */
+typedef struct gpu_team {
+    int size, stride;
+} gpu_team;
+
+ir_value gpu_rank(const gpu_builder *b, gpu_team team);
+/* All the block's threads must come to these together. The first gives each the reduction of its team's partials, and
+ * the second that of the lower ranks' values alone, with the whole team's in `total`. */
+partial gpu_combine(gpu_builder *b, gpu_team team, op reduction, partial mine);
+ir_value gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, ir_value mine, ir_value *total);
+
+/* A partial in variables. */
+partial gpu_partial_variable(ir_function *f, partial initial);
+partial gpu_partial_get(ir_function *f, partial variable);
+void gpu_partial_set(ir_function *f, partial variable, partial value);
+
+static inline int64_t gpu_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t gpu_greatest(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int gpu_clamp(int64_t x, int low, int high) { return (int)gpu_least(gpu_greatest(x, low), high); }
+static inline ir_value gpu_times(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_MUL, x, n); }
+static inline ir_value gpu_plus(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_ADD, x, n); }
+static inline ir_value gpu_tiles(ir_function *f, ir_value size, int64_t tile) {
+    return ir_divide_up(f, size, ir_int(f, tile));
+}
+
+/* The digit of x that counts `stride`s, in base `size`. */
+static inline ir_value gpu_digit(ir_function *f, ir_value x, int64_t stride, int64_t size) {
+    return ir_with_int(f, OP_REM, ir_with_int(f, OP_DIV, x, stride), size);
+}
+
+/* Gives x % count and leaves x / count in *x. A count of 0 is taken for 1. */
+ir_value gpu_peel(ir_function *f, ir_value *x, ir_value count);
+
+#endif

@@ -1,0 +1,27 @@
+/* The schedules. A stage is either spread over a whole grid, in passes of its own, or run by a crew: a team that covers
+ * the site's free axes, while the block's other crews do the same for other rows.
+ *
+ * Each gives false, with the error recorded, on failure. */
+#ifndef TARRY_BACKENDS_CODEGEN_GPU_STAGES_H
+#define TARRY_BACKENDS_CODEGEN_GPU_STAGES_H
+
+#include "backends/codegen/gpu/site.h"
+
+/* Begins a pass for one stage, with the kernel's scratches laid out for all rows at the start of the workspace. */
+bool gpu_begin_stage(gpu_builder *b, site *s, const kernel_stage *stage, const char *schedule, int threads);
+
+bool gpu_map(gpu_builder *b, const kernel_stage *stage);
+bool gpu_scatter(gpu_builder *b, const kernel_stage *stage);
+bool gpu_reduce(gpu_builder *b, const kernel_stage *stage);
+bool gpu_scan(gpu_builder *b, const kernel_stage *stage);
+bool gpu_sort(gpu_builder *b, const kernel_stage *stage);
+/* For a stage that contraction_find accepts. */
+bool gpu_contract(gpu_builder *b, const kernel_stage *stage);
+
+void gpu_map_by_crew(const site *s, gpu_team crew);
+bool gpu_reduce_by_crew(const site *s, gpu_team crew);
+
+/* The whole of a kernel whose stages are maps and reductions, with a crew for each row. */
+bool gpu_rows(gpu_builder *b);
+
+#endif

@@ -1,0 +1,120 @@
+#include "backends/cuda/context.h"
+
+#include "base/settings.h"
+
+#define OLDEST_ARCH 75
+#define MOST_ARCHS 128
+
+cuda_context cuda_gpu;
+
+static const char *words_for(CUresult result) {
+    const char *words = NULL;
+    return cuda.cuGetErrorString(result, &words) == CUDA_SUCCESS && words ? words : "an unknown error";
+}
+
+static const char *advice_for(CUresult result) {
+    switch (result) {
+    case CUDA_ERROR_NO_DEVICE:
+        return "; there is no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES, or set BACKEND=llvm";
+    case CUDA_ERROR_STUB_LIBRARY: return "; libcuda.so.1 is the toolkit's stub: take its folder off the loader's path";
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH: return "; the driver's library and kernel module differ: reboot";
+    case CUDA_ERROR_NOT_INITIALIZED:
+        return "; a process that was forked after CUDA began cannot use it: spawn it instead";
+    case CUDA_ERROR_OUT_OF_MEMORY: return "; free some of its memory, or choose another with TARRY_CUDA_DEVICE";
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_LAUNCH_FAILED: return "; a kernel has faulted, and the process must restart to use the GPU again";
+    default: return "";
+    }
+}
+
+static ty_status check(CUresult result, const char *doing) {
+    if (result == CUDA_SUCCESS) return TY_OK;
+    return error_set(result == CUDA_ERROR_OUT_OF_MEMORY ? TY_ERROR_MEMORY : TY_ERROR_BACKEND,
+                     "the GPU failed while %s: %s (CUDA error %d)%s", doing, words_for(result), (int)result,
+                     advice_for(result));
+}
+
+ty_status cuda_enter(void) { return check(cuda.cuCtxPushCurrent(cuda_gpu.handle), "entering its context"); }
+
+ty_status cuda_leave(CUresult result, const char *doing) {
+    CUcontext left = NULL;
+    ty_status status = check(result, doing);
+    cuda.cuCtxPopCurrent(&left);
+    return status;
+}
+
+bool cuda_enter_idle(void) {
+    if (cuda.cuCtxPushCurrent(cuda_gpu.handle) != CUDA_SUCCESS) return false;
+    cuda.cuStreamSynchronize(cuda_gpu.stream);
+    return true;
+}
+
+static ty_status opening(CUresult result) {
+    if (result == CUDA_SUCCESS) return TY_OK;
+    return error_set(TY_ERROR_BACKEND, CUDA_UNUSABLE "%s (CUDA error %d)%s", words_for(result), (int)result,
+                     advice_for(result));
+}
+
+static ty_status find_device(CUdevice *device) {
+    int count = 0;
+    TRY(opening(cuda.cuInit(0)));
+    TRY(opening(cuda.cuDeviceGetCount(&count)));
+    if (count == 0) return opening(CUDA_ERROR_NO_DEVICE);
+    cuda_gpu.number = settings_cuda_device();
+    if (cuda_gpu.number >= count)
+        return error_set(TY_ERROR_BACKEND,
+                         CUDA_UNUSABLE "there is no GPU %d; set TARRY_CUDA_DEVICE or ty_set_cuda_device to 0 to %d",
+                         cuda_gpu.number, count - 1);
+    return opening(cuda.cuDeviceGet(device, cuda_gpu.number));
+}
+
+/* Code runs on later GPUs of its own major version. Gives 0 if NVRTC can make none that suits. */
+static int arch_to_compile_for(int arch) {
+    int count = 0, archs[MOST_ARCHS], best = 0;
+    if (cuda.nvrtcGetNumSupportedArchs(&count) != NVRTC_SUCCESS || count > MOST_ARCHS ||
+        cuda.nvrtcGetSupportedArchs(archs) != NVRTC_SUCCESS)
+        return 0;
+    for (int i = 0; i < count; i++)
+        if (archs[i] / 10 == arch / 10 && archs[i] <= arch && archs[i] > best) best = archs[i];
+    return best;
+}
+
+static ty_status describe_device(CUdevice device, gpu_device *d) {
+    int major = 0, minor = 0;
+    char name[128] = "";
+    TRY(opening(cuda.cuDeviceGetName(name, sizeof name, device)));
+    TRY(opening(cuda.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)));
+    TRY(opening(cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)));
+    TRY(opening(cuda.cuDeviceGetAttribute(&d->processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)));
+    TRY(opening(
+        cuda.cuDeviceGetAttribute(&d->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device)));
+    int arch = 10 * major + minor;
+    if (arch < OLDEST_ARCH)
+        return error_set(TY_ERROR_BACKEND,
+                         CUDA_UNUSABLE "the GPU (%s) is sm_%d, and sm_%d or later is needed; choose another with "
+                                       "TARRY_CUDA_DEVICE, or set BACKEND=llvm",
+                         name, arch, OLDEST_ARCH);
+    d->arch = arch_to_compile_for(arch);
+    if (d->arch != 0) return TY_OK;
+    return error_set(TY_ERROR_BACKEND,
+                     CUDA_UNUSABLE "this NVRTC cannot compile for sm_%d (%s); install a newer toolkit", arch, name);
+}
+
+static ty_status create_stream(void) {
+    TRY(cuda_enter());
+    return cuda_leave(cuda.cuStreamCreate(&cuda_gpu.stream, CU_STREAM_NON_BLOCKING), "making a stream");
+}
+
+ty_status cuda_context_open(void) {
+    CUdevice device = 0;
+    TRY(settings_check());
+    TRY(cuda_open_driver());
+    TRY(find_device(&device));
+    TRY(cuda_open_nvrtc());
+    TRY(describe_device(device, &cuda_gpu.device));
+    TRY(opening(cuda.cuDevicePrimaryCtxRetain(&cuda_gpu.handle, device)));
+    if (create_stream() == TY_OK) return TY_OK;
+    cuda.cuDevicePrimaryCtxRelease(device);
+    return error_status();
+}

@@ -1,0 +1,29 @@
+/* The GPU that this process uses. All work goes on one stream, in the device's primary context, which other libraries
+ * such as PyTorch share. The context is current only during a call, so their choice of device is left alone. */
+#ifndef TARRY_BACKENDS_CUDA_CONTEXT_H
+#define TARRY_BACKENDS_CUDA_CONTEXT_H
+
+#include "backends/codegen/gpu/lower.h"
+#include "backends/cuda/libraries.h"
+
+typedef struct cuda_context {
+    int number;
+    CUcontext handle;
+    CUstream stream;
+    gpu_device device; /* with the architecture that code is compiled for */
+} cuda_context;
+
+/* Constant once cuda_context_open has succeeded. */
+extern cuda_context cuda_gpu;
+
+ty_status cuda_context_open(void);
+
+/* After an entry that succeeds there must be a leave, which gives the status of the work between them. `doing`
+ * completes "the GPU failed while". */
+ty_status cuda_enter(void);
+ty_status cuda_leave(CUresult result, const char *doing);
+/* Enters once the stream is idle, to free what its kernels may use. It records no error: where it gives false, the
+ * context is lost, and with it all that there was to free. */
+bool cuda_enter_idle(void);
+
+#endif

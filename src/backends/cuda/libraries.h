@@ -1,0 +1,75 @@
+/* The driver and NVRTC, opened at first use. The headers' macros pick each function's version, such as cuMemAlloc_v2,
+ * for its member here and for its symbol alike. */
+#ifndef TARRY_BACKENDS_CUDA_LIBRARIES_H
+#define TARRY_BACKENDS_CUDA_LIBRARIES_H
+
+#include "base/error.h"
+
+#include <cuda.h>
+#include <nvrtc.h>
+
+#define DRIVER_FUNCTIONS(X)                                                                                            \
+    X(cuInit)                                                                                                          \
+    X(cuGetErrorString)                                                                                                \
+    X(cuDeviceGetCount)                                                                                                \
+    X(cuDeviceGet)                                                                                                     \
+    X(cuDeviceGetName)                                                                                                 \
+    X(cuDeviceGetAttribute)                                                                                            \
+    X(cuDevicePrimaryCtxRetain)                                                                                        \
+    X(cuDevicePrimaryCtxRelease)                                                                                       \
+    X(cuCtxPushCurrent)                                                                                                \
+    X(cuCtxPopCurrent)                                                                                                 \
+    X(cuStreamCreate)                                                                                                  \
+    X(cuStreamSynchronize)                                                                                             \
+    X(cuMemAlloc)                                                                                                      \
+    X(cuMemFree)                                                                                                       \
+    X(cuMemGetInfo)                                                                                                    \
+    X(cuPointerGetAttribute)                                                                                           \
+    X(cuMemcpyHtoDAsync)                                                                                               \
+    X(cuMemcpyDtoHAsync)                                                                                               \
+    X(cuMemcpyDtoDAsync)                                                                                               \
+    X(cuModuleLoadData)                                                                                                \
+    X(cuModuleUnload)                                                                                                  \
+    X(cuModuleGetFunction)                                                                                             \
+    X(cuFuncSetAttribute)                                                                                              \
+    X(cuLaunchKernel)                                                                                                  \
+    X(cuGraphCreate)                                                                                                   \
+    X(cuGraphDestroy)                                                                                                  \
+    X(cuGraphAddKernelNode)                                                                                            \
+    X(cuGraphInstantiateWithFlags)                                                                                     \
+    X(cuGraphExecKernelNodeSetParams)                                                                                  \
+    X(cuGraphLaunch)                                                                                                   \
+    X(cuGraphExecDestroy)
+
+#define NVRTC_FUNCTIONS(X)                                                                                             \
+    X(nvrtcVersion)                                                                                                    \
+    X(nvrtcGetErrorString)                                                                                             \
+    X(nvrtcGetNumSupportedArchs)                                                                                       \
+    X(nvrtcGetSupportedArchs)                                                                                          \
+    X(nvrtcCreateProgram)                                                                                              \
+    X(nvrtcDestroyProgram)                                                                                             \
+    X(nvrtcCompileProgram)                                                                                             \
+    X(nvrtcGetProgramLogSize)                                                                                          \
+    X(nvrtcGetProgramLog)                                                                                              \
+    X(nvrtcGetCUBINSize)                                                                                               \
+    X(nvrtcGetCUBIN)
+
+#define FUNCTION_MEMBER(name) __typeof__(name) *(name);
+
+/* Versions are 1000 * major + 10 * minor. */
+typedef struct cuda_libraries {
+    DRIVER_FUNCTIONS(FUNCTION_MEMBER)
+    NVRTC_FUNCTIONS(FUNCTION_MEMBER)
+    int driver_version, nvrtc_version;
+    int64_t nvrtc_file_bytes; /* tells apart the patches of one version */
+} cuda_libraries;
+
+extern cuda_libraries cuda;
+
+#define CUDA_UNUSABLE "the cuda backend is unusable: "
+
+ty_status cuda_open_driver(void);
+/* One that the driver can load the code of. */
+ty_status cuda_open_nvrtc(void);
+
+#endif

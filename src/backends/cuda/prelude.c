@@ -1,0 +1,73 @@
+#include "backends/cuda/prelude.h"
+
+#define DEVICE "static __device__ __forceinline__ "
+#define SHARED_ADDRESS(pointer) "\"r\"((u32)__cvta_generic_to_shared(" pointer "))"
+
+#define MMA_HEAD(name) DEVICE "void " name "(f32 *d, const u32 *a, const u32 *b, const f32 *c) {\n"
+#define MMA_RESULTS "\"=f\"(d[0]), \"=f\"(d[1]), \"=f\"(d[2]), \"=f\"(d[3])"
+#define MMA_ADDENDS(c) "\"f\"(" c "[0]), \"f\"(" c "[1]), \"f\"(" c "[2]), \"f\"(" c "[3])"
+#define MMA(form, a, b)                                                                                                \
+    "    asm(\"mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};\"\n"                \
+    "        : " MMA_RESULTS "\n"                                                                                      \
+    "        : \"r\"(" a "[0]), \"r\"(" a "[1]), \"r\"(" a "[2]), \"r\"(" a "[3]), \"r\"(" b "[0]), \"r\"(" b          \
+    "[1]), " MMA_ADDENDS("c") ");\n"
+/* sm_75 has only half of the depth. */
+#define MMA_HALF_DEPTH(a_low, a_high, b, addends)                                                                      \
+    "    asm(\"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%8,%9,%10};\"\n"     \
+    "        : " MMA_RESULTS " : \"r\"(" a_low "), \"r\"(" a_high "), \"r\"(" b "), " MMA_ADDENDS(addends) ");\n"
+
+// clang-format off
+static const char types[] =
+    "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
+    "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
+    "typedef u16 f16; typedef u16 bf16; typedef float f32; typedef double f64;\n";
+
+static const char *const parts_text[PRELUDE_PART_COUNT] = {
+    [PRELUDE_BITCAST] =
+        "template <class To, class From> " DEVICE "To bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }\n",
+    [PRELUDE_VECTORS] =
+        "template <class Word, int count> " DEVICE "void load_words(void *to, const void *from) {\n"
+        "    for (int i = 0; i < count; i++) { Word w = ((const Word *)from)[i]; memcpy((Word *)to + i, &w, sizeof w); }\n"
+        "}\n"
+        "template <class Word, int count> " DEVICE "void store_words(void *to, const void *from) {\n"
+        "    for (int i = 0; i < count; i++) { Word w; memcpy(&w, (const Word *)from + i, sizeof w); ((Word *)to)[i] = w; }\n"
+        "}\n",
+    [PRELUDE_F16] =
+        DEVICE "f32 from_f16(f16 x) { f32 y; asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(y) : \"h\"(x)); return y; }\n"
+        DEVICE "f16 to_f16(f32 x) { f16 y; asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(y) : \"f\"(x)); return y; }\n",
+    [PRELUDE_COPY] =
+        DEVICE "void copy_start(void *to, const void *from) {\n"
+        "    asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16;\"\n"
+        "        :: " SHARED_ADDRESS("to") ", \"l\"(__cvta_generic_to_global(from)) : \"memory\");\n"
+        "}\n",
+    [PRELUDE_MATRIX_LOAD] =
+        "#define LOAD_MATRICES(to, from, modifier) \\\n"
+        "    asm volatile(\"ldmatrix.sync.aligned.m8n8.x4\" modifier \".shared.b16 {%0,%1,%2,%3}, [%4];\" \\\n"
+        "        : \"=r\"(to[0]), \"=r\"(to[1]), \"=r\"(to[2]), \"=r\"(to[3]) : " SHARED_ADDRESS("from") " : \"memory\")\n",
+    [PRELUDE_MMA_F16] =
+        MMA_HEAD("mma_f16")
+        "#if __CUDA_ARCH__ >= 800\n"
+        MMA("m16n8k16.row.col.f32.f16.f16.f32", "a", "b")
+        "#else\n"
+        MMA_HALF_DEPTH("a[0]", "a[1]", "b[0]", "c")
+        MMA_HALF_DEPTH("a[2]", "a[3]", "b[1]", "d")
+        "#endif\n"
+        "}\n",
+    [PRELUDE_MMA_BF16] =
+        MMA_HEAD("mma_bf16")
+        MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "a", "b")
+        "}\n",
+    [PRELUDE_MMA_TF32] =
+        DEVICE "u32 tf32(u32 x) { u32 y; asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(y) : \"f\"(__uint_as_float(x))); return y; }\n"
+        MMA_HEAD("mma_f32")
+        "    u32 x[] = {tf32(a[0]), tf32(a[1]), tf32(a[2]), tf32(a[3])}, y[] = {tf32(b[0]), tf32(b[1])};\n"
+        MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "x", "y")
+        "}\n",
+};
+// clang-format on
+
+void prelude_print(text *out, unsigned parts) {
+    text_printf(out, "%s", types);
+    for (int part = 0; part < PRELUDE_PART_COUNT; part++)
+        if (parts >> part & 1) text_printf(out, "%s", parts_text[part]);
+}

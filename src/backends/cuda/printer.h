@@ -1,0 +1,25 @@
+/* What the printer's two halves share: statements in print.c, and expressions in expression.c.
+ *
+ * Value 7 is the C variable v7, and a vector is an array that NVRTC keeps in registers. An i64 that is known to be
+ * small is an i32, since a GPU has no 64-bit integer unit. */
+#ifndef TARRY_BACKENDS_CUDA_PRINTER_H
+#define TARRY_BACKENDS_CUDA_PRINTER_H
+
+#include "backends/codegen/ir.h"
+#include "backends/cuda/prelude.h"
+
+typedef struct printer {
+    text *out;
+    const ir_function *f;
+    unsigned prelude; /* a bit for each part that is used */
+} printer;
+
+/* As printf, with these conversions alone:
+ *   $v  the lane of a value, from two arguments     $t  the C type of a value's elements
+ *   $s  a string                                    $d  an int */
+void printer_put(printer *p, const char *format, ...);
+void printer_use(printer *p, prelude_part part);
+/* One lane of a pure instruction. */
+void printer_expression(printer *p, ir_value v, int lane);
+
+#endif

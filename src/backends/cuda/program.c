@@ -1,0 +1,178 @@
+/* From kernel to module: lower, print, look in the disk cache, compile, load. NVRTC takes tens of milliseconds for each
+ * kernel, so the kernels of a plan are compiled on all the threads. */
+#include "backends/cuda/program.h"
+
+#include "backends/cuda/print.h"
+#include "backends/disk_cache.h"
+#include "base/settings.h"
+#include "base/workers.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#define DEFAULT_SHARED_BYTES (48 * 1024)
+#define FIRST_NVRTC_WITH_A_CACHE 12090
+
+typedef struct job {
+    cuda_program *program;
+    text source, key, cubin;
+    bool cached;
+    error failure; /* a worker's own record of errors is not the caller's */
+} job;
+
+typedef struct options {
+    char arch[32];
+    const char *at[5];
+    int count;
+} options;
+
+/* Only what the IR calls a multiply-add may be fused. Line information lets profilers show the PTX. */
+static void choose_options(options *o) {
+    *o = (options){.at = {o->arch, "--fmad=false", "--generate-line-info", "--disable-warnings"}, .count = 4};
+    snprintf(o->arch, sizeof o->arch, "--gpu-architecture=sm_%d", cuda_gpu.device.arch);
+    if (cuda.nvrtc_version >= FIRST_NVRTC_WITH_A_CACHE) o->at[o->count++] = "--no-cache";
+}
+
+static bool keep_shapes(cuda_program *p, const gpu_passes *passes) {
+    p->passes = ARENA_NEW(&p->memory, cuda_pass, passes->count);
+    if (!p->passes) return false;
+    for (; p->pass_count < passes->count; p->pass_count++)
+        p->passes[p->pass_count].shape = passes->at[p->pass_count].shape;
+    return true;
+}
+
+static ty_status prepare(job *j, const kernel *k, const options *o) {
+    static _Atomic uint64_t last_serial;
+    if (cuda_input_words(k) > CUDA_MOST_WORDS)
+        return error_set(TY_ERROR_BACKEND, "a kernel has %d inputs, and a GPU takes at most %d", cuda_input_words(k),
+                         CUDA_MOST_WORDS);
+    j->program = memory_zeroed(1, sizeof *j->program);
+    if (!j->program) return error_status();
+    j->program->kernel = k;
+    j->program->serial = ++last_serial;
+
+    gpu_device device = cuda_gpu.device;
+    device.tf32 = settings_tf32();
+    gpu_passes passes = {0};
+    bool lowered = gpu_lower(k, &device, &j->program->memory, &passes) && keep_shapes(j->program, &passes);
+    if (lowered) cuda_print(&j->source, k, &passes);
+    gpu_passes_free(&passes);
+    if (!lowered || j->source.failed) return error_status();
+
+    text_printf(&j->key, "nvrtc %d %" PRId64, cuda.nvrtc_version, cuda.nvrtc_file_bytes);
+    for (int i = 0; i < o->count; i++) text_printf(&j->key, " %s", o->at[i]);
+    text_printf(&j->key, "\n%s", j->source.bytes);
+    if (j->key.failed) return error_status();
+    if (settings_debug(DEBUG_SOURCE)) {
+        text report = {0};
+        text_printf(&report, "%s\n", j->source.bytes);
+        text_report(&report);
+    }
+    j->cached = disk_cache_find(&j->key, &j->cubin);
+    return TY_OK;
+}
+
+static ty_status compiler_failure(nvrtcProgram compilation, nvrtcResult result) {
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY) return error_set(TY_ERROR_MEMORY, "NVRTC ran out of memory");
+    if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
+        return error_set(TY_ERROR_BACKEND, "NVRTC cannot load libnvrtc-builtins; put that beside libnvrtc");
+    size_t bytes = 0;
+    char *log = compilation && cuda.nvrtcGetProgramLogSize(compilation, &bytes) == NVRTC_SUCCESS
+                    ? memory_zeroed(bytes + 1, 1)
+                    : NULL;
+    if (log) cuda.nvrtcGetProgramLog(compilation, log);
+    error_set(TY_ERROR_INTERNAL, "NVRTC refused a kernel (%s): %s", cuda.nvrtcGetErrorString(result), log ? log : "");
+    memory_free(log);
+    return TY_ERROR_INTERNAL;
+}
+
+static ty_status take_cubin(nvrtcProgram compilation, text *cubin) {
+    size_t bytes = 0;
+    nvrtcResult result = cuda.nvrtcGetCUBINSize(compilation, &bytes);
+    if (result != NVRTC_SUCCESS) return compiler_failure(compilation, result);
+    char *image = memory_allocate(bytes);
+    if (!image) return error_status();
+    result = cuda.nvrtcGetCUBIN(compilation, image);
+    text_free(cubin);
+    text_append(cubin, image, bytes);
+    memory_free(image);
+    return result != NVRTC_SUCCESS ? compiler_failure(compilation, result) : cubin->failed ? error_status() : TY_OK;
+}
+
+static ty_status run_compiler(job *j) {
+    options o;
+    choose_options(&o);
+    nvrtcProgram compilation = NULL;
+    nvrtcResult result = cuda.nvrtcCreateProgram(&compilation, j->source.bytes, "tarry.cu", 0, NULL, NULL);
+    if (result == NVRTC_SUCCESS) result = cuda.nvrtcCompileProgram(compilation, o.count, o.at);
+    ty_status status =
+        result == NVRTC_SUCCESS ? take_cubin(compilation, &j->cubin) : compiler_failure(compilation, result);
+    if (compilation) cuda.nvrtcDestroyProgram(&compilation);
+    if (status == TY_OK) disk_cache_add(&j->key, &j->cubin);
+    return status;
+}
+
+static void compile_jobs(void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    for (job *j = (job *)context + begin; j < (job *)context + end; j++)
+        if (!j->cached && run_compiler(j) != TY_OK) j->failure = *error_current();
+}
+
+static CUresult load_module(cuda_program *p, const text *cubin) {
+    CUresult result = cuda.cuModuleLoadData(&p->module, cubin->bytes);
+    for (size_t i = 0; i < p->pass_count && result == CUDA_SUCCESS; i++) {
+        cuda_pass *pass = &p->passes[i];
+        char name[CUDA_NAME_BYTES];
+        cuda_pass_name(name, &pass->shape, i);
+        result = cuda.cuModuleGetFunction(&pass->function, p->module, name);
+        if (result == CUDA_SUCCESS && pass->shape.shared_bytes > DEFAULT_SHARED_BYTES)
+            result = cuda.cuFuncSetAttribute(pass->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                             pass->shape.shared_bytes);
+    }
+    return result;
+}
+
+static ty_status run_jobs(job *jobs, const kernel *const *kernels, size_t count) {
+    options o;
+    choose_options(&o);
+    int misses = 0;
+    for (size_t i = 0; i < count; i++) {
+        TRY(prepare(&jobs[i], kernels[i], &o));
+        misses += !jobs[i].cached;
+    }
+    workers_run(compile_jobs, jobs, (int64_t)count, 1, misses > 1 ? settings_threads() : 1);
+    for (size_t i = 0; i < count; i++) {
+        if (jobs[i].failure.status != TY_OK) return (*error_current() = jobs[i].failure).status;
+        TRY(cuda_enter());
+        TRY(cuda_leave(load_module(jobs[i].program, &jobs[i].cubin), "loading a kernel"));
+    }
+    return TY_OK;
+}
+
+ty_status cuda_compile(const kernel *const *kernels, size_t count, program *programs) {
+    job *jobs = memory_zeroed(count, sizeof *jobs);
+    if (!jobs) return error_status();
+    ty_status status = run_jobs(jobs, kernels, count);
+    for (size_t i = 0; i < count; i++) {
+        text_free(&jobs[i].source);
+        text_free(&jobs[i].key);
+        text_free(&jobs[i].cubin);
+        if (status == TY_OK)
+            programs[i] = jobs[i].program;
+        else if (jobs[i].program)
+            cuda_unload(jobs[i].program);
+    }
+    memory_free(jobs);
+    return status;
+}
+
+void cuda_unload(program unloaded) {
+    cuda_program *p = unloaded;
+    if (p->module && cuda_enter_idle()) {
+        cuda.cuModuleUnload(p->module);
+        cuda_leave(CUDA_SUCCESS, NULL);
+    }
+    arena_free(&p->memory);
+    memory_free(p);
+}

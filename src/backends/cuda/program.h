@@ -1,0 +1,28 @@
+/* A compiled kernel: a module with a function for each of its passes. */
+#ifndef TARRY_BACKENDS_CUDA_PROGRAM_H
+#define TARRY_BACKENDS_CUDA_PROGRAM_H
+
+#include "backends/backend.h"
+#include "backends/cuda/context.h"
+
+/* Every driver takes 4096 bytes of parameters. */
+#define CUDA_MOST_WORDS 512
+
+typedef struct cuda_pass {
+    gpu_shape shape;
+    CUfunction function;
+} cuda_pass;
+
+typedef struct cuda_program {
+    const kernel *kernel;
+    uint64_t serial; /* no other program has it, whereas a function's handle may be reused */
+    CUmodule module;
+    cuda_pass *passes;
+    size_t pass_count;
+    arena memory;
+} cuda_program;
+
+ty_status cuda_compile(const kernel *const *kernels, size_t count, program *programs);
+void cuda_unload(program p);
+
+#endif
