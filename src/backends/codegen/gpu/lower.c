@@ -61,6 +61,8 @@ bool gpu_lower(const kernel *k, const gpu_device *device, arena *lasting, gpu_pa
                         .converts_f16 = true,
                         .masks = true,
                         .library_maths = true};
+    if (!gpu_flash(&b)) return false;
+    if (passes->count > 0) return true;
     if (k->stage_count > 1 && suits_crews(k)) return gpu_rows(&b);
     for (int i = 0; i < k->stage_count; i++)
         if (!lower_stage(&b, &k->stages[i])) return false;

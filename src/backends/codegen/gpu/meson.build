@@ -1,7 +1,9 @@
 sources += files(
   'builder.c',
+  'columns.c',
   'contract.c',
   'engine.c',
+  'flash.c',
   'formula.c',
   'lower.c',
   'map.c',

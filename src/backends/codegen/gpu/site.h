@@ -6,12 +6,11 @@
 #define TARRY_BACKENDS_CODEGEN_GPU_SITE_H
 
 #include "backends/codegen/gpu/builder.h"
+#include "backends/codegen/survey.h"
 
 /* Bit i stands for axis i. */
 typedef uint32_t axis_mask;
 
-static inline axis_mask axis_bit(int axis) { return axis == NO_AXIS ? 0 : (axis_mask)1 << axis; }
-static inline axis_mask axes_below(int count) { return (axis_mask)(((uint64_t)1 << count) - 1); }
 static inline int last_axis(axis_mask axes) { return axes ? 31 - __builtin_clz(axes) : NO_AXIS; }
 static inline axis_mask outer_axes(const kernel_stage *stage) { return axes_below(stage->outer_count); }
 static inline axis_mask inner_axes(const kernel_stage *stage) {

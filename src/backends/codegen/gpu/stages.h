@@ -23,5 +23,8 @@ bool gpu_reduce_by_crew(const site *s, gpu_team crew);
 
 /* The whole of a kernel whose stages are maps and reductions, with a crew for each row. */
 bool gpu_rows(gpu_builder *b);
+/* The whole of a kernel like attention, a tile of rows by a chunk of columns at a time. Where the kernel is not of that
+ * form or does not fit the device, it adds no pass. */
+bool gpu_flash(gpu_builder *b);
 
 #endif

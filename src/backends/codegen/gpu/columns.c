@@ -1,0 +1,261 @@
+#include "backends/codegen/gpu/columns.h"
+
+#include <math.h>
+
+static bool is_column_scratch(const kernel_access *access) { return access->scratch && access->term_count > 0; }
+
+static bool is_plain_column(const kernel_value *v) {
+    return v->kind == VALUE_LOAD && v->operands[0] == NO_VALUE && is_column_scratch(&v->access);
+}
+
+/* The axes that index a scratch, if its terms are plain axes and the last is dense; else 0. */
+static axis_mask scratch_axes(const kernel_stage *stage, const kernel_access *access) {
+    axis_mask axes = 0;
+    for (int i = 0; i < access->term_count; i++) {
+        const kernel_value *index = &stage->values[access->terms[i].index];
+        if (index->kind != VALUE_AXIS || axes & index->axes) return 0;
+        axes |= index->axes;
+    }
+    return access_is_dense(stage, access, last_axis(axes)) ? axes : 0;
+}
+
+/* Requires all of a stage's accesses to column scratches to have the same axes. */
+static bool agrees(const kernel *k, const kernel_stage *stage, const kernel_access *access, axis_mask *axes) {
+    if (!is_column_scratch(access)) return !access->scratch || k->scratches[access->number].row_elements <= 1;
+    axis_mask own = scratch_axes(stage, access);
+    if (*axes == 0) *axes = own;
+    return own != 0 && own == *axes;
+}
+
+static bool find_role(const kernel *k, const kernel_stage *stage, role *r, axis_mask *axes) {
+    int to_columns = 0;
+    for (value_id id = 0; id < stage->value_count; id++)
+        if (stage->values[id].kind == VALUE_LOAD && !agrees(k, stage, &stage->values[id].access, axes)) return false;
+    for (int i = 0; i < stage->store_count; i++) {
+        if (!agrees(k, stage, &stage->stores[i].access, axes)) return false;
+        to_columns += is_column_scratch(&stage->stores[i].access);
+    }
+    *r = *axes == 0 ? ROLE_PLAIN : *axes == inner_axes(stage) ? ROLE_CARRIER : to_columns ? ROLE_PRODUCER : ROLE_WRITER;
+    if (stage->kind != STAGE_MAP && stage->kind != STAGE_REDUCE) return false;
+    if (*r == ROLE_PRODUCER && to_columns < stage->store_count) return false;
+    return *r == ROLE_PLAIN || *r == ROLE_CARRIER || *axes == (outer_axes(stage) & ~axes_below(k->row_axes));
+}
+
+static bool same_extent(const kernel_stage *a, int a_axis, const kernel_stage *b, int b_axis) {
+    const kernel_value *x = &a->values[a->axes[a_axis].extent], *y = &b->values[b->axes[b_axis].extent];
+    return x->kind == y->kind && (x->kind == VALUE_CONST ? x->bits == y->bits : x->number == y->number);
+}
+
+static bool same_columns(const columns *c, int a, int b) {
+    axis_mask of_a = c->axes[a], of_b = c->axes[b];
+    for (; of_a && of_b; of_a &= of_a - 1, of_b &= of_b - 1)
+        if (!same_extent(&c->kernel->stages[a], __builtin_ctz(of_a), &c->kernel->stages[b], __builtin_ctz(of_b)))
+            return false;
+    return of_a == of_b;
+}
+
+/* Whether one stage stores to the scratch or argument. */
+static bool stores_to(const kernel_stage *stage, const kernel_access *access) {
+    for (const kernel_store *s = stage->stores; s < stage->stores + stage->store_count; s++)
+        if (s->access.scratch == access->scratch && s->access.number == access->number) return true;
+    return false;
+}
+
+/* The last stage before `reader` that stores what the access reads, or NO_STAGE. */
+static int writer_of(const kernel *k, int reader, const kernel_access *access) {
+    int writer = reader - 1;
+    while (writer > NO_STAGE && !stores_to(&k->stages[writer], access)) writer--;
+    return writer;
+}
+
+bool columns_find(columns *c, const kernel *k) {
+    *c = (columns){.kernel = k};
+    int first = NO_STAGE;
+    if (k->stage_count > COLUMNS_MOST_STAGES) return false;
+    for (int i = 0; i < k->stage_count; i++) {
+        const kernel_stage *stage = &k->stages[i];
+        if (!find_role(k, stage, &c->roles[i], &c->axes[i])) return false;
+        /* A chunk that is computed again must come out the same. */
+        for (int j = 0; j < stage->store_count; j++)
+            if (writer_of(k, i, &stage->stores[j].access) != NO_STAGE) return false;
+        if (c->roles[i] == ROLE_PLAIN) continue;
+        if (first == NO_STAGE) first = i;
+        if (!same_columns(c, first, i)) return false;
+    }
+    return first != NO_STAGE;
+}
+
+/* Works out a small fact about every value of the column stages, and passes it on through the column scratches. */
+typedef struct inference {
+    const columns *columns;
+    walk *walk;
+    int first;
+    uint8_t *facts[COLUMNS_MOST_STAGES];
+} inference;
+
+typedef uint8_t (*rule)(inference *in, int stage, value_id id);
+
+static const kernel_stage *stage_of(const inference *in, int stage) { return &in->columns->kernel->stages[stage]; }
+
+static void infer(inference *in, rule r) {
+    const kernel *k = in->columns->kernel;
+    for (int i = 0; i < k->stage_count; i++) {
+        for (value_id id = 0; id < k->stages[i].value_count; id++) {
+            const kernel_value *v = &k->stages[i].values[id];
+            int writer = is_plain_column(v) ? writer_of(k, i, &v->access) : NO_STAGE;
+            in->facts[i][id] = r(in, i, id);
+            for (int j = 0; writer != NO_STAGE && j < k->stages[writer].store_count; j++)
+                if (k->stages[writer].stores[j].access.number == v->access.number)
+                    in->facts[i][id] = in->facts[writer][k->stages[writer].stores[j].value];
+        }
+    }
+}
+
+static bool is_op(const kernel_value *v, op o) { return v->kind == VALUE_OP && v->op == o; }
+
+static bool is_number(const kernel_value *v, double number) {
+    return v->kind == VALUE_CONST && dtype_is_float(v->dtype) && scalar_to_double(v->bits, v->dtype) == number;
+}
+
+/* Whether a value can be had during the walk: as it is, or as a multiple of exp(-peak), or not at all. */
+enum { READY, SCALED, WAITING };
+
+/* Whether the value is exp(x - peak), where the first consumer finds the maximum of x, and stores the peak. */
+static bool is_shifted_exponential(const inference *in, int stage, const kernel_value *v) {
+    const kernel_stage *own = stage_of(in, stage), *first = stage_of(in, in->first);
+    if (in->columns->roles[in->first] != ROLE_CARRIER || first->outer_count != in->columns->kernel->row_axes)
+        return false;
+    const kernel_value *maximum = &first->values[stage_reduction(first)], *input = &first->values[maximum->operands[0]];
+    if (maximum->op != OP_REDUCE_MAX || !is_plain_column(input)) return false;
+    if (!is_op(v, OP_EXP) || !is_op(&own->values[v->operands[0]], OP_SUB)) return false;
+    const value_id *terms = own->values[v->operands[0]].operands;
+    const kernel_value *x = &own->values[terms[0]], *peak = &own->values[terms[1]];
+    return is_plain_column(x) && x->access.number == input->access.number && peak->kind == VALUE_LOAD &&
+           peak->operands[0] == NO_VALUE && writer_of(in->columns->kernel, stage, &peak->access) == in->first;
+}
+
+static uint8_t readiness_of_load(const inference *in, int stage, const kernel_value *v) {
+    const uint8_t *facts = in->facts[stage];
+    bool ready = v->operands[0] == NO_VALUE || facts[v->operands[0]] == READY;
+    for (int i = 0; i < v->access.term_count; i++) ready &= facts[v->access.terms[i].index] == READY;
+    int writer = writer_of(in->columns->kernel, stage, &v->access);
+    return ready && writer < in->first ? READY : WAITING;
+}
+
+static uint8_t readiness(inference *in, int stage, value_id id) {
+    const kernel_value *values = stage_of(in, stage)->values, *v = &values[id];
+    if (v->kind == VALUE_LOAD) return readiness_of_load(in, stage, v);
+    if (v->kind != VALUE_OP) return READY;
+    if (in->walk->peak.stage == NO_STAGE && is_shifted_exponential(in, stage, v)) {
+        in->walk->peak = (value_of_stage){stage, values[v->operands[0]].operands[1]};
+        return SCALED;
+    }
+    int of[3] = {READY, READY, READY};
+    for (int i = 0; i < op_table[v->op].arity; i++) of[i] = in->facts[stage][v->operands[i]];
+    int total = of[0] + of[1] + of[2];
+    if (total == READY) return READY;
+    if (v->op == OP_MUL || (v->op == OP_CAST && dtype_is_float(v->dtype))) return total == SCALED ? SCALED : WAITING;
+    if (v->op != OP_WHERE || of[0] != READY) return WAITING;
+    for (int i = 1; i < 3; i++)
+        if (of[i] != SCALED && !is_number(&values[v->operands[i]], 0)) return WAITING;
+    return SCALED;
+}
+
+/* That of all that a consumer takes in during the walk. */
+static int consumer_readiness(const inference *in, int stage) {
+    const kernel_stage *s = stage_of(in, stage);
+    if (in->columns->roles[stage] == ROLE_CARRIER) {
+        const kernel_value *fold = &s->values[stage_reduction(s)];
+        int fact = in->facts[stage][fold->operands[0]];
+        return fact == SCALED && fold->op != OP_SUM ? WAITING : fact;
+    }
+    for (value_id id = 0; id < s->value_count; id++)
+        if (in->facts[stage][id] != READY) return WAITING;
+    return READY;
+}
+
+static void add_producers(const inference *in) {
+    const kernel *k = in->columns->kernel;
+    for (int i = k->stage_count - 1; i >= 0; i--) {
+        for (value_id id = 0; in->walk->stages >> i & 1 && id < k->stages[i].value_count; id++) {
+            const kernel_value *v = &k->stages[i].values[id];
+            int writer =
+                v->kind == VALUE_LOAD && is_column_scratch(&v->access) ? writer_of(k, i, &v->access) : NO_STAGE;
+            if (writer != NO_STAGE) in->walk->stages |= 1U << writer;
+        }
+    }
+}
+
+/* What a value is where the walk's comparison is false, taking all that is not known to be finite. */
+enum { UNKNOWN, ZERO, MINUS_INFINITY };
+
+static uint8_t when_hidden(inference *in, int stage, value_id id) {
+    const kernel_value *v = &stage_of(in, stage)->values[id];
+    if (v->kind != VALUE_OP) return is_number(v, 0) ? ZERO : is_number(v, -INFINITY) ? MINUS_INFINITY : UNKNOWN;
+    uint8_t of[3] = {UNKNOWN, UNKNOWN, UNKNOWN};
+    for (int i = 0; i < op_table[v->op].arity; i++) of[i] = in->facts[stage][v->operands[i]];
+    bool is_hidden = stage == in->walk->visible.stage && v->operands[0] == in->walk->visible.id;
+    switch (v->op) {
+    case OP_WHERE: return is_hidden || of[1] == of[2] ? of[2] : UNKNOWN;
+    case OP_CAST: return dtype_is_float(v->dtype) ? of[0] : UNKNOWN;
+    case OP_SUB: return of[0] == MINUS_INFINITY && of[1] == UNKNOWN ? MINUS_INFINITY : UNKNOWN;
+    case OP_EXP: return of[0] == MINUS_INFINITY ? ZERO : UNKNOWN;
+    case OP_MUL: return of[0] == ZERO || of[1] == ZERO ? ZERO : UNKNOWN;
+    default: return UNKNOWN;
+    }
+}
+
+static bool hidden_chunks_add_nothing(inference *in) {
+    infer(in, when_hidden);
+    for (int i = 0; i < in->columns->kernel->stage_count; i++) {
+        if (!(in->walk->stages >> i & 1) || in->columns->roles[i] == ROLE_PRODUCER) continue;
+        if (in->columns->roles[i] == ROLE_WRITER) return false;
+        const kernel_value *fold = &stage_of(in, i)->values[stage_reduction(stage_of(in, i))];
+        int fact = in->facts[i][fold->operands[0]];
+        if (!(fold->op == OP_SUM && fact == ZERO) && !(fold->op == OP_REDUCE_MAX && fact == MINUS_INFINITY))
+            return false;
+    }
+    return true;
+}
+
+/* Of values that change by even steps with the outer positions, so that the corners of a tile tell all. */
+static bool compares_positions(const survey *s, const kernel_value *v) {
+    if (!is_op(v, OP_LE) && !is_op(v, OP_LT)) return false;
+    for (int i = 0; i < 2; i++) {
+        slopes side = s->values[v->operands[i]];
+        if (s->stage->values[v->operands[i]].dtype != TY_I64 || side.varies & ~(side.linear & s->outer)) return false;
+    }
+    return true;
+}
+
+static bool find_visible(inference *in, const target *t, arena *a) {
+    const kernel *k = in->columns->kernel;
+    for (int i = 0; i < k->stage_count; i++) {
+        survey s;
+        if (!(in->walk->stages >> i & 1) || in->columns->roles[i] != ROLE_PRODUCER) continue;
+        if (!survey_stage(&s, a, t, k, &k->stages[i])) return false;
+        for (value_id id = 0; id < k->stages[i].value_count; id++) {
+            in->walk->visible = (value_of_stage){i, id};
+            if (compares_positions(&s, &k->stages[i].values[id]) && hidden_chunks_add_nothing(in)) return true;
+        }
+    }
+    in->walk->visible.stage = NO_STAGE;
+    return true;
+}
+
+bool walk_plan(walk *s, const columns *c, int first, stage_set walked, const target *t, arena *a) {
+    const kernel *k = c->kernel;
+    inference in = {.columns = c, .walk = s, .first = first};
+    *s = (walk){.stages = 1U << first, .peak.stage = NO_STAGE};
+    for (int i = 0; i < k->stage_count; i++) in.facts[i] = ARENA_NEW(a, uint8_t, k->stages[i].value_count);
+    if (a->failed) return false;
+    infer(&in, readiness);
+    for (int i = first + 1; i < k->stage_count; i++) {
+        int fact = c->roles[i] < ROLE_WRITER || walked >> i & 1 ? WAITING : consumer_readiness(&in, i);
+        s->stages |= (stage_set)(fact != WAITING) << i;
+        s->rescaled |= (stage_set)(fact == SCALED) << i;
+    }
+    if (!s->rescaled) s->peak.stage = NO_STAGE;
+    add_producers(&in);
+    return find_visible(&in, t, a);
+}

@@ -1,0 +1,354 @@
+/* Flash attention, forward and backward, as a schedule for any row kernel that columns.h can take. A block has a tile
+ * of rows, and holds one chunk of their columns in shared memory. Contractions are tiled over the whole block, and the
+ * other stages have a small crew for each row. What is summed over the columns stays in registers from chunk to chunk.
+ */
+#include "backends/codegen/gpu/columns.h"
+#include "backends/codegen/gpu/product.h"
+
+#include <math.h>
+
+#define CHUNK 64
+/* Two rows' worth of a crew's vectors then cover all the banks. */
+#define CHUNK_PITCH (CHUNK + 16)
+#define MOST_ROWS 64
+#define FEWEST_ROWS 32
+/* In magnitudes. */
+#define SHORTEST_ROW_AXIS 16
+#define WIDEST_RESULT 256
+
+typedef struct part {
+    site site;
+    scratch_view *scratches;
+    bool is_product;
+    contraction contraction;
+    product product;
+    reduction reduction;
+    partial share;
+} part;
+
+typedef struct flash {
+    gpu_builder *builder;
+    columns columns;
+    part parts[COLUMNS_MOST_STAGES];
+    int row_axis, rows;
+    gpu_team crew;
+    bool tf32;
+    ir_value *scratches;         /* in shared memory */
+    ir_value row;                /* of this thread's crew, in the tile */
+    ir_value peaks, corrections; /* in shared memory, for each row */
+} flash;
+
+static axis_mask result_axes(const flash *x, const kernel_stage *stage) {
+    return outer_axes(stage) & ~axes_below(x->row_axis + 1);
+}
+
+/* Sets the most rows that a tile may have. */
+static bool classify(flash *x) {
+    const kernel *k = x->builder->kernel;
+    bool multiplies = false;
+    x->row_axis = k->row_axes - 1;
+    x->rows = MOST_ROWS;
+    if (k->row_axes == 0 || k->stages[0].axes[x->row_axis].magnitude < SHORTEST_ROW_AXIS) return false;
+    for (int i = 0; i < k->stage_count; i++) {
+        const kernel_stage *stage = &k->stages[i];
+        part *p = &x->parts[i];
+        axis_mask results = result_axes(x, stage);
+        p->is_product = x->columns.roles[i] != ROLE_PLAIN && contraction_find(&p->contraction, stage, x->row_axis) &&
+                        p->contraction.sides[SIDE_M] & axis_bit(x->row_axis) && results &&
+                        !(results & ~p->contraction.sides[SIDE_N]);
+        multiplies |= p->is_product;
+        /* Beside half-precision inputs, what is made from them needs no more precision than tf32 has. */
+        x->tf32 |= p->is_product && dtype_is_narrow_float(contraction_source_dtype(&p->contraction, stage));
+        if (x->columns.roles[i] != ROLE_CARRIER) continue;
+        if (p->is_product ? stage_volume(stage, results) > WIDEST_RESULT : results != 0) return false;
+        if (stage_volume(stage, results) > CHUNK) x->rows = FEWEST_ROWS;
+    }
+    return multiplies;
+}
+
+static int pitch_of(const kernel_scratch *scratch) { return scratch->row_elements > 1 ? CHUNK_PITCH : 1; }
+
+/* Lets the stage's accesses to scratch, which count from the first row and column, land in the tile. Only the last
+ * column axis moves within a chunk, so the strides of the others are cancelled. */
+static void aim_scratches(const flash *x, int stage, ir_value first_row) {
+    const part *p = &x->parts[stage];
+    const kernel *k = x->builder->kernel;
+    ir_function *f = x->builder->f;
+    axis_mask axes = x->columns.axes[stage];
+    for (int i = 0; i < k->scratch_count; i++) {
+        int pitch = pitch_of(&k->scratches[i]);
+        scratch_view *v = &p->scratches[i];
+        *v = (scratch_view){.rows.base = ir_offset(f, x->scratches[i], gpu_times(f, first_row, -pitch))};
+        v->rows.strides[x->row_axis] = ir_int(f, pitch);
+        v->stride = ir_int(f, 0);
+        if (pitch == 1 || !axes) continue;
+        v->rows.base = ir_offset(f, v->rows.base, gpu_times(f, p->site.origins[last_axis(axes)], -1));
+        v->rows.strides[last_axis(axes)] = ir_int(f, 1);
+    }
+}
+
+/* Narrows every stage that has columns to a chunk. Chunks are numbered through all the column axes. */
+static void enter_chunk(flash *x, ir_value chunk, ir_value first_row) {
+    ir_function *f = x->builder->f;
+    for (int i = 0; i < x->builder->kernel->stage_count; i++) {
+        site *s = &x->parts[i].site;
+        ir_value rest = chunk;
+        for (axis_mask axes = x->columns.axes[i]; axes; axes &= ~axis_bit(last_axis(axes))) {
+            int axis = last_axis(axes);
+            ir_value extent = point_extent(&s->point, axis);
+            if (axes == x->columns.axes[i])
+                site_window(s, axis, gpu_peel(f, &rest, gpu_tiles(f, extent, CHUNK)), CHUNK);
+            else
+                site_fix(s, axis, gpu_peel(f, &rest, extent));
+        }
+        aim_scratches(x, i, first_row);
+    }
+}
+
+static ir_value chunk_count(const flash *x, int stage) {
+    const point *p = &x->parts[stage].site.point;
+    axis_mask axes = x->columns.axes[stage];
+    ir_value count = gpu_tiles(p->f, point_extent(p, last_axis(axes)), CHUNK);
+    for (int axis = 0; axis < last_axis(axes); axis++)
+        if (axes & axis_bit(axis)) count = ir_mul(p->f, count, point_extent(p, axis));
+    return count;
+}
+
+/* Gives the first row of the block's tile. The last tiles go first: under a causal mask they have the most to do. */
+static ir_value start_sites(flash *x) {
+    gpu_builder *b = x->builder;
+    ir_function *f = b->f;
+    site *first = &x->parts[0].site;
+    span batch = span_along(first, axes_below(x->row_axis), (grain){NO_AXIS, 1, 1});
+    ir_value extent = first->extents[x->row_axis], tiles = gpu_tiles(f, extent, x->rows);
+    ir_value block = gpu_grid(b, ir_mul(f, span_size(first, batch), tiles));
+    point at = first->point;
+    span_enter(first, &at, batch, gpu_peel(f, &block, span_size(first, batch)), 1);
+    ir_value tile = ir_with_int(f, OP_MAX, ir_sub(f, gpu_plus(f, tiles, -1), block), 0);
+    ir_value first_row = gpu_times(f, tile, x->rows), row = ir_add(f, first_row, x->row);
+    for (part *p = x->parts; p < x->parts + b->kernel->stage_count; p++) {
+        p->site.point.scratches = p->scratches;
+        for (int axis = 0; axis < x->row_axis; axis++) site_fix(&p->site, axis, at.positions[axis]);
+        site_window(&p->site, x->row_axis, tile, x->rows);
+        if (p->is_product) continue;
+        site_fix(&p->site, x->row_axis, row);
+        p->site.present = ir_less(f, row, extent);
+    }
+    return first_row;
+}
+
+static bool start_product(flash *x, part *p, bool is_carrier) {
+    if (!product_plan(&p->product, &p->site, &p->contraction, x->tf32)) return false;
+    int64_t width =
+        gpu_least(ir_highest(p->site.f, span_size(&p->site, p->product.factors[SIDE_N].side)), WIDEST_RESULT);
+    int tile = is_carrier ? 16 * 16 * (GPU_BLOCK_THREADS / GPU_WARP) / x->rows : CHUNK;
+    while (tile < width) tile *= 2;
+    product_start(&p->product, x->rows, tile);
+    return true;
+}
+
+static bool start_carrier(flash *x, part *p) {
+    if (p->is_product) return start_product(x, p, true);
+    if (!reduction_plan(&p->reduction, &p->site, &x->crew)) return false;
+    p->share = reduction_start(&p->reduction);
+    return true;
+}
+
+static void accumulate(const part *p) {
+    ir_function *f = p->site.f;
+    ir_value zero = ir_int(f, 0);
+    if (p->is_product) {
+        ir_value slices = gpu_tiles(f, span_size(&p->site, p->product.depth), p->product.slice);
+        product_accumulate(&p->product, (ir_value[]){zero, zero}, zero, slices);
+    } else {
+        point at;
+        ir_value exists = reduction_enter_tile(&p->reduction, &at, zero);
+        reduction_accumulate(&p->reduction, at, exists, zero, p->share);
+    }
+}
+
+static void store(const part *p) {
+    ir_value zero = ir_int(p->site.f, 0);
+    if (p->is_product) {
+        product_store(&p->product, (ir_value[]){zero, zero}, NULL, IR_NONE);
+        return;
+    }
+    point at;
+    ir_value exists = reduction_enter_tile(&p->reduction, &at, zero);
+    reduction_store(&p->reduction, at, exists, reduction_total(&p->reduction, p->share));
+    ir_barrier(p->site.f);
+}
+
+/* A stage that carries nothing from one chunk to the next. */
+static bool run_whole(flash *x, part *p) {
+    if (p->is_product) {
+        if (!start_product(x, p, false)) return false;
+        accumulate(p);
+        store(p);
+        return true;
+    }
+    if (p->site.stage->kind == STAGE_MAP)
+        gpu_map_by_crew(&p->site, x->crew);
+    else if (!gpu_reduce_by_crew(&p->site, x->crew))
+        return false;
+    ir_barrier(p->site.f);
+    return true;
+}
+
+static ir_value leads_row(const flash *x) {
+    return ir_with_int(x->builder->f, OP_EQ, gpu_rank(x->builder, x->crew), 0);
+}
+
+/* Makes the sums, which are relative to the old peak of each row, relative to the one that its crew's leader gives. */
+static void move_peaks(const flash *x, const walk *s, ir_value peak, ir_value only_upwards) {
+    ir_function *f = x->builder->f;
+    ir_if(f, leads_row(x));
+    ir_value fall = ir_sub(f, ir_read(f, x->peaks, x->row), peak), zero = ir_float_like(f, peak, 0);
+    fall = ir_select(f, ir_both(f, only_upwards, ir_less(f, zero, fall)), zero, fall);
+    ir_write(f, x->corrections, x->row, ir_unary(f, OP_EXP, fall));
+    ir_write(f, x->peaks, x->row, peak);
+    ir_end(f);
+    ir_barrier(f);
+    for (int i = 0; i < x->builder->kernel->stage_count; i++) {
+        const part *p = &x->parts[i];
+        if (!(s->rescaled >> i & 1)) continue;
+        if (p->is_product)
+            product_scale_rows(&p->product, x->corrections);
+        else
+            ir_set(f, p->share.value, ir_mul(f, ir_get(f, p->share.value), ir_read(f, x->corrections, x->row)));
+    }
+    ir_barrier(f);
+}
+
+/* Until a row has seen anything but -inf, its peak is 0 and its sums are 0 too. So the peak can fall only then, when
+ * there is nothing to correct. */
+static void follow_maximum(const flash *x, const walk *s, const part *maximum) {
+    ir_function *f = x->builder->f;
+    ir_value so_far = reduction_total(&maximum->reduction, maximum->share).value;
+    ir_value unseen = ir_with_float(f, OP_EQ, so_far, -INFINITY);
+    move_peaks(x, s, ir_select(f, unseen, ir_float_like(f, so_far, 0), so_far), ir_bool(f, true));
+}
+
+/* Whether the comparison holds at any corner of the chunk. */
+static ir_value is_visible(const flash *x, value_of_stage comparison, ir_value first_row) {
+    const site *s = &x->parts[comparison.stage].site;
+    ir_function *f = s->f;
+    int column_axis = last_axis(x->columns.axes[comparison.stage]);
+    ir_value any = ir_bool(f, false);
+    for (int corner = 0; corner < 4; corner++) {
+        point at = s->point;
+        at.positions[x->row_axis] = gpu_plus(f, first_row, corner & 1 ? x->rows - 1 : 0);
+        at.positions[column_axis] = gpu_plus(f, s->origins[column_axis], corner & 2 ? CHUNK - 1 : 0);
+        any = ir_binary(f, OP_OR, any, point_value(&at, comparison.id));
+    }
+    return any;
+}
+
+static bool run_walk(flash *x, const walk *s, int first, ir_value first_row) {
+    ir_function *f = x->builder->f;
+    int count = x->builder->kernel->stage_count;
+    for (int i = first; i < count; i++)
+        if (s->stages >> i & 1 && x->columns.roles[i] == ROLE_CARRIER && !start_carrier(x, &x->parts[i])) return false;
+
+    enter_chunk(x, ir_repeat(f, chunk_count(x, first)), first_row);
+    ir_if(f, s->visible.stage == NO_STAGE ? ir_bool(f, true) : is_visible(x, s->visible, first_row));
+    for (int i = 0; i < count; i++) {
+        if (!(s->stages >> i & 1)) continue;
+        if (x->columns.roles[i] == ROLE_CARRIER)
+            accumulate(&x->parts[i]);
+        else if (!run_whole(x, &x->parts[i]))
+            return false;
+        if (i == first && s->rescaled) follow_maximum(x, s, &x->parts[i]);
+    }
+    ir_barrier(f);
+    ir_end(f);
+    ir_end(f);
+    enter_chunk(x, ir_int(f, 0), first_row);
+    return true;
+}
+
+/* The exponentials are taken from a running peak, and at the end the sums are moved to the one that was stored. */
+static bool run_rescaling_walk(flash *x, const walk *s, int first, ir_value first_row) {
+    gpu_builder *b = x->builder;
+    ir_function *f = b->f;
+    point *user = &x->parts[s->peak.stage].site.point;
+    ty_dtype dtype = user->stage->values[s->peak.id].dtype;
+    x->peaks = gpu_shared(b, dtype, x->rows);
+    x->corrections = gpu_shared(b, dtype, x->rows);
+    ir_value zero = ir_const(f, ir_vector(dtype, 1), 0);
+    ir_store(f, ir_offset(f, x->peaks, x->row), zero, leads_row(x));
+    view running = {.base = ir_offset(f, x->peaks, gpu_times(f, first_row, -1))};
+    running.strides[x->row_axis] = ir_int(f, 1);
+    point_substitute(user, s->peak.id, IR_NONE, &running);
+    bool walked = run_walk(x, s, first, first_row);
+    user->substitute_count = 0;
+    if (!walked) return false;
+
+    store(&x->parts[first]);
+    point at = *user;
+    at.positions[x->row_axis] = ir_add(f, first_row, x->row);
+    ir_value stored = ir_variable(f, zero);
+    ir_if(f, x->parts[first].site.present);
+    ir_set(f, stored, point_value(&at, s->peak.id));
+    ir_end(f);
+    move_peaks(x, s, ir_get(f, stored), ir_bool(f, false));
+    return true;
+}
+
+static bool run_stages(flash *x, ir_value first_row) {
+    gpu_builder *b = x->builder;
+    stage_set walked = 0;
+    for (int i = 0; i < b->kernel->stage_count; i++) {
+        role r = x->columns.roles[i];
+        walk s = {0};
+        if (r == ROLE_PLAIN && !run_whole(x, &x->parts[i])) return false;
+        if (r == ROLE_PLAIN || r == ROLE_PRODUCER) continue;
+        if (!(walked >> i & 1)) {
+            if (!walk_plan(&s, &x->columns, i, walked, &b->target, &b->f->memory)) return false;
+            if (!(s.rescaled ? run_rescaling_walk : run_walk)(x, &s, i, first_row)) return false;
+            walked |= s.stages;
+        }
+        if (r == ROLE_CARRIER && !s.rescaled) store(&x->parts[i]);
+    }
+    return true;
+}
+
+static bool build(flash *x) {
+    gpu_builder *b = x->builder;
+    const kernel *k = b->kernel;
+    if (!gpu_begin(b, "flash", GPU_BLOCK_THREADS)) return false;
+    x->crew = (gpu_team){GPU_BLOCK_THREADS / x->rows, 1};
+    x->row = gpu_rank(b, (gpu_team){x->rows, x->crew.size});
+    x->scratches = ARENA_NEW(&b->f->memory, ir_value, k->scratch_count);
+    for (int i = 0; i < k->stage_count; i++) {
+        x->parts[i].scratches = ARENA_NEW(&b->f->memory, scratch_view, k->scratch_count);
+        if (b->f->memory.failed || !site_start(&x->parts[i].site, b, &k->stages[i])) return false;
+    }
+    for (int i = 0; i < k->scratch_count; i++)
+        x->scratches[i] = gpu_shared(b, k->scratches[i].dtype, (int64_t)x->rows * pitch_of(&k->scratches[i]));
+    ir_value first_row = start_sites(x);
+    enter_chunk(x, ir_int(b->f, 0), first_row);
+    return run_stages(x, first_row) && gpu_end(b);
+}
+
+static bool build_to_fit(flash *x) {
+    gpu_builder *b = x->builder;
+    if (!columns_find(&x->columns, b->kernel) || !classify(x)) return true;
+    for (; x->rows >= FEWEST_ROWS; x->rows /= 2) {
+        if (!build(x)) return false;
+        if (b->shape->shared_bytes <= b->device->shared_bytes) break;
+        ir_free(&b->passes->at[--b->passes->count].code);
+    }
+    return true;
+}
+
+bool gpu_flash(gpu_builder *b) {
+    if (b->kernel->stage_count == 1) return true;
+    flash *x = memory_zeroed(1, sizeof *x);
+    if (!x) return false;
+    x->builder = b;
+    x->tf32 = b->device->tf32;
+    bool ok = build_to_fit(x);
+    memory_free(x);
+    return ok;
+}
