@@ -24,23 +24,6 @@ static array arrays[MOST];
 static scalar parameters[4 * MOST];
 static uint64_t random_state;
 
-size_t kernels_cpus(const llvm_cpu **cpus) {
-    static llvm_cpu found[5];
-    static size_t count;
-    *cpus = found;
-    if (count > 0) return count;
-    if (backend_llvm.open() != TY_OK) skip();
-    llvm_cpu host = found[count++] = *llvm_default_cpu();
-    if (host.target.vector_bytes > 32) count += llvm_cpu_of_host(host.triple, "x86-64-v3", &found[count]) == TY_OK;
-    count += llvm_cpu_of_host(host.triple, "x86-64", &found[count]) == TY_OK;
-    if (host.target.vector_bytes > 16 && host.target.fused_multiply_add) {
-        assert_int_equal(llvm_cpu_named("aarch64", &found[count]), TY_OK);
-        host.target = found[count].target;
-        found[count++] = host;
-    }
-    return count;
-}
-
 void kernels_start(const char *sizes) {
     arena_free(&memory);
     built = (kernel){.stages = ARENA_NEW(&memory, kernel_stage, 8)};
@@ -229,19 +212,47 @@ static void launch_fenced(const backend *b, program p, int threads) {
     }
 }
 
-static void run(const llvm_cpu *cpu, value_kind sizes, int threads) {
-    const backend *b = cpu ? &backend_llvm : &backend_cpu;
+/* In device memory of exactly the right sizes. On several threads, no argument is aligned beyond its elements. */
+static void launch_on_device(const backend *b, program p, int threads) {
+    char *blocks[MOST], *places[MOST];
+    void *addresses[MOST];
+    for (int i = 0; i < built.argument_count; i++) {
+        size_t element = dtype_size(built.arguments[i].dtype), skipped = threads == 1 && bytes_of(i) ? 0 : element;
+        assert_non_null(blocks[i] = b->allocate(skipped + bytes_of(i)));
+        places[i] = blocks[i] + skipped;
+        addresses[i] = places[i] + (size_t)arrays[i].origin * element;
+        assert_int_equal(b->copy_in(places[i], arrays[i].contents, bytes_of(i)), TY_OK);
+    }
+    size_t bytes = b->workspace_bytes(p, parameters, threads);
+    void *workspace = bytes ? b->allocate(bytes) : NULL;
+    if (b->launch(p, &(launch){addresses, parameters, threads, workspace}) != TY_OK || b->synchronise() != TY_OK)
+        fail_msg("%s", error_current()->message);
+    if (workspace) b->free(workspace, bytes);
+    for (int i = 0; i < built.argument_count; i++) {
+        assert_int_equal(b->copy_out(arrays[i].result, places[i], bytes_of(i)), TY_OK);
+        b->free(blocks[i], bytes_of(i));
+    }
+}
+
+#define INTERPRETER SIZE_MAX
+
+static void run(size_t machine, value_kind sizes, int threads) {
     const kernel *k = &built;
     program p;
     set_sizes(sizes);
-    if ((cpu ? llvm_compile_for(cpu, &k, 1, &p) : b->compile(&k, 1, &p)) != TY_OK)
+    const backend *b = machine != INTERPRETER                    ? kernels_compile(machine, k, &p)
+                       : backend_cpu.compile(&k, 1, &p) == TY_OK ? &backend_cpu
+                                                                 : NULL;
+    if (!b) {
         fail_msg("%s", error_current()->message);
-    launch_fenced(b, p, threads);
+        return;
+    }
+    (b->host_memory ? launch_fenced : launch_on_device)(b, p, threads);
     b->unload(p);
 }
 
-const void *kernels_run(const llvm_cpu *cpu) {
-    run(cpu, VALUE_CONST, 1);
+const void *kernels_run(size_t machine) {
+    run(machine, VALUE_CONST, 1);
     return arrays[built.argument_count - 1].result;
 }
 
@@ -249,7 +260,7 @@ static void keep_results(char **copies) {
     for (int i = 0; i < built.argument_count; i++) copies[i] = arena_copy(&memory, arrays[i].result, bytes_of(i), 1);
 }
 
-static void compare(char *const *expected, double tolerance, const llvm_cpu *cpu, const char *with) {
+static void compare(char *const *expected, double tolerance, size_t machine, const char *with) {
     for (int i = 0; i < built.argument_count; i++) {
         ty_dtype dtype = built.arguments[i].dtype;
         if (memcmp(arrays[i].result, expected[i], bytes_of(i)) == 0) continue;
@@ -259,25 +270,24 @@ static void compare(char *const *expected, double tolerance, const llvm_cpu *cpu
             double x = scalar_to_double(got, dtype), y = scalar_to_double(wanted, dtype);
             bool close = dtype_is_float(dtype) && isfinite(y) && fabs(x - y) < tolerance * (1 + fabs(y));
             if (got == wanted || close || (isnan(x) && isnan(y))) continue;
-            fail_msg("%s with %d-byte vectors: element %zu of argument %d is %.9g, but %.9g %s", cpu->name,
-                     cpu->target.vector_bytes, at / dtype_size(dtype), i, x, y, with);
+            fail_msg("%s: element %zu of argument %d is %.9g, but %.9g %s", kernels_machine_name(machine),
+                     at / dtype_size(dtype), i, x, y, with);
         }
     }
 }
 
 static void check(double tolerance, bool vary) {
-    const llvm_cpu *cpus;
-    size_t count = kernels_cpus(&cpus);
+    size_t count = kernels_machine_count();
     char *interpreted[MOST], *compiled[MOST];
-    run(NULL, VALUE_CONST, 1);
+    run(INTERPRETER, VALUE_CONST, 1);
     keep_results(interpreted);
-    for (const llvm_cpu *cpu = cpus; cpu < cpus + count; cpu++) {
-        run(cpu, VALUE_CONST, 1);
-        compare(interpreted, tolerance, cpu, "in the interpreter");
+    for (size_t machine = 0; machine < count; machine++) {
+        run(machine, VALUE_CONST, 1);
+        compare(interpreted, tolerance, machine, "in the interpreter");
         if (!vary) continue;
         keep_results(compiled);
-        run(cpu, VALUE_PARAMETER, 5);
-        compare(compiled, 0, cpu, "with constant sizes on one thread");
+        run(machine, VALUE_PARAMETER, 5);
+        compare(compiled, 0, machine, "with constant sizes on one thread");
     }
 }
 

@@ -2,11 +2,14 @@
 #ifndef TARRY_TESTS_KERNELS_H
 #define TARRY_TESTS_KERNELS_H
 
-#include "backends/llvm/llvm.h"
+#include "backends/backend.h"
 #include "runner.h"
 
-/* The CPUs whose code runs here. One has NEON's vectors and registers, in this machine's instructions. */
-size_t kernels_cpus(const llvm_cpu **cpus);
+/* The machines that kernels are compiled for, from kernels_llvm.c or cuda/kernels_cuda.c. Where there is none, counting
+ * them skips the test. Compiling gives the program's backend, or NULL. */
+size_t kernels_machine_count(void);
+const char *kernels_machine_name(size_t machine);
+const backend *kernels_compile(size_t machine, const kernel *k, program *p);
 
 /* Begins a kernel: kernels_start("i70 j259"). */
 void kernels_start(const char *extents);
@@ -26,14 +29,14 @@ value_id kernels_number(ty_dtype dtype, double value);
 value_id kernels_op(op o, value_id a, value_id b, value_id c);
 value_id kernels_cast(op o, ty_dtype to, value_id x);
 
-/* Runs the kernel on every CPU, with constant and with variable sizes and on different numbers of threads, between
- * pages that fault. For each CPU all the runs must give the same bits; and floats must be within tolerance * (1 + |x|)
+/* Runs the kernel on every machine, with constant and with variable sizes and on different numbers of threads, between
+ * pages that fault. On each, all the runs must give the same bits; and floats must be within tolerance * (1 + |x|)
  * of the interpreter's x, and other dtypes equal. */
 void kernels_check(double tolerance);
 /* The same with constant sizes alone. */
 void kernels_check_once(double tolerance);
 
 /* Runs the kernel once, with constant sizes, and gives the array of its last store. */
-const void *kernels_run(const llvm_cpu *cpu);
+const void *kernels_run(size_t machine);
 
 #endif

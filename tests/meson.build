@@ -37,7 +37,8 @@ endforeach
 
 # These build kernels by hand, and run them on every vector width that this machine has.
 foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
-  program = executable('unit-' + name, 'unit' / name + '.c', 'kernels.c', dependencies: [test_support, tarry_internal])
+  test_sources = ['unit' / name + '.c', 'kernels.c', 'kernels_llvm.c']
+  program = executable('unit-' + name, test_sources, dependencies: [test_support, tarry_internal])
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 

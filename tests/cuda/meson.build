@@ -39,3 +39,15 @@ program = executable(
   dependencies: [test_support, cuda_headers, nvrtc.partial_dependency(link_args: true)],
 )
 test('standin', program, suite: 'cuda', timeout: 300)
+
+emulated = test_environment + {'BACKEND': 'cuda', 'LD_LIBRARY_PATH': meson.current_build_dir()}
+
+# The kernels that are written by hand for the CPU's lowering.
+foreach name : ['arithmetic', 'lowering']
+  program = executable(
+    name,
+    ['..' / 'unit' / name + '.c', '..' / 'kernels.c', 'kernels_cuda.c'],
+    dependencies: [test_support, tarry_internal],
+  )
+  test(name, program, suite: 'cuda', env: emulated, depends: standin, timeout: 900)
+endforeach

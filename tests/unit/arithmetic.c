@@ -86,7 +86,7 @@ static double ulps_between(float got, double exact) {
 
 #define BATCH (1 << 17)
 
-static double worst_error(op o, double (*exact)(double), const llvm_cpu *cpu, uint64_t stride) {
+static double worst_error(op o, double (*exact)(double), size_t machine, uint64_t stride) {
     static const float special[] = {0.0F, -0.0F, INFINITY, -INFINITY, 1, -1, FLT_MAX, FLT_TRUE_MIN};
     static float x[BATCH];
     double worst = 0;
@@ -97,7 +97,7 @@ static double worst_error(op o, double (*exact)(double), const llvm_cpu *cpu, ui
         kernels_start("i131072");
         kernels_stage(STAGE_MAP, "i", "");
         kernels_store("i", kernels_op(o, kernels_load_from(TY_F32, "i", x), NO_VALUE, NO_VALUE));
-        const float *y = kernels_run(cpu);
+        const float *y = kernels_run(machine);
         for (size_t i = 0; i < BATCH; i++) worst = fmax(worst, ulps_between(y[i], exact(x[i])));
     }
     return worst;
@@ -111,15 +111,16 @@ UNIT_TEST(inlined_functions_are_accurate_over_their_whole_range) {
                      {OP_LOG2, log2, 3}, {OP_LOG1P, log1p, 2}, {OP_SIN, sin, 3},     {OP_COS, cos, 3},
                      {OP_TANH, tanh, 3}, {OP_ERF, erf, 2}};
     const char *setting = getenv("TEST_STRIDE");
-    const llvm_cpu *cpus;
-    size_t count = kernels_cpus(&cpus);
+    size_t count = kernels_machine_count();
     for (size_t i = 0; i < LENGTH_OF(functions); i++) {
-        for (const llvm_cpu *cpu = cpus; cpu < cpus + count; cpu++) {
-            double worst =
-                worst_error(functions[i].op, functions[i].exact, cpu, setting ? strtoull(setting, NULL, 10) : 32771);
-            if (setting) printf("%-6s %-16s %.2f ulp\n", op_table[functions[i].op].name, cpu->name, worst);
+        for (size_t machine = 0; machine < count; machine++) {
+            double worst = worst_error(functions[i].op, functions[i].exact, machine,
+                                       setting ? strtoull(setting, NULL, 10) : 32771);
+            if (setting)
+                printf("%-6s %-36s %.2f ulp\n", op_table[functions[i].op].name, kernels_machine_name(machine), worst);
             if (worst > functions[i].bound)
-                fail_msg("%s is %g ulp off on %s", op_table[functions[i].op].name, worst, cpu->name);
+                fail_msg("%s is %g ulp off on %s", op_table[functions[i].op].name, worst,
+                         kernels_machine_name(machine));
         }
     }
 }

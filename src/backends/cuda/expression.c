@@ -30,7 +30,7 @@ static void put_constant(printer *p, ir_value v) {
     else if (dtype == TY_F64)
         text_printf(p->out, "__longlong_as_double((i64)0x%" PRIx64 "ull)", bits);
     else
-        text_printf(p->out, "(%s)0x%" PRIx64 "ull", dtype_name(dtype), bits);
+        text_printf(p->out, "(%s)0x%" PRIx64 "u", dtype_name(dtype), bits);
 }
 
 /* Constants, splats and extracted lanes have no variable. */
@@ -48,16 +48,20 @@ static void put_lane(printer *p, ir_value v, int lane) {
         text_printf(p->out, "v%d", v);
 }
 
+static void put_as(printer *p, const char *type, ir_value v, int lane) {
+    if (strcmp(type, type_of(p->f, v)) != 0) text_printf(p->out, "(%s)", type);
+    put_lane(p, v, lane);
+}
+
 void printer_put(printer *p, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     for (const char *mark; (mark = strchr(format, '$')); format = mark + 2) {
         text_append(p->out, format, (size_t)(mark - format));
-        if (mark[1] == 's') {
-            text_printf(p->out, "%s", va_arg(arguments, const char *));
-            continue;
-        }
-        int number = va_arg(arguments, int);
+        const char *string = mark[1] == 's' || mark[1] == 'c' ? va_arg(arguments, const char *) : NULL;
+        int number = mark[1] == 's' ? 0 : va_arg(arguments, int);
+        if (mark[1] == 's') text_printf(p->out, "%s", string);
+        if (mark[1] == 'c') put_as(p, string, number, va_arg(arguments, int));
         if (mark[1] == 'd') text_printf(p->out, "%d", number);
         if (mark[1] == 't') text_printf(p->out, "%s", type_of(p->f, number));
         if (mark[1] == 'v') put_lane(p, number, va_arg(arguments, int));
@@ -112,10 +116,14 @@ static void put_integer(printer *p, ir_value v, int lane) {
     const ir_instruction *in = ir_at(p->f, v);
     const char *type = working_type(p->f, v);
     ir_value a = in->operands[0], b = in->operands[1];
+    bool converts =
+        !op_is_comparison((op)in->number) && (strcmp(type, type_of(p->f, v)) != 0 || in->type.dtype == TY_BOOL);
+    if (converts) printer_put(p, "($t)(", v);
     if (operators[in->number])
-        printer_put(p, "($t)(($s)$v $s ($s)$v)", v, type, a, lane, operators[in->number], type, b, lane);
+        printer_put(p, "$c $s $c", type, a, lane, operators[in->number], type, b, lane);
     else
-        printer_put(p, "($t)$s(($s)$v, ($s)$v)", v, in->number == OP_MIN ? "min" : "max", type, a, lane, type, b, lane);
+        printer_put(p, "$s($c, $c)", in->number == OP_MIN ? "min" : "max", type, a, lane, type, b, lane);
+    if (converts) printer_put(p, ")");
 }
 
 static void put_apply(printer *p, ir_value v, int lane) {
@@ -123,7 +131,7 @@ static void put_apply(printer *p, ir_value v, int lane) {
     const ir_value *x = in->operands;
     ty_dtype from = ir_dtype(p->f, x[0]);
     if (in->number == OP_WHERE) {
-        printer_put(p, "$v ? ($t)$v : ($t)$v", x[0], lane, v, x[1], lane, v, x[2], lane);
+        printer_put(p, "$v ? $c : $c", x[0], lane, type_of(p->f, v), x[1], lane, type_of(p->f, v), x[2], lane);
     } else if (in->number == OP_BITCAST) {
         printer_use(p, PRELUDE_BITCAST);
         printer_put(p, "bitcast<$s, $s>($v)", dtype_name(ir_dtype(p->f, v)), dtype_name(from), x[0], lane);
@@ -131,7 +139,7 @@ static void put_apply(printer *p, ir_value v, int lane) {
         printer_use(p, PRELUDE_F16);
         printer_put(p, "$s_f16($v)", from == TY_F16 ? "from" : "to", x[0], lane);
     } else if (in->number == OP_CAST) {
-        printer_put(p, "($t)$v", v, x[0], lane);
+        put_as(p, type_of(p->f, v), x[0], lane);
     } else if (dtype_is_float(from)) {
         put_float(p, in, lane);
     } else {
@@ -170,8 +178,8 @@ void printer_expression(printer *p, ir_value v, int lane) {
     case IR_LANES: printer_put(p, "$d", lane); break;
     case IR_ARGUMENT: printer_put(p, "($t *)in.arguments[$d]", v, (int)in->number); break;
     case IR_SHARED: printer_put(p, "shared"); break;
-    case IR_INSERT: printer_put(p, "($t)$v", v, x[lane == (int)in->number], lane); break;
-    case IR_SHUFFLE: printer_put(p, "($t)$v", v, x[in->pattern[lane] >= width], in->pattern[lane] % width); break;
+    case IR_INSERT: put_as(p, type_of(p->f, v), x[lane == (int)in->number], lane); break;
+    case IR_SHUFFLE: put_as(p, type_of(p->f, v), x[in->pattern[lane] >= width], in->pattern[lane] % width); break;
     case IR_OFFSET: printer_put(p, "$v + $v", x[0], 0, x[1], 0); break;
     case IR_RETYPE: printer_put(p, "($t$s)$v", v, in->type.pointer ? " *" : "", x[0], 0); break;
     case IR_GET: printer_put(p, "$v", x[0], lane); break;

@@ -61,7 +61,7 @@ static void print_element_access(printer *p, ir_value v, int lane) {
 }
 
 static void print_lanes(printer *p, ir_value v) {
-    for (int lane = 0; lane < ir_lanes(p->f, v); lane++) printer_put(p, "$s($t)$v", lane ? ", " : "", v, v, lane);
+    for (int lane = 0; lane < ir_lanes(p->f, v); lane++) printer_put(p, "$s$v", lane ? ", " : "", v, lane);
 }
 
 /* The whole vector in the widest words. Gives false if nothing can keep it from being done so. */
@@ -110,7 +110,7 @@ static void print_exchange(printer *p, ir_value v) {
     declare(p, v);
     printer_put(p, ";");
     for (int lane = 0; lane < ir_lanes(p->f, v); lane++)
-        printer_put(p, " $v = ($t)__shfl_sync(~0u, ($s)$v, (i32)$v);", v, lane, v, carrier, x[0], lane, x[1], 0);
+        printer_put(p, " $v = __shfl_sync(~0u, $c, $c);", v, lane, carrier, x[0], lane, "i32", x[1], 0);
 }
 
 static void print_matrix_instruction(printer *p, ir_value v) {

@@ -16,7 +16,8 @@ typedef struct printer {
 
 /* As printf, with these conversions alone:
  *   $v  the lane of a value, from two arguments     $t  the C type of a value's elements
- *   $s  a string                                    $d  an int */
+ *   $s  a string                                    $d  an int
+ *   $c  the lane of a value as some C type, from the name of that and two more arguments */
 void printer_put(printer *p, const char *format, ...);
 void printer_use(printer *p, prelude_part part);
 /* One lane of a pure instruction. */

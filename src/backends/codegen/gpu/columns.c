@@ -46,8 +46,10 @@ static bool same_extent(const kernel_stage *a, int a_axis, const kernel_stage *b
     return x->kind == y->kind && (x->kind == VALUE_CONST ? x->bits == y->bits : x->number == y->number);
 }
 
+/* Whether equal positions in the two stages mean one element of a scratch. */
 static bool same_columns(const columns *c, int a, int b) {
     axis_mask of_a = c->axes[a], of_b = c->axes[b];
+    if (__builtin_popcount(of_a) == 1 && __builtin_popcount(of_b) == 1) return true;
     for (; of_a && of_b; of_a &= of_a - 1, of_b &= of_b - 1)
         if (!same_extent(&c->kernel->stages[a], __builtin_ctz(of_a), &c->kernel->stages[b], __builtin_ctz(of_b)))
             return false;

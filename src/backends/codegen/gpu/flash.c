@@ -247,10 +247,14 @@ static ir_value is_visible(const flash *x, value_of_stage comparison, ir_value f
 static bool run_walk(flash *x, const walk *s, int first, ir_value first_row) {
     ir_function *f = x->builder->f;
     int count = x->builder->kernel->stage_count;
-    for (int i = first; i < count; i++)
-        if (s->stages >> i & 1 && x->columns.roles[i] == ROLE_CARRIER && !start_carrier(x, &x->parts[i])) return false;
+    ir_value chunks = chunk_count(x, first);
+    for (int i = first; i < count; i++) {
+        if (!(s->stages >> i & 1)) continue;
+        chunks = ir_max(f, chunks, chunk_count(x, i));
+        if (x->columns.roles[i] == ROLE_CARRIER && !start_carrier(x, &x->parts[i])) return false;
+    }
 
-    enter_chunk(x, ir_repeat(f, chunk_count(x, first)), first_row);
+    enter_chunk(x, ir_repeat(f, chunks), first_row);
     ir_if(f, s->visible.stage == NO_STAGE ? ir_bool(f, true) : is_visible(x, s->visible, first_row));
     for (int i = 0; i < count; i++) {
         if (!(s->stages >> i & 1)) continue;

@@ -19,6 +19,8 @@ static void describe(reduction *r, const site *s) {
     r->op = s->stage->values[r->id].op;
     r->operand = s->stage->values[r->id].operands[0];
     r->dtype = s->stage->values[r->operand].dtype;
+    /* As on the other backends, so that a running sum does not drift. */
+    if (r->dtype == TY_F32 && op_is(r->op, OP_CLASS_RUNNING)) r->dtype = TY_F64;
 }
 
 bool reduction_plan(reduction *r, const site *s, const gpu_team *crew) {
@@ -89,7 +91,7 @@ static partial with_point(const reduction *r, const point *p, partial so_far) {
         ir_value first = point_value(p, operand->operands[0]);
         return (partial){ir_mulacc(p->f, first, point_value(p, operand->operands[1]), so_far.value), IR_NONE};
     }
-    ir_value value = point_value(p, r->operand);
+    ir_value value = ir_cast(p->f, point_value(p, r->operand), r->dtype);
     return arithmetic_combine(p->f, r->op, so_far, (partial){value, so_far.position ? inner_position(p) : IR_NONE});
 }
 

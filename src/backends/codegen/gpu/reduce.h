@@ -10,7 +10,7 @@ typedef struct reduction {
     const site *site;
     value_id id, operand;
     op op;
-    ty_dtype dtype;    /* of the operand */
+    ty_dtype dtype;    /* of what is added up */
     span outer, inner; /* their padding is also their lanes, and at most one has several */
     gpu_team team, across;
     int pieces;

@@ -11,7 +11,7 @@ static ir_value padded_operand(const reduction *r, const point *p, ir_value exis
     ir_value identity = arithmetic_identity(f, r->op, r->dtype, p->lanes).value;
     ir_value operand = ir_variable(f, identity);
     ir_if(f, exists);
-    ir_value value = point_value(p, r->operand);
+    ir_value value = ir_cast(f, point_value(p, r->operand), r->dtype);
     ir_set(f, operand, p->active ? ir_select(f, point_mask(p), value, identity) : value);
     ir_end(f);
     return ir_get(f, operand);
@@ -32,7 +32,8 @@ static void scan_piece(const reduction *r, point p, ir_value exists, ir_value pi
     before = ir_get(f, carry);
     ir_set(f, carry, combined(r, before, total));
     ir_if(f, exists);
-    point_substitute(&p, r->id, combined(r, combined(r, before, lower), values), NULL);
+    values = combined(r, combined(r, before, lower), values);
+    point_substitute(&p, r->id, ir_cast(f, values, p.stage->values[r->id].dtype), NULL);
     point_store_all(&p);
     ir_end(f);
     ir_end(f);

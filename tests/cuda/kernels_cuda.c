@@ -1,0 +1,19 @@
+/* The one machine of the CUDA backend: a GPU, or the stand-in for one. */
+#include "kernels.h"
+
+size_t kernels_machine_count(void) {
+    static bool opened;
+    if (!opened && backend_cuda.open() != TY_OK) fail_msg("%s", error_current()->message);
+    opened = true;
+    return 1;
+}
+
+const char *kernels_machine_name(size_t machine) {
+    (void)machine;
+    return backend_cuda.name;
+}
+
+const backend *kernels_compile(size_t machine, const kernel *k, program *p) {
+    (void)machine;
+    return backend_cuda.compile(&k, 1, p) == TY_OK ? &backend_cuda : NULL;
+}
