@@ -11,6 +11,7 @@ typedef struct buffer {
     size_t bytes;
     ty_backend backend;
     bool foreign; /* someone outside the library knows this memory, so no plan may take it over */
+    bool pinned;  /* foreign, and they may write to it and expect to see one tensor's writes */
     /* Frees the memory and this struct, which may be the first member of a larger one. */
     void (*destroy)(struct buffer *b);
 } buffer;

@@ -44,3 +44,17 @@ bool error_false(ty_status status, const char *format, ...) {
     va_end(arguments);
     return false;
 }
+
+ty_status error_name(const char *op_name) {
+    error *e = error_current();
+    size_t prefix = strlen(op_name) + 2, length = strlen(e->message);
+    if (e->named || prefix >= sizeof e->message) return e->status;
+    if (prefix + length >= sizeof e->message) length = sizeof e->message - prefix - 1;
+    memmove(e->message + prefix, e->message, length);
+    memcpy(e->message, op_name, prefix - 2); // NOLINT(bugprone-not-null-terminated-result)
+    e->message[prefix - 2] = ':';
+    e->message[prefix - 1] = ' ';
+    e->message[prefix + length] = 0;
+    e->named = true;
+    return e->status;
+}

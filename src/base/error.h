@@ -19,6 +19,9 @@ ty_status error_set(ty_status status, const char *format, ...) PRINTF_LIKE(2, 3)
 void *error_null(ty_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 bool error_false(ty_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Starts the current failure's message with the op's name, unless it has one. Gives its status. */
+ty_status error_name(const char *op_name);
+
 error *error_current(void);
 static inline ty_status error_status(void) { return error_current()->status; }
 

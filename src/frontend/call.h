@@ -17,6 +17,7 @@ typedef struct call {
     size_t pool_mark;
     ty_backend backend; /* of the first input that has one */
     bool failed;        /* an input was NULL or an error; the call ends in that error, whatever it is given */
+    const ty_tensor *culprit;
 } call;
 
 call call_begin(const char *name);
@@ -38,7 +39,10 @@ ty_status call_results(call *c, node *const *results, ty_tensor **out, size_t co
 ty_tensor *call_view(call *c, ty_tensor *base, const layout *view);
 /* Writes `values`, broadcast and cast, through the destination. */
 ty_status call_write(call *c, ty_tensor *destination, node *values);
+/* A new handle from frontend/handle.h, which moves into the scope; NULL for a failure. */
+ty_tensor *call_handle(call *c, ty_tensor *made);
 ty_tensor *call_fail(call *c);
+ty_status call_fail_all(call *c, ty_tensor **out, size_t count);
 ty_status call_end(call *c, ty_status status);
 
 #endif

@@ -7,6 +7,7 @@
 /* The tensor's view of its storage, and the number of elements in that storage. */
 layout tensor_layout(const ty_tensor *t);
 sym tensor_storage_count(const ty_tensor *t);
+node *tensor_value(ty_tensor *t);
 /* The current value of another view of t's storage. */
 node *tensor_view_value(ty_tensor *t, const layout *view);
 /* Writes `values`, broadcast and cast, through a view of t's storage. */
@@ -14,6 +15,8 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values);
 /* Another handle in the current scope on a view of t's storage, for calls with several results; or NULL. */
 ty_tensor *tensor_new_view(ty_tensor *t, const layout *view);
 
+/* A handle on a new cell with exactly this value, retained once and in no scope; or NULL. */
+ty_tensor *tensor_new_handle(node *value);
 /* A handle in no scope, for an object that owns it and ends it with ty_release; or NULL. A value of rank 0 on
  * TY_BACKEND_ANY, such as a node_scalar, stays there: it combines with every backend, arithmetic on it folds on the
  * host, and a compiled function reads and writes it like any captured tensor. That suits counters and rates. */
@@ -28,6 +31,8 @@ node *tensor_gradient(ty_tensor *leaf);
 
 /* Evaluates a node and copies its elements out in row-major order. In a trace this fails, and fails the trace. */
 ty_status tensor_read_node(node *n, void *destination);
+/* Whether a user's shape, dtype, address and byte count describe row-major data. */
+bool tensor_check_bytes(const void *data, size_t bytes, const ty_dims *shape, ty_dtype dtype);
 /* An evaluated node with a copy of row-major host data, on the backend or, for TY_BACKEND_ANY, on the default one. */
 node *tensor_node_from_data(const void *data, const ty_dims *shape, ty_dtype dtype, ty_backend backend);
 /* Integer indices as i64, checked against low <= index < extent: now if they are on the host, else when they run. */

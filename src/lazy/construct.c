@@ -210,7 +210,7 @@ static node *with_layout(op o, const ty_dims *shape, node *const *sources, size_
 node *node_unview(node *x, layout *view) {
     if (!x) return NULL;
     /* A view that was made while gradients were off must go on hiding its source from them. */
-    if (x->op == OP_VIEW && x->requires_grad == x->sources[0]->requires_grad) {
+    if (x->op == OP_VIEW && (x->requires_grad == x->sources[0]->requires_grad || !node_grad_mode())) {
         *view = node_layout(x);
         return x->sources[0];
     }
@@ -336,9 +336,15 @@ node *node_update(node *base, const layout *view, node *values) {
     return with_layout(OP_UPDATE, &shape, (node *[]){base, values}, 2, view);
 }
 
+/* A marker that can have its value at once does not keep its source's history alive. */
+static buffer *shareable_value(const node *x) {
+    buffer *value = node_value(x);
+    return value && !value->pinned ? value : NULL;
+}
+
 node *node_marker(op o, node *x) {
     if (!x) return NULL;
-    buffer *value = o == OP_DETACH ? node_value(x) : NULL;
+    buffer *value = o == OP_DETACH ? shareable_value(x) : NULL;
     ty_dims shape = node_shape(x);
     return value ? node_buffer(value, &shape, x->dtype) : like(o, x->dtype, &x, 1, NULL, 0);
 }
@@ -373,7 +379,7 @@ node *node_leaf(node *x, attachment *owner) {
     if (!x) return NULL;
     if (!dtype_is_float(x->dtype))
         return error_null(TY_ERROR_DTYPE, "only floats can require a gradient, and this is %s", dtype_name(x->dtype));
-    buffer *value = node_value(x);
+    buffer *value = shareable_value(x);
     ty_dims shape = node_shape(x);
     node *n = node_new(OP_LEAF, x->dtype, &shape, &x, value ? 0 : 1, NULL, 0);
     if (!n) return NULL;
@@ -390,7 +396,7 @@ node *node_composite(const composite *kind, node *decomposition, node *const *in
         if (!inputs[i]) return NULL;
         differentiable |= inputs[i]->requires_grad;
     }
-    if (!decomposition || (!differentiable && !decomposition->requires_grad)) return decomposition;
+    if (!decomposition || !node_grad_mode() || (!differentiable && !decomposition->requires_grad)) return decomposition;
 
     node **sources = (node **)memory_zeroed(1 + input_count, sizeof(node *));
     if (!sources) return NULL;

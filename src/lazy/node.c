@@ -115,8 +115,8 @@ static void inherit_pending_work(node *n) {
             own_bytes += source->count * (int64_t)dtype_size(source->dtype);
             continue;
         }
-        n->unchecked |= source->unchecked;
-        n->from_backward |= source->from_backward;
+        if (source->unchecked) n->unchecked = true;
+        n->from_backward |= source->from_backward && source->op != OP_LEAF;
         if (source->depth > n->depth) n->depth = source->depth;
         if (source->held_bytes > chain_bytes) chain_bytes = source->held_bytes;
     }
@@ -168,4 +168,19 @@ node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources,
     inherit_pending_work(n);
     inherit_gradient(n);
     return pool_adopt(n);
+}
+
+void node_fill(node *n, const ty_dims *shape, buffer *value, scalar bits) {
+    int64_t *numbers = (int64_t *)(n + 1);
+    for (int i = 0; i < n->rank; i++) numbers[i] = shape->at[i];
+    if (n->op == OP_SCALAR) numbers[n->rank] = (int64_t)bits;
+    n->count = shape_count(shape);
+    atomic_store_explicit(&n->value, buffer_retain(value), memory_order_release);
+}
+
+void node_make_leaf(node *n, attachment *owner) {
+    atomic_fetch_add_explicit(&owner->references, 1, memory_order_relaxed);
+    n->op = OP_LEAF;
+    n->requires_grad = true;
+    n->attachment = owner;
 }

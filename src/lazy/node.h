@@ -37,7 +37,7 @@ struct node {
 
     bool weak;          /* a number such as ty_float(2), which yields to a tensor's dtype */
     bool requires_grad; /* it is a LEAF, or a gradient flows from it to one */
-    bool unchecked;     /* when it was made, a CHECK among its ancestors had not run */
+    atomic_bool unchecked; /* a CHECK among its ancestors may not have run */
     bool traced;        /* it depends on an INPUT or a symbol, and so has no value of its own */
     bool from_backward; /* when it was made, it depended on a leaf's gradient that was pending */
     const char *cut_by; /* an op that stopped a gradient on the way here, or NULL */
@@ -54,6 +54,7 @@ struct node {
      * and is no LEAF, keeps its sources for good, so they can be read without the lock. */
     _Atomic(buffer *) value;
     node **sources;
+    int64_t debt; /* the bytes saved so far for stale readers of earlier values of this buffer */
     node *replacement; /* if set, how to get back a value whose buffer was overwritten */
     atomic_int cells;  /* the tensors whose current value this is */
     atomic_uint hints; /* for evaluation; see runtime/evaluate.h */
@@ -76,6 +77,11 @@ bool node_grad_mode(void);
 /* What the constructors below are made of: a node with no check of its op's rules. */
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
                const int64_t *arguments, size_t argument_count);
+
+/* For a BUFFER or a SCALAR that was made ahead of its value, so that nothing can fail once the value exists, and that
+ * nobody has read: gives it its extents and its buffer or bits. It may first be turned into a LEAF. */
+void node_fill(node *n, const ty_dims *shape, buffer *value, scalar bits);
+void node_make_leaf(node *n, attachment *owner);
 
 static inline buffer *node_value(const node *n) { return atomic_load_explicit(&n->value, memory_order_acquire); }
 static inline bool node_is_uniform(const node *n) { return n->op == OP_CONST || n->op == OP_SCALAR; }

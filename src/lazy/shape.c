@@ -187,6 +187,16 @@ layout layout_coalesced(const layout *l) {
     return merged;
 }
 
+bool layout_advance(layout *l, int64_t *position) {
+    for (int i = l->shape.rank - 1; i >= 0; i--) {
+        l->offset += l->strides[i];
+        if (++position[i] < l->shape.at[i]) return true;
+        l->offset -= l->strides[i] * position[i];
+        position[i] = 0;
+    }
+    return false;
+}
+
 void layout_permute(layout *l, const int *order) {
     layout old = *l;
     for (int i = 0; i < old.shape.rank; i++) {

@@ -46,6 +46,9 @@ void layout_span(const layout *l, sym *first, sym *last);
 /* The same elements in the same order, on the fewest axes. */
 layout layout_coalesced(const layout *l);
 
+/* Steps `position` through a constant layout in row-major order, moving its offset along. False past the end. */
+bool layout_advance(layout *l, int64_t *position);
+
 /* These take resolved axes and ranges that are in bounds. Axis i of the result is axis order[i]. */
 void layout_permute(layout *l, const int *order);
 void layout_slice(layout *l, int axis, sym start, sym count, int64_t step);

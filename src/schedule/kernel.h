@@ -115,5 +115,7 @@ typedef struct kernel {
 
 /* The kernel as text. Kernels of equal text are equal, so it serves as a cache key. */
 void kernel_print(text *out, const kernel *k);
+/* A copy that lies wholly in the arena, or NULL. */
+kernel *kernel_copy(arena *a, const kernel *k);
 
 #endif

@@ -1,0 +1,15 @@
+/* A compiled function: a recipe, and a recording for each signature that it has been called with. */
+#ifndef TARRY_FRONTEND_FUNCTION_H
+#define TARRY_FRONTEND_FUNCTION_H
+
+#include "frontend/recording.h"
+
+#include <tarry/function.h>
+
+struct ty_function {
+    recipe recipe;
+    size_t max_recordings;
+    LIST(recording *) recordings; /* under LOCK_FUNCTIONS; the one used last comes first */
+};
+
+#endif

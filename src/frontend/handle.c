@@ -1,0 +1,88 @@
+#include "frontend/handle.h"
+
+#include "base/memory.h"
+#include "frontend/write.h"
+#include "runtime/evaluate.h"
+
+#include <string.h>
+#include <tarry/tensor.h>
+
+static ty_tensor no_scope = {.status = TY_ERROR_STATE,
+                             .message = "no scope is open to own the result: call ty_scope_open first"};
+static ty_tensor no_memory = {.status = TY_ERROR_MEMORY, .message = "out of memory"};
+
+ty_tensor *handle_permanent_error(ty_status status) { return status == TY_ERROR_MEMORY ? &no_memory : &no_scope; }
+
+static bool is_permanent(const ty_tensor *t) { return t == &no_scope || t == &no_memory; }
+
+static ty_tensor *allocate(cell *c, size_t extra_bytes) {
+    ty_tensor *t = memory_allocate(sizeof *t + extra_bytes);
+    if (!t) return NULL;
+    memset(t, 0, offsetof(ty_tensor, view));
+    atomic_init(&t->holds, HOLD_RETAIN);
+    t->cell = cell_retain(c);
+    t->growing_axis = -1;
+    return t;
+}
+
+ty_tensor *handle_of_cell(cell *c) {
+    ty_tensor *t = c ? allocate(c, 0) : NULL;
+    if (t) t->whole = true;
+    return t;
+}
+
+ty_tensor *handle_of_view(const ty_tensor *base, const layout *view) {
+    ty_tensor *t = allocate(base->cell, 0);
+    if (!t) return NULL;
+    t->detached = base->detached;
+    t->view = *view;
+    return t;
+}
+
+static ty_tensor *error_handle(ty_status status, const char *message) {
+    size_t bytes = strlen(message) + 1;
+    ty_tensor *t = allocate(NULL, bytes);
+    if (!t) return NULL;
+    t->status = status;
+    t->message = memcpy(t + 1, message, bytes);
+    return t;
+}
+
+ty_tensor *handle_of_error(void) { return error_handle(error_status(), error_current()->message); }
+
+ty_tensor *handle_copy(const ty_tensor *t) {
+    if (!t->cell) return error_handle(t->status, t->message);
+    ty_tensor *copy = t->whole ? handle_of_cell(t->cell) : handle_of_view(t, &t->view);
+    if (!copy) return NULL;
+    copy->detached = t->detached;
+    copy->growing_axis = t->growing_axis;
+    copy->trace = t->trace;
+    return copy;
+}
+
+void handle_drop(ty_tensor *t, long hold) {
+    if (atomic_fetch_sub_explicit(&t->holds, hold, memory_order_acq_rel) != hold) return;
+    cell_release(t->cell);
+    memory_free(t);
+}
+
+ty_tensor *ty_retain(ty_tensor *t) {
+    if (!t || is_permanent(t)) return t;
+    atomic_fetch_add_explicit(&t->holds, HOLD_RETAIN, memory_order_relaxed);
+    if (t->cell) node_hint(t->cell->node, HINT_RETAINED);
+    return t;
+}
+
+void ty_release(ty_tensor *t) {
+    if (t && atomic_load_explicit(&t->holds, memory_order_relaxed) >= HOLD_RETAIN) handle_drop(t, HOLD_RETAIN);
+}
+
+void ty_keep(ty_tensor **slot, ty_tensor *t) {
+    if (!slot) return;
+    ty_tensor *old = *slot;
+    *slot = ty_retain(t);
+    bool carried = old && old->cell && t && t->cell && old->cell != t->cell && !node_value(old->cell->node);
+    int unread = carried ? old->cell->unread_writes : 0;
+    ty_release(old);
+    if (carried && !node_value(t->cell->node)) write_count_unread(t->cell, unread);
+}

@@ -1,0 +1,15 @@
+/* Writes: each gives a cell a new node. */
+#ifndef TARRY_FRONTEND_WRITE_H
+#define TARRY_FRONTEND_WRITE_H
+
+#include "frontend/handle.h"
+
+/* As tensor_write. It drains the pool to the mark once it has the new node, so that the nodes which the call made do
+ * not count as readers of the old one. */
+ty_status write_view(ty_tensor *t, const layout *view, node *values, size_t pool_mark);
+/* Gives the cell a holdable node of its shape, dtype and backend, likewise. */
+ty_status write_cell(cell *c, node *value, size_t pool_mark);
+/* Notes that the cell's value follows `earlier` others that nobody read, and evaluates it once that has gone too far. */
+void write_count_unread(cell *c, int earlier);
+
+#endif

@@ -1,0 +1,38 @@
+/* A bounded cache of counted entries, which forgets the one unused for longest. An entry that is in use outlives its
+ * place in the cache. */
+#ifndef TARRY_RUNTIME_CACHE_H
+#define TARRY_RUNTIME_CACHE_H
+
+#include "base/lock.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The first member of what is cached. Its maker sets the fields down to `destroy`, with one reference. */
+typedef struct cache_entry {
+    atomic_long references;
+    const void *key;
+    size_t key_bytes;
+    size_t cost;
+    void (*destroy)(struct cache_entry *entry);
+
+    uint64_t hash;
+    struct cache_entry *next_in_bucket, *newer, *older;
+} cache_entry;
+
+#define CACHE_BUCKETS 2048
+
+typedef struct cache {
+    lock_name lock;
+    size_t max_cost, cost;
+    cache_entry *newest, *oldest, *buckets[CACHE_BUCKETS];
+} cache;
+
+/* A new reference to the key's entry, or NULL. */
+cache_entry *cache_find(cache *c, const void *key, size_t key_bytes);
+/* Replaces any entry of the same key. The caller keeps its reference. */
+void cache_add(cache *c, cache_entry *entry);
+void cache_release(cache_entry *entry);
+
+#endif

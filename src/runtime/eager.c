@@ -1,0 +1,73 @@
+#include "runtime/eager.h"
+
+#include "base/lock.h"
+#include "base/settings.h"
+#include "runtime/device.h"
+#include "runtime/evaluate.h"
+#include "runtime/pool.h"
+
+#include <string.h>
+
+/* Bounds the time and the recursion. */
+enum { MAX_NODES = 24 };
+
+typedef struct elements {
+    scalar at[EAGER_MAX_ELEMENTS]; /* packed in the node's dtype */
+} elements;
+
+static const void *compute(const node *n, elements *space, int *budget);
+
+static const void *compute_view(const node *n, elements *space, int *budget) {
+    elements source_space;
+    const char *source = compute(n->sources[0], &source_space, budget);
+    if (!source) return NULL;
+    layout cursor = node_layout(n);
+    int64_t position[TY_MAX_RANK] = {0}, size = (int64_t)dtype_size(n->dtype);
+    for (int64_t i = 0; i < n->count; i++, layout_advance(&cursor, position))
+        memcpy((char *)space + i * size, source + cursor.offset * size, (size_t)size);
+    return space;
+}
+
+static const void *compute_elementwise(const node *n, elements *space, int *budget) {
+    elements spaces[3];
+    const void *operands[3];
+    for (int i = 0; i < n->source_count; i++) {
+        operands[i] = compute(n->sources[i], &spaces[i], budget);
+        if (!operands[i]) return NULL;
+    }
+    ty_dtype from = n->sources[n->source_count - 1]->dtype;
+    scalar_apply_array((arithmetic)n->op, n->dtype, from, operands, space, (size_t)n->count);
+    return space;
+}
+
+/* The node's elements, in `space` or where they already are; or NULL. */
+static const void *compute(const node *n, elements *space, int *budget) {
+    const buffer *value = node_value(n);
+    if (value) return device_of(value->backend)->host_memory ? value->data : NULL;
+    if (n->count > EAGER_MAX_ELEMENTS || n->replacement || --*budget < 0) return NULL;
+    if (node_is_uniform(n) || n->op == OP_IOTA) {
+        for (int64_t i = 0; i < n->count; i++)
+            scalar_store((char *)space + i * (int64_t)dtype_size(n->dtype), n->dtype,
+                         (scalar)(n->op == OP_IOTA ? i : n->arguments[0]));
+        return space;
+    }
+    if (n->op == OP_VIEW) return compute_view(n, space, budget);
+    if (op_is(n->op, OP_CLASS_ELEMENTWISE)) return op_table[n->op].exact ? compute_elementwise(n, space, budget) : NULL;
+    bool passes_value = op_is(n->op, OP_CLASS_MARKER) && n->op != OP_CHECK && !n->from_backward;
+    return passes_value ? compute(n->sources[0], space, budget) : NULL;
+}
+
+void eager_try(node *n) {
+    if (n->traced || n->count > EAGER_MAX_ELEMENTS || n->count == 0 || n->depth > MAX_NODES || node_value(n)) return;
+    if (n->backend == TY_BACKEND_ANY || !device_of(n->backend)->host_memory || !settings_eager()) return;
+    elements space;
+    int budget = MAX_NODES;
+    size_t bytes = (size_t)n->count * dtype_size(n->dtype);
+    lock_acquire(LOCK_GRAPH);
+    const void *result = compute(n, &space, &budget);
+    buffer *value = result ? pool_allocate(n->backend, bytes) : NULL;
+    if (value) memcpy(value->data, result, bytes);
+    lock_release(LOCK_GRAPH);
+    if (value) evaluate_assign(n, value);
+    buffer_release(value);
+}

@@ -1,0 +1,156 @@
+#include "runtime/execute.h"
+
+#include "base/machine.h"
+#include "base/settings.h"
+#include "runtime/device.h"
+#include "runtime/pool.h"
+#include "runtime/probe.h"
+
+typedef struct run {
+    const executable *executable;
+    const plan *plan;
+    const backend *device;
+    int64_t *slots;
+    int threads;
+    int32_t bindings_done;
+
+    arena bookkeeping;
+    buffer **buffers; /* by storage: a reference, but for those in the arena */
+    char **addresses; /* by storage */
+    buffer *memory;   /* the arena, then the workspace */
+    void *workspace;
+    void **arguments;
+    scalar *parameters;
+} run;
+
+static _Atomic int64_t kernels_run;
+
+int64_t execute_kernels_run(void) { return kernels_run; }
+
+static const loaded_program *program_of(const run *r, const step *s) { return r->executable->programs[s->number]; }
+
+/* Before the run, a size that may wait for a binding counts as its bound. */
+static void fill_parameters(run *r, const step *s, bool before_run) {
+    for (int32_t i = 0; i < program_of(r, s)->kernel->parameter_count; i++) {
+        const parameter *p = &s->parameters[i];
+        bool unknown = before_run && sym_last_slot(p->size) >= r->plan->first_late_slot;
+        int64_t value = p->slot >= 0 ? r->slots[p->slot] : unknown ? sym_high(p->size) : sym_evaluate(p->size, r->slots);
+        r->parameters[i] = (scalar)value;
+    }
+}
+
+static bool allocate_bookkeeping(run *r) {
+    int32_t arguments = 0, parameters = 0;
+    for (size_t i = 0; i < r->plan->kernels.count; i++) {
+        const kernel *k = r->plan->kernels.at[i].kernel;
+        if (k->argument_count > arguments) arguments = k->argument_count;
+        if (k->parameter_count > parameters) parameters = k->parameter_count;
+    }
+    r->buffers = ARENA_NEW(&r->bookkeeping, buffer *, r->plan->storages.count);
+    r->addresses = ARENA_NEW(&r->bookkeeping, char *, r->plan->storages.count);
+    r->arguments = ARENA_NEW(&r->bookkeeping, void *, arguments);
+    r->parameters = ARENA_NEW(&r->bookkeeping, scalar, parameters);
+    return !r->bookkeeping.failed;
+}
+
+static size_t workspace_bytes(run *r) {
+    size_t most = 0;
+    for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++) {
+        if (s->kind != STEP_KERNEL) continue;
+        fill_parameters(r, s, true);
+        size_t bytes = r->device->workspace_bytes(program_of(r, s)->program, r->parameters, r->threads);
+        if (bytes > most) most = bytes;
+    }
+    return most;
+}
+
+static bool allocate_storages(run *r, buffer *const *inputs) {
+    const plan *p = r->plan;
+    const size_t *offsets = r->executable->offsets;
+    size_t arena_bytes = r->executable->arena_bytes;
+    if (!offsets) {
+        size_t *fresh = ARENA_NEW(&r->bookkeeping, size_t, p->storages.count);
+        if (!fresh || !plan_lay_out(p, r->slots, fresh, &arena_bytes)) return false;
+        offsets = fresh;
+    }
+    size_t shared_bytes = arena_bytes + workspace_bytes(r);
+    char *start = NULL;
+    if (shared_bytes) {
+        r->memory = pool_allocate(r->executable->backend, shared_bytes + PLAN_ALIGNMENT);
+        if (!r->memory) return false;
+        start = (char *)r->memory->data + (-(uintptr_t)r->memory->data & (PLAN_ALIGNMENT - 1));
+        r->workspace = start + arena_bytes;
+    }
+    for (size_t i = 0; i < p->storages.count; i++) {
+        const storage *s = &p->storages.at[i];
+        if (s->kind == STORAGE_ARENA) {
+            r->addresses[i] = start ? start + offsets[i] : NULL;
+            continue;
+        }
+        r->buffers[i] = s->kind == STORAGE_INPUT
+                            ? buffer_retain(inputs[i])
+                            : pool_allocate(r->executable->backend, (size_t)sym_evaluate(s->bytes, r->slots));
+        if (!r->buffers[i]) return false;
+        r->addresses[i] = r->buffers[i]->data;
+    }
+    return true;
+}
+
+/* Under padding an address may lie outside its storage, which C allows of integers but not of pointers. */
+static void *address_of(const run *r, const place *at) {
+    uintptr_t bytes = (uintptr_t)sym_evaluate(at->offset, r->slots) * (uintptr_t)at->element_bytes;
+    return (void *)((uintptr_t)r->addresses[at->storage] + bytes); // NOLINT(performance-no-int-to-ptr)
+}
+
+static ty_status run_step(run *r, const step *s) {
+    if (s->kind == STEP_COPY)
+        return r->device->copy(address_of(r, &s->places[0]), address_of(r, &s->places[1]),
+                               (size_t)sym_evaluate(s->bytes, r->slots));
+    if (s->kind == STEP_PROBE) {
+        const plan_probe *probe = &r->plan->probes.at[s->number];
+        TRY(probe_run(probe, r->device, address_of(r, s->places), r->slots));
+        return probe->probe.slot < 0 ? TY_OK : probe_guards(r->plan, ++r->bindings_done, r->slots);
+    }
+    const loaded_program *loaded = program_of(r, s);
+    for (int32_t i = 0; i < loaded->kernel->argument_count; i++) r->arguments[i] = address_of(r, &s->places[i]);
+    fill_parameters(r, s, false);
+    atomic_fetch_add_explicit(&kernels_run, 1, memory_order_relaxed);
+    return r->device->launch(loaded->program, &(launch){r->arguments, r->parameters, r->threads, r->workspace});
+}
+
+static ty_status run_steps_timed(run *r) {
+    static const char *const kinds[] = {"kernel", "copy", "probe"};
+    text report = {0};
+    ty_status status = r->device->synchronise();
+    for (size_t i = 0; status == TY_OK && i < r->plan->steps.count; i++) {
+        const step *s = &r->plan->steps.at[i];
+        int64_t start = machine_nanoseconds();
+        status = run_step(r, s);
+        if (status == TY_OK) status = r->device->synchronise();
+        double microseconds = (double)(machine_nanoseconds() - start) / 1e3;
+        text_printf(&report, "time %s %d: ", kinds[s->kind], s->number);
+        text_append_float(&report, microseconds, 'f', 1);
+        text_printf(&report, " us\n");
+    }
+    text_report(&report);
+    return status;
+}
+
+static ty_status run_steps(run *r) {
+    if (settings_debug(DEBUG_TIME)) return run_steps_timed(r);
+    for (size_t i = 0; i < r->plan->steps.count; i++) TRY(run_step(r, &r->plan->steps.at[i]));
+    return TY_OK;
+}
+
+ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs) {
+    const plan *p = &x->plan;
+    TRY(probe_guards(p, 0, slots));
+    run r = {.executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
+    ty_status status = allocate_bookkeeping(&r) && allocate_storages(&r, inputs) ? run_steps(&r) : error_status();
+    for (size_t i = 0; status == TY_OK && i < p->outputs.count; i++)
+        outputs[i] = p->outputs.at[i] < 0 ? NULL : buffer_retain(r.buffers[p->outputs.at[i]]);
+    for (size_t i = 0; r.buffers && i < p->storages.count; i++) buffer_release(r.buffers[i]);
+    buffer_release(r.memory);
+    arena_free(&r.bookkeeping);
+    return status;
+}

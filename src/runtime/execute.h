@@ -1,0 +1,12 @@
+/* Runs a plan. All its memory is allocated before the first step. */
+#ifndef TARRY_RUNTIME_EXECUTE_H
+#define TARRY_RUNTIME_EXECUTE_H
+
+#include "runtime/plans.h"
+
+/* Sets outputs[i] to a new reference, or to NULL for an optional output that was not stored. An output may be one of
+ * the inputs, rewritten if the plan marks it so. Bindings are written to `slots`. On failure no input has changed. */
+ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs);
+int64_t execute_kernels_run(void);
+
+#endif

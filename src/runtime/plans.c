@@ -1,0 +1,118 @@
+#include "runtime/plans.h"
+
+#include "base/settings.h"
+
+enum {
+    MAX_KEY_BYTES = 32 << 20, /* a plan takes about as much memory as its key */
+    MAX_PLANS = 512,
+    HISTORY_COUNT = 512,
+    SIZES_BEFORE_ANY = 2, /* a full batch and a last, shorter one get kernels of their own */
+    MAX_PATIENCE = 1024
+};
+
+/* How the sizes of graphs with one outline have changed. */
+typedef struct history {
+    uint64_t outline;
+    int compilations; /* for exact sizes */
+    uint64_t last_key;
+    int repeats;  /* of that key, in a row */
+    int patience; /* the repeats that count as having settled; doubles each time that they did */
+} history;
+
+static cache plans = {.lock = LOCK_PLANS, .max_cost = MAX_KEY_BYTES};
+static history histories[HISTORY_COUNT]; /* under LOCK_PLANS */
+static _Atomic int64_t built_count;
+
+int64_t plans_built(void) { return built_count; }
+
+void executable_release(executable *x) { cache_release(x ? &x->entry : NULL); }
+
+static void destroy_executable(cache_entry *entry) {
+    executable *x = (executable *)entry;
+    for (size_t i = 0; x->programs && i < x->plan.kernels.count; i++)
+        if (x->programs[i]) cache_release(&x->programs[i]->entry);
+    plan_free(&x->plan);
+    memory_free(x);
+}
+
+static bool lay_out_once(executable *x) {
+    plan *p = &x->plan;
+    for (size_t i = 0; i < p->storages.count; i++)
+        if (p->storages.at[i].kind == STORAGE_ARENA && !sym_is_constant(p->storages.at[i].bytes)) return true;
+    size_t *offsets = ARENA_NEW(&p->arena, size_t, p->storages.count);
+    x->offsets = offsets;
+    return offsets && plan_lay_out(p, NULL, offsets, &x->arena_bytes);
+}
+
+static executable *build(const graph *g, ty_backend which, plan_options options, size_t *new_kernels) {
+    executable *x = memory_zeroed(1, sizeof *x);
+    if (!x) return NULL;
+    *x = (executable){.entry = {.references = 1, .destroy = destroy_executable},
+                      .backend = which,
+                      .any_sizes = options.any_sizes};
+    built_count++;
+    if (plan_build(g, options, &x->plan) == TY_OK && lay_out_once(x)) {
+        x->programs = ARENA_NEW(&x->plan.arena, loaded_program *, x->plan.kernels.count);
+        if (x->programs && programs_load(&x->plan, which, x->programs, new_kernels) == TY_OK) return x;
+    }
+    executable_release(x);
+    return NULL;
+}
+
+executable *plans_build(const graph *g, ty_backend which) {
+    size_t new_kernels;
+    return build(g, which, (plan_options){.fuse = settings_fuse()}, &new_kernels);
+}
+
+static history *lock_history(uint64_t outline) {
+    lock_acquire(LOCK_PLANS);
+    history *h = &histories[outline % HISTORY_COUNT];
+    if (h->outline != outline) *h = (history){.outline = outline, .patience = 1};
+    return h;
+}
+
+static bool sizes_keep_changing(uint64_t outline, const text *key) {
+    uint64_t hash = hash_bytes(key->bytes, key->length, 0);
+    history *h = lock_history(outline);
+    h->repeats = h->last_key == hash ? h->repeats + 1 : 0;
+    h->last_key = hash;
+    bool changing = h->compilations >= SIZES_BEFORE_ANY, settled = changing && h->repeats >= h->patience;
+    if (settled && h->patience < MAX_PATIENCE) h->patience *= 2;
+    lock_release(LOCK_PLANS);
+    return changing && !settled;
+}
+
+static void note_compilation(uint64_t outline) {
+    history *h = lock_history(outline);
+    if (h->compilations < SIZES_BEFORE_ANY) h->compilations++;
+    lock_release(LOCK_PLANS);
+}
+
+static executable *find_by_key(const graph *g, ty_backend which, bool fuse, const text *key) {
+    executable *x = (executable *)cache_find(&plans, key->bytes, key->length);
+    if (x && !x->any_sizes) return x;
+    uint64_t outline = graph_outline(g) + 2 * (uint64_t)which + fuse;
+    plan_options options = {fuse, sizes_keep_changing(outline, key)};
+    if (x && options.any_sizes) return x;
+    executable_release(x);
+
+    size_t new_kernels;
+    x = build(g, which, options, &new_kernels);
+    if (!x) return NULL;
+    if (new_kernels && !options.any_sizes) note_compilation(outline);
+    x->entry.key_bytes = key->length;
+    x->entry.cost = key->length + MAX_KEY_BYTES / MAX_PLANS;
+    x->entry.key = x->entry.cost <= MAX_KEY_BYTES ? arena_copy(&x->plan.arena, key->bytes, key->length, 1) : NULL;
+    if (x->entry.key) cache_add(&plans, &x->entry);
+    return x;
+}
+
+executable *plans_find(const graph *g, ty_backend which) {
+    bool fuse = settings_fuse();
+    text key = {0};
+    text_append(&key, (const char[]){(char)which, (char)fuse}, 2);
+    graph_key(g, &key);
+    executable *x = key.failed ? NULL : find_by_key(g, which, fuse, &key);
+    text_free(&key);
+    return x;
+}

@@ -1,0 +1,26 @@
+/* The plan cache: a graph that was seen before is neither scheduled nor compiled again. */
+#ifndef TARRY_RUNTIME_PLANS_H
+#define TARRY_RUNTIME_PLANS_H
+
+#include "runtime/programs.h"
+
+/* A plan with its kernels loaded. It never changes, so any number of threads may run it. */
+typedef struct executable {
+    cache_entry entry;
+    plan plan;
+    ty_backend backend;
+    loaded_program **programs;
+    bool any_sizes;
+    const size_t *offsets; /* the arena's layout, unless that depends on slots */
+    size_t arena_bytes;
+} executable;
+
+/* A reference to the graph's plan, or NULL. Where graphs keep coming that differ only in their sizes, the kernels take
+ * their sizes at launch, until the sizes settle. */
+executable *plans_find(const graph *g, ty_backend which);
+/* A plan for exactly this graph, outside the cache. */
+executable *plans_build(const graph *g, ty_backend which);
+void executable_release(executable *x);
+int64_t plans_built(void);
+
+#endif

@@ -1,0 +1,69 @@
+#include "runtime/probe.h"
+
+#include <inttypes.h>
+
+static int64_t integer_at(const void *data, ty_dtype dtype, int64_t offset) {
+    return scalar_to_int(scalar_load((const char *)data + offset * (int64_t)dtype_size(dtype), dtype), dtype);
+}
+
+bool probe_indices(const void *data, ty_dtype dtype, const layout *view, int64_t low, int64_t extent) {
+    if (shape_count(&view->shape) == 0) return true;
+    layout cursor = *view;
+    for (int i = 0; i < cursor.shape.rank; i++)
+        if (cursor.strides[i] == 0) cursor.shape.at[i] = 1;
+    int64_t position[TY_MAX_RANK] = {0};
+    do {
+        int64_t index = integer_at(data, dtype, cursor.offset);
+        if (index < low || index >= extent)
+            return error_false(TY_ERROR_INDEX, "index %" PRId64 " is out of range for extent %" PRId64, index, extent);
+    } while (layout_advance(&cursor, position));
+    return true;
+}
+
+bool probe_order(int64_t low, int64_t high, const char *what) {
+    return low <= high || error_false(TY_ERROR_INDEX, "%s is %" PRId64 ", but must be at most %" PRId64, what, low, high);
+}
+
+static ty_status probe_host(const plan_probe *p, const void *data, const layout *view, int64_t *slots) {
+    const graph_probe *probe = &p->probe;
+    if (probe->slot >= 0) {
+        int64_t size = integer_at(data, p->dtype, view->offset);
+        slots[probe->slot] = sym_max(-PROBE_SIZE_LIMIT, size < PROBE_SIZE_LIMIT ? size : PROBE_SIZE_LIMIT);
+        return TY_OK;
+    }
+    if (probe_indices(data, p->dtype, view, sym_evaluate(probe->low, slots), sym_evaluate(probe->extent, slots)))
+        return TY_OK;
+    return error_name(probe->op_name);
+}
+
+ty_status probe_run(const plan_probe *p, const backend *device, const void *data, int64_t *slots) {
+    layout view = p->probe.view;
+    view.offset = sym_evaluate(view.offset, slots);
+    for (int i = 0; i < view.shape.rank; i++) {
+        view.shape.at[i] = sym_evaluate(view.shape.at[i], slots);
+        view.strides[i] = sym_evaluate(view.strides[i], slots);
+    }
+    if (shape_count(&view.shape) == 0) return TY_OK;
+    if (device->host_memory) return probe_host(p, data, &view, slots);
+
+    sym first, last;
+    layout_span(&view, &first, &last);
+    size_t size = dtype_size(p->dtype), bytes = (size_t)(last - first + 1) * size;
+    void *copy = memory_allocate(bytes);
+    if (!copy) return error_status();
+    view.offset -= first;
+    ty_status status = device->copy_out(copy, (const char *)data + (size_t)first * size, bytes);
+    if (status == TY_OK) status = probe_host(p, copy, &view, slots);
+    memory_free(copy);
+    return status;
+}
+
+ty_status probe_guards(const plan *p, int32_t segment, const int64_t *slots) {
+    for (size_t i = 0; i < p->guards.count; i++) {
+        const graph_guard *guard = &p->guards.at[i];
+        if (guard->segment == segment &&
+            !probe_order(sym_evaluate(guard->low, slots), sym_evaluate(guard->high, slots), guard->what))
+            return error_name(guard->op_name);
+    }
+    return TY_OK;
+}

@@ -1,0 +1,23 @@
+/* The kernel cache in memory: each distinct kernel is compiled once for a backend. */
+#ifndef TARRY_RUNTIME_PROGRAMS_H
+#define TARRY_RUNTIME_PROGRAMS_H
+
+#include "backends/backend.h"
+#include "runtime/cache.h"
+#include "schedule/plan.h"
+
+typedef struct loaded_program {
+    cache_entry entry;
+    arena arena;
+    const backend *backend;
+    const kernel *kernel;
+    program program;
+    bool compiled;
+} loaded_program;
+
+/* Sets programs[i], which start as NULL, to a reference for each of the plan's kernels, compiling the new ones together.
+ * The caller releases them with cache_release, on failure too. */
+ty_status programs_load(const plan *p, ty_backend which, loaded_program **programs, size_t *new_count);
+int64_t programs_compiled(void);
+
+#endif

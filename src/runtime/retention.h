@@ -1,0 +1,32 @@
+/* Decides which values of a snapshot outlive its evaluation, and so which inputs it may overwrite.
+ *
+ * A node is exposed if anything can still reach it afterwards: it has references that the snapshot does not account
+ * for, or a user of it is exposed and keeps its sources. The rest die when the evaluation ends. */
+#ifndef TARRY_RUNTIME_RETENTION_H
+#define TARRY_RUNTIME_RETENTION_H
+
+#include "runtime/evaluate.h"
+#include "runtime/snapshot.h"
+
+/* The old value of a node whose buffer is overwritten in part although the node is exposed: the new value, with the
+ * saved parts put back. A stale reader so costs the size of the write, not of the tensor. */
+typedef struct undo {
+    node *old, *updated;
+    node *replacement;
+    int32_t output; /* of `updated` */
+    int64_t debt;   /* the bytes in the chain of such replacements that ends here */
+} undo;
+
+/* Holds a reference to each node that it names. */
+typedef struct retention {
+    LIST(node *) receivers; /* of each graph output */
+    LIST(node *) claimed;   /* the nodes of expendable inputs */
+    LIST(node *) bundles;
+    LIST(undo) undos;
+} retention;
+
+/* Adds the graph's outputs and marks its expendable inputs. The roots are visits, or -1 where there is nothing to do. */
+bool retention_decide(retention *r, snapshot *s, const evaluation *request, const int32_t *roots);
+void retention_free(retention *r);
+
+#endif

@@ -1,0 +1,232 @@
+/* Store or recompute. A vertex that is not cut is inlined into each place that uses it, which is free when there is one
+ * such place and it needs each element once. Otherwise only cheap vertices stay inline, so no work is repeated more
+ * than a bounded number of times. A cut costs no memory traffic if fuse.c then joins it with its readers. */
+#include "schedule/schedule.h"
+
+enum {
+    CHEAP_COST = 8,  /* in additions */
+    CHEAP_LOADS = 2, /* reading more than this twice moves more bytes than storing the result */
+    LOAD_WEIGHT = 12,
+    HAZARD_SEARCH = 64,
+    OVERSIZED = 1 << 20
+};
+
+/* A context is a place where a vertex is needed at one index: a cut, or an op that moves its source. */
+enum { NO_CONTEXT = -1, MANY_CONTEXTS = -2 };
+
+typedef struct usage {
+    int32_t users;
+    int32_t cost, loads; /* of computing one element from what is likely to be stored */
+    bool ends_reduction; /* it alone uses a reduction, so storing it saves storing that */
+    bool oversized;      /* a large broadcast, or a product of such */
+    vertex_id overwritten_by;
+
+    int32_t context;
+    bool repeated;   /* some element is needed more than once in that context */
+    vertex_id root;  /* a cut that it is inlined into */
+    int32_t visited; /* twice the cut whose readings were last sought here, plus 1 if that was out of step */
+} usage;
+
+typedef struct cutter {
+    schedule *schedule;
+    const vertex *vertices;
+    fate *fates;
+    usage *usages;
+} cutter;
+
+static int source_count(const vertex *v) {
+    int count = 0;
+    while (count < 3 && v->sources[count] != NO_VERTEX) count++;
+    return count;
+}
+
+static bool is_computed_leaf(const vertex *v) { return op_is(v->op, OP_CLASS_LEAF) && v->op != OP_INPUT; }
+
+static bool needs_own_loop(const vertex *v) {
+    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_RUNNING) || vertex_writes_base(v);
+}
+
+/* Whether source i is needed at the vertex's own position. */
+static bool keeps_position(const vertex *v, int i) {
+    return op_is(v->op, OP_CLASS_ELEMENTWISE) || (v->op == OP_GATHER && i == 1);
+}
+
+static bool repeats_source(const cutter *c, const vertex *v, int i) {
+    if (keeps_position(v, i) || needs_own_loop(v) || (v->op == OP_PAD && i == 0)) return false;
+    for (int axis = 0; v->op == OP_VIEW && axis < v->rank; axis++)
+        if (v->axes[axis].stride == 0) return true;
+    return sym_high(v->count) > sym_high(c->vertices[v->sources[i]].count);
+}
+
+static void cut(cutter *c, vertex_id id, const char *reason) {
+    if (!c->fates[id].cut) c->fates[id].cut = reason;
+}
+
+static void find_live(cutter *c) {
+    const graph *g = c->schedule->graph;
+    for (size_t i = 0; i < g->outputs.count; i++) {
+        if (!g->outputs.at[i].required) continue;
+        c->fates[g->outputs.at[i].vertex].required = true;
+        cut(c, g->outputs.at[i].vertex, "it is an output");
+    }
+    for (size_t i = 0; i < g->probes.count; i++) cut(c, g->probes.at[i].vertex, "the host reads it");
+    for (vertex_id id = (vertex_id)g->vertices.count - 1; id >= 0; id--) {
+        const vertex *v = &c->vertices[id];
+        c->fates[id].live = c->fates[id].cut || c->usages[id].users;
+        if (!c->fates[id].live) continue;
+        if (v->op == OP_INPUT) cut(c, id, "it is an input");
+        if (v->contiguous) cut(c, id, "it was asked to be contiguous");
+        if (needs_own_loop(v)) cut(c, id, "it needs a loop of its own");
+        if (vertex_writes_base(v)) {
+            cut(c, v->sources[0], "it is written to");
+            c->usages[v->sources[0]].overwritten_by = id;
+        }
+        for (int i = 0; i < source_count(v); i++) {
+            bool again = (i > 0 && v->sources[i] == v->sources[0]) || (i > 1 && v->sources[i] == v->sources[1]);
+            c->usages[v->sources[i]].users += !again;
+        }
+    }
+}
+
+static bool worth_storing(const usage *u) { return u->cost > CHEAP_COST || u->loads > CHEAP_LOADS || u->ends_reduction; }
+
+/* A guess that a source will be stored fulfils itself: its users look cheap, are inlined twice, and so cut it. */
+static void estimate_cost(cutter *c, vertex_id id) {
+    const vertex *v = &c->vertices[id];
+    usage *u = &c->usages[id];
+    u->cost = op_table[v->op].cost;
+    u->ends_reduction = op_is(v->op, OP_CLASS_REDUCE) && !c->fates[id].required;
+    u->oversized = v->op == OP_VIEW && repeats_source(c, v, 0) && sym_high(v->count) > OVERSIZED;
+    for (int i = 0; i < source_count(v); i++) {
+        vertex_id source = v->sources[i];
+        const usage *from = &c->usages[source];
+        bool stored = c->fates[source].cut || ((from->users > 1 || repeats_source(c, v, i)) && worth_storing(from));
+        u->cost += stored ? 0 : from->cost;
+        u->loads += stored ? 1 : from->loads;
+        u->ends_reduction |= keeps_position(v, i) && from->ends_reduction && from->users == 1;
+        u->oversized |= from->oversized && (v->op == OP_MUL || v->op == OP_VIEW);
+    }
+    if (u->cost > CHEAP_COST) u->cost = CHEAP_COST + 1;
+    if (u->loads > CHEAP_LOADS) u->loads = CHEAP_LOADS + 1;
+}
+
+static bool same_view(const vertex *a, const vertex *b) {
+    bool same = a->argument == b->argument && a->rank == b->rank;
+    for (int i = 0; same && i < a->rank; i++)
+        same = a->axes[i].extent == b->axes[i].extent && a->axes[i].stride == b->axes[i].stride;
+    return same;
+}
+
+/* Whether inlining `id` into a write might read the base anywhere but at the element that is being written. */
+static bool may_read_base(const cutter *c, const vertex *write, vertex_id id, bool in_step, int *budget) {
+    vertex_id base = write->sources[0];
+    const vertex *v = &c->vertices[id];
+    if (id <= base || c->fates[id].cut) return id == base;
+    if (in_step && v->op == OP_VIEW && v->sources[0] == base && same_view(v, write)) return false;
+    if (--*budget < 0) return true;
+    for (int i = 0; i < source_count(v); i++)
+        if (may_read_base(c, write, v->sources[i], in_step && keeps_position(v, i), budget)) return true;
+    return false;
+}
+
+static void cut_hazards(cutter *c, const vertex *write) {
+    for (int i = 1; i < source_count(write); i++) {
+        int budget = HAZARD_SEARCH;
+        if (may_read_base(c, write, write->sources[i], write->op == OP_UPDATE, &budget))
+            cut(c, write->sources[i], "it reads what its user overwrites");
+    }
+}
+
+/* Saving a small part of a base is cheaper than copying the base to keep it. */
+static bool is_stale_part(const cutter *c, vertex_id id) {
+    const vertex *v = &c->vertices[id];
+    vertex_id writer = c->usages[v->sources[0]].overwritten_by;
+    return writer != NO_VERTEX && c->usages[id].root > writer &&
+           sym_high(v->count) <= sym_high(c->vertices[v->sources[0]].count) / 4;
+}
+
+static const char *reason_to_cut(const cutter *c, vertex_id id) {
+    const vertex *v = &c->vertices[id];
+    const usage *u = &c->usages[id];
+    if (is_computed_leaf(v)) return NULL;
+    if (!c->schedule->options.fuse) return u->oversized ? NULL : "fusion is off";
+    bool broadcast = v->op == OP_VIEW && repeats_source(c, v, 0);
+    if (c->fates[u->root].weight > STAGE_MAX_WEIGHT * (broadcast ? 2 : 1)) return "its user is large enough";
+    if (v->op == OP_VIEW) return is_stale_part(c, id) ? "it is read after its source is overwritten" : NULL;
+    if (!worth_storing(u)) return NULL;
+    if (u->context == MANY_CONTEXTS) return "it is needed in several places";
+    return u->repeated && v->count != 1 ? "its elements are needed several times" : NULL;
+}
+
+static int32_t own_weight(const cutter *c, const vertex *v) {
+    int32_t weight = 1 + op_table[v->op].cost / 8 + (v->op == OP_VIEW ? 2 : 0);
+    for (int i = 0; i < source_count(v); i++)
+        if (c->fates[v->sources[i]].cut) weight += LOAD_WEIGHT / c->usages[v->sources[i]].users;
+    return weight;
+}
+
+/* Users come first, so by now every context of the vertex is known. */
+static void decide(cutter *c, vertex_id id) {
+    const vertex *v = &c->vertices[id];
+    usage *u = &c->usages[id];
+    if (!c->fates[id].cut) c->fates[id].cut = reason_to_cut(c, id);
+    if (c->fates[id].cut) {
+        u->context = u->root = id;
+        u->repeated = false;
+    }
+    if (vertex_writes_base(v)) cut_hazards(c, v);
+    c->fates[u->root].weight += own_weight(c, v);
+
+    for (int i = 0; i < source_count(v); i++) {
+        usage *source = &c->usages[v->sources[i]];
+        int32_t moved = (int32_t)c->schedule->graph->vertices.count + id;
+        int32_t context = keeps_position(v, i) || u->context == MANY_CONTEXTS ? u->context : moved;
+        source->context = source->context == NO_CONTEXT || source->context == context ? context : MANY_CONTEXTS;
+        source->repeated |= u->repeated || repeats_source(c, v, i);
+        if (u->root > source->root) source->root = u->root;
+    }
+}
+
+static void note_reading(cutter *c, reading_list *readings, reading r) {
+    for (size_t i = 0; i < readings->count; i++) {
+        if (readings->at[i].vertex != r.vertex) continue;
+        readings->at[i].in_step &= r.in_step;
+        return;
+    }
+    (void)LIST_PUSH_IN(&c->schedule->arena, readings, r);
+}
+
+/* The recursion stays within one stage, whose weight is bounded. */
+static void find_readings(cutter *c, vertex_id root, vertex_id id, bool in_step) {
+    const vertex *v = &c->vertices[id];
+    for (int i = 0; i < source_count(v); i++) {
+        vertex_id source = v->sources[i];
+        bool still_in_step = in_step && keeps_position(v, i);
+        int32_t visit = 2 * root + !still_in_step;
+        if (c->usages[source].visited >= visit) continue;
+        c->usages[source].visited = visit;
+        if (c->fates[source].cut)
+            note_reading(c, &c->fates[root].readings, (reading){source, still_in_step});
+        else
+            find_readings(c, root, source, still_in_step);
+    }
+}
+
+bool schedule_cut(schedule *s) {
+    vertex_id count = (vertex_id)s->graph->vertices.count;
+    s->fates = ARENA_NEW(&s->arena, fate, count);
+    cutter c = {s, s->graph->vertices.at, s->fates, ARENA_NEW(&s->arena, usage, count)};
+    if (s->arena.failed) return false;
+    for (vertex_id id = 0; id < count; id++) {
+        c.fates[id] = (fate){.stage = -1, .overwrites = NO_VERTEX};
+        c.usages[id] = (usage){.overwritten_by = NO_VERTEX, .context = NO_CONTEXT, .visited = -1};
+    }
+    find_live(&c);
+    for (vertex_id id = 0; id < count; id++)
+        if (c.fates[id].live) estimate_cost(&c, id);
+    for (vertex_id id = count - 1; id >= 0; id--)
+        if (c.fates[id].live) decide(&c, id);
+    for (vertex_id id = 0; id < count; id++)
+        if (c.fates[id].cut) find_readings(&c, id, id, true);
+    return !s->arena.failed;
+}

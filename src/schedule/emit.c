@@ -1,0 +1,147 @@
+/* Turns ordered units into a plan's steps, giving each vertex in memory a storage. */
+#include "schedule/lower.h"
+
+typedef struct emitter {
+    schedule *schedule;
+    plan *plan;
+    int32_t *storage_of; /* by vertex */
+    int32_t *last_read;  /* by vertex: a position in the order */
+    table kernels;
+} emitter;
+
+static const vertex *vertex_of(const emitter *e, vertex_id id) { return graph_vertex(e->schedule->graph, id); }
+
+static sym bytes_of(const vertex *v) { return sym_mul(v->count, (int64_t)dtype_size(v->dtype)); }
+
+static bool size_is_known_late(const emitter *e, sym count) {
+    const graph *g = e->schedule->graph;
+    if (sym_last_slot(count) < e->plan->first_late_slot) return false;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (graph_vertex(g, g->inputs.at[i].vertex)->count == count) return false;
+    return true;
+}
+
+static int32_t add_storage(emitter *e, vertex_id id, storage_kind kind) {
+    plan *p = e->plan;
+    sym bytes = bytes_of(vertex_of(e, id));
+    if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = sym_high(bytes);
+    int32_t now = (int32_t)p->steps.count;
+    if (bytes == SYM_INVALID || !LIST_PUSH_IN(&p->arena, &p->storages, (storage){kind, false, bytes, now, now}))
+        p->arena.failed = true;
+    return (int32_t)p->storages.count - 1;
+}
+
+/* Where the next step finds a vertex. */
+static place place_of(emitter *e, vertex_id id, sym offset) {
+    if (e->storage_of[id] < 0) e->storage_of[id] = add_storage(e, id, STORAGE_ARENA); /* an EMPTY */
+    if (!e->plan->arena.failed) e->plan->storages.at[e->storage_of[id]].last = (int32_t)e->plan->steps.count;
+    return (place){e->storage_of[id], (int32_t)dtype_size(vertex_of(e, id)->dtype), offset};
+}
+
+static bool add_step(emitter *e, step made, const place *places, size_t place_count) {
+    plan *p = e->plan;
+    made.places = arena_copy(&p->arena, places, place_count, sizeof(place));
+    return !p->arena.failed && LIST_PUSH_IN(&p->arena, &p->steps, made);
+}
+
+static bool may_take_over(const emitter *e, const unit *u, int32_t position, vertex_id old) {
+    const vertex *v = vertex_of(e, old);
+    if (v->op == OP_EMPTY || e->schedule->fates[old].kept || e->last_read[old] > position) return false;
+    return v->op != OP_INPUT || (u->may_overwrite_inputs && e->schedule->graph->inputs.at[v->argument].expendable);
+}
+
+static bool assign_storage(emitter *e, const unit *u, int32_t position, vertex_id id) {
+    const fate *f = &e->schedule->fates[id];
+    bool in_place = f->overwrites != NO_VERTEX && may_take_over(e, u, position, f->overwrites);
+    e->storage_of[id] = in_place ? e->storage_of[f->overwrites] : add_storage(e, id, STORAGE_ARENA);
+    if (e->plan->arena.failed) return false;
+    e->plan->storages.at[e->storage_of[id]].written = true;
+
+    const vertex *v = vertex_of(e, id);
+    if (in_place || !vertex_writes_base(v) || vertex_of(e, v->sources[0])->op == OP_EMPTY) return true;
+    place places[2];
+    places[0] = place_of(e, id, 0);
+    places[1] = place_of(e, v->sources[0], 0);
+    return add_step(e, (step){.kind = STEP_COPY, .bytes = bytes_of(v)}, places, 2);
+}
+
+/* The number of the plan's kernel that equals this one, or -1 on failure. */
+static int32_t intern_kernel(emitter *e, const kernel *k) {
+    plan *p = e->plan;
+    text t = {0};
+    kernel_print(&t, k);
+    int64_t *number = t.failed ? NULL : table_insert(&e->kernels, t.bytes, t.length, (int64_t)p->kernels.count);
+    if (number && *number == (int64_t)p->kernels.count) {
+        plan_kernel made = {kernel_copy(&p->arena, k), arena_copy(&p->arena, t.bytes, t.length + 1, 1), t.length};
+        (void)LIST_PUSH_IN(&p->arena, &p->kernels, made);
+    }
+    text_free(&t);
+    return number && !p->arena.failed ? (int32_t)*number : -1;
+}
+
+static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
+    lowered_unit lowered;
+    if (!lower_unit(e->schedule, u, temporary, &lowered)) return false;
+    const kernel *k = &lowered.kernel;
+    place *places = ARENA_NEW(temporary, place, k->argument_count);
+    step made = {.kind = STEP_KERNEL, .number = intern_kernel(e, k)};
+    if (!places || made.number < 0) return false;
+    for (int32_t i = 0; i < k->argument_count; i++)
+        places[i] = place_of(e, lowered.arguments[i].vertex, lowered.arguments[i].offset);
+    made.parameters = arena_copy(&e->plan->arena, lowered.parameters, (size_t)k->parameter_count, sizeof(parameter));
+    return add_step(e, made, places, (size_t)k->argument_count);
+}
+
+static bool emit_unit(emitter *e, const unit *u, int32_t position) {
+    plan *p = e->plan;
+    if (u->probe >= 0) {
+        const graph_probe *probe = &e->schedule->graph->probes.at[u->probe];
+        place read = place_of(e, probe->vertex, 0);
+        return add_step(e, (step){.kind = STEP_PROBE, .number = (int32_t)p->probes.count}, &read, 1) &&
+               LIST_PUSH_IN(&p->arena, &p->probes, (plan_probe){*probe, vertex_of(e, probe->vertex)->dtype});
+    }
+    for (size_t i = 0; i < u->writes.count; i++)
+        if (!assign_storage(e, u, position, u->writes.at[i])) return false;
+    arena temporary = {0};
+    bool ok = emit_kernel(e, u, &temporary);
+    arena_free(&temporary);
+    return ok;
+}
+
+static bool emit_outputs(emitter *e) {
+    const graph *g = e->schedule->graph;
+    plan *p = e->plan;
+    for (size_t i = 0; i < g->outputs.count; i++) {
+        vertex_id id = g->outputs.at[i].vertex;
+        int32_t number = e->schedule->fates[id].kept ? place_of(e, id, 0).storage : -1;
+        if (p->arena.failed || !LIST_PUSH_IN(&p->arena, &p->outputs, number)) return false;
+        if (number >= 0 && p->storages.at[number].kind == STORAGE_ARENA) p->storages.at[number].kind = STORAGE_OUTPUT;
+    }
+    return true;
+}
+
+bool schedule_emit(schedule *s, plan *p) {
+    const graph *g = s->graph;
+    emitter e = {s, p, ARENA_NEW(&s->arena, int32_t, g->vertices.count),
+                 ARENA_NEW(&s->arena, int32_t, g->vertices.count), {0}};
+    if (s->arena.failed) return false;
+    p->input_count = g->inputs.count;
+    p->first_late_slot = INT32_MAX;
+    for (size_t i = 0; i < g->probes.count; i++)
+        if (g->probes.at[i].slot >= 0 && g->probes.at[i].slot < p->first_late_slot)
+            p->first_late_slot = g->probes.at[i].slot;
+    for (size_t i = 0; i < g->guards.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->guards, g->guards.at[i]);
+
+    for (size_t i = 0; i < g->vertices.count; i++) e.storage_of[i] = -1;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        e.storage_of[g->inputs.at[i].vertex] = add_storage(&e, g->inputs.at[i].vertex, STORAGE_INPUT);
+    for (size_t i = 0; i < s->order.count; i++) {
+        const id_list *reads = &s->units.at[s->order.at[i]].reads;
+        for (size_t j = 0; j < reads->count; j++) e.last_read[reads->at[j]] = (int32_t)i;
+    }
+
+    bool ok = !p->arena.failed;
+    for (size_t i = 0; ok && i < s->order.count; i++) ok = emit_unit(&e, &s->units.at[s->order.at[i]], (int32_t)i);
+    table_free(&e.kernels);
+    return ok && emit_outputs(&e);
+}

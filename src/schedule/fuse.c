@@ -1,0 +1,218 @@
+/* Fusion, in two rounds. Cuts that read each other only in step become one stage: a chain of maps, or a reduction
+ * with its epilogue. Then stages that read each other only within rows become one kernel: a softmax, or attention. */
+#include "schedule/lower.h"
+
+enum {
+    KERNEL_MAX_STAGES = 12,
+    ENOUGH_ROWS = 4,         /* with fewer, large stages are better off alone, where each can use every thread */
+    SMALL_WORK = 1 << 16,    /* elements that are not worth a second thread */
+    ROW_ELEMENTS = 1 << 18   /* a longer row leaves the cache, and fusing gains nothing */
+};
+
+/* Inputs are there already, and nothing is computed for an EMPTY. */
+static bool needs_stage(const schedule *s, vertex_id id) {
+    op o = graph_vertex(s->graph, id)->op;
+    return s->fates[id].cut && o != OP_INPUT && o != OP_EMPTY;
+}
+
+static bool is_map(const vertex *v) {
+    return !op_is(v->op, OP_CLASS_REDUCE) && !op_is(v->op, OP_CLASS_RUNNING) && !vertex_writes_base(v);
+}
+
+/* Whether the stage stores element i of each root at position i of its outer loops. */
+static bool stores_in_order(const schedule *s, vertex_id core) {
+    return core == NO_VERTEX || op_is(graph_vertex(s->graph, core)->op, OP_CLASS_REDUCE);
+}
+
+typedef struct stage_cluster {
+    vertex_id core;
+    int32_t weight;
+} stage_cluster;
+
+static sym all_in_step(sym a, sym b) { return a && b; }
+
+static void try_one_stage(const schedule *s, dag *d, stage_cluster *clusters, vertex_id first, vertex_id second) {
+    int32_t a = dag_cluster(d, first), b = dag_cluster(d, second);
+    stage_cluster joined = {clusters[a].core == NO_VERTEX ? clusters[b].core : clusters[a].core,
+                            clusters[a].weight + clusters[b].weight};
+    if (a == b || (clusters[a].core != NO_VERTEX && clusters[b].core != NO_VERTEX)) return;
+    if (!stores_in_order(s, joined.core) || joined.weight > STAGE_MAX_WEIGHT) return;
+    if (graph_vertex(s->graph, a)->segment != graph_vertex(s->graph, b)->segment) return;
+    if (dag_fold_labels(d, a, b, true, all_in_step) && dag_may_merge(d, a, b)) clusters[dag_merge(d, a, b)] = joined;
+}
+
+static bool collect_stages(schedule *s, dag *d, const stage_cluster *clusters) {
+    id_list order = {0};
+    if (!dag_order(d, &order)) return false;
+    for (size_t i = 0; i < order.count; i++) {
+        if (!needs_stage(s, order.at[i])) continue;
+        stage made = {.core = clusters[order.at[i]].core};
+        if (!dag_members(d, order.at[i], &made.roots)) return false;
+        for (size_t j = 0; j < made.roots.count; j++) s->fates[made.roots.at[j]].stage = (int32_t)s->stages.count;
+        if (!LIST_PUSH_IN(&s->arena, &s->stages, made)) return false;
+    }
+    return true;
+}
+
+bool schedule_fuse_stages(schedule *s) {
+    vertex_id count = (vertex_id)s->graph->vertices.count;
+    stage_cluster *clusters = ARENA_NEW(&s->arena, stage_cluster, count);
+    vertex_id *output_reading = ARENA_NEW(&s->arena, vertex_id, count); /* the last to read it in step; 0 for none */
+    dag d;
+    if (!dag_begin(&d, &s->arena, (size_t)count) || s->arena.failed) return false;
+    for (vertex_id id = 0; id < count; id++) {
+        if (!needs_stage(s, id)) continue;
+        const fate *f = &s->fates[id];
+        clusters[id] = (stage_cluster){is_map(graph_vertex(s->graph, id)) ? NO_VERTEX : id, f->weight};
+        for (size_t i = 0; i < f->readings.count; i++) {
+            reading r = f->readings.at[i];
+            if (needs_stage(s, r.vertex) && !dag_add_edge(&d, r.vertex, id, r.in_step)) return false;
+        }
+        for (size_t i = 0; i < f->readings.count && s->options.fuse; i++) {
+            reading r = f->readings.at[i];
+            if (!r.in_step) continue;
+            if (needs_stage(s, r.vertex)) {
+                try_one_stage(s, &d, clusters, r.vertex, id);
+            } else if (f->required) { /* outputs of one input share a pass over it */
+                if (output_reading[r.vertex]) try_one_stage(s, &d, clusters, output_reading[r.vertex], id);
+                output_reading[r.vertex] = id;
+            }
+        }
+    }
+    return collect_stages(s, &d, clusters);
+}
+
+typedef struct row_cluster {
+    sym rows; /* ANY_ROWS for a stage on its own */
+    int32_t stage_count;
+    int64_t work, stored; /* the most elements that one of its stages goes over, and stores */
+    bool multiplies_matrices;
+} row_cluster;
+
+enum { ANY_ROWS = 0, NO_ROWS = -1 };
+
+/* What holds for a number of rows holds for its divisors. */
+static sym common_rows(sym a, sym b) {
+    if (a == NO_ROWS || b == NO_ROWS) return NO_ROWS;
+    if (a == ANY_ROWS || sym_divides(b, a, NULL)) return b == ANY_ROWS ? a : b;
+    return b == ANY_ROWS || sym_divides(a, b, NULL) ? a : 1;
+}
+
+static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t second, bool transient) {
+    int32_t a = dag_cluster(d, first), b = dag_cluster(d, second);
+    if (a == b) return;
+    const row_cluster *x = &clusters[a], *y = &clusters[b];
+    row_cluster joined = {dag_fold_labels(d, a, b, common_rows(x->rows, y->rows), common_rows),
+                          x->stage_count + y->stage_count, larger(x->work, y->work), larger(x->stored, y->stored),
+                          x->multiplies_matrices || y->multiplies_matrices};
+    if (joined.rows == NO_ROWS || joined.stage_count > KERNEL_MAX_STAGES) return;
+    int64_t rows = larger(sym_high(joined.rows), 1);
+    bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && joined.stored / rows <= ROW_ELEMENTS);
+    /* A matrix product tiles best on its own, so it shares a kernel only to keep a transient out of memory. */
+    if ((transient || (pays && !joined.multiplies_matrices)) && dag_may_merge(d, a, b))
+        clusters[dag_merge(d, a, b)] = joined;
+}
+
+static bool may_share_rows(const schedule *s, const stage *a, const stage *b) {
+    return s->options.fuse && stores_in_order(s, a->core) && stores_in_order(s, b->core) &&
+           graph_vertex(s->graph, a->roots.at[0])->segment == graph_vertex(s->graph, b->roots.at[0])->segment;
+}
+
+/* Adds the stage's incoming edges, and tells whether it could share a kernel with any of their stages. */
+static bool add_stage_edges(schedule *s, dag *d, int32_t number, bool *candidate) {
+    const stage *reader = &s->stages.at[number];
+    for (size_t i = 0; i < reader->roots.count; i++) {
+        const reading_list *readings = &s->fates[reader->roots.at[i]].readings;
+        for (size_t j = 0; j < readings->count; j++) {
+            int32_t writer = s->fates[readings->at[j].vertex].stage;
+            if (writer < 0 || writer == number) continue;
+            bool shares = may_share_rows(s, &s->stages.at[writer], reader);
+            *candidate |= shares;
+            if (!dag_add_edge(d, writer, number, shares ? ANY_ROWS : NO_ROWS)) return false;
+        }
+    }
+    return true;
+}
+
+static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32_t number) {
+    const stage *reader = &s->stages.at[number];
+    const vertex *core = reader->core == NO_VERTEX ? NULL : graph_vertex(s->graph, reader->core);
+    bool candidate = s->options.fuse && core && core->op == OP_SUM;
+    stage_survey survey = {0};
+    if (!add_stage_edges(s, d, number, &candidate) || (candidate && !lower_survey(s, reader, &survey))) return false;
+
+    int64_t stored = sym_high(graph_vertex(s->graph, reader->roots.at[0])->count);
+    int64_t work = core ? sym_high(graph_vertex(s->graph, core->sources[0])->count) : stored;
+    clusters[number] = (row_cluster){ANY_ROWS, 1, work, stored, survey.multiplies_matrices};
+    for (size_t i = 0; i < survey.readings.count; i++)
+        if (!dag_add_edge(d, s->fates[survey.readings.at[i].vertex].stage, number, survey.readings.at[i].rows))
+            return false;
+    for (size_t i = 0; i < survey.readings.count; i++) {
+        vertex_id read = survey.readings.at[i].vertex;
+        try_one_kernel(d, clusters, s->fates[read].stage, number, graph_vertex(s->graph, read)->transient);
+    }
+    return true;
+}
+
+bool schedule_fuse_rows(schedule *s) {
+    row_cluster *clusters = ARENA_NEW(&s->arena, row_cluster, s->stages.count);
+    dag d;
+    id_list order = {0};
+    if (!dag_begin(&d, &s->arena, s->stages.count) || !clusters) return false;
+    for (int32_t i = 0; i < (int32_t)s->stages.count; i++)
+        if (!fuse_stage_by_rows(s, &d, clusters, i)) return false;
+    if (!dag_order(&d, &order)) return false;
+
+    for (size_t i = 0; i < order.count; i++) {
+        sym rows = clusters[order.at[i]].rows;
+        unit made = {.rows = rows == ANY_ROWS ? 1 : rows, .probe = -1};
+        if (!dag_members(&d, order.at[i], &made.stages)) return false;
+        for (size_t j = 0; j < made.stages.count; j++) s->stages.at[made.stages.at[j]].unit = (int32_t)i;
+        if (!LIST_PUSH_IN(&s->arena, &s->units, made)) return false;
+    }
+    for (size_t i = 0; i < s->graph->probes.count; i++)
+        if (!LIST_PUSH_IN(&s->arena, &s->units, (unit){.probe = (int32_t)i})) return false;
+    return true;
+}
+
+/* Moves the vertex as far from the registers as this reader needs it. */
+static void note_read(schedule *s, vertex_id id, int32_t reader_stage, int32_t reader_unit) {
+    fate *f = &s->fates[id];
+    if (f->stage >= 0 && s->stages.at[f->stage].unit == reader_unit) {
+        if (f->stage != reader_stage && f->home == HOME_REGISTERS) f->home = HOME_SCRATCH;
+        return;
+    }
+    f->home = HOME_MEMORY;
+    id_list *reads = &s->units.at[reader_unit].reads;
+    for (size_t i = 0; i < reads->count; i++)
+        if (reads->at[i] == id) return;
+    (void)LIST_PUSH_IN(&s->arena, reads, id);
+}
+
+bool schedule_find_homes(schedule *s) {
+    const graph *g = s->graph;
+    for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
+        fate *f = &s->fates[id];
+        if (f->required) f->home = HOME_MEMORY;
+        for (size_t i = 0; i < f->readings.count; i++)
+            note_read(s, f->readings.at[i].vertex, f->stage, s->stages.at[f->stage].unit);
+    }
+    for (int32_t i = 0; i < (int32_t)s->units.count; i++)
+        if (s->units.at[i].probe >= 0) note_read(s, g->probes.at[s->units.at[i].probe].vertex, -1, i);
+
+    /* An optional output is not worth copying a base for. */
+    for (size_t i = 0; i < g->outputs.count; i++) {
+        fate *f = &s->fates[g->outputs.at[i].vertex];
+        f->kept = f->required || (f->home == HOME_MEMORY && f->stage >= 0);
+    }
+    for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
+        const fate *f = &s->fates[id];
+        if (f->stage < 0 || f->home != HOME_MEMORY) continue;
+        (void)LIST_PUSH_IN(&s->arena, &s->units.at[s->stages.at[f->stage].unit].writes, id);
+        const vertex *v = graph_vertex(g, id);
+        if (vertex_writes_base(v)) s->fates[v->sources[0]].kept = s->fates[v->sources[0]].required;
+    }
+    return !s->arena.failed;
+}

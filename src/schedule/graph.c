@@ -1,0 +1,320 @@
+#include "schedule/graph.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define IDENTITY_BYTES offsetof(vertex, axes)
+
+typedef struct draft {
+    vertex vertex;
+    vertex_axis axes[TY_MAX_RANK];
+} draft;
+
+static void draft_begin(draft *d, op o, ty_dtype dtype, sym count) {
+    d->vertex = (vertex){.op = o, .dtype = dtype, .sources = {NO_VERTEX, NO_VERTEX, NO_VERTEX}, .count = count};
+}
+
+static void draft_axis(draft *d, vertex_axis axis) { d->axes[d->vertex.rank++] = axis; }
+
+static void draft_layout(draft *d, const layout *l) {
+    layout merged = layout_coalesced(l);
+    for (int i = 0; i < merged.shape.rank; i++)
+        draft_axis(d, (vertex_axis){.extent = merged.shape.at[i], .stride = merged.strides[i]});
+}
+
+/* After a failure this gives vertex 0 or none, so callers stop at arena.failed before they use the result. */
+static vertex_id intern(graph *g, draft *d) {
+    vertex *v = &d->vertex;
+    size_t axes_bytes = (size_t)v->rank * sizeof(vertex_axis);
+    char key[IDENTITY_BYTES + sizeof d->axes];
+    memcpy(key, v, IDENTITY_BYTES);
+    memcpy(key + IDENTITY_BYTES, d->axes, axes_bytes);
+    int64_t *id = table_insert(&g->known, key, IDENTITY_BYTES + axes_bytes, NO_VERTEX);
+    if (id && *id != NO_VERTEX) return (vertex_id)*id;
+
+    v->axes = v->rank ? arena_copy(&g->arena, d->axes, (size_t)v->rank, sizeof(vertex_axis)) : NULL;
+    v->segment = g->binding_count;
+    v->transient = v->tag != 0;
+    for (int i = 0; i < 3 && v->sources[i] != NO_VERTEX && op_is(v->op, OP_CLASS_ELEMENTWISE); i++)
+        v->transient |= graph_vertex(g, v->sources[i])->transient;
+    if (!id || g->arena.failed || !LIST_PUSH_IN(&g->arena, &g->vertices, *v)) {
+        g->arena.failed = true;
+        return 0;
+    }
+    *id = (int64_t)g->vertices.count - 1;
+    return (vertex_id)*id;
+}
+
+static vertex_id add_leaf(graph *g, op o, ty_dtype dtype, sym count, int64_t argument) {
+    draft d;
+    draft_begin(&d, o, dtype, count);
+    d.vertex.argument = argument;
+    return intern(g, &d);
+}
+
+static int32_t add_slot(graph *g, int64_t value) {
+    (void)LIST_PUSH_IN(&g->arena, &g->slots, value);
+    return (int32_t)g->slots.count - 1;
+}
+
+vertex_id graph_add_input(graph *g, ty_dtype dtype, sym count) {
+    vertex_id v = add_leaf(g, OP_INPUT, dtype, count, (int64_t)g->inputs.count);
+    (void)LIST_PUSH_IN(&g->arena, &g->inputs, (graph_input){.vertex = v});
+    return v;
+}
+
+/* Equal offsets into one vertex share a slot, so that a read and a write of one view are seen to be in step. */
+static sym lift_offset(graph *g, vertex_id source, sym offset) {
+    const vertex *v = graph_vertex(g, source);
+    if (!g->lifts_offsets || (v->op != OP_INPUT && v->op != OP_UPDATE)) return offset;
+    const int64_t key[] = {source, offset};
+    int64_t *slot = table_insert(&g->offsets, key, sizeof key, -1);
+    if (slot && *slot < 0) *slot = add_slot(g, offset);
+    sym lifted = slot ? sym_symbol((int)*slot, 0, SYM_LIMIT / 16) : SYM_INVALID;
+    g->arena.failed |= lifted == SYM_INVALID;
+    return lifted;
+}
+
+vertex_id graph_add_view(graph *g, vertex_id source, const layout *view) {
+    const vertex *from = graph_vertex(g, source);
+    sym count = shape_count(&view->shape);
+    if (count == from->count && view->offset == 0 && layout_is_contiguous(view)) return source;
+    draft d;
+    draft_begin(&d, OP_VIEW, from->dtype, count);
+    d.vertex.sources[0] = source;
+    d.vertex.argument = from->count == 1 ? 0 : lift_offset(g, source, view->offset);
+    draft_layout(&d, view);
+    return intern(g, &d);
+}
+
+vertex_id graph_add_copy(graph *g, vertex_id source) {
+    draft d;
+    draft_begin(&d, OP_VIEW, graph_vertex(g, source)->dtype, graph_vertex(g, source)->count);
+    d.vertex.sources[0] = source;
+    draft_axis(&d, (vertex_axis){.extent = d.vertex.count, .stride = 1});
+    return d.vertex.count == 0 ? source : intern(g, &d);
+}
+
+vertex_id graph_add_scalar(graph *g, ty_dtype dtype, sym count, int32_t slot) {
+    return add_leaf(g, OP_SCALAR, dtype, count, slot);
+}
+
+static vertex_id add_update(graph *g, vertex_id base, const layout *view, vertex_id values, bool movable) {
+    if (graph_vertex(g, values)->count == 0) return base;
+    draft d;
+    draft_begin(&d, OP_UPDATE, graph_vertex(g, base)->dtype, graph_vertex(g, base)->count);
+    d.vertex.sources[0] = base;
+    d.vertex.sources[1] = values;
+    d.vertex.argument = movable ? lift_offset(g, base, view->offset) : view->offset;
+    draft_layout(&d, view);
+    return intern(g, &d);
+}
+
+/* Each part is computed straight into its place, so any number of parts takes linear time and one small kernel. */
+static vertex_id add_concat(graph *g, const node *n, const vertex_id *parts) {
+    int axis = (int)n->arguments[0];
+    ty_dims shape = node_shape(n);
+    vertex_id whole = add_leaf(g, OP_EMPTY, n->dtype, n->count, 0);
+    sym start = 0;
+    for (int i = 0; i < n->source_count && !g->arena.failed; i++) {
+        layout place = layout_dense(&shape);
+        layout_slice(&place, axis, start, n->sources[i]->extents[axis], 1);
+        whole = add_update(g, whole, &place, parts[i], false);
+        start = sym_add(start, place.shape.at[axis]);
+    }
+    return whole;
+}
+
+static scalar reduction_of_nothing(op o, ty_dtype dtype) {
+    if (o == OP_REDUCE_MAX) return scalar_lowest(dtype);
+    if (o == OP_REDUCE_MIN) return scalar_highest(dtype);
+    return scalar_from_int(o == OP_PROD, dtype);
+}
+
+static void draft_reduction(draft *d, const node *n) {
+    ty_dims shape = node_shape(n->sources[0]);
+    layout kept = layout_dense(&shape), reduced = kept;
+    for (int i = 0; i < shape.rank; i++) (n->arguments[0] >> i & 1 ? &kept : &reduced)->shape.at[i] = 1;
+    draft_layout(d, &kept);
+    d->vertex.kept_rank = d->vertex.rank;
+    draft_layout(d, &reduced);
+}
+
+/* `walked` has the shape that the op runs over, and `table` the one that it indexes. */
+static void draft_along(draft *d, const node *walked, const node *table, int axis) {
+    sym outer = 1, inner = 1;
+    for (int i = 0; i < axis; i++) outer = sym_mul(outer, walked->extents[i]);
+    for (int i = axis + 1; i < walked->rank; i++) inner = sym_mul(inner, walked->extents[i]);
+    draft_axis(d, (vertex_axis){.extent = outer, .stride = sym_mul(table->extents[axis], inner)});
+    draft_axis(d, (vertex_axis){.extent = walked->extents[axis], .stride = inner, .length = table->extents[axis]});
+    draft_axis(d, (vertex_axis){.extent = inner, .stride = 1});
+}
+
+static void draft_pad(draft *d, const node *n) {
+    ty_dims shape = node_shape(n->sources[0]);
+    layout dense = layout_dense(&shape);
+    for (int i = 0; i < n->rank; i++) {
+        vertex_axis axis = {n->extents[i], dense.strides[i], n->arguments[i], shape.at[i]};
+        vertex_axis *last = d->vertex.rank ? &d->axes[d->vertex.rank - 1] : NULL;
+        if (last && last->extent == last->length && axis.extent == axis.length) {
+            last->extent = last->length = sym_mul(last->extent, axis.extent);
+            last->stride = axis.stride;
+        } else {
+            draft_axis(d, axis);
+        }
+    }
+}
+
+/* The host reads the indices where they already are, through a cast and a view, so a check needs no kernel. */
+static void add_probe(graph *g, graph_probe probe) {
+    const vertex *v = graph_vertex(g, probe.vertex);
+    if (v->op == OP_CAST && dtype_is_integer(graph_vertex(g, v->sources[0])->dtype)) probe.vertex = v->sources[0];
+    v = graph_vertex(g, probe.vertex);
+    probe.view = layout_dense(&(ty_dims){1, {v->count}});
+    if (v->op == OP_VIEW && graph_vertex(g, v->sources[0])->op == OP_INPUT) {
+        probe.vertex = v->sources[0];
+        probe.view = (layout){.shape.rank = v->rank, .offset = v->argument};
+        for (int i = 0; i < v->rank; i++) {
+            probe.view.shape.at[i] = v->axes[i].extent;
+            probe.view.strides[i] = v->axes[i].stride;
+        }
+    }
+    (void)LIST_PUSH_IN(&g->arena, &g->probes, probe);
+}
+
+void graph_add_binding(graph *g, vertex_id v, int32_t slot) {
+    add_probe(g, (graph_probe){.vertex = v, .slot = slot});
+    g->binding_count++;
+}
+
+static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
+    vertex *v = &g->vertices.at[source];
+    if (n->op == OP_CONTIGUOUS) v->contiguous = true;
+    if (n->op == OP_CHECK) {
+        graph_probe probe = {.vertex = source, .slot = -1, .low = n->arguments[0], .extent = n->arguments[1]};
+        memcpy((void *)&probe.op_name, &n->arguments[2], sizeof probe.op_name);
+        add_probe(g, probe);
+    }
+    if (n->op != OP_TRANSIENT || op_is(v->op, OP_CLASS_LEAF)) return source;
+    draft d = {.vertex = *v};
+    d.vertex.tag = (int32_t)n->arguments[0] * 2 + 1;
+    d.vertex.contiguous = false;
+    for (int i = 0; i < v->rank; i++) d.axes[i] = v->axes[i];
+    return intern(g, &d);
+}
+
+vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
+    if (n->count == 0) return add_leaf(g, OP_EMPTY, n->dtype, 0, 0);
+    if (op_is(n->op, OP_CLASS_MARKER)) return add_marker(g, n, sources[0]);
+    if (n->op == OP_SCALAR) return graph_add_scalar(g, n->dtype, n->count, add_slot(g, n->arguments[0]));
+    if (op_is(n->op, OP_CLASS_LEAF))
+        return add_leaf(g, n->op, n->dtype, n->count, n->argument_count ? n->arguments[0] : 0);
+    if (n->op == OP_CONCAT) return add_concat(g, n, sources);
+    if (n->op == OP_VIEW || n->op == OP_UPDATE) {
+        layout view = node_layout(n);
+        return n->op == OP_VIEW ? graph_add_view(g, sources[0], &view)
+                                : add_update(g, sources[0], &view, sources[1], true);
+    }
+
+    draft d;
+    draft_begin(&d, n->op, n->dtype, n->count);
+    for (int i = 0; i < n->source_count; i++) d.vertex.sources[i] = sources[i];
+    bool of_nothing = n->sources[0]->count == 0;
+    if (op_is(n->op, OP_CLASS_REDUCE)) {
+        if (of_nothing) return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)reduction_of_nothing(n->op, n->dtype));
+        draft_reduction(&d, n);
+        if (d.vertex.rank == d.vertex.kept_rank && !op_gives_positions(n->op)) return sources[0];
+    } else if (n->op == OP_PAD) {
+        if (of_nothing) return graph_add_view(g, sources[1], &(layout){.shape = {1, {n->count}}});
+        draft_pad(&d, n);
+    } else if (op_is(n->op, OP_CLASS_RUNNING)) {
+        draft_along(&d, n, n, (int)n->arguments[0]);
+    } else if (!op_is(n->op, OP_CLASS_ELEMENTWISE)) {
+        if (n->sources[1]->count == 0) return sources[0];
+        draft_along(&d, n->sources[1], n->sources[0], (int)n->arguments[0]);
+    }
+    return intern(g, &d);
+}
+
+void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces) {
+    (void)LIST_PUSH_IN(&g->arena, &g->outputs, (graph_output){v, required, replaces});
+}
+
+void graph_free(graph *g) {
+    table_free(&g->known);
+    table_free(&g->offsets);
+    arena_free(&g->arena);
+    *g = (graph){0};
+}
+
+static void append_numbers(text *key, const int64_t *numbers, size_t count) {
+    text_append(key, (const char *)numbers, count * sizeof *numbers);
+}
+
+#define APPEND(key, ...) append_numbers(key, (const int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__})))
+
+void graph_key(const graph *g, text *key) {
+    APPEND(key, (int64_t)g->vertices.count, (int64_t)g->outputs.count, (int64_t)g->probes.count);
+    for (size_t i = 0; i < g->vertices.count; i++) {
+        const vertex *v = &g->vertices.at[i];
+        char flags = (char)(v->contiguous | (v->op == OP_INPUT && g->inputs.at[v->argument].expendable) << 1);
+        text_append(key, (const char *)v, IDENTITY_BYTES);
+        text_append(key, &flags, 1);
+        if (v->rank) text_append(key, (const char *)v->axes, (size_t)v->rank * sizeof(vertex_axis));
+        if (g->binding_count) APPEND(key, v->segment);
+    }
+    for (size_t i = 0; i < g->outputs.count; i++)
+        APPEND(key, g->outputs.at[i].vertex, g->outputs.at[i].required, g->outputs.at[i].replaces);
+    for (size_t i = 0; i < g->probes.count; i++) {
+        const graph_probe *p = &g->probes.at[i];
+        APPEND(key, p->vertex, p->slot, p->low, p->extent, (intptr_t)p->op_name, p->view.offset, p->view.shape.rank);
+        append_numbers(key, p->view.shape.at, (size_t)p->view.shape.rank);
+        append_numbers(key, p->view.strides, (size_t)p->view.shape.rank);
+    }
+    for (size_t i = 0; i < g->guards.count; i++) {
+        const graph_guard *guard = &g->guards.at[i];
+        APPEND(key, guard->low, guard->high, guard->segment, (intptr_t)guard->op_name, (intptr_t)guard->what);
+    }
+}
+
+/* Views are left out, since one that happens to cover its source is no vertex. */
+uint64_t graph_outline(const graph *g) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < g->vertices.count; i++) {
+        const vertex *v = &g->vertices.at[i];
+        const int32_t words[] = {(int32_t)v->op, (int32_t)v->dtype};
+        if (v->op != OP_VIEW) hash = hash_bytes(words, sizeof words, hash);
+    }
+    return hash;
+}
+
+static void print_vertex(text *out, const vertex *v) {
+    text_printf(out, "%s[%s] %s", dtype_name(v->dtype), extent_name(v->count).text, op_table[v->op].name);
+    for (int i = 0; i < 3 && v->sources[i] != NO_VERTEX; i++) text_printf(out, " v%d", v->sources[i]);
+    if (v->op == OP_CONST) {
+        text_printf(out, " ");
+        text_append_float(out, scalar_to_double((scalar)v->argument, v->dtype), 'g', 9);
+    } else if (v->op == OP_INPUT || v->op == OP_SCALAR) {
+        text_printf(out, " %" PRId64, v->argument);
+    } else if (v->argument != 0) {
+        text_printf(out, " at %s", extent_name(v->argument).text);
+    }
+    for (int i = 0; i < v->rank; i++) {
+        if (op_is(v->op, OP_CLASS_REDUCE) && i == v->kept_rank) text_printf(out, " over");
+        text_printf(out, " (%s by %s)", extent_name(v->axes[i].extent).text, extent_name(v->axes[i].stride).text);
+    }
+    if (v->transient) text_printf(out, ", transient");
+}
+
+void graph_print(text *out, const graph *g) {
+    text_printf(out, "graph\n");
+    for (size_t i = 0; i < g->vertices.count; i++) {
+        text_printf(out, "  v%zu = ", i);
+        print_vertex(out, &g->vertices.at[i]);
+        text_printf(out, "\n");
+    }
+    for (size_t i = 0; i < g->probes.count; i++)
+        text_printf(out, "  %s v%d\n", g->probes.at[i].slot < 0 ? "check" : "bind", g->probes.at[i].vertex);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        text_printf(out, "  %s v%d\n", g->outputs.at[i].required ? "output" : "keep if stored", g->outputs.at[i].vertex);
+}

@@ -1,0 +1,105 @@
+/* The scheduler's private copy of a pending graph.
+ *
+ * A vertex is a flat array of `count` elements. Shapes survive only in the ops that move or reduce elements, so a
+ * reshape or a marker is no vertex at all. Equal vertices are one, and sources come before their users. Values that
+ * may change from run to run are in `slots`, outside the vertices, so that the graph's key leaves them out. */
+#ifndef TARRY_SCHEDULE_GRAPH_H
+#define TARRY_SCHEDULE_GRAPH_H
+
+#include "base/list.h"
+#include "base/table.h"
+#include "lazy/node.h"
+
+typedef int32_t vertex_id;
+#define NO_VERTEX (-1)
+
+typedef struct vertex_axis {
+    sym extent;
+    sym stride; /* in the source; for an UPDATE, in the base */
+    sym before; /* PAD: the padding before the source */
+    sym length; /* PAD, GATHER and the scatters: the extent in the source or base */
+} vertex_axis;
+
+/* A reduction's axes are the kept ones and then the reduced ones. The ops that work along one axis have three: those
+ * before it as one, the axis, and those after it as one. */
+typedef struct vertex {
+    op op;
+    ty_dtype dtype;
+    vertex_id sources[3]; /* NO_VERTEX past the last */
+    int32_t tag;          /* keeps apart transient vertices that are otherwise equal */
+    int32_t rank, kept_rank;
+    sym count;
+    int64_t argument; /* an offset, an INPUT's number, a CONST's bits, a SCALAR's slot or a SIZE's sym */
+
+    /* The fields above, with the axes, identify the vertex. */
+    const vertex_axis *axes;
+    int32_t segment; /* the number of bindings that run before it */
+    bool contiguous, transient;
+} vertex;
+
+typedef struct graph_input {
+    vertex_id vertex;
+    bool expendable; /* nothing else needs its contents, so an output may take over its memory */
+} graph_input;
+
+typedef struct graph_output {
+    vertex_id vertex;
+    bool required;    /* otherwise it is kept only if it is stored anyway */
+    int32_t replaces; /* the input whose memory it should take over, or -1 */
+} graph_output;
+
+/* Integers that the host reads while the plan runs: to check indices, or to bind a symbol. */
+typedef struct graph_probe {
+    vertex_id vertex;
+    int32_t slot; /* to bind, or -1 to check that low <= index < extent */
+    layout view;
+    sym low, extent;
+    const char *op_name;
+} graph_probe;
+
+/* low <= high, checked once `segment` bindings have run. */
+typedef struct graph_guard {
+    sym low, high;
+    int32_t segment;
+    const char *op_name, *what;
+} graph_guard;
+
+/* A zeroed graph is empty. Adding to it never fails outright: it sets arena.failed. */
+typedef struct graph {
+    arena arena;
+    table known, offsets;
+    LIST(vertex) vertices;
+    LIST(graph_input) inputs;
+    LIST(graph_output) outputs;
+    LIST(graph_probe) probes;
+    LIST(graph_guard) guards;
+    LIST(int64_t) slots;
+    int32_t binding_count;
+    bool lifts_offsets; /* offsets into stored vertices go to slots, so that a moving view keeps its plan */
+} graph;
+
+static inline const vertex *graph_vertex(const graph *g, vertex_id id) { return &g->vertices.at[id]; }
+static inline bool vertex_writes_base(const vertex *v) {
+    return v->op == OP_UPDATE || v->op == OP_SCATTER || v->op == OP_SCATTER_ADD;
+}
+
+vertex_id graph_add_input(graph *g, ty_dtype dtype, sym count);
+/* The vertex of a pending node, given those of its sources; of a marker's, only the first is read. */
+vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources);
+vertex_id graph_add_view(graph *g, vertex_id source, const layout *view);
+/* The same elements in memory of their own. */
+vertex_id graph_add_copy(graph *g, vertex_id source);
+/* A value that is the same throughout, and is passed in the slot. */
+vertex_id graph_add_scalar(graph *g, ty_dtype dtype, sym count, int32_t slot);
+void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces);
+/* Vertices added after this may use the slot's symbol. */
+void graph_add_binding(graph *g, vertex_id v, int32_t slot);
+void graph_free(graph *g);
+
+/* Appends bytes that are equal exactly for graphs with equal plans. */
+void graph_key(const graph *g, text *key);
+/* A hash of the graph's structure, without its sizes. */
+uint64_t graph_outline(const graph *g);
+void graph_print(text *out, const graph *g);
+
+#endif

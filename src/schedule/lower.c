@@ -1,0 +1,389 @@
+/* A vertex is lowered at an index, the row-major position of the element wanted, and each movement op maps that to an
+ * index into its source. A stage starts with one flat axis for each group of loops. Whenever a division of an index
+ * would vanish if an axis were split, the axis is split and the kernel is lowered again, so loops end up with just the
+ * axes that their accesses need. Recursion stays within one stage, whose weight is bounded. */
+#include "schedule/lower.h"
+
+#include "schedule/values.h"
+
+#include <string.h>
+
+enum { GROUP_MAX_AXES = 10 };
+
+/* The extents of axes that together run over one flat range, slowest first. */
+typedef struct axis_group {
+    int count;
+    sym extents[GROUP_MAX_AXES];
+} axis_group;
+
+typedef struct stage_axes {
+    axis_group outer, inner;
+} stage_axes;
+
+typedef struct lowering {
+    const schedule *schedule;
+    arena *arena;
+    axis_group rows;
+    sym row_count;
+    LIST(unit_argument) arguments;
+    LIST(kernel_argument) argument_types;
+    id_list scratches;
+    parameter_list parameters;
+    stage_survey *survey; /* if set, nothing has a home yet and no stores are made */
+
+    /* The stage in hand. */
+    const stage *stage;
+    stage_axes *axes;
+    value_builder builder;
+    table lowered;
+    const linear *row, *outer, *inner; /* flat positions; `outer` includes the row */
+} lowering;
+
+static value_id lower(lowering *l, vertex_id id, const linear *index, value_id mask);
+
+static index_space *space_of(lowering *l) { return &l->builder.space; }
+static const vertex *vertex_of(const lowering *l, vertex_id id) { return graph_vertex(l->schedule->graph, id); }
+
+static value_id binary(lowering *l, op o, ty_dtype dtype, value_id x, value_id y) {
+    return values_op(&l->builder, o, dtype, x, y, NO_VALUE);
+}
+
+/* The coordinate on one axis of a row-major position. */
+static const linear *coordinate(lowering *l, const linear *index, const vertex_axis *axes, int rank, int axis) {
+    sym step = 1;
+    for (int i = axis + 1; i < rank; i++) step = sym_mul(step, axes[i].extent);
+    const linear *steps = index_div(space_of(l), index, step);
+    return axis == 0 && axes[0].extent != 1 ? steps : index_mod(space_of(l), steps, axes[axis].extent);
+}
+
+/* start + the sum of coordinate * stride */
+static const linear *through(lowering *l, const linear *start, const linear *index, const vertex_axis *axes, int rank) {
+    for (int i = 0; i < rank; i++)
+        if (axes[i].stride != 0 && axes[i].extent != 1)
+            start = index_add(space_of(l), start, axes[i].stride, coordinate(l, index, axes, rank, i));
+    return start;
+}
+
+static const linear *through_view(lowering *l, const vertex *v, const linear *index) {
+    return through(l, index_constant(space_of(l), v->argument), index, v->axes, v->rank);
+}
+
+static int32_t argument_number(lowering *l, vertex_id id, sym offset, bool written) {
+    size_t number = 0;
+    while (number < l->arguments.count &&
+           (l->arguments.at[number].vertex != id || l->arguments.at[number].offset != offset))
+        number++;
+    if (number == l->arguments.count && LIST_PUSH_IN(l->arena, &l->argument_types, (kernel_argument){0}))
+        (void)LIST_PUSH_IN(l->arena, &l->arguments, (unit_argument){id, offset});
+    if (l->arena->failed) return 0;
+    l->argument_types.at[number].dtype = vertex_of(l, id)->dtype;
+    l->argument_types.at[number].written |= written;
+    return (int32_t)number;
+}
+
+static int32_t scratch_number(lowering *l, vertex_id id) {
+    size_t number = 0;
+    while (number < l->scratches.count && l->scratches.at[number] != id) number++;
+    if (number == l->scratches.count) (void)LIST_PUSH_IN(l->arena, &l->scratches, id);
+    return (int32_t)number;
+}
+
+static sym per_row(const lowering *l, sym count) { return sym_floor_div(count, l->row_count); }
+
+/* An index's constant goes to the argument's address, which keeps offsets out of kernels. */
+static kernel_access access_to(lowering *l, vertex_id id, const linear *index, bool written) {
+    bool scratch = !l->survey && l->schedule->fates[id].home == HOME_SCRATCH;
+    if (scratch) index = index_add(space_of(l), index, sym_sub(0, per_row(l, vertex_of(l, id)->count)), l->row);
+    kernel_access access = values_access(&l->builder, index, scratch);
+    access.scratch = scratch;
+    access.number = scratch ? scratch_number(l, id) : argument_number(l, id, index->constant, written);
+    return access;
+}
+
+/* Continues the flat position `start` over the first `count` axes of a group, whose first is axis `first`. */
+static const linear *flatten(lowering *l, const linear *start, const axis_group *group, int count, int first) {
+    for (int i = 0; i < count; i++) {
+        const linear *axis = index_variable(space_of(l), ATOM_AXIS, first + i, group->extents[i]);
+        start = index_add(space_of(l), axis, group->extents[i], start);
+    }
+    return start;
+}
+
+static sym rows_in_common(lowering *l, vertex_id id, const linear *index) {
+    const axis_group *outer = &l->axes->outer;
+    for (int count = outer->count; count > 0; count--) {
+        sym rows = 1, row_elements;
+        for (int i = 0; i < count; i++) rows = sym_mul(rows, outer->extents[i]);
+        if (!sym_divides(rows, vertex_of(l, id)->count, &row_elements)) continue;
+        const linear *row = flatten(l, index_constant(space_of(l), 0), outer, count, 0);
+        if (index_within(space_of(l), index_add(space_of(l), index, sym_sub(0, row_elements), row), row_elements))
+            return rows;
+    }
+    return 1;
+}
+
+static value_id lower_load(lowering *l, vertex_id id, const linear *index, value_id mask) {
+    if (l->survey && l->schedule->fates[id].stage >= 0)
+        (void)LIST_PUSH_IN(l->arena, &l->survey->readings, (row_reading){id, rows_in_common(l, id, index)});
+    return values_load(&l->builder, vertex_of(l, id)->dtype, access_to(l, id, index, false), mask);
+}
+
+static value_id both(lowering *l, value_id a, value_id b) {
+    return a == NO_VALUE ? b : b == NO_VALUE ? a : binary(l, OP_AND, TY_BOOL, a, b);
+}
+
+static value_id lower_pad(lowering *l, const vertex *v, const linear *index, value_id mask) {
+    value_builder *b = &l->builder;
+    const linear *source = index_constant(space_of(l), 0);
+    value_id inside = NO_VALUE;
+    for (int i = 0; i < v->rank; i++) {
+        const vertex_axis *axis = &v->axes[i];
+        const linear *at = coordinate(l, index, v->axes, v->rank, i);
+        sym end = sym_add(axis->before, axis->length), low, high;
+        index_bounds(space_of(l), at, &low, &high);
+        if (axis->before != 0 && !sym_le(axis->before, low)) {
+            value_id first = values_size(b, axis->before);
+            inside = both(l, inside, binary(l, OP_LE, TY_BOOL, first, values_index(b, at)));
+        }
+        if (end != axis->extent && !sym_lt(high, end)) {
+            value_id limit = values_size(b, end);
+            inside = both(l, inside, binary(l, OP_LT, TY_BOOL, values_index(b, at), limit));
+        }
+        at = index_add(space_of(l), at, -1, index_constant(space_of(l), axis->before));
+        source = index_add(space_of(l), source, axis->stride, at);
+    }
+    value_id value = lower(l, v->sources[0], source, both(l, mask, inside));
+    if (inside == NO_VALUE) return value;
+    value_id fill = lower(l, v->sources[1], index_constant(space_of(l), 0), mask);
+    return values_op(b, OP_WHERE, v->dtype, inside, value, fill);
+}
+
+/* The element of a GATHER's source or a scatter's base that position `index` picks. Clamping keeps it in memory. */
+static const linear *picked(lowering *l, const vertex *v, const linear *index, value_id mask) {
+    value_builder *b = &l->builder;
+    const vertex_axis *along = &v->axes[1];
+    value_id chosen = lower(l, v->sources[1], index, mask);
+    chosen = binary(l, OP_MIN, TY_I64, chosen, values_size(b, sym_sub(along->length, 1)));
+    chosen = binary(l, OP_MAX, TY_I64, chosen, values_size(b, 0));
+    const linear *start = index_add(space_of(l), index_constant(space_of(l), 0), along->stride,
+                                    index_variable(space_of(l), ATOM_VALUE, chosen, along->length));
+    const vertex_axis others[] = {v->axes[0], {.extent = along->extent}, v->axes[2]};
+    return through(l, start, index, others, 3);
+}
+
+static value_id lower_reduction(lowering *l, const vertex *v) {
+    const linear *source = through(l, index_constant(space_of(l), 0), l->outer, v->axes, v->kept_rank);
+    source = through(l, source, l->inner, v->axes + v->kept_rank, v->rank - v->kept_rank);
+    value_id result = binary(l, v->op, v->dtype, lower(l, v->sources[0], source, NO_VALUE), NO_VALUE);
+    if (space_of(l)->arena.failed) return result;
+
+    kernel_value *values = l->builder.values.at;
+    uint32_t outer_axes = ((uint32_t)1 << (l->rows.count + l->axes->outer.count)) - 1;
+    values[result].axes &= outer_axes;
+    const kernel_value *summed = &values[values[result].operands[0]];
+    if (l->survey && v->op == OP_SUM && summed->kind == VALUE_OP && summed->op == OP_MUL) {
+        uint32_t a = values[summed->operands[0]].axes & outer_axes, b = values[summed->operands[1]].axes & outer_axes;
+        l->survey->multiplies_matrices = (a & ~b) && (b & ~a);
+    }
+    return result;
+}
+
+static value_id compute(lowering *l, const vertex *v, const linear *index, value_id mask) {
+    value_builder *b = &l->builder;
+    switch (v->op) {
+    case OP_EMPTY: return values_const(b, v->dtype, 0);
+    case OP_CONST: return values_const(b, v->dtype, (scalar)v->argument);
+    case OP_SCALAR: return values_slot(b, v->dtype, (int32_t)v->argument);
+    case OP_SIZE: return values_size(b, v->argument);
+    case OP_IOTA: return values_index(b, index);
+    case OP_VIEW: return lower(l, v->sources[0], through_view(l, v, index), mask);
+    case OP_PAD: return lower_pad(l, v, index, mask);
+    case OP_GATHER: return lower(l, v->sources[0], picked(l, v, index, mask), mask);
+    default: break;
+    }
+    if (op_is(v->op, OP_CLASS_REDUCE)) return lower_reduction(l, v);
+    value_id operands[3] = {NO_VALUE, NO_VALUE, NO_VALUE};
+    for (int i = 0; i < op_table[v->op].arity; i++) operands[i] = lower(l, v->sources[i], index, mask);
+    return values_op(b, v->op, v->dtype, operands[0], operands[1], operands[2]);
+}
+
+static value_id lower(lowering *l, vertex_id id, const linear *index, value_id mask) {
+    const int64_t key[] = {id, (intptr_t)index, mask};
+    const int64_t *known = table_find(&l->lowered, key, sizeof key);
+    if (known) return (value_id)*known;
+    const fate *f = &l->schedule->fates[id];
+    bool elsewhere = f->cut && (f->stage < 0 || &l->schedule->stages.at[f->stage] != l->stage);
+    if (vertex_of(l, id)->count == 0) elsewhere = false;
+    value_id value = elsewhere ? lower_load(l, id, index, mask) : compute(l, vertex_of(l, id), index, mask);
+    if (!table_insert(&l->lowered, key, sizeof key, value)) space_of(l)->arena.failed = true;
+    return value;
+}
+
+static stage_kind kind_of(const vertex *core) {
+    if (!core || core->op == OP_UPDATE) return STAGE_MAP;
+    if (op_is(core->op, OP_CLASS_REDUCE)) return STAGE_REDUCE;
+    return op_is(core->op, OP_CLASS_RUNNING) ? STAGE_RUNNING : STAGE_SCATTER;
+}
+
+static const vertex *core_of(const lowering *l, const stage *s) {
+    return s->core == NO_VERTEX ? NULL : vertex_of(l, s->core);
+}
+
+static axis_group group_of(sym extent) { return (axis_group){extent != 1, {extent}}; }
+
+static stage_axes first_axes(const lowering *l, const stage *s) {
+    const vertex *core = core_of(l, s);
+    sym outer = vertex_of(l, core && core->op == OP_UPDATE ? core->sources[1] : s->roots.at[0])->count, inner = 1;
+    if (kind_of(core) == STAGE_REDUCE) {
+        for (int i = core->kept_rank; i < core->rank; i++) inner = sym_mul(inner, core->axes[i].extent);
+    } else if (kind_of(core) != STAGE_MAP) {
+        outer = sym_mul(core->axes[0].extent, core->axes[2].extent);
+        return (stage_axes){group_of(outer), {1, {core->axes[1].extent}}};
+    }
+    return (stage_axes){group_of(per_row(l, outer)), group_of(inner)};
+}
+
+/* The store of a running op or a scatter, whose inner loop is the axis that it works along. */
+static kernel_store store_along(lowering *l, vertex_id id) {
+    const vertex *v = vertex_of(l, id);
+    const vertex_axis outer[] = {{.extent = v->axes[0].extent, .stride = sym_mul(v->axes[1].extent, v->axes[2].extent)},
+                                 v->axes[2]};
+    const linear *at = index_add(space_of(l), index_constant(space_of(l), 0), v->axes[2].extent, l->inner);
+    at = through(l, at, l->outer, outer, 2);
+    if (vertex_writes_base(v)) {
+        value_id value = lower(l, v->sources[2], at, NO_VALUE);
+        return (kernel_store){access_to(l, id, picked(l, v, at, NO_VALUE), true), value, v->op == OP_SCATTER_ADD};
+    }
+    value_id value = binary(l, v->op, v->dtype, lower(l, v->sources[0], at, NO_VALUE), NO_VALUE);
+    if (!space_of(l)->arena.failed) l->builder.values.at[value].axes |= (uint32_t)1 << l->axes->outer.count;
+    return (kernel_store){.access = access_to(l, id, at, true), .value = value};
+}
+
+static void lower_root(lowering *l, vertex_id id, kernel_stage *out) {
+    const vertex *v = vertex_of(l, id);
+    if (out->kind == STAGE_RUNNING || out->kind == STAGE_SCATTER) {
+        out->stores[out->store_count++] = store_along(l, id);
+        return;
+    }
+    value_id value = lower(l, v->op == OP_UPDATE ? v->sources[1] : id, l->outer, NO_VALUE);
+    if (l->survey || l->schedule->fates[id].home == HOME_REGISTERS) return;
+    const linear *at = v->op == OP_UPDATE ? through_view(l, v, l->outer) : l->outer;
+    out->stores[out->store_count++] = (kernel_store){.access = access_to(l, id, at, true), .value = value};
+}
+
+static int64_t magnitude_of(sym extent) {
+    int64_t magnitude = 1;
+    while (magnitude < sym_high(extent) && magnitude < SYM_LIMIT) magnitude *= 4;
+    return magnitude;
+}
+
+static const linear *open_loops(lowering *l, const linear *start, const axis_group *group, kernel_stage *out) {
+    int first = out->axis_count;
+    for (int i = 0; i < group->count; i++)
+        out->axes[out->axis_count++] =
+            (kernel_axis){values_size(&l->builder, group->extents[i]), magnitude_of(group->extents[i])};
+    return flatten(l, start, group, group->count, first);
+}
+
+static bool lower_stage(lowering *l, kernel_stage *out) {
+    values_begin(&l->builder);
+    table_free(&l->lowered);
+    *out = (kernel_stage){.kind = kind_of(core_of(l, l->stage))};
+    out->stores = ARENA_NEW(l->arena, kernel_store, l->stage->roots.count);
+    if (!out->stores) return false;
+    const linear *origin = index_constant(space_of(l), 0);
+    l->row = open_loops(l, origin, &l->rows, out);
+    l->outer = open_loops(l, l->row, &l->axes->outer, out);
+    out->outer_count = out->axis_count;
+    l->inner = open_loops(l, origin, &l->axes->inner, out);
+    for (size_t i = 0; i < l->stage->roots.count; i++) lower_root(l, l->stage->roots.at[i], out);
+    if (space_of(l)->arena.failed) return false;
+    out->value_count = (int32_t)l->builder.values.count;
+    out->values = arena_copy(l->arena, l->builder.values.at, l->builder.values.count, sizeof(kernel_value));
+    return !l->arena->failed;
+}
+
+/* Makes the split that the stage just lowered asked for, if it may be made. */
+static bool split_axis(lowering *l, const kernel_stage *lowered) {
+    const index_space *space = space_of(l);
+    if (!space->wants_split) return false;
+    int axis = space->split_axis;
+    axis_group *group = &l->rows;
+    if (axis >= lowered->outer_count) {
+        if (lowered->kind == STAGE_RUNNING) return false;
+        group = &l->axes->inner;
+        axis -= lowered->outer_count;
+    } else if (axis >= l->rows.count) {
+        group = &l->axes->outer;
+        axis -= l->rows.count;
+    }
+    if (group->count == GROUP_MAX_AXES) return false;
+    memmove(group->extents + axis + 1, group->extents + axis, (size_t)(group->count++ - axis) * sizeof(sym));
+    group->extents[axis] = sym_floor_div(group->extents[axis], space->split_inner);
+    group->extents[axis + 1] = space->split_inner;
+    return true;
+}
+
+static bool lower_stages(lowering *l, const stage *const *stages, size_t count, kernel_stage *out) {
+    stage_axes *axes = ARENA_NEW(l->arena, stage_axes, count);
+    if (!axes) return false;
+    l->rows = group_of(l->row_count);
+    l->builder = (value_builder){.kernel_arena = l->arena,
+                                 .parameters = &l->parameters,
+                                 .any_sizes = l->schedule->options.any_sizes};
+    for (size_t i = 0; i < count; i++) axes[i] = first_axes(l, stages[i]);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count;) {
+        if (i == 0) {
+            l->arguments.count = l->argument_types.count = l->scratches.count = l->parameters.count = 0;
+            if (l->survey) l->survey->readings.count = 0;
+        }
+        l->stage = stages[i];
+        l->axes = &axes[i];
+        ok = lower_stage(l, &out[i]);
+        i = ok && split_axis(l, &out[i]) ? 0 : i + 1;
+    }
+    values_free(&l->builder);
+    table_free(&l->lowered);
+    return ok;
+}
+
+bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result) {
+    size_t count = u->stages.count;
+    lowering l = {.schedule = s, .arena = a, .row_count = u->rows};
+    const stage **stages = ARENA_NEW(a, const stage *, count);
+    kernel_stage *lowered = ARENA_NEW(a, kernel_stage, count);
+    if (a->failed) return false;
+    for (size_t i = 0; i < count; i++) stages[i] = &s->stages.at[u->stages.at[i]];
+    if (!lower_stages(&l, stages, count, lowered)) return false;
+
+    kernel_scratch *scratches = ARENA_NEW(a, kernel_scratch, l.scratches.count);
+    if (!scratches) return false;
+    for (size_t i = 0; i < l.scratches.count; i++) {
+        const vertex *v = vertex_of(&l, l.scratches.at[i]);
+        sym elements = per_row(&l, v->count);
+        scratches[i] = (kernel_scratch){v->dtype, s->options.any_sizes ? magnitude_of(elements) : sym_high(elements)};
+    }
+    result->kernel = (kernel){.row_axes = l.rows.count,
+                              .stage_count = (int32_t)count,
+                              .argument_count = (int32_t)l.arguments.count,
+                              .scratch_count = (int32_t)l.scratches.count,
+                              .parameter_count = (int32_t)l.parameters.count,
+                              .stages = lowered,
+                              .arguments = l.argument_types.at,
+                              .scratches = scratches};
+    result->arguments = l.arguments.at;
+    result->parameters = l.parameters.at;
+    return true;
+}
+
+bool lower_survey(schedule *s, const stage *surveyed, stage_survey *survey) {
+    arena temporary = {0};
+    *survey = (stage_survey){0};
+    lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .survey = survey};
+    kernel_stage lowered;
+    bool ok = lower_stages(&l, &surveyed, 1, &lowered);
+    if (ok) survey->readings.at = arena_copy(&s->arena, survey->readings.at, survey->readings.count, sizeof(row_reading));
+    arena_free(&temporary);
+    return ok && !s->arena.failed;
+}

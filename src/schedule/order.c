@@ -1,0 +1,155 @@
+/* The order of the units. Probes and what they need come first. After that a unit waits, if it can, for the other
+ * readers of the memory that it wants to overwrite; and one that needs no new memory goes before one that does, so a
+ * weight is updated as soon as its gradient exists. */
+#include "schedule/schedule.h"
+
+typedef struct task {
+    id_list followers, writers_waiting;
+    int32_t unmet, readers_left;
+    int32_t phase;
+    bool grows, done;
+} task;
+
+typedef struct orderer {
+    schedule *schedule;
+    task *tasks;
+    LIST(int64_t) ready; /* a binary heap of priorities */
+} orderer;
+
+static int32_t unit_of(const schedule *s, vertex_id id) {
+    return s->fates[id].stage < 0 ? -1 : s->stages.at[s->fates[id].stage].unit;
+}
+
+static int64_t bytes_of(const schedule *s, vertex_id id) {
+    const vertex *v = graph_vertex(s->graph, id);
+    return sym_high(v->count) * (int64_t)dtype_size(v->dtype);
+}
+
+/* Whether the unit that writes `id` may store it over `input`, as far as that unit's own loads go. */
+static bool may_overwrite(const schedule *s, vertex_id id, vertex_id input) {
+    const vertex *v = graph_vertex(s->graph, id), *old = graph_vertex(s->graph, input);
+    if (old->op != OP_INPUT || !s->graph->inputs.at[old->argument].expendable) return false;
+    if (old->count != v->count || old->dtype != v->dtype) return false;
+    const unit *u = &s->units.at[unit_of(s, id)];
+    for (size_t i = 0; i < u->stages.count; i++) {
+        const id_list *roots = &s->stages.at[u->stages.at[i]].roots;
+        for (size_t j = 0; j < roots->count; j++) {
+            const reading_list *readings = &s->fates[roots->at[j]].readings;
+            for (size_t k = 0; k < readings->count; k++)
+                if (readings->at[k].vertex == input && (!readings->at[k].in_step || u->stages.count > 1)) return false;
+        }
+    }
+    return true;
+}
+
+static void claim(schedule *s, vertex_id *claimants, vertex_id id, vertex_id old) {
+    s->fates[id].overwrites = old;
+    claimants[old] = id;
+}
+
+/* A write wants its base; an output wants the input that it replaces, or else any that it reads and nothing needs. */
+static void choose_overwrites(schedule *s, vertex_id *claimants) {
+    const graph *g = s->graph;
+    for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
+        claimants[id] = NO_VERTEX;
+        if (s->fates[id].cut && vertex_writes_base(graph_vertex(g, id)))
+            claim(s, claimants, id, graph_vertex(g, id)->sources[0]);
+    }
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < g->outputs.count; i++) {
+            const graph_output *output = &g->outputs.at[i];
+            const fate *f = &s->fates[output->vertex];
+            if (!f->kept || f->stage < 0) continue;
+            size_t choices = pass == 0 ? output->replaces >= 0 : f->readings.count;
+            for (size_t j = 0; j < choices && f->overwrites == NO_VERTEX; j++) {
+                vertex_id old = pass == 0 ? g->inputs.at[output->replaces].vertex : f->readings.at[j].vertex;
+                if (claimants[old] == NO_VERTEX && may_overwrite(s, output->vertex, old))
+                    claim(s, claimants, output->vertex, old);
+            }
+        }
+    }
+}
+
+static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
+    schedule *s = o->schedule;
+    const unit *u = &s->units.at[number];
+    int64_t freeable = 0, allocated = 0;
+    for (size_t i = 0; i < u->reads.count; i++) {
+        vertex_id read = u->reads.at[i];
+        int32_t writer = unit_of(s, read), overwriter = claimants[read] == NO_VERTEX ? -1 : unit_of(s, claimants[read]);
+        if (writer >= 0 && LIST_PUSH_IN(&s->arena, &o->tasks[writer].followers, number)) o->tasks[number].unmet++;
+        if (writer >= 0 && bytes_of(s, read) > freeable) freeable = bytes_of(s, read);
+        if (overwriter < 0 || overwriter == number || graph_vertex(s->graph, read)->op == OP_EMPTY) continue;
+        if (LIST_PUSH_IN(&s->arena, &o->tasks[number].writers_waiting, overwriter)) o->tasks[overwriter].readers_left++;
+    }
+    for (size_t i = 0; i < u->writes.count; i++) {
+        const fate *f = &s->fates[u->writes.at[i]];
+        bool fresh = f->overwrites == NO_VERTEX ? !f->kept : graph_vertex(s->graph, f->overwrites)->op == OP_EMPTY;
+        if (fresh && bytes_of(s, u->writes.at[i]) > allocated) allocated = bytes_of(s, u->writes.at[i]);
+    }
+    o->tasks[number].grows = allocated > 64 && allocated > freeable / 8;
+}
+
+/* Binding i and what it needs are phase 2i and 2i + 1; then come the checks, and then the rest. Units are still in a
+ * topological order, with the probes last. */
+static void assign_phases(orderer *o) {
+    schedule *s = o->schedule;
+    int32_t checks = 2 * s->graph->binding_count, binding = s->graph->binding_count;
+    for (int32_t i = (int32_t)s->units.count - 1; i >= 0; i--) {
+        unit *u = &s->units.at[i];
+        task *t = &o->tasks[i];
+        t->phase = checks + 1;
+        if (u->probe >= 0) t->phase = s->graph->probes.at[u->probe].slot < 0 ? checks : 2 * --binding + 1;
+        for (size_t j = 0; j < t->followers.count; j++) {
+            int32_t later = o->tasks[t->followers.at[j]].phase;
+            if (later < t->phase) t->phase = later < checks ? later & ~1 : later;
+        }
+        u->may_overwrite_inputs = t->phase > checks;
+    }
+}
+
+static void make_ready(orderer *o, int32_t number) {
+    const task *t = &o->tasks[number];
+    if (t->unmet || t->done) return;
+    int64_t priority = (int64_t)t->phase << 34 | (int64_t)(t->readers_left > 0) << 33 | (int64_t)t->grows << 32 | number;
+    if (!LIST_PUSH_IN(&o->schedule->arena, &o->ready, priority)) return;
+    size_t at = o->ready.count - 1;
+    for (; at > 0 && o->ready.at[(at - 1) / 2] > priority; at = (at - 1) / 2) o->ready.at[at] = o->ready.at[(at - 1) / 2];
+    o->ready.at[at] = priority;
+}
+
+static int32_t take_ready(orderer *o) {
+    int64_t *heap = o->ready.at, first = heap[0], moved = heap[--o->ready.count];
+    size_t at = 0;
+    for (size_t child = 1; child < o->ready.count; at = child, child = 2 * at + 1) {
+        if (child + 1 < o->ready.count && heap[child + 1] < heap[child]) child++;
+        if (heap[child] >= moved) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moved;
+    return (int32_t)(first & INT32_MAX);
+}
+
+bool schedule_order(schedule *s) {
+    int32_t count = (int32_t)s->units.count;
+    orderer o = {.schedule = s, .tasks = ARENA_NEW(&s->arena, task, count)};
+    vertex_id *claimants = ARENA_NEW(&s->arena, vertex_id, s->graph->vertices.count);
+    if (s->arena.failed) return false;
+    choose_overwrites(s, claimants);
+    for (int32_t i = 0; i < count; i++) link_unit(&o, i, claimants);
+    assign_phases(&o);
+
+    for (int32_t i = 0; i < count; i++) make_ready(&o, i);
+    while (o.ready.count) {
+        int32_t number = take_ready(&o);
+        task *t = &o.tasks[number];
+        if (t->done) continue; /* a unit enters the heap again when it has no more readers to wait for */
+        t->done = true;
+        (void)LIST_PUSH_IN(&s->arena, &s->order, number);
+        for (size_t i = 0; i < t->writers_waiting.count; i++)
+            if (--o.tasks[t->writers_waiting.at[i]].readers_left == 0) make_ready(&o, t->writers_waiting.at[i]);
+        for (size_t i = 0; i < t->followers.count; i++)
+            if (--o.tasks[t->followers.at[i]].unmet == 0) make_ready(&o, t->followers.at[i]);
+    }
+    return !s->arena.failed;
+}

@@ -1,0 +1,93 @@
+/* The scheduler's pipeline, and the layout of a plan's arena. */
+#include "base/settings.h"
+#include "schedule/schedule.h"
+
+#include <string.h>
+
+static void print_stage(text *out, const schedule *s, const stage *printed) {
+    static const char *const homes[] = {"registers", "scratch", "memory"};
+    for (size_t i = 0; i < printed->roots.count; i++) {
+        vertex_id id = printed->roots.at[i];
+        const vertex *v = graph_vertex(s->graph, id);
+        text_printf(out, "    %s v%d = %s[%s] %s, in %s: %s\n", i ? "     " : "stage", id, dtype_name(v->dtype),
+                    extent_name(v->count).text, op_table[v->op].name, homes[s->fates[id].home], s->fates[id].cut);
+    }
+}
+
+static void print_schedule(text *out, const schedule *s, const plan *p) {
+    text_printf(out, "schedule\n");
+    const int32_t *next_unit = s->order.at;
+    for (size_t i = 0; i < p->steps.count; i++) {
+        const step *printed = &p->steps.at[i];
+        if (printed->kind == STEP_COPY) {
+            text_printf(out, "  copy %s bytes: the old value is still needed\n", extent_name(printed->bytes).text);
+            continue;
+        }
+        const unit *u = &s->units.at[*next_unit++];
+        text_printf(out, "  %s %d reads", printed->kind == STEP_KERNEL ? "kernel" : "probe", printed->number);
+        for (size_t j = 0; j < u->reads.count; j++) text_printf(out, " v%d", u->reads.at[j]);
+        if (u->stages.count > 1) text_printf(out, ", in %s rows", extent_name(u->rows).text);
+        text_printf(out, "\n");
+        for (size_t j = 0; j < u->stages.count; j++) print_stage(out, s, &s->stages.at[u->stages.at[j]]);
+    }
+    for (size_t i = 0; i < p->kernels.count; i++) text_printf(out, "%zu: %s", i, p->kernels.at[i].text);
+}
+
+ty_status plan_build(const graph *g, plan_options options, plan *p) {
+    text report = {0};
+    if (settings_debug(DEBUG_GRAPH)) graph_print(&report, g);
+    schedule s = {.graph = g, .options = options};
+    bool ok = schedule_cut(&s) && schedule_fuse_stages(&s) && schedule_fuse_rows(&s) && schedule_find_homes(&s) &&
+              schedule_order(&s) && schedule_emit(&s, p);
+    ty_status status = ok ? TY_OK : error_status();
+    if (ok && settings_debug(DEBUG_SCHEDULE)) print_schedule(&report, &s, p);
+    if (report.bytes) text_report(&report);
+    arena_free(&s.arena);
+    return status;
+}
+
+void plan_free(plan *p) {
+    arena_free(&p->arena);
+    *p = (plan){0};
+}
+
+typedef struct block {
+    size_t start, end;
+    int32_t last;
+} block;
+
+/* Storages come in order of first use. Each takes the tightest gap among the blocks that are still in use. */
+bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *arena_bytes) {
+    LIST(block) blocks = {0};
+    *arena_bytes = 0;
+    for (size_t i = 0; i < p->storages.count; i++) {
+        const storage *placed = &p->storages.at[i];
+        if (placed->kind != STORAGE_ARENA) continue;
+        size_t bytes = ((size_t)sym_evaluate(placed->bytes, slots) + PLAN_ALIGNMENT - 1) & -(size_t)PLAN_ALIGNMENT;
+        size_t kept = 0, end = 0, best = SIZE_MAX, best_gap = SIZE_MAX;
+        for (size_t j = 0; j < blocks.count; j++) {
+            if (blocks.at[j].last < placed->first) continue;
+            size_t gap = blocks.at[j].start - end;
+            if (gap >= bytes && gap < best_gap) {
+                best = kept;
+                best_gap = gap;
+            }
+            end = blocks.at[j].end;
+            blocks.at[kept++] = blocks.at[j];
+        }
+        blocks.count = kept;
+        if (best == SIZE_MAX) best = kept;
+        offsets[i] = best ? blocks.at[best - 1].end : 0;
+        bool fits = offsets[i] + bytes <= (size_t)SYM_LIMIT ||
+                    error_false(TY_ERROR_MEMORY, "out of memory: the intermediate results need more than 2^60 bytes");
+        if (!fits || !LIST_RESERVE(&blocks, kept + 1)) {
+            LIST_FREE(&blocks);
+            return false;
+        }
+        memmove(blocks.at + best + 1, blocks.at + best, (blocks.count++ - best) * sizeof(block));
+        blocks.at[best] = (block){offsets[i], offsets[i] + bytes, placed->last};
+        if (offsets[i] + bytes > *arena_bytes) *arena_bytes = offsets[i] + bytes;
+    }
+    LIST_FREE(&blocks);
+    return true;
+}

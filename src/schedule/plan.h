@@ -1,0 +1,82 @@
+/* A plan: the steps that compute a graph's outputs, and the memory that they use. It holds no buffers and no values
+ * of slots, so one plan serves every graph with the same key. Its probes all come before its first write to an input,
+ * so a run that fails has changed nothing. */
+#ifndef TARRY_SCHEDULE_PLAN_H
+#define TARRY_SCHEDULE_PLAN_H
+
+#include "schedule/graph.h"
+#include "schedule/kernel.h"
+
+enum { PLAN_ALIGNMENT = 64 };
+
+typedef enum storage_kind { STORAGE_INPUT, STORAGE_OUTPUT, STORAGE_ARENA } storage_kind;
+
+/* Memory that holds one vertex after another. The first storages are the graph's inputs, in order. */
+typedef struct storage {
+    storage_kind kind;
+    bool written;
+    sym bytes;           /* known before the first step: a bound, if the size is known only later */
+    int32_t first, last; /* the steps between which it is in use */
+} storage;
+
+typedef struct place {
+    int32_t storage;
+    int32_t element_bytes;
+    sym offset; /* in elements */
+} place;
+
+typedef struct parameter {
+    int32_t slot; /* of a scalar's bits, or -1 for a size */
+    sym size;
+} parameter;
+
+typedef enum step_kind {
+    STEP_KERNEL,
+    STEP_COPY, /* `bytes` from places[1] to places[0] */
+    STEP_PROBE /* reads places[0] */
+} step_kind;
+
+typedef struct step {
+    step_kind kind;
+    int32_t number; /* of the kernel or the probe */
+    const place *places;
+    const parameter *parameters;
+    sym bytes;
+} step;
+
+typedef struct plan_kernel {
+    const kernel *kernel;
+    const char *text;
+    size_t text_length;
+} plan_kernel;
+
+typedef struct plan_probe {
+    graph_probe probe;
+    ty_dtype dtype;
+} plan_probe;
+
+typedef struct plan {
+    arena arena;
+    LIST(step) steps;
+    LIST(plan_kernel) kernels; /* each distinct kernel once */
+    LIST(storage) storages;
+    LIST(plan_probe) probes;
+    LIST(graph_guard) guards;
+    LIST(int32_t) outputs; /* a storage, or -1 for an optional output that was not stored */
+    size_t input_count;
+    int32_t first_late_slot; /* this slot and those after it may be unknown until a probe has run */
+} plan;
+
+typedef struct plan_options {
+    bool fuse;
+    bool any_sizes; /* pass every size at launch, so that the kernels serve other sizes too */
+} plan_options;
+
+/* Fills a zeroed plan, which is to be freed even on failure. */
+ty_status plan_build(const graph *g, plan_options options, plan *p);
+void plan_free(plan *p);
+
+/* Places the STORAGE_ARENA storages so that none overlap while in use, and gives the arena's size. */
+bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *arena_bytes);
+
+#endif

@@ -1,0 +1,74 @@
+/* The state that the scheduler's passes share. plan_build runs them in the order declared here, and each gives false
+ * on failure. Everything is in `arena`. */
+#ifndef TARRY_SCHEDULE_SCHEDULE_H
+#define TARRY_SCHEDULE_SCHEDULE_H
+
+#include "schedule/dag.h"
+#include "schedule/plan.h"
+
+/* Bounds a stage, and with it a kernel's compile time and the depth of recursion within one. */
+enum { STAGE_MAX_WEIGHT = 512 };
+
+typedef struct reading {
+    vertex_id vertex;
+    bool in_step; /* only ever at the position that is being computed */
+} reading;
+
+typedef LIST(reading) reading_list;
+
+typedef enum home { HOME_REGISTERS, HOME_SCRATCH, HOME_MEMORY } home;
+
+/* What becomes of a vertex. One that is not cut is computed afresh inside each of its users. */
+typedef struct fate {
+    const char *cut; /* why it is computed once, as a root of a stage; or NULL */
+    bool live, required, kept;
+    home home;
+    int32_t weight;        /* of the expression between it and the cuts before it */
+    reading_list readings; /* those cuts */
+    int32_t stage;         /* or -1 for an input */
+    vertex_id overwrites;  /* whose memory it would like to take over */
+} fate;
+
+/* Cut vertices of one size, computed in one loop nest. */
+typedef struct stage {
+    id_list roots;
+    vertex_id core; /* the root that is more than a map, if any */
+    int32_t unit;
+} stage;
+
+typedef struct unit_argument {
+    vertex_id vertex;
+    sym offset;
+} unit_argument;
+
+/* What runs as one step: the stages of a kernel, or a probe. */
+typedef struct unit {
+    id_list stages;
+    sym rows;
+    int32_t probe; /* or -1 */
+    id_list reads, writes;
+    bool may_overwrite_inputs; /* no probe comes after it */
+} unit;
+
+typedef struct schedule {
+    arena arena;
+    const graph *graph;
+    plan_options options;
+    fate *fates;
+    LIST(stage) stages;
+    LIST(unit) units;
+    id_list order; /* of the units */
+} schedule;
+
+/* cut.c: chooses the vertices to compute once, and finds what each reads. */
+bool schedule_cut(schedule *s);
+/* fuse.c: joins cuts into stages, and stages into units; then finds each cut's home. */
+bool schedule_fuse_stages(schedule *s);
+bool schedule_fuse_rows(schedule *s);
+bool schedule_find_homes(schedule *s);
+/* order.c: orders the units, so that memory is freed early and writes can be in place. */
+bool schedule_order(schedule *s);
+/* emit.c: gives each unit its kernel and its memory. */
+bool schedule_emit(schedule *s, plan *p);
+
+#endif
