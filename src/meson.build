@@ -37,7 +37,6 @@ libtarry = shared_library(
   link_whole: libinternal,
   dependencies: library_dependencies,
   link_args: cc.get_supported_link_arguments('-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'),
-  override_options: ['b_lundef=false'],
   version: meson.project_version(),
   install: true,
 )

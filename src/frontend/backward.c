@@ -32,7 +32,8 @@ static void find_cuts(node *y, cut_list *cuts) {
         for (int k = user.node->op == OP_COMPOSITE; ok && k < user.node->source_count; k++) {
             cut next = {user.node->sources[k], user.op_name};
             if (user.node->op == OP_LEAF || (!user.node->requires_grad && !user.node->cut_by)) break;
-            if (!next.op_name && next.node->requires_grad && !user.node->requires_grad) next.op_name = user.node->cut_by;
+            if (!next.op_name && next.node->requires_grad && !user.node->requires_grad)
+                next.op_name = user.node->cut_by;
             const intptr_t key[] = {(intptr_t)next.node, next.op_name != NULL};
             if (table_find(&seen, key, sizeof key)) continue;
             ok = table_insert(&seen, key, sizeof key, 0) && LIST_PUSH(&reached, next);
@@ -50,9 +51,9 @@ static void free_cuts(cut_list *cuts) {
 
 /* y's value with its history, whatever the grad mode. */
 static node *differentiable_input(call *c, ty_tensor *t) {
-    bool mode = node_set_grad_mode(true);
+    bool grad_mode = node_set_grad_mode(true);
     node *y = call_input(c, t);
-    node_set_grad_mode(mode);
+    node_set_grad_mode(grad_mode);
     if (!y || y->requires_grad) return y;
     if (y->cut_by)
         return error_null(TY_ERROR_GRADIENT, "there is no gradient: %s, which has none, cuts every path to a parameter",
@@ -199,10 +200,10 @@ static ty_status backward(const char *name, ty_tensor *t, ty_tensor *gradient, b
     if (!seed || (!trace_id() && (evaluate_checks(y) != TY_OK || evaluate_checks(seed) != TY_OK)))
         return call_end(&c, error_status());
     target_list targets = {0};
-    bool mode = node_set_grad_mode(false);
+    bool grad_mode = node_set_grad_mode(false);
     bool ok = find_targets(y, seed, &targets) && add_earlier_gradients(&targets) && (trace_id() || bundle(y, &targets));
     ty_status status = ok ? deliver(&targets) : error_status();
-    node_set_grad_mode(mode);
+    node_set_grad_mode(grad_mode);
     free_targets(&targets);
     if (status == TY_OK) note_cuts(y);
     return call_end(&c, status);
@@ -223,9 +224,11 @@ static void explain_missing(node *y, const cell *x, size_t position) {
         if (is_version_of(cuts.at[i].node, x)) op_name = cuts.at[i].op_name;
     free_cuts(&cuts);
     if (op_name)
-        error_set(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: %s, which has none, cuts its path to y", position, op_name);
+        error_set(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: %s, which has none, cuts its path to y", position,
+                  op_name);
     else
-        error_set(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: y does not depend on it, or only through a detach", position);
+        error_set(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: y does not depend on it, or only through a detach",
+                  position);
 }
 
 /* The gradient at a view is that view of the gradient at its storage. */
@@ -250,9 +253,9 @@ static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, no
         const cell *x = call_accept(c, xs[i]) ? trace_resolve(xs[i]->cell) : NULL;
         if (!x || !LIST_PUSH(sought, x->node)) return false;
         if (ty_requires_grad(xs[i])) continue;
-        return x->node->cut_by ? error_false(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: it comes from %s", i,
-                                             x->node->cut_by)
-                               : error_false(TY_ERROR_GRADIENT, "xs[%zu] does not require a gradient", i);
+        return x->node->cut_by
+                   ? error_false(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: it comes from %s", i, x->node->cut_by)
+                   : error_false(TY_ERROR_GRADIENT, "xs[%zu] does not require a gradient", i);
     }
     node_list leaves = {0};
     bool ok = LIST_PUSH(sought, y) && gradient_leaves(y, &leaves);
@@ -297,9 +300,9 @@ static int by_age(const void *a, const void *b) {
 
 ty_status ty_parameters_of(ty_tensor *loss, ty_tensor **out, size_t capacity, size_t *count) {
     call c = call_begin("parameters_of");
-    bool mode = node_set_grad_mode(true);
+    bool grad_mode = node_set_grad_mode(true);
     node *y = call_input(&c, loss);
-    node_set_grad_mode(mode);
+    node_set_grad_mode(grad_mode);
     target_list targets = {0};
     bool ok = y && ((count && (out || !capacity)) || error_false(TY_ERROR_ARGUMENT, "out or count is NULL")) &&
               find_targets(y, NULL, &targets);

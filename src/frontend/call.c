@@ -110,8 +110,8 @@ static bool copies_pinned_memory(const node *n) {
 static node *as_result(const call *c, node *n) {
     if (!n || c->failed) return NULL;
     if (n->backend == TY_BACKEND_ANY && !n->weak) {
-        ty_backend backend = c->backend;
-        return backend != TY_BACKEND_ANY || device_default(&backend) == TY_OK ? node_copy(n, backend) : NULL;
+        ty_backend which = c->backend;
+        return which != TY_BACKEND_ANY || device_default(&which) == TY_OK ? node_copy(n, which) : NULL;
     }
     if (n->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, n);
     bool pinned = node_value(n) && node_value(n)->pinned;

@@ -63,7 +63,7 @@ static void destroy_leaf(attachment *a) { memory_free(a); }
 
 bool cell_become_leaf(cell *c) {
     static _Atomic uint64_t serials;
-    leaf *link = memory_allocate(sizeof *link);
+    leaf_link *link = memory_allocate(sizeof *link);
     if (!link) return false;
     *link = (leaf){{1, destroy_leaf}, c, ++serials};
     buffer *value = node_value(c->node);
@@ -91,7 +91,7 @@ void cell_stop_being_leaf(cell *c) {
 cell *cell_of_leaf(const node *n) {
     if (!n->attachment) return NULL;
     lock_acquire(LOCK_GRAPH);
-    cell *c = ((const leaf *)n->attachment)->cell;
+    cell *c = ((const leaf_link *)n->attachment)->cell;
     long references = c ? atomic_load(&c->references) : 0;
     while (references > 0 && !atomic_compare_exchange_weak(&c->references, &references, references + 1)) continue;
     lock_release(LOCK_GRAPH);

@@ -9,11 +9,11 @@ typedef struct cell cell;
 
 /* Ties every LEAF that a parameter has been to its cell. It does not keep the cell alive, as the cell's gradient may
  * keep the LEAF alive. */
-typedef struct leaf {
+typedef struct leaf_link {
     attachment attachment;
     cell *cell; /* under LOCK_GRAPH */
     uint64_t serial;
-} leaf;
+} leaf_link;
 
 /* A growable's storage has the growing axis outermost, so that strides and offsets outlast its moves. */
 typedef struct growth {
@@ -25,7 +25,7 @@ typedef struct growth {
 struct cell {
     atomic_long references;
     node *node;
-    leaf *leaf;
+    leaf_link *leaf;
     cell *gradient;
     const char *gradient_cut_by; /* the op that kept the last backward pass from reaching it */
     int unread_writes;

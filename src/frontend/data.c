@@ -12,11 +12,11 @@
 #include <inttypes.h>
 #include <tarry/tensor.h>
 
-node *tensor_node_from_data(const void *data, const ty_dims *shape, ty_dtype dtype, ty_backend backend) {
-    if (backend == TY_BACKEND_ANY && device_default(&backend) != TY_OK) return NULL;
+node *tensor_node_from_data(const void *data, const ty_dims *shape, ty_dtype dtype, ty_backend which) {
+    if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
     sym bytes = sym_mul(shape_count(shape), (int64_t)dtype_size(dtype));
-    buffer *value = bytes == SYM_INVALID ? NULL : pool_allocate(backend, (size_t)bytes);
-    bool filled = value && (bytes == 0 || device_of(backend)->copy_in(value->data, data, (size_t)bytes) == TY_OK);
+    buffer *value = bytes == SYM_INVALID ? NULL : pool_allocate(which, (size_t)bytes);
+    bool filled = value && (bytes == 0 || device_of(which)->copy_in(value->data, data, (size_t)bytes) == TY_OK);
     node *n = filled ? node_buffer(value, shape, dtype) : NULL;
     buffer_release(value);
     return n;
@@ -47,11 +47,11 @@ ty_tensor *ty_float(double value) { return number("float", scalar_from_double(va
 ty_tensor *ty_int(int64_t value) { return number("int", (scalar)value, TY_I64); }
 ty_tensor *ty_bool(bool value) { return number("bool", value, TY_BOOL); }
 
-ty_tensor *ty_to_backend(ty_tensor *x, ty_backend backend) {
+ty_tensor *ty_to_backend(ty_tensor *x, ty_backend which) {
     call c = call_begin("to_backend");
     node *value = call_input(&c, x);
-    if (!value || !device_open(backend)) return call_fail(&c);
-    return value->backend == backend ? call_handle(&c, handle_copy(x)) : call_result(&c, node_copy(value, backend));
+    if (!value || !device_open(which)) return call_fail(&c);
+    return value->backend == which ? call_handle(&c, handle_copy(x)) : call_result(&c, node_copy(value, which));
 }
 
 ty_status ty_eval(ty_tensor *const *tensors, size_t count) {
@@ -68,13 +68,13 @@ ty_status ty_eval(ty_tensor *const *tensors, size_t count) {
     return call_end(&c, status);
 }
 
-ty_status data_locate(node *n, ty_backend backend, const char **address) {
+ty_status data_locate(node *n, ty_backend which, const char **address) {
     layout view;
     node *base = node_unview(n, &view);
     /* Of a pending value, a small part is computed alone. */
     bool in_place = layout_is_contiguous(&view) && (node_value(base) || base->count == n->count);
-    if (!in_place || base->op == OP_VIEW || base->backend != backend) {
-        base = n->backend == backend ? node_marker(OP_ALIAS, n) : node_copy(n, backend);
+    if (!in_place || base->op == OP_VIEW || base->backend != which) {
+        base = n->backend == which ? node_marker(OP_ALIAS, n) : node_copy(n, which);
         if (!base) return error_status();
         view.offset = 0;
         eager_try(base);
@@ -99,11 +99,11 @@ ty_status tensor_read_node(node *n, void *destination) {
             scalar_store((char *)destination + (size_t)i * size, n->dtype, (scalar)n->arguments[0]);
         return TY_OK;
     }
-    ty_backend backend = n->backend;
-    if (backend == TY_BACKEND_ANY) TRY(device_default(&backend));
+    ty_backend which = n->backend;
+    if (which == TY_BACKEND_ANY) TRY(device_default(&which));
     const char *address = NULL;
-    TRY(data_locate(n, backend, &address));
-    return n->count ? device_of(backend)->copy_out(destination, address, (size_t)n->count * size) : TY_OK;
+    TRY(data_locate(n, which, &address));
+    return n->count ? device_of(which)->copy_out(destination, address, (size_t)n->count * size) : TY_OK;
 }
 
 static ty_status read_as(node *n, void *destination, ty_dtype as) {

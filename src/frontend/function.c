@@ -52,18 +52,21 @@ void ty_function_free(ty_function *f) {
 
 static ty_status add_dynamic_axis(recipe *r, dynamic_axis added, const char *name) {
     if (added.input >= r->input_count)
-        return error_set(TY_ERROR_INDEX, "input %zu is out of range: the function has %zu", added.input, r->input_count);
+        return error_set(TY_ERROR_INDEX, "input %zu is out of range: the function has %zu", added.input,
+                         r->input_count);
     if (added.axis < -TY_MAX_RANK || added.axis >= TY_MAX_RANK)
         return error_set(TY_ERROR_INDEX, "axis %d is out of range for any rank", added.axis);
     if (!name || added.max < 1 || added.max > PROBE_SIZE_LIMIT)
-        return error_set(TY_ERROR_ARGUMENT, "a dynamic axis needs a name and a bound from 1 to 2^40, not %" PRId64, added.max);
+        return error_set(TY_ERROR_ARGUMENT, "a dynamic axis needs a name and a bound from 1 to 2^40, not %" PRId64,
+                         added.max);
     added.slot = r->name_count;
     for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
         if (d->input == added.input && d->axis == added.axis)
             return error_set(TY_ERROR_ARGUMENT, "axis %d of input %zu is already dynamic", d->axis, d->input);
         if (strcmp(d->name, name) != 0) continue;
         if (d->max != added.max)
-            return error_set(TY_ERROR_ARGUMENT, "\"%s\" already has the bound %" PRId64 ", not %" PRId64, name, d->max, added.max);
+            return error_set(TY_ERROR_ARGUMENT, "\"%s\" already has the bound %" PRId64 ", not %" PRId64, name, d->max,
+                             added.max);
         added.slot = d->slot;
     }
     added.name = memory_copy_string(name);
@@ -87,7 +90,7 @@ ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char
 typedef struct invocation {
     ty_function *function;
     ty_tensor *const *given;
-    ty_tensor **in; /* the given inputs, or retained copies */
+    ty_tensor **in;   /* the given inputs, or retained copies */
     int64_t *extents; /* by name */
     arena arena;
     recording *recording;
@@ -136,7 +139,8 @@ static void drop_copies(const invocation *v) {
 
 static bool try_recording(invocation *v, recording *r) {
     const recipe *from = &v->function->recipe;
-    v->match = (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count), ARENA_NEW(&v->arena, int64_t, r->slots.count)};
+    v->match =
+        (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count), ARENA_NEW(&v->arena, int64_t, r->slots.count)};
     if (v->arena.failed) return false;
     for (int32_t i = 0; i < from->name_count; i++) v->match.slots[i] = v->extents[i];
     return recording_matches(r, v->in, from->input_count, &v->match);
@@ -159,11 +163,11 @@ static void remember(ty_function *f, recording *r) {
 
 static ty_status find_recording(invocation *v) {
     ty_function *f = v->function;
-    ty_backend backend;
-    TRY(device_default(&backend));
+    ty_backend which;
+    TRY(device_default(&which));
     lock_acquire(LOCK_FUNCTIONS);
     for (size_t i = 0; i < f->recordings.count && !v->recording; i++) {
-        if (f->recordings.at[i]->default_backend != backend || !try_recording(v, f->recordings.at[i])) continue;
+        if (f->recordings.at[i]->default_backend != which || !try_recording(v, f->recordings.at[i])) continue;
         v->recording = f->recordings.at[i];
         move_to_front(f, i, v->recording);
     }
@@ -173,7 +177,8 @@ static ty_status find_recording(invocation *v) {
     if (!v->recording) return error_status();
     remember(f, v->recording);
     if (try_recording(v, v->recording)) return TY_OK;
-    return v->arena.failed ? error_status() : error_set(TY_ERROR_STATE, "a tensor changed while the function was traced");
+    return v->arena.failed ? error_status()
+                           : error_set(TY_ERROR_STATE, "a tensor changed while the function was traced");
 }
 
 static bool writes_to(const invocation *v, const cell *c, bool *used) {
@@ -200,7 +205,7 @@ static bool copies_hide_aliasing(const invocation *v) {
 
 /* A write that its view would refuse must be refused before the call changes anything. */
 static ty_status write_copies_back(const invocation *v, bool rehearsal) {
-    bool unused, mode = node_set_grad_mode(false);
+    bool unused, grad_mode = node_set_grad_mode(false);
     ty_status status = TY_OK;
     for (size_t i = 0; status == TY_OK && i < v->function->recipe.input_count; i++) {
         if (!is_copy(v, i) || !writes_to(v, v->in[i]->cell, &unused)) continue;
@@ -212,7 +217,7 @@ static ty_status write_copies_back(const invocation *v, bool rehearsal) {
             status = tensor_write(v->given[i], view, v->in[i]->cell->node);
         node_pool_drain(mark);
     }
-    node_set_grad_mode(mode);
+    node_set_grad_mode(grad_mode);
     return status;
 }
 
@@ -261,7 +266,8 @@ static bool check_call(call *c, const ty_function *f, ty_tensor *const *in, size
     if (!f || (inputs && !in) || (outputs && !out))
         return error_false(TY_ERROR_ARGUMENT, "the function, its inputs or the place for its outputs is NULL");
     if (inputs != f->recipe.input_count || outputs != f->recipe.output_count)
-        return error_false(TY_ERROR_ARGUMENT, "the function has %zu inputs and %zu outputs, but the call has %zu and %zu",
+        return error_false(TY_ERROR_ARGUMENT,
+                           "the function has %zu inputs and %zu outputs, but the call has %zu and %zu",
                            f->recipe.input_count, f->recipe.output_count, inputs, outputs);
     for (size_t i = 0; i < inputs; i++)
         if (!call_accept(c, in[i])) return false;

@@ -15,9 +15,9 @@
 
 static size_t row_bytes(const cell *c) { return (size_t)c->growth.row_elements * dtype_size(c->node->dtype); }
 
-static node *new_storage(ty_backend backend, ty_dtype dtype, sym count) {
+static node *new_storage(ty_backend which, ty_dtype dtype, sym count) {
     sym bytes = sym_mul(count, (int64_t)dtype_size(dtype));
-    buffer *value = bytes == SYM_INVALID ? NULL : pool_allocate(backend, (size_t)bytes);
+    buffer *value = bytes == SYM_INVALID ? NULL : pool_allocate(which, (size_t)bytes);
     node *n = node_buffer(value, &(ty_dims){1, {count}}, dtype);
     buffer_release(value);
     return n;
@@ -26,10 +26,10 @@ static node *new_storage(ty_backend backend, ty_dtype dtype, sym count) {
 static node *moved_storage(cell *c, sym count) {
     node *old = c->node;
     if (trace_id() || old->requires_grad) {
-        bool mode = node_set_grad_mode(true);
+        bool grad_mode = node_set_grad_mode(true);
         sym added = sym_sub(count, old->count);
         node *padded = node_pad(old, &(sym){0}, &added, node_const(0, &TY_SCALAR, old->dtype));
-        node_set_grad_mode(mode);
+        node_set_grad_mode(grad_mode);
         return padded;
     }
     node *moved = evaluate_nodes(&old, 1) == TY_OK ? new_storage(old->backend, old->dtype, count) : NULL;
@@ -71,7 +71,8 @@ static node *fit_rows(const ty_tensor *t, const cell *c, node *rows, layout *pla
     ty_dims given = node_shape(rows), shape = given;
     *place = t->view;
     place->offset = sym_mul(c->growth.length, c->growth.row_elements);
-    bool fits = shape.rank == place->shape.rank || (shape.rank == place->shape.rank - 1 && shape_insert(&shape, axis, 1));
+    bool fits =
+        shape.rank == place->shape.rank || (shape.rank == place->shape.rank - 1 && shape_insert(&shape, axis, 1));
     if (fits) place->shape.at[axis] = shape.at[axis];
     if (fits && shape_equal(&shape, &place->shape)) return shape.rank == given.rank ? rows : node_reshape(rows, &shape);
     ty_dims whole = tensor_layout(t).shape;
@@ -119,15 +120,15 @@ ty_status ty_push(ty_tensor *growable, ty_tensor *rows) {
     return call_end(&c, storage ? push(growable, storage, call_input(&c, rows)) : error_status());
 }
 
-static ty_tensor *new_growable(const ty_dims *shape, int axis, ty_dtype dtype, ty_backend backend) {
+static ty_tensor *new_growable(const ty_dims *shape, int axis, ty_dtype dtype, ty_backend which) {
     ty_dims row = *shape;
     row.at[axis] = 1;
     layout view = layout_dense(&row);
     growth empty = {.capacity = shape->at[axis], .row_elements = shape_count(&row)};
     view.strides[axis] = empty.row_elements;
     ty_dims storage = {1, {shape_count(shape)}};
-    ty_tensor *t = tensor_new_handle(trace_id() ? node_copy(node_const(0, &storage, dtype), backend)
-                                                : new_storage(backend, dtype, storage.at[0]));
+    ty_tensor *t = tensor_new_handle(trace_id() ? node_copy(node_const(0, &storage, dtype), which)
+                                                : new_storage(which, dtype, storage.at[0]));
     if (!t) return NULL;
     t->whole = false;
     t->growing_axis = axis;
@@ -151,9 +152,9 @@ ty_tensor *ty_growable(ty_dims shape, int axis, ty_dtype dtype, const ty_growabl
     ty_growable_options chosen = options ? *options : ty_growable_defaults();
     if (!check_request(&shape, &axis, dtype, &chosen)) return call_fail(&c);
     node *rows = call_optional(&c, chosen.rows);
-    ty_backend backend = c.backend;
-    if (c.failed || (backend == TY_BACKEND_ANY && device_default(&backend) != TY_OK)) return call_fail(&c);
-    ty_tensor *t = new_growable(&shape, axis, dtype, backend);
+    ty_backend which = c.backend;
+    if (c.failed || (which == TY_BACKEND_ANY && device_default(&which) != TY_OK)) return call_fail(&c);
+    ty_tensor *t = new_growable(&shape, axis, dtype, which);
     if (!t || (!rows && chosen.length == 0)) return call_handle(&c, t);
     shape.at[axis] = chosen.length;
     if (push(t, t->cell, rows ? rows : node_scalar(scalar_from_double(chosen.fill, dtype), &shape, dtype)) == TY_OK)

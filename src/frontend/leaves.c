@@ -24,11 +24,11 @@ bool ty_is_leaf(const ty_tensor *t) {
 /* The value alone: on a backend, with no history, and in no memory of the caller's. */
 static cell *new_plain_cell(const call *c, node *value) {
     if (!value) return NULL;
-    ty_backend backend = c->backend;
-    if (backend == TY_BACKEND_ANY && device_default(&backend) != TY_OK) return NULL;
+    ty_backend which = c->backend;
+    if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
     if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
     bool pinned = value && node_value(value) && node_value(value)->pinned;
-    value = node_marker(OP_DETACH, node_copy(value, backend));
+    value = node_marker(OP_DETACH, node_copy(value, which));
     if (value && !trace_id()) eager_try(value);
     if (!value || (pinned && evaluate_nodes(&value, 1) != TY_OK)) return NULL;
     cell *made = cell_new(value);

@@ -26,13 +26,13 @@ static void destroy_wrapper(buffer *b) {
     memory_free(w);
 }
 
-static wrapper *new_wrapper(void *data, size_t bytes, ty_backend backend, bool pinned) {
+static wrapper *new_wrapper(void *data, size_t bytes, ty_backend which, bool pinned) {
     wrapper *w = memory_allocate(sizeof *w);
     if (!w) return NULL;
     *w = (wrapper){.buffer = {.references = 1,
                               .data = data,
                               .bytes = bytes,
-                              .backend = backend,
+                              .backend = which,
                               .foreign = true,
                               .pinned = pinned,
                               .destroy = destroy_wrapper}};
@@ -73,10 +73,10 @@ bool pinned_write_back(cell *c, buffer *memory) {
     return ok;
 }
 
-static bool check_host(ty_backend backend) {
-    return device_of(backend)->host_memory ||
+static bool check_host(ty_backend which) {
+    return device_of(which)->host_memory ||
            error_false(TY_ERROR_BACKEND, "the %s backend cannot share host memory; ty_from_data and ty_read copy it",
-                       device_name(backend));
+                       device_name(which));
 }
 
 static bool wrapped_view(const void *data, size_t bytes, const ty_dims *shape, ty_dtype dtype,
@@ -100,14 +100,14 @@ ty_tensor *ty_wrap_data(void *data, size_t bytes, ty_dims shape, ty_dtype dtype,
                         void *user, const ty_wrap_options *options) {
     call c = call_begin("wrap_data");
     ty_wrap_options chosen = options ? *options : ty_wrap_defaults();
-    ty_backend backend;
+    ty_backend which;
     layout view;
-    if (!wrapped_view(data, bytes, &shape, dtype, &chosen, &view) || device_default(&backend) != TY_OK ||
-        !check_host(backend))
+    if (!wrapped_view(data, bytes, &shape, dtype, &chosen, &view) || device_default(&which) != TY_OK ||
+        !check_host(which))
         return call_fail(&c);
     ty_dims storage = {1, {(int64_t)(bytes / dtype_size(dtype))}};
     bool whole = view.offset == 0 && layout_is_contiguous(&view) && shape_count(&shape) == storage.at[0];
-    wrapper *w = new_wrapper(data, bytes, backend, !chosen.read_only);
+    wrapper *w = new_wrapper(data, bytes, which, !chosen.read_only);
     if (!w) return call_fail(&c);
 
     node *value = node_buffer(&w->buffer, whole ? &shape : &storage, dtype);

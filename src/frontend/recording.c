@@ -23,7 +23,9 @@ void recording_release(recording *r) {
     memory_free(r);
 }
 
-static int resolved_axis(const dynamic_axis *d, const ty_tensor *t) { return d->axis < 0 ? d->axis + ty_rank(t) : d->axis; }
+static int resolved_axis(const dynamic_axis *d, const ty_tensor *t) {
+    return d->axis < 0 ? d->axis + ty_rank(t) : d->axis;
+}
 
 /* A view that is traced as it is has fixed strides and extents, and then so must all that share a name with it. */
 static bool may_be_dynamic(const recipe *from, ty_tensor *const *in) {
@@ -65,7 +67,8 @@ static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
     ty_tensor **out = tensors + from->input_count;
     bool dynamic = may_be_dynamic(from, in);
     for (size_t i = 0; i < from->input_count; i++) {
-        r->forms[i] = (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis, in[i]->whole ? (layout){0} : in[i]->view};
+        r->forms[i] =
+            (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis, in[i]->whole ? (layout){0} : in[i]->view};
         tensors[i] = shadow_input(from, in, i, dynamic);
         if (!tensors[i]) return false;
     }
@@ -153,11 +156,12 @@ static bool plan_recording(recording *r, snapshot *s) {
     lock_acquire(LOCK_GRAPH);
     bool ok = snapshot_recording(r, s);
     lock_release(LOCK_GRAPH);
-    ty_backend backend = TY_BACKEND_ANY;
-    for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&backend, s->visits.at[i].node);
+    ty_backend which = TY_BACKEND_ANY;
+    for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&which, s->visits.at[i].node);
     if (!ok) return false;
-    r->executable = plans_build(&s->graph, backend == TY_BACKEND_ANY ? r->default_backend : backend);
-    for (size_t i = 0; i < s->graph.slots.count; i++) (void)LIST_PUSH_IN(&r->trace.arena, &r->slots, s->graph.slots.at[i]);
+    r->executable = plans_build(&s->graph, which == TY_BACKEND_ANY ? r->default_backend : which);
+    for (size_t i = 0; i < s->graph.slots.count; i++)
+        (void)LIST_PUSH_IN(&r->trace.arena, &r->slots, s->graph.slots.at[i]);
     for (size_t i = 0; i < s->inputs.count; i++)
         if (LIST_PUSH_IN(&r->trace.arena, &r->constants, s->inputs.at[i])) buffer_retain(s->inputs.at[i]);
     return r->executable && !r->trace.arena.failed;

@@ -1,4 +1,5 @@
-/* Replaying a recording. Everything that can fail comes before the plan runs, and what follows it only moves pointers. */
+/* Replaying a recording. Everything that can fail comes before the plan runs, and what follows it only moves pointers.
+ */
 #include "frontend/recording.h"
 
 #include "frontend/growth.h"
@@ -27,7 +28,8 @@ static bool set_symbol(int64_t *slots, sym symbol, int64_t value) {
 static bool binding_matches(const binding *b, const cell *c, int64_t *slots) {
     const node *expected = b->placeholder, *n = c->node;
     if (n->dtype != expected->dtype || n->backend != expected->backend || n->weak != expected->weak) return false;
-    if (b->leaf != (c->leaf != NULL) || b->requires_grad != n->requires_grad || b->growable != c->growable) return false;
+    if (b->leaf != (c->leaf != NULL) || b->requires_grad != n->requires_grad || b->growable != c->growable)
+        return false;
     if (b->gradient != GRADIENT_UNSEEN && (b->gradient == GRADIENT_PRESENT) != (c->gradient != NULL)) return false;
     if (b->growable) return b->row_elements == c->growth.row_elements && set_symbol(slots, b->length, c->growth.length);
     bool same = n->rank == expected->rank;
@@ -50,8 +52,11 @@ bool recording_matches(const recording *r, ty_tensor *const *in, size_t input_co
         if (!form_matches(&r->forms[i], in[i])) return false;
     for (size_t i = 0; i < t->bindings.count; i++) m->cells[i] = NULL;
     for (const origin *o = t->origins.at; o < t->origins.at + t->origins.count; o++) {
-        cell *c = o->kind == ORIGIN_INPUT ? in[o->number]->cell : o->captured ? o->captured : m->cells[o->number]->gradient;
-        if (m->cells[o->binding] ? m->cells[o->binding] != c : !c || !binding_matches(&t->bindings.at[o->binding], c, m->slots))
+        cell *c = o->kind == ORIGIN_INPUT ? in[o->number]->cell
+                  : o->captured           ? o->captured
+                                          : m->cells[o->number]->gradient;
+        if (m->cells[o->binding] ? m->cells[o->binding] != c
+                                 : !c || !binding_matches(&t->bindings.at[o->binding], c, m->slots))
             return false;
         m->cells[o->binding] = c;
     }
@@ -60,7 +65,7 @@ bool recording_matches(const recording *r, ty_tensor *const *in, size_t input_co
     return true;
 }
 
-typedef struct replay {
+typedef struct playback {
     const recording *recording;
     const plan *plan;
     cell **cells;
@@ -69,16 +74,17 @@ typedef struct replay {
     buffer **inputs, **outputs; /* the plan's; a reference each */
     node **receivers;           /* for each output, a node that waits for it */
     cell **new_gradients;       /* by binding */
-} replay;
+} playback;
 
-static ty_status make_room(const replay *p, const binding *b, cell *c) {
-    bool known = sym_last_slot(b->rows_needed) < p->plan->first_late_slot || sym_last_slot(b->rows_needed) == sym_last_slot(b->length);
+static ty_status make_room(const playback *p, const binding *b, cell *c) {
+    bool known = sym_last_slot(b->rows_needed) < p->plan->first_late_slot ||
+                 sym_last_slot(b->rows_needed) == sym_last_slot(b->length);
     TRY(growth_make_room(c, known ? sym_evaluate(b->rows_needed, p->slots) : sym_high(b->rows_needed)));
     set_symbol(p->slots, b->capacity, c->growth.capacity);
     return TY_OK;
 }
 
-static ty_status evaluate_cells(replay *p) {
+static ty_status evaluate_cells(playback *p) {
     const trace *t = &p->recording->trace;
     node **roots = ARENA_NEW(&p->arena, node *, t->bindings.count);
     if (!roots) return error_status();
@@ -97,7 +103,7 @@ static ty_status evaluate_cells(replay *p) {
 }
 
 /* The plan may overwrite a buffer that only its cell can see. Otherwise it gets a copy. */
-static bool gather_inputs(replay *p) {
+static bool gather_inputs(playback *p) {
     const recording *r = p->recording;
     for (size_t i = 0; i < r->constants.count; i++) p->inputs[i] = buffer_retain(r->constants.at[i]);
     for (size_t i = 0; i < r->trace.bindings.count; i++) {
@@ -112,16 +118,17 @@ static bool gather_inputs(replay *p) {
 }
 
 /* Its extents are filled in with its value. */
-static node *new_receiver(const replay *p, int32_t output, bool number) {
+static node *new_receiver(const playback *p, int32_t output, bool number) {
     const node *traced = p->recording->results.at[output];
     ty_dims shape = {.rank = traced->rank};
-    node *n = number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL, 0);
+    node *n =
+        number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL, 0);
     if (n && !number) n->backend = p->recording->executable->backend;
     p->receivers[output] = n;
     return n;
 }
 
-static bool prepare_effect(replay *p, size_t number) {
+static bool prepare_effect(playback *p, size_t number) {
     const effect *e = &p->recording->effects[number];
     const cell *c = p->cells[number];
     if (e->new_value >= 0) {
@@ -134,7 +141,7 @@ static bool prepare_effect(replay *p, size_t number) {
     return e->new_gradient < 0 || p->new_gradients[number];
 }
 
-static ty_status prepare(replay *p, ty_tensor **out, size_t output_count) {
+static ty_status prepare(playback *p, ty_tensor **out, size_t output_count) {
     const recording *r = p->recording;
     p->inputs = ARENA_NEW(&p->arena, buffer *, r->constants.count);
     p->outputs = ARENA_NEW(&p->arena, buffer *, r->results.count);
@@ -155,7 +162,7 @@ static ty_status prepare(replay *p, ty_tensor **out, size_t output_count) {
     return TY_OK;
 }
 
-static ty_status fill_receiver(replay *p, size_t output) {
+static ty_status fill_receiver(playback *p, size_t output) {
     node *n = p->receivers[output];
     buffer *value = p->outputs[output];
     ty_dims shape = node_shape(p->recording->results.at[output]);
@@ -175,12 +182,13 @@ static ty_status fill_receiver(replay *p, size_t output) {
     return TY_OK;
 }
 
-static bool apply_effect(replay *p, size_t number) {
+static bool apply_effect(playback *p, size_t number) {
     const effect *e = &p->recording->effects[number];
     const binding *b = &p->recording->trace.bindings.at[number];
     cell *c = p->cells[number];
     if (b->growable && b->shadow->growth.length != b->length) {
-        c->growth.rows_seen = sym_max(c->growth.rows_seen, sym_min(sym_evaluate(b->rows_needed, p->slots), c->growth.capacity));
+        c->growth.rows_seen =
+            sym_max(c->growth.rows_seen, sym_min(sym_evaluate(b->rows_needed, p->slots), c->growth.capacity));
         growth_set_length(c, sym_evaluate(b->shadow->growth.length, p->slots));
     }
     if (e->new_value < 0) return true;
@@ -191,7 +199,7 @@ static bool apply_effect(replay *p, size_t number) {
     return ok;
 }
 
-static ty_status commit(replay *p) {
+static ty_status commit(playback *p) {
     const recording *r = p->recording;
     for (size_t i = 0; i < r->results.count; i++) TRY(fill_receiver(p, i));
     for (size_t i = 0; i < r->constants.count; i++) {
@@ -211,7 +219,7 @@ static ty_status commit(replay *p) {
 }
 
 ty_status recording_replay(const recording *r, const match *m, ty_tensor **out, size_t output_count) {
-    replay p = {.recording = r, .plan = &r->executable->plan, .cells = m->cells, .slots = m->slots};
+    playback p = {.recording = r, .plan = &r->executable->plan, .cells = m->cells, .slots = m->slots};
     size_t mark = node_pool_mark();
     for (size_t i = (size_t)r->trace.slot_count; i < r->slots.count; i++) m->slots[i] = r->slots.at[i];
     ty_status status = prepare(&p, out, output_count);

@@ -66,9 +66,9 @@ ty_tensor *tensor_new_handle(node *value) {
 }
 
 ty_tensor *tensor_new_retained(node *value) {
-    ty_backend backend;
+    ty_backend which;
     if (value && value->backend == TY_BACKEND_ANY && value->rank > 0)
-        value = device_default(&backend) == TY_OK ? node_copy(value, backend) : NULL;
+        value = device_default(&which) == TY_OK ? node_copy(value, which) : NULL;
     ty_tensor *t = tensor_new_handle(value);
     if (!t) return NULL;
     if (!value->traced) t->cell->trace = 0;
@@ -99,9 +99,9 @@ node *tensor_checked_index(const call *c, node *index, sym low, sym extent) {
     bool in_range = false;
     if (check_on_host(index, low, extent, &in_range)) return in_range ? node_cast(index, TY_I64) : NULL;
     node *wide = node_cast(index, TY_I64);
-    ty_backend backend = c->backend;
-    if (backend == TY_BACKEND_ANY && device_default(&backend) != TY_OK) return NULL;
-    if (wide && wide->backend == TY_BACKEND_ANY) wide = node_copy(wide, backend);
+    ty_backend which = c->backend;
+    if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
+    if (wide && wide->backend == TY_BACKEND_ANY) wide = node_copy(wide, which);
     return node_check(wide, low, extent, c->name);
 }
 

@@ -104,15 +104,16 @@ cell *trace_resolve(cell *c) {
     const int64_t *known = table_find(&current->captured, (const void *)&c, sizeof(cell *));
     if (known) return current->bindings.at[*known].shadow;
     cell *shadow = bind(c, (origin){.kind = ORIGIN_CAPTURED, .captured = c}, NULL, NULL);
-    return shadow && table_insert(&current->captured, (const void *)&c, sizeof(cell *), shadow->binding) ? shadow : NULL;
+    return shadow && table_insert(&current->captured, (const void *)&c, sizeof(cell *), shadow->binding) ? shadow
+                                                                                                         : NULL;
 }
 
 bool trace_gradient(cell *c, cell **gradient) {
     if (current && c->trace == current->id && c->binding >= 0 &&
         current->bindings.at[c->binding].gradient == GRADIENT_UNSEEN) {
         cell *real = current->bindings.at[c->binding].real->gradient;
-        c->gradient = real ? cell_retain(bind(real, (origin){.kind = ORIGIN_GRADIENT, .number = c->binding}, NULL, NULL))
-                           : NULL;
+        c->gradient =
+            real ? cell_retain(bind(real, (origin){.kind = ORIGIN_GRADIENT, .number = c->binding}, NULL, NULL)) : NULL;
         if (real && !c->gradient) return false;
         current->bindings.at[c->binding].gradient = real ? GRADIENT_PRESENT : GRADIENT_ABSENT;
         current->bindings.at[c->binding].initial_gradient = c->gradient;
@@ -157,7 +158,8 @@ static sym size_of(node *n, int depth) {
     }
     const node *source = n->sources[0];
     bool widens = n->op == OP_CAST && dtype_is_integer(source->dtype) && (n->dtype == TY_I64 || source->weak);
-    bool passes = widens || (n->op == OP_VIEW && source->count == 1) || (op_is(n->op, OP_CLASS_MARKER) && n->op != OP_CHECK);
+    bool passes =
+        widens || (n->op == OP_VIEW && source->count == 1) || (op_is(n->op, OP_CLASS_MARKER) && n->op != OP_CHECK);
     return passes ? size_of(n->sources[0], depth + 1) : late_size_of(n);
 }
 

@@ -30,9 +30,9 @@ static bool pass_gradient(node *self, node *gradient, const bool *wanted, node *
 /* As in PyTorch, a write that autograd does not see leaves the tensor's gradient flowing where it did. */
 static node *with_history_of(node *old, node *value) {
     static const composite unseen_write = {"unseen write", pass_gradient};
-    bool mode = node_set_grad_mode(true);
+    bool grad_mode = node_set_grad_mode(true);
     node *result = node_composite(&unseen_write, value, &old, 1, NULL, 0, NULL);
-    node_set_grad_mode(mode);
+    node_set_grad_mode(grad_mode);
     return result;
 }
 
@@ -65,9 +65,9 @@ static node *written_node(const cell *c, const layout *view, node *values, bool 
     if (tracked && c->leaf)
         return error_null(TY_ERROR_GRADIENT, "a leaf that requires a gradient cannot be written while gradients are "
                                              "enabled; turn them off with ty_set_grad_enabled(false)");
-    bool mode = node_set_grad_mode(tracked);
+    bool grad_mode = node_set_grad_mode(tracked);
     node *result = replace_view(c->node, view, values);
-    node_set_grad_mode(mode);
+    node_set_grad_mode(grad_mode);
     if (c->leaf) return node_leaf(result, &c->leaf->attachment);
     return result && !tracked && c->node->requires_grad ? with_history_of(c->node, result) : result;
 }

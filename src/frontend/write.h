@@ -9,7 +9,8 @@
 ty_status write_view(ty_tensor *t, const layout *view, node *values, size_t pool_mark);
 /* Gives the cell a holdable node of its shape, dtype and backend, likewise. */
 ty_status write_cell(cell *c, node *value, size_t pool_mark);
-/* Notes that the cell's value follows `earlier` others that nobody read, and evaluates it once that has gone too far. */
+/* Notes that the cell's value follows `earlier` others that nobody read, and evaluates it once that has gone too far.
+ */
 void write_count_unread(cell *c, int earlier);
 
 #endif

@@ -35,13 +35,13 @@ struct node {
     const int64_t *arguments;
     sym count; /* of elements */
 
-    bool weak;          /* a number such as ty_float(2), which yields to a tensor's dtype */
-    bool requires_grad; /* it is a LEAF, or a gradient flows from it to one */
+    bool weak;             /* a number such as ty_float(2), which yields to a tensor's dtype */
+    bool requires_grad;    /* it is a LEAF, or a gradient flows from it to one */
     atomic_bool unchecked; /* a CHECK among its ancestors may not have run */
-    bool traced;        /* it depends on an INPUT or a symbol, and so has no value of its own */
-    bool from_backward; /* when it was made, it depended on a leaf's gradient that was pending */
-    const char *cut_by; /* an op that stopped a gradient on the way here, or NULL */
-    int depth;          /* the longest chain of pending nodes that ends here */
+    bool traced;           /* it depends on an INPUT or a symbol, and so has no value of its own */
+    bool from_backward;    /* when it was made, it depended on a leaf's gradient that was pending */
+    const char *cut_by;    /* an op that stopped a gradient on the way here, or NULL */
+    int depth;             /* the longest chain of pending nodes that ends here */
     union {
         int64_t held_bytes; /* the evaluated bytes that such a chain keeps alive */
         node *next_dead;
@@ -54,7 +54,7 @@ struct node {
      * and is no LEAF, keeps its sources for good, so they can be read without the lock. */
     _Atomic(buffer *) value;
     node **sources;
-    int64_t debt; /* the bytes saved so far for stale readers of earlier values of this buffer */
+    int64_t debt;      /* the bytes saved so far for stale readers of earlier values of this buffer */
     node *replacement; /* if set, how to get back a value whose buffer was overwritten */
     atomic_int cells;  /* the tensors whose current value this is */
     atomic_uint hints; /* for evaluation; see runtime/evaluate.h */

@@ -6,7 +6,8 @@
 
 static cache_entry **link_to(cache *c, uint64_t hash, const void *key, size_t key_bytes) {
     cache_entry **link = &c->buckets[hash % CACHE_BUCKETS];
-    while (*link && ((*link)->hash != hash || (*link)->key_bytes != key_bytes || memcmp((*link)->key, key, key_bytes) != 0))
+    while (*link &&
+           ((*link)->hash != hash || (*link)->key_bytes != key_bytes || memcmp((*link)->key, key, key_bytes) != 0))
         link = &(*link)->next_in_bucket;
     return link;
 }

@@ -166,7 +166,8 @@ ty_status evaluate(const evaluation *request) {
     ty_backend first = due_backend(request);
     if (first == TY_BACKEND_ANY) return TY_OK;
     for (size_t i = 0; i < request->count; i++)
-        if (request->roots[i]->backend != first && request->roots[i]->backend != TY_BACKEND_ANY) safe.superseded_count = 0;
+        if (request->roots[i]->backend != first && request->roots[i]->backend != TY_BACKEND_ANY)
+            safe.superseded_count = 0;
 
     size_t mark = node_pool_mark();
     crossing_list crossings = {0};

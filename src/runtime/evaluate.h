@@ -13,7 +13,9 @@ enum {
     HINT_CLAIMED = 16  /* a running plan is overwriting its buffer */
 };
 
-static inline void node_hint(node *n, unsigned hint) { atomic_fetch_or_explicit(&n->hints, hint, memory_order_relaxed); }
+static inline void node_hint(node *n, unsigned hint) {
+    atomic_fetch_or_explicit(&n->hints, hint, memory_order_relaxed);
+}
 
 typedef struct evaluation {
     node *const *roots; /* none is a VIEW */
@@ -33,6 +35,8 @@ ty_status evaluate_checks(node *n);
 /* Gives a node its value, unless it has one, and drops the sources that it no longer needs. */
 void evaluate_assign(node *n, buffer *value);
 /* Whether the node needs its sources even once it has a value. */
-static inline bool node_keeps_sources(const node *n) { return n->op == OP_VIEW || (n->requires_grad && n->op != OP_LEAF); }
+static inline bool node_keeps_sources(const node *n) {
+    return n->op == OP_VIEW || (n->requires_grad && n->op != OP_LEAF);
+}
 
 #endif

@@ -34,7 +34,9 @@ static void fill_parameters(run *r, const step *s, bool before_run) {
     for (int32_t i = 0; i < program_of(r, s)->kernel->parameter_count; i++) {
         const parameter *p = &s->parameters[i];
         bool unknown = before_run && sym_last_slot(p->size) >= r->plan->first_late_slot;
-        int64_t value = p->slot >= 0 ? r->slots[p->slot] : unknown ? sym_high(p->size) : sym_evaluate(p->size, r->slots);
+        int64_t value = p->slot >= 0 ? r->slots[p->slot]
+                        : unknown    ? sym_high(p->size)
+                                     : sym_evaluate(p->size, r->slots);
         r->parameters[i] = (scalar)value;
     }
 }
@@ -145,7 +147,8 @@ static ty_status run_steps(run *r) {
 ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs) {
     const plan *p = &x->plan;
     TRY(probe_guards(p, 0, slots));
-    run r = {.executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
+    run r = {
+        .executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
     ty_status status = allocate_bookkeeping(&r) && allocate_storages(&r, inputs) ? run_steps(&r) : error_status();
     for (size_t i = 0; status == TY_OK && i < p->outputs.count; i++)
         outputs[i] = p->outputs.at[i] < 0 ? NULL : buffer_retain(r.buffers[p->outputs.at[i]]);

@@ -47,9 +47,8 @@ static bool lay_out_once(executable *x) {
 static executable *build(const graph *g, ty_backend which, plan_options options, size_t *new_kernels) {
     executable *x = memory_zeroed(1, sizeof *x);
     if (!x) return NULL;
-    *x = (executable){.entry = {.references = 1, .destroy = destroy_executable},
-                      .backend = which,
-                      .any_sizes = options.any_sizes};
+    *x = (executable){
+        .entry = {.references = 1, .destroy = destroy_executable}, .backend = which, .any_sizes = options.any_sizes};
     built_count++;
     if (plan_build(g, options, &x->plan) == TY_OK && lay_out_once(x)) {
         x->programs = ARENA_NEW(&x->plan.arena, loaded_program *, x->plan.kernels.count);

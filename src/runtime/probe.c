@@ -21,7 +21,8 @@ bool probe_indices(const void *data, ty_dtype dtype, const layout *view, int64_t
 }
 
 bool probe_order(int64_t low, int64_t high, const char *what) {
-    return low <= high || error_false(TY_ERROR_INDEX, "%s is %" PRId64 ", but must be at most %" PRId64, what, low, high);
+    return low <= high ||
+           error_false(TY_ERROR_INDEX, "%s is %" PRId64 ", but must be at most %" PRId64, what, low, high);
 }
 
 static ty_status probe_host(const plan_probe *p, const void *data, const layout *view, int64_t *slots) {

@@ -33,7 +33,8 @@ static loaded_program *new_program(const plan_kernel *k, const backend *target) 
     return NULL;
 }
 
-static ty_status load_with(arena *temporary, const plan *p, ty_backend which, loaded_program **programs, size_t *count) {
+static ty_status load_with(arena *temporary, const plan *p, ty_backend which, loaded_program **programs,
+                           size_t *count) {
     const kernel **missing = ARENA_NEW(temporary, const kernel *, p->kernels.count);
     program *made = ARENA_NEW(temporary, program, p->kernels.count);
     if (temporary->failed) return error_status();

@@ -15,8 +15,8 @@ typedef struct loaded_program {
     bool compiled;
 } loaded_program;
 
-/* Sets programs[i], which start as NULL, to a reference for each of the plan's kernels, compiling the new ones together.
- * The caller releases them with cache_release, on failure too. */
+/* Sets programs[i], which start as NULL, to a reference for each of the plan's kernels, compiling the new ones
+ * together. The caller releases them with cache_release, on failure too. */
 ty_status programs_load(const plan *p, ty_backend which, loaded_program **programs, size_t *new_count);
 int64_t programs_compiled(void);
 

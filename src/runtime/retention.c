@@ -62,7 +62,8 @@ static void find_exposed(judge *j) {
     for (size_t i = 0; i < s->visits.count; i++) {
         const visit *v = &s->visits.at[i];
         j->standings[i].after_reduction = v->input < 0 && op_is(v->node->op, OP_CLASS_REDUCE);
-        for (int32_t k = 0; k < v->links; k++) j->standings[i].after_reduction |= j->standings[linked(j, v, k)].after_reduction;
+        for (int32_t k = 0; k < v->links; k++)
+            j->standings[i].after_reduction |= j->standings[linked(j, v, k)].after_reduction;
     }
     for (size_t i = s->visits.count; i-- > 0;) {
         const visit *v = &s->visits.at[i];
@@ -115,7 +116,8 @@ static void keep_for_gradients(judge *j) {
     for (size_t i = 0; i < s->visits.count; i++) {
         const visit *v = &s->visits.at[i];
         standing *st = &j->standings[i];
-        st->recomputes_reduction = v->input < 0 && (op_is(v->node->op, OP_CLASS_REDUCE) || op_is(v->node->op, OP_CLASS_RUNNING));
+        st->recomputes_reduction =
+            v->input < 0 && (op_is(v->node->op, OP_CLASS_REDUCE) || op_is(v->node->op, OP_CLASS_RUNNING));
         for (int32_t k = 0; k < (v->node->op == OP_COMPOSITE && v->links ? 1 : v->links); k++)
             st->recomputes_reduction |= j->standings[linked(j, v, k)].recomputes_reduction;
         if (st->needed_by_rule && st->keeping != KEEP_ALWAYS && may_hold_value(j, v))
@@ -155,7 +157,8 @@ static bool add_undo(judge *j, const visit *updated, const visit *base, undo mad
         saved->backend = v->node->backend;
         made.replacement = node_update(made.replacement, &part, saved);
         vertex_id contents = graph_add_view(&j->snapshot->graph, base->vertex, &part);
-        if (!made.replacement || j->snapshot->graph.arena.failed || !add_output(j, saved, contents, true, -1)) return false;
+        if (!made.replacement || j->snapshot->graph.arena.failed || !add_output(j, saved, contents, true, -1))
+            return false;
     }
     if (!LIST_PUSH_IN(&j->snapshot->arena, &j->retention->undos, made)) return false;
     node_retain(made.replacement);
@@ -198,7 +201,8 @@ static bool apply_decisions(judge *j) {
         node_hint(v->node, HINT_COMPUTED);
         if ((hints_of(v->node) & HINT_BUNDLE) && !HOLD(j, bundles, v->node)) return false;
         st->output = (int32_t)s->graph.outputs.count;
-        if (st->keeping != KEEP_NEVER && !add_output(j, v->node, v->vertex, st->keeping == KEEP_ALWAYS, st->replaces - 1))
+        if (st->keeping != KEEP_NEVER &&
+            !add_output(j, v->node, v->vertex, st->keeping == KEEP_ALWAYS, st->replaces - 1))
             return false;
     }
     for (size_t i = 0; i < s->visits.count; i++)

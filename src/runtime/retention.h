@@ -25,7 +25,8 @@ typedef struct retention {
     LIST(undo) undos;
 } retention;
 
-/* Adds the graph's outputs and marks its expendable inputs. The roots are visits, or -1 where there is nothing to do. */
+/* Adds the graph's outputs and marks its expendable inputs. The roots are visits, or -1 where there is nothing to do.
+ */
 bool retention_decide(retention *r, snapshot *s, const evaluation *request, const int32_t *roots);
 void retention_free(retention *r);
 

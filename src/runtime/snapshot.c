@@ -7,7 +7,8 @@ int32_t snapshot_find(const snapshot *s, const node *n) {
 
 static int32_t record(snapshot *s, visit made) {
     int32_t position = (int32_t)s->visits.count;
-    bool ok = !s->graph.arena.failed && table_insert(&s->visit_of, (const void *)&made.node, sizeof(node *), position) &&
+    bool ok = !s->graph.arena.failed &&
+              table_insert(&s->visit_of, (const void *)&made.node, sizeof(node *), position) &&
               LIST_PUSH_IN(&s->arena, &s->visits, made);
     return ok ? position : -1;
 }

@@ -88,7 +88,9 @@ static void find_live(cutter *c) {
     }
 }
 
-static bool worth_storing(const usage *u) { return u->cost > CHEAP_COST || u->loads > CHEAP_LOADS || u->ends_reduction; }
+static bool worth_storing(const usage *u) {
+    return u->cost > CHEAP_COST || u->loads > CHEAP_LOADS || u->ends_reduction;
+}
 
 /* A guess that a source will be stored fulfils itself: its users look cheap, are inlined twice, and so cut it. */
 static void estimate_cost(cutter *c, vertex_id id) {

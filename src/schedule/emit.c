@@ -122,8 +122,8 @@ static bool emit_outputs(emitter *e) {
 
 bool schedule_emit(schedule *s, plan *p) {
     const graph *g = s->graph;
-    emitter e = {s, p, ARENA_NEW(&s->arena, int32_t, g->vertices.count),
-                 ARENA_NEW(&s->arena, int32_t, g->vertices.count), {0}};
+    emitter e = {
+        s, p, ARENA_NEW(&s->arena, int32_t, g->vertices.count), ARENA_NEW(&s->arena, int32_t, g->vertices.count), {0}};
     if (s->arena.failed) return false;
     p->input_count = g->inputs.count;
     p->first_late_slot = INT32_MAX;

@@ -4,9 +4,9 @@
 
 enum {
     KERNEL_MAX_STAGES = 12,
-    ENOUGH_ROWS = 4,         /* with fewer, large stages are better off alone, where each can use every thread */
-    SMALL_WORK = 1 << 16,    /* elements that are not worth a second thread */
-    ROW_ELEMENTS = 1 << 18   /* a longer row leaves the cache, and fusing gains nothing */
+    ENOUGH_ROWS = 4,       /* with fewer, large stages are better off alone, where each can use every thread */
+    SMALL_WORK = 1 << 16,  /* elements that are not worth a second thread */
+    ROW_ELEMENTS = 1 << 18 /* a longer row leaves the cache, and fusing gains nothing */
 };
 
 /* Inputs are there already, and nothing is computed for an EMPTY. */

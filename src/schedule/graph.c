@@ -140,13 +140,13 @@ static void draft_reduction(draft *d, const node *n) {
     draft_layout(d, &reduced);
 }
 
-/* `walked` has the shape that the op runs over, and `table` the one that it indexes. */
-static void draft_along(draft *d, const node *walked, const node *table, int axis) {
+/* `walked` has the shape that the op runs over, and `indexed` the one that it indexes. */
+static void draft_along(draft *d, const node *walked, const node *indexed, int axis) {
     sym outer = 1, inner = 1;
     for (int i = 0; i < axis; i++) outer = sym_mul(outer, walked->extents[i]);
     for (int i = axis + 1; i < walked->rank; i++) inner = sym_mul(inner, walked->extents[i]);
-    draft_axis(d, (vertex_axis){.extent = outer, .stride = sym_mul(table->extents[axis], inner)});
-    draft_axis(d, (vertex_axis){.extent = walked->extents[axis], .stride = inner, .length = table->extents[axis]});
+    draft_axis(d, (vertex_axis){.extent = outer, .stride = sym_mul(indexed->extents[axis], inner)});
+    draft_axis(d, (vertex_axis){.extent = walked->extents[axis], .stride = inner, .length = indexed->extents[axis]});
     draft_axis(d, (vertex_axis){.extent = inner, .stride = 1});
 }
 
@@ -221,7 +221,8 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     for (int i = 0; i < n->source_count; i++) d.vertex.sources[i] = sources[i];
     bool of_nothing = n->sources[0]->count == 0;
     if (op_is(n->op, OP_CLASS_REDUCE)) {
-        if (of_nothing) return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)reduction_of_nothing(n->op, n->dtype));
+        if (of_nothing)
+            return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)reduction_of_nothing(n->op, n->dtype));
         draft_reduction(&d, n);
         if (d.vertex.rank == d.vertex.kept_rank && !op_gives_positions(n->op)) return sources[0];
     } else if (n->op == OP_PAD) {
@@ -316,5 +317,6 @@ void graph_print(text *out, const graph *g) {
     for (size_t i = 0; i < g->probes.count; i++)
         text_printf(out, "  %s v%d\n", g->probes.at[i].slot < 0 ? "check" : "bind", g->probes.at[i].vertex);
     for (size_t i = 0; i < g->outputs.count; i++)
-        text_printf(out, "  %s v%d\n", g->outputs.at[i].required ? "output" : "keep if stored", g->outputs.at[i].vertex);
+        text_printf(out, "  %s v%d\n", g->outputs.at[i].required ? "output" : "keep if stored",
+                    g->outputs.at[i].vertex);
 }

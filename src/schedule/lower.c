@@ -50,9 +50,9 @@ static value_id binary(lowering *l, op o, ty_dtype dtype, value_id x, value_id y
 
 /* The coordinate on one axis of a row-major position. */
 static const linear *coordinate(lowering *l, const linear *index, const vertex_axis *axes, int rank, int axis) {
-    sym step = 1;
-    for (int i = axis + 1; i < rank; i++) step = sym_mul(step, axes[i].extent);
-    const linear *steps = index_div(space_of(l), index, step);
+    sym inner = 1;
+    for (int i = axis + 1; i < rank; i++) inner = sym_mul(inner, axes[i].extent);
+    const linear *steps = index_div(space_of(l), index, inner);
     return axis == 0 && axes[0].extent != 1 ? steps : index_mod(space_of(l), steps, axes[axis].extent);
 }
 
@@ -328,9 +328,8 @@ static bool lower_stages(lowering *l, const stage *const *stages, size_t count, 
     stage_axes *axes = ARENA_NEW(l->arena, stage_axes, count);
     if (!axes) return false;
     l->rows = group_of(l->row_count);
-    l->builder = (value_builder){.kernel_arena = l->arena,
-                                 .parameters = &l->parameters,
-                                 .any_sizes = l->schedule->options.any_sizes};
+    l->builder = (value_builder){
+        .kernel_arena = l->arena, .parameters = &l->parameters, .any_sizes = l->schedule->options.any_sizes};
     for (size_t i = 0; i < count; i++) axes[i] = first_axes(l, stages[i]);
     bool ok = true;
     for (size_t i = 0; ok && i < count;) {
@@ -383,7 +382,8 @@ bool lower_survey(schedule *s, const stage *surveyed, stage_survey *survey) {
     lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .survey = survey};
     kernel_stage lowered;
     bool ok = lower_stages(&l, &surveyed, 1, &lowered);
-    if (ok) survey->readings.at = arena_copy(&s->arena, survey->readings.at, survey->readings.count, sizeof(row_reading));
+    if (ok)
+        survey->readings.at = arena_copy(&s->arena, survey->readings.at, survey->readings.count, sizeof(row_reading));
     arena_free(&temporary);
     return ok && !s->arena.failed;
 }

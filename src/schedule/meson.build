@@ -1,2 +1,13 @@
 sources += files(
+  'cut.c',
+  'dag.c',
+  'emit.c',
+  'fuse.c',
+  'graph.c',
+  'index.c',
+  'kernel.c',
+  'lower.c',
+  'order.c',
+  'plan.c',
+  'values.c',
 )

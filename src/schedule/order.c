@@ -111,10 +111,12 @@ static void assign_phases(orderer *o) {
 static void make_ready(orderer *o, int32_t number) {
     const task *t = &o->tasks[number];
     if (t->unmet || t->done) return;
-    int64_t priority = (int64_t)t->phase << 34 | (int64_t)(t->readers_left > 0) << 33 | (int64_t)t->grows << 32 | number;
+    int64_t priority =
+        (int64_t)t->phase << 34 | (int64_t)(t->readers_left > 0) << 33 | (int64_t)t->grows << 32 | number;
     if (!LIST_PUSH_IN(&o->schedule->arena, &o->ready, priority)) return;
     size_t at = o->ready.count - 1;
-    for (; at > 0 && o->ready.at[(at - 1) / 2] > priority; at = (at - 1) / 2) o->ready.at[at] = o->ready.at[(at - 1) / 2];
+    for (; at > 0 && o->ready.at[(at - 1) / 2] > priority; at = (at - 1) / 2)
+        o->ready.at[at] = o->ready.at[(at - 1) / 2];
     o->ready.at[at] = priority;
 }
 
