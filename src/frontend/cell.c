@@ -65,7 +65,7 @@ bool cell_become_leaf(cell *c) {
     static _Atomic uint64_t serials;
     leaf_link *link = memory_allocate(sizeof *link);
     if (!link) return false;
-    *link = (leaf){{1, destroy_leaf}, c, ++serials};
+    *link = (leaf_link){{1, destroy_leaf}, c, ++serials};
     buffer *value = node_value(c->node);
     node *marked = node_leaf(c->node, &link->attachment);
     if (!marked) {

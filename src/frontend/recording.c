@@ -67,8 +67,8 @@ static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
     ty_tensor **out = tensors + from->input_count;
     bool dynamic = may_be_dynamic(from, in);
     for (size_t i = 0; i < from->input_count; i++) {
-        r->forms[i] =
-            (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis, in[i]->whole ? (layout){0} : in[i]->view};
+        r->forms[i] = (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis,
+                                   in[i]->whole ? layout_dense(&TY_SCALAR) : in[i]->view};
         tensors[i] = shadow_input(from, in, i, dynamic);
         if (!tensors[i]) return false;
     }
