@@ -141,11 +141,6 @@ static bool add_earlier_gradients(const target_list *targets) {
     return ok;
 }
 
-static node *alias_of(node *const *sources, size_t count) {
-    ty_dims shape = node_shape(sources[0]);
-    return node_new(OP_ALIAS, sources[0]->dtype, &shape, sources, count, NULL, 0);
-}
-
 /* Makes each gradient depend on the loss and on all the others, so that reading one does not leave the backward pass
  * to be run again for the next. */
 static bool bundle(node *y, const target_list *targets) {
@@ -154,12 +149,12 @@ static bool bundle(node *y, const target_list *targets) {
     bool ok = y->count != 1 || LIST_PUSH(&members, node_unview(y, &unused));
     for (size_t i = 0; ok && i < targets->count; i++)
         if (targets->at[i].total->backend == y->backend) ok = LIST_PUSH(&members, targets->at[i].total);
-    node *all = ok && members.count ? alias_of(members.at, members.count) : NULL;
+    node *all = ok && members.count ? node_together(members.at, members.count) : NULL;
     ok = ok && (all || !members.count);
     LIST_FREE(&members);
     if (all) node_hint(all, HINT_BUNDLE);
     for (target *t = targets->at; ok && t < targets->at + targets->count; t++) {
-        if (t->total->backend == y->backend) t->total = alias_of((node *[]){t->total, all}, 2);
+        if (t->total->backend == y->backend) t->total = node_together((node *[]){t->total, all}, 2);
         ok = t->total != NULL;
         if (ok) t->total->from_backward = true;
     }

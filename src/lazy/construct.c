@@ -349,6 +349,12 @@ node *node_marker(op o, node *x) {
     return value ? node_buffer(value, &shape, x->dtype) : like(o, x->dtype, &x, 1, NULL, 0);
 }
 
+node *node_together(node *const *nodes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!nodes[i]) return NULL;
+    return like(OP_ALIAS, nodes[0]->dtype, nodes, count, NULL, 0);
+}
+
 node *node_transient(node *x, int tag) { return x ? like(OP_TRANSIENT, x->dtype, &x, 1, &(int64_t){tag}, 1) : NULL; }
 
 node *node_copy(node *x, ty_backend backend) {

@@ -137,9 +137,12 @@ node *node_update(node *base, const layout *view, node *values);
 
 /* ALIAS, CONTIGUOUS or DETACH. */
 node *node_marker(op o, node *x);
+/* An ALIAS of the first node. Evaluating it visits the others too, and so stores those that are state. */
+node *node_together(node *const *nodes, size_t count);
 node *node_transient(node *x, int tag);
 node *node_copy(node *x, ty_backend backend);
-/* `op_name` is a literal, for the message. Check an index before expanding it: the scheduler stores it. */
+/* `op_name` is a literal, for the message. Check an index before expanding it: the scheduler stores it. A name with a
+ * colon in it is a whole message, for a check that stands for some other condition than an index's. */
 node *node_check(node *index, sym low, sym extent, const char *op_name);
 /* Both retain the attachment, which a composite need not have. A composite has the value of `decomposition`, and sends
  * gradients only to `inputs`, by its rule. Values that the rule reuses go among the inputs, and get no gradient. */

@@ -1,6 +1,7 @@
 #include "runtime/probe.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static int64_t integer_at(const void *data, ty_dtype dtype, int64_t offset) {
     return scalar_to_int(scalar_load((const char *)data + offset * (int64_t)dtype_size(dtype), dtype), dtype);
@@ -34,7 +35,10 @@ static ty_status probe_host(const plan_probe *p, const void *data, const layout 
     }
     if (probe_indices(data, p->dtype, view, sym_evaluate(probe->low, slots), sym_evaluate(probe->extent, slots)))
         return TY_OK;
-    return error_name(probe->op_name);
+    if (!strchr(probe->op_name, ':')) return error_name(probe->op_name);
+    error_set(TY_ERROR_ARGUMENT, "%s", probe->op_name);
+    error_current()->named = true;
+    return TY_ERROR_ARGUMENT;
 }
 
 ty_status probe_run(const plan_probe *p, const backend *device, const void *data, int64_t *slots) {

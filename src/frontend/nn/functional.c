@@ -123,7 +123,9 @@ static node *tracked_batch_norm(call *c, node *x, const running_statistics *runn
     node *y = norm_by_batch(x, &statistics, momentum, settings);
     if (!y || !overwrite(running->mean, statistics.mean) || !overwrite(running->variance, statistics.variance))
         return NULL;
-    return !batches || overwrite(running->batches, batches) ? y : NULL;
+    if (batches && !overwrite(running->batches, batches)) return NULL;
+    /* Nothing reads them in training. Left pending, they would keep every batch and all the weights that it met. */
+    return node_together((node *[]){y, call_input(c, running->mean), call_input(c, running->variance)}, 3);
 }
 
 ty_tensor *running_batch_norm(ty_tensor *x, const running_statistics *running, ty_tensor *weight, ty_tensor *bias,
