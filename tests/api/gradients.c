@@ -1,62 +1,8 @@
-/* Every gradient rule against finite differences in f64, to first and second order. The differences are taken on the
- * interpreter, whichever backend the gradients run on. */
-#include "support.h"
+/* Every gradient rule against finite differences. */
+#include "differences.h"
 
-typedef ty_tensor *(*function)(ty_tensor *x);
+enum { MAX_ROWS = 8 };
 
-enum { MAX_ELEMENTS = 64 };
-static const double STEP = 1e-5, TOLERANCE = 1e-6;
-
-/* The sine makes the gradient that arrives at f depend on x, and the squares keep every order connected to x. */
-static ty_tensor *loss_of(function f, ty_tensor *x) {
-    ty_tensor *y = f(x);
-    expect_ok(ty_check(y));
-    ty_tensor *weights = ty_to_backend(noise(ty_shape(y), TY_F64, 2), ty_backend_of(y));
-    ty_tensor *weighted = ty_sum(ty_mul(ty_sin(y), weights), TY_ALL, false);
-    return ty_add(weighted, ty_sum(ty_square(x), TY_ALL, false));
-}
-
-static ty_tensor *gradient_of(ty_tensor *y, ty_tensor *x) {
-    ty_tensor *gradient;
-    expect_ok(ty_gradients(y, &x, 1, &gradient));
-    return gradient;
-}
-
-static ty_tensor *moved(ty_tensor *x, const double *direction, double distance) {
-    size_t count = (size_t)ty_numel(x);
-    double values[MAX_ELEMENTS];
-    const double *start = values_of(x);
-    for (size_t i = 0; i < count; i++) values[i] = start[i] + distance * direction[i];
-    return ty_parameter(tensor_from_doubles(TY_F64, ty_shape(x), values, count));
-}
-
-static void check_gradients(function f, ty_tensor *point) {
-    assert_in_range(ty_numel(point), 1, MAX_ELEMENTS);
-    ty_tensor *x = ty_parameter(point), *direction = noise(ty_shape(x), TY_F64, 3);
-    ty_tensor *first = gradient_of(loss_of(f, x), x);
-    ty_tensor *second = gradient_of(ty_sum(ty_mul(first, direction), TY_ALL, false), x);
-    expect_ok(ty_eval((ty_tensor *[]){first, second}, 2));
-
-    expect_ok(ty_set_backend(TY_BACKEND_CPU));
-    double slopes[MAX_ELEMENTS];
-    for (int64_t i = 0; i < ty_numel(x); i++) {
-        double axis[MAX_ELEMENTS] = {0};
-        axis[i] = 1;
-        slopes[i] =
-            (item_of(loss_of(f, moved(x, axis, STEP))) - item_of(loss_of(f, moved(x, axis, -STEP)))) / (2 * STEP);
-    }
-    expect_close(first, tensor_from_doubles(TY_F64, ty_shape(x), slopes, (size_t)ty_numel(x)), TOLERANCE);
-
-    ty_tensor *ahead = moved(x, values_of(direction), STEP), *behind = moved(x, values_of(direction), -STEP);
-    ty_tensor *change = ty_sub(gradient_of(loss_of(f, ahead), ahead), gradient_of(loss_of(f, behind), behind));
-    expect_close(second, ty_div(change, ty_float(2 * STEP)), TOLERANCE);
-}
-
-#define GRADIENT_AT(name, point, expression)                                                                           \
-    static ty_tensor *name##_of(ty_tensor *x) { return expression; }                                                   \
-    TEST(name) { check_gradients(name##_of, point); }
-
-#define GRADIENT(name, shape, expression) GRADIENT_AT(name, noise(shape, TY_F64, 1), expression)
 #define LIST(...) ARRAY_OF(ty_tensor *, __VA_ARGS__)
 #define ITEMS(...) ARRAY_OF(ty_index_item, __VA_ARGS__)
 
@@ -69,13 +15,13 @@ typedef ty_tensor *(*binary)(ty_tensor *a, ty_tensor *b);
 
 /* Each function takes a row of its own. */
 static ty_tensor *by_row(ty_tensor *x, const function *functions, size_t count) {
-    ty_tensor *results[MAX_ELEMENTS];
+    ty_tensor *results[MAX_ROWS];
     for (size_t i = 0; i < count; i++) results[i] = functions[i](row(x, (int64_t)i));
     return ty_stack(results, count, 0);
 }
 
 static ty_tensor *by_pair(ty_tensor *x, const binary *functions, size_t count) {
-    ty_tensor *results[MAX_ELEMENTS];
+    ty_tensor *results[MAX_ROWS];
     for (size_t i = 0; i < count; i++)
         results[i] = functions[i](row(row(x, (int64_t)i), 0), row(row(x, (int64_t)i), 1));
     return ty_stack(results, count, 0);

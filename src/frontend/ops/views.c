@@ -1,5 +1,4 @@
 /* The ops that give views. They change a handle's layout, and build no nodes. */
-#include <tarry/tensor.h>
 #include <tarry/views.h>
 
 #include "frontend/ops/operands.h"
@@ -275,10 +274,7 @@ static ty_status split(call *c, ty_tensor *x, int axis, const partition *p, ty_t
         ok = out[i] != NULL;
         start += size;
     }
-    if (ok) return call_end(c, TY_OK);
-    ty_tensor *failure = call_fail(c);
-    for (size_t i = 0; out && i < count; i++) out[i] = failure;
-    return ty_check(failure);
+    return ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
 }
 
 ty_status ty_split(ty_tensor *x, int64_t size, int axis, ty_tensor **out, size_t count) {
