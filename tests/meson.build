@@ -9,6 +9,14 @@ unit_tests = [
 
 # api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.
 api_tests = [
+  'creation',
+  'dynamic_ops',
+  'elementwise',
+  'gradient_edges',
+  'gradients',
+  'indexing',
+  'movement',
+  'reduction',
 ]
 
 # long/NAME.c uses the public API and takes minutes. It runs once, in `meson test --suite long`.
@@ -26,7 +34,7 @@ test_environment = {
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 
-support_sources = files('process.c', 'runner.c', 'scratch.c', 'support.c')
+support_sources = files('differences.c', 'process.c', 'runner.c', 'scratch.c', 'support.c')
 libsupport = static_library('support', support_sources, include_directories: public_includes, dependencies: cmocka)
 test_support = declare_dependency(link_with: libsupport, include_directories: '.', dependencies: [cmocka, libm, threads])
 

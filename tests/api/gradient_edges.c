@@ -63,8 +63,10 @@ TEST(gradients_have_the_dtype_of_their_leaf) {
     const ty_dtype floats[] = {TY_F16, TY_BF16, TY_F32, TY_F64};
     for (size_t i = 0; i < LENGTH_OF(floats); i++) {
         ty_tensor *w = ty_parameter(TENSOR(floats[i], TY_DIMS(2, 2), 1, 2, 3, 4));
-        ty_tensor *y = ty_relu(ty_matmul(TENSOR(floats[i], TY_DIMS(1, 2), 1, -0.5), ty_mul(w, ty_float(-2))));
-        expect_same(gradient_of(ty_mul(y, F64(3, 5)), w), TENSOR(floats[i], TY_DIMS(2, 2), -6, 0, 3, 0));
+        ty_tensor *y = ty_relu(ty_matmul(TENSOR(floats[i], TY_DIMS(1, 2), -2, 1), ty_mul(w, ty_float(2))));
+        ty_tensor *gradient = gradient_of(ty_mul(y, F64(3, 5)), w);
+        expect_dtype(gradient, floats[i]);
+        expect_values(gradient, -12, 0, 6, 0);
     }
 }
 

@@ -158,7 +158,7 @@ TEST(pad_has_four_modes) {
     expect_values(ty_pad(x, TY_DIMS(2, 1), TY_PAD_CIRCULAR, NULL), 2, 3, 1, 2, 3, 1);
     expect_shape(ty_pad(matrix(), TY_DIMS(1, 0, 0, 3), TY_PAD_CONSTANT, NULL), TY_DIMS(5, 4));
     expect_error(ty_pad(x, TY_DIMS(3, 0), TY_PAD_REFLECT, NULL), TY_ERROR_SHAPE, "pad", "at least 4");
-    expect_error(ty_pad(x, TY_DIMS(-4, 2), TY_PAD_CONSTANT, NULL), TY_ERROR_SHAPE, "pad", "crop 4");
+    expect_error(ty_pad(x, TY_DIMS(-4, 2), TY_PAD_CONSTANT, NULL), TY_ERROR_SHAPE, "pad", "(-4, 2)", "at least 4");
     expect_error(ty_pad(x, TY_DIMS(1), TY_PAD_CONSTANT, NULL), TY_ERROR_ARGUMENT, "pad", "pair");
 }
 

@@ -4,9 +4,9 @@
 #include "frontend/ops/operands.h"
 #include "lazy/composite/activation.h"
 #include "lazy/composite/arith.h"
+#include "lazy/composite/bitcast.h"
 #include "lazy/composite/elementary.h"
 #include "lazy/composite/literal.h"
-#include "lazy/composite/move.h"
 #include "lazy/composite/promote.h"
 
 /* Like Python's arithmetic, an op on numbers alone gives a number. An absent operand is NULL. */
@@ -183,7 +183,7 @@ ty_tensor *ty_cast(ty_tensor *x, ty_dtype dtype) {
 ty_tensor *ty_bitcast(ty_tensor *x, ty_dtype dtype) {
     call c = call_begin("bitcast");
     node *value = call_input(&c, x);
-    return call_result(&c, operands_name_cut(&c, move_bitcast(value, dtype), &value, 1));
+    return call_result(&c, operands_name_cut(&c, bitcast_regrouping(value, dtype), &value, 1));
 }
 
 static bool has_room(const ty_dtype *result) {

@@ -5,6 +5,7 @@
 #include "frontend/ops/operands.h"
 #include "lazy/composite/literal.h"
 #include "lazy/composite/move.h"
+#include "lazy/composite/padding.h"
 #include "lazy/composite/promote.h"
 
 ty_tensor *ty_clone(ty_tensor *x) {
@@ -56,16 +57,38 @@ ty_tensor *ty_repeat_interleave(ty_tensor *x, int64_t count, int axis) {
     return call_result(&c, move_repeat_interleave(value, axis, count));
 }
 
+static node *padded(const call *c, node *x, const ty_dims *padding, ty_pad_mode pad_mode, node *fill) {
+    if (padding->rank < 0 || padding->rank > TY_MAX_RANK || padding->rank % 2 || padding->rank > 2 * x->rank)
+        return error_null(TY_ERROR_ARGUMENT,
+                          "the padding has %d entries, but must have a pair for each of at most %d axes", padding->rank,
+                          x->rank);
+    if ((unsigned)pad_mode > TY_PAD_CIRCULAR)
+        return error_null(TY_ERROR_ARGUMENT, "%d is no ty_pad_mode", (int)pad_mode);
+    sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
+    for (int i = 0, axis = x->rank - 1; i < padding->rank; i += 2, axis--) {
+        before[axis] = sym_constant(padding->at[i]);
+        after[axis] = sym_constant(padding->at[i + 1]);
+        if (before[axis] == SYM_INVALID || after[axis] == SYM_INVALID) return NULL;
+        sym least = padding_least_extent(before[axis], after[axis], pad_mode);
+        if (least == SYM_INVALID) return NULL;
+        if (sym_lt(x->extents[axis], least))
+            return error_null(TY_ERROR_SHAPE,
+                              "axis %d has extent %s, but a padding of %s in this mode needs at least %s", axis,
+                              extent_name(x->extents[axis]).text, shape_name(&TY_DIMS(before[axis], after[axis])).text,
+                              extent_name(least).text);
+        if (!tensor_require_le(c, least, x->extents[axis], "the extent that the padding needs")) return NULL;
+    }
+    return padding_apply(x, before, after, pad_mode, fill);
+}
+
 ty_tensor *ty_pad(ty_tensor *x, ty_dims padding, ty_pad_mode pad_mode, ty_tensor *value) {
     call c = call_begin("pad");
-    node *padded = call_input(&c, x);
-    if (!padded) return call_fail(&c);
-    if (value && pad_mode != TY_PAD_CONSTANT) {
-        error_set(TY_ERROR_ARGUMENT, "only TY_PAD_CONSTANT takes a value");
-        return call_fail(&c);
-    }
-    node *fill = value ? promote_fill(call_input(&c, value), padded->dtype) : literal_zeros(&TY_SCALAR, padded->dtype);
-    return call_result(&c, move_pad(padded, &padding, pad_mode, fill));
+    node *inner = call_input(&c, x);
+    if (!inner) return call_fail(&c);
+    if (value && pad_mode != TY_PAD_CONSTANT)
+        return call_result(&c, error_null(TY_ERROR_ARGUMENT, "only TY_PAD_CONSTANT takes a value"));
+    node *fill = value ? promote_fill(call_input(&c, value), inner->dtype) : literal_zeros(&TY_SCALAR, inner->dtype);
+    return call_result(&c, fill ? padded(&c, inner, &padding, pad_mode, fill) : NULL);
 }
 
 typedef node *(*joiner)(node *const *parts, size_t count, int axis);

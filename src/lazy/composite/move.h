@@ -4,8 +4,6 @@
 
 #include "lazy/node.h"
 
-#include <tarry/views.h>
-
 node *move_unsqueeze(node *x, int axis);
 /* Gives rank 0 an axis of extent 1. */
 node *move_at_least_1d(node *x);
@@ -27,10 +25,6 @@ node *move_repeat_interleave(node *x, int axis, int64_t count);
 /* The parts promote. These two take a user's axis. */
 node *move_cat(node *const *parts, size_t count, int axis);
 node *move_stack(node *const *parts, size_t count, int axis);
-/* As ty_pad. `fill` is for TY_PAD_CONSTANT, and has rank 0 and x's dtype. */
-node *move_pad(node *x, const ty_dims *padding, ty_pad_mode pad_mode, node *fill);
-/* As ty_bitcast. */
-node *move_bitcast(node *x, ty_dtype dtype);
 /* Keeps the lower or the upper triangle of the last two axes. */
 node *move_triangle(node *x, int64_t diagonal, bool lower);
 
