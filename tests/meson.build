@@ -9,18 +9,27 @@ unit_tests = [
 
 # api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.
 api_tests = [
+  'bad_input',
   'creation',
   'dynamic_ops',
   'elementwise',
+  'format',
   'gradient_edges',
   'gradients',
   'indexing',
   'movement',
+  'out_of_memory',
+  'random_graphs',
+  'random_writes',
   'reduction',
+  'regressions',
+  'rules',
+  'scale',
 ]
 
 # long/NAME.c uses the public API and takes minutes. It runs once, in `meson test --suite long`.
 long_tests = [
+  'huge',
 ]
 
 # Tests in the suite `peers` compare with other libraries. They run through this, and only when they are asked for.
@@ -34,7 +43,7 @@ test_environment = {
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 
-support_sources = files('differences.c', 'process.c', 'runner.c', 'scratch.c', 'support.c')
+support_sources = files('differences.c', 'process.c', 'random_steps.c', 'runner.c', 'scratch.c', 'support.c')
 libsupport = static_library('support', support_sources, include_directories: public_includes, dependencies: cmocka)
 test_support = declare_dependency(link_with: libsupport, include_directories: '.', dependencies: [cmocka, libm, threads])
 
@@ -62,9 +71,31 @@ foreach name : api_tests
   endforeach
 endforeach
 
+# Other vector widths get other loops, so the random graphs also run as compiled for lesser CPUs.
+lesser_cpus = []
+if have_llvm and host_machine.cpu_family() == 'x86_64' and not meson.is_cross_build()
+  has_avx512 = cc.run('int main(void) { return !__builtin_cpu_supports("avx512f"); }').returncode() == 0
+  lesser_cpus = has_avx512 ? ['x86-64', 'x86-64-v3'] : ['x86-64']
+endif
+foreach cpu : lesser_cpus
+  environment = test_environment + {'BACKEND': 'llvm', 'TARRY_CPU': cpu, 'TEST_SEED': '6000'}
+  test('random_graphs-' + cpu, api_programs['random_graphs'], suite: 'llvm', env: environment, timeout: 300)
+endforeach
+
+foreach name, environment : {
+  'random_graphs': {'TEST_SEED': '10000', 'TEST_RUNS': '5000'},
+  'random_writes': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
+  'scale': {'TEST_CHAIN': '300000'},
+}
+  test(name + '-long', api_programs[name], suite: 'long', env: test_environment + environment, timeout: 3600)
+endforeach
+
 foreach name : long_tests
   program = executable('long-' + name, 'long' / name + '.c', dependencies: [test_support, tarry])
   test(name, program, suite: 'long', env: test_environment, timeout: 3600, is_parallel: false)
 endforeach
+
+headers = meson.project_source_root() / 'include' / 'tarry'
+test('exports', find_program('exports.sh'), args: [libtarry, libtarry_static, headers], suite: 'unit')
 
 subdir('cuda')

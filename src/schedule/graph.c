@@ -99,12 +99,17 @@ vertex_id graph_add_scalar(graph *g, ty_dtype dtype, sym count, int32_t slot) {
     return add_leaf(g, OP_SCALAR, dtype, count, slot);
 }
 
+/* A write may run in place, so an operand that is the base itself is read through a copy, which can be stored first. */
+static vertex_id apart_from(graph *g, vertex_id base, vertex_id operand) {
+    return operand == base ? graph_add_copy(g, base) : operand;
+}
+
 static vertex_id add_update(graph *g, vertex_id base, const layout *view, vertex_id values, bool movable) {
     if (graph_vertex(g, values)->count == 0) return base;
     draft d;
     draft_begin(&d, OP_UPDATE, graph_vertex(g, base)->dtype, graph_vertex(g, base)->count);
     d.vertex.sources[0] = base;
-    d.vertex.sources[1] = values;
+    d.vertex.sources[1] = apart_from(g, base, values);
     d.vertex.argument = movable ? lift_offset(g, base, view->offset) : view->offset;
     draft_layout(&d, view);
     return intern(g, &d);
@@ -233,6 +238,7 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     } else if (!op_is(n->op, OP_CLASS_ELEMENTWISE)) {
         if (n->sources[1]->count == 0) return sources[0];
         draft_along(&d, n->sources[1], n->sources[0], (int)n->arguments[0]);
+        for (int i = 1; n->op != OP_GATHER && i < 3; i++) d.vertex.sources[i] = apart_from(g, sources[0], sources[i]);
     }
     return intern(g, &d);
 }

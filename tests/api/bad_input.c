@@ -38,7 +38,7 @@ TEST(a_size_that_overflows) {
 TEST(an_allocation_that_is_too_large) {
     ty_tensor *x = F32(1, 2);
     expect_error(ty_arange(0, 1e14, 1, TY_F32), TY_ERROR_MEMORY, "memory", "bytes");
-    expect_error(ty_cumsum(ty_expand(x, TY_DIMS(INT64_C(1) << 58, 2)), 0), TY_ERROR_MEMORY, "memory");
+    expect_error(ty_cumsum(ty_expand(x, TY_DIMS(INT64_C(1) << 48, 2)), 0), TY_ERROR_MEMORY, "memory");
     expect_values(ty_add(x, x), 2, 4);
 }
 

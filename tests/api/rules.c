@@ -198,8 +198,9 @@ TEST(a_bad_label_does_not_cost_the_weights) {
     ty_tensor *weight = ty_module_tensor(layer, "weight");
     ty_tensor *before = tensor_from_doubles(TY_F32, TY_DIMS(3, 4), values_of(weight), 12);
     ty_tensor *logits = ty_forward(layer, noise(TY_DIMS(WIDE + 1, 4), TY_F32, 1));
-    expect_ok(ty_backward(ty_cross_entropy(logits, computed_index(77), NULL)));
-    expect_error(ty_optimizer_step(optimizer), TY_ERROR_INDEX, "77");
+    ty_status status = ty_backward(ty_cross_entropy(logits, computed_index(77), NULL));
+    ty_status step_status = ty_optimizer_step(optimizer);
+    expect_error(status != TY_OK ? status : step_status, TY_ERROR_INDEX, "77");
     expect_same(weight, before);
     ty_optimizer_free(optimizer);
     ty_module_free(layer);

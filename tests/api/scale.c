@@ -36,8 +36,8 @@ static void expect_on_small_stack(job j, double value, double gradient) {
     pthread_join(thread, NULL);
     pthread_attr_destroy(&attributes);
     assert_int_equal(j.status, TY_OK);
-    expect_near(F64(j.value, j.gradient), 1e-12, value, gradient);
     assert_int_equal(ty_stat(TY_STAT_BYTES_LIVE), live);
+    expect_near(F64(j.value, j.gradient), 1e-12, value, gradient);
 }
 
 static ty_tensor *chain(ty_tensor *x, int64_t ops) {
