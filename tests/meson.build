@@ -9,26 +9,34 @@ unit_tests = [
 
 # api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.
 api_tests = [
+  'attention',
   'bad_input',
   'creation',
   'dynamic_ops',
   'elementwise',
   'format',
+  'functional',
   'gradient_edges',
   'gradients',
   'indexing',
+  'layer_gradients',
+  'modules',
   'movement',
+  'optimizers',
   'out_of_memory',
+  'random',
   'random_graphs',
   'random_writes',
   'reduction',
   'regressions',
   'rules',
   'scale',
+  'spatial',
 ]
 
 # long/NAME.c uses the public API and takes minutes. It runs once, in `meson test --suite long`.
 long_tests = [
+  'attention_memory',
   'huge',
 ]
 
@@ -97,5 +105,13 @@ endforeach
 
 headers = meson.project_source_root() / 'include' / 'tarry'
 test('exports', find_program('exports.sh'), args: [libtarry, libtarry_static, headers], suite: 'unit')
+
+if is_variable('classify')
+  environment = test_environment + {'CLASSIFY': classify.full_path()}
+  foreach suite, timeout : {'examples': 300, 'long': 3600}
+    program = executable(suite + '-classify', suite / 'classify.c', dependencies: [test_support, tarry, zlib])
+    test('classify', program, suite: suite, env: environment, depends: classify, timeout: timeout)
+  endforeach
+endif
 
 subdir('cuda')

@@ -22,21 +22,23 @@ static const char *stream_problem(gzFile file) {
     }
 }
 
-static const char *read_exactly(gzFile file, void *destination, size_t bytes) {
-    if (gzfread(destination, 1, bytes, file) == bytes) return NULL;
+/* With `slack`, it asks for one byte more, which only a file that is too long has. */
+static const char *read_exactly(gzFile file, void *destination, size_t bytes, bool slack) {
+    size_t count = gzfread(destination, 1, bytes + slack, file);
     const char *problem = stream_problem(file);
-    return problem ? problem : "the file is cut off";
+    if (problem || count == bytes) return problem;
+    return count < bytes ? "the file is cut off" : "the file is longer than its header says";
 }
 
 static const char *read_header(gzFile file, ty_dims *shape, size_t *bytes) {
     unsigned char word[4];
-    const char *problem = read_exactly(file, word, sizeof word);
+    const char *problem = read_exactly(file, word, sizeof word, false);
     if (problem) return problem;
     if (word[0] != 0 || word[1] != 0 || word[2] != IDX_UNSIGNED_BYTE) return "this is not an IDX file of bytes";
     if (word[3] != shape->rank) return "the file has the wrong number of axes; are images and labels swapped?";
     *bytes = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
-        problem = read_exactly(file, word, sizeof word);
+        problem = read_exactly(file, word, sizeof word, false);
         if (problem) return problem;
         size_t extent = (size_t)word[0] << 24 | (size_t)word[1] << 16 | (size_t)word[2] << 8 | word[3];
         if (extent == 0) return "the file holds no data";
@@ -52,10 +54,9 @@ static const char *read_tensor(gzFile file, int rank, ty_tensor **tensor) {
     size_t bytes = 0;
     const char *problem = read_header(file, &shape, &bytes);
     if (problem) return problem;
-    void *elements = malloc(bytes);
-    problem = elements ? read_exactly(file, elements, bytes) : "there is not enough memory for the file";
-    /* Only a read that meets the end checks gzip's checksum. */
-    if (!problem) problem = gzgetc(file) == -1 ? stream_problem(file) : "the file is longer than its header says";
+    /* Only a read that meets the end checks gzip's trailer. */
+    void *elements = malloc(bytes + 1);
+    problem = elements ? read_exactly(file, elements, bytes, true) : "there is not enough memory for the file";
     if (!problem) *tensor = ty_from_data(elements, bytes, shape, TY_U8);
     free(elements);
     return problem;
