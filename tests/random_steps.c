@@ -235,7 +235,7 @@ static ty_tensor *gather(graph *g, ty_tensor *x) {
 static ty_tensor *scatter(graph *g, ty_tensor *x) {
     int axis = any_axis(g, x);
     ty_dims shape = ty_shape(x);
-    shape.at[axis] = any_extent(g);
+    shape.at[axis] = shape.rank > 0 ? any_extent(g) : 1;
     ty_tensor *base = partner(g, shape, ty_dtype_of(x), true);
     if (one_in(g, 2)) {
         ty_tensor *rows = indices(g, TY_DIMS(ty_extent(x, axis)), shape.at[axis]);

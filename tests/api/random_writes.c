@@ -227,7 +227,9 @@ static void write_through(const model *x) {
     bool bad = w.kind >= WRITE_ROWS && below(4) == 0;
     if (bad) w.rows[below(extent)] = extent;
     w.index = ty_neg(ty_neg(tensor_from_integers(w.rows, (size_t)extent)));
-    ty_function *f = below(5) == 0 ? ty_compile(write_body, &w, 0, 0, NULL) : NULL;
+    /* In a trace a growable's length is a symbol, which no fixed shape matches. */
+    bool traceable = ty_growable_axis(w.destination) < 0 && ty_growable_axis(w.source) < 0;
+    ty_function *f = below(5) == 0 && traceable ? ty_compile(write_body, &w, 0, 0, NULL) : NULL;
     for (int calls = f ? 2 : 1; calls > 0; calls--) {
         ty_status status = f ? ty_call(f, NULL, 0, NULL, 0) : write_body(NULL, NULL, &w);
         if (bad) {
