@@ -1,1 +1,16 @@
-# The benchmark, on the public API.
+# The benchmark, on the public API. Measuring the machine's multiply-adds needs them fused, and optimised in any build.
+limits = static_library(
+  'limits',
+  'limits.c',
+  include_directories: public_includes,
+  c_args: ['-O2', '-ffp-contract=fast'],
+)
+tarry_bench = executable(
+  'tarry-bench',
+  'gpt2.c',
+  'job.c',
+  'main.c',
+  'workloads.c',
+  link_with: limits,
+  dependencies: [tarry, threads],
+)

@@ -1,0 +1,117 @@
+/* GPT-2 124M with random weights: one step of training, and one token of decoding. */
+#include "bench.h"
+
+#include <stdio.h>
+
+#define VOCABULARY 50257
+#define CONTEXT 1024
+#define LAYERS 12
+#define HEADS 12
+#define WIDTH INT64_C(768)
+#define BATCH INT64_C(4)
+#define LENGTH 64
+/* Decoding goes round the positions from the prompt's end to the cache's. */
+#define PROMPT 32
+#define CACHE 96
+
+static ty_module *block_at(const job *j, int layer) {
+    char name[16];
+    snprintf(name, sizeof name, "h.%d", layer);
+    return ty_module_child(j->weights, name);
+}
+
+static void add_weights(job *j) {
+    ty_scope scope = ty_scope_open();
+    ty_module *root = j->weights = need(ty_module_new());
+    check(
+        ty_module_register_parameter(root, "wte", ty_parameter(draw_normal(j, TY_DIMS(VOCABULARY, WIDTH), 0, 0.02F))));
+    check(ty_module_register_parameter(root, "wpe", ty_parameter(draw_normal(j, TY_DIMS(CONTEXT, WIDTH), 0, 0.02F))));
+    ty_module *blocks = need(ty_module_adopt(root, "h", ty_module_new()));
+    for (int layer = 0; layer < LAYERS; layer++) {
+        ty_module *block = need(ty_module_adopt(blocks, NULL, ty_module_new()));
+        add_layer(j, block, "ln1", TY_DIMS(WIDTH), 1);
+        add_layer(j, block, "ln2", TY_DIMS(WIDTH), 1);
+        add_layer(j, block, "qkv", TY_DIMS(3 * WIDTH, WIDTH), 0);
+        add_layer(j, block, "proj", TY_DIMS(WIDTH, WIDTH), 0);
+        add_layer(j, block, "up", TY_DIMS(4 * WIDTH, WIDTH), 0);
+        add_layer(j, block, "down", TY_DIMS(WIDTH, 4 * WIDTH), 0);
+    }
+    add_layer(j, root, "ln_f", TY_DIMS(WIDTH), 1);
+    ty_scope_close(scope);
+}
+
+static ty_tensor *norm(const ty_module *parent, const char *name, ty_tensor *x) {
+    return ty_layer_norm(x, TY_DIMS(WIDTH), weight_of(parent, name), bias_of(parent, name), 1e-5);
+}
+
+/* Stores one token's keys or values, and gives all of them up to there. */
+static ty_tensor *remember(ty_tensor *cache, ty_tensor *position, ty_tensor *fresh) {
+    check(ty_copy_(ty_narrow_at(cache, 2, position, ty_size(fresh, 2)), fresh));
+    return ty_narrow_at(cache, 2, ty_int(0), ty_add(position, ty_int(1)));
+}
+
+/* With a position, x is one token, and the block has a cache. */
+static ty_tensor *attention(const ty_module *block, ty_tensor *x, ty_tensor *position) {
+    ty_tensor *parts[3];
+    check(ty_split(linear(block, "qkv", x), WIDTH, -1, parts, 3));
+    for (int i = 0; i < 3; i++) parts[i] = ty_transpose(ty_unflatten(parts[i], 2, TY_DIMS(HEADS, WIDTH / HEADS)), 1, 2);
+    if (position) {
+        parts[1] = remember(ty_module_tensor(block, "keys"), position, parts[1]);
+        parts[2] = remember(ty_module_tensor(block, "values"), position, parts[2]);
+    }
+    ty_tensor *heads = attend(parts[0], parts[1], parts[2], position ? TY_CAUSAL_NONE : TY_CAUSAL_START);
+    return linear(block, "proj", ty_flatten(ty_transpose(heads, 1, 2), 2, 3));
+}
+
+static ty_tensor *logits(const job *j, ty_tensor *x, ty_tensor *position) {
+    for (int layer = 0; layer < LAYERS; layer++) {
+        const ty_module *block = block_at(j, layer);
+        x = ty_add(x, attention(block, norm(block, "ln1", x), position));
+        x = ty_add(x, linear(block, "down", ty_gelu_tanh(linear(block, "up", norm(block, "ln2", x)))));
+    }
+    return ty_linear(norm(j->weights, "ln_f", x), ty_module_tensor(j->weights, "wte"), NULL);
+}
+
+static ty_tensor *loss(job *j, ty_tensor *const *in) {
+    ty_tensor *x = ty_embedding(in[0], ty_module_tensor(j->weights, "wte"), NULL);
+    x = ty_add(x, ty_narrow(ty_module_tensor(j->weights, "wpe"), 0, 0, LENGTH));
+    return ty_cross_entropy(ty_flatten(logits(j, x, NULL), 0, 1), in[1], NULL);
+}
+
+void build_gpt2_step(job *j) {
+    input_integers(j, VOCABULARY, TY_DIMS(BATCH, LENGTH));
+    input_integers(j, VOCABULARY, TY_DIMS(BATCH * LENGTH));
+    add_weights(j);
+    bind_training(j, loss, 1e-4, 0.01);
+}
+
+static ty_tensor *next_token(job *j, ty_tensor *const *in) {
+    ty_tensor *meaning = ty_narrow_at(ty_module_tensor(j->weights, "wte"), 0, in[0], ty_int(1));
+    ty_tensor *place = ty_narrow_at(ty_module_tensor(j->weights, "wpe"), 0, in[1], ty_int(1));
+    return ty_argmax(logits(j, ty_unsqueeze(ty_add(meaning, place), 0), in[1]), TY_ALL, false, TY_I64);
+}
+
+enum { WEIGHT_FORMAT, LAST_TOKEN, TOKENS_MADE };
+
+static ty_tensor *decode(job *j) {
+    ty_set_grad_enabled(false);
+    int64_t position = PROMPT + j->numbers[TOKENS_MADE]++ % (CACHE - PROMPT);
+    ty_tensor *token = run_body(j, (ty_tensor *[]){ty_int(j->numbers[LAST_TOKEN]), ty_int(position)});
+    check(ty_read(token, &j->numbers[LAST_TOKEN], sizeof(int64_t), TY_I64));
+    return token;
+}
+
+/* The weights and the cache are f32, or for a format of 1 or 2, f16 or bf16. */
+void build_gpt2_decode(job *j) {
+    add_weights(j);
+    for (int layer = 0; layer < LAYERS; layer++) {
+        ty_dims shape = TY_DIMS(1, HEADS, CACHE, WIDTH / HEADS);
+        check(ty_module_register_buffer(block_at(j, layer), "keys", draw_normal(j, shape, 0, 1)));
+        check(ty_module_register_buffer(block_at(j, layer), "values", draw_normal(j, shape, 0, 1)));
+    }
+    if (j->numbers[WEIGHT_FORMAT]) check(ty_module_cast(j->weights, j->numbers[WEIGHT_FORMAT] == 1 ? TY_F16 : TY_BF16));
+    j->numbers[LAST_TOKEN] = 1;
+    j->input_count = 2;
+    bind_forward(j, next_token);
+    j->call = decode;
+}

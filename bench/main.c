@@ -1,0 +1,161 @@
+/* Times workloads as peers.py does, and prints a line of JSON for each. */
+#include "bench.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WARM_UP_SHARE 0.2
+#define MAX_SAMPLES 300
+#define RESULT_SAMPLES 32
+
+static const char usage[] =
+    "usage: tarry-bench [--only NAME...] [--threads N] [--seconds S] [--uncompiled] [--results] [--limits]\n"
+    "\n"
+    "  --only        the workloads to run, rather than all; those of any shape are\n"
+    "                  matmul:BATCH,M,N,K,A_TRANSPOSED,B_TRANSPOSED,F64\n"
+    "                  conv:BATCH,INPUTS,OUTPUTS,SIDE,WINDOW,STRIDE,PADDING,GROUPS\n"
+    "                  sum:A,B,C,AXIS\n"
+    "                  decode:FORMAT, where 1 is f16 and 2 is bf16\n"
+    "  --threads     by default, all cores\n"
+    "  --seconds     how long to time each for; by default 1\n"
+    "  --uncompiled  build the graph at every call, rather than use ty_compile\n"
+    "  --results     print some elements of the second call's result too\n"
+    "  --limits      measure the machine's arithmetic and memory instead\n";
+
+typedef struct options {
+    char **names;
+    int name_count;
+    double seconds;
+    bool uncompiled, results, limits;
+} options;
+
+static _Noreturn void refuse(const char *problem, const char *word) {
+    fprintf(stderr, "tarry-bench: %s: %s\n%sworkloads:", problem, word, usage);
+    for (size_t i = 0; i < workload_count; i++)
+        if (workloads[i].number_count == 0) fprintf(stderr, " %s", workloads[i].name);
+    fputc('\n', stderr);
+    exit(2);
+}
+
+static const workload *find(const char *name, job *j) {
+    size_t length = strcspn(name, ":");
+    for (const workload *w = workloads; w < workloads + workload_count; w++) {
+        if (strlen(w->name) != length || strncmp(w->name, name, length) != 0) continue;
+        const char *at = name + length;
+        int count = 0;
+        for (char *end; count < w->number_count && *at == (count ? ',' : ':') && at[1] >= '0' && at[1] <= '9'; at = end)
+            j->numbers[count++] = strtoll(at + 1, &end, 10);
+        if (count < w->number_count || *at) refuse("the wrong numbers for this workload", name);
+        return w;
+    }
+    refuse("unknown workload", name);
+}
+
+static double seconds_per_call(job *j, int calls) {
+    double start = seconds_now();
+    for (int i = 0; i < calls; i++) {
+        ty_scope scope = ty_scope_open();
+        j->call(j);
+        ty_scope_close(scope);
+    }
+    return (seconds_now() - start) / calls;
+}
+
+static int sample(job *j, int calls, int at_least, double seconds, double *samples) {
+    double deadline = seconds_now() + seconds;
+    int count = 0;
+    while (count < at_least || (seconds_now() < deadline && count < MAX_SAMPLES))
+        samples[count++] = seconds_per_call(j, calls);
+    return count;
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* Elements a prime apart, as worker.py takes them. */
+static void print_results(job *j) {
+    ty_scope scope = ty_scope_open();
+    ty_tensor *result = j->call(j);
+    size_t count = (size_t)ty_numel(result);
+    double *values = need(calloc(count + 1, sizeof *values));
+    check(ty_read(result, values, count * sizeof *values, TY_F64));
+    printf(", \"results\": [");
+    for (size_t i = 0; i < RESULT_SAMPLES && i < count; i++)
+        printf("%s%.9g", i ? ", " : "", values[i * 1000003 % count]);
+    printf("]");
+    free(values);
+    ty_scope_close(scope);
+}
+
+static void measure(const char *name, const options *o) {
+    job j = {.uncompiled = o->uncompiled};
+    const workload *w = find(name, &j);
+    ty_scope scope = ty_scope_open();
+    ty_reset_peak();
+    w->build(&j);
+    double first = seconds_per_call(&j, 1), samples[MAX_SAMPLES];
+    printf("{\"workload\": \"%s\", \"peer\": \"tarry\", \"version\": \"%s\", \"threads\": %d", name, ty_version(),
+           ty_get_threads());
+    if (o->results) print_results(&j);
+    sample(&j, 1, 1, WARM_UP_SHARE * o->seconds, samples);
+    int count = sample(&j, w->calls_per_sample, w->least_samples, o->seconds, samples);
+    qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
+    printf(", \"median_s\": %.6g, \"min_s\": %.6g, \"first_call_s\": %.6g, \"peak_mib\": %.1f}\n",
+           (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0], first,
+           (double)ty_stat(TY_STAT_BYTES_PEAK) / (1 << 20));
+    fflush(stdout);
+    job_free(&j);
+    ty_scope_close(scope);
+}
+
+static double positive_number(const char *flag, const char *word) {
+    char *end = NULL;
+    double value = word ? strtod(word, &end) : 0;
+    if (!word || *end || !(value > 0 && value <= 1e6)) refuse("a positive number must follow", flag);
+    return value;
+}
+
+static options parse(char **words) {
+    options o = {.seconds = 1};
+    for (; *words; words++) {
+        const char *flag = *words;
+        if (strcmp(flag, "--only") == 0) {
+            o.names = words + 1;
+            for (o.name_count = 0; words[1] && words[1][0] != '-'; o.name_count++) find(*++words, &(job){0});
+            if (o.name_count == 0) refuse("a workload must follow", flag);
+        } else if (strcmp(flag, "--threads") == 0) {
+            check(ty_set_threads((int)positive_number(flag, *++words)));
+        } else if (strcmp(flag, "--seconds") == 0) {
+            o.seconds = positive_number(flag, *++words);
+        } else if (strcmp(flag, "--uncompiled") == 0) {
+            o.uncompiled = true;
+        } else if (strcmp(flag, "--results") == 0) {
+            o.results = true;
+        } else if (strcmp(flag, "--limits") == 0) {
+            o.limits = true;
+        } else if (strcmp(flag, "--help") == 0) {
+            fputs(usage, stdout);
+            exit(0);
+        } else {
+            refuse("unknown option", flag);
+        }
+    }
+    return o;
+}
+
+int main(int argc, char **argv) {
+    options o = parse(argv + (argc > 0));
+    if (o.limits) {
+        int threads = ty_get_threads();
+        printf("{\"threads\": %d, \"gflop_per_s\": %.1f, \"gb_per_s\": %.1f}\n", threads,
+               measure_multiply_adds(threads) / 1e9, measure_bandwidth(threads) / 1e9);
+        return 0;
+    }
+    for (int i = 0; i < o.name_count; i++) measure(o.names[i], &o);
+    for (size_t i = 0; o.name_count == 0 && i < workload_count; i++)
+        if (workloads[i].number_count == 0) measure(workloads[i].name, &o);
+    return 0;
+}
