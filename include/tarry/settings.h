@@ -34,8 +34,12 @@ TY_API bool ty_set_fuse(bool enabled);
 TY_API TY_CHECKED ty_status ty_set_cuda_device(int number);
 TY_API int ty_get_cuda_device(void);
 /* TARRY_TF32: whether a GPU may round the factors of f32 matrix products and convolutions to 10 bits of fraction, for
- * its tensor cores. Off by default. Returns the old setting. */
+ * its tensor cores. Off by default. A compiled function keeps the setting that it was traced with. Change it only while
+ * no other thread evaluates. Returns the old setting. */
 TY_API bool ty_set_tf32(bool enabled);
+/* A GPU works while the caller goes on, and only a read waits for it. This waits for all that it has been given, as a
+ * timing must. */
+TY_API TY_CHECKED ty_status ty_synchronize(void);
 
 typedef enum ty_stat_kind {
     TY_STAT_KERNELS_RUN = 0,

@@ -70,6 +70,11 @@ int ty_get_cuda_device(void) { return settings_cuda_device(); }
 
 bool ty_set_tf32(bool enabled) { return settings_set_tf32(enabled); }
 
+ty_status ty_synchronize(void) {
+    call c = call_begin("synchronize");
+    return call_end(&c, device_synchronise_all());
+}
+
 int64_t ty_stat(ty_stat_kind kind) {
     switch (kind) {
     case TY_STAT_KERNELS_RUN: return execute_kernels_run();

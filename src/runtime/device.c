@@ -77,6 +77,12 @@ ty_status device_choose_gpu(int number) {
                      settings_cuda_device());
 }
 
+ty_status device_synchronise_all(void) {
+    for (ty_backend b = TY_BACKEND_CPU; b < DEVICE_COUNT; b++)
+        if (atomic_load_explicit(&opened[b], memory_order_acquire)) TRY(backends[b]->synchronise());
+    return TY_OK;
+}
+
 const char *device_name(ty_backend which) {
     if (which == TY_BACKEND_ANY) return "any";
     return (unsigned)which < DEVICE_COUNT ? backends[which]->name : NULL;

@@ -16,6 +16,8 @@ ty_status device_default(ty_backend *which);
 ty_status device_set_default(ty_backend which);
 /* The GPU that the cuda backend opens. Once it is open, there is no other to choose. */
 ty_status device_choose_gpu(int number);
+/* Waits for the work of every backend that is open. */
+ty_status device_synchronise_all(void);
 
 const char *device_name(ty_backend which);
 ty_status device_parse(const char *name, ty_backend *which);

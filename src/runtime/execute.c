@@ -138,10 +138,21 @@ static ty_status run_steps_timed(run *r) {
     return status;
 }
 
-static ty_status run_steps(run *r) {
-    if (settings_debug(DEBUG_TIME)) return run_steps_timed(r);
+static ty_status run_each_step(run *r) {
     for (size_t i = 0; i < r->plan->steps.count; i++) TRY(run_step(r, &r->plan->steps.at[i]));
     return TY_OK;
+}
+
+/* A thread that finds the replay taken makes another, and the one that is put back last stays. */
+static ty_status run_steps(run *r) {
+    _Atomic(replay) *kept = r->executable->kept;
+    if (settings_debug(DEBUG_TIME)) return run_steps_timed(r);
+    if (!kept) return run_each_step(r);
+    replay own = atomic_exchange(kept, NULL);
+    r->device->replay_begin(&own);
+    ty_status status = run_each_step(r), sent = r->device->replay_end();
+    r->device->replay_free(atomic_exchange(kept, own));
+    return status == TY_OK ? sent : status;
 }
 
 ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs) {

@@ -1,6 +1,7 @@
 #include "runtime/plans.h"
 
 #include "base/settings.h"
+#include "runtime/device.h"
 
 enum {
     MAX_KEY_BYTES = 32 << 20, /* a plan takes about as much memory as its key */
@@ -29,6 +30,7 @@ void executable_release(executable *x) { cache_release(x ? &x->entry : NULL); }
 
 static void destroy_executable(cache_entry *entry) {
     executable *x = (executable *)entry;
+    if (x->kept) device_of(x->backend)->replay_free(*x->kept);
     for (size_t i = 0; x->programs && i < x->plan.kernels.count; i++)
         if (x->programs[i]) cache_release(&x->programs[i]->entry);
     plan_free(&x->plan);
@@ -60,7 +62,12 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
 
 executable *plans_build(const graph *g, ty_backend which) {
     size_t new_kernels;
-    return build(g, which, (plan_options){.fuse = settings_fuse()}, &new_kernels);
+    executable *x = build(g, which, (plan_options){.fuse = settings_fuse()}, &new_kernels);
+    if (!x || !device_of(which)->replay_begin) return x;
+    x->kept = ARENA_NEW(&x->plan.arena, _Atomic(replay), 1);
+    if (x->kept) return x;
+    executable_release(x);
+    return NULL;
 }
 
 static history *lock_history(uint64_t outline) {
@@ -90,7 +97,7 @@ static void note_compilation(uint64_t outline) {
 static executable *find_by_key(const graph *g, ty_backend which, bool fuse, const text *key) {
     executable *x = (executable *)cache_find(&plans, key->bytes, key->length);
     if (x && !x->any_sizes) return x;
-    uint64_t outline = graph_outline(g) + 2 * (uint64_t)which + fuse;
+    uint64_t outline = graph_outline(g) + 4 * (uint64_t)which + 2 * (uint64_t)programs_use_tf32(which) + fuse;
     plan_options options = {fuse, sizes_keep_changing(outline, key)};
     if (x && options.any_sizes) return x;
     executable_release(x);
@@ -109,7 +116,7 @@ static executable *find_by_key(const graph *g, ty_backend which, bool fuse, cons
 executable *plans_find(const graph *g, ty_backend which) {
     bool fuse = settings_fuse();
     text key = {0};
-    text_append(&key, (const char[]){(char)which, (char)fuse}, 2);
+    text_append(&key, (const char[]){(char)which, (char)fuse, (char)programs_use_tf32(which)}, 3);
     graph_key(g, &key);
     executable *x = key.failed ? NULL : find_by_key(g, which, fuse, &key);
     text_free(&key);

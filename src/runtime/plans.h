@@ -13,12 +13,14 @@ typedef struct executable {
     bool any_sizes;
     const size_t *offsets; /* the arena's layout, unless that depends on slots */
     size_t arena_bytes;
+    /* Of a compiled function's plan, and the one part that changes: a run takes it, and puts it back when it ends. */
+    _Atomic(replay) *kept;
 } executable;
 
 /* A reference to the graph's plan, or NULL. Where graphs keep coming that differ only in their sizes, the kernels take
  * their sizes at launch, until the sizes settle. */
 executable *plans_find(const graph *g, ty_backend which);
-/* A plan for exactly this graph, outside the cache. */
+/* A plan for exactly this graph, outside the cache, that is to run many times. */
 executable *plans_build(const graph *g, ty_backend which);
 void executable_release(executable *x);
 int64_t plans_built(void);

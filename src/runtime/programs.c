@@ -1,5 +1,6 @@
 #include "runtime/programs.h"
 
+#include "base/settings.h"
 #include "runtime/device.h"
 
 enum { MAX_PROGRAMS = 2048 };
@@ -7,9 +8,11 @@ enum { MAX_PROGRAMS = 2048 };
 static cache loaded[DEVICE_COUNT] = {[TY_BACKEND_CPU] = {LOCK_PROGRAMS, MAX_PROGRAMS},
                                      [TY_BACKEND_LLVM] = {LOCK_PROGRAMS, MAX_PROGRAMS},
                                      [TY_BACKEND_CUDA] = {LOCK_PROGRAMS, MAX_PROGRAMS}};
+static cache loaded_with_tf32 = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS};
 static _Atomic int64_t compiled_count;
 
 int64_t programs_compiled(void) { return compiled_count; }
+bool programs_use_tf32(ty_backend which) { return which == TY_BACKEND_CUDA && settings_tf32(); }
 
 static void destroy_program(cache_entry *entry) {
     loaded_program *p = (loaded_program *)entry;
@@ -37,10 +40,11 @@ static ty_status load_with(arena *temporary, const plan *p, ty_backend which, lo
                            size_t *count) {
     const kernel **missing = ARENA_NEW(temporary, const kernel *, p->kernels.count);
     program *made = ARENA_NEW(temporary, program, p->kernels.count);
+    cache *known = programs_use_tf32(which) ? &loaded_with_tf32 : &loaded[which];
     if (temporary->failed) return error_status();
     for (size_t i = 0; i < p->kernels.count; i++) {
         const plan_kernel *k = &p->kernels.at[i];
-        programs[i] = (loaded_program *)cache_find(&loaded[which], k->text, k->text_length);
+        programs[i] = (loaded_program *)cache_find(known, k->text, k->text_length);
         if (programs[i]) continue;
         programs[i] = new_program(k, device_of(which));
         if (!programs[i]) return error_status();
@@ -52,7 +56,7 @@ static ty_status load_with(arena *temporary, const plan *p, ty_backend which, lo
         if (programs[i]->compiled) continue;
         programs[i]->program = *made++;
         programs[i]->compiled = true;
-        cache_add(&loaded[which], &programs[i]->entry);
+        cache_add(known, &programs[i]->entry);
     }
     return TY_OK;
 }

@@ -19,5 +19,7 @@ typedef struct loaded_program {
  * together. The caller releases them with cache_release, on failure too. */
 ty_status programs_load(const plan *p, ty_backend which, loaded_program **programs, size_t *new_count);
 int64_t programs_compiled(void);
+/* Whether kernels are now compiled with tf32, which makes them other programs. */
+bool programs_use_tf32(ty_backend which);
 
 #endif

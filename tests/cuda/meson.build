@@ -51,3 +51,9 @@ foreach name : ['arithmetic', 'lowering']
   )
   test(name, program, suite: 'cuda', env: emulated, depends: standin, timeout: 900)
 endforeach
+
+schedules = executable(
+  'schedules',
+  ['schedules.c', 'counts.c', '..' / 'kernels.c', 'kernels_cuda.c'],
+  dependencies: [test_support, tarry_internal],
+)

@@ -25,13 +25,19 @@ static const char types[] =
 static const char *const parts_text[PRELUDE_PART_COUNT] = {
     [PRELUDE_BITCAST] =
         "template <class To, class From> " DEVICE "To bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }\n",
+    /* In PTX, because the compiler may split up a vector access that is written in C. */
     [PRELUDE_VECTORS] =
-        "template <class Word, int count> " DEVICE "void load_words(void *to, const void *from) {\n"
-        "    for (int i = 0; i < count; i++) { Word w = ((const Word *)from)[i]; memcpy((Word *)to + i, &w, sizeof w); }\n"
-        "}\n"
-        "template <class Word, int count> " DEVICE "void store_words(void *to, const void *from) {\n"
-        "    for (int i = 0; i < count; i++) { Word w; memcpy(&w, (const Word *)from + i, sizeof w); ((Word *)to)[i] = w; }\n"
-        "}\n",
+        "#define AT(space, pointer) \"l\"(__cvta_generic_to_##space(pointer))\n"
+        "#define LOAD(bytes, to, ...) { u32 w[4]; asm volatile(__VA_ARGS__ : \"memory\"); memcpy(to, w, bytes); }\n"
+        "#define STORE(bytes, from, ...) { u32 w[4]; memcpy(w, from, bytes); asm volatile(__VA_ARGS__ : \"memory\"); }\n"
+        "#define LOAD4(s, p, v) LOAD(4, v, \"ld.\" #s \".b32 %0, [%1];\" : \"=r\"(w[0]) : AT(s, p))\n"
+        "#define LOAD8(s, p, v) LOAD(8, v, \"ld.\" #s \".v2.b32 {%0,%1}, [%2];\" : \"=r\"(w[0]), \"=r\"(w[1]) : AT(s, p))\n"
+        "#define LOAD16(s, p, v) LOAD(16, v, \"ld.\" #s \".v4.b32 {%0,%1,%2,%3}, [%4];\" \\\n"
+        "    : \"=r\"(w[0]), \"=r\"(w[1]), \"=r\"(w[2]), \"=r\"(w[3]) : AT(s, p))\n"
+        "#define STORE4(s, p, v) STORE(4, v, \"st.\" #s \".b32 [%0], %1;\" :: AT(s, p), \"r\"(w[0]))\n"
+        "#define STORE8(s, p, v) STORE(8, v, \"st.\" #s \".v2.b32 [%0], {%1,%2};\" :: AT(s, p), \"r\"(w[0]), \"r\"(w[1]))\n"
+        "#define STORE16(s, p, v) STORE(16, v, \"st.\" #s \".v4.b32 [%0], {%1,%2,%3,%4};\" \\\n"
+        "    :: AT(s, p), \"r\"(w[0]), \"r\"(w[1]), \"r\"(w[2]), \"r\"(w[3]))\n",
     [PRELUDE_F16] =
         DEVICE "f32 from_f16(f16 x) { f32 y; asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(y) : \"h\"(x)); return y; }\n"
         DEVICE "f16 to_f16(f32 x) { f16 y; asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(y) : \"f\"(x)); return y; }\n",

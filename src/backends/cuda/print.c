@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define WORD_BYTES 16
+#define SMALLEST_WORD_BYTES 4
 
 static void print_block(printer *p, int32_t block);
 
@@ -60,32 +61,38 @@ static void print_element_access(printer *p, ir_value v, int lane) {
     printer_put(p, ";");
 }
 
-static void print_lanes(printer *p, ir_value v) {
-    for (int lane = 0; lane < ir_lanes(p->f, v); lane++) printer_put(p, "$s$v", lane ? ", " : "", v, lane);
+static const char *space_of(const ir_function *f, ir_value pointer) {
+    while (ir_at(f, pointer)->opcode == IR_OFFSET || ir_at(f, pointer)->opcode == IR_RETYPE)
+        pointer = ir_at(f, pointer)->operands[0];
+    return ir_at(f, pointer)->opcode == IR_SHARED ? "shared" : "global";
 }
+
+static int bytes_of(const ir_function *f, ir_value v) { return ir_lanes(f, v) * (int)dtype_size(ir_dtype(f, v)); }
 
 /* The whole vector in the widest words. Gives false if nothing can keep it from being done so. */
 static bool print_vector_access(printer *p, ir_value v, ir_value data) {
-    static const char *const words[] = {[2] = "u16", [4] = "u32", [8] = "uint2", [WORD_BYTES] = "uint4"};
     ir_value pointer = ir_at(p->f, v)->operands[0], mask = ir_at(p->f, v)->operands[1];
-    int lanes = ir_lanes(p->f, data), bytes = lanes * (int)dtype_size(ir_dtype(p->f, data));
-    int word = bytes < WORD_BYTES ? bytes : WORD_BYTES;
+    int lanes = ir_lanes(p->f, data), bytes = bytes_of(p->f, data), word = bytes < WORD_BYTES ? bytes : WORD_BYTES;
     ir_value witness = alignment_witness(p->f, pointer, word);
     printer_use(p, PRELUDE_VECTORS);
     if (witness || mask) {
-        printer_put(p, " if (");
+        printer_put(p, "if (");
         if (witness) printer_put(p, "(u64)$v % $d == 0", witness, 0, word);
         for (int lane = 0; mask && lane < lanes; lane++)
             printer_put(p, "$s$v", witness || lane ? " && " : "", mask, lane);
-        printer_put(p, ")");
+        printer_put(p, ") ");
     }
     if (data == v) {
-        printer_put(p, " load_words<$s, $d>(v$d, $v);", words[word], bytes / word, v, pointer, 0);
+        printer_put(p, "{ $t *data = v$d;", v, v);
     } else {
-        printer_put(p, " { $s data[] = {", dtype_name(ir_dtype(p->f, data)));
-        print_lanes(p, data);
-        printer_put(p, "}; store_words<$s, $d>($v, data); }", words[word], bytes / word, pointer, 0);
+        printer_put(p, "{ $s data[] = {", dtype_name(ir_dtype(p->f, data)));
+        for (int lane = 0; lane < lanes; lane++) printer_put(p, "$s$v", lane ? ", " : "", data, lane);
+        printer_put(p, "};");
     }
+    for (int lane = 0; lane < lanes; lane += lanes * word / bytes)
+        printer_put(p, " $s$d($s, $v + $d, data + $d)", data == v ? "LOAD" : "STORE", word, space_of(p->f, pointer),
+                    pointer, 0, lane, lane);
+    printer_put(p, " }");
     return witness || mask;
 }
 
@@ -95,9 +102,9 @@ static void print_access(printer *p, ir_value v) {
     int lanes = ir_lanes(p->f, data);
     if (data == v) {
         declare(p, v);
-        printer_put(p, ";");
+        printer_put(p, "; ");
     }
-    bool is_vector = lanes > 1 && !in->operands[3];
+    bool is_vector = lanes > 1 && !in->operands[3] && bytes_of(p->f, data) >= SMALLEST_WORD_BYTES;
     if (is_vector && !print_vector_access(p, v, data)) return;
     printer_put(p, is_vector ? " else {" : "");
     for (int lane = 0; lane < lanes; lane++) print_element_access(p, v, lane);

@@ -131,16 +131,31 @@ typedef struct share {
     ir_value held;      /* a variable, unless the factor is copied */
 } share;
 
-/* Neighbouring threads take neighbouring vectors. Gives the count of each thread's. */
+static ir_value with_bits_swapped(const gpu_builder *b, int low, int high) {
+    ir_value difference = ir_sub(b->f, gpu_rank(b, (gpu_team){2, low}), gpu_rank(b, (gpu_team){2, high}));
+    ir_value swapped = ir_add(b->f, b->thread, gpu_times(b->f, difference, high - low));
+    return ir_assume(b->f, swapped, 0, b->shape->threads - 1);
+}
+
+/* Neighbouring threads take neighbouring vectors. But where four vectors make a row along K, those that are stored
+ * together would share banks, so some threads trade places. */
+static ir_value place_in_line(const product *p, const factor *x, int in_row) {
+    const gpu_builder *b = p->site->builder;
+    if (!x->reads_along_k || in_row != 4) return b->thread;
+    if (x->lies_along_k) return with_bits_swapped(b, 4, 16);
+    return b->shape->threads > GPU_WARP ? with_bits_swapped(b, 2, GPU_WARP) : b->thread;
+}
+
+/* Gives the count of each thread's vectors. */
 static int share_out(const product *p, const factor *x, share *shares) {
     gpu_builder *b = p->site->builder;
     ir_function *f = b->f;
     int threads = b->shape->threads, rows = x->reads_along_k ? x->tile : p->slice;
     int in_row = (x->reads_along_k ? p->slice : x->tile) / x->lanes, count = 0;
+    ir_value place = place_in_line(p, x, in_row);
     for (int first = 0; first < rows * in_row; first += threads) {
-        ir_value column =
-            gpu_times(f, gpu_plus(f, ir_with_int(f, OP_REM, b->thread, in_row), first % in_row), x->lanes);
-        ir_value row = gpu_plus(f, ir_with_int(f, OP_DIV, b->thread, in_row), first / in_row);
+        ir_value column = gpu_times(f, gpu_plus(f, ir_with_int(f, OP_REM, place, in_row), first % in_row), x->lanes);
+        ir_value row = gpu_plus(f, ir_with_int(f, OP_DIV, place, in_row), first / in_row);
         share *next = &shares[count++];
         *next = (share){x->reads_along_k ? row : column, x->reads_along_k ? column : row, IR_NONE, IR_NONE};
         next->mine = ir_with_int(f, OP_LT, row, rows);

@@ -1,0 +1,40 @@
+#include "counts.h"
+
+#include "runner.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+typedef standin_counts (*counter)(void);
+
+static counter find_counter(void) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    void *symbol = driver ? dlsym(driver, "standin_count") : NULL;
+    counter count;
+    memcpy(&count, &symbol, sizeof count);
+    return count;
+}
+
+bool counts_available(void) { return find_counter() != NULL; }
+
+standin_counts counts_take(void) {
+    enum { COUNTS = sizeof(standin_counts) / sizeof(int64_t) };
+    static int64_t last[COUNTS];
+    standin_counts now = {0};
+    counter count = find_counter();
+    if (!count) skip();
+    if (count) now = count();
+    int64_t values[COUNTS], device = now.device;
+    memcpy(values, &now, sizeof values);
+    for (int i = 0; i < COUNTS; i++) {
+        values[i] -= last[i];
+        last[i] += values[i];
+    }
+    memcpy(&now, values, sizeof now);
+    now.device = device;
+    return now;
+}
+
+void counts_reset(void) {
+    if (counts_available()) counts_take();
+}
