@@ -10,6 +10,9 @@
 
 enum { INPUT_X, INPUT_CHOICE, INPUT_COUNT };
 
+/* A window this small is compared tap by tap, which finds the maximum and its place in one elementwise pass. */
+enum { MAX_COMPARED_TAPS = 9 };
+
 /* A window's gradient goes to the tap that it chose or, if it is a sum, to all of them. */
 static bool pool_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     (void)wanted;
@@ -57,7 +60,7 @@ static node *skip_padding(node *choice, const window *w) {
         first = arith_add(with_size(OP_MUL, first, a->taps), skipped);
         padded = padded || a->before > 0;
     }
-    return padded ? arith_binary(OP_MAX, choice, first) : choice;
+    return padded ? arith_binary(OP_MAX, choice, promote_like(first, choice)) : choice;
 }
 
 static node *positions_of(node *choice, const window *w) {
@@ -73,15 +76,46 @@ static node *positions_of(node *choice, const window *w) {
     return positions;
 }
 
+static node *tap_of(node *windows, const window *w, int64_t tap) {
+    if (!windows) return NULL;
+    axis_set taps = window_last_axes(windows->rank, w->rank);
+    for (int i = (int)w->rank - 1, axis = windows->rank - 1; i >= 0; i--, axis--) {
+        windows = node_slice(windows, axis, tap % w->axes[i].taps, 1, 1);
+        tap /= w->axes[i].taps;
+    }
+    return move_squeeze(windows, taps);
+}
+
+/* Going backwards and yielding on ties leaves the first NaN, or else the first maximum, as ARGMAX would. */
+static node *compare_taps(node *windows, const window *w, int64_t taps, node **choice) {
+    node *best = tap_of(windows, w, taps - 1);
+    if (!best) return NULL;
+    ty_dims shape = node_shape(best);
+    *choice = node_const((scalar)taps - 1, &shape, TY_I32);
+    for (int64_t tap = taps - 2; tap >= 0; tap--) {
+        node *value = tap_of(windows, w, tap);
+        node *wins = node_binary(OP_OR, node_binary(OP_LE, best, value), node_binary(OP_NE, value, value));
+        *choice = node_ternary(OP_WHERE, wins, literal_const(*choice, (double)tap), *choice);
+        best = node_ternary(OP_WHERE, wins, value, best);
+    }
+    return best;
+}
+
 node *pooling_max(node *x, const window *w, node **positions) {
     static const composite kind = {"max_pool", pool_gradient};
     if (!x) return NULL;
-    node *windows = window_view(x, w, scalar_lowest(x->dtype));
-    node *choice = skip_padding(reduce_windows(OP_ARGMAX, windows, w), w);
-    if (positions) *positions = positions_of(choice, w);
+    node *windows = window_view(x, w, scalar_lowest(x->dtype)), *maxima, *choice = NULL;
     ty_dims taps = window_taps(w);
-    node *inputs[INPUT_COUNT] = {x, node_cast(choice, shape_count(&taps) <= INT8_MAX ? TY_I8 : TY_I64)};
-    return window_composite(&kind, reduce_windows(OP_REDUCE_MAX, windows, w), inputs, INPUT_COUNT, w);
+    if (shape_count(&taps) <= MAX_COMPARED_TAPS) {
+        maxima = compare_taps(windows, w, shape_count(&taps), &choice);
+    } else {
+        maxima = reduce_windows(OP_REDUCE_MAX, windows, w);
+        choice = reduce_windows(OP_ARGMAX, windows, w);
+    }
+    choice = skip_padding(choice, w);
+    if (positions) *positions = positions_of(node_cast(choice, TY_I64), w);
+    node *inputs[INPUT_COUNT] = {x, choice};
+    return window_composite(&kind, maxima, inputs, INPUT_COUNT, w);
 }
 
 /* The taps of each window along one axis that fall on the input, or on the padding that was asked for too. */
