@@ -30,7 +30,7 @@ static node *weight_gradient(node *x, node *gradient, const window *w) {
     return product_sum(operand_spread(gradient, gradient->rank, 1 + rank), patches_of(x, w), positions);
 }
 
-/* The product is (batch, group, in, blocks..., phases..., out, lags...). */
+/* The product is (batch, group, in, phases..., blocks..., out, lags...). */
 static node *input_gradient(node *weight, node *gradient, const window *w) {
     int rank = (int)w->rank, out_axis = FIRST_SPATIAL_AXIS + 2 * rank;
     node *arriving = move_axis(move_unsqueeze(window_by_block(gradient, w), CHANNEL_AXIS + 1), CHANNEL_AXIS, out_axis);

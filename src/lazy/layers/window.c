@@ -97,7 +97,8 @@ typedef struct phasing {
     int64_t gap;      /* a dilation that is spelt out as missing taps, since with a stride it has no regular phases */
     int64_t dilation; /* of the lags */
     int64_t phases, lags;
-    int64_t first_block;
+    int64_t lead;                     /* missing taps before the first, which make a block start where the input does */
+    int64_t first_block, first_phase; /* of the input's first position */
     sym blocks;
 } phasing;
 
@@ -106,8 +107,11 @@ static phasing phasing_of(const window_axis *a) {
     int64_t taps = (a->taps - 1) * p.gap + 1;
     p.phases = taps < a->stride ? taps : a->stride;
     p.lags = (taps - 1) / a->stride + 1;
-    p.first_block = a->before / a->stride;
-    p.blocks = sym_floor_div(sym_add(a->extent, a->before % a->stride + a->stride - 1), a->stride);
+    int64_t misalignment = (a->stride - a->before % a->stride) % a->stride;
+    p.lead = taps + misalignment <= p.lags * p.phases ? misalignment : 0;
+    p.first_block = (a->before + p.lead) / a->stride;
+    p.first_phase = (a->before + p.lead) % a->stride;
+    p.blocks = sym_floor_div(sym_add(a->extent, p.first_phase + a->stride - 1), a->stride);
     return p;
 }
 
@@ -123,14 +127,15 @@ node *window_by_block(node *per_window, const window *w) {
                                        .before = (p.lags - 1) * p.dilation - p.first_block,
                                        .count = p.blocks};
     }
-    return operand_spread(window_view(per_window, &lagged, 0), per_window->rank, (int)w->rank);
+    return operand_spread(window_view(per_window, &lagged, 0), per_window->rank - (int)w->rank, (int)w->rank);
 }
 
-/* Cuts or pads the end of an axis. */
-static node *resize_axis(node *x, int axis, sym extent, scalar fill) {
+/* Pads the start of an axis by `lead`, and cuts or pads its end. */
+static node *resize_axis(node *x, int axis, int64_t lead, sym extent, scalar fill) {
     if (!x) return NULL;
     sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
-    after[axis] = sym_max(sym_sub(extent, x->extents[axis]), 0);
+    before[axis] = lead;
+    after[axis] = sym_max(sym_sub(extent, sym_add(lead, x->extents[axis])), 0);
     return node_slice(padded(x, before, after, fill), axis, 0, extent, 1);
 }
 
@@ -141,15 +146,15 @@ node *window_by_phase(node *per_tap, const window *w, scalar fill) {
     for (int i = 0; x && i < w->rank; i++) {
         phasing p = phasing_of(&w->axes[i]);
         int axis = first + i;
-        x = move_flatten(resize_axis(move_unsqueeze(x, axis + 1), axis + 1, p.gap, fill), axis, axis + 1);
-        x = resize_axis(x, axis, p.lags * p.phases, fill);
+        x = move_flatten(resize_axis(move_unsqueeze(x, axis + 1), axis + 1, 0, p.gap, fill), axis, axis + 1);
+        x = resize_axis(x, axis, p.lead, p.lags * p.phases, fill);
         if (!x) return NULL;
         ty_dims split = node_shape(x);
         split.at[axis] = p.phases;
         if (!shape_insert(&split, axis, p.lags)) return NULL;
         x = move_axis(move_flip(node_reshape(x, &split), (axis_set)1 << axis), axis, split.rank - 1);
     }
-    return operand_spread(x, first, (int)w->rank);
+    return operand_spread(x, per_tap->rank, (int)w->rank);
 }
 
 node *window_join(node *sums, const window *w) {
@@ -159,11 +164,11 @@ node *window_join(node *sums, const window *w) {
     joined.rank -= rank;
     for (int i = 0; i < rank; i++) {
         int phase = first + 2 * i + 1;
-        sums = resize_axis(move_axis(sums, first + rank + i, phase), phase, w->axes[i].stride, 0);
-        joined.at[first + i] = sym_mul(joined.at[first + i], w->axes[i].stride);
+        sums = resize_axis(move_axis(sums, first + rank + i, phase - 1), phase, 0, w->axes[i].stride, 0);
+        joined.at[first + i] = sym_mul(joined.at[first + rank + i], w->axes[i].stride);
     }
     sums = node_reshape(sums, &joined);
     for (int i = 0; i < rank; i++)
-        sums = node_slice(sums, first + i, w->axes[i].before % w->axes[i].stride, w->axes[i].extent, 1);
+        sums = node_slice(sums, first + i, phasing_of(&w->axes[i]).first_phase, w->axes[i].extent, 1);
     return sums;
 }

@@ -36,11 +36,11 @@ node *window_view(node *x, const window *w, scalar fill);
  * and taps into that phase and a lag. Block b and phase p then get the sum over lags l of the values of tap (p, l) in
  * window b - l: a sum of windows again, with no term for a tap that does not arrive.
  *
- * From (..., counts...) to (..., blocks..., 1..., lags...), with zeros beyond the windows. */
+ * From (..., counts...) to (..., 1..., blocks..., lags...), with zeros beyond the windows. */
 node *window_by_block(node *per_window, const window *w);
-/* From (..., taps...) to (..., 1..., phases..., lags...), with the bits `fill` where there is no such tap. */
+/* From (..., taps...) to (..., phases..., 1..., lags...), with the bits `fill` where there is no such tap. */
 node *window_by_phase(node *per_tap, const window *w, scalar fill);
-/* From the sums, (..., blocks..., phases...), to (..., extents...). */
+/* From the sums, (..., phases..., blocks...), to (..., extents...). */
 node *window_join(node *sums, const window *w);
 
 /* The last `count` axes of a tensor of the rank. */
