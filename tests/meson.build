@@ -25,6 +25,7 @@ api_tests = [
   'optimizers',
   'out_of_memory',
   'random',
+  'random_dynamic',
   'random_graphs',
   'random_writes',
   'reduction',
@@ -91,6 +92,7 @@ foreach cpu : lesser_cpus
 endforeach
 
 foreach name, environment : {
+  'random_dynamic': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
   'random_graphs': {'TEST_SEED': '10000', 'TEST_RUNS': '5000'},
   'random_writes': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
   'scale': {'TEST_CHAIN': '300000'},
