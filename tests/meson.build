@@ -1,6 +1,7 @@
 # unit/NAME.c tests inner layers, and runs once.
 unit_tests = [
   'base',
+  'index',
   'interpreter',
   'pool',
   'scalar',
@@ -14,10 +15,15 @@ api_tests = [
   'creation',
   'dynamic_ops',
   'elementwise',
+  'evaluation',
   'format',
   'functional',
+  'functions',
+  'fusion',
   'gradient_edges',
   'gradients',
+  'growables',
+  'handles',
   'indexing',
   'layer_gradients',
   'modules',

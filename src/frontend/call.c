@@ -101,10 +101,8 @@ ty_tensor *call_handle(call *c, ty_tensor *made) {
 
 /* A copy of the caller's memory must be made before the caller can change it. */
 static bool copies_pinned_memory(const node *n) {
-    while (n->cells == 0 && !node_value(n) && n->source_count && (op_is(n->op, OP_CLASS_MARKER) || n->op == OP_VIEW) &&
-           n->references <= 2)
-        n = n->sources[0];
-    return node_value(n) && node_value(n)->pinned;
+    return n->reads_pinned && n->op != OP_COMPOSITE &&
+           (op_is(n->op, OP_CLASS_MARKER) || op_is(n->op, OP_CLASS_MOVEMENT)) && n->depth <= 4;
 }
 
 static node *as_result(const call *c, node *n) {

@@ -110,7 +110,8 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     if (!value) return error_status();
     if (!trace_id()) TRY(evaluate_checks(value));
     node_hint(value, HINT_STATE);
-    if (node_value(c->node) && node_value(c->node)->pinned) {
+    /* The caller's memory is written, and read for a write, before the call returns. */
+    if (value->reads_pinned || (node_value(c->node) && node_value(c->node)->pinned)) {
         transaction t = {0, 0, &(cell *){0}, &(node *){0}, &(node *){0}, &(buffer *){0}};
         transaction_write(&t, c, value);
         node_pool_drain(pool_mark);

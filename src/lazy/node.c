@@ -111,7 +111,9 @@ static void inherit_pending_work(node *n) {
     for (int i = 0; i < n->source_count; i++) {
         const node *source = n->sources[i];
         n->traced |= source->traced;
-        if (node_value(source)) {
+        const buffer *value = node_value(source);
+        n->reads_pinned |= value ? value->pinned : source->reads_pinned;
+        if (value) {
             own_bytes += source->count * (int64_t)dtype_size(source->dtype);
             continue;
         }

@@ -39,6 +39,7 @@ struct node {
     bool requires_grad;    /* it is a LEAF, or a gradient flows from it to one */
     atomic_bool unchecked; /* a CHECK among its ancestors may not have run */
     bool traced;           /* it depends on an INPUT or a symbol, and so has no value of its own */
+    bool reads_pinned;     /* when it was made, it was to read memory that the caller may change */
     bool from_backward;    /* when it was made, it depended on a leaf's gradient that was pending */
     const char *cut_by;    /* an op that stopped a gradient on the way here, or NULL */
     int depth;             /* the longest chain of pending nodes that ends here */
