@@ -5,3 +5,22 @@ if zlib.found()
   fashion = files('fashion/fashion.c', 'fashion/idx.c', 'fashion/progress.c')
   classify = executable('classify', 'classify.c', fashion, dependencies: [tarry, zlib])
 endif
+
+# gpt2/ has no build file of its own, since the executable has the folder's name.
+gpt2_sources = files(
+  'gpt2/bpe.c',
+  'gpt2/corpus.c',
+  'gpt2/folder.c',
+  'gpt2/generate.c',
+  'gpt2/main.c',
+  'gpt2/model.c',
+  'gpt2/options.c',
+  'gpt2/recipe.c',
+  'gpt2/sampler.c',
+  'gpt2/support.c',
+  'gpt2/tokenizer.c',
+  'gpt2/train.c',
+  'gpt2/utf8.c',
+)
+pcre2 = dependency('libpcre2-8', required: get_option('examples'), disabler: true)
+gpt2 = executable('gpt2', gpt2_sources, dependencies: [tarry, libm, dependency('jansson'), pcre2])

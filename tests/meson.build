@@ -12,6 +12,7 @@ unit_tests = [
 api_tests = [
   'attention',
   'bad_input',
+  'checkpoint',
   'creation',
   'dynamic_ops',
   'elementwise',
@@ -28,6 +29,7 @@ api_tests = [
   'layer_gradients',
   'modules',
   'movement',
+  'npy',
   'optimizers',
   'out_of_memory',
   'random',
@@ -37,6 +39,7 @@ api_tests = [
   'reduction',
   'regressions',
   'rules',
+  'safetensors',
   'scale',
   'spatial',
 ]
@@ -119,6 +122,27 @@ if is_variable('classify')
   foreach suite, timeout : {'examples': 300, 'long': 3600}
     program = executable(suite + '-classify', suite / 'classify.c', dependencies: [test_support, tarry, zlib])
     test('classify', program, suite: suite, env: environment, depends: classify, timeout: timeout)
+  endforeach
+endif
+
+pytest = ['-m', 'pytest', '-q', '-p', 'no:cacheprovider']
+convert = executable('peers-convert', 'peers/convert.c', dependencies: tarry)
+test(
+  'files',
+  peers_python,
+  args: [pytest, files('peers/test_files.py')],
+  env: test_environment + {'CONVERT': convert.full_path()},
+  depends: convert,
+  suite: 'peers',
+  timeout: 600,
+)
+
+if build_examples.allowed() and not is_disabler(gpt2)
+  with_gpt2 = {'env': test_environment + {'GPT2': gpt2.full_path()}, 'depends': gpt2}
+  program = executable('example-gpt2', 'examples/gpt2.c', dependencies: [test_support, tarry])
+  test('gpt2', program, suite: 'examples', timeout: 600, kwargs: with_gpt2)
+  foreach suite, file : {'peers': 'peers/test_gpt2.py', 'long': 'peers/test_gpt2_published.py'}
+    test('gpt2-' + suite, peers_python, args: [pytest, files(file)], suite: suite, timeout: 3600, kwargs: with_gpt2)
   endforeach
 endif
 
