@@ -165,6 +165,14 @@ static sym size_of(node *n, int depth) {
 
 sym trace_size_of(node *n) { return size_of(n, 0); }
 
+sym trace_extent_of(sym size, int64_t limit) {
+    if (!current || sym_high(size) - sym_low(size) < PROBE_SIZE_LIMIT) return size;
+    for (size_t i = 0; i < current->bounded_sizes.count; i++)
+        if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
+    bounded_size made = {size, sym_min(sym_max(size, 0), limit)};
+    return LIST_PUSH_IN(&current->arena, &current->bounded_sizes, made) ? made.extent : SYM_INVALID;
+}
+
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what) {
     for (size_t i = 0; i < current->guards.count; i++)
         if (current->guards.at[i].low == low && current->guards.at[i].high == high) return true;

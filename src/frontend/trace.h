@@ -47,6 +47,11 @@ typedef struct late_size {
     int32_t slot;
 } late_size;
 
+/* A size that could be anything, and the extent that stands for it since it was required to fit an axis. */
+typedef struct bounded_size {
+    sym size, extent;
+} bounded_size;
+
 /* Holds a reference to each node, cell and mode that it names. */
 typedef struct trace {
     uint64_t id;
@@ -55,6 +60,7 @@ typedef struct trace {
     LIST(origin) origins;
     LIST(mode_use) modes;
     LIST(late_size) late_sizes;
+    LIST(bounded_size) bounded_sizes;
     LIST(graph_guard) guards;
     int32_t slot_count;
     table binding_of, captured;
@@ -82,6 +88,9 @@ void trace_note_failure(void);
 /* Has each call make room for this many rows in the growable that the shadow stands for. */
 bool trace_reserve(cell *shadow, sym rows);
 sym trace_size_of(node *n);
+/* A size that guards keep within [0, limit], as a sym that shows a bound: plans lay out their memory by the bounds of
+ * extents. Equal sizes give equal extents, whatever their limits. */
+sym trace_extent_of(sym size, int64_t limit);
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
 
 /* Whether the modes are as the trace found them; and setting them as it left them. */

@@ -72,3 +72,12 @@ DYNAMIC(reflected, 3, ty_pad(x, TY_DIMS(0, 0, 2, 1), TY_PAD_REFLECT, NULL))
 DYNAMIC(sorting, 0, sorted(x))
 DYNAMIC(indexed, 1, ty_index(x, ITEMS(ty_by(I64(1, 0)), ty_by(I64(-1, 0)))))
 DYNAMIC(contracted, 0, ty_einsum("bti,btj->ji", LIST(x, x)))
+
+/* The length is a tensor's value, so only the axes that it cuts bound it. */
+static ty_tensor *weighted_prefix(ty_tensor *x) {
+    ty_tensor *length = ty_add(ty_argmax(ty_select(ty_select(x, 0, 0), 0, 0), TY_ALL, false, TY_I64), ty_int(1));
+    ty_tensor *weights = ty_narrow_at(ty_arange(0, 50, 1, TY_F64), 0, ty_int(3), length);
+    return ty_matmul(ty_softmax(ty_narrow_at(x, 2, ty_int(0), length), 2), weights);
+}
+
+DYNAMIC(a_length_from_a_tensor, 1, weighted_prefix(x))

@@ -1,5 +1,7 @@
 #include "frontend/ops/ranges.h"
 
+#include "frontend/trace.h"
+
 #include <inttypes.h>
 
 static int64_t saturated(int64_t value, int64_t limit) {
@@ -51,8 +53,7 @@ bool range_narrow(const call *c, layout *view, int axis, sym start, sym length) 
         !tensor_require_le(c, sym_sub(0, length), 0, "the negated length") ||
         !tensor_require_le(c, end, extent, "start + length"))
         return false;
-    /* A length that is read at run time has no bounds of its own, and memory is sized by bounds. */
-    if (sym_low(length) < 0) length = sym_min(sym_max(length, 0), extent);
+    length = trace_extent_of(length, sym_high(extent));
     layout_slice(view, axis, start, length, 1);
-    return view->offset != SYM_INVALID && length != SYM_INVALID;
+    return length != SYM_INVALID && view->offset != SYM_INVALID;
 }
