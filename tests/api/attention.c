@@ -132,21 +132,35 @@ TEST(narrow_floats_round_once) {
     expect_close(ty_cast(y, TY_F32), ty_scaled_dot_product_attention(wide, wide, wide, NULL), 0x1p-8);
 }
 
-TEST(scores_are_never_stored) {
-    enum { HEADS = 2, LENGTH = 1024 };
+enum { HEADS = 2, LENGTH = 1024 };
+
+/* Reads the loss first, as a training loop may, and allows less than a byte for each score. */
+static void expect_no_stored_scores(const ty_attention_options *o, int64_t key_heads, ty_dtype dtype) {
     expect_ok(ty_set_threads(1)); /* each thread has a workspace */
-    ty_attention_options o = ty_attention_defaults();
-    o.causal = TY_CAUSAL_START;
-    o.dropout_p = 0.1;
     ty_tensor *in[MASK], *gradients[MASK];
-    for (int i = 0; i < MASK; i++) in[i] = ty_parameter(noise(TY_DIMS(1, HEADS, LENGTH, 4), TY_F32, (uint64_t)i));
+    for (int i = 0; i < MASK; i++)
+        in[i] = ty_parameter(noise(TY_DIMS(1, i == QUERY ? HEADS : key_heads, LENGTH, 4), dtype, (uint64_t)i));
     int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
     ty_reset_peak();
-    ty_tensor *loss = ty_sum(ty_square(fused_attention(in, &o)), TY_ALL, false);
+    ty_tensor *loss = ty_sum(ty_square(fused_attention(in, o)), TY_ALL, false);
     expect_ok(loss);
     expect_ok(ty_gradients(loss, in, MASK, gradients));
     expect_ok(ty_eval(gradients, MASK));
-    assert_true(ty_stat(TY_STAT_BYTES_PEAK) - before < (int64_t)HEADS * LENGTH * LENGTH);
+    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, (int64_t)HEADS * LENGTH * LENGTH);
+}
+
+TEST(scores_are_not_stored_with_causality_and_dropout) {
+    ty_attention_options o = ty_attention_defaults();
+    o.causal = TY_CAUSAL_START;
+    o.dropout_p = 0.1;
+    expect_no_stored_scores(&o, HEADS, TY_F32);
+}
+
+TEST(scores_are_not_stored_with_a_mask_and_grouped_narrow_heads) {
+    ty_attention_options o = ty_attention_defaults();
+    o.attn_mask = noise(TY_DIMS(LENGTH), TY_BF16, 7);
+    o.enable_gqa = true;
+    expect_no_stored_scores(&o, 1, TY_BF16);
 }
 
 /* The queries attend to as many rows of the cache as the second input says. */

@@ -158,3 +158,38 @@ TEST(a_limit_refuses_what_would_pass_it) {
     expect_values(ty_select(twice, 0, -1), 199998);
     expect_error(ty_set_memory_limit(-1), TY_ERROR_ARGUMENT, "-1");
 }
+
+static ty_tensor *through_layers(ty_module *m, ty_tensor *x) {
+    ty_attention_options o = ty_attention_defaults();
+    o.causal = TY_CAUSAL_START;
+    o.dropout_p = 0.5;
+    o.attn_mask = ty_randn(TY_DIMS(2), TY_F32);
+    x = ty_gelu(ty_forward(m, ty_reshape(x, TY_DIMS(2, 2, 20))));
+    x = ty_avg_pool1d(ty_scaled_dot_product_attention(x, x, x, &o), TY_DIMS(2), NULL);
+    return ty_binary_cross_entropy(ty_sigmoid(x), ty_bernoulli(ty_rand_like(x), NULL), NULL, TY_REDUCE_MEAN);
+}
+
+/* It builds the graphs but runs none, which leaves few enough allocations to try them all. */
+static ty_status build_network(learner *l) {
+    ty_conv_options strided = ty_conv_defaults();
+    strided.stride = TY_DIMS(2);
+    ty_module *m = ty_sequential_new();
+    bool made = m && ty_module_adopt(m, NULL, ty_conv1d_new(2, 2, TY_DIMS(3), true, &strided)) &&
+                ty_module_adopt(m, NULL, ty_batch_norm_new(2, NULL)) &&
+                ty_module_adopt(m, NULL, ty_max_pool1d_new(TY_DIMS(2), NULL));
+    ty_status status = made ? ty_backward(through_layers(m, l->x)) : ty_last_status();
+    if (status == TY_OK) status = ty_module_cast(m, TY_F64);
+    ty_module_free(m);
+    return status;
+}
+
+TEST(in_building_a_network) { fail_each_allocation(build_network); }
+
+static ty_status make_optimizer(learner *l) {
+    ty_optimizer *optimizer = ty_adamw_new(l->model, NULL);
+    ty_status status = optimizer ? ty_optimizer_set_lr(optimizer, 1) : ty_last_status();
+    ty_optimizer_free(optimizer);
+    return status;
+}
+
+TEST(in_making_an_optimizer) { fail_each_allocation(make_optimizer); }

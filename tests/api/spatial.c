@@ -210,6 +210,16 @@ TEST(max_pool_keeps_nan_and_never_chooses_padding) {
     expect_values(ty_max_pool1d(TENSOR(TY_I8, TY_DIMS(1, 3), -5, -7, -6), TY_DIMS(2), &o), -5, -6);
 }
 
+TEST(small_and_large_windows_choose_the_first_of_equals) {
+    ty_tensor *x = TENSOR(TY_F32, TY_DIMS(2, 10), 1, 7, 7, 0, 0, 0, 0, 0, 0, 7, 1, 9, NAN, NAN, 0, 0, 0, 0, 0, 0),
+              *out[2];
+    for (int64_t taps = 9; taps <= 10; taps++) {
+        expect_ok(ty_max_pool1d_with_indices(x, TY_DIMS(taps), NULL, out));
+        expect_values(out[0], 7, NAN);
+        expect_values(out[1], 1, 2);
+    }
+}
+
 TEST(average_pool_divisors) {
     ty_tensor *x = TENSOR(TY_F32, TY_DIMS(1, 4), 3, 6, 9, 12);
     ty_pool_options o = ty_pool_defaults();
