@@ -100,6 +100,10 @@ TEST(bad_groups_and_settings_are_refused_and_change_nothing) {
     expect_error(ty_sgd_add_group(optimizer, &fresh, 1, &o), TY_ERROR_ARGUMENT, "nesterov", "momentum is 0");
     expect_error(ty_sgd_add_group(optimizer, &w, 1, NULL), TY_ERROR_ARGUMENT, "parameter 1", "parameter 0");
     expect_error(ty_sgd_add_group(optimizer, (ty_tensor *[]){ty_neg(w)}, 1, NULL), TY_ERROR_GRADIENT, "leaf");
+    ty_tensor *other_handle;
+    size_t count;
+    expect_ok(ty_parameters_of(ty_neg(w), &other_handle, 1, &count));
+    expect_error(ty_sgd_add_group(optimizer, &other_handle, 1, NULL), TY_ERROR_ARGUMENT, "the same as");
     expect_error(ty_adam_add_group(optimizer, &fresh, 1, NULL), TY_ERROR_ARGUMENT, "SGD");
     expect_error(ty_optimizer_set_lr(optimizer, -1), TY_ERROR_ARGUMENT, "lr is -1");
     expect_error(ty_optimizer_set(optimizer, 0, "beta1", 0.5), TY_ERROR_ARGUMENT, "beta1", "momentum");

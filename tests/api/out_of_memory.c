@@ -178,6 +178,7 @@ static ty_status build_network(learner *l) {
                 ty_module_adopt(m, NULL, ty_batch_norm_new(2, NULL)) &&
                 ty_module_adopt(m, NULL, ty_max_pool1d_new(TY_DIMS(2), NULL));
     ty_status status = made ? ty_backward(through_layers(m, l->x)) : ty_last_status();
+    if (status == TY_OK) status = ty_module_clip_grad_norm_(m, 1, 2, NULL);
     if (status == TY_OK) status = ty_module_cast(m, TY_F64);
     ty_module_free(m);
     return status;

@@ -24,7 +24,8 @@ static bool gather(gradient_set *set, call *c, ty_tensor *const *parameters, siz
         if (!call_accept(c, parameters[i])) return false;
         if (!ty_has_grad(parameters[i])) continue;
         ty_tensor *gradient = ty_grad(parameters[i]);
-        node *value = call_input(c, gradient);
+        /* A call must not refuse a tensor that will be gone before the call ends. */
+        node *value = ty_check(gradient) == TY_OK ? call_input(c, gradient) : NULL;
         if (!value || !LIST_PUSH(&set->tensors, gradient) || !LIST_PUSH(&set->values, value)) return false;
     }
     return true;

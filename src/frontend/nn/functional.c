@@ -157,12 +157,18 @@ ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_
     node *k = call_input(&c, key);
     node *v = call_input(&c, value);
     if (c.failed || !call_options_version(o.version, 1)) return call_fail(&c);
-    node *mask = call_optional(&c, o.attn_mask);
+    attention_settings settings = {.mask = call_optional(&c, o.attn_mask),
+                                   .scale = o.scale,
+                                   .causal = o.causal != TY_CAUSAL_NONE,
+                                   .queries_at_end = o.causal == TY_CAUSAL_END,
+                                   .grouped = o.enable_gqa,
+                                   .dropout_p = o.dropout_p};
     if (c.failed || !argument_within(o.dropout_p, 0, 1, "dropout_p") ||
         !argument_counts(o.causal, TY_CAUSAL_NONE, TY_CAUSAL_END, "causal"))
         return call_fail(&c);
     /* Without dropout the generator is left alone, so that threads may share a compiled function. */
-    if (o.dropout_p == 0) return call_result(&c, attention_apply(q, k, v, mask, &o, NULL));
+    if (o.dropout_p == 0) return call_result(&c, attention_apply(q, k, v, &settings));
     draw d = draw_begin(&c, NULL);
-    return call_result(&c, draw_end(&c, &d, attention_apply(q, k, v, mask, &o, &d.stream)));
+    settings.stream = &d.stream;
+    return call_result(&c, draw_end(&c, &d, attention_apply(q, k, v, &settings)));
 }

@@ -6,6 +6,11 @@
 #include "lazy/composite/arith.h"
 #include "lazy/layers/loss.h"
 
+static bool reduction_of(ty_reduction reduction, loss_reduction *how) {
+    *how = reduction == TY_REDUCE_MEAN ? LOSS_MEAN : reduction == TY_REDUCE_SUM ? LOSS_SUM : LOSS_EACH;
+    return argument_counts(reduction, TY_REDUCE_NONE, TY_REDUCE_SUM, "reduction");
+}
+
 /* Labels that are ignored need not be classes, so they are checked as 0. */
 static node *labelled_loss(const call *c, const class_loss *loss, node *labels, int64_t ignore_index) {
     if (!dtype_is_integer(labels->dtype))
@@ -20,9 +25,10 @@ static ty_tensor *classification_loss(const char *name, ty_tensor *scores, bool 
                                       const ty_cross_entropy_options *options) {
     call c = call_begin(name);
     ty_cross_entropy_options o = options ? *options : ty_cross_entropy_defaults();
-    class_loss loss = {call_input(&c, scores), normalised, NULL, o.label_smoothing, o.reduction};
+    class_loss loss = {.scores = call_input(&c, scores), .normalised = normalised, .smoothing = o.label_smoothing};
     node *truth = call_input(&c, target);
-    if (c.failed || !call_options_version(o.version, 1)) return call_fail(&c);
+    if (c.failed || !call_options_version(o.version, 1) || !reduction_of(o.reduction, &loss.reduction))
+        return call_fail(&c);
     loss.weight = call_optional(&c, o.weight);
     if (c.failed || !argument_within(o.label_smoothing, 0, 1, "label_smoothing")) return call_fail(&c);
     if (loss.scores->rank == 0) {
@@ -43,29 +49,37 @@ ty_tensor *ty_nll_loss(ty_tensor *log_probabilities, ty_tensor *labels, const ty
 
 ty_tensor *ty_mse_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction) {
     call c = call_begin("mse_loss");
+    loss_reduction how;
+    if (!reduction_of(reduction, &how)) return call_fail(&c);
     node *input = call_input(&c, x);
-    return call_result(&c, loss_squared(input, call_input(&c, target), reduction));
+    return call_result(&c, loss_squared(input, call_input(&c, target), how));
 }
 
 ty_tensor *ty_l1_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction) {
     call c = call_begin("l1_loss");
+    loss_reduction how;
+    if (!reduction_of(reduction, &how)) return call_fail(&c);
     node *input = call_input(&c, x);
-    return call_result(&c, loss_absolute(input, call_input(&c, target), reduction));
+    return call_result(&c, loss_absolute(input, call_input(&c, target), how));
 }
 
 ty_tensor *ty_binary_cross_entropy(ty_tensor *probabilities, ty_tensor *target, ty_tensor *weight,
                                    ty_reduction reduction) {
     call c = call_begin("binary_cross_entropy");
+    loss_reduction how;
+    if (!reduction_of(reduction, &how)) return call_fail(&c);
     node *input = call_input(&c, probabilities);
     node *truth = call_input(&c, target);
-    return call_result(&c, loss_binary(input, truth, call_optional(&c, weight), reduction));
+    return call_result(&c, loss_binary(input, truth, call_optional(&c, weight), how));
 }
 
 ty_tensor *ty_binary_cross_entropy_with_logits(ty_tensor *logits, ty_tensor *target, ty_tensor *weight,
                                                ty_reduction reduction, ty_tensor *pos_weight) {
     call c = call_begin("binary_cross_entropy_with_logits");
+    loss_reduction how;
+    if (!reduction_of(reduction, &how)) return call_fail(&c);
     node *input = call_input(&c, logits);
     node *truth = call_input(&c, target);
     node *weights = call_optional(&c, weight);
-    return call_result(&c, loss_binary_logits(input, truth, weights, call_optional(&c, pos_weight), reduction));
+    return call_result(&c, loss_binary_logits(input, truth, weights, call_optional(&c, pos_weight), how));
 }

@@ -1,6 +1,7 @@
 /* One module's own entries and forward function. What concerns a whole tree is in module_walk.c. */
 #include "frontend/nn/module.h"
 
+#include "frontend/handle.h"
 #include "frontend/nn/argument.h"
 
 #include <stdio.h>
@@ -198,6 +199,8 @@ ty_status ty_module_remove(ty_module *m, const char *name) {
 }
 
 bool ty_module_has(const ty_module *m, const char *path) { return path && find_path(m, path); }
+
+const void *module_identity(const ty_tensor *t) { return t && t->whole && !t->detached ? (const void *)t->cell : t; }
 
 ty_tensor *module_own_tensor(const ty_module *m, const char *name) {
     const module_slot *slot = find_slot(m, name, strlen(name));

@@ -26,6 +26,9 @@ struct ty_module {
 
 typedef LIST(ty_tensor *) tensor_list;
 
+/* An address that two handles share if they are the same tensor; NULL for NULL. */
+const void *module_identity(const ty_tensor *t);
+
 /* One of m's own tensors, borrowed; or NULL, which is no failure. */
 ty_tensor *module_own_tensor(const ty_module *m, const char *name);
 /* Registers a new buffer with the value, and gives it, borrowed. */

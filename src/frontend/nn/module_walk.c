@@ -15,7 +15,7 @@ typedef struct walk {
     ty_module_visitor visitor;
     void *user;
     text path;
-    table met; /* how often each tensor and module was, by address */
+    table met; /* how often each tensor and module was, by identity */
 } walk;
 
 static ty_status walk_module(walk *w, ty_module *m, int depth);
@@ -23,7 +23,7 @@ static ty_status walk_module(walk *w, ty_module *m, int depth);
 /* The path already ends in the slot's name. */
 static ty_status walk_slot(walk *w, ty_module *m, module_slot slot, int depth) {
     if (w->kinds & slot.kind) {
-        const void *address = slot.child ? (const void *)slot.child : slot.tensor;
+        const void *address = slot.child ? slot.child : module_identity(slot.tensor);
         int64_t *meetings = table_insert(&w->met, &address, sizeof address, 0);
         if (!meetings) return error_status();
         ty_module_entry entry = {slot.kind, w->path.bytes, slot.tensor, slot.child ? slot.child : m,
@@ -149,11 +149,11 @@ static ty_tensor *converted(ty_tensor *t, destination to) {
     return ty_requires_grad(t) ? ty_parameter(values) : values;
 }
 
-/* `numbers` leads from a tensor's address to its place among the replacements. */
+/* `numbers` leads from a tensor's identity to its place among the replacements. */
 static void replace_tensors(ty_module *m, const table *numbers, ty_tensor *const *replacements) {
     for (size_t i = 0; i < m->slots.count; i++) {
         module_slot *slot = &m->slots.at[i];
-        const void *address = slot->tensor;
+        const void *address = module_identity(slot->tensor);
         const int64_t *number = table_find(numbers, &address, sizeof address);
         if (number) ty_keep(&slot->tensor, replacements[*number]);
         if (slot->child) replace_tensors(slot->child, numbers, replacements);
@@ -167,9 +167,9 @@ static ty_status convert_tree(call *c, ty_module *m, destination to) {
     ty_scope scope = ty_scope_open();
     ty_status status = module_collect(m, TY_ENTRY_PARAMETER | TY_ENTRY_BUFFER, &tensors);
     for (size_t i = 0; status == TY_OK && i < tensors.count; i++) {
-        const void *address = tensors.at[i];
+        const void *address = module_identity(tensors.at[i]);
         tensors.at[i] = converted(tensors.at[i], to);
-        if (!call_accept(c, tensors.at[i]) || !table_insert(&numbers, &address, sizeof address, (int64_t)i))
+        if (ty_check(tensors.at[i]) != TY_OK || !table_insert(&numbers, &address, sizeof address, (int64_t)i))
             status = error_status();
     }
     if (status == TY_OK) replace_tensors(m, &numbers, tensors.at);

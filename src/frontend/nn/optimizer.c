@@ -67,7 +67,7 @@ static ty_status check_parameter(call *c, ty_tensor *parameter, size_t number, t
                          dtype_name(ty_dtype_of(parameter)));
     if (!ty_is_leaf(parameter))
         return error_set(TY_ERROR_GRADIENT, "parameter %zu is computed from others, but must be a leaf", number);
-    const void *address = parameter;
+    const void *address = module_identity(parameter);
     const int64_t *first = table_insert(met, &address, sizeof address, (int64_t)number);
     if (!first) return error_status();
     if (*first == (int64_t)number) return TY_OK;

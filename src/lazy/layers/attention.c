@@ -249,24 +249,24 @@ static node *framed_mask(node *mask, const heads *h, node *const *parts) {
 }
 
 /* Sets the parts of rank 0. */
-static bool add_settings(node **parts, const ty_attention_options *options, random_stream *stream) {
+static bool add_settings(node **parts, const attention_settings *settings) {
     const node *query = parts[QUERY];
     ty_dims scores = score_shape(parts);
     sym queries = scores.at[scores.rank + QUERY_AXIS], keys = scores.at[scores.rank + KEY_AXIS];
     node *features = node_cast(node_size(sym_max(query->extents[query->rank + FEATURE_AXIS], 1)), TY_F64);
     parts[SCALE] =
-        promote_like(isnan(options->scale) ? arith_rsqrt(features) : operand_number(options->scale, TY_F64), query);
+        promote_like(isnan(settings->scale) ? arith_rsqrt(features) : operand_number(settings->scale, TY_F64), query);
     if (!parts[SCALE]) return false;
 
     /* One query at the end sees every key. */
-    if (options->causal == TY_CAUSAL_START || (options->causal == TY_CAUSAL_END && queries != 1)) {
-        parts[DIAGONAL] = node_size(options->causal == TY_CAUSAL_END ? sym_sub(keys, queries) : 0);
+    if (settings->causal && !(settings->queries_at_end && queries == 1)) {
+        parts[DIAGONAL] = node_size(settings->queries_at_end ? sym_sub(keys, queries) : 0);
         if (!parts[DIAGONAL]) return false;
     }
-    if (options->dropout_p == 0) return true;
-    parts[DROP_ORIGIN] = random_reserve(stream, shape_count(&scores));
-    parts[DROP_PROBABILITY] = operand_number(options->dropout_p, TY_F32);
-    parts[DROP_GAIN] = operand_number(random_dropout_gain(options->dropout_p), query->dtype);
+    if (settings->dropout_p == 0) return true;
+    parts[DROP_ORIGIN] = random_reserve(settings->stream, shape_count(&scores));
+    parts[DROP_PROBABILITY] = operand_number(settings->dropout_p, TY_F32);
+    parts[DROP_GAIN] = operand_number(random_dropout_gain(settings->dropout_p), query->dtype);
     return parts[DROP_ORIGIN] && parts[DROP_PROBABILITY] && parts[DROP_GAIN];
 }
 
@@ -279,12 +279,11 @@ static node *misfit(const node *query, const node *key, const node *value, bool 
                       grouped ? ", but for key heads that divide the query heads" : "");
 }
 
-node *attention_apply(node *query, node *key, node *value, node *mask, const ty_attention_options *options,
-                      random_stream *stream) {
+node *attention_apply(node *query, node *key, node *value, const attention_settings *settings) {
     if (!operand_has_dtype(key, promote_require_float(query), "key") || !operand_has_dtype(value, query, "value"))
         return NULL;
     heads h;
-    if (!line_up(&h, query, key, value, options->enable_gqa)) return misfit(query, key, value, options->enable_gqa);
+    if (!line_up(&h, query, key, value, settings->grouped)) return misfit(query, key, value, settings->grouped);
     if (h.of_keys.rank > TY_MAX_RANK + GROUP_AXIS)
         return error_null(TY_ERROR_SHAPE, "the operands have rank %d, but may have at most %d", h.of_keys.rank + 2,
                           TY_MAX_RANK - 2);
@@ -297,8 +296,8 @@ node *attention_apply(node *query, node *key, node *value, node *mask, const ty_
         [VALUE] = framed(value, &h.of_keys, &h, &TY_DIMS(1, 1, keys, outputs)),
     };
     if (!parts[QUERY] || !parts[KEY] || !parts[VALUE]) return NULL;
-    if (mask) parts[MASK] = framed_mask(mask, &h, parts);
-    if ((mask && !parts[MASK]) || !add_settings(parts, options, stream)) return NULL;
+    if (settings->mask) parts[MASK] = framed_mask(settings->mask, &h, parts);
+    if ((settings->mask && !parts[MASK]) || !add_settings(parts, settings)) return NULL;
     ty_dims shape = followed_by(&h.of_queries, &TY_DIMS(queries, outputs));
     return promote_like(node_reshape(attend(parts), &shape), query);
 }

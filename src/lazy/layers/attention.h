@@ -4,10 +4,16 @@
 
 #include "lazy/layers/random.h"
 
-#include <tarry/functional.h>
+typedef struct attention_settings {
+    node *mask;   /* NULL if there is none */
+    double scale; /* NAN for 1 / sqrt(features) */
+    bool causal;
+    bool queries_at_end; /* for causality, the last query lines up with the last key, not the first with the first */
+    bool grouped;        /* keys and values may have fewer heads */
+    double dropout_p;
+    random_stream *stream; /* used only for dropout */
+} attention_settings;
 
-/* `mask` stands for the options' own, and is NULL if there is none. Dropout draws from the stream. */
-node *attention_apply(node *query, node *key, node *value, node *mask, const ty_attention_options *options,
-                      random_stream *stream);
+node *attention_apply(node *query, node *key, node *value, const attention_settings *settings);
 
 #endif

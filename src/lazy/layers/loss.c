@@ -13,14 +13,9 @@
 
 static node *total(node *x) { return x ? reduce_sum(x, reduce_every_axis(x->rank), false) : NULL; }
 
-static node *reduced(node *losses, ty_reduction reduction) {
-    if (!losses) return NULL;
-    switch (reduction) {
-    case TY_REDUCE_NONE: return losses;
-    case TY_REDUCE_MEAN: return reduce_mean(losses, reduce_every_axis(losses->rank), false);
-    case TY_REDUCE_SUM: return total(losses);
-    }
-    return error_null(TY_ERROR_ARGUMENT, "the reduction is %d, which is no ty_reduction", (int)reduction);
+static node *reduced(node *losses, loss_reduction reduction) {
+    if (!losses || reduction == LOSS_EACH) return losses;
+    return reduction == LOSS_SUM ? total(losses) : reduce_mean(losses, reduce_every_axis(losses->rank), false);
 }
 
 enum { INPUT_LOGITS, INPUT_LABELS, INPUT_PEAK, INPUT_MASS, INPUT_COUNT };
@@ -82,7 +77,7 @@ node *loss_of_labels(const class_loss *loss, node *labels, node *counted) {
         losses = arith_mul(losses, weights);
     }
     losses = arith_keep(counted, node_reshape(smoothed(loss, scores, losses), &rows));
-    if (loss->reduction != TY_REDUCE_MEAN) return promote_like(reduced(losses, loss->reduction), loss->scores);
+    if (loss->reduction != LOSS_MEAN) return promote_like(reduced(losses, loss->reduction), loss->scores);
     node *counted_weight = total(arith_keep(counted, node_reshape(weights, &rows)));
     return promote_like(arith_div(total(losses), counted_weight), loss->scores);
 }
@@ -98,7 +93,7 @@ node *loss_of_distributions(const class_loss *loss, node *target) {
     return promote_like(reduced(move_squeeze(losses, classes), loss->reduction), loss->scores);
 }
 
-static node *loss_of_difference(node *(*penalty)(node *), node *x, node *target, ty_reduction reduction) {
+static node *loss_of_difference(node *(*penalty)(node *), node *x, node *target, loss_reduction reduction) {
     node *operands[] = {x, target};
     ty_dtype dtype;
     if (!x || !target || !promote_dtype(operands, 2, &dtype)) return NULL;
@@ -109,11 +104,11 @@ static node *loss_of_difference(node *(*penalty)(node *), node *x, node *target,
 
 static node *absolute(node *x) { return node_unary(OP_ABS, x); }
 
-node *loss_squared(node *x, node *target, ty_reduction reduction) {
+node *loss_squared(node *x, node *target, loss_reduction reduction) {
     return loss_of_difference(arith_square, x, target, reduction);
 }
 
-node *loss_absolute(node *x, node *target, ty_reduction reduction) {
+node *loss_absolute(node *x, node *target, loss_reduction reduction) {
     return loss_of_difference(absolute, x, target, reduction);
 }
 
@@ -146,7 +141,7 @@ static node *weighted(node *x, node *weight, const char *role) {
     return operand_expands_to(weight, &shape, role) ? arith_mul(x, promote_like(weight, x)) : NULL;
 }
 
-node *loss_binary(node *probabilities, node *target, node *weight, ty_reduction reduction) {
+node *loss_binary(node *probabilities, node *target, node *weight, loss_reduction reduction) {
     static const composite kind = {"binary_cross_entropy", binary_gradient};
     node *p = operand_probabilities(operand_float(probabilities),
                                     "binary_cross_entropy: probabilities must lie between 0 and 1");
@@ -156,7 +151,7 @@ node *loss_binary(node *probabilities, node *target, node *weight, ty_reduction 
     return promote_like(reduced(weighted(losses, weight, "weight"), reduction), probabilities);
 }
 
-node *loss_binary_logits(node *logits, node *target, node *weight, node *positive_weight, ty_reduction reduction) {
+node *loss_binary_logits(node *logits, node *target, node *weight, node *positive_weight, loss_reduction reduction) {
     node *x = operand_float(logits);
     target = binary_target(target, x);
     node *yes = arith_mul(weighted(target, positive_weight, "pos_weight"), nonlinear_logsigmoid(x));
