@@ -50,8 +50,9 @@ static node *replace_view(node *old, const layout *view, node *values) {
     ty_dims shape = node_shape(old);
     values = placed_like(old, node_expand(node_cast(values, old->dtype), &view->shape));
     if (!values) return NULL;
-    bool whole = view->offset == 0 && values->count == old->count && layout_is_contiguous(view);
-    node *result = whole ? node_reshape(values, &shape) : node_update(old, view, values);
+    /* What is overwritten gets a gradient of zero rather than none, so it must stay in the graph. */
+    bool forgets_old = layout_is_whole(view, old->count) && !(old->requires_grad && node_grad_mode());
+    node *result = forgets_old ? node_reshape(values, &shape) : node_update(old, view, values);
     if (!result) return NULL;
     if (old->weak) return node_weaken(result);
     if (result->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, result);

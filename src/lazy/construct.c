@@ -219,14 +219,10 @@ node *node_unview(node *x, layout *view) {
     return x;
 }
 
-static bool is_whole(const node *x, const layout *view) {
-    return view->offset == 0 && layout_is_contiguous(view) && shape_count(&view->shape) == x->count;
-}
-
 node *node_view(node *x, const layout *view) {
     if (!x) return NULL;
     ty_dims shape = node_shape(x);
-    bool whole = is_whole(x, view);
+    bool whole = layout_is_whole(view, x->count);
     if (whole && shape_equal(&shape, &view->shape)) return x;
     if (!check_view(x, view)) return NULL;
     if (node_is_uniform(x)) return uniform(x->op, (scalar)x->arguments[0], &view->shape, x->dtype);

@@ -170,7 +170,9 @@ static node *scatter_rule(node *self, node *g, int source) {
 
 static node *update_rule(node *self, node *g, int source) {
     layout view = node_layout(self);
-    return source == 0 ? node_update(g, &view, literal_const(self->sources[1], 0)) : node_view(g, &view);
+    if (source == 1) return node_view(g, &view);
+    if (layout_is_whole(&view, self->count)) return literal_const(self, 0);
+    return node_update(g, &view, literal_const(self->sources[1], 0));
 }
 
 /* Ops that give no float, or have no source, never require a gradient. */

@@ -22,6 +22,7 @@ typedef struct band {
 
 bool gradient_sum_add(gradient_sum *sum, node *gradient) {
     sum->reached = true;
+    if (gradient && gradient->op == OP_CONST && gradient->arguments[0] == 0) return true;
     sum->dense = sum->dense ? node_binary(OP_ADD, sum->dense, gradient) : gradient;
     return sum->dense != NULL;
 }
@@ -84,7 +85,7 @@ bool gradient_sum_add_view(gradient_sum *sum, const node *x, const layout *view,
     gradient = sum_repeated_axes(&part, gradient);
     if (!gradient) return false;
 
-    if (gradient->count == x->count && layout_is_contiguous(&part))
+    if (layout_is_whole(&part, x->count))
         return gradient_sum_add(sum, move_reshape_as(gradient, x));
     if (!layout_may_overlap(&part)) return LIST_PUSH(&sum->slices, (gradient_slice){part, gradient});
     ty_dims flat = TY_DIMS(gradient->count);

@@ -138,6 +138,10 @@ bool layout_is_contiguous(const layout *l) {
     return true;
 }
 
+bool layout_is_whole(const layout *l, sym count) {
+    return l->offset == 0 && layout_is_contiguous(l) && shape_count(&l->shape) == count;
+}
+
 /* A stride is a constant times extents, so its sign is that of its bound farthest from 0. */
 static bool stride_is_negative(sym stride) { return sym_high(stride) < -sym_low(stride); }
 

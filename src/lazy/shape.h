@@ -39,6 +39,8 @@ typedef struct layout {
 layout layout_dense(const ty_dims *shape);
 /* Whether the elements follow each other in row-major order, from any offset. */
 bool layout_is_contiguous(const layout *l);
+/* Whether it is all of `count` elements, in their order. */
+bool layout_is_whole(const layout *l, sym count);
 /* Whether two positions may name one element. False is a proof. */
 bool layout_may_overlap(const layout *l);
 /* The lowest and the highest element that a non-empty layout names. */

@@ -78,7 +78,7 @@ static sym lift_offset(graph *g, vertex_id source, sym offset) {
 vertex_id graph_add_view(graph *g, vertex_id source, const layout *view) {
     const vertex *from = graph_vertex(g, source);
     sym count = shape_count(&view->shape);
-    if (count == from->count && view->offset == 0 && layout_is_contiguous(view)) return source;
+    if (layout_is_whole(view, from->count)) return source;
     draft d;
     draft_begin(&d, OP_VIEW, from->dtype, count);
     d.vertex.sources[0] = source;
@@ -106,6 +106,7 @@ static vertex_id apart_from(graph *g, vertex_id base, vertex_id operand) {
 
 static vertex_id add_update(graph *g, vertex_id base, const layout *view, vertex_id values, bool movable) {
     if (graph_vertex(g, values)->count == 0) return base;
+    if (layout_is_whole(view, graph_vertex(g, base)->count)) return values;
     draft d;
     draft_begin(&d, OP_UPDATE, graph_vertex(g, base)->dtype, graph_vertex(g, base)->count);
     d.vertex.sources[0] = base;

@@ -27,6 +27,24 @@ TEST(kinks_follow_pytorch) {
     expect_values(gradient_of(ty_pow(ty_float(0), x), x), 0, 0, 0);
 }
 
+TEST(slopes_at_poles_follow_pytorch) {
+    ty_tensor *x = ty_parameter(F32(0, INFINITY));
+    expect_values(gradient_of(ty_pow(x, ty_int(-2)), x), -INFINITY, 0);
+    expect_values(gradient_of(ty_trunc_divide(ty_float(1), x), x), 0, 0);
+}
+
+TEST(what_is_overwritten_gets_zero) {
+    ty_tensor *x = ty_parameter(F32(1, 2)), *y = ty_exp(x);
+    expect_ok(ty_zero_(y));
+    expect_values(gradient_of(y, x), 0, 0);
+}
+
+TEST(an_in_place_op_on_the_gradient_path_still_fuses) {
+    ty_tensor *x = ty_parameter(noise(TY_DIMS(64), TY_F32, 1)), *y = ty_exp(x);
+    expect_ok(ty_relu_(y));
+    expect_kernels(gradient_of(y, x), 1);
+}
+
 TEST(norms_are_flat_at_zero) {
     ty_tensor *x = ty_parameter(F32(0, 0));
     expect_values(gradient_of(ty_norm(x, 2, TY_ALL, false), x), 0, 0);

@@ -39,6 +39,7 @@ TEST(empty_axes_give_the_identity_or_an_error) {
     expect_values(ty_logsumexp(empty(), TY_DIMS(1), false), -INFINITY, -INFINITY);
     expect_shape(ty_amax(empty(), TY_DIMS(0), false), TY_DIMS(0));
     expect_error(ty_amax(empty(), TY_DIMS(1), false), TY_ERROR_SHAPE, "amax", "(2, 0)");
+    expect_error(ty_norm(empty(), -1, TY_ALL, false), TY_ERROR_SHAPE, "norm", "(2, 0)");
     expect_error(ty_argmin(empty(), TY_ALL, false, TY_I64), TY_ERROR_SHAPE, "argmin", "(2, 0)");
 }
 

@@ -167,7 +167,7 @@ static ty_status put_indexed(ty_tensor *x, const subscript *s, node *index, node
     if (!places) return error_status();
     ty_dims shape = node_shape(places);
     values = fit_values(values, &shape);
-    if (!layout_is_contiguous(&s->view) || shape_count(&s->view.shape) != flat.at[0])
+    if (!layout_is_whole(&s->view, flat.at[0]))
         return write_view(x, &storage, lookup_put(o, tensor_view_value(x, &storage), 0, places, values));
     node *old = tensor_view_value(x, &s->view);
     return write_view(x, &s->view,

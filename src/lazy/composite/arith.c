@@ -66,11 +66,25 @@ node *arith_div(node *a, node *b) {
     return round_to(node_binary(OP_DIV, pair[0], pair[1]), dtype);
 }
 
+static bool step_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    (void)gradient;
+    for (int i = 1; i < self->source_count; i++) {
+        if (!wanted[i - 1]) continue;
+        gradients[i - 1] = literal_const(self->sources[i], 0);
+        if (!gradients[i - 1]) return false;
+    }
+    return true;
+}
+
+/* For functions that are constant between their jumps. */
+static const composite step = {"step", step_gradient};
+
 node *arith_trunc_divide(node *a, node *b) {
     node *pair[] = {a, b};
     ty_dtype dtype;
     if (!promote_dtype(pair, 2, &dtype) || !meet_scaled(pair, dtype)) return NULL;
-    return round_to(arith_unary(OP_TRUNC, node_binary(OP_DIV, pair[0], pair[1])), dtype);
+    node *quotient = round_to(arith_unary(OP_TRUNC, node_binary(OP_DIV, pair[0], pair[1])), dtype);
+    return node_composite(&step, quotient, pair, 2, NULL, 0, NULL);
 }
 
 /* Whether the truncating quotient, which left this remainder, is above the true one. */
@@ -98,19 +112,6 @@ static node *float_floor_divide(node *a, node *b) {
     return arith_where(keeps_sign, node_unary(OP_TRUNC, plain), nearest);
 }
 
-static bool step_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    (void)gradient;
-    for (int i = 1; i < self->source_count; i++) {
-        if (!wanted[i - 1]) continue;
-        gradients[i - 1] = literal_const(self->sources[i], 0);
-        if (!gradients[i - 1]) return false;
-    }
-    return true;
-}
-
-/* For functions that are constant between their jumps. */
-static const composite step = {"step", step_gradient};
-
 node *arith_floor_divide(node *a, node *b) {
     node *pair[] = {a, b};
     ty_dtype dtype;
@@ -129,7 +130,7 @@ static node *simple_power(node *x, double exponent) {
     if (exponent == 0.5) return node_unary(OP_SQRT, x);
     if (exponent == -0.5) return arith_rsqrt(x);
     if (exponent == -1) return arith_reciprocal(x);
-    if (exponent == -2) return arith_reciprocal(node_binary(OP_MUL, x, x));
+    if (exponent == -2) return arith_square(arith_reciprocal(x));
     return x;
 }
 

@@ -106,7 +106,7 @@ node *reduce_std(node *x, axis_set axes, double correction, bool keepdim) {
 
 static node *wide_norm(node *wide, double p, axis_set axes) {
     if (p == 2) return power_of_size(node_reduce(OP_SUM, arith_square(wide), axes), 0.5);
-    node *sizes = node_unary(OP_ABS, wide);
+    node *sizes = node_unary(OP_ABS, p < 0 ? reduce_require_elements(wide, axes) : wide);
     if (p == 1) return node_reduce(OP_SUM, sizes, axes);
     if (p == 0) return promote_like(reduce_count_nonzero(wide, axes, true), wide);
     if (isinf(p)) return p > 0 ? reduce_max(sizes, axes, true) : reduce_min(sizes, axes, true);
