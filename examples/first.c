@@ -13,7 +13,7 @@ int main(void) {
     /* An op that fails gives an error tensor, which the others pass on, so one check covers them all. */
     ty_status status = ty_backward(ty_sum(y, TY_ALL, false));
     if (status != TY_OK) fprintf(stderr, "%s\n", ty_last_error());
-    if (status == TY_OK) status = ty_print(y);          /* [3.5, 0] */
+    if (status == TY_OK) status = ty_print(y);          /* [3.5, 0. ] */
     if (status == TY_OK) status = ty_print(ty_grad(w)); /* [1, 2] */
 
     ty_scope_close(scope);

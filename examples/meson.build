@@ -24,3 +24,8 @@ gpt2_sources = files(
 )
 pcre2 = dependency('libpcre2-8', required: get_option('examples'), disabler: true)
 gpt2 = executable('gpt2', gpt2_sources, dependencies: [tarry, libm, dependency('jansson'), pcre2])
+
+short_examples = []
+foreach name : ['first', 'fit', 'log']
+  short_examples += executable(name, name + '.c', dependencies: tarry)
+endforeach

@@ -77,6 +77,12 @@ foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 
+if is_variable('short_examples')
+  environment = test_environment + {'EXAMPLES': meson.project_build_root() / 'examples'}
+  program = executable('example-short', 'examples/short.c', dependencies: [test_support, tarry])
+  test('short', program, suite: 'examples', env: environment, depends: short_examples)
+endif
+
 api_programs = {}
 foreach name : api_tests
   program = executable('api-' + name, 'api' / name + '.c', dependencies: [test_support, tarry])

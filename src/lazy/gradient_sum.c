@@ -85,8 +85,7 @@ bool gradient_sum_add_view(gradient_sum *sum, const node *x, const layout *view,
     gradient = sum_repeated_axes(&part, gradient);
     if (!gradient) return false;
 
-    if (layout_is_whole(&part, x->count))
-        return gradient_sum_add(sum, move_reshape_as(gradient, x));
+    if (layout_is_whole(&part, x->count)) return gradient_sum_add(sum, move_reshape_as(gradient, x));
     if (!layout_may_overlap(&part)) return LIST_PUSH(&sum->slices, (gradient_slice){part, gradient});
     ty_dims flat = TY_DIMS(gradient->count);
     node *positions = node_view(node_iota(&TY_DIMS(x->count)), &part);
