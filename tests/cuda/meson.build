@@ -57,3 +57,6 @@ schedules = executable(
   ['schedules.c', 'counts.c', '..' / 'kernels.c', 'kernels_cuda.c'],
   dependencies: [test_support, tarry_internal],
 )
+foreach name : ['errors', 'models', 'runtime']
+  executable(name, name + '.c', 'counts.c', dependencies: [test_support, tarry, cuda_headers, dependency('dl')])
+endforeach

@@ -69,12 +69,24 @@ static uint64_t permuted(uint64_t eight_bytes, uint64_t selectors) {
     return result;
 }
 
+/* Of the pieces of a, of `bits` each, with as many of the bytes of b. */
+static uint64_t dot_product(const instruction *in, int bits, uint64_t a, uint64_t b) {
+    uint64_t sum = 0;
+    for (int i = 0; i < 32 / bits; i++)
+        sum += extend(a >> i * bits, (ptx_type){in->type.kind, bits, false}) *
+               extend(b >> i * 8, (ptx_type){in->source_type.kind, 8, false});
+    return sum;
+}
+
 LANEWISE(add, a + b)
 LANEWISE(subtract, a - b)
 LANEWISE(multiply, (a * b))
 LANEWISE(multiply_high, high_product(t, a, b))
 LANEWISE(multiply_add, (a * b) + raw_c)
 LANEWISE(multiply_high_add, high_product(t, a, b) + c)
+LANEWISE(dot_bytes, dot_product(in, 8, a, b) + c)
+LANEWISE(dot_halves_low, dot_product(in, 16, a, b) + c)
+LANEWISE(dot_halves_high, dot_product(in, 16, a, b >> 16) + c)
 LANEWISE(divide, quotient(t, a, b))
 LANEWISE(remainder_of, b ? a - quotient(t, a, b) * b : UNDEFINED_RESULT)
 LANEWISE(negate, 0 - a)
@@ -146,6 +158,9 @@ const opcode integer_opcodes[] = {
     {"mad.hi", 4, HAS_CARRY, multiply_high_first, FLOW_NEXT},
     {"madc.lo", 4, HAS_CARRY, multiply_low_next, FLOW_NEXT},
     {"madc.hi", 4, HAS_CARRY, multiply_high_next, FLOW_NEXT},
+    {"dp4a", 4, 0, dot_bytes, FLOW_NEXT},
+    {"dp2a.lo", 4, 0, dot_halves_low, FLOW_NEXT},
+    {"dp2a.hi", 4, 0, dot_halves_high, FLOW_NEXT},
     {"div", 3, 0, divide, FLOW_NEXT},
     {"rem", 3, 0, remainder_of, FLOW_NEXT},
     {"neg", 2, 0, negate, FLOW_NEXT},
