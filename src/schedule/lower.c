@@ -287,6 +287,7 @@ static const linear *open_loops(lowering *l, const linear *start, const axis_gro
 
 static bool lower_stage(lowering *l, kernel_stage *out) {
     values_begin(&l->builder);
+    l->builder.row_axes = l->rows.count;
     table_free(&l->lowered);
     *out = (kernel_stage){.kind = kind_of(core_of(l, l->stage))};
     out->stores = ARENA_NEW(l->arena, kernel_store, l->stage->roots.count);

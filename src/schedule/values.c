@@ -128,7 +128,7 @@ value_id values_load(value_builder *b, ty_dtype dtype, kernel_access access, val
     kernel_value v = blank(VALUE_LOAD, dtype);
     v.operands[0] = mask;
     v.access = access;
-    v.axes = axes_of(b, mask);
+    v.axes = axes_of(b, mask) | (access.scratch ? ((uint32_t)1 << b->row_axes) - 1 : 0);
     for (int32_t i = 0; i < access.term_count; i++) v.axes |= axes_of(b, access.terms[i].index);
     return append(b, v);
 }

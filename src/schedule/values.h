@@ -16,6 +16,7 @@ typedef struct value_builder {
     arena *kernel_arena;
     parameter_list *parameters;
     bool any_sizes;
+    int row_axes; /* a scratch is another in each row */
 } value_builder;
 
 /* Starts a stage. Value 0 is the i64 constant 1. */

@@ -62,7 +62,9 @@ UNIT_TEST(no_nvrtc) {
     expect_unusable("TARRY_NVRTC=libm.so.6", "NVRTC that was found is not", "install a newer toolkit");
 }
 
-UNIT_TEST(an_old_driver) { expect_unusable("STANDIN_DRIVER_VERSION=11080", "too old: it supports CUDA 11.8", "update"); }
+UNIT_TEST(an_old_driver) {
+    expect_unusable("STANDIN_DRIVER_VERSION=11080", "too old: it supports CUDA 11.8", "update");
+}
 
 UNIT_TEST(a_driver_older_than_nvrtc) {
     outcome o = in_child("STANDIN_DRIVER_VERSION=12040", open_backend);

@@ -25,8 +25,10 @@ static void attend(const attention_case *c, ty_tensor **results) {
     options.dropout_p = c->dropout;
     if (c->masked) {
         /* Some queries see no key, some none in the first chunk, and the scores lie far from 0 on both sides. */
-        ty_tensor *hidden = ty_lt(counting(TY_DIMS(c->keys), TY_F32), ty_mul(counting(TY_DIMS(c->queries, 1), TY_F32), ty_float(4)));
-        options.attn_mask = ty_where(hidden, ty_float(-INFINITY), ty_mul(noise(TY_DIMS(c->queries, 1), TY_F32, 3), ty_float(200)));
+        ty_tensor *hidden =
+            ty_lt(counting(TY_DIMS(c->keys), TY_F32), ty_mul(counting(TY_DIMS(c->queries, 1), TY_F32), ty_float(4)));
+        options.attn_mask =
+            ty_where(hidden, ty_float(-INFINITY), ty_mul(noise(TY_DIMS(c->queries, 1), TY_F32, 3), ty_float(200)));
         expect_ok(options.attn_mask);
     }
     expect_ok(ty_manual_seed(1));
@@ -47,7 +49,7 @@ static void check_attention(attention_case c) {
 TEST(causal_attention_never_stores_its_scores) {
     const int64_t length = 330;
     ty_reset_peak();
-    attention_case c = {TY_F32, 1, 1, length, length, 16, TY_CAUSAL_START, .tolerance = 1e-5};
+    attention_case c = {TY_F32, 1, 1, length, length, 8, TY_CAUSAL_START, .tolerance = 1e-5};
     ty_tensor *results[4];
     attend(&c, results);
     assert_in_range(ty_stat(TY_STAT_BYTES_PEAK), 1, length * length * sizeof(float) * 3 / 4);

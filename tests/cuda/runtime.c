@@ -70,7 +70,8 @@ TEST(a_compiled_function_is_one_graph_whatever_its_inputs) {
     ty_function *f = ty_compile(chain, NULL, 2, 1, NULL);
     expect_ok(ty_function_dynamic(f, 0, 0, "length", 8));
     counts_reset();
-    ty_tensor *results[] = {run_chain(f, F32(1, 2, 3), 1), run_chain(f, F32(1, 0), 2), run_chain(f, F32(0, 1, 0, 0), 3)};
+    ty_tensor *results[] = {run_chain(f, F32(1, 2, 3), 1), run_chain(f, F32(1, 0), 2),
+                            run_chain(f, F32(0, 1, 0, 0), 3)};
     ty_function_free(f);
     expect_values(results[0], 1, 5, 15);
     expect_values(results[1], 2, 6);
@@ -113,7 +114,8 @@ static void *call_repeatedly(void *function) {
 TEST(threads_call_one_function_at_once) {
     ty_function *f = ty_compile(chain, NULL, 2, 1, NULL);
     pthread_t threads[3];
-    for (size_t i = 0; i < LENGTH_OF(threads); i++) assert_int_equal(pthread_create(&threads[i], NULL, call_repeatedly, f), 0);
+    for (size_t i = 0; i < LENGTH_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, call_repeatedly, f), 0);
     void *results[LENGTH_OF(threads)] = {0};
     for (size_t i = 0; i < LENGTH_OF(threads); i++) pthread_join(threads[i], &results[i]);
     ty_function_free(f);

@@ -8,7 +8,11 @@ static bool is_plain_column(const kernel_value *v) {
     return v->kind == VALUE_LOAD && v->operands[0] == NO_VALUE && is_column_scratch(&v->access);
 }
 
-/* The axes that index a scratch, if its terms are plain axes and the last is dense; else 0. */
+static bool same_size(const kernel_value *a, const kernel_value *b) {
+    return a->kind == b->kind && (a->kind == VALUE_CONST ? a->bits == b->bits : a->number == b->number);
+}
+
+/* The axes that index a scratch, if they are one or two and go through it in row-major order; else 0. */
 static axis_mask scratch_axes(const kernel_stage *stage, const kernel_access *access) {
     axis_mask axes = 0;
     for (int i = 0; i < access->term_count; i++) {
@@ -16,7 +20,13 @@ static axis_mask scratch_axes(const kernel_stage *stage, const kernel_access *ac
         if (index->kind != VALUE_AXIS || axes & index->axes) return 0;
         axes |= index->axes;
     }
-    return access_is_dense(stage, access, last_axis(axes)) ? axes : 0;
+    int last = last_axis(axes);
+    if (access->term_count > 2 || !access_is_dense(stage, access, last)) return 0;
+    for (const kernel_term *term = access->terms; term < access->terms + access->term_count; term++)
+        if (stage->values[term->index].number != last &&
+            !same_size(&stage->values[term->stride], &stage->values[stage->axes[last].extent]))
+            return 0;
+    return axes;
 }
 
 /* Requires all of a stage's accesses to column scratches to have the same axes. */
@@ -41,21 +51,6 @@ static bool find_role(const kernel *k, const kernel_stage *stage, role *r, axis_
     return *r == ROLE_PLAIN || *r == ROLE_CARRIER || *axes == (outer_axes(stage) & ~axes_below(k->row_axes));
 }
 
-static bool same_extent(const kernel_stage *a, int a_axis, const kernel_stage *b, int b_axis) {
-    const kernel_value *x = &a->values[a->axes[a_axis].extent], *y = &b->values[b->axes[b_axis].extent];
-    return x->kind == y->kind && (x->kind == VALUE_CONST ? x->bits == y->bits : x->number == y->number);
-}
-
-/* Whether equal positions in the two stages mean one element of a scratch. */
-static bool same_columns(const columns *c, int a, int b) {
-    axis_mask of_a = c->axes[a], of_b = c->axes[b];
-    if (__builtin_popcount(of_a) == 1 && __builtin_popcount(of_b) == 1) return true;
-    for (; of_a && of_b; of_a &= of_a - 1, of_b &= of_b - 1)
-        if (!same_extent(&c->kernel->stages[a], __builtin_ctz(of_a), &c->kernel->stages[b], __builtin_ctz(of_b)))
-            return false;
-    return of_a == of_b;
-}
-
 /* Whether one stage stores to the scratch or argument. */
 static bool stores_to(const kernel_stage *stage, const kernel_access *access) {
     for (const kernel_store *s = stage->stores; s < stage->stores + stage->store_count; s++)
@@ -72,7 +67,6 @@ static int writer_of(const kernel *k, int reader, const kernel_access *access) {
 
 bool columns_find(columns *c, const kernel *k) {
     *c = (columns){.kernel = k};
-    int first = NO_STAGE;
     if (k->stage_count > COLUMNS_MOST_STAGES) return false;
     for (int i = 0; i < k->stage_count; i++) {
         const kernel_stage *stage = &k->stages[i];
@@ -80,11 +74,8 @@ bool columns_find(columns *c, const kernel *k) {
         /* A chunk that is computed again must come out the same. */
         for (int j = 0; j < stage->store_count; j++)
             if (writer_of(k, i, &stage->stores[j].access) != NO_STAGE) return false;
-        if (c->roles[i] == ROLE_PLAIN) continue;
-        if (first == NO_STAGE) first = i;
-        if (!same_columns(c, first, i)) return false;
     }
-    return first != NO_STAGE;
+    return true;
 }
 
 /* Works out a small fact about every value of the column stages, and passes it on through the column scratches. */
@@ -119,21 +110,18 @@ static bool is_number(const kernel_value *v, double number) {
     return v->kind == VALUE_CONST && dtype_is_float(v->dtype) && scalar_to_double(v->bits, v->dtype) == number;
 }
 
-/* Whether a value can be had during the walk: as it is, or as a multiple of exp(-peak), or not at all. */
-enum { READY, SCALED, WAITING };
+/* Whether a value can be had during the walk: as it is, as a multiple of exp(-peak), or not at all. Of the last, those
+ * that have one value in a row and wait for the maximum alone may be the peak. */
+enum { READY, SCALED, WAITING, PEAK };
 
-/* Whether the value is exp(x - peak), where the first consumer finds the maximum of x, and stores the peak. */
-static bool is_shifted_exponential(const inference *in, int stage, const kernel_value *v) {
-    const kernel_stage *own = stage_of(in, stage), *first = stage_of(in, in->first);
-    if (in->columns->roles[in->first] != ROLE_CARRIER || first->outer_count != in->columns->kernel->row_axes)
-        return false;
-    const kernel_value *maximum = &first->values[stage_reduction(first)], *input = &first->values[maximum->operands[0]];
-    if (maximum->op != OP_REDUCE_MAX || !is_plain_column(input)) return false;
-    if (!is_op(v, OP_EXP) || !is_op(&own->values[v->operands[0]], OP_SUB)) return false;
-    const value_id *terms = own->values[v->operands[0]].operands;
-    const kernel_value *x = &own->values[terms[0]], *peak = &own->values[terms[1]];
-    return is_plain_column(x) && x->access.number == input->access.number && peak->kind == VALUE_LOAD &&
-           peak->operands[0] == NO_VALUE && writer_of(in->columns->kernel, stage, &peak->access) == in->first;
+static bool first_finds_maximum(const inference *in) {
+    const kernel_stage *first = stage_of(in, in->first);
+    return in->columns->roles[in->first] == ROLE_CARRIER && first->outer_count == in->columns->kernel->row_axes &&
+           first->values[stage_reduction(first)].op == OP_REDUCE_MAX;
+}
+
+static bool is_of_row(const inference *in, const kernel_value *v) {
+    return !(v->axes & ~axes_below(in->columns->kernel->row_axes));
 }
 
 static uint8_t readiness_of_load(const inference *in, int stage, const kernel_value *v) {
@@ -141,22 +129,31 @@ static uint8_t readiness_of_load(const inference *in, int stage, const kernel_va
     bool ready = v->operands[0] == NO_VALUE || facts[v->operands[0]] == READY;
     for (int i = 0; i < v->access.term_count; i++) ready &= facts[v->access.terms[i].index] == READY;
     int writer = writer_of(in->columns->kernel, stage, &v->access);
+    if (ready && writer == in->first && is_of_row(in, v) && first_finds_maximum(in)) return PEAK;
     return ready && writer < in->first ? READY : WAITING;
+}
+
+/* The peak, if the value is exp(x - peak); else NO_VALUE. */
+static value_id peak_in(const inference *in, int stage, const kernel_value *v) {
+    const kernel_value *exponent = is_op(v, OP_EXP) ? &stage_of(in, stage)->values[v->operands[0]] : v;
+    if (exponent == v || !is_op(exponent, OP_SUB) || in->facts[stage][exponent->operands[0]] != READY) return NO_VALUE;
+    return in->facts[stage][exponent->operands[1]] == PEAK ? exponent->operands[1] : NO_VALUE;
 }
 
 static uint8_t readiness(inference *in, int stage, value_id id) {
     const kernel_value *values = stage_of(in, stage)->values, *v = &values[id];
     if (v->kind == VALUE_LOAD) return readiness_of_load(in, stage, v);
     if (v->kind != VALUE_OP) return READY;
-    if (in->walk->peak.stage == NO_STAGE && is_shifted_exponential(in, stage, v)) {
-        in->walk->peak = (value_of_stage){stage, values[v->operands[0]].operands[1]};
+    if (in->walk->peak.stage == NO_STAGE && peak_in(in, stage, v) != NO_VALUE) {
+        in->walk->peak = (value_of_stage){stage, peak_in(in, stage, v)};
         return SCALED;
     }
-    int of[3] = {READY, READY, READY};
-    for (int i = 0; i < op_table[v->op].arity; i++) of[i] = in->facts[stage][v->operands[i]];
-    int total = of[0] + of[1] + of[2];
-    if (total == READY) return READY;
-    if (v->op == OP_MUL || (v->op == OP_CAST && dtype_is_float(v->dtype))) return total == SCALED ? SCALED : WAITING;
+    int of[3] = {READY, READY, READY}, counts[PEAK + 1] = {0};
+    for (int i = 0; i < op_table[v->op].arity; i++) counts[of[i] = in->facts[stage][v->operands[i]]]++;
+    if (counts[WAITING] || (counts[PEAK] && (counts[SCALED] || !is_of_row(in, v)))) return WAITING;
+    if (!counts[SCALED]) return counts[PEAK] ? PEAK : READY;
+    if (v->op == OP_MUL || (v->op == OP_CAST && dtype_is_float(v->dtype)))
+        return counts[SCALED] == 1 ? SCALED : WAITING;
     if (v->op != OP_WHERE || of[0] != READY) return WAITING;
     for (int i = 1; i < 3; i++)
         if (of[i] != SCALED && !is_number(&values[v->operands[i]], 0)) return WAITING;
@@ -169,7 +166,7 @@ static int consumer_readiness(const inference *in, int stage) {
     if (in->columns->roles[stage] == ROLE_CARRIER) {
         const kernel_value *fold = &s->values[stage_reduction(s)];
         int fact = in->facts[stage][fold->operands[0]];
-        return fact == SCALED && fold->op != OP_SUM ? WAITING : fact;
+        return fact == READY || (fact == SCALED && fold->op == OP_SUM) ? fact : WAITING;
     }
     for (value_id id = 0; id < s->value_count; id++)
         if (in->facts[stage][id] != READY) return WAITING;
@@ -188,7 +185,7 @@ static void add_producers(const inference *in) {
     }
 }
 
-/* What a value is where the walk's comparison is false, taking all that is not known to be finite. */
+/* What a value is where the walk's comparisons are false, taking all that is not known to be finite. */
 enum { UNKNOWN, ZERO, MINUS_INFINITY };
 
 static uint8_t when_hidden(inference *in, int stage, value_id id) {
@@ -196,7 +193,9 @@ static uint8_t when_hidden(inference *in, int stage, value_id id) {
     if (v->kind != VALUE_OP) return is_number(v, 0) ? ZERO : is_number(v, -INFINITY) ? MINUS_INFINITY : UNKNOWN;
     uint8_t of[3] = {UNKNOWN, UNKNOWN, UNKNOWN};
     for (int i = 0; i < op_table[v->op].arity; i++) of[i] = in->facts[stage][v->operands[i]];
-    bool is_hidden = stage == in->walk->visible.stage && v->operands[0] == in->walk->visible.id;
+    bool is_hidden = false;
+    for (int i = 0; i < in->walk->comparison_count; i++)
+        is_hidden |= stage == in->walk->comparisons[i].stage && v->operands[0] == in->walk->comparisons[i].id;
     switch (v->op) {
     case OP_WHERE: return is_hidden || of[1] == of[2] ? of[2] : UNKNOWN;
     case OP_CAST: return dtype_is_float(v->dtype) ? of[0] : UNKNOWN;
@@ -220,28 +219,28 @@ static bool hidden_chunks_add_nothing(inference *in) {
     return true;
 }
 
-/* Of values that change by even steps with the outer positions, so that the corners of a tile tell all. */
-static bool compares_positions(const survey *s, const kernel_value *v) {
-    if (!is_op(v, OP_LE) && !is_op(v, OP_LT)) return false;
+/* Of values that change by even steps with the row and the column, so that the corners of a chunk tell all. */
+static bool compares_positions(const survey *s, const kernel_value *v, axis_mask axes) {
+    if ((!is_op(v, OP_LE) && !is_op(v, OP_LT)) || !v->axes) return false;
     for (int i = 0; i < 2; i++) {
         slopes side = s->values[v->operands[i]];
-        if (s->stage->values[v->operands[i]].dtype != TY_I64 || side.varies & ~(side.linear & s->outer)) return false;
+        if (s->stage->values[v->operands[i]].dtype != TY_I64 || side.varies & ~(side.linear & axes)) return false;
     }
     return true;
 }
 
-static bool find_visible(inference *in, const target *t, arena *a) {
+static bool find_comparisons(inference *in, const target *t, arena *a) {
     const kernel *k = in->columns->kernel;
+    walk *w = in->walk;
     for (int i = 0; i < k->stage_count; i++) {
         survey s;
-        if (!(in->walk->stages >> i & 1) || in->columns->roles[i] != ROLE_PRODUCER) continue;
+        if (!(w->stages >> i & 1)) continue;
         if (!survey_stage(&s, a, t, k, &k->stages[i])) return false;
-        for (value_id id = 0; id < k->stages[i].value_count; id++) {
-            in->walk->visible = (value_of_stage){i, id};
-            if (compares_positions(&s, &k->stages[i].values[id]) && hidden_chunks_add_nothing(in)) return true;
-        }
+        for (value_id id = 0; id < k->stages[i].value_count && w->comparison_count < MOST_COMPARISONS; id++)
+            if (compares_positions(&s, &k->stages[i].values[id], axes_below(k->row_axes) | in->columns->axes[i]))
+                w->comparisons[w->comparison_count++] = (value_of_stage){i, id};
     }
-    in->walk->visible.stage = NO_STAGE;
+    if (!hidden_chunks_add_nothing(in)) w->comparison_count = 0;
     return true;
 }
 
@@ -257,7 +256,6 @@ bool walk_plan(walk *s, const columns *c, int first, stage_set walked, const tar
         s->stages |= (stage_set)(fact != WAITING) << i;
         s->rescaled |= (stage_set)(fact == SCALED) << i;
     }
-    if (!s->rescaled) s->peak.stage = NO_STAGE;
     add_producers(&in);
-    return find_visible(&in, t, a);
+    return find_comparisons(&in, t, a);
 }

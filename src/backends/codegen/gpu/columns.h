@@ -12,6 +12,7 @@
 #include "backends/codegen/gpu/site.h"
 
 #define COLUMNS_MOST_STAGES 16
+#define MOST_COMPARISONS 8
 #define NO_STAGE (-1)
 
 typedef enum role {
@@ -24,7 +25,7 @@ typedef enum role {
 typedef struct columns {
     const kernel *kernel;
     role roles[COLUMNS_MOST_STAGES];
-    axis_mask axes[COLUMNS_MOST_STAGES]; /* each stage has as many; chunks are cut from the last */
+    axis_mask axes[COLUMNS_MOST_STAGES]; /* which, row-major, number the columns */
 } columns;
 
 /* False if the kernel is not of this form. */
@@ -40,12 +41,13 @@ typedef struct value_of_stage {
 
 typedef struct walk {
     stage_set stages; /* the consumers, and the producers that they need */
-    /* If the first consumer finds a maximum m, the sums of multiples of exp(x - peak), where the peak is made from m,
-     * need not wait for it. */
+    /* If the first consumer finds the maximum of each row, the sums of multiples of exp(x - peak), where the peak is
+     * made from that maximum to keep x - peak from overflowing, need not wait for it. */
     stage_set rescaled;
-    value_of_stage peak; /* its load, or NO_STAGE */
-    /* A comparison of positions, where it is false for a whole chunk, makes the chunk add nothing. Or NO_STAGE. */
-    value_of_stage visible;
+    value_of_stage peak;
+    /* Comparisons of positions. If there are some, a chunk in which all are false throughout adds nothing. */
+    value_of_stage comparisons[MOST_COMPARISONS];
+    int comparison_count;
 } walk;
 
 /* The walk for consumer `first`, once all the stages before it are done, and for every later one that can join it and

@@ -18,7 +18,6 @@
 
 typedef struct part {
     site site;
-    scratch_view *scratches;
     bool is_product;
     contraction contraction;
     product product;
@@ -33,6 +32,7 @@ typedef struct flash {
     int row_axis, rows;
     gpu_team crew;
     bool tf32;
+    ir_value first_row, first_column;
     ir_value *scratches;         /* in shared memory */
     ir_value row;                /* of this thread's crew, in the tile */
     ir_value peaks, corrections; /* in shared memory, for each row */
@@ -68,54 +68,34 @@ static bool classify(flash *x) {
 
 static int pitch_of(const kernel_scratch *scratch) { return scratch->row_elements > 1 ? CHUNK_PITCH : 1; }
 
-/* Lets the stage's accesses to scratch, which count from the first row and column, land in the tile. Only the last
- * column axis moves within a chunk, so the strides of the others are cancelled. */
-static void aim_scratches(const flash *x, int stage, ir_value first_row) {
-    const part *p = &x->parts[stage];
+/* Narrows each stage to a chunk, and lets its accesses to scratch, which count from the first row and the first column,
+ * land in the tile. */
+static void enter_chunk(flash *x, ir_value chunk) {
     const kernel *k = x->builder->kernel;
     ir_function *f = x->builder->f;
-    axis_mask axes = x->columns.axes[stage];
+    x->first_column = gpu_times(f, chunk, CHUNK);
+    for (int i = 0; i < k->stage_count; i++)
+        x->parts[i].site.windows[WINDOW_OF_COLUMNS] = (window){x->columns.axes[i], x->first_column, CHUNK};
     for (int i = 0; i < k->scratch_count; i++) {
         int pitch = pitch_of(&k->scratches[i]);
-        scratch_view *v = &p->scratches[i];
-        *v = (scratch_view){.rows.base = ir_offset(f, x->scratches[i], gpu_times(f, first_row, -pitch))};
+        scratch_view *v = &x->builder->scratches[i];
+        v->rows.base = ir_offset(f, x->scratches[i], gpu_times(f, x->first_row, -pitch));
+        if (pitch > 1) v->rows.base = ir_offset(f, v->rows.base, gpu_times(f, x->first_column, -1));
         v->rows.strides[x->row_axis] = ir_int(f, pitch);
-        v->stride = ir_int(f, 0);
-        if (pitch == 1 || !axes) continue;
-        v->rows.base = ir_offset(f, v->rows.base, gpu_times(f, p->site.origins[last_axis(axes)], -1));
-        v->rows.strides[last_axis(axes)] = ir_int(f, 1);
-    }
-}
-
-/* Narrows every stage that has columns to a chunk. Chunks are numbered through all the column axes. */
-static void enter_chunk(flash *x, ir_value chunk, ir_value first_row) {
-    ir_function *f = x->builder->f;
-    for (int i = 0; i < x->builder->kernel->stage_count; i++) {
-        site *s = &x->parts[i].site;
-        ir_value rest = chunk;
-        for (axis_mask axes = x->columns.axes[i]; axes; axes &= ~axis_bit(last_axis(axes))) {
-            int axis = last_axis(axes);
-            ir_value extent = point_extent(&s->point, axis);
-            if (axes == x->columns.axes[i])
-                site_window(s, axis, gpu_peel(f, &rest, gpu_tiles(f, extent, CHUNK)), CHUNK);
-            else
-                site_fix(s, axis, gpu_peel(f, &rest, extent));
-        }
-        aim_scratches(x, i, first_row);
+        v->stride = ir_int(f, 1);
     }
 }
 
 static ir_value chunk_count(const flash *x, int stage) {
-    const point *p = &x->parts[stage].site.point;
-    axis_mask axes = x->columns.axes[stage];
-    ir_value count = gpu_tiles(p->f, point_extent(p, last_axis(axes)), CHUNK);
-    for (int axis = 0; axis < last_axis(axes); axis++)
-        if (axes & axis_bit(axis)) count = ir_mul(p->f, count, point_extent(p, axis));
-    return count;
+    const site *s = &x->parts[stage].site;
+    ir_value count = ir_int(s->f, 1);
+    for (int axis = 0; axis < s->stage->axis_count; axis++)
+        if (x->columns.axes[stage] & axis_bit(axis)) count = ir_mul(s->f, count, s->extents[axis]);
+    return gpu_tiles(s->f, count, CHUNK);
 }
 
-/* Gives the first row of the block's tile. The last tiles go first: under a causal mask they have the most to do. */
-static ir_value start_sites(flash *x) {
+/* The last tiles go first: under a causal mask they have the most to do. */
+static void start_sites(flash *x) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
     site *first = &x->parts[0].site;
@@ -125,16 +105,15 @@ static ir_value start_sites(flash *x) {
     point at = first->point;
     span_enter(first, &at, batch, gpu_peel(f, &block, span_size(first, batch)), 1);
     ir_value tile = ir_with_int(f, OP_MAX, ir_sub(f, gpu_plus(f, tiles, -1), block), 0);
-    ir_value first_row = gpu_times(f, tile, x->rows), row = ir_add(f, first_row, x->row);
+    x->first_row = gpu_times(f, tile, x->rows);
+    ir_value row = ir_add(f, x->first_row, x->row);
     for (part *p = x->parts; p < x->parts + b->kernel->stage_count; p++) {
-        p->site.point.scratches = p->scratches;
         for (int axis = 0; axis < x->row_axis; axis++) site_fix(&p->site, axis, at.positions[axis]);
-        site_window(&p->site, x->row_axis, tile, x->rows);
+        p->site.windows[WINDOW_OF_ROWS] = (window){axis_bit(x->row_axis), x->first_row, x->rows};
         if (p->is_product) continue;
         site_fix(&p->site, x->row_axis, row);
         p->site.present = ir_less(f, row, extent);
     }
-    return first_row;
 }
 
 static bool start_product(flash *x, part *p, bool is_carrier) {
@@ -229,22 +208,25 @@ static void follow_maximum(const flash *x, const walk *s, const part *maximum) {
     move_peaks(x, s, ir_select(f, unseen, ir_float_like(f, so_far, 0), so_far), ir_bool(f, true));
 }
 
-/* Whether the comparison holds at any corner of the chunk. */
-static ir_value is_visible(const flash *x, value_of_stage comparison, ir_value first_row) {
+/* Whether the comparison holds at any corner of the chunk. One that wraps round from one column axis to the next has no
+ * corners to go by. */
+static ir_value holds_anywhere(const flash *x, value_of_stage comparison) {
     const site *s = &x->parts[comparison.stage].site;
     ir_function *f = s->f;
-    int column_axis = last_axis(x->columns.axes[comparison.stage]);
-    ir_value any = ir_bool(f, false);
+    span chunk = span_along(s, x->columns.axes[comparison.stage], (grain){NO_AXIS, 1, 1});
+    point ends[] = {s->point, s->point};
+    span_enter(s, &ends[0], chunk, ir_int(f, 0), 1);
+    span_enter(s, &ends[1], chunk, ir_int(f, CHUNK - 1), 1);
+    ir_value spread = ir_sub(f, ends[1].positions[chunk.fastest], ends[0].positions[chunk.fastest]);
+    ir_value any = ir_with_int(f, OP_NE, spread, CHUNK - 1);
     for (int corner = 0; corner < 4; corner++) {
-        point at = s->point;
-        at.positions[x->row_axis] = gpu_plus(f, first_row, corner & 1 ? x->rows - 1 : 0);
-        at.positions[column_axis] = gpu_plus(f, s->origins[column_axis], corner & 2 ? CHUNK - 1 : 0);
-        any = ir_binary(f, OP_OR, any, point_value(&at, comparison.id));
+        ends[corner / 2].positions[x->row_axis] = gpu_plus(f, x->first_row, corner % 2 ? x->rows - 1 : 0);
+        any = ir_binary(f, OP_OR, any, point_value(&ends[corner / 2], comparison.id));
     }
     return any;
 }
 
-static bool run_walk(flash *x, const walk *s, int first, ir_value first_row) {
+static bool run_walk(flash *x, const walk *s, int first) {
     ir_function *f = x->builder->f;
     int count = x->builder->kernel->stage_count;
     ir_value chunks = chunk_count(x, first);
@@ -254,8 +236,11 @@ static bool run_walk(flash *x, const walk *s, int first, ir_value first_row) {
         if (x->columns.roles[i] == ROLE_CARRIER && !start_carrier(x, &x->parts[i])) return false;
     }
 
-    enter_chunk(x, ir_repeat(f, chunks), first_row);
-    ir_if(f, s->visible.stage == NO_STAGE ? ir_bool(f, true) : is_visible(x, s->visible, first_row));
+    enter_chunk(x, ir_repeat(f, chunks));
+    ir_value visible = ir_bool(f, s->comparison_count == 0);
+    for (int i = 0; i < s->comparison_count; i++)
+        visible = ir_binary(f, OP_OR, visible, holds_anywhere(x, s->comparisons[i]));
+    ir_if(f, visible);
     for (int i = 0; i < count; i++) {
         if (!(s->stages >> i & 1)) continue;
         if (x->columns.roles[i] == ROLE_CARRIER)
@@ -267,12 +252,12 @@ static bool run_walk(flash *x, const walk *s, int first, ir_value first_row) {
     ir_barrier(f);
     ir_end(f);
     ir_end(f);
-    enter_chunk(x, ir_int(f, 0), first_row);
+    enter_chunk(x, ir_int(f, 0));
     return true;
 }
 
 /* The exponentials are taken from a running peak, and at the end the sums are moved to the one that was stored. */
-static bool run_rescaling_walk(flash *x, const walk *s, int first, ir_value first_row) {
+static bool run_rescaling_walk(flash *x, const walk *s, int first) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
     point *user = &x->parts[s->peak.stage].site.point;
@@ -281,16 +266,16 @@ static bool run_rescaling_walk(flash *x, const walk *s, int first, ir_value firs
     x->corrections = gpu_shared(b, dtype, x->rows);
     ir_value zero = ir_const(f, ir_vector(dtype, 1), 0);
     ir_store(f, ir_offset(f, x->peaks, x->row), zero, leads_row(x));
-    view running = {.base = ir_offset(f, x->peaks, gpu_times(f, first_row, -1))};
+    view running = {.base = ir_offset(f, x->peaks, gpu_times(f, x->first_row, -1))};
     running.strides[x->row_axis] = ir_int(f, 1);
     point_substitute(user, s->peak.id, IR_NONE, &running);
-    bool walked = run_walk(x, s, first, first_row);
+    bool walked = run_walk(x, s, first);
     user->substitute_count = 0;
     if (!walked) return false;
 
     store(&x->parts[first]);
     point at = *user;
-    at.positions[x->row_axis] = ir_add(f, first_row, x->row);
+    at.positions[x->row_axis] = ir_add(f, x->first_row, x->row);
     ir_value stored = ir_variable(f, zero);
     ir_if(f, x->parts[first].site.present);
     ir_set(f, stored, point_value(&at, s->peak.id));
@@ -299,7 +284,7 @@ static bool run_rescaling_walk(flash *x, const walk *s, int first, ir_value firs
     return true;
 }
 
-static bool run_stages(flash *x, ir_value first_row) {
+static bool run_stages(flash *x) {
     gpu_builder *b = x->builder;
     stage_set walked = 0;
     for (int i = 0; i < b->kernel->stage_count; i++) {
@@ -309,7 +294,7 @@ static bool run_stages(flash *x, ir_value first_row) {
         if (r == ROLE_PLAIN || r == ROLE_PRODUCER) continue;
         if (!(walked >> i & 1)) {
             if (!walk_plan(&s, &x->columns, i, walked, &b->target, &b->f->memory)) return false;
-            if (!(s.rescaled ? run_rescaling_walk : run_walk)(x, &s, i, first_row)) return false;
+            if (!(s.rescaled ? run_rescaling_walk : run_walk)(x, &s, i)) return false;
             walked |= s.stages;
         }
         if (r == ROLE_CARRIER && !s.rescaled) store(&x->parts[i]);
@@ -324,15 +309,14 @@ static bool build(flash *x) {
     x->crew = (gpu_team){GPU_BLOCK_THREADS / x->rows, 1};
     x->row = gpu_rank(b, (gpu_team){x->rows, x->crew.size});
     x->scratches = ARENA_NEW(&b->f->memory, ir_value, k->scratch_count);
-    for (int i = 0; i < k->stage_count; i++) {
-        x->parts[i].scratches = ARENA_NEW(&b->f->memory, scratch_view, k->scratch_count);
-        if (b->f->memory.failed || !site_start(&x->parts[i].site, b, &k->stages[i])) return false;
-    }
+    if (!x->scratches) return false;
+    for (int i = 0; i < k->stage_count; i++)
+        if (!site_start(&x->parts[i].site, b, &k->stages[i])) return false;
     for (int i = 0; i < k->scratch_count; i++)
         x->scratches[i] = gpu_shared(b, k->scratches[i].dtype, (int64_t)x->rows * pitch_of(&k->scratches[i]));
-    ir_value first_row = start_sites(x);
-    enter_chunk(x, ir_int(b->f, 0), first_row);
-    return run_stages(x, first_row) && gpu_end(b);
+    start_sites(x);
+    enter_chunk(x, ir_int(b->f, 0));
+    return run_stages(x) && gpu_end(b);
 }
 
 static bool build_to_fit(flash *x) {

@@ -40,8 +40,8 @@ static engine engine_for(ty_dtype source, const gpu_device *device, bool tf32) {
 }
 
 /* Makes the span serve a vector along the grain, if that is its fastest axis. Gives the lanes that it then serves. */
-static int serve(span *over, grain g) {
-    if (g.axis == NO_AXIS || over->fastest != g.axis) return 1;
+static int serve(const site *s, span *over, grain g) {
+    if (g.axis == NO_AXIS || over->fastest != g.axis || !span_can_pad(s, *over)) return 1;
     over->padding = (int)gpu_greatest(over->padding, g.lanes);
     return g.lanes;
 }
@@ -60,7 +60,7 @@ static void plan_reading(product *p, factor *x, grain g) {
     g.lanes = (int)gpu_least(g.lanes, most_lanes);
     x->reads_along_k = p->depth.axes & axis_bit(g.axis);
     x->lies_along_k = x->reads_along_k && p->engine != ENGINE_FMA;
-    x->lanes = serve(x->reads_along_k ? &p->depth : &x->side, g);
+    x->lanes = serve(s, x->reads_along_k ? &p->depth : &x->side, g);
     const kernel_value *v = &s->stage->values[x->value];
     x->is_copied = s->builder->device->arch >= 80 && x->lanes == most_lanes && x->lies_along_k == x->reads_along_k &&
                    is_plain_load(s->stage, v) && access_is_dense(s->stage, &v->access, g.axis);
@@ -86,7 +86,7 @@ bool product_plan(product *p, const site *s, const contraction *c, bool tf32) {
     int along_k = grains[inner_axes(stage) & axis_bit(grains[SIDE_M].axis) ? SIDE_M : SIDE_N].axis;
     p->depth = span_along(s, inner_axes(stage), (grain){along_k, 1, 1});
     for (int side = 0; side < SIDE_COUNT; side++) plan_reading(p, &p->factors[side], grains[side]);
-    p->store_lanes = serve(&p->factors[SIDE_N].side, stored);
+    p->store_lanes = serve(s, &p->factors[SIDE_N].side, stored);
     return true;
 }
 

@@ -111,9 +111,8 @@ bool site_start(site *s, gpu_builder *b, const kernel_stage *stage) {
     s->point.scratches = b->scratches;
     s->present = ir_bool(b->f, true);
     for (int axis = 0; axis < stage->axis_count; axis++) {
-        s->origins[axis] = s->point.positions[axis] = ir_int(b->f, 0);
+        s->point.positions[axis] = ir_int(b->f, 0);
         s->extents[axis] = point_extent(&s->point, axis);
-        s->magnitudes[axis] = stage->axes[axis].magnitude;
     }
     return true;
 }
@@ -123,23 +122,23 @@ void site_fix(site *s, int axis, ir_value position) {
     s->point.positions[axis] = position;
 }
 
-void site_window(site *s, int axis, ir_value tile, int size) {
-    ir_function *f = s->f;
-    s->origins[axis] = gpu_times(f, tile, size);
-    ir_value rest = ir_sub(f, point_extent(&s->point, axis), s->origins[axis]);
-    s->extents[axis] = ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, rest, size), 0);
-    s->magnitudes[axis] = gpu_least(s->stage->axes[axis].magnitude, size);
-}
-
 bool *site_uses(const site *s, value_id id) {
     bool *uses = ARENA_NEW(&s->f->memory, bool, s->stage->value_count);
     if (uses) stage_mark_uses(s->stage, id, uses);
     return uses;
 }
 
+static const window *window_on(const site *s, axis_mask axes) {
+    for (int i = 0; axes && i < WINDOW_COUNT; i++)
+        if (s->windows[i].axes == axes) return &s->windows[i];
+    return NULL;
+}
+
+bool span_can_pad(const site *s, span over) { return !window_on(s, over.axes) || over.axes == axis_bit(over.fastest); }
+
 span span_along(const site *s, axis_mask axes, grain g) {
-    axes &= s->free;
-    return axes & axis_bit(g.axis) ? (span){axes, g.axis, g.lanes} : (span){axes, last_axis(axes), 1};
+    span over = {axes & s->free, g.axis, g.lanes};
+    return over.axes & axis_bit(g.axis) && span_can_pad(s, over) ? over : (span){over.axes, last_axis(over.axes), 1};
 }
 
 static bool is_multiple(const ir_function *f, ir_value x, int power_of_two) {
@@ -156,24 +155,26 @@ ir_value span_size(const site *s, span over) {
     ir_value size = ir_int(s->f, 1);
     for (int axis = 0; axis < s->stage->axis_count; axis++)
         if (over.axes & axis_bit(axis)) size = ir_mul(s->f, size, padded_extent(s, over, axis));
-    return size;
+    const window *w = window_on(s, over.axes);
+    if (!w) return size;
+    return ir_with_int(s->f, OP_MAX, ir_with_int(s->f, OP_MIN, ir_sub(s->f, size, w->origin), w->size), 0);
 }
 
 int64_t span_volume(const site *s, span over) {
-    int64_t volume = 1;
-    for (int axis = 0; axis < s->stage->axis_count; axis++)
-        if (over.axes & axis_bit(axis)) volume = grown(volume, s->magnitudes[axis]);
-    return volume;
+    const window *w = window_on(s, over.axes);
+    return gpu_least(stage_volume(s->stage, over.axes), w ? w->size : MOST_VOLUME);
 }
 
 ir_value span_enter(const site *s, point *p, span over, ir_value index, int lanes) {
     ir_function *f = s->f;
     ir_value exists = ir_less(f, index, span_size(s, over));
+    const window *w = window_on(s, over.axes);
+    if (w) index = ir_add(f, w->origin, index);
     axis_mask rest = over.axes;
     for (int axis = over.fastest; axis != NO_AXIS; axis = last_axis(rest)) {
         rest &= ~axis_bit(axis);
         ir_value position = rest ? gpu_peel(f, &index, padded_extent(s, over, axis)) : index;
-        p->positions[axis] = ir_add(f, s->origins[axis], position);
+        p->positions[axis] = position;
         if (axis != over.fastest) continue;
         ir_value extent = s->extents[axis];
         if (lanes < over.padding && !is_multiple(f, extent, over.padding))

@@ -37,23 +37,29 @@ grain grain_of_loads(const kernel_stage *stage, const bool *uses, axis_mask amon
 /* Of the stores, with lanes that suit the loads too. */
 grain grain_of_stores(const kernel_stage *stage, axis_mask among);
 
+/* Of some axes numbered as one, row-major, only the `size` positions from `origin` are covered. */
+typedef struct window {
+    axis_mask axes;
+    ir_value origin;
+    int size;
+} window;
+
+enum { WINDOW_OF_ROWS, WINDOW_OF_COLUMNS, WINDOW_COUNT };
+
 typedef struct site {
     gpu_builder *builder;
     ir_function *f;
     const kernel_stage *stage;
     point point;
     axis_mask free;
-    /* A free axis is covered from its origin, for its extent. */
-    ir_value origins[KERNEL_MAX_AXES], extents[KERNEL_MAX_AXES];
-    int64_t magnitudes[KERNEL_MAX_AXES];
+    ir_value extents[KERNEL_MAX_AXES];
+    window windows[WINDOW_COUNT]; /* a span has all of a window's axes and no others, or none of them */
     ir_value present; /* whether the fixed positions exist; threads without any still come to each barrier */
 } site;
 
 /* With every axis free. */
 bool site_start(site *s, gpu_builder *b, const kernel_stage *stage);
 void site_fix(site *s, int axis, ir_value position);
-/* Narrows an axis to tile number `tile` of its tiles of `size`, which may be cut short or empty. */
-void site_window(site *s, int axis, ir_value tile, int size);
 /* A new array for stage_mark_uses, with the value's uses marked. NULL when memory runs out. */
 bool *site_uses(const site *s, value_id id);
 
@@ -65,6 +71,8 @@ typedef struct span {
 
 /* Over those of the axes that are free. The fastest is the grain's axis if it is among them, and else the last. */
 span span_along(const site *s, axis_mask axes, grain g);
+/* Whether the span can have vectors along its fastest axis, which takes padding. */
+bool span_can_pad(const site *s, span over);
 ir_value span_size(const site *s, span over);
 int64_t span_volume(const site *s, span over);
 /* Moves the point to the `lanes` positions from `index`, which is a multiple of them. Gives whether the first of them
