@@ -47,6 +47,7 @@ void ty_function_free(ty_function *f) {
     for (size_t i = 0; i < f->recipe.dynamic_axes.count; i++) memory_free(f->recipe.dynamic_axes.at[i].name);
     LIST_FREE(&f->recipe.dynamic_axes);
     LIST_FREE(&f->recordings);
+    if (f->release) f->release(f->recipe.user);
     memory_free(f);
 }
 
@@ -221,7 +222,7 @@ static ty_status write_copies_back(const invocation *v, bool rehearsal) {
     return status;
 }
 
-static ty_status invoke(invocation *v, ty_tensor **out) {
+static ty_status choose_recording(invocation *v) {
     const recipe *r = &v->function->recipe;
     v->in = ARENA_NEW(&v->arena, ty_tensor *, r->input_count);
     v->extents = ARENA_NEW(&v->arena, int64_t, r->name_count);
@@ -237,8 +238,22 @@ static ty_status invoke(invocation *v, ty_tensor **out) {
         v->recording = NULL;
         TRY(find_recording(v));
     }
+    return TY_OK;
+}
+
+recording *function_prepare(ty_function *f, ty_tensor *const *in) {
+    invocation v = {.function = f, .given = in};
+    bool chosen = choose_recording(&v) == TY_OK;
+    drop_copies(&v);
+    arena_free(&v.arena);
+    if (!chosen) recording_release(v.recording);
+    return chosen ? v.recording : NULL;
+}
+
+static ty_status invoke(invocation *v, ty_tensor **out) {
+    TRY(choose_recording(v));
     TRY(write_copies_back(v, true));
-    TRY(recording_replay(v->recording, &v->match, out, r->output_count));
+    TRY(recording_replay(v->recording, &v->match, out, v->function->recipe.output_count));
     return write_copies_back(v, false);
 }
 

@@ -3,7 +3,6 @@
 
 #include "frontend/scope.h"
 #include "runtime/device.h"
-#include "runtime/snapshot.h"
 
 #include <tarry/tensor.h>
 
@@ -152,10 +151,8 @@ static bool snapshot_recording(recording *r, snapshot *s) {
     return !g->arena.failed;
 }
 
-static bool plan_recording(recording *r, snapshot *s) {
-    lock_acquire(LOCK_GRAPH);
-    bool ok = snapshot_recording(r, s);
-    lock_release(LOCK_GRAPH);
+static bool plan_recording(recording *r, const snapshot *s) {
+    bool ok = true;
     ty_backend which = TY_BACKEND_ANY;
     for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&which, s->visits.at[i].node);
     if (!ok) return false;
@@ -167,15 +164,25 @@ static bool plan_recording(recording *r, snapshot *s) {
     return r->executable && !r->trace.arena.failed;
 }
 
-recording *recording_make(const recipe *from, ty_tensor *const *in) {
+recording *recording_trace(const recipe *from, ty_tensor *const *in, snapshot *s) {
     recording *r = memory_zeroed(1, sizeof *r);
     if (!r) return NULL;
     r->references = 1;
     r->grad_mode = node_grad_mode();
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
+    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && trace_body(r, from, in) && find_effects(r);
+    lock_acquire(LOCK_GRAPH);
+    ok = ok && snapshot_recording(r, s);
+    lock_release(LOCK_GRAPH);
+    if (ok) return r;
+    recording_release(r);
+    return NULL;
+}
+
+recording *recording_make(const recipe *from, ty_tensor *const *in) {
     snapshot s = {0};
-    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && trace_body(r, from, in) && find_effects(r) &&
-              plan_recording(r, &s);
+    recording *r = recording_trace(from, in, &s);
+    bool ok = r && plan_recording(r, &s);
     snapshot_free(&s);
     if (ok) return r;
     recording_release(r);

@@ -5,6 +5,7 @@
 
 #include "frontend/trace.h"
 #include "runtime/plans.h"
+#include "runtime/snapshot.h"
 
 /* An axis of an input whose extent is the symbol in `slot`. */
 typedef struct dynamic_axis {
@@ -54,6 +55,8 @@ typedef struct recording {
 
 /* Traces the body on inputs like these, and compiles it. NULL on failure. */
 recording *recording_make(const recipe *r, ty_tensor *const *in);
+/* Only traces it: the recording has no executable, and its graph is left in a zeroed snapshot, which is to be freed. */
+recording *recording_trace(const recipe *r, ty_tensor *const *in, snapshot *s);
 void recording_release(recording *r);
 /* A number for the calling thread that no other has had. */
 uint64_t recording_thread(void);

@@ -9,6 +9,8 @@
 #include <string.h>
 
 enum { MAX_TERMS = 24, MAX_DEGREE = 6, MAX_NESTING = 32, CHUNK_ENTRIES = 1024, MAX_CHUNKS = 1024 };
+/* The atoms that evaluating one sym may visit. Expressions share their parts, so this can double with each level. */
+enum { MAX_WEIGHT = 1 << 16 };
 
 /* Bounds saturate here, beyond any constant. */
 #define UNBOUNDED (2 * SYM_LIMIT)
@@ -35,7 +37,7 @@ typedef struct range {
 /* Every kind but the first is an atom. */
 typedef struct entry {
     entry_kind kind;
-    int last_slot, nesting;
+    int last_slot, nesting, weight;
     range range;
     sym a, b;
     int64_t term_count;
@@ -76,7 +78,8 @@ static sym add_entry(const entry *model, const term *terms) {
 }
 
 static sym intern(const void *key, size_t key_bytes, const entry *model, const term *terms) {
-    if (model->nesting > MAX_NESTING) return invalid("a dynamic size is nested too deeply");
+    if (model->nesting > MAX_NESTING || model->weight > MAX_WEIGHT)
+        return invalid("a dynamic size is nested too deeply");
     lock_acquire(LOCK_SYMBOLS);
     int64_t *known = table_insert(&positions, key, key_bytes, SYM_INVALID);
     if (known && *known == SYM_INVALID) *known = add_entry(model, terms);
@@ -183,6 +186,7 @@ static entry describe(const polynomial *p) {
             product = range_product(product, atom->range);
             e.last_slot = (int)greatest(e.last_slot, atom->last_slot);
             e.nesting = (int)greatest(e.nesting, atom->nesting);
+            e.weight += atom->weight;
         }
         e.range = range_sum(e.range, product);
     }
@@ -201,11 +205,12 @@ static sym sym_of(const polynomial *p) {
 
 static sym make_atom(entry_kind kind, sym a, sym b, range r) {
     if (r.low == r.high) return r.low;
-    entry model = {.kind = kind, .last_slot = (int)a, .range = r, .a = a, .b = b};
+    entry model = {.kind = kind, .last_slot = (int)a, .weight = 1, .range = r, .a = a, .b = b};
     if (kind != ENTRY_SYMBOL) {
         model.last_slot = (int)greatest(sym_last_slot(a), sym_last_slot(b));
         model.nesting = 1 + (int)greatest(sym_is_constant(a) ? 0 : entry_of(a)->nesting,
                                           sym_is_constant(b) ? 0 : entry_of(b)->nesting);
+        model.weight += (sym_is_constant(a) ? 0 : entry_of(a)->weight) + (sym_is_constant(b) ? 0 : entry_of(b)->weight);
     }
     const int64_t key[] = {-(int64_t)kind, a, b, r.low, r.high}; /* a polynomial's key starts with a positive count */
     return intern(key, sizeof key, &model, NULL);
@@ -362,18 +367,48 @@ int64_t sym_evaluate(sym s, const int64_t *slots) {
     return sum;
 }
 
-static void print_term(text *out, const term *t, bool first) {
+static sym sym_of_term(term t) {
+    polynomial alone = polynomial_of(0);
+    add_term(&alone, t);
+    return sym_of(&alone);
+}
+
+sym_parts sym_take_apart(sym s) {
+    static const sym_form forms[] = {
+        [ENTRY_SYMBOL] = SYM_SYMBOL, [ENTRY_QUOTIENT] = SYM_QUOTIENT, [ENTRY_MIN] = SYM_MIN, [ENTRY_MAX] = SYM_MAX};
+    const entry *e = entry_of(s);
+    if (e->kind != ENTRY_POLYNOMIAL) return (sym_parts){forms[e->kind], e->a, e->b};
+    term last = e->terms[e->term_count - 1];
+    if (e->term_count > 1) {
+        sym addend = sym_of_term(last);
+        return (sym_parts){SYM_SUM, sym_sub(s, addend), addend};
+    }
+    sym factor = last.coefficient;
+    if (factor == 1) {
+        int32_t *atom = &last.atoms[degree_of(&last) - 1];
+        factor = SYM_LIMIT + *atom;
+        *atom = 0;
+    }
+    last.coefficient = 1;
+    return (sym_parts){SYM_PRODUCT, sym_of_term(last), factor};
+}
+
+int32_t sym_interned(void) { return entry_count; }
+
+static void print_term(text *out, const term *t, bool first, const char *const *names) {
     int degree = degree_of(t);
     int64_t size = t->coefficient < 0 ? -t->coefficient : t->coefficient;
     if (t->coefficient < 0 || !first) text_printf(out, "%s", t->coefficient > 0 ? " + " : first ? "-" : " - ");
     if (size != 1 || degree == 0) text_printf(out, "%" PRId64 "%s", size, degree ? "*" : "");
     for (int i = degree - 1; i >= 0; i--) {
-        sym_print(out, SYM_LIMIT + t->atoms[i]);
+        sym_print_named(out, SYM_LIMIT + t->atoms[i], names);
         if (i) text_printf(out, "*");
     }
 }
 
-void sym_print(text *out, sym s) {
+void sym_print(text *out, sym s) { sym_print_named(out, s, NULL); }
+
+void sym_print_named(text *out, sym s, const char *const *names) {
     static const char *const functions[] = {[ENTRY_QUOTIENT] = "div", [ENTRY_MIN] = "min", [ENTRY_MAX] = "max"};
     if (!is_handle(s)) { /* messages also print sizes that a user gave and nothing has checked */
         text_printf(out, "%" PRId64, s);
@@ -381,14 +416,16 @@ void sym_print(text *out, sym s) {
     }
     const entry *e = entry_of(s);
     if (e->kind == ENTRY_POLYNOMIAL) {
-        for (int64_t i = 0; i < e->term_count; i++) print_term(out, &e->terms[i], i == 0);
+        for (int64_t i = 0; i < e->term_count; i++) print_term(out, &e->terms[i], i == 0, names);
+    } else if (e->kind == ENTRY_SYMBOL && names) {
+        text_printf(out, "%s", names[e->a]);
     } else if (e->kind == ENTRY_SYMBOL) {
         text_printf(out, "n%" PRId64, e->a);
     } else {
         text_printf(out, "%s(", functions[e->kind]);
-        sym_print(out, e->a);
+        sym_print_named(out, e->a, names);
         text_printf(out, ", ");
-        sym_print(out, e->b);
+        sym_print_named(out, e->b, names);
         text_printf(out, ")");
     }
 }

@@ -45,5 +45,20 @@ bool sym_lt(sym a, sym b);
 int sym_last_slot(sym s);
 int64_t sym_evaluate(sym s, const int64_t *slots);
 void sym_print(text *out, sym s);
+/* The same with a name for each slot up to the last that s reads. */
+void sym_print_named(text *out, sym s, const char *const *names);
+
+typedef enum sym_form { SYM_SYMBOL, SYM_SUM, SYM_PRODUCT, SYM_QUOTIENT, SYM_MIN, SYM_MAX } sym_form;
+
+/* A symbol, whose slot is `a`; or the last operation of an expression, which applied to a and b gives it back. */
+typedef struct sym_parts {
+    sym_form form;
+    sym a, b;
+} sym_parts;
+
+/* Of a sym that is neither constant nor invalid. An operand is SYM_INVALID if memory runs out. */
+sym_parts sym_take_apart(sym s);
+/* The expressions that the process has interned so far. */
+int32_t sym_interned(void);
 
 #endif
