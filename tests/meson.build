@@ -11,6 +11,7 @@ unit_tests = [
 # api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.
 api_tests = [
   'attention',
+  'autograd',
   'bad_input',
   'checkpoint',
   'creation',
@@ -30,6 +31,7 @@ api_tests = [
   'modules',
   'movement',
   'npy',
+  'operands',
   'optimizers',
   'out_of_memory',
   'random',
