@@ -41,6 +41,8 @@ pkgconfig.generate(
   libraries_private: library_dependencies,
 )
 
+subdir('mpi')
+
 # A project that embeds this one builds only the library, unless it asks for more.
 build_examples = get_option('examples').disable_auto_if(meson.is_subproject())
 build_bench = get_option('bench').disable_auto_if(meson.is_subproject())
@@ -56,4 +58,4 @@ if cmocka.found()
   subdir('tests')
 endif
 
-summary({'llvm': have_llvm, 'cuda': have_cuda, 'tests': cmocka.found()}, bool_yn: true)
+summary({'llvm': have_llvm, 'cuda': have_cuda, 'mpi': mpi.found(), 'tests': cmocka.found()}, bool_yn: true)

@@ -24,6 +24,7 @@ api_tests = [
   'fusion',
   'gradient_edges',
   'gradients',
+  'groups',
   'growables',
   'handles',
   'indexing',
@@ -155,3 +156,4 @@ if build_examples.allowed() and not is_disabler(gpt2)
 endif
 
 subdir('cuda')
+subdir('mpi')

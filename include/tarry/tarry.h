@@ -4,6 +4,7 @@
 
 #include <tarry/autograd.h>
 #include <tarry/creation.h>
+#include <tarry/distributed.h>
 #include <tarry/elementwise.h>
 #include <tarry/function.h>
 #include <tarry/functional.h>

@@ -1,6 +1,7 @@
 /* The calls that differentiate. They build the gradients' graph, and run nothing but the checks of indices. */
 #include "base/lock.h"
 #include "base/table.h"
+#include "frontend/replicas.h"
 #include "frontend/scope.h"
 #include "frontend/tensor.h"
 #include "frontend/trace.h"
@@ -135,8 +136,63 @@ static bool add_earlier_gradients(const target_list *targets) {
     LIST_FREE(&pending);
     for (target *t = targets->at; ok && t < targets->at + targets->count; t++) {
         if (t->cell->gradient) t->total = node_binary(OP_ADD, t->cell->gradient->node, t->total);
-        t->total = node_marker(OP_ALIAS, node_copy(t->total, t->cell->node->backend));
+        t->total = node_copy(t->total, t->cell->node->backend);
         ok = t->total != NULL;
+    }
+    return ok;
+}
+
+static target *target_of(const target_list *targets, const cell *c) {
+    for (size_t i = 0; i < targets->count; i++)
+        if (targets->at[i].cell == c) return &targets->at[i];
+    return NULL;
+}
+
+/* Every rank must send the same gradients, whichever its own pass has reached. */
+static bool add_unreached(const replicas *r, target_list *targets) {
+    for (size_t i = 0; i < r->count; i++) {
+        cell *c = trace_resolve(r->cells[i]);
+        if (!c) return false;
+        if (!c->leaf || target_of(targets, c)) continue;
+        ty_dims shape = node_shape(c->node);
+        node *zeros = node_const(0, &shape, c->node->dtype);
+        if (!zeros || !LIST_PUSH(targets, (target){c, zeros, NULL})) return false;
+        cell_retain(c);
+    }
+    return true;
+}
+
+static bool average(const replicas *r, const target_list *targets) {
+    node **totals = (node **)memory_zeroed(r->count, sizeof(node *));
+    for (size_t i = 0; totals && i < r->count; i++) {
+        const target *t = target_of(targets, trace_resolve(r->cells[i]));
+        totals[i] = t ? t->total : NULL;
+    }
+    bool ok = totals && replicas_average(r, totals);
+    for (size_t i = 0; ok && i < r->count; i++)
+        if (totals[i]) target_of(targets, trace_resolve(r->cells[i]))->total = totals[i];
+    memory_free((void *)totals);
+    return ok;
+}
+
+/* The targets' replicas that are to be averaged, oldest first, or NULL past the last. */
+static const replicas *next_replicas(const target_list *targets, const replicas *after) {
+    const replicas *next = NULL;
+    for (size_t i = 0; i < targets->count; i++) {
+        const replicas *r = targets->at[i].cell->replicas;
+        if (r && (!after || r->id > after->id) && (!next || r->id < next->id) && mode_get(r->averaging)) next = r;
+    }
+    return next;
+}
+
+static bool complete_totals(target_list *targets) {
+    bool ok = true;
+    for (const replicas *r = NULL; ok && (r = next_replicas(targets, r));) ok = add_unreached(r, targets);
+    ok = ok && add_earlier_gradients(targets);
+    for (const replicas *r = NULL; ok && (r = next_replicas(targets, r));) ok = average(r, targets);
+    for (size_t i = 0; ok && i < targets->count; i++) {
+        targets->at[i].total = node_marker(OP_ALIAS, targets->at[i].total);
+        ok = targets->at[i].total != NULL;
     }
     return ok;
 }
@@ -196,7 +252,7 @@ static ty_status backward(const char *name, ty_tensor *t, ty_tensor *gradient, b
         return call_end(&c, error_status());
     target_list targets = {0};
     bool grad_mode = node_set_grad_mode(false);
-    bool ok = find_targets(y, seed, &targets) && add_earlier_gradients(&targets) && (trace_id() || bundle(y, &targets));
+    bool ok = find_targets(y, seed, &targets) && complete_totals(&targets) && (trace_id() || bundle(y, &targets));
     ty_status status = ok ? deliver(&targets) : error_status();
     node_set_grad_mode(grad_mode);
     free_targets(&targets);

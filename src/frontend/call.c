@@ -175,3 +175,11 @@ ty_status ty_check(const ty_tensor *t) {
     call_accept(&c, t);
     return call_end(&c, TY_OK);
 }
+
+ty_status ty_set_error(ty_status status, const char *message) {
+    if (status == TY_OK) return TY_OK;
+    call c = call_begin("set_error");
+    error_set(status, "%s", message ? message : "an error with no message");
+    error_current()->named = true;
+    return call_end(&c, status);
+}

@@ -6,6 +6,7 @@
 #include "lazy/node.h"
 
 typedef struct cell cell;
+typedef struct replicas replicas;
 
 /* Ties every LEAF that a parameter has been to its cell. It does not keep the cell alive, as the cell's gradient may
  * keep the LEAF alive. */
@@ -28,6 +29,7 @@ struct cell {
     leaf_link *leaf;
     cell *gradient;
     const char *gradient_cut_by; /* the op that kept the last backward pass from reaching it */
+    const replicas *replicas;    /* if other processes have a copy of this parameter */
     int unread_writes;
     uint64_t trace;  /* the trace that it belongs to, or 0 */
     int32_t binding; /* in that trace, if it stands for a cell outside; or -1 */

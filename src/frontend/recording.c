@@ -138,6 +138,8 @@ static bool snapshot_recording(recording *r, snapshot *s) {
         if (v == NO_VERTEX) return false;
         graph_add_binding(g, v, t->late_sizes.at[i].slot);
     }
+    for (size_t i = 0; i < t->groups.count; i++)
+        if (t->groups.at[i].latest && vertex_for(s, t->groups.at[i].latest) == NO_VERTEX) return false;
     for (size_t i = 0; i < r->results.count; i++) {
         vertex_id v = vertex_for(s, r->results.at[i]);
         if (v == NO_VERTEX) return false;

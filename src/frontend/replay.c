@@ -4,6 +4,7 @@
 
 #include "frontend/growth.h"
 #include "frontend/pinned.h"
+#include "frontend/replicas.h"
 #include "frontend/scope.h"
 #include "runtime/device.h"
 #include "runtime/evaluate.h"
@@ -30,6 +31,7 @@ static bool binding_matches(const binding *b, const cell *c, int64_t *slots) {
     if (n->dtype != expected->dtype || n->backend != expected->backend || n->weak != expected->weak) return false;
     if (b->leaf != (c->leaf != NULL) || b->requires_grad != n->requires_grad || b->growable != c->growable)
         return false;
+    if (b->replicas != (c->replicas ? c->replicas->id : 0)) return false;
     if (b->gradient != GRADIENT_UNSEEN && (b->gradient == GRADIENT_PRESENT) != (c->gradient != NULL)) return false;
     if (b->growable) return b->row_elements == c->growth.row_elements && set_symbol(slots, b->length, c->growth.length);
     bool same = n->rank == expected->rank;
@@ -88,6 +90,7 @@ static ty_status evaluate_cells(playback *p) {
     const trace *t = &p->recording->trace;
     node **roots = ARENA_NEW(&p->arena, node *, t->bindings.count);
     if (!roots) return error_status();
+    for (size_t i = 0; i < t->groups.count; i++) TRY(group_flush(t->groups.at[i].group));
     for (size_t i = 0; i < t->bindings.count; i++) {
         const binding *b = &t->bindings.at[i];
         if (b->value_slot < 0) continue;

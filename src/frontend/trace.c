@@ -1,5 +1,6 @@
 #include "frontend/trace.h"
 
+#include "frontend/replicas.h"
 #include "runtime/probe.h"
 
 #include <tarry/function.h>
@@ -33,6 +34,10 @@ void trace_free(trace *t) {
     for (size_t i = 0; i < t->origins.count; i++) cell_release(t->origins.at[i].captured);
     for (size_t i = 0; i < t->modes.count; i++) mode_release(t->modes.at[i].mode);
     for (size_t i = 0; i < t->late_sizes.count; i++) node_release(t->late_sizes.at[i].value);
+    for (size_t i = 0; i < t->groups.count; i++) {
+        node_release(t->groups.at[i].latest);
+        ty_group_free(t->groups.at[i].group);
+    }
     arena_free(&t->arena);
     *t = (trace){0};
 }
@@ -59,6 +64,7 @@ static bool make_shadow(binding *b, const cell *real) {
     if (!b->shadow) return false;
     b->shadow->trace = current->id;
     b->shadow->binding = (int32_t)(b - current->bindings.at);
+    b->shadow->replicas = real->replicas;
     b->shadow->growable = b->growable;
     b->shadow->growth = (growth){b->length, real->growth.capacity, b->row_elements, 0};
     if (b->leaf && !cell_become_leaf(b->shadow)) return false;
@@ -71,6 +77,7 @@ static bool add_binding(const cell *real, const ty_dims *symbolic_shape, const s
     const node *value = real->node;
     ty_dims shape = symbolic_shape ? *symbolic_shape : node_shape(value);
     binding b = {.leaf = real->leaf != NULL, .requires_grad = value->requires_grad, .growable = real->growable};
+    b.replicas = real->replicas ? real->replicas->id : 0;
     b.value_slot = value->backend == TY_BACKEND_ANY ? current->slot_count++ : -1;
     if (real->growable) bind_growth(&b, &real->growth, length, &shape);
     b.placeholder = node_input((int)current->bindings.count, &shape, value->dtype, value->backend);
@@ -126,6 +133,14 @@ bool trace_reserve(cell *shadow, sym rows) {
     binding *b = &current->bindings.at[shadow->binding];
     b->rows_needed = sym_max(b->rows_needed, rows);
     return b->rows_needed != SYM_INVALID;
+}
+
+node **trace_latest_exchange(ty_group *g) {
+    for (size_t i = 0; i < current->groups.count; i++)
+        if (current->groups.at[i].group == g) return &current->groups.at[i].latest;
+    if (!LIST_PUSH_IN(&current->arena, &current->groups, (group_use){g, NULL})) return NULL;
+    group_retain(g);
+    return &current->groups.at[current->groups.count - 1].latest;
 }
 
 static bool is_same_element(const node *a, const node *b) {

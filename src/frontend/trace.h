@@ -4,6 +4,7 @@
 #ifndef TARRY_FRONTEND_TRACE_H
 #define TARRY_FRONTEND_TRACE_H
 
+#include "frontend/group.h"
 #include "frontend/handle.h"
 #include "frontend/tensor.h"
 #include "schedule/graph.h"
@@ -14,6 +15,7 @@ typedef enum gradient_state { GRADIENT_UNSEEN, GRADIENT_ABSENT, GRADIENT_PRESENT
 typedef struct binding {
     node *placeholder; /* it has the shape, the dtype, the backend and the weakness */
     bool leaf, requires_grad, growable;
+    uint64_t replicas; /* their id, or 0 */
     gradient_state gradient;
     int32_t value_slot;                 /* for a number, or -1 */
     sym length, capacity, row_elements; /* for a growable */
@@ -52,13 +54,19 @@ typedef struct bounded_size {
     sym size, extent;
 } bounded_size;
 
-/* Holds a reference to each node, cell and mode that it names. */
+typedef struct group_use {
+    ty_group *group;
+    node *latest; /* exchange */
+} group_use;
+
+/* Holds a reference to each node, cell, group and mode that it names. */
 typedef struct trace {
     uint64_t id;
     arena arena;
     LIST(binding) bindings;
     LIST(origin) origins;
     LIST(mode_use) modes;
+    LIST(group_use) groups;
     LIST(late_size) late_sizes;
     LIST(bounded_size) bounded_sizes;
     LIST(graph_guard) guards;
@@ -87,6 +95,8 @@ void trace_note_failure(void);
 
 /* Has each call make room for this many rows in the growable that the shadow stands for. */
 bool trace_reserve(cell *shadow, sym rows);
+/* Where the trace keeps its reference to the group's latest exchange, or NULL on failure. */
+node **trace_latest_exchange(ty_group *g);
 sym trace_size_of(node *n);
 /* A size that guards keep within [0, limit], as a sym that shows a bound: plans lay out their memory by the bounds of
  * extents. Equal sizes give equal extents, whatever their limits. */

@@ -3,6 +3,7 @@ sources += files(
   'gradient.c',
   'gradient_rules.c',
   'gradient_sum.c',
+  'exchange.c',
   'node.c',
   'op.c',
   'shape.c',

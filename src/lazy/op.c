@@ -88,4 +88,7 @@ const op_info op_table[OP_COUNT] = {
     [OP_DETACH] = {"detach", OP_CLASS_MARKER, 1, ALL, 0, true},
     [OP_LEAF] = {"leaf", OP_CLASS_MARKER, 1, FLOATS, 0, true},
     [OP_COMPOSITE] = {"composite", OP_CLASS_MARKER, -1, ALL, 0, true},
+
+    [OP_EXCHANGE] = {"exchange", OP_CLASS_EFFECT, -1, ALL, 0, false},
+    [OP_AWAIT] = {"await", OP_CLASS_EFFECT, 1, ALL, 0, false},
 };

@@ -88,6 +88,10 @@ typedef enum op {
     OP_DETACH,
     OP_LEAF,      /* gradients collect here */
     OP_COMPOSITE, /* (decomposition, inputs and saved values; any): with a gradient rule of its own */
+
+    /* With other processes; see exchange.h. */
+    OP_EXCHANGE, /* (the exchange before it if any, data; kind, reduction, root) */
+    OP_AWAIT,    /* the scheduler's end of an EXCHANGE, which then is only its start */
     OP_COUNT
 } op;
 
@@ -97,7 +101,8 @@ typedef enum op_class {
     OP_CLASS_RUNNING,
     OP_CLASS_MOVEMENT,
     OP_CLASS_LEAF,
-    OP_CLASS_MARKER
+    OP_CLASS_MARKER,
+    OP_CLASS_EFFECT
 } op_class;
 
 /* The kinds of dtype that an op takes. */

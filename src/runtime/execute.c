@@ -5,6 +5,7 @@
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/probe.h"
+#include "runtime/transfer.h"
 
 typedef struct run {
     const executable *executable;
@@ -13,6 +14,7 @@ typedef struct run {
     int64_t *slots;
     int threads;
     int32_t bindings_done;
+    transfers transfers;
 
     arena bookkeeping;
     buffer **buffers; /* by storage: a reference, but for those in the arena */
@@ -52,6 +54,8 @@ static bool allocate_bookkeeping(run *r) {
     r->addresses = ARENA_NEW(&r->bookkeeping, char *, r->plan->storages.count);
     r->arguments = ARENA_NEW(&r->bookkeeping, void *, arguments);
     r->parameters = ARENA_NEW(&r->bookkeeping, scalar, parameters);
+    r->transfers =
+        (transfers){r->plan, r->device, ARENA_NEW(&r->bookkeeping, transfer, r->plan->exchanges.count), 0, 0};
     return !r->bookkeeping.failed;
 }
 
@@ -113,6 +117,11 @@ static ty_status run_step(run *r, const step *s) {
         TRY(probe_run(probe, r->device, address_of(r, s->places), r->slots));
         return probe->probe.slot < 0 ? TY_OK : probe_guards(r->plan, ++r->bindings_done, r->slots);
     }
+    if (s->kind == STEP_EXCHANGE)
+        return transfers_start(&r->transfers, s->number, address_of(r, s->places),
+                               (size_t)sym_evaluate(s->bytes, r->slots));
+    if (s->kind == STEP_AWAIT) return transfers_wait(&r->transfers, s->number);
+    transfers_progress(&r->transfers);
     const loaded_program *loaded = program_of(r, s);
     for (int32_t i = 0; i < loaded->kernel->argument_count; i++) r->arguments[i] = address_of(r, &s->places[i]);
     fill_parameters(r, s, false);
@@ -121,7 +130,6 @@ static ty_status run_step(run *r, const step *s) {
 }
 
 static ty_status run_steps_timed(run *r) {
-    static const char *const kinds[] = {"kernel", "copy", "probe"};
     text report = {0};
     ty_status status = r->device->synchronise();
     for (size_t i = 0; status == TY_OK && i < r->plan->steps.count; i++) {
@@ -130,7 +138,7 @@ static ty_status run_steps_timed(run *r) {
         status = run_step(r, s);
         if (status == TY_OK) status = r->device->synchronise();
         double microseconds = (double)(machine_nanoseconds() - start) / 1e3;
-        text_printf(&report, "time %s %d: ", kinds[s->kind], s->number);
+        text_printf(&report, "time %s %d: ", step_name(s->kind), s->number);
         text_append_float(&report, microseconds, 'f', 1);
         text_printf(&report, " us\n");
     }
@@ -161,6 +169,7 @@ ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, bu
     run r = {
         .executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
     ty_status status = allocate_bookkeeping(&r) && allocate_storages(&r, inputs) ? run_steps(&r) : error_status();
+    transfers_abandon(&r.transfers);
     for (size_t i = 0; status == TY_OK && i < p->outputs.count; i++)
         outputs[i] = p->outputs.at[i] < 0 ? NULL : buffer_retain(r.buffers[p->outputs.at[i]]);
     for (size_t i = 0; r.buffers && i < p->storages.count; i++) buffer_release(r.buffers[i]);

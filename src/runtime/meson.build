@@ -10,4 +10,5 @@ sources += files(
   'programs.c',
   'retention.c',
   'snapshot.c',
+  'transfer.c',
 )

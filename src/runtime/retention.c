@@ -46,7 +46,7 @@ static keeping keeping_of(const judge *j, const visit *v, const standing *st) {
     const node *n = v->node;
     if (st->root) return KEEP_ALWAYS;
     if (!st->exposed || !may_hold_value(j, v)) return KEEP_NEVER;
-    if (st->bundled) return KEEP_ALWAYS;
+    if (st->bundled || n->op == OP_EXCHANGE) return KEEP_ALWAYS;
     if (j->overwrites_pinned) return KEEP_NEVER; /* no other value may end up in the caller's memory */
     bool current = atomic_load_explicit(&n->cells, memory_order_relaxed) > 0;
     if (current && (hints_of(n) & HINT_STATE)) return KEEP_ALWAYS;

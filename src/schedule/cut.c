@@ -72,6 +72,7 @@ static void find_live(cutter *c) {
     for (size_t i = 0; i < g->probes.count; i++) cut(c, g->probes.at[i].vertex, "the host reads it");
     for (vertex_id id = (vertex_id)g->vertices.count - 1; id >= 0; id--) {
         const vertex *v = &c->vertices[id];
+        if (op_is(v->op, OP_CLASS_EFFECT)) cut(c, id, "other processes take part");
         c->fates[id].live = c->fates[id].cut || c->usages[id].users;
         if (!c->fates[id].live) continue;
         if (v->op == OP_INPUT) cut(c, id, "it is an input");

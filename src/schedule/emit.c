@@ -102,6 +102,13 @@ static bool emit_unit(emitter *e, const unit *u, int32_t position) {
     }
     for (size_t i = 0; i < u->writes.count; i++)
         if (!assign_storage(e, u, position, u->writes.at[i])) return false;
+    const vertex *effect = schedule_effect(e->schedule, u);
+    if (effect) {
+        place data = place_of(e, u->writes.at[0], 0);
+        step_kind kind = effect->op == OP_AWAIT ? STEP_AWAIT : STEP_EXCHANGE;
+        return add_step(e, (step){.kind = kind, .number = (int32_t)effect->argument, .bytes = bytes_of(effect)}, &data,
+                        1);
+    }
     arena temporary = {0};
     bool ok = emit_kernel(e, u, &temporary);
     arena_free(&temporary);
@@ -131,6 +138,7 @@ bool schedule_emit(schedule *s, plan *p) {
         if (g->probes.at[i].slot >= 0 && g->probes.at[i].slot < p->first_late_slot)
             p->first_late_slot = g->probes.at[i].slot;
     for (size_t i = 0; i < g->guards.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->guards, g->guards.at[i]);
+    for (size_t i = 0; i < g->exchanges.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->exchanges, g->exchanges.at[i]);
 
     for (size_t i = 0; i < g->vertices.count; i++) e.storage_of[i] = -1;
     for (size_t i = 0; i < g->inputs.count; i++)

@@ -195,9 +195,11 @@ bool schedule_find_homes(schedule *s) {
     const graph *g = s->graph;
     for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
         fate *f = &s->fates[id];
-        if (f->required) f->home = HOME_MEMORY;
+        if (f->required || op_is(graph_vertex(g, id)->op, OP_CLASS_EFFECT)) f->home = HOME_MEMORY;
+        const vertex *v = graph_vertex(g, id);
         for (size_t i = 0; i < f->readings.count; i++)
-            note_read(s, f->readings.at[i].vertex, f->stage, s->stages.at[f->stage].unit);
+            if (v->op != OP_EXCHANGE || f->readings.at[i].vertex == v->sources[0])
+                note_read(s, f->readings.at[i].vertex, f->stage, s->stages.at[f->stage].unit);
     }
     for (int32_t i = 0; i < (int32_t)s->units.count; i++)
         if (s->units.at[i].probe >= 0) note_read(s, g->probes.at[s->units.at[i].probe].vertex, -1, i);

@@ -209,7 +209,23 @@ static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
     return intern(g, &d);
 }
 
+/* The start has the start before it as a second source, which orders the two and is not read. */
+static vertex_id add_exchange(graph *g, const node *n, vertex_id data) {
+    draft d;
+    draft_begin(&d, OP_EXCHANGE, n->dtype, n->count);
+    d.vertex.sources[0] = data;
+    if (g->exchanges.count) d.vertex.sources[1] = g->exchanges.at[g->exchanges.count - 1].start;
+    d.vertex.argument = (int64_t)g->exchanges.count;
+    vertex_id start = intern(g, &d);
+    (void)LIST_PUSH_IN(&g->arena, &g->exchanges, (graph_exchange){exchange_of(n), n->dtype, start});
+    d.vertex.op = OP_AWAIT;
+    d.vertex.sources[0] = start;
+    d.vertex.sources[1] = NO_VERTEX;
+    return intern(g, &d);
+}
+
 vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
+    if (n->op == OP_EXCHANGE) return add_exchange(g, n, sources[n->source_count - 1]);
     if (n->count == 0) return add_leaf(g, OP_EMPTY, n->dtype, 0, 0);
     if (op_is(n->op, OP_CLASS_MARKER)) return add_marker(g, n, sources[0]);
     if (n->op == OP_SCALAR) return graph_add_scalar(g, n->dtype, n->count, add_slot(g, n->arguments[0]));
@@ -278,6 +294,10 @@ void graph_key(const graph *g, text *key) {
         APPEND(key, p->vertex, p->slot, p->low, p->extent, (intptr_t)p->op_name, p->view.offset, p->view.shape.rank);
         append_numbers(key, p->view.shape.at, (size_t)p->view.shape.rank);
         append_numbers(key, p->view.strides, (size_t)p->view.shape.rank);
+    }
+    for (size_t i = 0; i < g->exchanges.count; i++) {
+        const exchange *e = &g->exchanges.at[i].exchange;
+        APPEND(key, (intptr_t)e->transport, e->kind, e->reduction, e->root);
     }
     for (size_t i = 0; i < g->guards.count; i++) {
         const graph_guard *guard = &g->guards.at[i];

@@ -8,7 +8,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "lazy/node.h"
+#include "lazy/exchange.h"
 
 typedef int32_t vertex_id;
 #define NO_VERTEX (-1)
@@ -29,7 +29,8 @@ typedef struct vertex {
     int32_t tag;          /* keeps apart transient vertices that are otherwise equal */
     int32_t rank, kept_rank;
     sym count;
-    int64_t argument; /* an offset, an INPUT's number, a CONST's bits, a SCALAR's slot or a SIZE's sym */
+    int64_t argument; /* an offset, an INPUT's number, a CONST's bits, a SCALAR's slot, a SIZE's sym or an exchange's
+                         number */
 
     /* The fields above, with the axes, identify the vertex. */
     const vertex_axis *axes;
@@ -64,6 +65,12 @@ typedef struct graph_guard {
     const char *op_name, *what;
 } graph_guard;
 
+typedef struct graph_exchange {
+    exchange exchange;
+    ty_dtype dtype;
+    vertex_id start;
+} graph_exchange;
+
 /* A zeroed graph is empty. Adding to it never fails outright: it sets arena.failed. */
 typedef struct graph {
     arena arena;
@@ -73,6 +80,7 @@ typedef struct graph {
     LIST(graph_output) outputs;
     LIST(graph_probe) probes;
     LIST(graph_guard) guards;
+    LIST(graph_exchange) exchanges; /* in the order in which they must start */
     LIST(int64_t) slots;
     int32_t binding_count;
     bool lifts_offsets; /* offsets into stored vertices go to slots, so that a moving view keeps its plan */
@@ -80,7 +88,7 @@ typedef struct graph {
 
 static inline const vertex *graph_vertex(const graph *g, vertex_id id) { return &g->vertices.at[id]; }
 static inline bool vertex_writes_base(const vertex *v) {
-    return v->op == OP_UPDATE || v->op == OP_SCATTER || v->op == OP_SCATTER_ADD;
+    return v->op == OP_UPDATE || v->op == OP_SCATTER || v->op == OP_SCATTER_ADD || op_is(v->op, OP_CLASS_EFFECT);
 }
 
 vertex_id graph_add_input(graph *g, ty_dtype dtype, sym count);

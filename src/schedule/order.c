@@ -1,13 +1,13 @@
 /* The order of the units. Probes and what they need come first. After that a unit waits, if it can, for the other
  * readers of the memory that it wants to overwrite; and one that needs no new memory goes before one that does, so a
- * weight is updated as soon as its gradient exists. */
+ * weight is updated as soon as its gradient exists. An exchange is awaited only when nothing else can run. */
 #include "schedule/schedule.h"
 
 typedef struct task {
     id_list followers, writers_waiting;
     int32_t unmet, readers_left;
     int32_t phase;
-    bool grows, done;
+    bool grows, awaits, done;
 } task;
 
 typedef struct orderer {
@@ -87,7 +87,12 @@ static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
         bool fresh = f->overwrites == NO_VERTEX ? !f->kept : graph_vertex(s->graph, f->overwrites)->op == OP_EMPTY;
         if (fresh && bytes_of(s, u->writes.at[i]) > allocated) allocated = bytes_of(s, u->writes.at[i]);
     }
+    const vertex *effect = schedule_effect(s, u);
     o->tasks[number].grows = allocated > 64 && allocated > freeable / 8;
+    o->tasks[number].awaits = effect && effect->op == OP_AWAIT;
+    if (effect && effect->sources[1] != NO_VERTEX &&
+        LIST_PUSH_IN(&s->arena, &o->tasks[unit_of(s, effect->sources[1])].followers, number))
+        o->tasks[number].unmet++;
 }
 
 /* Binding i and what it needs are phase 2i and 2i + 1; then come the checks, and then the rest. Units are still in a
@@ -111,8 +116,8 @@ static void assign_phases(orderer *o) {
 static void make_ready(orderer *o, int32_t number) {
     const task *t = &o->tasks[number];
     if (t->unmet || t->done) return;
-    int64_t priority =
-        (int64_t)t->phase << 34 | (int64_t)(t->readers_left > 0) << 33 | (int64_t)t->grows << 32 | number;
+    int64_t priority = (int64_t)t->phase << 35 | (int64_t)t->awaits << 34 | (int64_t)(t->readers_left > 0) << 33 |
+                       (int64_t)t->grows << 32 | number;
     if (!LIST_PUSH_IN(&o->schedule->arena, &o->ready, priority)) return;
     size_t at = o->ready.count - 1;
     for (; at > 0 && o->ready.at[(at - 1) / 2] > priority; at = (at - 1) / 2)

@@ -4,6 +4,11 @@
 
 #include <string.h>
 
+const char *step_name(step_kind kind) {
+    static const char *const names[] = {"kernel", "copy", "probe", "exchange", "await"};
+    return names[kind];
+}
+
 static void print_stage(text *out, const schedule *s, const stage *printed) {
     static const char *const homes[] = {"registers", "scratch", "memory"};
     for (size_t i = 0; i < printed->roots.count; i++) {
@@ -24,7 +29,7 @@ static void print_schedule(text *out, const schedule *s, const plan *p) {
             continue;
         }
         const unit *u = &s->units.at[*next_unit++];
-        text_printf(out, "  %s %d reads", printed->kind == STEP_KERNEL ? "kernel" : "probe", printed->number);
+        text_printf(out, "  %s %d reads", step_name(printed->kind), printed->number);
         for (size_t j = 0; j < u->reads.count; j++) text_printf(out, " v%d", u->reads.at[j]);
         if (u->stages.count > 1) text_printf(out, ", in %s rows", extent_name(u->rows).text);
         text_printf(out, "\n");

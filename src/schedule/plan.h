@@ -32,13 +32,15 @@ typedef struct parameter {
 
 typedef enum step_kind {
     STEP_KERNEL,
-    STEP_COPY, /* `bytes` from places[1] to places[0] */
-    STEP_PROBE /* reads places[0] */
+    STEP_COPY,     /* `bytes` from places[1] to places[0] */
+    STEP_PROBE,    /* reads places[0] */
+    STEP_EXCHANGE, /* starts one, on `bytes` at places[0] */
+    STEP_AWAIT
 } step_kind;
 
 typedef struct step {
     step_kind kind;
-    int32_t number; /* of the kernel or the probe */
+    int32_t number; /* of the kernel, the probe or the exchange */
     const place *places;
     const parameter *parameters;
     sym bytes;
@@ -62,7 +64,8 @@ typedef struct plan {
     LIST(storage) storages;
     LIST(plan_probe) probes;
     LIST(graph_guard) guards;
-    LIST(int32_t) outputs; /* a storage, or -1 for an optional output that was not stored */
+    LIST(graph_exchange) exchanges; /* their transports are alive whenever a graph has this key */
+    LIST(int32_t) outputs;          /* a storage, or -1 for an optional output that was not stored */
     size_t input_count;
     int32_t first_late_slot; /* this slot and those after it may be unknown until a probe has run */
 } plan;
@@ -75,6 +78,7 @@ typedef struct plan_options {
 /* Fills a zeroed plan, which is to be freed even on failure. */
 ty_status plan_build(const graph *g, plan_options options, plan *p);
 void plan_free(plan *p);
+const char *step_name(step_kind kind);
 
 /* Places the STORAGE_ARENA storages so that none overlap while in use, and gives the arena's size. */
 bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *arena_bytes);

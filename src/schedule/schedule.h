@@ -41,7 +41,7 @@ typedef struct unit_argument {
     sym offset;
 } unit_argument;
 
-/* What runs as one step: the stages of a kernel, or a probe. */
+/* What runs as one step: the stages of a kernel, a probe, or one end of an exchange. */
 typedef struct unit {
     id_list stages;
     sym rows;
@@ -59,6 +59,12 @@ typedef struct schedule {
     LIST(unit) units;
     id_list order; /* of the units */
 } schedule;
+
+/* The EXCHANGE or AWAIT that the unit consists of, or NULL. */
+static inline const vertex *schedule_effect(const schedule *s, const unit *u) {
+    const vertex *v = u->writes.count ? graph_vertex(s->graph, u->writes.at[0]) : NULL;
+    return v && op_is(v->op, OP_CLASS_EFFECT) ? v : NULL;
+}
 
 /* cut.c: chooses the vertices to compute once, and finds what each reads. */
 bool schedule_cut(schedule *s);

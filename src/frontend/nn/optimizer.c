@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "frontend/nn/argument.h"
 #include "frontend/nn/module.h"
+#include "frontend/replicas.h"
 #include "lazy/composite/promote.h"
 #include "lazy/layers/operand.h"
 
@@ -30,6 +31,7 @@ struct ty_optimizer {
     LIST(group) groups;
     ty_module *state;
     ty_module *group_states, *member_states; /* children of the state */
+    replicas *replicas;                      /* once it is distributed */
 };
 
 static void group_free(group *g) {
@@ -44,6 +46,7 @@ static void group_free(group *g) {
 
 void ty_optimizer_free(ty_optimizer *optimizer) {
     if (!optimizer) return;
+    replicas_free(optimizer->replicas);
     for (size_t i = 0; i < optimizer->groups.count; i++) group_free(&optimizer->groups.at[i]);
     LIST_FREE(&optimizer->groups);
     ty_module_free(optimizer->group_states);
@@ -127,6 +130,7 @@ static ty_status group_init(group *g, ty_optimizer *o, const group_settings *set
 
 static ty_status add_group(call *c, ty_optimizer *o, const group_settings *settings, ty_tensor *const *parameters,
                            size_t count) {
+    if (o->replicas) return error_set(TY_ERROR_STATE, "the optimizer is already distributed; add all groups first");
     TRY(check_parameters(c, o, parameters, count));
     if (!LIST_RESERVE(&o->groups, o->groups.count + 1)) return error_status();
     size_t group_states = o->group_states->slots.count, member_states = o->member_states->slots.count;
@@ -200,6 +204,30 @@ ty_status ty_optimizer_zero_grad(ty_optimizer *optimizer) {
     if (status == TY_OK) status = ty_zero_grad(parameters.at, parameters.count);
     LIST_FREE(&parameters);
     return call_end(&c, status);
+}
+
+ty_status ty_optimizer_distribute(ty_optimizer *optimizer, ty_group *processes, const ty_distribute_options *options) {
+    call c = call_begin("optimizer_distribute");
+    ty_distribute_options chosen = options ? *options : ty_distribute_defaults();
+    tensor_list parameters = {0};
+    replicas *made = NULL;
+    if (argument_present(processes, "group") && call_options_version(chosen.version, 1) &&
+        collect_parameters(optimizer, &parameters) == TY_OK)
+        made = replicas_new(&c, processes, parameters.at, parameters.count, chosen.bucket_bytes);
+    if (made) {
+        replicas_free(optimizer->replicas); /* of no parameters, if any */
+        optimizer->replicas = made;
+    }
+    LIST_FREE(&parameters);
+    return call_end(&c, made ? TY_OK : error_status());
+}
+
+ty_status ty_optimizer_set_averaging(ty_optimizer *optimizer, bool enabled) {
+    call c = call_begin("optimizer_set_averaging");
+    if (!argument_present(optimizer, "optimizer")) return call_end(&c, error_status());
+    if (!optimizer->replicas) return call_end(&c, error_set(TY_ERROR_STATE, "the optimizer is not distributed"));
+    mode_set(optimizer->replicas->averaging, enabled);
+    return call_end(&c, TY_OK);
 }
 
 /* The writes of one commit. */

@@ -1,0 +1,27 @@
+# Every rank runs the whole of ranks.c. Without Open MPI the suite is reported as skipped.
+mpirun = find_program('mpirun', required: false)
+if not mpi.found() or not mpirun.found()
+  test('ranks', find_program('sh'), args: ['-c', 'echo "Open MPI is missing"; exit 77'], suite: 'mpi')
+  subdir_done()
+endif
+
+# Open MPI keeps memory to the end that LeakSanitizer would report.
+mpi_environment = test_environment + {
+  'OMPI_ALLOW_RUN_AS_ROOT': '1',
+  'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
+  'OMPI_MCA_rmaps_base_oversubscribe': '1',
+  'PRTE_MCA_rmaps_default_mapping_policy': ':oversubscribe',
+  'OMPI_MCA_hwloc_base_binding_policy': 'none',
+  'OMPI_MCA_mpi_yield_when_idle': '1',
+  'OMPI_MCA_btl': '^tcp,openib,ofi',
+  'OMPI_MCA_pml': 'ob1',
+  'OMPI_MCA_oob_tcp_if_include': 'lo',
+  'ASAN_OPTIONS': 'detect_leaks=0',
+}
+ranks = executable('mpi-ranks', 'ranks.c', dependencies: [test_support, tarry_mpi])
+foreach count : ['2', '3']
+  test('ranks-' + count, mpirun, args: ['-n', count, ranks], suite: 'mpi', env: mpi_environment, timeout: 300)
+endforeach
+
+environment = mpi_environment + {'TEST_ELEMENTS': '2147483700'}
+test('ranks-long', mpirun, args: ['-n', '2', ranks], suite: 'long', env: environment, timeout: 1200, is_parallel: false)
