@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = ["base", "lazy", "schedule", "backends", "runtime", "frontend"]
-PUBLIC_ONLY = ["include", "examples", "bench", "tools", "tests/api"]
+PUBLIC_TYPES = ["types.h", "collectives.h"]
+PUBLIC_ONLY = ["include", "mpi", "examples", "bench", "tools", "tests/api"]
 # What each folder of src/backends may include from the others. The interpreter judges them, so it shares nothing.
 BACKEND_USES = {"llvm": ["codegen"], "cuda": ["codegen"]}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]')
@@ -22,7 +23,7 @@ def objection(file: Path, header: Path) -> str | None:
     layer = file.parts[1]
     if ".." in header.parts:
         return "headers are named from src/"
-    if target == "tarry" and layer != "frontend" and header.name != "types.h":
+    if target == "tarry" and layer != "frontend" and header.name not in PUBLIC_TYPES:
         return "below the frontend, only the public types may be used"
     if target in LAYERS and LAYERS.index(target) > LAYERS.index(layer):
         return f"{target} is above {layer}"

@@ -4,6 +4,8 @@
 
 #include "lazy/exchange.h"
 
+#include <tarry/distributed.h>
+
 struct ty_group {
     atomic_long references;
     transport *transport;

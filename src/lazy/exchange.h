@@ -5,7 +5,7 @@
 
 #include "lazy/node.h"
 
-#include <tarry/distributed.h>
+#include <tarry/collectives.h>
 
 typedef struct transport {
     attachment attachment;
