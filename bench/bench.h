@@ -40,10 +40,13 @@ extern const size_t workload_count;
 
 void check(ty_status status);
 void *need(void *object);
+/* 0 is f32, 1 is f16 and 2 is bf16. */
+ty_dtype dtype_of_format(int64_t format);
 
 /* Each adds one of the job's inputs, or gives another tensor, of the numbers that worker.py draws too. */
 ty_tensor *draw_normal(job *j, ty_dims shape, float mean, float deviation);
 void input_normal(job *j, ty_dims shape);
+void input_normal_as(job *j, ty_dims shape, ty_dtype dtype);
 void input_integers(job *j, int64_t limit, ty_dims shape);
 /* A child of `parent` with the parameters "w", of the shape, and "b". */
 void add_layer(job *j, ty_module *parent, const char *name, ty_dims shape, float mean);

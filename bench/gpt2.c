@@ -74,13 +74,15 @@ static ty_tensor *logits(const job *j, ty_tensor *x, ty_tensor *position) {
 
 static ty_tensor *loss(job *j, ty_tensor *const *in) {
     ty_tensor *x = ty_embedding(in[0], ty_module_tensor(j->weights, "wte"), NULL);
-    x = ty_add(x, ty_narrow(ty_module_tensor(j->weights, "wpe"), 0, 0, LENGTH));
+    x = ty_add(x, ty_narrow(ty_module_tensor(j->weights, "wpe"), 0, 0, ty_shape(in[0]).at[1]));
     return ty_cross_entropy(ty_flatten(logits(j, x, NULL), 0, 1), in[1], NULL);
 }
 
+/* numbers: the batch and the length, unless they are 0. */
 void build_gpt2_step(job *j) {
-    input_integers(j, VOCABULARY, TY_DIMS(BATCH, LENGTH));
-    input_integers(j, VOCABULARY, TY_DIMS(BATCH * LENGTH));
+    int64_t batch = j->numbers[0] ? j->numbers[0] : BATCH, length = j->numbers[1] ? j->numbers[1] : LENGTH;
+    input_integers(j, VOCABULARY, TY_DIMS(batch, length));
+    input_integers(j, VOCABULARY, TY_DIMS(ty_numel(j->inputs[0])));
     add_weights(j);
     bind_training(j, loss, 1e-4, 0.01);
 }
@@ -109,7 +111,7 @@ void build_gpt2_decode(job *j) {
         check(ty_module_register_buffer(block_at(j, layer), "keys", draw_normal(j, shape, 0, 1)));
         check(ty_module_register_buffer(block_at(j, layer), "values", draw_normal(j, shape, 0, 1)));
     }
-    if (j->numbers[WEIGHT_FORMAT]) check(ty_module_cast(j->weights, j->numbers[WEIGHT_FORMAT] == 1 ? TY_F16 : TY_BF16));
+    if (j->numbers[WEIGHT_FORMAT]) check(ty_module_cast(j->weights, dtype_of_format(j->numbers[WEIGHT_FORMAT])));
     j->numbers[LAST_TOKEN] = 1;
     j->input_count = 2;
     bind_forward(j, next_token);

@@ -17,6 +17,8 @@ void *need(void *object) {
     exit(1);
 }
 
+ty_dtype dtype_of_format(int64_t format) { return format == 0 ? TY_F32 : format == 1 ? TY_F16 : TY_BF16; }
+
 double seconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -56,6 +58,12 @@ ty_tensor *draw_normal(job *j, ty_dims shape, float mean, float deviation) {
 }
 
 void input_normal(job *j, ty_dims shape) { j->inputs[j->input_count++] = draw_normal(j, shape, 0, 1); }
+
+void input_normal_as(job *j, ty_dims shape, ty_dtype dtype) {
+    ty_tensor **input = &j->inputs[j->input_count++];
+    *input = ty_cast(draw_normal(j, shape, 0, 1), dtype);
+    check(ty_eval(input, 1));
+}
 
 void input_integers(job *j, int64_t limit, ty_dims shape) {
     size_t count = count_of(shape);

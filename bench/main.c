@@ -16,7 +16,10 @@ static const char usage[] =
     "                  matmul:BATCH,M,N,K,A_TRANSPOSED,B_TRANSPOSED,F64\n"
     "                  conv:BATCH,INPUTS,OUTPUTS,SIDE,WINDOW,STRIDE,PADDING,GROUPS\n"
     "                  sum:A,B,C,AXIS\n"
-    "                  decode:FORMAT, where 1 is f16 and 2 is bf16\n"
+    "                  square:SIDE,FORMAT, a matmul\n"
+    "                  attend:BATCH,HEADS,LENGTH,FEATURES,FORMAT,WITH_GRADIENTS\n"
+    "                  train:BATCH,LENGTH\n"
+    "                  decode:FORMAT, where 0 is f32, 1 is f16 and 2 is bf16\n"
     "  --threads     by default, all cores\n"
     "  --seconds     how long to time each for; by default 1\n"
     "  --uncompiled  build the graph at every call, rather than use ty_compile\n"
@@ -59,6 +62,7 @@ static double seconds_per_call(job *j, int calls) {
         j->call(j);
         ty_scope_close(scope);
     }
+    check(ty_synchronize());
     return (seconds_now() - start) / calls;
 }
 

@@ -10,15 +10,19 @@ FORWARD(multiply) { return ty_matmul(transposed(in[0], j->numbers[4]), transpose
 
 static void input_matrices(job *j, int64_t rows, int64_t columns, bool is_transposed) {
     ty_dims shape = is_transposed ? TY_DIMS(j->numbers[0], columns, rows) : TY_DIMS(j->numbers[0], rows, columns);
-    input_normal(j, j->numbers[0] == 1 ? TY_DIMS(shape.at[1], shape.at[2]) : shape);
-    ty_tensor **input = &j->inputs[j->input_count - 1];
-    if (j->numbers[6]) *input = ty_cast(*input, TY_F64);
-    check(ty_eval(input, 1));
+    input_normal_as(j, j->numbers[0] == 1 ? TY_DIMS(shape.at[1], shape.at[2]) : shape, j->numbers[6] ? TY_F64 : TY_F32);
 }
 
 static void build_matmul(job *j) {
     input_matrices(j, j->numbers[1], j->numbers[3], j->numbers[4]);
     input_matrices(j, j->numbers[3], j->numbers[2], j->numbers[5]);
+    bind_forward(j, multiply);
+}
+
+/* numbers: the side, and the format. */
+static void build_square(job *j) {
+    for (int i = 0; i < 2; i++)
+        input_normal_as(j, TY_DIMS(j->numbers[0], j->numbers[0]), dtype_of_format(j->numbers[1]));
     bind_forward(j, multiply);
 }
 
@@ -82,20 +86,27 @@ static void build_layernorm(job *j) {
 
 FORWARD(attention) { return attend(in[0], in[1], in[2], TY_CAUSAL_START); }
 
-static void build_attention(job *j) {
-    for (int i = 0; i < 3; i++) input_normal(j, TY_DIMS(1, 12, 1024, 64));
-    bind_forward(j, attention);
-}
-
 static ty_status attention_and_gradients(ty_tensor *const *in, ty_tensor **out, void *user) {
     out[0] = attention(user, in);
     return ty_gradients_with(out[0], in[3], in, 3, out + 1);
 }
 
-static void build_attention_train(job *j) {
-    for (int i = 0; i < 4; i++) input_normal(j, TY_DIMS(1, 12, 1024, 64));
+static void build_attention_of(job *j, ty_dims shape, ty_dtype dtype, bool with_gradients) {
+    for (int i = 0; i < 3 + with_gradients; i++) input_normal_as(j, shape, dtype);
+    if (!with_gradients) {
+        bind_forward(j, attention);
+        return;
+    }
     for (int i = 0; i < 3; i++) j->inputs[i] = ty_parameter(j->inputs[i]);
     bind_body(j, attention_and_gradients, 4);
+}
+
+static void build_attention(job *j) { build_attention_of(j, TY_DIMS(1, 12, 1024, 64), TY_F32, false); }
+static void build_attention_train(job *j) { build_attention_of(j, TY_DIMS(1, 12, 1024, 64), TY_F32, true); }
+
+/* numbers: the shape, the format, and whether to take gradients. */
+static void build_attend(job *j) {
+    build_attention_of(j, ty_dims_from(j->numbers, 4), dtype_of_format(j->numbers[4]), j->numbers[5]);
 }
 
 /* numbers: batch, input and output channels, the image's and the window's side, stride, padding and groups. */
@@ -210,6 +221,9 @@ const workload workloads[] = {
     {"matmul", build_matmul, 1, 7, 7},
     {"conv", build_conv, 1, 7, 8},
     {"sum", build_sum, 1, 7, 4},
+    {"square", build_square, 1, 7, 2},
+    {"attend", build_attend, 1, 7, 6},
+    {"train", build_gpt2_step, 1, 5, 2},
     {"decode", build_gpt2_decode, 64, 3, 1},
 };
 const size_t workload_count = COUNT_OF(workloads);

@@ -205,6 +205,7 @@ void cuda_pass_name(char name[CUDA_NAME_BYTES], const gpu_shape *shape, size_t n
     snprintf(name, CUDA_NAME_BYTES, "tarry_%s_%zu", shape->schedule, number);
 }
 
+/* A launch bound of one block keeps ptxas from spilling registers to make room for more. */
 void cuda_print(text *out, const kernel *k, const gpu_passes *passes) {
     text functions = {0};
     printer p = {.out = &functions};
@@ -217,7 +218,7 @@ void cuda_print(text *out, const kernel *k, const gpu_passes *passes) {
         char name[CUDA_NAME_BYTES];
         cuda_pass_name(name, &passes->at[i].shape, i);
         p.f = &passes->at[i].code;
-        printer_put(&p, "\nextern \"C\" __global__ void __launch_bounds__($d) $s(const inputs in) {\n",
+        printer_put(&p, "\nextern \"C\" __global__ void __launch_bounds__($d, 1) $s(const inputs in) {\n",
                     passes->at[i].shape.threads, name);
         print_block(&p, 0);
         printer_put(&p, "}\n");

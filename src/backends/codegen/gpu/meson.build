@@ -12,4 +12,5 @@ sources += files(
   'rows.c',
   'running.c',
   'site.c',
+  'slices.c',
 )

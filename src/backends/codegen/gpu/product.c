@@ -2,7 +2,6 @@
 
 /* The most of its results that a block holds in shared memory at once. */
 #define MOST_RESULT_BYTES (36 * 1024)
-#define MOST_VECTORS_FOR_EACH_THREAD 32
 
 bool contraction_find(contraction *c, const kernel_stage *stage, int m_axis) {
     if (stage->kind != STAGE_REDUCE) return false;
@@ -46,12 +45,15 @@ static int serve(const site *s, span *over, grain g) {
     return g.lanes;
 }
 
-/* Of an argument, at an address that takes no other load to work out. */
-static bool is_plain_load(const kernel_stage *stage, const kernel_value *v) {
+/* A plain load from an argument, with no stride that is known to put its vectors out of alignment. */
+static bool suits_copying(const kernel_stage *stage, const kernel_value *v, grain g) {
     if (v->kind != VALUE_LOAD || v->operands[0] != NO_VALUE || v->access.scratch) return false;
-    for (int i = 0; i < v->access.term_count; i++)
-        if (stage->values[v->access.terms[i].index].kind > VALUE_AXIS) return false;
-    return true;
+    for (const kernel_term *term = v->access.terms; term < v->access.terms + v->access.term_count; term++) {
+        const kernel_value *index = &stage->values[term->index], *stride = &stage->values[term->stride];
+        if (index->kind != VALUE_AXIS) return false;
+        if (index->number != g.axis && stride->kind == VALUE_CONST && stride->bits % (scalar)g.lanes) return false;
+    }
+    return access_is_dense(stage, &v->access, g.axis);
 }
 
 static void plan_reading(product *p, factor *x, grain g) {
@@ -63,7 +65,7 @@ static void plan_reading(product *p, factor *x, grain g) {
     x->lanes = serve(s, x->reads_along_k ? &p->depth : &x->side, g);
     const kernel_value *v = &s->stage->values[x->value];
     x->is_copied = s->builder->device->arch >= 80 && x->lanes == most_lanes && x->lies_along_k == x->reads_along_k &&
-                   is_plain_load(s->stage, v) && access_is_dense(s->stage, &v->access, g.axis);
+                   p->depth.axes == axis_bit(p->depth.fastest) && suits_copying(s->stage, v, g);
 }
 
 bool product_plan(product *p, const site *s, const contraction *c, bool tf32) {
@@ -118,147 +120,6 @@ void product_start(product *p, int tile_m, int tile_n) {
     p->accumulator_count = tile_m * tile_n / threads / 4;
     ir_value zeros = ir_const(b->f, ir_vector(p->dtype, 4), 0);
     for (int i = 0; i < p->accumulator_count; i++) p->accumulators[i] = ir_variable(b->f, zeros);
-}
-
-static int slice_elements(const product *p, const factor *x) {
-    return (x->lies_along_k ? x->tile : p->slice) * x->pitch;
-}
-
-/* One of the vectors of a slice that a thread brings in. */
-typedef struct share {
-    ir_value across, k; /* in the slice */
-    ir_value mine;      /* false for the threads that are left over */
-    ir_value held;      /* a variable, unless the factor is copied */
-} share;
-
-static ir_value with_bits_swapped(const gpu_builder *b, int low, int high) {
-    ir_value difference = ir_sub(b->f, gpu_rank(b, (gpu_team){2, low}), gpu_rank(b, (gpu_team){2, high}));
-    ir_value swapped = ir_add(b->f, b->thread, gpu_times(b->f, difference, high - low));
-    return ir_assume(b->f, swapped, 0, b->shape->threads - 1);
-}
-
-/* Neighbouring threads take neighbouring vectors. But where four vectors make a row along K, those that are stored
- * together would share banks, so some threads trade places. */
-static ir_value place_in_line(const product *p, const factor *x, int in_row) {
-    const gpu_builder *b = p->site->builder;
-    if (!x->reads_along_k || in_row != 4) return b->thread;
-    if (x->lies_along_k) return with_bits_swapped(b, 4, 16);
-    return b->shape->threads > GPU_WARP ? with_bits_swapped(b, 2, GPU_WARP) : b->thread;
-}
-
-/* Gives the count of each thread's vectors. */
-static int share_out(const product *p, const factor *x, share *shares) {
-    gpu_builder *b = p->site->builder;
-    ir_function *f = b->f;
-    int threads = b->shape->threads, rows = x->reads_along_k ? x->tile : p->slice;
-    int in_row = (x->reads_along_k ? p->slice : x->tile) / x->lanes, count = 0;
-    ir_value place = place_in_line(p, x, in_row);
-    for (int first = 0; first < rows * in_row; first += threads) {
-        ir_value column = gpu_times(f, gpu_plus(f, ir_with_int(f, OP_REM, place, in_row), first % in_row), x->lanes);
-        ir_value row = gpu_plus(f, ir_with_int(f, OP_DIV, place, in_row), first / in_row);
-        share *next = &shares[count++];
-        *next = (share){x->reads_along_k ? row : column, x->reads_along_k ? column : row, IR_NONE, IR_NONE};
-        next->mine = ir_with_int(f, OP_LT, row, rows);
-        if (!x->is_copied) next->held = ir_variable(f, ir_const(f, ir_vector(p->staged_dtype, x->lanes), 0));
-    }
-    return count;
-}
-
-/* Sets the variable to the factor at the point, with zeros beyond its ends. */
-static void read_factor(const factor *x, const point *at, ir_value exists, ir_value variable) {
-    ir_function *f = at->f;
-    ir_value zeros = ir_const(f, ir_at(f, variable)->type, 0);
-    ir_set(f, variable, zeros);
-    ir_if(f, exists);
-    ir_value value = point_value(at, x->value);
-    ir_set(f, variable, at->active ? ir_select(f, point_mask(at), value, zeros) : value);
-    ir_end(f);
-}
-
-/* cp.async takes only whole, aligned vectors. Any others go by way of registers. */
-static void copy_factor(const product *p, const factor *x, const point *at, ir_value exists, ir_value to) {
-    ir_function *f = at->f;
-    ir_value from = point_address(at, &at->stage->values[x->value].access);
-    ir_value misalignment = ir_with_int(f, OP_AND, ir_retype(f, from, ir_vector(TY_I64, 1)), GPU_VECTOR_BYTES - 1);
-    ir_value whole = ir_both(f, exists, at->active ? ir_with_int(f, OP_EQ, at->active, x->lanes) : IR_NONE);
-    ir_if(f, ir_both(f, whole, ir_with_int(f, OP_EQ, misalignment, 0)));
-    gpu_emit(p->site->builder, IR_COPY_START, (ir_type){0}, (ir_value[3]){to, from}, 0);
-    ir_else(f);
-    ir_value held = ir_variable(f, ir_const(f, ir_vector(p->staged_dtype, x->lanes), 0));
-    read_factor(x, at, exists, held);
-    ir_store(f, to, ir_get(f, held), IR_NONE);
-    ir_end(f);
-}
-
-static void fetch(const product *p, const factor *x, const share *part, ir_value tile, ir_value slice,
-                  ir_value buffer) {
-    const site *s = p->site;
-    ir_function *f = s->f;
-    point at = s->point;
-    ir_value across = ir_add(f, gpu_times(f, tile, x->tile), part->across);
-    ir_value k = ir_add(f, gpu_times(f, slice, p->slice), part->k);
-    ir_value exists = span_enter(s, &at, x->side, across, x->reads_along_k ? 1 : x->lanes);
-    exists = ir_both(f, exists, span_enter(s, &at, p->depth, k, x->reads_along_k ? x->lanes : 1));
-    ir_if(f, part->mine);
-    if (x->is_copied)
-        copy_factor(p, x, &at, exists, factor_element(f, x, buffer, part->across, part->k));
-    else
-        read_factor(x, &at, exists, part->held);
-    ir_end(f);
-}
-
-static void put_down(const product *p, const factor *x, const share *part, ir_value buffer) {
-    ir_function *f = p->site->f;
-    if (x->is_copied) return;
-    ir_value held = ir_get(f, part->held);
-    bool turned = x->reads_along_k != x->lies_along_k;
-    for (int lane = 0; lane < (turned ? x->lanes : 1); lane++) {
-        ir_value to = factor_element(f, x, buffer, part->across, gpu_plus(f, part->k, lane));
-        ir_store(f, to, turned ? ir_extract(f, held, lane) : held, part->mine);
-    }
-}
-
-/* Turn t fetches slice t and multiplies slice t - (buffers - 1). What it overwrites was last read in the turn before,
- * so one barrier a turn is enough. */
-void product_accumulate(const product *p, const ir_value *tile, ir_value first, ir_value end) {
-    gpu_builder *b = p->site->builder;
-    ir_function *f = b->f;
-    int mark = b->shared_used, counts[SIDE_COUNT];
-    share shares[SIDE_COUNT][MOST_VECTORS_FOR_EACH_THREAD];
-    ir_value filled[SIDE_COUNT], used[SIDE_COUNT];
-    for (int side = 0; side < SIDE_COUNT; side++) counts[side] = share_out(p, &p->factors[side], shares[side]);
-    bool copies = p->factors[SIDE_M].is_copied || p->factors[SIDE_N].is_copied;
-
-    ir_value slices = ir_with_int(f, OP_MAX, ir_sub(f, end, first), 0);
-    ir_value turn = ir_repeat(f, gpu_plus(f, slices, p->buffers - 1)), fetches = ir_less(f, turn, slices);
-    ir_value slice = ir_with_int(f, OP_MAX, ir_min(f, ir_add(f, first, turn), gpu_plus(f, end, -1)), 0);
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        int elements = slice_elements(p, &p->factors[side]);
-        ir_value all = gpu_shared(b, p->staged_dtype, (int64_t)p->buffers * elements);
-        filled[side] = ir_offset(f, all, gpu_times(f, gpu_digit(f, turn, 1, p->buffers), elements));
-        used[side] = ir_offset(f, all, gpu_times(f, gpu_digit(f, gpu_plus(f, turn, 1), 1, p->buffers), elements));
-    }
-    if (copies) gpu_emit(b, IR_COPY_WAIT, (ir_type){0}, NULL, (uint64_t)p->buffers - 2);
-    ir_barrier(f);
-
-    ir_if(f, fetches);
-    for (int side = 0; side < SIDE_COUNT; side++)
-        for (int i = 0; i < counts[side]; i++)
-            fetch(p, &p->factors[side], &shares[side][i], tile[side], slice, filled[side]);
-    ir_end(f);
-    if (copies) gpu_emit(b, IR_COPY_GROUP, (ir_type){0}, NULL, 0);
-
-    ir_if(f, ir_binary(f, OP_LE, ir_int(f, p->buffers - 1), turn));
-    engine_multiply(p, used);
-    ir_end(f);
-
-    ir_if(f, fetches);
-    for (int side = 0; side < SIDE_COUNT; side++)
-        for (int i = 0; i < counts[side]; i++) put_down(p, &p->factors[side], &shares[side][i], filled[side]);
-    ir_end(f);
-    ir_end(f);
-    ir_barrier(f);
-    b->shared_used = mark;
 }
 
 void product_scale_rows(const product *p, ir_value factors) {
