@@ -149,6 +149,21 @@ TEST(topk) {
     expect_error(ty_topk(matrix(), 4, 1, true, out), TY_ERROR_INDEX, "topk", "4", "3");
 }
 
+TEST(topk_of_long_lines_is_the_start_of_their_order) {
+    enum { LENGTH = 203, K = 7 };
+    const double pool[] = {NAN, -NAN, INFINITY, -INFINITY, 0, -0.0, 1, -1, 2.5, -300};
+    double values[LENGTH * 4];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < LENGTH_OF(values); i++) /* the columns are mostly NaN, zero, negative and mixed */
+        values[i] = pool[i % 4 == 3 || next_random(&seed) % 40 == 0 ? next_random(&seed) % 10 : i % 4 * 4 + i / 4 % 2];
+    const ty_dtype dtypes[] = {TY_BF16, TY_F64, TY_I8, TY_BOOL};
+    for (size_t i = 0; i < 2 * LENGTH_OF(dtypes); i++) {
+        ty_tensor *x = tensor_from_doubles(dtypes[i / 2], TY_DIMS(LENGTH, 4), values, LENGTH_OF(values)), *out[2];
+        expect_ok(ty_topk(x, K, 0, i % 2, out));
+        expect_same(out[1], ty_narrow(ty_argsort(x, 0, i % 2, TY_I64), 0, 0, K));
+    }
+}
+
 TEST(matmul_takes_vectors_matrices_and_batches) {
     ty_tensor *m = matrix(), *v = F32(1, 0, -1);
     expect_same(ty_matmul(m, ty_transpose(m, 0, 1)), TENSOR(TY_F32, TY_DIMS(2, 2), 35, 32, 32, 56));

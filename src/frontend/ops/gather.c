@@ -42,23 +42,38 @@ typedef struct indexed_write {
     ty_tensor *x, *index, *source;
 } indexed_write;
 
-static node *written(call *c, indexed_write *w) {
-    node *table = operand_with_axis(c, w->x, &w->axis);
-    node *index = index_operand(c, table, w->axis, w->index), *source = index ? call_input(c, w->source) : NULL;
+typedef struct write_operands {
+    node *index, *source;
+} write_operands;
+
+/* The new value of x. */
+static node *written(call *c, indexed_write *w, write_operands *used) {
+    node *table = operand_with_axis(c, w->x, &w->axis), *index = index_operand(c, table, w->axis, w->index);
+    node *source = index ? call_input(c, w->source) : NULL;
     if (source && source->weak) source = promote_fill(source, table->dtype);
+    *used = (write_operands){w->slices ? index_list(index) : index, source};
     if (!w->slices) return lookup_scatter(w->op, table, w->axis, index, source);
-    return move_reshape_as(
-        lookup_put(w->op, move_at_least_1d(table), w->axis, index_list(index), move_at_least_1d(source)), table);
+    node *result = lookup_put(w->op, move_at_least_1d(table), w->axis, used->index, move_at_least_1d(source));
+    return move_reshape_as(result, table);
 }
 
 static ty_tensor *to_copy(const char *name, indexed_write w) {
     call c = call_begin(name);
-    return call_result(&c, written(&c, &w));
+    write_operands used;
+    return call_result(&c, written(&c, &w, &used));
 }
 
 static ty_status in_place(const char *name, indexed_write w) {
     call c = call_begin(name);
-    return call_write(&c, w.x, written(&c, &w));
+    write_operands used;
+    node *result = written(&c, &w, &used);
+    if (!result) return call_end(&c, error_status());
+    layout view = tensor_layout(w.x);
+    if (result->rank == 0 || layout_is_whole(&view, tensor_storage_count(w.x)) || layout_may_overlap(&view))
+        return call_write(&c, w.x, result);
+    node *places = (w.slices ? lookup_take : lookup_gather)(operand_places(w.x, &view), w.axis, used.index);
+    node *values = w.slices ? move_at_least_1d(used.source) : lookup_scattered_part(used.source, places);
+    return call_end(&c, operand_write_at(w.x, w.op, places, values));
 }
 
 ty_tensor *ty_scatter(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {

@@ -8,23 +8,27 @@
 #include "lazy/composite/move.h"
 #include "lazy/composite/promote.h"
 
-/* Each position is written as its coordinates in `shape`, a row for each. */
-static node *list_positions(const call *c, const uint8_t *holds, const ty_dims *shape) {
-    int64_t total = shape_count(shape), count = 0;
-    for (int64_t i = 0; i < total; i++) count += holds[i] != 0;
-    int64_t *rows = memory_zeroed((size_t)count + 1, (size_t)shape->rank * sizeof(int64_t) + 1);
-    if (!rows) return NULL;
-    int64_t *row = rows;
-    for (int64_t i = 0; i < total; i++) {
-        if (!holds[i]) continue;
-        int64_t rest = i;
-        for (int axis = shape->rank - 1; axis > 0; axis--) {
+/* Turns row-major positions into rows of coordinates, in place and so from the last. */
+static void unravel(int64_t *positions, int64_t count, const ty_dims *shape) {
+    for (int64_t i = count - 1; i >= 0; i--) {
+        int64_t rest = positions[i], *row = positions + i * shape->rank;
+        for (int axis = shape->rank - 1; axis >= 0; axis--) {
             row[axis] = rest % shape->at[axis];
             rest /= shape->at[axis];
         }
-        if (shape->rank) row[0] = rest;
-        row += shape->rank;
     }
+}
+
+static node *list_positions(const call *c, const uint8_t *holds, const ty_dims *shape) {
+    int64_t total = shape_count(shape), count = 0;
+    for (int64_t i = 0; i < total; i++) count += holds[i] != 0;
+    int64_t *rows = memory_zeroed((size_t)count + 1, (size_t)(shape->rank ? shape->rank : 1) * sizeof(int64_t));
+    if (!rows) return NULL;
+    for (int64_t i = 0, found = 0; i < total; i++) { /* without a branch, which a mask would make unpredictable */
+        rows[found] = i;
+        found += holds[i] != 0;
+    }
+    if (shape->rank > 1) unravel(rows, count, shape);
     node *result = tensor_node_from_data(rows, &TY_DIMS(count, shape->rank), TY_I64, c->backend);
     memory_free(rows);
     return result;

@@ -1,6 +1,7 @@
 #include "frontend/ops/operands.h"
 
 #include "base/memory.h"
+#include "lazy/composite/lookup.h"
 #include "lazy/composite/promote.h"
 
 node **operands_from_list(call *c, ty_tensor *const *tensors, size_t count) {
@@ -45,4 +46,14 @@ static bool fits_in_place(const node *result, const node *old) {
 
 ty_status operands_write_back(call *c, ty_tensor *destination, const node *old, node *result) {
     return call_write(c, destination, old && result && fits_in_place(result, old) ? result : NULL);
+}
+
+node *operand_places(const ty_tensor *x, const layout *view) {
+    return node_view(node_iota(&TY_DIMS(tensor_storage_count(x))), view);
+}
+
+ty_status operand_write_at(ty_tensor *x, op o, node *places, node *values) {
+    layout storage = layout_dense(&TY_DIMS(tensor_storage_count(x)));
+    node *written = values ? lookup_put(o, tensor_view_value(x, &storage), 0, places, values) : NULL;
+    return written ? tensor_write(x, &storage, written) : error_status();
 }

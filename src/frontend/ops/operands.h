@@ -16,4 +16,10 @@ node *operands_name_cut(const call *c, node *result, node *const *operands, size
 /* Ends an in-place call that has computed `result` from `old`, the value of the destination. */
 ty_status operands_write_back(call *c, ty_tensor *destination, const node *old, node *result);
 
+/* A scatter into a part of a storage would first copy that part, so a write at an index goes by places instead. The
+ * first gives each element's place in x's storage, in the shape of the view. The second writes values, by SCATTER or
+ * SCATTER_ADD, at some of those places. */
+node *operand_places(const ty_tensor *x, const layout *view);
+ty_status operand_write_at(ty_tensor *x, op o, node *places, node *values);
+
 #endif

@@ -4,6 +4,7 @@
 #include <tarry/tensor.h>
 
 #include "frontend/ops/masks.h"
+#include "frontend/ops/operands.h"
 #include "frontend/ops/ranges.h"
 #include "lazy/composite/arith.h"
 #include "lazy/composite/literal.h"
@@ -145,7 +146,7 @@ static node *fit_values(node *values, const ty_dims *shape) {
     return node_expand(values, shape);
 }
 
-static ty_status write_view(ty_tensor *x, const layout *view, node *values) {
+static ty_status assign(ty_tensor *x, const layout *view, node *values) {
     return values ? tensor_write(x, view, values) : error_status();
 }
 
@@ -155,23 +156,18 @@ static ty_status put_masked(ty_tensor *x, const subscript *s, node *value, bool 
     for (int axis = s->first_axis + s->axis_count; mask && axis < s->view.shape.rank; axis++)
         mask = move_unsqueeze(mask, mask->rank);
     value = fit_values(value, &TY_SCALAR);
-    return write_view(x, &s->view, arith_where(mask, accumulate ? arith_add(old, value) : value, old));
+    return assign(x, &s->view, arith_where(mask, accumulate ? arith_add(old, value) : value, old));
 }
 
-/* A scatter into a part of the storage would first copy that part, so unless the view is the whole of it, this finds
- * each element's place in the storage and scatters there. */
 static ty_status put_indexed(ty_tensor *x, const subscript *s, node *index, node *values, op o) {
-    ty_dims flat = TY_DIMS(tensor_storage_count(x));
-    layout storage = layout_dense(&flat);
-    node *places = lookup_take(merge_indexed_axes(s, node_view(node_iota(&flat), &s->view)), s->first_axis, index);
+    node *places = lookup_take(merge_indexed_axes(s, operand_places(x, &s->view)), s->first_axis, index);
     if (!places) return error_status();
     ty_dims shape = node_shape(places);
     values = fit_values(values, &shape);
-    if (!layout_is_whole(&s->view, flat.at[0]))
-        return write_view(x, &storage, lookup_put(o, tensor_view_value(x, &storage), 0, places, values));
+    if (!layout_is_whole(&s->view, tensor_storage_count(x))) return operand_write_at(x, o, places, values);
     node *old = tensor_view_value(x, &s->view);
-    return write_view(x, &s->view,
-                      move_reshape_as(lookup_put(o, merge_indexed_axes(s, old), s->first_axis, index, values), old));
+    return assign(x, &s->view,
+                  move_reshape_as(lookup_put(o, merge_indexed_axes(s, old), s->first_axis, index, values), old));
 }
 
 ty_status ty_index_put_(ty_tensor *x, const ty_index_item *items, size_t count, ty_tensor *values, bool accumulate) {
@@ -182,8 +178,7 @@ ty_status ty_index_put_(ty_tensor *x, const ty_index_item *items, size_t count, 
     if (!source) return call_end(&c, error_status());
     if (!s.selector_count) {
         source = fit_values(source, &s.view.shape);
-        return call_end(&c,
-                        write_view(x, &s.view, accumulate ? arith_add(tensor_view_value(x, &s.view), source) : source));
+        return call_end(&c, assign(x, &s.view, accumulate ? arith_add(tensor_view_value(x, &s.view), source) : source));
     }
     if (s.selector_count == 1 && is_mask(s.selectors[0].tensor) && source->count == 1)
         return call_end(&c, put_masked(x, &s, source, accumulate));

@@ -32,15 +32,22 @@ static bool check_source_dtype(const node *x, const node *source) {
                                                     dtype_name(source->dtype), dtype_name(x->dtype));
 }
 
+node *lookup_scattered_part(node *source, node *index) {
+    if (!source || !index) return NULL;
+    if (source->rank == 0) return move_expand_as(source, index);
+    node *positions = move_at_least_1d(index);
+    layout used;
+    if (!positions || !corner_like(source, "source", positions, -1, &used)) return NULL;
+    return move_reshape_as(node_view(source, &used), index);
+}
+
 node *lookup_scatter(op o, node *x, int axis, node *index, node *source) {
     node *table = move_at_least_1d(x), *positions = move_at_least_1d(index);
-    if (source && source->rank == 0) source = move_expand_as(source, positions);
-    layout corner, used;
+    layout corner;
     if (!table || !positions || !source || !check_source_dtype(x, source)) return NULL;
-    if (!corner_like(table, "tensor", positions, axis, &corner) || !corner_like(source, "source", positions, -1, &used))
-        return NULL;
+    if (!corner_like(table, "tensor", positions, axis, &corner)) return NULL;
     node *part = node_view(table, &corner);
-    node *scattered = node_scatter(o, part, positions, node_view(source, &used), axis);
+    node *scattered = node_scatter(o, part, positions, lookup_scattered_part(source, positions), axis);
     return move_reshape_as(part == table ? scattered : node_update(table, &corner, scattered), x);
 }
 

@@ -8,6 +8,8 @@
 /* As torch.gather and torch.scatter; `o` is SCATTER or SCATTER_ADD. */
 node *lookup_gather(node *x, int axis, node *index);
 node *lookup_scatter(op o, node *x, int axis, node *index, node *source);
+/* The values that such a scatter takes from its source, in the shape of the index. */
+node *lookup_scattered_part(node *source, node *index);
 
 /* As numpy.take: the axis is replaced by the axes of the index, which may have any rank. An embedding is axis 0. */
 node *lookup_take(node *x, int axis, node *index);
