@@ -150,6 +150,7 @@ bool layout_may_overlap(const layout *l) {
     if (shape_count(&l->shape) == 0) return false;
     axis_set left = 0;
     sym steps[TY_MAX_RANK], span = 0;
+    double span_at_bounds = 0; /* the product of two bounds may overflow an integer */
     for (int i = 0; i < l->shape.rank; i++) {
         steps[i] = stride_is_negative(l->strides[i]) ? sym_sub(0, l->strides[i]) : l->strides[i];
         if (sym_high(l->shape.at[i]) > 1) left |= (axis_set)1 << i;
@@ -160,7 +161,8 @@ bool layout_may_overlap(const layout *l) {
             if ((left >> i & 1) && (next < 0 || sym_high(steps[i]) < sym_high(steps[next]))) next = i;
         /* Dynamic extents may be 0, which defeats a proof; then a gap that holds at their bounds has to do. */
         sym gap = sym_sub(steps[next], span);
-        if (!sym_lt(0, gap) && (sym_is_constant(gap) || sym_high(steps[next]) <= sym_high(span))) return true;
+        if (!sym_lt(0, gap) && (sym_is_constant(gap) || (double)sym_high(steps[next]) <= span_at_bounds)) return true;
+        span_at_bounds += (double)sym_high(steps[next]) * (double)(sym_high(l->shape.at[next]) - 1);
         span = sym_add(span, sym_mul(steps[next], sym_sub(l->shape.at[next], 1)));
         left &= ~((axis_set)1 << next);
     }

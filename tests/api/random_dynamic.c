@@ -96,7 +96,7 @@ static ty_function *compile(recipe *r) {
     return f;
 }
 
-/* Whether the recipe's ops fit together, both on these inputs and in a trace. */
+/* Whether the recipe's ops fit together, both on these inputs and in a trace, where extents must be equal always. */
 static bool is_valid(recipe *r, ty_tensor *const *in) {
     ty_tensor *out = NULL;
     if (body(in, &out, r) != TY_OK || ty_numel(out) > MOST_ELEMENTS || ty_rank(out) > MOST_RANK) return false;

@@ -4,7 +4,12 @@
 
 #include <pthread.h>
 
+/* AddressSanitizer's guards make frames several times as large. */
+#ifdef __SANITIZE_ADDRESS__
+#define STACK_BYTES ((size_t)1 << 20)
+#else
 #define STACK_BYTES ((size_t)256 << 10)
+#endif
 
 typedef struct job {
     ty_tensor *(*build)(ty_tensor *x, int64_t size);
