@@ -18,8 +18,9 @@ static const char *output_of(const char *backend, const char *const *command) {
 }
 
 static double accuracy_in(const char *output) {
-    print_message("%s", output);
-    return number_after(output, "test accuracy");
+    double accuracy = number_after(output, "test accuracy");
+    print_message("test accuracy %.4f\n", accuracy);
+    return accuracy;
 }
 
 UNIT_TEST(the_perceptron_reaches_0_86) { assert_true(accuracy_in(OUTPUT_OF("llvm", "--epochs", "5")) >= 0.86); }
