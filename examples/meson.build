@@ -1,9 +1,16 @@
 # Each example is one executable on the public API.
 
+launch = declare_dependency(
+  sources: files('launch.c'),
+  compile_args: mpi.found() ? ['-DHAVE_MPI'] : [],
+  dependencies: mpi.found() ? tarry_mpi : tarry,
+)
+
 zlib = dependency('zlib', required: get_option('examples'))
 if zlib.found()
-  fashion = files('fashion/fashion.c', 'fashion/idx.c', 'fashion/progress.c')
+  fashion = files('fashion/fashion.c', 'fashion/flags.c', 'fashion/idx.c', 'fashion/progress.c', 'fashion/trainer.c')
   classify = executable('classify', 'classify.c', fashion, dependencies: [tarry, zlib])
+  data_parallel = executable('data_parallel', 'data_parallel.c', fashion, dependencies: [launch, zlib])
 endif
 
 # gpt2/ has no build file of its own, since the executable has the folder's name.
