@@ -127,9 +127,11 @@ headers = meson.project_source_root() / 'include' / 'tarry'
 test('exports', find_program('exports.sh'), args: [libtarry, libtarry_static, headers], suite: 'unit')
 
 if is_variable('classify')
+  data_set = files('examples/data_set.c')
   environment = test_environment + {'CLASSIFY': classify.full_path()}
   foreach suite, timeout : {'examples': 300, 'long': 3600}
-    program = executable(suite + '-classify', suite / 'classify.c', dependencies: [test_support, tarry, zlib])
+    test_sources = [suite / 'classify.c', data_set]
+    program = executable(suite + '-classify', test_sources, dependencies: [test_support, tarry, zlib])
     test('classify', program, suite: suite, env: environment, depends: classify, timeout: timeout)
   endforeach
 endif

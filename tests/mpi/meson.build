@@ -25,3 +25,10 @@ endforeach
 
 environment = mpi_environment + {'TEST_ELEMENTS': '2147483700'}
 test('ranks-long', mpirun, args: ['-n', '2', ranks], suite: 'long', env: environment, timeout: 1200, is_parallel: false)
+
+if is_variable('data_parallel')
+  program = executable('mpi-data_parallel', 'data_parallel.c', data_set, dependencies: [test_support, tarry, zlib])
+  programs = {'MPIRUN': mpirun.full_path(), 'CLASSIFY': classify.full_path(), 'DATA_PARALLEL': data_parallel.full_path()}
+  needs = {'env': mpi_environment + programs, 'depends': [classify, data_parallel]}
+  test('data_parallel', program, suite: 'mpi', timeout: 300, kwargs: needs)
+endif

@@ -6,21 +6,14 @@
 
 #include <math.h>
 
-/* Both take and give wide floats. */
-typedef struct elementary {
-    composite kind;
-    node *(*value)(node *x);
-    node *(*slope)(node *x);
-} elementary;
-
-static bool elementary_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+bool elementary_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     (void)wanted;
     const elementary *f = (const elementary *)self->composite;
     gradients[0] = promote_like(arith_mul(promote_widen(gradient), f->slope(promote_widen(self->sources[1]))), self);
     return gradients[0] != NULL;
 }
 
-static node *apply(const elementary *f, node *x) {
+node *elementary_apply(const elementary *f, node *x) {
     x = promote_to_float(x);
     return node_composite(&f->kind, promote_like(f->value(promote_widen(x)), x), &x, 1, NULL, 0, NULL);
 }
@@ -66,30 +59,30 @@ static node *sinh_value(node *x) {
 
 node *elementary_log10(node *x) {
     static const elementary f = {{"log10", elementary_gradient}, log10_value, log10_slope};
-    return apply(&f, x);
+    return elementary_apply(&f, x);
 }
 
 node *elementary_asin(node *x) {
     static const elementary f = {{"asin", elementary_gradient}, asin_value, asin_slope};
-    return apply(&f, x);
+    return elementary_apply(&f, x);
 }
 
 node *elementary_acos(node *x) {
     static const elementary f = {{"acos", elementary_gradient}, acos_value, acos_slope};
-    return apply(&f, x);
+    return elementary_apply(&f, x);
 }
 
 node *elementary_atan(node *x) {
     static const elementary f = {{"atan", elementary_gradient}, atan_value, atan_slope};
-    return apply(&f, x);
+    return elementary_apply(&f, x);
 }
 
 node *elementary_sinh(node *x) {
     static const elementary f = {{"sinh", elementary_gradient}, sinh_value, elementary_cosh};
-    return apply(&f, x);
+    return elementary_apply(&f, x);
 }
 
 node *elementary_cosh(node *x) {
     static const elementary f = {{"cosh", elementary_gradient}, cosh_value, elementary_sinh};
-    return apply(&f, x);
+    return elementary_apply(&f, x);
 }

@@ -4,29 +4,12 @@
 
 #include "lazy/composite/activation.h"
 #include "lazy/composite/arith.h"
+#include "lazy/composite/elementary.h"
 #include "lazy/composite/literal.h"
 #include "lazy/composite/promote.h"
 #include "lazy/layers/operand.h"
 
 #include <math.h>
-
-typedef struct curve {
-    composite kind;
-    node *(*value)(node *x);
-    node *(*derivative)(node *x);
-} curve;
-
-static bool curve_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    (void)wanted;
-    const curve *c = (const curve *)self->composite;
-    gradients[0] = arith_mul(gradient, c->derivative(self->sources[1]));
-    return gradients[0] != NULL;
-}
-
-static node *curve_apply(const curve *c, node *x) {
-    node *wide = operand_float(x);
-    return promote_like(node_composite(&c->kind, c->value(wide), &wide, 1, NULL, 0, NULL), x);
-}
 
 static node *normal_distribution(node *x) {
     return arith_scale(arith_offset(node_unary(OP_ERF, arith_scale(x, M_SQRT1_2)), 1), 0.5);
@@ -40,8 +23,8 @@ static node *gelu_derivative(node *x) {
 }
 
 node *nonlinear_gelu(node *x) {
-    static const curve gelu = {{"gelu", curve_gradient}, gelu_value, gelu_derivative};
-    return curve_apply(&gelu, x);
+    static const elementary gelu = {{"gelu", elementary_gradient}, gelu_value, gelu_derivative};
+    return elementary_apply(&gelu, promote_require_float(x));
 }
 
 /* The derivative of x * s, where s is the sigmoid of some u, given x * du/dx. */
@@ -63,8 +46,8 @@ static node *gelu_tanh_derivative(node *x) {
 }
 
 node *nonlinear_gelu_tanh(node *x) {
-    static const curve gelu_tanh = {{"gelu_tanh", curve_gradient}, gelu_tanh_value, gelu_tanh_derivative};
-    return curve_apply(&gelu_tanh, x);
+    static const elementary gelu_tanh = {{"gelu_tanh", elementary_gradient}, gelu_tanh_value, gelu_tanh_derivative};
+    return elementary_apply(&gelu_tanh, promote_require_float(x));
 }
 
 static node *silu_value(node *x) { return arith_mul(x, activation_sigmoid(x)); }
@@ -72,8 +55,8 @@ static node *silu_value(node *x) { return arith_mul(x, activation_sigmoid(x)); }
 static node *silu_derivative(node *x) { return gated_derivative(activation_sigmoid(x), x); }
 
 node *nonlinear_silu(node *x) {
-    static const curve silu = {{"silu", curve_gradient}, silu_value, silu_derivative};
-    return curve_apply(&silu, x);
+    static const elementary silu = {{"silu", elementary_gradient}, silu_value, silu_derivative};
+    return elementary_apply(&silu, promote_require_float(x));
 }
 
 static node *logsigmoid_value(node *x) {
@@ -84,8 +67,8 @@ static node *logsigmoid_value(node *x) {
 static node *logsigmoid_derivative(node *x) { return activation_sigmoid(arith_neg(x)); }
 
 node *nonlinear_logsigmoid(node *x) {
-    static const curve logsigmoid = {{"logsigmoid", curve_gradient}, logsigmoid_value, logsigmoid_derivative};
-    return curve_apply(&logsigmoid, x);
+    static const elementary logsigmoid = {{"logsigmoid", elementary_gradient}, logsigmoid_value, logsigmoid_derivative};
+    return elementary_apply(&logsigmoid, promote_require_float(x));
 }
 
 static node *is_positive(node *x) { return node_binary(OP_LT, literal_const(x, 0), x); }
