@@ -25,12 +25,13 @@ gpt2_sources = files(
   'gpt2/recipe.c',
   'gpt2/sampler.c',
   'gpt2/support.c',
+  'gpt2/team.c',
   'gpt2/tokenizer.c',
   'gpt2/train.c',
   'gpt2/utf8.c',
 )
 pcre2 = dependency('libpcre2-8', required: get_option('examples'), disabler: true)
-gpt2 = executable('gpt2', gpt2_sources, dependencies: [tarry, libm, dependency('jansson'), pcre2])
+gpt2 = executable('gpt2', gpt2_sources, dependencies: [launch, libm, dependency('jansson'), pcre2])
 
 short_examples = []
 foreach name : ['first', 'fit', 'log']

@@ -23,6 +23,15 @@ pid_t process_start(const char *const *arguments) {
     return child;
 }
 
+void process_await_output(pid_t child, const char *text) {
+    siginfo_t ended = {0};
+    while (!strstr(contents_of(scratch("out"), NULL), text)) {
+        if (ended.si_pid != 0) fail_msg("it ended before printing \"%s\":\n%s", text, process_wait(child).err);
+        usleep(5000);
+        waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT);
+    }
+}
+
 outcome process_wait(pid_t child) {
     int status;
     assert_int_equal(waitpid(child, &status, 0), child);

@@ -11,6 +11,8 @@ typedef struct outcome {
 
 /* The arguments begin with the program's path and end with NULL. It prints to scratch("out") and scratch("err"). */
 pid_t process_start(const char *const *arguments);
+/* Returns once the program has printed the text to stdout, and fails if it ends without. */
+void process_await_output(pid_t child, const char *text);
 outcome process_wait(pid_t child);
 /* The program ended with the status, and has the message in its stderr. Returns the outcome. */
 outcome expect_outcome(outcome o, int status, const char *message);

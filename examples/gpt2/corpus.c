@@ -6,14 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Output number `index` of the SplitMix64 generator. */
-static uint64_t split_mix(uint64_t seed, uint64_t index) {
-    uint64_t z = seed + (index + 1) * 0x9e3779b97f4a7c15U;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9U;
-    z = (z ^ z >> 27) * 0x94d049bb133111ebU;
-    return z ^ z >> 31;
-}
-
 corpus corpus_load(const char *file, tokenizer *t, int64_t length, double validation_share) {
     size_t bytes;
     char *text = read_text(file, &bytes);

@@ -36,6 +36,8 @@ json_t *read_json(const char *file);
 void write_text(const char *file, const char *text);
 void write_json(const char *file, json_t *value);
 
+/* Output number `index` of the SplitMix64 generator. */
+uint64_t split_mix(uint64_t seed, uint64_t index);
 double seconds_now(void);
 
 #endif

@@ -19,7 +19,7 @@
 #define SPACE "\\t-\\r\\x{85}\\p{Z}"
 #define WORD_PATTERN                                                                                                   \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^" SPACE "\\p{L}\\p{N}]+|[" SPACE "]+(?![^" SPACE "])|[" SPACE "]" \
-                                                                                                                   "+"
+    "+"
 
 /* The characters that stand for bytes are all below this. */
 enum { SYMBOL_LIMIT = 324 };

@@ -1,11 +1,13 @@
 /* `gpt2 train`. The weights after a step depend only on the recipe, the text and the step's number, so a run that is
- * stopped and resumed ends with the same bits as one that is not. */
+ * stopped and resumed ends with the same bits as one that is not. Under mpirun the ranks divide each batch between
+ * them, so their number changes only the rounding and the dropout. */
 #include "commands.h"
 #include "corpus.h"
 #include "folder.h"
 #include "recipe.h"
 #include "sampler.h"
 #include "support.h"
+#include "team.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,6 +17,9 @@
 
 typedef struct trainer {
     recipe *recipe;
+    ty_group *team;
+    share share;
+    bool stopping; /* a signal has reached one of the ranks */
     tokenizer *tokenizer;
     corpus corpus;
     gpt2 model;
@@ -24,6 +29,8 @@ typedef struct trainer {
     /* Each takes a batch and gives its loss. */
     ty_function *evaluate, *accumulate, *update;
 } trainer;
+
+static volatile sig_atomic_t stop_signal;
 
 static ty_status evaluate(ty_tensor *const *in, ty_tensor **out, void *user) {
     trainer *t = user;
@@ -35,7 +42,7 @@ static ty_status evaluate(ty_tensor *const *in, ty_tensor **out, void *user) {
 static ty_status accumulate(ty_tensor *const *in, ty_tensor **out, void *user) {
     trainer *t = user;
     out[0] = gpt2_loss(&t->model, in[0]);
-    return ty_backward(ty_div(out[0], ty_int(t->recipe->accumulate)));
+    return ty_backward(ty_mul(out[0], ty_float(t->share.weight / (double)t->recipe->accumulate)));
 }
 
 /* For the last batch of a step. Compiled as one, the backward pass and the optimiser share kernels and memory. */
@@ -58,16 +65,24 @@ static double loss_of(ty_function *f, ty_tensor *batch) {
 static double take_step(trainer *t) {
     recipe *r = t->recipe;
     check(ty_optimizer_set_lr(t->optimizer, recipe_learning_rate(r, r->step)));
+    uint64_t draw = (uint64_t)(r->step * ty_group_size(t->team) + ty_group_rank(t->team));
+    check(ty_manual_seed(split_mix(~(uint64_t)r->seed, draw))); /* each rank drops out differently */
     double loss = 0;
     for (int64_t part = 0; part < r->accumulate; part++) {
         ty_scope scope = ty_scope_open();
-        int64_t first = (r->step * r->accumulate + part) * r->batch;
-        ty_tensor *batch = corpus_training_batch(&t->corpus, (uint64_t)r->seed, first, r->batch);
-        loss += loss_of(part + 1 < r->accumulate ? t->accumulate : t->update, batch);
+        int64_t first = (r->step * r->accumulate + part) * r->batch + t->share.first;
+        ty_tensor *batch = corpus_training_batch(&t->corpus, (uint64_t)r->seed, first, t->share.count);
+        bool last = part + 1 == r->accumulate;
+        check(ty_optimizer_set_averaging(t->optimizer, last));
+        loss += loss_of(last ? t->update : t->accumulate, batch) * t->share.weight;
         ty_scope_close(scope);
     }
     r->step++;
-    return loss / (double)r->accumulate;
+
+    double news[] = {loss / (double)r->accumulate, stop_signal};
+    team_average(t->team, news, COUNT_OF(news));
+    t->stopping = news[1] > 0;
+    return news[0];
 }
 
 /* On the same sequences each time: as many as cover the validation tokens, up to the recipe's limit. */
@@ -79,10 +94,13 @@ static double validation_loss(trainer *t) {
     double loss = 0;
     for (int64_t i = 0; i < batches; i++) {
         ty_scope scope = ty_scope_open();
-        loss += loss_of(t->evaluate, corpus_validation_batch(&t->corpus, batches * r->batch, i * r->batch, r->batch));
+        int64_t first = i * r->batch + t->share.first;
+        ty_tensor *batch = corpus_validation_batch(&t->corpus, batches * r->batch, first, t->share.count);
+        loss += loss_of(t->evaluate, batch) * t->share.weight;
         ty_scope_close(scope);
     }
     check(ty_module_train(t->model.weights, true));
+    team_average(t->team, &loss, 1);
     return loss / (double)batches;
 }
 
@@ -98,7 +116,7 @@ static void show_quality(trainer *t) {
         require_finite(r, loss);
         printf("step %" PRId64 "  validation loss %.4f\n", r->step, loss);
     }
-    if (r->sample_tokens > 0) {
+    if (r->sample_tokens > 0 && ty_group_rank(t->team) == 0) {
         printf("--- sample ---\n%s", r->prompt);
         sampler_run(t->sampler, t->prompt, r->sample_tokens, stdout, NULL);
         puts("\n--------------");
@@ -156,8 +174,20 @@ static void load_weights(trainer *t) {
     check(ty_optimizer_set(t->optimizer, 0, "weight_decay", r->weight_decay)); /* it may have been given anew */
 }
 
+/* Ranks that disagreed on these would train on different batches, or wait for each other for ever. */
+static void distribute(trainer *t) {
+    const recipe *r = t->recipe;
+    t->share = team_share(t->team, r->batch);
+    team_require_same(t->team, (int64_t)r->fingerprint, "their text");
+    team_require_same(t->team, r->step, "their checkpoint; --out must be a folder that they share");
+    for (const option *o = r->options; o < r->options + RECIPE_OPTIONS; o++)
+        if (o->integer) team_require_same(t->team, *o->integer, o->name);
+    check(ty_optimizer_distribute(t->optimizer, t->team, NULL));
+}
+
 static void trainer_start(trainer *t, recipe *r) {
     t->recipe = r;
+    t->team = team_join();
     const char *model = r->resume ? r->out : r->model;
     const char *tokenizer_folder = model ? model : r->tokenizer;
     t->tokenizer = tokenizer_folder ? tokenizer_load(tokenizer_folder) : tokenizer_of_bytes();
@@ -169,12 +199,13 @@ static void trainer_start(trainer *t, recipe *r) {
 
     t->model = gpt2_new(config);
     load_weights(t);
+    distribute(t);
     t->sampler = sampler_new(&t->model, t->tokenizer, (sampling){.temperature = 0.8, .top_k = 50, .seed = r->seed});
     t->prompt = sampler_encode_prompt(t->sampler, r->prompt);
     t->evaluate = need(ty_compile(evaluate, t, 1, 1, NULL));
     t->accumulate = need(ty_compile(accumulate, t, 1, 1, NULL));
     t->update = need(ty_compile(update, t, 1, 1, NULL));
-    make_folder(r->out);
+    if (ty_group_rank(t->team) == 0) make_folder(r->out);
 }
 
 static void trainer_free(trainer *t) {
@@ -188,9 +219,8 @@ static void trainer_free(trainer *t) {
     corpus_free(&t->corpus);
     tokenizer_free(t->tokenizer);
     recipe_free(t->recipe);
+    team_leave(t->team);
 }
-
-static volatile sig_atomic_t stop_signal;
 
 static void request_stop(int number) { stop_signal = number; }
 
@@ -198,6 +228,7 @@ static void catch_signals(void) {
     struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL); /* mpirun passes this one on, and waits */
     /* Ctrl-C also ends a `tee` that reads the log, which must not cost the checkpoint. */
     signal(SIGPIPE, SIG_IGN);
 }
@@ -218,6 +249,8 @@ static void show_plan(const trainer *t) {
            parameters, config->layers, config->heads, config->width, ty_backend_name(backend));
     printf("text: %" PRId64 " tokens to train on, %" PRId64 " to validate on, %" PRId64 " a step\n",
            t->corpus.training.count, t->corpus.validation.count, r->accumulate * r->batch * r->length);
+    if (ty_group_size(t->team) > 1)
+        printf("%d ranks share each batch of %" PRId64 " sequences\n", ty_group_size(t->team), r->batch);
     if (r->resume) printf("resuming after step %" PRId64 " of %" PRId64 "\n", r->step, r->steps);
 }
 
@@ -238,7 +271,7 @@ static void train_a_while(trainer *t, int64_t last) {
     for (bool pause = r->step >= last; !pause;) {
         double start = seconds_now();
         double loss = take_step(t);
-        pause = stop_signal || r->step == last || r->step % r->eval_every == 0 || !isfinite(loss);
+        pause = t->stopping || r->step == last || r->step % r->eval_every == 0 || !isfinite(loss);
         show_progress(r, loss, seconds_now() - start, pause);
         require_finite(r, loss);
     }
@@ -255,9 +288,9 @@ int train_command(int argc, char **argv) {
     int64_t last = r->stop_at > 0 && r->stop_at < r->steps ? r->stop_at : r->steps;
     do {
         train_a_while(&t, last);
-        if (!stop_signal) show_quality(&t);
-        save(&t);
-    } while (r->step < last && !stop_signal);
+        if (!t.stopping) show_quality(&t);
+        if (ty_group_rank(t.team) == 0) save(&t);
+    } while (r->step < last && !t.stopping);
     if (r->step < r->steps) printf("to go on: gpt2 train --resume --out %s\n", r->out);
     printf("%" PRId64 " kernels compiled; peak of %" PRId64 " MiB in tensors\n", ty_stat(TY_STAT_KERNELS_COMPILED),
            ty_stat(TY_STAT_BYTES_PEAK) >> 20);

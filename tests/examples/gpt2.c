@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SENTENCE "the caf\xc3\xa9 is open; "
@@ -123,11 +122,7 @@ UNIT_TEST(stopping_and_resuming_gives_the_same_bits) {
 UNIT_TEST(ctrl_c_saves_the_step_that_it_reached) {
 #define ENDLESS "--data", corpus(), TINY, "--steps=100000000", "--warmup=0", "--eval-every=100000000"
     pid_t child = START("train", "--out", scratch("interrupted"), ENDLESS);
-    siginfo_t ended = {0};
-    while (!strstr(contents_of(scratch("out"), NULL), "tokens/s") && ended.si_pid == 0) {
-        usleep(5000);
-        waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT);
-    }
+    process_await_output(child, "tokens/s");
     kill(child, SIGINT);
     expect_outcome(process_wait(child), 128 + SIGINT, "");
 

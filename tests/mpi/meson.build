@@ -32,3 +32,9 @@ if is_variable('data_parallel')
   needs = {'env': mpi_environment + programs, 'depends': [classify, data_parallel]}
   test('data_parallel', program, suite: 'mpi', timeout: 300, kwargs: needs)
 endif
+
+if build_examples.allowed() and not is_disabler(gpt2)
+  program = executable('mpi-gpt2', 'gpt2.c', dependencies: [test_support, tarry])
+  environment = mpi_environment + {'MPIRUN': mpirun.full_path(), 'GPT2': gpt2.full_path()}
+  test('gpt2-ranks', program, suite: 'mpi', env: environment, depends: gpt2, timeout: 300)
+endif
