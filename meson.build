@@ -54,8 +54,16 @@ endif
 if build_bench.allowed()
   subdir('bench')
 endif
+# An interpreter that was built without sanitizers cannot load a module that has them.
+build_python = get_option('python').disable_auto_if(meson.is_subproject() or get_option('b_sanitize') != 'none')
+python = import('python').find_installation('python3', required: build_python, pure: false)
+python_headers = python.found() ? python.dependency(version: '>=3.10', required: build_python) : python
+if python_headers.found()
+  subdir('python')
+endif
 if cmocka.found()
   subdir('tests')
 endif
 
-summary({'llvm': have_llvm, 'cuda': have_cuda, 'mpi': mpi.found(), 'tests': cmocka.found()}, bool_yn: true)
+summary({'llvm': have_llvm, 'cuda': have_cuda, 'mpi': mpi.found()}, bool_yn: true)
+summary({'python': python_headers.found(), 'tests': cmocka.found()}, bool_yn: true)

@@ -15,10 +15,12 @@ typedef struct ty_compile_options {
     uint32_t version;
     /* The signatures whose traces are kept; past that, the one unused for longest goes. */
     size_t max_traces;
+    /* Take `outputs` as a bound: the body fills as many as it has, and a call sets the rest of out[] to NULL. */
+    bool variable_outputs;
 } ty_compile_options;
 
 static inline ty_compile_options ty_compile_defaults(void) {
-    ty_compile_options options = {1, 32};
+    ty_compile_options options = {1, 32, false};
     return options;
 }
 

@@ -98,11 +98,11 @@ TY_API ty_tensor *ty_max_pool2d(ty_tensor *x, ty_dims kernel_size, const ty_pool
 TY_API ty_tensor *ty_max_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
 /* The maxima in out[0], and their i64 row-major positions within a channel in out[1]. */
 TY_API TY_CHECKED ty_status ty_max_pool1d_with_indices(ty_tensor *x, ty_dims kernel_size,
-                                                       const ty_pool_options *options, ty_tensor **out);
+                                                       const ty_pool_options *options, ty_tensor *out[2]);
 TY_API TY_CHECKED ty_status ty_max_pool2d_with_indices(ty_tensor *x, ty_dims kernel_size,
-                                                       const ty_pool_options *options, ty_tensor **out);
+                                                       const ty_pool_options *options, ty_tensor *out[2]);
 TY_API TY_CHECKED ty_status ty_max_pool3d_with_indices(ty_tensor *x, ty_dims kernel_size,
-                                                       const ty_pool_options *options, ty_tensor **out);
+                                                       const ty_pool_options *options, ty_tensor *out[2]);
 /* The average of each window. */
 TY_API ty_tensor *ty_avg_pool1d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
 TY_API ty_tensor *ty_avg_pool2d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);

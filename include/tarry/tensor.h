@@ -64,6 +64,8 @@ TY_API ty_tensor *ty_wrap_data(void *data, size_t bytes, ty_dims shape, ty_dtype
 /* Evaluates a tensor of a host backend and gives the address of its first element; see ty_strides for the others. The
  * address is valid while the tensor lives, and from now on writes to the tensor reach it at once. */
 TY_API TY_CHECKED ty_status ty_data(ty_tensor *t, void **data);
+/* Whether writes to t reach memory that the caller can see, because of ty_wrap_data or ty_data. */
+TY_API bool ty_is_shared(const ty_tensor *t);
 
 /* Numbers. Like Python's, they take the dtype of the tensor that they meet, if it is of their kind. */
 TY_API ty_tensor *ty_float(double value);
@@ -79,6 +81,8 @@ TY_API int ty_rank(const ty_tensor *t);
 /* The extent of one axis, and the number of elements; -1 on failure. */
 TY_API int64_t ty_extent(const ty_tensor *t, int axis);
 TY_API int64_t ty_numel(const ty_tensor *t);
+/* Whether an extent is unknown while a function is traced, so that only ty_size can give it. */
+TY_API bool ty_is_dynamic(const ty_tensor *t, int axis);
 /* An extent as an i64 number, which may be dynamic. */
 TY_API ty_tensor *ty_size(ty_tensor *x, int axis);
 /* TY_F32 and TY_BACKEND_ANY for an error tensor. */

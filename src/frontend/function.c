@@ -20,7 +20,9 @@ static ty_function *new_function(ty_body body, void *user, size_t inputs, size_t
         return error_null(TY_ERROR_ARGUMENT, "%zu inputs and %zu outputs exceed the limit of %d each", inputs, outputs,
                           MAX_TENSORS);
     ty_function *f = memory_allocate(sizeof *f);
-    if (f) *f = (ty_function){.recipe = {body, user, inputs, outputs}, .max_recordings = options.max_traces};
+    if (f)
+        *f = (ty_function){.recipe = {body, user, inputs, outputs, options.variable_outputs},
+                           .max_recordings = options.max_traces};
     return f;
 }
 
@@ -253,7 +255,8 @@ recording *function_prepare(ty_function *f, ty_tensor *const *in) {
 static ty_status invoke(invocation *v, ty_tensor **out) {
     TRY(choose_recording(v));
     TRY(write_copies_back(v, true));
-    TRY(recording_replay(v->recording, &v->match, out, v->function->recipe.output_count));
+    for (size_t i = v->recording->output_count; i < v->function->recipe.output_count; i++) out[i] = NULL;
+    TRY(recording_replay(v->recording, &v->match, out, v->recording->output_count));
     return write_copies_back(v, false);
 }
 
@@ -266,12 +269,14 @@ static ty_status call_inline(call *c, const recipe *r, ty_tensor *const *in, ty_
     ty_status status = a.failed ? error_status() : r->body(in, made, r->user);
     if (status != TY_OK && !a.failed) error_set(status, "the body failed, with status %d", (int)status);
     call reader = {.name = c->name};
-    for (size_t i = 0; status == TY_OK && i < r->output_count; i++) {
+    size_t count = status == TY_OK ? recipe_outputs(r, made) : r->output_count;
+    for (size_t i = count; i < r->output_count; i++) out[i] = NULL;
+    for (size_t i = 0; status == TY_OK && i < count; i++) {
         results[i] = node_marker(OP_DETACH, call_input(&reader, made[i]));
         if (!results[i]) status = error_status();
     }
     ty_scope_close(scope);
-    status = call_results(c, status == TY_OK ? results : NULL, out, r->output_count);
+    status = call_results(c, status == TY_OK ? results : NULL, out, count);
     arena_free(&a);
     return status;
 }

@@ -152,3 +152,8 @@ ty_status ty_data(ty_tensor *t, void **data) {
         *data = (char *)node_value(t->cell->node)->data + tensor_layout(t).offset * (int64_t)dtype_size(ty_dtype_of(t));
     return call_end(&c, status);
 }
+
+bool ty_is_shared(const ty_tensor *t) {
+    const buffer *value = t && t->status == TY_OK ? node_value(t->cell->node) : NULL;
+    return value && value->pinned;
+}

@@ -58,6 +58,14 @@ int64_t ty_numel(const ty_tensor *t) {
     return end_with_size(&c, shape_count(&shape));
 }
 
+bool ty_is_dynamic(const ty_tensor *t, int axis) {
+    int rank = ty_rank(t);
+    if (!trace_id() || axis < -rank || axis >= rank) return false;
+    call c = call_begin("is_dynamic");
+    sym extent = extent_of(&c, t, axis);
+    return call_end(&c, TY_OK) == TY_OK && !sym_is_constant(extent);
+}
+
 ty_tensor *ty_size(ty_tensor *x, int axis) {
     call c = call_begin("size");
     return call_result(&c, node_weaken(node_size(extent_of(&c, x, axis))));

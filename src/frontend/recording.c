@@ -60,6 +60,12 @@ static int32_t add_result(recording *r, node *value) {
     return (int32_t)r->results.count - 1;
 }
 
+size_t recipe_outputs(const recipe *r, ty_tensor *const *out) {
+    size_t count = r->variable_outputs ? 0 : r->output_count;
+    while (count < r->output_count && out[count]) count++;
+    return count;
+}
+
 static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
     ty_tensor **tensors = ARENA_NEW(&r->trace.arena, ty_tensor *, from->input_count + from->output_count);
     if (!tensors) return false;
@@ -74,7 +80,8 @@ static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
     ty_status status = from->body(tensors, out, from->user);
     if (status != TY_OK) return error_false(status, "the body failed, with status %d", (int)status);
     call reader = {.name = "call"};
-    for (size_t i = 0; i < from->output_count; i++) {
+    r->output_count = recipe_outputs(from, out);
+    for (size_t i = 0; i < r->output_count; i++) {
         if (!out[i]) return error_false(TY_ERROR_ARGUMENT, "the body left output %zu NULL", i);
         if (add_result(r, call_input(&reader, out[i])) < 0) return false;
     }

@@ -21,6 +21,7 @@ typedef struct recipe {
     ty_status (*body)(ty_tensor *const *in, ty_tensor **out, void *user);
     void *user;
     size_t input_count, output_count;
+    bool variable_outputs; /* output_count is only a bound */
     LIST(dynamic_axis) dynamic_axes;
     int32_t name_count; /* the symbols of the names have the first slots */
 } recipe;
@@ -46,12 +47,16 @@ typedef struct recording {
     ty_backend default_backend;
     uint64_t thread; /* if it draws on state that each thread has for itself, or 0 */
 
+    size_t output_count;
     LIST(node *) results; /* the plan's outputs: the function's, and then the effects' */
     effect *effects;      /* by binding */
     executable *executable;
     LIST(buffer *) constants; /* by input of the plan; NULL for a binding's */
     LIST(int64_t) slots;
 } recording;
+
+/* How many outputs a body has, given what it left in `out`. */
+size_t recipe_outputs(const recipe *r, ty_tensor *const *out);
 
 /* Traces the body on inputs like these, and compiles it. NULL on failure. */
 recording *recording_make(const recipe *r, ty_tensor *const *in);

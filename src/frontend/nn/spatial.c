@@ -92,17 +92,17 @@ ty_tensor *ty_max_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_option
 }
 
 ty_status ty_max_pool1d_with_indices(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options,
-                                     ty_tensor **out) {
+                                     ty_tensor *out[2]) {
     return maxima_with_indices("max_pool1d_with_indices", 1, x, &kernel_size, options, out);
 }
 
 ty_status ty_max_pool2d_with_indices(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options,
-                                     ty_tensor **out) {
+                                     ty_tensor *out[2]) {
     return maxima_with_indices("max_pool2d_with_indices", 2, x, &kernel_size, options, out);
 }
 
 ty_status ty_max_pool3d_with_indices(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options,
-                                     ty_tensor **out) {
+                                     ty_tensor *out[2]) {
     return maxima_with_indices("max_pool3d_with_indices", 3, x, &kernel_size, options, out);
 }
 

@@ -1,0 +1,179 @@
+/* Memory that tensors share with other libraries, in both directions. */
+#include "dlpack.h"
+#include "frame.h"
+#include "loan.h"
+
+static const char legacy_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
+
+static const uint8_t dlpack_kinds[] = {
+    [TY_BOOL] = DLPACK_BOOL, [TY_I8] = DLPACK_INT,    [TY_I16] = DLPACK_INT,     [TY_I32] = DLPACK_INT,
+    [TY_I64] = DLPACK_INT,   [TY_U8] = DLPACK_UINT,   [TY_U16] = DLPACK_UINT,    [TY_U32] = DLPACK_UINT,
+    [TY_U64] = DLPACK_UINT,  [TY_F16] = DLPACK_FLOAT, [TY_BF16] = DLPACK_BFLOAT, [TY_F32] = DLPACK_FLOAT,
+    [TY_F64] = DLPACK_FLOAT,
+};
+
+/* `first` is the address of the first element, which negative strides put inside the span of memory. */
+static PyObject *wrap(frame *f, PyObject *owner, char *first, ty_dims shape, ty_dtype dtype, ty_wrap_options options) {
+    int64_t size = (int64_t)ty_dtype_size(dtype), span = 1;
+    bool empty = false;
+    for (int i = 0; i < shape.rank && i < TY_MAX_RANK; i++) {
+        int64_t reach = (shape.at[i] - 1) * options.strides.at[i];
+        empty |= shape.at[i] == 0;
+        options.offset += reach < 0 ? -reach : 0;
+        span += reach < 0 ? -reach : reach;
+    }
+    if (empty) return give_tensor(f, ty_zeros(shape, dtype));
+    loan *memory = loan_begin(f, owner, true);
+    if (!memory) return NULL;
+    ty_tensor *t =
+        ty_wrap_data(first - options.offset * size, (size_t)(span * size), shape, dtype, loan_end, memory, &options);
+    if (ty_check(t) != TY_OK) loan_end(memory);
+    return give_tensor(f, t);
+}
+
+WRAPPER(wrap_data) {
+    frame *f = &(frame){.name = "from_numpy", .scoped = true};
+    if (!frame_open(f, count, 6)) return NULL;
+    char *first = PyLong_AsVoidPtr(arguments[1]);
+    f->failed = !first && PyErr_Occurred();
+    ty_wrap_options options = ty_wrap_defaults();
+    ty_dims shape = take_dims(f, arguments[2]);
+    options.strides = take_dims(f, arguments[3]);
+    ty_dtype dtype = take_dtype(f, arguments[4]);
+    options.read_only = take_bool(f, arguments[5]);
+    return frame_close(f, f->failed ? NULL : wrap(f, arguments[0], first, shape, dtype, options));
+}
+
+static bool locate(frame *f, ty_tensor *t, void **address) {
+    if (f->failed) return false;
+    frame_release_gil(f);
+    ty_status status = ty_data(t, address);
+    frame_acquire_gil(f);
+    if (status != TY_OK) give_failure(f);
+    return !f->failed;
+}
+
+WRAPPER(data) {
+    frame *f = &(frame){.name = "data", .scoped = true};
+    if (!frame_open(f, count, 1)) return NULL;
+    void *address = NULL;
+    return frame_close(f, locate(f, take_tensor(f, arguments[0]), &address) ? PyLong_FromVoidPtr(address) : NULL);
+}
+
+/* It holds no Python object, so a consumer may delete it on any thread and at any time. */
+typedef struct exported {
+    dlpack_legacy legacy;
+    dlpack_versioned versioned;
+    ty_tensor *tensor;
+    ty_dims shape, strides;
+} exported;
+
+static void free_exported(exported *e) {
+    ty_release(e->tensor);
+    loan_shared_blocks--;
+    free(e);
+}
+
+static void delete_legacy(dlpack_legacy *self) { free_exported(self->context); }
+static void delete_versioned(dlpack_versioned *self) { free_exported(self->context); }
+
+/* For our own capsules, unless a consumer has renamed them, and for those that own another library's tensor. */
+static void free_capsule(PyObject *capsule) {
+    if (PyCapsule_IsValid(capsule, legacy_name)) {
+        dlpack_legacy *legacy = PyCapsule_GetPointer(capsule, legacy_name);
+        if (legacy->deleter) legacy->deleter(legacy);
+    } else if (PyCapsule_IsValid(capsule, versioned_name)) {
+        dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
+        if (versioned->deleter) versioned->deleter(versioned);
+    }
+}
+
+static PyObject *export(ty_tensor *t, void *address, bool versioned, bool copied) {
+    exported *e = malloc(sizeof *e);
+    if (!e) return PyErr_NoMemory();
+    *e = (exported){.tensor = ty_retain(t), .shape = ty_shape(t), .strides = ty_strides(t)};
+    loan_shared_blocks++;
+    dlpack_tensor described = {.data = address,
+                               .device_type = DLPACK_CPU,
+                               .rank = e->shape.rank,
+                               .kind = dlpack_kinds[ty_dtype_of(t)],
+                               .bits = (uint8_t)(8 * ty_dtype_size(ty_dtype_of(t))),
+                               .lanes = 1,
+                               .shape = e->shape.at,
+                               .strides = e->strides.at};
+    e->legacy = (dlpack_legacy){described, e, delete_legacy};
+    e->versioned =
+        (dlpack_versioned){DLPACK_MAJOR, DLPACK_MINOR, e, delete_versioned, copied ? DLPACK_COPIED : 0, described};
+    PyObject *capsule = versioned ? PyCapsule_New(&e->versioned, versioned_name, free_capsule)
+                                  : PyCapsule_New(&e->legacy, legacy_name, free_capsule);
+    if (!capsule) free_exported(e);
+    return capsule;
+}
+
+WRAPPER(to_dlpack) {
+    frame *f = &(frame){.name = "to_dlpack", .scoped = true};
+    if (!frame_open(f, count, 3)) return NULL;
+    /* A handle of its own stays on this storage, whatever becomes of the caller's. */
+    ty_tensor *t = ty_detach(take_tensor(f, arguments[0]));
+    bool versioned = take_bool(f, arguments[1]), copied = take_bool(f, arguments[2]);
+    void *address = NULL;
+    return frame_close(f, locate(f, t, &address) ? export(t, address, versioned, copied) : NULL);
+}
+
+static bool find_dtype(const dlpack_tensor *t, ty_dtype *dtype) {
+    for (*dtype = TY_BOOL; t->lanes == 1 && *dtype <= TY_F64; ++*dtype)
+        if (dlpack_kinds[*dtype] == t->kind && 8 * ty_dtype_size(*dtype) == t->bits) return true;
+    return false;
+}
+
+static PyObject *import(frame *f, PyObject *owner, const dlpack_tensor *t, bool read_only) {
+    ty_dtype dtype;
+    if (t->device_type != DLPACK_CPU && t->device_type != DLPACK_PINNED_HOST)
+        return PyErr_Format(PyExc_BufferError, "from_dlpack: device type %d is not the host", t->device_type);
+    if (!find_dtype(t, &dtype))
+        return PyErr_Format(PyExc_BufferError, "from_dlpack: there is no dtype of kind %d, %d bits and %d lanes",
+                            t->kind, t->bits, t->lanes);
+    if (t->rank < 0 || t->rank > TY_MAX_RANK)
+        return PyErr_Format(PyExc_BufferError, "from_dlpack: rank %d is above %d", t->rank, TY_MAX_RANK);
+    ty_dims shape = ty_dims_from(t->shape, (size_t)t->rank);
+    ty_wrap_options options = ty_wrap_defaults();
+    options.read_only = read_only;
+    options.strides.rank = t->rank;
+    for (int64_t i = t->rank - 1, dense = 1; i >= 0; dense *= shape.at[i--])
+        options.strides.at[i] = t->strides ? t->strides[i] : dense;
+    return wrap(f, owner, (char *)t->data + t->byte_offset, shape, dtype, options);
+}
+
+WRAPPER(from_dlpack) {
+    frame *f = &(frame){.name = "from_dlpack", .scoped = true};
+    if (!frame_open(f, count, 1)) return NULL;
+    PyObject *capsule = arguments[0];
+    bool is_versioned = PyCapsule_IsValid(capsule, versioned_name);
+    const char *name = is_versioned ? versioned_name : legacy_name;
+    if (!PyCapsule_IsValid(capsule, name))
+        return frame_close(f, PyErr_Format(PyExc_TypeError, "from_dlpack: %R is no unused DLPack capsule", capsule));
+    void *managed = PyCapsule_GetPointer(capsule, name);
+    const dlpack_versioned *versioned = is_versioned ? managed : NULL;
+    if (versioned && versioned->major != DLPACK_MAJOR)
+        return frame_close(f, PyErr_Format(PyExc_BufferError, "from_dlpack: version %u is unknown", versioned->major));
+
+    PyObject *owner = PyCapsule_New(managed, name, free_capsule);
+    if (owner) PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
+    if (!frame_keep(f, owner)) return frame_close(f, NULL);
+    const dlpack_tensor *t = versioned ? &versioned->tensor : &((const dlpack_legacy *)managed)->tensor;
+    PyObject *result = import(f, owner, t, versioned && (versioned->flags & DLPACK_READ_ONLY));
+    /* The deleter may run Python code, which a pending exception would upset. */
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    frame_close(f, result);
+    PyErr_Restore(type, value, traceback);
+    return result;
+}
+
+WRAPPER(shares_memory) {
+    frame *f = &(frame){.name = "shares_memory"};
+    return frame_open(f, count, 0) ? frame_close(f, give_bool(f, loan_shared_blocks > 0)) : NULL;
+}
+
+PyMethodDef sharing_functions[] = {WRAPPER_ENTRY(wrap_data),   WRAPPER_ENTRY(data),          WRAPPER_ENTRY(to_dlpack),
+                                   WRAPPER_ENTRY(from_dlpack), WRAPPER_ENTRY(shares_memory), {0}};

@@ -1,0 +1,58 @@
+"""Element types, under PyTorch's names."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from . import _C
+
+
+class dtype(enum.Enum):
+    bool = _C.BOOL
+    int8 = _C.I8
+    int16 = _C.I16
+    int32 = _C.I32
+    int64 = _C.I64
+    uint8 = _C.U8
+    uint16 = _C.U16
+    uint32 = _C.U32
+    uint64 = _C.U64
+    float16 = _C.F16
+    bfloat16 = _C.BF16
+    float32 = _C.F32
+    float64 = _C.F64
+
+    def __repr__(self) -> str:
+        return f"tarry.{self.name}"
+
+    __str__ = __repr__
+
+    @property
+    def itemsize(self) -> int:
+        return _C.dtype_size(self)
+
+    @property
+    def is_floating_point(self) -> Any:
+        return "float" in self.name
+
+
+# For signatures that have a parameter named dtype.
+DType = dtype
+
+TO_NUMPY: dict[dtype, np.dtype[Any]] = {each: np.dtype(each.name) for each in dtype if each is not dtype.bfloat16}
+_FROM_NUMPY = {theirs: ours for ours, theirs in TO_NUMPY.items()}
+
+
+def from_numpy_dtype(theirs: np.dtype[Any]) -> dtype:
+    if theirs not in _FROM_NUMPY:
+        raise TypeError(f"a tensor cannot hold NumPy's {theirs}; it can hold {', '.join(map(str, _FROM_NUMPY))}")
+    return _FROM_NUMPY[theirs]
+
+
+def to_numpy_dtype(ours: dtype) -> np.dtype[Any]:
+    if ours not in TO_NUMPY:
+        raise TypeError(f"NumPy has no {ours.name}; convert the tensor with .float() first")
+    return TO_NUMPY[ours]

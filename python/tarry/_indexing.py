@@ -1,0 +1,131 @@
+"""Subscripts, and the methods that read and write by position or by mask."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _C
+from ._base import Base, Operand, is_traced_size
+from ._dtype import DType
+from ._elementwise import scaled
+from ._exchange import from_array
+from .errors import ArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from ._tensor import Tensor
+
+PLAIN_ITEMS = {int, slice, type(None), type(...)}
+
+
+def index_item(x: Base, item: Any) -> object:
+    if isinstance(item, Base):
+        # An integer of rank 0 gives a view, as in PyTorch, unless it is known only once a compiled function runs.
+        is_position = item.ndim == 0 and item.dtype is not DType.bool and not item.is_floating_point()
+        return operator.index(item) if is_position and not _C.is_tracing() else item  # type: ignore[arg-type]
+    if isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_):
+        array = np.asarray(item)
+        listed = from_array(array if array.size or isinstance(item, np.ndarray) else array.astype(np.int64))
+        return listed.to(x.device)
+    if not hasattr(item, "__index__"):
+        raise IndexError(f"an index must be an integer, a slice, ..., None, a tensor or a list, not {item!r}")
+    return operator.index(item)
+
+
+def axes_taken(item: object) -> int:
+    if isinstance(item, Base) and item.dtype is DType.bool:
+        return item.ndim
+    return int(item is not None and item is not ...)
+
+
+def narrow_traced_slices(x: Base, items: list[Any]) -> Base:
+    """Applies each slice that has a tensor for a bound, and leaves a whole slice in its place."""
+    axis = 0
+    for place, item in enumerate(items):
+        if item is ...:
+            axis = x.ndim - sum(map(axes_taken, items[place:]))
+        if isinstance(item, slice) and (is_traced_size(item.start) or is_traced_size(item.stop)):
+            if item.step not in (None, 1):
+                raise ArgumentError("in a compiled function, a slice with a tensor for a bound must have a step of 1")
+            start = 0 if item.start is None else item.start
+            stop = x.size(axis) if item.stop is None else item.stop
+            x, items[place] = _C.narrow_at(x, axis, start, stop - start), slice(None)
+        axis += axes_taken(item)
+    return x
+
+
+def subscript(x: Base, key: object) -> tuple[Base, list[Any]]:
+    items = [i if type(i) in PLAIN_ITEMS else index_item(x, i) for i in (key if isinstance(key, tuple) else (key,))]
+    return narrow_traced_slices(x, items) if _C.is_tracing() else x, items
+
+
+class Indexing(Base):
+    def __getitem__(self, key: object) -> Tensor:
+        return _C.index(*subscript(self, key))
+
+    def __setitem__(self, key: object, values: Operand) -> None:
+        _C.index_put_(*subscript(self, key), values, False)
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool(_C.eq(self, value).any())
+
+    def index_put_(self, indices: Sequence[Base], values: Operand, accumulate: bool = False) -> Self:
+        _C.index_put_(self, indices, values, accumulate)
+        return self
+
+    def index_put(self, indices: Sequence[Base], values: Operand, accumulate: bool = False) -> Tensor:
+        return _C.clone(self).index_put_(indices, values, accumulate)
+
+    def gather(self, dim: int, index: Base) -> Tensor:
+        return _C.gather(self, dim, index)
+
+    def index_select(self, dim: int, index: Base) -> Tensor:
+        return _C.index_select(self, dim, index)
+
+    def scatter(self, dim: int, index: Base, src: Operand | None = None, *, value: float | None = None) -> Tensor:
+        return _C.scatter(self, dim, index, value if src is None else src)
+
+    def scatter_(self, dim: int, index: Base, src: Operand | None = None, *, value: float | None = None) -> Self:
+        _C.scatter_(self, dim, index, value if src is None else src)
+        return self
+
+    def scatter_add(self, dim: int, index: Base, src: Operand) -> Tensor:
+        return _C.scatter_add(self, dim, index, src)
+
+    def scatter_add_(self, dim: int, index: Base, src: Operand) -> Self:
+        _C.scatter_add_(self, dim, index, src)
+        return self
+
+    def index_copy(self, dim: int, index: Base, source: Operand) -> Tensor:
+        return _C.index_copy(self, dim, index, source)
+
+    def index_copy_(self, dim: int, index: Base, source: Operand) -> Self:
+        _C.index_copy_(self, dim, index, source)
+        return self
+
+    def index_add(self, dim: int, index: Base, source: Operand, *, alpha: float = 1) -> Tensor:
+        return _C.index_add(self, dim, index, scaled(source, alpha))
+
+    def index_add_(self, dim: int, index: Base, source: Operand, *, alpha: float = 1) -> Self:
+        _C.index_add_(self, dim, index, scaled(source, alpha))
+        return self
+
+    def masked_fill(self, mask: Base, value: Operand) -> Tensor:
+        return _C.masked_fill(self, mask, value)
+
+    def masked_fill_(self, mask: Base, value: Operand) -> Self:
+        _C.masked_fill_(self, mask, value)
+        return self
+
+    def masked_select(self, mask: Base) -> Tensor:
+        return _C.masked_select(self, mask)
+
+    def nonzero(self, *, as_tuple: bool = False) -> Any:
+        if as_tuple:
+            return _C.nonzero(self if self.ndim else _C.unsqueeze(self, 0)).unbind(1)
+        return _C.nonzero(self)

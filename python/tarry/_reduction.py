@@ -1,0 +1,159 @@
+"""The methods that combine elements along axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
+
+from . import _C
+from ._base import Base, Dims, Operand, ValuesAndIndices, binary
+from ._dtype import DType
+from .errors import ShapeError
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+def axes(dim: Dims | None, axis: Dims | None = None) -> Dims | None:
+    """In PyTorch, no axes mean all of them, and NumPy's `axis` is another name for `dim`."""
+    chosen = dim if axis is None else axis
+    return None if isinstance(chosen, tuple | list) and not chosen else chosen
+
+
+def computed_as(dtype: DType | None, op: Callable[..., Tensor], x: Base, *arguments: object) -> Tensor:
+    return op(x, *arguments) if dtype is None else _C.cast(op(_C.cast(x, dtype), *arguments), dtype)
+
+
+def product_of_ranks(name: str, *ranks: int) -> Callable[[Base, Base], Tensor]:
+    """A case of matmul, which does not broadcast."""
+
+    def method(input: Base, other: Base) -> Tensor:
+        if (input.ndim, other.ndim) != ranks or input.shape[:-2] != other.shape[:-2]:
+            shapes = f"{tuple(input.shape)} and {tuple(other.shape)}"
+            raise ShapeError(f"{name}: shapes {shapes} must have ranks {ranks} and one batch size; matmul broadcasts")
+        return _C.matmul(input, other)
+
+    return method
+
+
+class Reductions(Base):
+    def sum(
+        self,
+        dim: Dims | None = None,
+        keepdim: bool = False,
+        *,
+        dtype: DType | None = None,
+        axis: Dims | None = None,
+        keepdims: bool = False,
+    ) -> Tensor:
+        return computed_as(dtype, _C.sum, self, axes(dim, axis), keepdim or keepdims)
+
+    def mean(
+        self,
+        dim: Dims | None = None,
+        keepdim: bool = False,
+        *,
+        dtype: DType | None = None,
+        axis: Dims | None = None,
+        keepdims: bool = False,
+    ) -> Tensor:
+        return computed_as(dtype, _C.mean, self, axes(dim, axis), keepdim or keepdims)
+
+    def prod(self, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.prod, self, axes(dim), keepdim)
+
+    def count_nonzero(self, dim: Dims | None = None) -> Tensor:
+        return _C.count_nonzero(self, axes(dim), False)
+
+    def any(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+        return _C.any(self, dim, keepdim)
+
+    def all(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+        return _C.all(self, dim, keepdim)
+
+    def var(
+        self, dim: Dims | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+    ) -> Tensor:
+        if isinstance(dim, bool):
+            dim, unbiased = None, dim
+        return _C.var(self, axes(dim), unbiased if correction is None else correction, keepdim)
+
+    def std(
+        self, dim: Dims | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+    ) -> Tensor:
+        if isinstance(dim, bool):
+            dim, unbiased = None, dim
+        return _C.std(self, axes(dim), unbiased if correction is None else correction, keepdim)
+
+    def norm(
+        self, p: float | str | None = 2, dim: Dims | None = None, keepdim: bool = False, dtype: DType | None = None
+    ) -> Tensor:
+        power = {None: 2, "fro": 2, "inf": math.inf}.get(p, p)  # type: ignore[arg-type]
+        return computed_as(dtype, _C.norm, self, power, axes(dim), keepdim)
+
+    def logsumexp(self, dim: Dims, keepdim: bool = False) -> Tensor:
+        return _C.logsumexp(self, axes(dim), keepdim)
+
+    def softmax(self, dim: int, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.softmax, self, dim)
+
+    def log_softmax(self, dim: int, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.log_softmax, self, dim)
+
+    def amax(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+        return _C.amax(self, axes(dim), keepdim)
+
+    def amin(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+        return _C.amin(self, axes(dim), keepdim)
+
+    def argmax(self, dim: Dims | None = None, keepdim: bool = False, *, axis: Dims | None = None) -> Tensor:
+        return _C.argmax(self, axes(dim, axis), keepdim, DType.int64)
+
+    def argmin(self, dim: Dims | None = None, keepdim: bool = False, *, axis: Dims | None = None) -> Tensor:
+        return _C.argmin(self, axes(dim, axis), keepdim, DType.int64)
+
+    @overload
+    def max(self, dim: Base | None = None) -> Tensor: ...
+    @overload
+    def max(self, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+    def max(self, dim: Any = None, keepdim: bool = False) -> Tensor | ValuesAndIndices:
+        """The largest element; the largest along an axis, with their positions; or the larger of two tensors."""
+        if isinstance(dim, Base):
+            return _C.maximum(self, dim)
+        return self.amax() if dim is None else ValuesAndIndices(*_C.max(self, dim, keepdim))
+
+    @overload
+    def min(self, dim: Base | None = None) -> Tensor: ...
+    @overload
+    def min(self, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+    def min(self, dim: Any = None, keepdim: bool = False) -> Tensor | ValuesAndIndices:
+        if isinstance(dim, Base):
+            return _C.minimum(self, dim)
+        return self.amin() if dim is None else ValuesAndIndices(*_C.min(self, dim, keepdim))
+
+    def cumsum(self, dim: int, *, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.cumsum, self, dim)
+
+    def cumprod(self, dim: int, *, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.cumprod, self, dim)
+
+    def sort(self, dim: int = -1, descending: bool = False, *, stable: bool = True) -> ValuesAndIndices:
+        """It is always stable."""
+        return ValuesAndIndices(*_C.sort(self, dim, descending))
+
+    def argsort(self, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
+        return _C.argsort(self, dim, descending, DType.int64)
+
+    def topk(self, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+        """The results are always sorted."""
+        return ValuesAndIndices(*_C.topk(self, k, dim, largest))
+
+    matmul = binary(_C.matmul)
+    dot = product_of_ranks("dot", 1, 1)
+    mv = product_of_ranks("mv", 2, 1)
+    mm = product_of_ranks("mm", 2, 2)
+    bmm = product_of_ranks("bmm", 3, 3)
+
+    def outer(self, vec2: Operand) -> Tensor:
+        return _C.einsum("i,j->ij", (self, vec2))

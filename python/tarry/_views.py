@@ -1,0 +1,160 @@
+"""The methods that rearrange elements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from . import _C
+from ._base import Base, Dims, Operand, binary, gathered, is_traced_size, unary
+from ._dtype import DType
+from .errors import ArgumentError, ShapeError
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+
+def new_shape(arguments: tuple[Any, ...], keyword: Sequence[Any] | None) -> Sequence[int]:
+    """The C API takes -1 for a dynamic extent."""
+    shape = gathered(arguments) if keyword is None else keyword
+    return [-1 if is_traced_size(extent) else extent for extent in shape] if _C.is_tracing() else shape
+
+
+def expanded(x: Operand, shape: Sequence[Any]) -> Tensor:
+    """ty_expand, to a shape that may hold the dynamic extents of other tensors."""
+    result = _C.expand(x, [1 if is_traced_size(extent) else extent for extent in shape])
+    for axis, extent in enumerate(shape):
+        if is_traced_size(extent):
+            ruler = _C.unflatten(positions(extent), 0, [-1] + [1] * (len(shape) - axis - 1))
+            result = _C.expand_as(result, _C.eq(result, ruler))
+    return result
+
+
+def positions(extent: Base) -> Tensor:
+    """0, 1, ... up to a dynamic extent."""
+    if extent._extent_of is None:
+        raise ArgumentError("a size in a compiled function must be a number or an element of a shape, not a formula")
+    return _C.arange_along(*extent._extent_of)
+
+
+class Views(Base):
+    def view(self, *shape: Any, size: Sequence[int] | None = None) -> Tensor:
+        """The same elements in another shape; or, given a dtype, a copy of the bytes read as that."""
+        if len(shape) == 1 and isinstance(shape[0], DType):
+            return _C.bitcast(self, shape[0])
+        return _C.view(self, new_shape(shape, size))
+
+    def reshape(self, *extents: Any, shape: Sequence[int] | None = None) -> Tensor:
+        return _C.reshape(self, new_shape(extents, shape))
+
+    def view_as(self, other: Base) -> Tensor:
+        return self.view(other.shape)
+
+    reshape_as = binary(_C.reshape_as)
+    expand_as = binary(_C.expand_as)
+    clone = unary(_C.clone)
+
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        return _C.flatten(self, start_dim, end_dim)
+
+    def unflatten(self, dim: int, sizes: Sequence[int]) -> Tensor:
+        return _C.unflatten(self, dim, new_shape((), sizes))
+
+    def squeeze(self, *dims: Dims, dim: Dims | None = None) -> Tensor:
+        return _C.squeeze(self, gathered(dims) if dims else dim)
+
+    def unsqueeze(self, dim: int) -> Tensor:
+        return _C.unsqueeze(self, dim)
+
+    def permute(self, *order: Dims, dims: Sequence[int] | None = None) -> Tensor:
+        return _C.permute(self, gathered(order) if dims is None else dims)
+
+    def transpose(self, dim0: int, dim1: int) -> Tensor:
+        return _C.transpose(self, dim0, dim1)
+
+    swapaxes = transpose
+
+    def t(self) -> Tensor:
+        if self.ndim > 2:
+            raise ShapeError(f"t: shape {tuple(self.shape)} has more than 2 axes; transpose takes any")
+        return self.T
+
+    @property
+    def T(self) -> Tensor:
+        return _C.permute(self, list(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        return _C.transpose(self, -2, -1)
+
+    def movedim(self, source: int, destination: int) -> Tensor:
+        return _C.movedim(self, source, destination)
+
+    def expand(self, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+        shape = gathered(sizes) if size is None else size
+        # An axis that is dynamic already stays as it is.
+        dynamic = [_C.is_dynamic(self, axis - len(shape)) for axis in range(len(shape))]
+        return expanded(self, [-1 if d and is_traced_size(e) else e for d, e in zip(dynamic, shape, strict=True)])
+
+    broadcast_to = expand
+
+    def select(self, dim: int, index: int) -> Tensor:
+        return _C.select(self, dim, index)
+
+    def narrow(self, dim: int, start: int | Base, length: int | Base) -> Tensor:
+        """In a compiled function, a view whose start or length is a tensor moves with it."""
+        if is_traced_size(start) or is_traced_size(length):
+            return _C.narrow_at(self, dim, start, length)
+        return _C.narrow(self, dim, cast(int, start), cast(int, length))
+
+    def split(self, split_size: Dims, dim: int = 0) -> tuple[Tensor, ...]:
+        if isinstance(split_size, Sequence):
+            return _C.split_with_sizes(self, split_size, dim)
+        count = -(-self.size(dim) // split_size) if split_size > 0 else 1
+        return _C.split(self, split_size, dim, max(count, 1))
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+        if chunks < 1:
+            raise ArgumentError(f"chunk: there must be at least 1 chunk, not {chunks}")
+        extent = self.size(dim)
+        return self.split(-(-extent // chunks) if extent else [0] * chunks, dim)
+
+    def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
+        return _C.unbind(self, dim, self.size(dim))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (_C.select(self, 0, position) for position in range(len(self)))
+
+    def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+        return _C.diagonal(self, offset, dim1, dim2)
+
+    def unfold(self, dimension: int, size: int, step: int) -> Tensor:
+        return _C.unfold(self, dimension, size, step)
+
+    def as_strided(self, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+        return _C.as_strided(self, size, stride, self.storage_offset() if storage_offset is None else storage_offset)
+
+    def contiguous(self) -> Tensor:
+        return cast("Tensor", self) if self.is_contiguous() else _C.contiguous(self)
+
+    def flip(self, *axes: Dims, dims: Dims | None = None) -> Tensor:
+        return _C.flip(self, gathered(axes) if dims is None else dims)
+
+    def roll(self, shifts: Dims, dims: Dims | None = None) -> Tensor:
+        return _C.roll(self, shifts, dims)
+
+    def repeat(self, *repeats: Dims) -> Tensor:
+        return _C.repeat(self, gathered(repeats))
+
+    def tile(self, *dims: Dims) -> Tensor:
+        counts = gathered(dims)
+        return _C.repeat(self, [1] * (self.ndim - len(counts)) + list(counts))
+
+    def repeat_interleave(self, repeats: int, dim: int | None = None) -> Tensor:
+        return _C.repeat_interleave(self.flatten() if dim is None else self, repeats, dim or 0)
+
+    def tril(self, diagonal: int = 0) -> Tensor:
+        return _C.tril(self, diagonal)
+
+    def triu(self, diagonal: int = 0) -> Tensor:
+        return _C.triu(self, diagonal)

@@ -1,0 +1,56 @@
+modules = [
+  '__init__.py',
+  '_base.py',
+  '_compile.py',
+  '_creation.py',
+  '_dtype.py',
+  '_elementwise.py',
+  '_exchange.py',
+  '_functions.py',
+  '_growable.py',
+  '_indexing.py',
+  '_random.py',
+  '_reduction.py',
+  '_settings.py',
+  '_tensor.py',
+  '_views.py',
+  'autograd.py',
+  'cuda.py',
+  'errors.py',
+  'io.py',
+  'optim.py',
+  'py.typed',
+]
+foreach module : modules
+  fs.copyfile(module)
+endforeach
+if install_python
+  python.install_sources(modules, subdir: 'tarry')
+endif
+
+binding = meson.current_source_dir() / '..' / 'binding'
+generated = custom_target(
+  output: ['wrappers.c', '_C.pyi'],
+  command: [python, '-B', files(binding / 'generate.py'), meson.project_source_root() / 'include' / 'tarry', '@OUTPUT@'],
+  depend_files: files(binding / 'headers.py', binding / 'module.pyi.in'),
+  # Any change to a header rebuilds the library, and so this.
+  depends: libinternal,
+  install: install_python,
+  install_dir: [false, python.get_install_dir() / 'tarry'],
+  install_tag: [false, 'python-runtime'],
+)
+
+# The library is linked in and hidden, so the package needs no libtarry.so and cannot meet another copy.
+python.extension_module(
+  '_C',
+  generated[0],
+  files('../binding/arguments.c', '../binding/callbacks.c', '../binding/frame.c'),
+  files('../binding/loan.c', '../binding/module.c', '../binding/sharing.c'),
+  include_directories: '../binding',
+  dependencies: [tarry_static, python_headers],
+  link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
+  install: install_python,
+  subdir: 'tarry',
+)
+
+subdir('nn')

@@ -1,0 +1,16 @@
+modules = [
+  '__init__.py',
+  'containers.py',
+  'functional.py',
+  'init.py',
+  'layers.py',
+  'module.py',
+  'stateless.py',
+  'utils.py',
+]
+foreach module : modules
+  fs.copyfile(module)
+endforeach
+if install_python
+  python.install_sources(modules, subdir: 'tarry' / 'nn')
+endif
