@@ -10,6 +10,7 @@ unit_tests = [
 
 # api/NAME.c uses the public API alone. It runs on every host backend, with the shortcut for tiny ops on and off.
 api_tests = [
+  'aliasing',
   'attention',
   'autograd',
   'bad_input',

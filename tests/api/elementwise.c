@@ -253,3 +253,9 @@ TEST(a_chain_is_one_kernel) {
     ty_tensor *a = noise(TY_DIMS(40, 30), TY_F32, 1), *b = noise(TY_DIMS(30), TY_F32, 2);
     expect_kernels(ty_mul(ty_tanh(ty_add(ty_mul(a, b), ty_float(1))), ty_sigmoid(ty_relu(a))), 1);
 }
+
+TEST(a_sum_of_thousands_of_tensors) {
+    ty_tensor *sum = F32(0);
+    for (int i = 1; i < 5000; i++) sum = ty_add(sum, F32(i));
+    expect_values(sum, 12497500);
+}

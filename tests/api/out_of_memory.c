@@ -194,3 +194,55 @@ static ty_status make_optimizer(learner *l) {
 }
 
 TEST(in_making_an_optimizer) { fail_each_allocation(make_optimizer); }
+
+/* Builds the gradient of every part with respect to x. */
+static ty_status differentiate(ty_tensor *x, ty_tensor **parts, size_t count) {
+    for (size_t i = 0; i < count; i++) parts[i] = ty_flatten(parts[i], 0, -1);
+    ty_tensor *gradient;
+    return ty_gradients(ty_sum(ty_cat(parts, count, 0), TY_ALL, false), &x, 1, &gradient);
+}
+
+static ty_status build_arithmetic(learner *l) {
+    ty_tensor *x = ty_parameter(l->x), *half = ty_cast(x, TY_F16), *two = ty_int(2);
+    ty_tensor *parts[] = {ty_floor_divide(half, two), ty_remainder(x, x),          ty_pow(x, ty_pow(x, two)),
+                          ty_clamp(x, NULL, two),     ty_lerp(half, x, two),       ty_atan2(ty_abs(x), ty_log10(x)),
+                          ty_isclose(x, two, 0, 1),   ty_bitcast(half, TY_U8),     ty_sinh(ty_maximum(x, half)),
+                          ty_arange(1, 5, 2, TY_I8),  ty_linspace(0, 1, 3, TY_F32)};
+    return differentiate(x, parts, LENGTH_OF(parts));
+}
+
+TEST(in_building_arithmetic) { fail_each_allocation(build_arithmetic); }
+
+static ty_status build_reductions(learner *l) {
+    ty_tensor *x = ty_parameter(l->x), *top[2];
+    ty_status status = ty_topk(ty_flatten(x, 0, 1), 2, 0, true, top);
+    ty_tensor *parts[] = {top[0],
+                          ty_prod(x, TY_DIMS(0), false),
+                          ty_cumprod(ty_cumsum(x, 1), 0),
+                          ty_std(x, TY_ALL, 1, false),
+                          ty_norm(x, 3, TY_ALL, false),
+                          ty_logsumexp(ty_amax(x, TY_DIMS(0), false), TY_ALL, false),
+                          ty_argsort(x, 0, true, TY_I32),
+                          ty_einsum("ij,kj,kl", (ty_tensor *[]){x, x, x}, 3)};
+    return status == TY_OK ? differentiate(x, parts, LENGTH_OF(parts)) : status;
+}
+
+TEST(in_building_reductions) { fail_each_allocation(build_reductions); }
+
+static ty_status build_movements(learner *l) {
+    ty_tensor *x = ty_parameter(l->x), *y = ty_transpose(ty_clone(x), 0, 1), *halves[2];
+    ty_index_item items[] = {ty_range(5, 1, -1), ty_by(l->labels)};
+    ty_status status = ty_split(x, 10, 1, halves, 2);
+    if (status == TY_OK) status = ty_index_put_(y, items, 2, ty_int(1), false);
+    if (status == TY_OK) status = ty_index_add_(y, 1, l->labels, y);
+    ty_tensor *parts[] = {ty_stack(halves, 2, 0),
+                          ty_index(y, items, 2),
+                          ty_unfold(x, 1, 3, 1),
+                          ty_pad(ty_tril(x, 0), TY_DIMS(2, -1), TY_PAD_REFLECT, NULL),
+                          ty_repeat(ty_roll(x, TY_DIMS(1), TY_ALL), TY_DIMS(2, 1, 2)),
+                          ty_one_hot(l->labels, 3),
+                          ty_nonzero(l->labels)};
+    return status == TY_OK ? differentiate(x, parts, LENGTH_OF(parts)) : status;
+}
+
+TEST(in_building_movements) { fail_each_allocation(build_movements); }
