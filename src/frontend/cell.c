@@ -39,8 +39,7 @@ void cell_release(cell *c) {
 }
 
 bool cell_move(cell *c, buffer *value) {
-    ty_dims shape = node_shape(c->node);
-    node *moved = node_buffer(value, &shape, c->node->dtype);
+    node *moved = node_buffer_like(value, c->node);
     if (c->leaf) {
         moved = node_leaf(moved, &c->leaf->attachment);
     } else if (moved && c->node->requires_grad) {

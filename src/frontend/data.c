@@ -40,7 +40,7 @@ ty_tensor *ty_from_data(const void *data, size_t bytes, ty_dims shape, ty_dtype 
 
 static ty_tensor *number(const char *name, scalar bits, ty_dtype dtype) {
     call c = call_begin(name);
-    return call_result(&c, node_number(bits, dtype));
+    return call_handle(&c, tensor_new_handle(node_number(bits, dtype)));
 }
 
 ty_tensor *ty_float(double value) { return number("float", scalar_from_double(value, TY_F64), TY_F64); }
@@ -69,6 +69,11 @@ ty_status ty_eval(ty_tensor *const *tensors, size_t count) {
 }
 
 ty_status data_locate(node *n, ty_backend which, const char **address) {
+    const buffer *value = node_value(n);
+    if (value && value->backend == which) {
+        *address = value->data;
+        return TY_OK;
+    }
     layout view;
     node *base = node_unview(n, &view);
     /* Of a pending value, a small part is computed alone. */

@@ -5,6 +5,7 @@
 #include "frontend/tensor.h"
 #include "frontend/trace.h"
 #include "frontend/write.h"
+#include "lazy/composite/move.h"
 #include "runtime/device.h"
 #include "runtime/evaluate.h"
 #include "runtime/pool.h"
@@ -65,48 +66,43 @@ static cell *growable_cell(call *c, const ty_tensor *t) {
     return error_null(TY_ERROR_ARGUMENT, "the tensor is not growable: it must come from ty_growable, and be no view");
 }
 
-/* The rows with the growing axis in place, and where they go. */
-static node *fit_rows(const ty_tensor *t, const cell *c, node *rows, layout *place) {
-    int axis = t->growing_axis;
-    ty_dims given = node_shape(rows), shape = given;
-    *place = t->view;
-    place->offset = sym_mul(c->growth.length, c->growth.row_elements);
-    bool fits =
-        shape.rank == place->shape.rank || (shape.rank == place->shape.rank - 1 && shape_insert(&shape, axis, 1));
-    if (fits) place->shape.at[axis] = shape.at[axis];
-    if (fits && shape_equal(&shape, &place->shape)) return shape.rank == given.rank ? rows : node_reshape(rows, &shape);
-    ty_dims whole = tensor_layout(t).shape;
+/* The rows with the growing axis in place. */
+static node *fit_rows(const ty_tensor *t, node *rows) {
+    const ty_dims *shape = &t->view.shape;
+    int axis = t->growing_axis, lacking = shape->rank - rows->rank;
+    bool fits = lacking == 0 || lacking == 1;
+    for (int i = 0; fits && i < shape->rank; i++)
+        fits = i == axis || rows->extents[i > axis ? i - lacking : i] == shape->at[i];
+    if (fits) return lacking ? move_unsqueeze(rows, axis) : rows;
+    ty_dims given = node_shape(rows), whole = tensor_layout(t).shape;
     return error_null(TY_ERROR_SHAPE, "rows of shape %s do not fit shape %s, which they must equal but for axis %d",
                       shape_name(&given).text, shape_name(&whole).text, axis);
 }
 
 static ty_status copy_rows(cell *c, node *rows, int axis, sym length) {
-    if (axis > 0) {
-        int order[TY_MAX_RANK] = {axis};
-        for (int i = 1; i < rows->rank; i++) order[i] = i <= axis ? i - 1 : i;
-        rows = node_permute(rows, order);
-    }
+    if (axis > 0) rows = move_axis(rows, axis, 0);
     const char *source = NULL;
     if (!rows) return error_status();
     TRY(data_locate(rows, c->node->backend, &source));
-    TRY(growth_make_room(c, length));
-    TRY(evaluate_nodes(&c->node, 1));
+    if (length > c->growth.capacity) TRY(growth_make_room(c, length));
+    if (!node_value(c->node)) TRY(evaluate_nodes(&c->node, 1));
     char *end = (char *)node_value(c->node)->data + (size_t)c->growth.length * row_bytes(c);
     size_t bytes = (size_t)rows->count * dtype_size(rows->dtype);
     return bytes ? device_of(c->node->backend)->copy(end, source, bytes) : TY_OK;
 }
 
 static ty_status push(ty_tensor *t, cell *c, node *rows) {
-    layout place;
-    rows = rows ? node_cast(fit_rows(t, c, rows, &place), c->node->dtype) : NULL;
+    rows = rows ? node_cast(fit_rows(t, rows), c->node->dtype) : NULL;
     if (!rows) return error_status();
-    sym length = sym_add(c->growth.length, place.shape.at[t->growing_axis]);
+    sym length = sym_add(c->growth.length, rows->extents[t->growing_axis]);
     if (length == SYM_INVALID) return error_status();
     bool differentiable = c->node->requires_grad || (rows->requires_grad && node_grad_mode());
     bool unseen = c->growth.length >= c->growth.rows_seen || cell_is_exclusive(c);
     if (!trace_id() && !differentiable && unseen) {
         TRY(copy_rows(c, rows, t->growing_axis, length));
     } else {
+        layout place = t->view;
+        layout_slice(&place, t->growing_axis, c->growth.length, rows->extents[t->growing_axis], 1);
         TRY(growth_make_room(c, length));
         TRY(tensor_write(t, &place, rows));
     }

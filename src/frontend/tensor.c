@@ -4,6 +4,7 @@
 #include "frontend/scope.h"
 #include "frontend/trace.h"
 #include "runtime/device.h"
+#include "runtime/eager.h"
 #include "runtime/evaluate.h"
 #include "runtime/probe.h"
 
@@ -62,6 +63,21 @@ ty_tensor *tensor_new_handle(node *value) {
     if (c) c->trace = trace_id();
     ty_tensor *t = handle_of_cell(c);
     cell_release(c);
+    return t;
+}
+
+static bool is_plain(const ty_tensor *t) {
+    return t && t->whole && !t->cell->node->requires_grad && !t->cell->node->cut_by;
+}
+
+ty_tensor *tensor_quick_arithmetic(op o, const ty_tensor *a, const ty_tensor *b) {
+    buffer *value =
+        is_plain(a) && is_plain(b) && !trace_id() ? eager_arithmetic(o, a->cell->node, b->cell->node) : NULL;
+    if (!value) return NULL;
+    size_t mark = node_pool_mark();
+    ty_tensor *t = scope_adopt(tensor_new_handle(node_buffer_like(value, a->cell->node)));
+    node_pool_drain(mark);
+    buffer_release(value);
     return t;
 }
 

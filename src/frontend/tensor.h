@@ -15,6 +15,9 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values);
 /* Another handle in the current scope on a view of t's storage, for calls with several results; or NULL. */
 ty_tensor *tensor_new_view(ty_tensor *t, const layout *view);
 
+/* The result, in the current scope, where eager_arithmetic applies; otherwise NULL, and the op is built as usual. */
+ty_tensor *tensor_quick_arithmetic(op o, const ty_tensor *a, const ty_tensor *b);
+
 /* A handle on a new cell with exactly this value, retained once and in no scope; or NULL. */
 ty_tensor *tensor_new_handle(node *value);
 /* A handle in no scope, for an object that owns it and ends it with ty_release; or NULL. A value of rank 0 on

@@ -11,8 +11,7 @@ static const ty_dims rank_0 = {0};
 
 static node *like(op o, ty_dtype dtype, node *const *sources, size_t count, const int64_t *arguments,
                   size_t argument_count) {
-    ty_dims shape = node_shape(sources[0]);
-    return node_new(o, dtype, &shape, sources, count, arguments, argument_count);
+    return node_new_like(o, dtype, sources[0], sources, count, arguments, argument_count);
 }
 
 /* For ops whose arguments are syms. */
@@ -45,6 +44,12 @@ static bool check_shape(const node *n, const ty_dims *expected, int free_axis) {
                        shape_name(&shape).text, free_axis < 0 ? "" : " but for the axis worked along");
 }
 
+static bool check_same_shape(const node *n, const node *model) {
+    if (node_same_shape(n, model)) return true;
+    ty_dims shape = node_shape(model);
+    return check_shape(n, &shape, -1);
+}
+
 static bool check_axis(const node *n, int axis) {
     return (axis >= 0 && axis < n->rank) ||
            error_false(TY_ERROR_INDEX, "axis %d is out of range for rank %d", axis, n->rank);
@@ -61,12 +66,19 @@ static bool check_view(const node *x, const layout *view) {
                        extent_name(x->count).text);
 }
 
-node *node_buffer(buffer *b, const ty_dims *shape, ty_dtype dtype) {
-    node *n = b ? node_new(OP_BUFFER, dtype, shape, NULL, 0, NULL, 0) : NULL;
+static node *holding(node *n, buffer *b) {
     if (!n) return NULL;
     n->backend = b->backend;
     atomic_init(&n->value, buffer_retain(b));
     return n;
+}
+
+node *node_buffer(buffer *b, const ty_dims *shape, ty_dtype dtype) {
+    return b ? holding(node_new(OP_BUFFER, dtype, shape, NULL, 0, NULL, 0), b) : NULL;
+}
+
+node *node_buffer_like(buffer *b, const node *model) {
+    return holding(node_new_like(OP_BUFFER, model->dtype, model, NULL, 0, NULL, 0), b);
 }
 
 node *node_input(int number, const ty_dims *shape, ty_dtype dtype, ty_backend backend) {
@@ -92,8 +104,7 @@ node *node_number(scalar bits, ty_dtype dtype) {
 
 /* A new node with the same value, whose flags may be set. */
 static node *twin(node *x) {
-    ty_dims shape = node_shape(x);
-    return node_is_uniform(x) ? uniform(x->op, (scalar)x->arguments[0], &shape, x->dtype) : node_marker(OP_ALIAS, x);
+    return node_is_uniform(x) ? node_new_like(x->op, x->dtype, x, NULL, 0, x->arguments, 1) : node_marker(OP_ALIAS, x);
 }
 
 node *node_weaken(node *x) {
@@ -118,8 +129,8 @@ static node *fold_or_make(op o, ty_dtype dtype, node *const *sources, int count)
         operands[i] = (scalar)sources[i]->arguments[0];
         if (sources[i]->op == OP_SCALAR) folded = OP_SCALAR;
     }
-    ty_dims shape = node_shape(sources[0]);
-    return uniform(folded, scalar_apply((arithmetic)o, dtype, sources[count - 1]->dtype, operands), &shape, dtype);
+    int64_t bits = (int64_t)scalar_apply((arithmetic)o, dtype, sources[count - 1]->dtype, operands);
+    return node_new_like(folded, dtype, sources[0], NULL, 0, &bits, 1);
 }
 
 node *node_cast(node *x, ty_dtype dtype) {
@@ -158,11 +169,11 @@ static node *elementwise(op o, node **sources, int count) {
     if (!check_takes(o, dtype)) return NULL;
     if (dtype == TY_BOOL) o = o == OP_ADD || o == OP_MAX ? OP_OR : o == OP_MUL || o == OP_MIN ? OP_AND : o;
 
-    ty_dims shape = node_shape(sources[0]);
     ty_dtype working = working_dtype(o, dtype);
     for (int i = 0; i < count; i++) {
         bool condition = o == OP_WHERE && i == 0;
-        if (!check_shape(sources[i], &shape, -1) || !check_dtype(sources[i], condition ? TY_BOOL : dtype)) return NULL;
+        if (!check_same_shape(sources[i], sources[0]) || !check_dtype(sources[i], condition ? TY_BOOL : dtype))
+            return NULL;
         if (working != dtype) sources[i] = node_cast(sources[i], working);
         if (!sources[i]) return NULL;
     }
@@ -250,8 +261,8 @@ node *node_reshape(node *x, const ty_dims *shape) {
 
 node *node_expand(node *x, const ty_dims *shape) {
     if (!x) return NULL;
-    ty_dims old = node_shape(x);
-    if (shape_equal(&old, shape)) return x;
+    if (x->rank == shape->rank && memcmp(x->extents, shape->at, (size_t)x->rank * sizeof(sym)) == 0) return x;
+    if (x->rank == 0 && node_is_uniform(x)) return uniform(x->op, (scalar)x->arguments[0], shape, x->dtype);
     layout view;
     node *base = node_unview(x, &view);
     return layout_expand(&view, shape) ? node_view(base, &view) : NULL;
@@ -341,8 +352,7 @@ static buffer *shareable_value(const node *x) {
 node *node_marker(op o, node *x) {
     if (!x) return NULL;
     buffer *value = o == OP_DETACH ? shareable_value(x) : NULL;
-    ty_dims shape = node_shape(x);
-    return value ? node_buffer(value, &shape, x->dtype) : like(o, x->dtype, &x, 1, NULL, 0);
+    return value ? node_buffer_like(value, x) : like(o, x->dtype, &x, 1, NULL, 0);
 }
 
 node *node_together(node *const *nodes, size_t count) {

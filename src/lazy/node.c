@@ -77,12 +77,6 @@ bool node_set_grad_mode(bool enabled) {
 
 bool node_grad_mode(void) { return !pool.grad_disabled; }
 
-ty_dims node_shape(const node *n) {
-    ty_dims shape = {.rank = n->rank};
-    for (int i = 0; i < n->rank; i++) shape.at[i] = n->extents[i];
-    return shape;
-}
-
 layout node_layout(const node *n) {
     layout view = {.shape = node_shape(n->op == OP_UPDATE ? n->sources[1] : n), .offset = n->arguments[0]};
     memcpy(view.strides, n->arguments + 1, (size_t)view.shape.rank * sizeof(sym));
@@ -137,39 +131,59 @@ static void inherit_gradient(node *n) {
     if (reached && !n->requires_grad) n->cut_by = op_table[n->op].name;
 }
 
+/* The extents are valid, and multiply to `count`. */
+static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count, node *const *sources,
+                  size_t source_count, const int64_t *arguments, size_t argument_count) {
+    ty_backend backend;
+    if (!common_backend(sources, source_count, &backend)) return NULL;
+    size_t number_count = (size_t)rank + argument_count;
+    node *n = memory_allocate(sizeof(node) + number_count * sizeof(sym) + source_count * sizeof(node *));
+    if (!n) return NULL;
+    int64_t *numbers = (int64_t *)(n + 1);
+    static const node blank = {.references = 1};
+    memcpy(n, &blank, sizeof blank);
+    n->op = o;
+    n->dtype = dtype;
+    n->backend = backend;
+    n->rank = rank;
+    n->source_count = (int)source_count;
+    n->argument_count = (int)argument_count;
+    n->extents = numbers;
+    n->arguments = numbers + rank;
+    n->count = count;
+    n->sources = (node **)(numbers + number_count);
+    for (int i = 0; i < rank; i++) {
+        numbers[i] = extents[i];
+        n->traced |= !sym_is_constant(extents[i]);
+    }
+    for (size_t i = 0; i < argument_count; i++) numbers[(size_t)rank + i] = arguments[i];
+    for (size_t i = 0; i < source_count; i++) n->sources[i] = node_retain(sources[i]);
+    inherit_pending_work(n);
+    if (source_count) inherit_gradient(n);
+    return pool_adopt(n);
+}
+
+static bool fits(sym count, ty_dtype dtype) {
+    return sym_are_small(count, 0) ||
+           (count != SYM_INVALID && sym_high(count) <= SYM_LIMIT / (int64_t)dtype_size(dtype));
+}
+
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
                const int64_t *arguments, size_t argument_count) {
     sym count = shape_count(shape);
-    if (count == SYM_INVALID || sym_high(count) > SYM_LIMIT / (int64_t)dtype_size(dtype))
-        return error_null(TY_ERROR_SHAPE, "the size of shape %s in %s overflows the limit of 2^60 bytes",
-                          shape_name(shape).text, dtype_name(dtype));
-    ty_backend backend;
-    if (!common_backend(sources, source_count, &backend)) return NULL;
+    if (fits(count, dtype))
+        return make(o, dtype, shape->rank, shape->at, count, sources, source_count, arguments, argument_count);
+    return error_null(TY_ERROR_SHAPE, "the size of shape %s in %s overflows the limit of 2^60 bytes",
+                      shape_name(shape).text, dtype_name(dtype));
+}
 
-    size_t rank = (size_t)shape->rank;
-    node *n = memory_allocate(sizeof(node) + (rank + argument_count) * sizeof(sym) + source_count * sizeof(node *));
-    if (!n) return NULL;
-    int64_t *numbers = (int64_t *)(n + 1);
-    *n = (node){.references = 1,
-                .op = o,
-                .dtype = dtype,
-                .backend = backend,
-                .rank = shape->rank,
-                .source_count = (int)source_count,
-                .argument_count = (int)argument_count,
-                .extents = numbers,
-                .arguments = numbers + rank,
-                .count = count,
-                .sources = (node **)(numbers + rank + argument_count)};
-    for (size_t i = 0; i < rank; i++) {
-        numbers[i] = shape->at[i];
-        n->traced |= !sym_is_constant(shape->at[i]);
-    }
-    for (size_t i = 0; i < argument_count; i++) numbers[rank + i] = arguments[i];
-    for (size_t i = 0; i < source_count; i++) n->sources[i] = node_retain(sources[i]);
-    inherit_pending_work(n);
-    inherit_gradient(n);
-    return pool_adopt(n);
+node *node_new_like(op o, ty_dtype dtype, const node *model, node *const *sources, size_t source_count,
+                    const int64_t *arguments, size_t argument_count) {
+    if (fits(model->count, dtype))
+        return make(o, dtype, model->rank, model->extents, model->count, sources, source_count, arguments,
+                    argument_count);
+    ty_dims shape = node_shape(model);
+    return node_new(o, dtype, &shape, sources, source_count, arguments, argument_count);
 }
 
 void node_fill(node *n, const ty_dims *shape, buffer *value, scalar bits) {

@@ -78,6 +78,9 @@ bool node_grad_mode(void);
 /* What the constructors below are made of: a node with no check of its op's rules. */
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
                const int64_t *arguments, size_t argument_count);
+/* The same, in the shape of `model`. */
+node *node_new_like(op o, ty_dtype dtype, const node *model, node *const *sources, size_t source_count,
+                    const int64_t *arguments, size_t argument_count);
 
 /* For a BUFFER or a SCALAR that was made ahead of its value, so that nothing can fail once the value exists, and that
  * nobody has read: gives it its extents and its buffer or bits. It may first be turned into a LEAF. */
@@ -86,12 +89,25 @@ void node_make_leaf(node *n, attachment *owner);
 
 static inline buffer *node_value(const node *n) { return atomic_load_explicit(&n->value, memory_order_acquire); }
 static inline bool node_is_uniform(const node *n) { return n->op == OP_CONST || n->op == OP_SCALAR; }
-ty_dims node_shape(const node *n);
+
+static inline ty_dims node_shape(const node *n) {
+    ty_dims shape = {.rank = n->rank};
+    for (int i = 0; i < n->rank; i++) shape.at[i] = n->extents[i];
+    return shape;
+}
+
+static inline bool node_same_shape(const node *a, const node *b) {
+    bool same = a->rank == b->rank;
+    for (int i = 0; same && i < a->rank; i++) same = a->extents[i] == b->extents[i];
+    return same;
+}
+
 /* The view that a VIEW takes of its source, or an UPDATE of its base. */
 layout node_layout(const node *n);
 
 /* Leaves. All but buffers and inputs are on TY_BACKEND_ANY. */
 node *node_buffer(buffer *b, const ty_dims *shape, ty_dtype dtype);
+node *node_buffer_like(buffer *b, const node *model);
 node *node_input(int number, const ty_dims *shape, ty_dtype dtype, ty_backend backend);
 node *node_const(scalar bits, const ty_dims *shape, ty_dtype dtype);
 node *node_scalar(scalar bits, const ty_dims *shape, ty_dtype dtype);

@@ -226,17 +226,14 @@ static polynomial combine(sym a, int64_t sign, sym b) {
     return sum;
 }
 
-static sym add_signed(sym a, int64_t sign, sym b) {
+sym sym_combine(sym a, int64_t sign, sym b) {
     if (sym_is_constant(a) && sym_is_constant(b)) return sym_constant(a + sign * b);
     if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
     polynomial sum = combine(a, sign, b);
     return sym_of(&sum);
 }
 
-sym sym_add(sym a, sym b) { return add_signed(a, 1, b); }
-sym sym_sub(sym a, sym b) { return add_signed(a, -1, b); }
-
-sym sym_mul(sym a, sym b) {
+sym sym_product(sym a, sym b) {
     if (sym_is_constant(a) && sym_is_constant(b)) {
         int64_t product = saturating_product(a, b);
         if (sym_is_constant(product)) return product;
@@ -327,8 +324,7 @@ static sym extreme(entry_kind kind, sym a, sym b) {
 sym sym_min(sym a, sym b) { return extreme(ENTRY_MIN, a, b); }
 sym sym_max(sym a, sym b) { return extreme(ENTRY_MAX, a, b); }
 
-int64_t sym_low(sym s) { return range_of(s).low; }
-int64_t sym_high(sym s) { return range_of(s).high; }
+int64_t sym_bound(sym s, bool upper) { return upper ? range_of(s).high : range_of(s).low; }
 
 /* Whether b - a >= gap is provable. */
 static bool at_least_apart(sym a, sym b, int64_t gap) {

@@ -21,9 +21,15 @@ sym sym_constant(int64_t value);
 /* The value of slot `slot` of a running plan, which lies in [low, high]. */
 sym sym_symbol(int slot, int64_t low, int64_t high);
 
-sym sym_add(sym a, sym b);
-sym sym_sub(sym a, sym b);
-sym sym_mul(sym a, sym b);
+/* Nearly all sizes are small constants, so that case is inline, and these have the rest. */
+sym sym_combine(sym a, int64_t sign, sym b);
+sym sym_product(sym a, sym b);
+int64_t sym_bound(sym s, bool upper);
+static inline bool sym_are_small(sym a, sym b) { return ((uint64_t)a | (uint64_t)b) >> 30 == 0; }
+
+static inline sym sym_add(sym a, sym b) { return sym_are_small(a, b) ? a + b : sym_combine(a, 1, b); }
+static inline sym sym_sub(sym a, sym b) { return sym_are_small(a, b) ? a - b : sym_combine(a, -1, b); }
+static inline sym sym_mul(sym a, sym b) { return sym_are_small(a, b) ? a * b : sym_product(a, b); }
 /* Rounds down. b is not negative, and a / 0 is 0. */
 sym sym_floor_div(sym a, sym b);
 sym sym_min(sym a, sym b);
@@ -35,8 +41,8 @@ void sym_split(sym a, sym b, sym *quotient, sym *remainder);
 bool sym_divides(sym b, sym a, sym *quotient);
 
 /* Bounds over all values of the symbols. */
-int64_t sym_low(sym s);
-int64_t sym_high(sym s);
+static inline int64_t sym_low(sym s) { return sym_is_constant(s) ? s : sym_bound(s, false); }
+static inline int64_t sym_high(sym s) { return sym_is_constant(s) ? s : sym_bound(s, true); }
 /* Whether a <= b, or a < b, is provable. False says nothing, unless both are constants. */
 bool sym_le(sym a, sym b);
 bool sym_lt(sym a, sym b);

@@ -71,3 +71,20 @@ void eager_try(node *n) {
     if (value) evaluate_assign(n, value);
     buffer_release(value);
 }
+
+buffer *eager_arithmetic(op o, const node *a, const node *b) {
+    const buffer *left = node_value(a), *right = node_value(b);
+    if (!left || a->count > EAGER_MAX_ELEMENTS || (a->dtype != TY_F32 && a->dtype != TY_F64)) return NULL;
+    bool alike = right && b->dtype == a->dtype && b->backend == a->backend && node_same_shape(a, b);
+    if (!alike && !(b->weak && node_is_uniform(b))) return NULL;
+    if (!device_of(a->backend)->host_memory || !settings_eager()) return NULL;
+
+    elements number;
+    size_t size = dtype_size(a->dtype);
+    scalar bits = alike ? 0 : scalar_cast((scalar)b->arguments[0], b->dtype, a->dtype);
+    for (int64_t i = 0; !alike && i < a->count; i++) scalar_store((char *)&number + (size_t)i * size, a->dtype, bits);
+    buffer *result = pool_allocate(a->backend, (size_t)a->count * size);
+    const void *operands[] = {left->data, alike ? right->data : &number};
+    if (result) scalar_apply_array((arithmetic)o, a->dtype, a->dtype, operands, result->data, (size_t)a->count);
+    return result;
+}

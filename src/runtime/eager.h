@@ -8,5 +8,8 @@ enum { EAGER_MAX_ELEMENTS = 16 };
 
 /* Gives the node its value now, if it is a few such ops on a few elements that are at hand on the host. */
 void eager_try(node *n);
+/* The commonest case, without the nodes on the way: a new buffer for a + b, a - b, a * b or a / b, where `a` is a few
+ * evaluated f32 or f64 and `b` is like it or a number. NULL for any other case. */
+buffer *eager_arithmetic(op o, const node *a, const node *b);
 
 #endif

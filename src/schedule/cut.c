@@ -58,6 +58,15 @@ static bool repeats_source(const cutter *c, const vertex *v, int i) {
     return sym_high(v->count) > sym_high(c->vertices[v->sources[i]].count);
 }
 
+/* Whether a view names elements twice other than by broadcasting them, as the windows of a convolution do. */
+static bool has_windows(const vertex *v) {
+    layout moving = {0};
+    for (int i = 0; i < v->rank; i++)
+        if (v->axes[i].stride != 0)
+            layout_insert_axis(&moving, moving.shape.rank, v->axes[i].extent, v->axes[i].stride);
+    return layout_may_overlap(&moving);
+}
+
 static void cut(cutter *c, vertex_id id, const char *reason) {
     if (!c->fates[id].cut) c->fates[id].cut = reason;
 }
@@ -75,9 +84,11 @@ static void find_live(cutter *c) {
         if (op_is(v->op, OP_CLASS_EFFECT)) cut(c, id, "other processes take part");
         c->fates[id].live = c->fates[id].cut || c->usages[id].users;
         if (!c->fates[id].live) continue;
-        if (v->op == OP_INPUT) cut(c, id, "it is an input");
+        if (v->op == OP_INPUT) c->fates[id].cut = "it is an input";
         if (v->contiguous) cut(c, id, "it was asked to be contiguous");
         if (needs_own_loop(v)) cut(c, id, "it needs a loop of its own");
+        if (v->op == OP_VIEW && !is_computed_leaf(&c->vertices[v->sources[0]]) && has_windows(v))
+            cut(c, v->sources[0], "it is read through windows that overlap");
         if (vertex_writes_base(v)) {
             cut(c, v->sources[0], "it is written to");
             c->usages[v->sources[0]].overwritten_by = id;

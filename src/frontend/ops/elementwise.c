@@ -26,12 +26,16 @@ static ty_tensor *finish(call *c, node *result, node *const *operands, size_t co
         return finish(&c, value, &x, 1);                                                                               \
     }
 
-#define OF_TWO(function, value)                                                                                        \
+#define OF_TWO_UNLESS(shortcut, function, value)                                                                       \
     ty_tensor *function(ty_tensor *first, ty_tensor *second) {                                                         \
+        ty_tensor *quick = shortcut;                                                                                   \
+        if (quick) return quick;                                                                                       \
         call c = call_begin(NAME_OF(function));                                                                        \
         node *a = call_input(&c, first), *b = call_input(&c, second);                                                  \
         return finish(&c, value, (node *[]){a, b}, 2);                                                                 \
     }
+
+#define OF_TWO(function, value) OF_TWO_UNLESS(NULL, function, value)
 
 /* These define its in-place form too. */
 #define UNARY(function, value)                                                                                         \
@@ -42,13 +46,16 @@ static ty_tensor *finish(call *c, node *result, node *const *operands, size_t co
         return operands_write_back(&c, operand, x, value);                                                             \
     }
 
-#define BINARY(function, value)                                                                                        \
-    OF_TWO(function, value)                                                                                            \
+#define IN_PLACE_OF_TWO(function, value)                                                                               \
     ty_status function##_(ty_tensor *first, ty_tensor *second) {                                                       \
         call c = call_begin(NAME_OF(function##_));                                                                     \
         node *a = call_input(&c, first), *b = call_input(&c, second);                                                  \
         return operands_write_back(&c, first, a, value);                                                               \
     }
+
+#define BINARY(function, value) OF_TWO(function, value) IN_PLACE_OF_TWO(function, value)
+#define ARITHMETIC(function, o, value)                                                                                 \
+    OF_TWO_UNLESS(tensor_quick_arithmetic(o, first, second), function, value) IN_PLACE_OF_TWO(function, value)
 
 UNARY(ty_neg, arith_neg(x))
 UNARY(ty_abs, arith_unary(OP_ABS, x))
@@ -83,10 +90,10 @@ UNARY(ty_erf, arith_unary(OP_ERF, x))
 UNARY(ty_logical_not, arith_logical_not(x))
 UNARY(ty_bitwise_not, arith_bitwise_not(x))
 
-BINARY(ty_add, arith_add(a, b))
-BINARY(ty_sub, arith_sub(a, b))
-BINARY(ty_mul, arith_mul(a, b))
-BINARY(ty_div, arith_div(a, b))
+ARITHMETIC(ty_add, OP_ADD, arith_add(a, b))
+ARITHMETIC(ty_sub, OP_SUB, arith_sub(a, b))
+ARITHMETIC(ty_mul, OP_MUL, arith_mul(a, b))
+ARITHMETIC(ty_div, OP_DIV, arith_div(a, b))
 BINARY(ty_floor_divide, arith_floor_divide(a, b))
 BINARY(ty_remainder, arith_remainder(a, b))
 BINARY(ty_trunc_divide, arith_trunc_divide(a, b))

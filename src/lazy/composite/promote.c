@@ -54,9 +54,15 @@ bool promote_dtype(node *const *operands, size_t count, ty_dtype *result) {
 bool promote_can_write(ty_dtype from, ty_dtype to) { return kind_of(from) <= kind_of(to); }
 
 bool promote_broadcast(node **operands, size_t count) {
-    ty_dims common = {0};
+    bool same = true;
     for (size_t i = 0; i < count; i++) {
         if (!operands[i]) return false;
+        same &= node_same_shape(operands[i], operands[0]);
+    }
+    if (same) return true;
+    ty_dims common = node_shape(operands[0]);
+    for (size_t i = 1; i < count; i++) {
+        if (operands[i]->rank == 0) continue;
         ty_dims shape = node_shape(operands[i]);
         if (!shape_broadcast(&common, &shape, &common)) return false;
     }
