@@ -48,6 +48,14 @@ build_examples = get_option('examples').disable_auto_if(meson.is_subproject())
 build_bench = get_option('bench').disable_auto_if(meson.is_subproject())
 cmocka = dependency('cmocka', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 
+# Lets the examples and the benchmark run alone or under mpirun.
+launch = declare_dependency(
+  sources: files('examples/launch.c'),
+  include_directories: 'examples',
+  compile_args: mpi.found() ? ['-DHAVE_MPI'] : [],
+  dependencies: mpi.found() ? tarry_mpi : tarry,
+)
+
 if build_examples.allowed()
   subdir('examples')
 endif

@@ -16,6 +16,7 @@ struct job {
     /* What is timed. It runs in a scope of its own, and gives a result that has been computed. */
     ty_tensor *(*call)(job *j);
     bool uncompiled;
+    ty_group *ranks;              /* that train together, each on a batch of the workload's size */
     int64_t numbers[MAX_NUMBERS]; /* a shape from the command line, or the state between calls */
     uint64_t drawn;
 

@@ -138,6 +138,7 @@ void bind_training(job *j, forward_function loss, double learning_rate, double w
     options.lr = learning_rate;
     options.weight_decay = weight_decay;
     j->optimizer = need(weight_decay > 0 ? ty_adamw_new(j->weights, &options) : ty_adam_new(j->weights, &options));
+    if (ty_group_size(j->ranks) > 1) check(ty_optimizer_distribute(j->optimizer, j->ranks, NULL));
     j->forward = loss;
     bind_body(j, training_body, 1);
 }

@@ -1,5 +1,6 @@
 /* Times workloads as peers.py does, and prints a line of JSON for each. */
 #include "bench.h"
+#include "launch.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,10 +67,17 @@ static double seconds_per_call(job *j, int calls) {
     return (seconds_now() - start) / calls;
 }
 
+/* By rank 0's clock, since all ranks must take the same number of steps. */
+static bool time_remains(const job *j, double deadline) {
+    double remains = seconds_now() < deadline;
+    if (ty_group_size(j->ranks) > 1) check(ty_item(ty_broadcast(ty_float(remains), 0, j->ranks), &remains));
+    return remains != 0;
+}
+
 static int sample(job *j, int calls, int at_least, double seconds, double *samples) {
     double deadline = seconds_now() + seconds;
     int count = 0;
-    while (count < at_least || (seconds_now() < deadline && count < MAX_SAMPLES))
+    while (count < at_least || (time_remains(j, deadline) && count < MAX_SAMPLES))
         samples[count++] = seconds_per_call(j, calls);
     return count;
 }
@@ -94,8 +102,8 @@ static void print_results(job *j) {
     ty_scope_close(scope);
 }
 
-static void measure(const char *name, const options *o) {
-    job j = {.uncompiled = o->uncompiled};
+static void measure(const char *name, const options *o, ty_group *ranks) {
+    job j = {.uncompiled = o->uncompiled, .ranks = ranks};
     const workload *w = find(name, &j);
     ty_scope scope = ty_scope_open();
     ty_reset_peak();
@@ -103,6 +111,7 @@ static void measure(const char *name, const options *o) {
     double first = seconds_per_call(&j, 1), samples[MAX_SAMPLES];
     printf("{\"workload\": \"%s\", \"peer\": \"tarry\", \"version\": \"%s\", \"threads\": %d", name, ty_version(),
            ty_get_threads());
+    if (ty_group_size(ranks) > 1) printf(", \"ranks\": %d", ty_group_size(ranks));
     if (o->results) print_results(&j);
     sample(&j, 1, 1, WARM_UP_SHARE * o->seconds, samples);
     int count = sample(&j, w->calls_per_sample, w->least_samples, o->seconds, samples);
@@ -158,8 +167,10 @@ int main(int argc, char **argv) {
                measure_multiply_adds(threads) / 1e9, measure_bandwidth(threads) / 1e9);
         return 0;
     }
-    for (int i = 0; i < o.name_count; i++) measure(o.names[i], &o);
+    ty_group *ranks = launch_join();
+    if (!ranks || (ty_group_rank(ranks) > 0 && !freopen("/dev/null", "w", stdout))) return launch_leave(ranks, 1);
+    for (int i = 0; i < o.name_count; i++) measure(o.names[i], &o, ranks);
     for (size_t i = 0; o.name_count == 0 && i < workload_count; i++)
-        if (workloads[i].number_count == 0) measure(workloads[i].name, &o);
-    return 0;
+        if (workloads[i].number_count == 0) measure(workloads[i].name, &o, ranks);
+    return launch_leave(ranks, 0);
 }

@@ -12,5 +12,5 @@ tarry_bench = executable(
   'main.c',
   'workloads.c',
   link_with: limits,
-  dependencies: [tarry, threads],
+  dependencies: [launch, threads],
 )

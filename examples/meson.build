@@ -1,11 +1,5 @@
 # Each example is one executable on the public API.
 
-launch = declare_dependency(
-  sources: files('launch.c'),
-  compile_args: mpi.found() ? ['-DHAVE_MPI'] : [],
-  dependencies: mpi.found() ? tarry_mpi : tarry,
-)
-
 zlib = dependency('zlib', required: get_option('examples'))
 if zlib.found()
   fashion = files('fashion/fashion.c', 'fashion/flags.c', 'fashion/idx.c', 'fashion/progress.c', 'fashion/trainer.c')
