@@ -43,6 +43,10 @@ pkgconfig.generate(
 
 subdir('mpi')
 
+if not meson.is_subproject()
+  subdir('tools')
+endif
+
 # A project that embeds this one builds only the library, unless it asks for more.
 build_examples = get_option('examples').disable_auto_if(meson.is_subproject())
 build_bench = get_option('bench').disable_auto_if(meson.is_subproject())

@@ -14,6 +14,8 @@ TY_API TY_CHECKED ty_status ty_set_backend(ty_backend backend);
 TY_API TY_CHECKED ty_status ty_get_backend(ty_backend *backend);
 /* TY_OK if the backend can run here; otherwise ty_last_error() says why not. */
 TY_API TY_CHECKED ty_status ty_backend_check(ty_backend backend);
+/* What a usable backend runs on, such as the CPU and its features; it may be empty. Delivered as by ty_format. */
+TY_API TY_CHECKED ty_status ty_backend_describe(ty_backend backend, char *destination, size_t capacity, size_t *length);
 /* "cpu", "llvm", "cuda" or "any"; NULL for a value that is no backend. */
 TY_API const char *ty_backend_name(ty_backend backend);
 /* The backend of that name, in any letter case. */
@@ -24,6 +26,12 @@ TY_API TY_CHECKED ty_status ty_set_threads(int count);
 TY_API int ty_get_threads(void);
 /* TARRY_CACHE_DIR: the folder of compiled kernels. NULL restores the default, and "" turns the cache off. */
 TY_API TY_CHECKED ty_status ty_set_cache_dir(const char *path);
+/* That folder, or "" if the cache is off. Delivered as by ty_format. */
+TY_API TY_CHECKED ty_status ty_get_cache_dir(char *destination, size_t capacity, size_t *length);
+/* The kernels in that folder, and the bytes that they take. Either pointer may be NULL. */
+TY_API void ty_cache_dir_usage(int64_t *kernels, int64_t *bytes);
+/* Removes the kernels from that folder, and nothing else. */
+TY_API TY_CHECKED ty_status ty_cache_dir_clear(void);
 /* TARRY_DEBUG: a comma-separated list out of graph, schedule, source and time, which are printed to stderr. */
 TY_API TY_CHECKED ty_status ty_set_debug(const char *topics);
 /* TARRY_EAGER: whether tiny elementwise ops run at once. Returns the old setting. */

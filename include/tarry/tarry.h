@@ -7,6 +7,7 @@
 #include <tarry/creation.h>
 #include <tarry/distributed.h>
 #include <tarry/elementwise.h>
+#include <tarry/export.h>
 #include <tarry/function.h>
 #include <tarry/functional.h>
 #include <tarry/growable.h>
@@ -16,6 +17,7 @@
 #include <tarry/layers.h>
 #include <tarry/module.h>
 #include <tarry/optim.h>
+#include <tarry/profile.h>
 #include <tarry/random.h>
 #include <tarry/reduction.h>
 #include <tarry/settings.h>

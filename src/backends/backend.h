@@ -24,6 +24,9 @@ typedef struct backend {
     /* Loads what the backend needs, or says what is missing. Called under LOCK_BACKENDS until it first succeeds. */
     ty_status (*open)(void);
 
+    /* Optional: what it runs on, in one line. */
+    void (*describe)(text *out);
+
     /* NULL, with the error recorded, if there is no room. */
     void *(*allocate)(size_t bytes);
     void (*free)(void *data, size_t bytes);

@@ -156,3 +156,27 @@ void disk_cache_add(const text *key, const text *code) {
     }
     text_free(&path);
 }
+
+static void measure_part(const char *part, bool clear, disk_cache_usage *usage) {
+    DIR *folder = opendir(part);
+    if (!folder) return;
+    for (const struct dirent *item = readdir(folder); item; item = readdir(folder)) {
+        entry e;
+        if (!describe(folder, item->d_name, &e) || (clear && unlinkat(dirfd(folder), e.name, 0) == 0)) continue;
+        usage->entries++;
+        usage->bytes += e.bytes;
+    }
+    closedir(folder);
+}
+
+disk_cache_usage disk_cache_measure(bool clear) {
+    disk_cache_usage usage = {0};
+    for (unsigned part = 0; part < DISK_CACHE_PARTS; part++) {
+        text path = {0};
+        bool enabled = settings_cache_dir(&path);
+        text_printf(&path, "/%x", part);
+        if (enabled && !path.failed) measure_part(path.bytes, clear, &usage);
+        text_free(&path);
+    }
+    return usage;
+}

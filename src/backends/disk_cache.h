@@ -15,4 +15,10 @@
 bool disk_cache_find(const text *key, text *code);
 void disk_cache_add(const text *key, const text *code);
 
+/* The entries in the folder and the bytes that they take, after removing those that can be if `clear` is set. */
+typedef struct disk_cache_usage {
+    int64_t entries, bytes;
+} disk_cache_usage;
+disk_cache_usage disk_cache_measure(bool clear);
+
 #endif

@@ -10,6 +10,7 @@ typedef enum lock_name {
     LOCK_PROGRAMS,
     LOCK_BACKENDS,
     LOCK_JIT,
+    LOCK_PROFILE,
     LOCK_SYMBOLS,
     LOCK_POOL,
     LOCK_SETTINGS,

@@ -8,6 +8,7 @@
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <tarry/tensor.h>
 
@@ -85,6 +86,16 @@ ty_status call_end(call *c, ty_status status) {
     node_pool_drain(c->pool_mark);
     published = *error_current() = failure;
     return failure.status;
+}
+
+ty_status call_text(call *c, ty_status status, text *made, char *destination, size_t capacity, size_t *length) {
+    if (status == TY_OK && made->failed) status = error_status();
+    if (status == TY_OK && !destination && capacity > 0)
+        status = error_set(TY_ERROR_ARGUMENT, "the destination is NULL, but its capacity is %zu", capacity);
+    if (status == TY_OK && capacity > 0) snprintf(destination, capacity, "%s", made->bytes ? made->bytes : "");
+    if (status == TY_OK && length) *length = made->length;
+    text_free(made);
+    return call_end(c, status);
 }
 
 ty_tensor *call_fail(call *c) {

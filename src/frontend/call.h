@@ -43,6 +43,8 @@ ty_status call_write(call *c, ty_tensor *destination, node *values);
 ty_tensor *call_handle(call *c, ty_tensor *made);
 ty_tensor *call_fail(call *c);
 ty_status call_fail_all(call *c, ty_tensor **out, size_t count);
+/* Delivers the text as ty_format does, if the status is TY_OK, and frees it. */
+ty_status call_text(call *c, ty_status status, text *made, char *destination, size_t capacity, size_t *length);
 ty_status call_end(call *c, ty_status status);
 
 #endif

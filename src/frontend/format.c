@@ -220,12 +220,6 @@ ty_status ty_print(ty_tensor *t) {
 
 ty_status ty_format(ty_tensor *t, char *destination, size_t capacity, size_t *length) {
     call c = call_begin("format");
-    if (!destination && capacity > 0)
-        return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the destination is NULL, but its capacity is %zu", capacity));
     text out = {0};
-    ty_status status = format_tensor(&c, t, &out);
-    if (status == TY_OK && capacity > 0) snprintf(destination, capacity, "%s", out.bytes);
-    if (status == TY_OK && length) *length = out.length;
-    text_free(&out);
-    return call_end(&c, status);
+    return call_text(&c, format_tensor(&c, t, &out), &out, destination, capacity, length);
 }

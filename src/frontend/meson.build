@@ -11,6 +11,7 @@ sources += files(
   'handle.c',
   'leaves.c',
   'pinned.c',
+  'profile.c',
   'properties.c',
   'recording.c',
   'replay.c',
@@ -25,3 +26,4 @@ sources += files(
 subdir('ops')
 subdir('nn')
 subdir('io')
+subdir('saved')

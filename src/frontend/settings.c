@@ -1,5 +1,6 @@
 /* The public settings, counters and facts that need no tensor. */
 #include "base/settings.h"
+#include "backends/disk_cache.h"
 #include "config.h"
 #include "frontend/call.h"
 #include "runtime/device.h"
@@ -32,6 +33,14 @@ ty_status ty_backend_check(ty_backend which) {
     return call_end(&c, device_open(which) ? TY_OK : error_status());
 }
 
+ty_status ty_backend_describe(ty_backend which, char *destination, size_t capacity, size_t *length) {
+    call c = call_begin("backend_describe");
+    const backend *device = device_open(which);
+    text words = {0};
+    if (device && device->describe) device->describe(&words);
+    return call_text(&c, device ? TY_OK : error_status(), &words, destination, capacity, length);
+}
+
 const char *ty_backend_name(ty_backend which) { return device_name(which); }
 
 ty_status ty_backend_parse(const char *name, ty_backend *which) {
@@ -50,6 +59,25 @@ int ty_get_threads(void) { return settings_threads(); }
 ty_status ty_set_cache_dir(const char *path) {
     call c = call_begin("set_cache_dir");
     return call_end(&c, settings_set_cache_dir(path));
+}
+
+ty_status ty_get_cache_dir(char *destination, size_t capacity, size_t *length) {
+    call c = call_begin("get_cache_dir");
+    text path = {0};
+    (void)settings_cache_dir(&path);
+    return call_text(&c, TY_OK, &path, destination, capacity, length);
+}
+
+void ty_cache_dir_usage(int64_t *kernels, int64_t *bytes) {
+    disk_cache_usage usage = disk_cache_measure(false);
+    if (kernels) *kernels = usage.entries;
+    if (bytes) *bytes = usage.bytes;
+}
+
+ty_status ty_cache_dir_clear(void) {
+    call c = call_begin("cache_dir_clear");
+    int64_t left = disk_cache_measure(true).entries;
+    return call_end(&c, left ? error_set(TY_ERROR_IO, "%" PRId64 " kernels could not be removed", left) : TY_OK);
 }
 
 ty_status ty_set_debug(const char *topics) {

@@ -5,6 +5,7 @@
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/probe.h"
+#include "runtime/profile.h"
 #include "runtime/transfer.h"
 
 typedef struct run {
@@ -130,20 +131,14 @@ static ty_status run_step(run *r, const step *s) {
 }
 
 static ty_status run_steps_timed(run *r) {
-    text report = {0};
-    ty_status status = r->device->synchronise();
-    for (size_t i = 0; status == TY_OK && i < r->plan->steps.count; i++) {
-        const step *s = &r->plan->steps.at[i];
+    TRY(r->device->synchronise());
+    for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++) {
         int64_t start = machine_nanoseconds();
-        status = run_step(r, s);
-        if (status == TY_OK) status = r->device->synchronise();
-        double microseconds = (double)(machine_nanoseconds() - start) / 1e3;
-        text_printf(&report, "time %s %d: ", step_name(s->kind), s->number);
-        text_append_float(&report, microseconds, 'f', 1);
-        text_printf(&report, " us\n");
+        TRY(run_step(r, s));
+        TRY(r->device->synchronise());
+        profile_note(r->plan, s, r->slots, start, machine_nanoseconds());
     }
-    text_report(&report);
-    return status;
+    return TY_OK;
 }
 
 static ty_status run_each_step(run *r) {
@@ -154,7 +149,7 @@ static ty_status run_each_step(run *r) {
 /* A thread that finds the replay taken makes another, and the one that is put back last stays. */
 static ty_status run_steps(run *r) {
     _Atomic(replay) *kept = r->executable->kept;
-    if (settings_debug(DEBUG_TIME)) return run_steps_timed(r);
+    if (profile_is_wanted()) return run_steps_timed(r);
     if (!kept) return run_each_step(r);
     replay own = atomic_exchange(kept, NULL);
     r->device->replay_begin(&own);

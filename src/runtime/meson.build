@@ -7,6 +7,7 @@ sources += files(
   'plans.c',
   'pool.c',
   'probe.c',
+  'profile.c',
   'programs.c',
   'retention.c',
   'snapshot.c',

@@ -10,4 +10,5 @@ sources += files(
   'order.c',
   'plan.c',
   'values.c',
+  'work.c',
 )

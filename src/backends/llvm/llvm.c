@@ -2,11 +2,13 @@
 #include "backends/llvm/llvm.h"
 
 #include "backends/llvm/jit.h"
+#include "backends/llvm/library.h"
 #include "base/settings.h"
 #include "base/workers.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct llvm_program {
     jit_code code;
@@ -24,6 +26,13 @@ static ty_status llvm_open(void) {
     if (llvm_cpu_of_host(triple, name && *name ? name : NULL, &default_cpu) == TY_OK) return TY_OK;
     error reason = *error_current();
     return error_set(TY_ERROR_BACKEND, "the llvm backend is unusable: TARRY_CPU: %.200s", reason.message);
+}
+
+static void llvm_describe(text *out) {
+    text_printf(out, "LLVM %u.%u.%u, for %s (%s) with %d-bit vectors; features:", llvm.version[0], llvm.version[1],
+                llvm.version[2], default_cpu.name, default_cpu.triple, 8 * default_cpu.target.vector_bytes);
+    for (const char *at = strchr(default_cpu.features, '+'); at; at = strchr(at + 1, '+'))
+        text_printf(out, " %.*s", (int)strcspn(at + 1, ","), at + 1);
 }
 
 static void llvm_unload(program p) {
@@ -120,6 +129,7 @@ const backend backend_llvm = {
     .name = "llvm",
     .host_memory = true,
     .open = llvm_open,
+    .describe = llvm_describe,
     .allocate = memory_allocate_data,
     .free = memory_free_data,
     .copy_in = backend_host_copy,

@@ -34,7 +34,7 @@ static ty_status emit(LLVMTargetMachineRef machine, LLVMModuleRef module, text *
     return bytes->failed ? error_status() : TY_OK;
 }
 
-static ty_status compile_source(const llvm_cpu *cpu, const text *source, text *bytes) {
+ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *bytes) {
     char *message = NULL;
     LLVMTargetRef architecture;
     if (llvm.GetTargetFromTriple(cpu->triple, &architecture, &message)) return failed("find the target", message);
@@ -80,7 +80,7 @@ ty_status llvm_object_compile(const llvm_cpu *cpu, const kernel *k, const char *
         text_report(&report);
     }
     if (status == TY_OK && !disk_cache_find(&source, &object->bytes)) {
-        status = compile_source(cpu, &source, &object->bytes);
+        status = llvm_compile_source(cpu, &source, &object->bytes);
         if (status == TY_OK) disk_cache_add(&source, &object->bytes);
     }
     text_free(&source);

@@ -15,5 +15,7 @@ typedef struct llvm_object {
 /* libLLVM is open. The object starts zeroed, and is to be freed whatever the outcome. */
 ty_status llvm_object_compile(const llvm_cpu *cpu, const kernel *k, const char *name, llvm_object *object);
 void llvm_object_free(llvm_object *object);
+/* Appends the object file of a module's text, which is neither looked for in the cache nor added to it. */
+ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *bytes);
 
 #endif

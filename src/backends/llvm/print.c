@@ -12,7 +12,7 @@ typedef struct printer {
     const ir_function *f;
     const target *target;
     ir_value self;
-    uint64_t library_calls[2]; /* bit o: the op is called, in f32 or in f64 */
+    llvm_calls *calls;
 } printer;
 
 static const char *const element_names[DTYPE_COUNT] = {"i1",  "i8",  "i16", "i32", "i64",   "i8",    "i16",
@@ -188,7 +188,7 @@ static void print_apply(printer *p, const ir_instruction *in) {
     } else if (o == OP_MULACC && !p->target->fused_multiply_add) {
         line(p, "  %m$# = fmul $O0, $V1\n  $Vs = fadd $Ts %m$#, $V2");
     } else if (!name) {
-        p->library_calls[in->type.dtype == TY_F64] |= UINT64_C(1) << o;
+        p->calls->ops[in->type.dtype == TY_F64] |= UINT64_C(1) << o;
         line(p, last ? "  $Vs = call $Ts @$S$S($O0, $O1)" : "  $Vs = call $Ts @$S$S($O0)", library_names[o],
              in->type.dtype == TY_F32 ? "f" : "");
     } else {
@@ -339,18 +339,28 @@ static void declare_library_calls(const printer *p, uint64_t ops, const char *ty
     }
 }
 
-void llvm_print(text *out, const lowered *code, const target *t, const char *name) {
-    printer p = {.out = out, .target = t};
+void llvm_print_phases(text *out, const lowered *code, const target *t, const char *linkage, const char *name,
+                       llvm_calls *calls) {
+    printer p = {.out = out, .target = t, .calls = calls};
     for (int i = 0; i < code->phase_count; i++) {
         p.f = &code->phases[i];
-        text_printf(out, "define i64 @%s_%d(ptr %%arguments, ptr %%parameters, ptr %%workspace, ptr %%private, ", name,
-                    i);
+        text_printf(out, "define %si64 @%s_%d(ptr %%arguments, ptr %%parameters, ptr %%workspace, ptr %%private, ",
+                    linkage, name, i);
         text_printf(out, "i64 %%threads, i64 %%begin, i64 %%end) nounwind \"prefer-vector-width\"=\"%d\" {\n",
                     8 * t->vector_bytes);
         print_some(&p, 0, true);
         print_block(&p, 0);
         put(&p, "}\n");
     }
-    declare_library_calls(&p, p.library_calls[0], "float", "f");
-    declare_library_calls(&p, p.library_calls[1], "double", "");
+}
+
+void llvm_print_declarations(text *out, const llvm_calls *calls) {
+    declare_library_calls(&(printer){.out = out}, calls->ops[0], "float", "f");
+    declare_library_calls(&(printer){.out = out}, calls->ops[1], "double", "");
+}
+
+void llvm_print(text *out, const lowered *code, const target *t, const char *name) {
+    llvm_calls calls = {0};
+    llvm_print_phases(out, code, t, "", name, &calls);
+    llvm_print_declarations(out, &calls);
 }

@@ -11,4 +11,14 @@ typedef int64_t (*llvm_phase)(void *const *arguments, const scalar *parameters, 
 /* Phase i becomes the function NAME_i. The text has no triple, and serves every machine that the target describes. */
 void llvm_print(text *out, const lowered *code, const target *t, const char *name);
 
+/* The C library's functions that code calls. Bit o: the op is called, in f32 or in f64. */
+typedef struct llvm_calls {
+    uint64_t ops[2];
+} llvm_calls;
+
+/* The two parts of llvm_print, for a module of several kernels. `linkage` is empty or ends with a space. */
+void llvm_print_phases(text *out, const lowered *code, const target *t, const char *linkage, const char *name,
+                       llvm_calls *calls);
+void llvm_print_declarations(text *out, const llvm_calls *calls);
+
 #endif

@@ -1,0 +1,74 @@
+/* A routine is one module: its kernels as the JIT would print them, and the driver. Weights never pass through LLVM,
+ * which would copy them several times; their section is pointed at the end of the file instead. */
+#include "backends/llvm/driver.h"
+#include "backends/llvm/library.h"
+#include "backends/llvm/llvm.h"
+#include "backends/llvm/print.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <string.h>
+
+static bool print_kernel(text *source, const llvm_cpu *cpu, const kernel *k, int number, llvm_object *facts,
+                         llvm_calls *calls) {
+    lowered code;
+    bool done = lower_kernel(k, &cpu->target, &code);
+    if (done) {
+        char name[32];
+        snprintf(name, sizeof name, DRIVER_KERNEL_NAME, number);
+        llvm_print_phases(source, &code, &cpu->target, "internal ", name, calls);
+        facts->phase_count = code.phase_count;
+        facts->workspace = code.workspace;
+        code.workspace.growth = NULL;
+    }
+    lowered_free(&code);
+    return done;
+}
+
+static bool print_module(text *source, const routine *r, const llvm_cpu *cpu) {
+    size_t count = r->plan->kernels.count;
+    llvm_object *kernels = memory_zeroed(count, sizeof *kernels);
+    llvm_calls calls = {0};
+    bool done = kernels != NULL;
+    for (size_t i = 0; done && i < count; i++)
+        done = print_kernel(source, cpu, r->plan->kernels.at[i].kernel, (int)i, &kernels[i], &calls);
+    if (done) driver_print(source, r, kernels);
+    llvm_print_declarations(source, &calls);
+    for (size_t i = 0; kernels && i < count; i++) llvm_object_free(&kernels[i]);
+    memory_free(kernels);
+    return done && !source->failed;
+}
+
+static Elf64_Shdr section_at(const text *object, const Elf64_Ehdr *header, size_t number) {
+    Elf64_Shdr section;
+    memcpy(&section, object->bytes + header->e_shoff + number * sizeof section, sizeof section);
+    return section;
+}
+
+static ty_status make_room_for_weights(text *object, int64_t bytes) {
+    while (!object->failed && object->length % PLAN_ALIGNMENT != 0) text_append(object, "", 1);
+    if (object->failed) return error_status();
+    Elf64_Ehdr header;
+    memcpy(&header, object->bytes, sizeof header);
+    const char *names = object->bytes + section_at(object, &header, header.e_shstrndx).sh_offset;
+    for (size_t i = 0; i < header.e_shnum; i++) {
+        Elf64_Shdr section = section_at(object, &header, i);
+        if (strcmp(names + section.sh_name, DRIVER_WEIGHTS_SECTION) != 0) continue;
+        section.sh_offset = object->length;
+        section.sh_size = (Elf64_Xword)bytes;
+        section.sh_flags = SHF_ALLOC;
+        memcpy(object->bytes + header.e_shoff + i * sizeof section, &section, sizeof section);
+        return TY_OK;
+    }
+    return error_set(TY_ERROR_INTERNAL, "LLVM left out the section for the weights");
+}
+
+ty_status routine_compile(const routine *r, text *object, text *machine) {
+    llvm_cpu cpu = *llvm_default_cpu();
+    if (r->cpu) TRY(llvm_cpu_named(r->cpu, &cpu));
+    text_printf(machine, "%s (%s)", r->cpu ? r->cpu : cpu.name, cpu.triple);
+    text source = {0};
+    ty_status status = print_module(&source, r, &cpu) ? llvm_compile_source(&cpu, &source, object) : error_status();
+    text_free(&source);
+    return status == TY_OK && r->embeds_weights ? make_room_for_weights(object, r->weights_bytes) : status;
+}

@@ -1,0 +1,63 @@
+/* A plan as an object file that runs by itself. The llvm backend makes it, with the kernels that it would run.
+ *
+ * The object defines NAME_workspace_bytes(axes..., int threads), NAME_run(pointers..., axes..., [state], [weights],
+ * workspace, workspace_bytes, threads) and, if there is state, NAME_state_init(state, [weights]); docs/export.md says
+ * what they do. */
+#ifndef TARRY_BACKENDS_ROUTINE_H
+#define TARRY_BACKENDS_ROUTINE_H
+
+#include "schedule/plan.h"
+
+/* The memory that a routine sees has numbered bases: the weights, the state, the caller's pointers, then the bins. */
+enum { BASE_WEIGHTS, BASE_STATE, BASE_POINTERS };
+
+typedef struct location {
+    int32_t base;
+    int64_t offset;
+} location;
+
+typedef struct routine_copy {
+    location to, from;
+    sym bytes;
+} routine_copy;
+
+/* A slot that is loaded from memory before the first step. */
+typedef struct routine_number {
+    int32_t slot;
+    ty_dtype dtype;
+    location from;
+} routine_number;
+
+/* An extent that is stored as an i64 at the end, unless its base is NULL. */
+typedef struct routine_report {
+    location to;
+    sym extent;
+} routine_report;
+
+typedef struct routine {
+    const char *name; /* a C identifier */
+    const char *cpu;  /* as for TARRY_CPU, or NULL for the backend's own */
+    const plan *plan;
+    const location *storages;
+    int32_t pointer_count;
+    LIST(sym) bins; /* the parts of the workspace; their sizes depend on the axes alone */
+
+    /* The first slots are the axes. Those from `variable_slots` on are constants. */
+    int32_t axis_count, variable_slots;
+    const int64_t *axis_bounds, *slots;
+    int64_t size_limit; /* where a size that is read saturates */
+    LIST(routine_number) numbers;
+    LIST(routine_copy) copies; /* in order, after the last step */
+    LIST(routine_report) reports;
+
+    /* Weights that are passed in must begin with the fingerprint. The state starts as a copy of `stored_state_bytes`
+     * of the weights, and then zeros. */
+    bool embeds_weights;
+    uint64_t fingerprint;
+    int64_t weights_bytes, state_bytes, stored_state_offset, stored_state_bytes;
+} routine;
+
+/* Fills `object` with an ELF file; embedded weights are to be appended to it. `machine` gets the CPU in words. */
+ty_status routine_compile(const routine *r, text *object, text *machine);
+
+#endif

@@ -1,0 +1,16 @@
+/* Reading the members of a graph's JSON objects. What is missing, or of the wrong type or range, is TY_ERROR_FORMAT. */
+#ifndef TARRY_FRONTEND_SAVED_FIELD_H
+#define TARRY_FRONTEND_SAVED_FIELD_H
+
+#include "frontend/io/document.h"
+
+/* Each gives NULL or false on failure. */
+const json_t *field_array(const json_t *object, const char *key, size_t max_count);
+const char *field_string(const json_t *object, const char *key, size_t max_bytes);
+bool field_integer(const json_t *object, const char *key, int64_t low, int64_t high, int64_t *value);
+bool field_dtype(const json_t *object, ty_dtype *dtype);
+
+/* Puts "subject number: " before the current error's message, and makes it a fault of the format. Gives false. */
+bool field_blame(const char *subject, size_t number);
+
+#endif

@@ -1,0 +1,15 @@
+sources += files(
+  'blueprint.c',
+  'bounds.c',
+  'build.c',
+  'dry_run.c',
+  'encode.c',
+  'export.c',
+  'field.c',
+  'header.c',
+  'inspect.c',
+  'load.c',
+  'placement.c',
+  'save.c',
+  'signature.c',
+)

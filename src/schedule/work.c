@@ -1,0 +1,133 @@
+#include "schedule/work.h"
+
+#include <inttypes.h>
+
+enum { MAX_NAMED_OPS = 6 };
+
+static int64_t size_of(sym size, const int64_t *slots) { return slots ? sym_evaluate(size, slots) : sym_high(size); }
+
+static int64_t extent_of(const step *s, const kernel_stage *stage, int axis, const int64_t *slots) {
+    const kernel_value *extent = &stage->values[stage->axes[axis].extent];
+    return extent->kind == VALUE_CONST ? (int64_t)extent->bits : size_of(s->parameters[extent->number].size, slots);
+}
+
+static double positions_of(const step *s, const kernel_stage *stage, uint32_t axes, const int64_t *slots) {
+    double positions = 1;
+    for (int i = 0; i < stage->axis_count; i++)
+        if (axes >> i & 1) positions *= (double)extent_of(s, stage, i, slots);
+    return positions;
+}
+
+static bool is_float_arithmetic(const kernel_stage *stage, const kernel_value *v) {
+    if (v->kind != VALUE_OP || v->op == OP_CAST || v->op == OP_BITCAST || v->op == OP_WHERE) return false;
+    return dtype_is_float(stage->values[v->operands[0]].dtype);
+}
+
+static double flops_of(const step *s, const kernel_stage *stage, const int64_t *slots) {
+    double flops = 0;
+    for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++) {
+        if (!is_float_arithmetic(stage, v)) continue;
+        uint32_t axes = op_is(v->op, OP_CLASS_ELEMENTWISE) ? v->axes : UINT32_MAX;
+        flops += positions_of(s, stage, axes, slots) * (v->op == OP_MULACC ? 2 : 1);
+    }
+    return flops;
+}
+
+static void note_access(const step *s, const kernel_stage *stage, const kernel_access *access, int32_t argument,
+                        const int64_t *slots, double *most) {
+    if (access->scratch || access->number != argument) return;
+    uint32_t axes = 0;
+    for (int32_t i = 0; i < access->term_count; i++) axes |= stage->values[access->terms[i].index].axes;
+    double positions = positions_of(s, stage, axes, slots);
+    if (positions > *most) *most = positions;
+}
+
+/* Overlapping windows have more positions than their storage has elements. */
+static double bytes_of(const plan *p, const step *s, int32_t argument, const int64_t *slots) {
+    const kernel *k = p->kernels.at[s->number].kernel;
+    double read = 0, written = 0;
+    for (const kernel_stage *stage = k->stages; stage < k->stages + k->stage_count; stage++) {
+        for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++)
+            if (v->kind == VALUE_LOAD) note_access(s, stage, &v->access, argument, slots, &read);
+        for (int32_t i = 0; i < stage->store_count; i++)
+            note_access(s, stage, &stage->stores[i].access, argument, slots, &written);
+    }
+    const place *at = &s->places[argument];
+    double elements = (double)size_of(p->storages.at[at->storage].bytes, slots) / at->element_bytes;
+    return ((read < elements ? read : elements) + (written < elements ? written : elements)) * at->element_bytes;
+}
+
+work work_of(const plan *p, const step *s, const int64_t *slots) {
+    work total = {0, s->kind == STEP_COPY ? 2 * (double)size_of(s->bytes, slots) : 0};
+    if (s->kind != STEP_KERNEL) return total;
+    const kernel *k = p->kernels.at[s->number].kernel;
+    for (int32_t i = 0; i < k->stage_count; i++) total.flops += flops_of(s, &k->stages[i], slots);
+    for (int32_t i = 0; i < k->argument_count; i++) total.bytes += bytes_of(p, s, i, slots);
+    return total;
+}
+
+int32_t work_place_count(const plan *p, const step *s) {
+    return s->kind == STEP_KERNEL ? p->kernels.at[s->number].kernel->argument_count
+           : s->kind == STEP_COPY ? 2
+                                  : s->kind != STEP_AWAIT;
+}
+
+/* The value that works along the inner axes, or NULL. */
+static const kernel_value *core_of(const kernel_stage *stage) {
+    for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++)
+        if (v->kind == VALUE_OP && !op_is(v->op, OP_CLASS_ELEMENTWISE)) return v;
+    return NULL;
+}
+
+/* The products that the stage sums, or NULL. */
+static const kernel_value *products_of(const kernel_stage *stage) {
+    const kernel_value *core = core_of(stage);
+    const kernel_value *summed = core && core->op == OP_SUM ? &stage->values[core->operands[0]] : NULL;
+    return summed && summed->kind == VALUE_OP && summed->op == OP_MUL ? summed : NULL;
+}
+
+static void print_loops(text *out, const step *s, const kernel_stage *stage, const int64_t *slots) {
+    const kernel_value *core = core_of(stage);
+    text_printf(out, "%s %s",
+                products_of(stage)             ? "contract"
+                : core                         ? op_table[core->op].name
+                : stage->kind == STAGE_SCATTER ? "scatter"
+                                               : "map",
+                stage->outer_count ? "" : "1");
+    for (int i = 0; i < stage->axis_count; i++)
+        text_printf(out, "%s%" PRId64,
+                    i == stage->outer_count ? " over "
+                    : i                     ? "x"
+                                            : "",
+                    extent_of(s, stage, i, slots));
+}
+
+/* The distinct ops on data, in order. Arithmetic on i64 and bool is taken to be addressing and masks. */
+static void print_ops(text *out, const kernel *k) {
+    uint64_t named = 0;
+    for (const kernel_stage *stage = k->stages; stage < k->stages + k->stage_count; stage++) {
+        const kernel_value *products = products_of(stage);
+        for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++) {
+            if (v->kind != VALUE_OP || !op_is(v->op, OP_CLASS_ELEMENTWISE) || v == products) continue;
+            if (v->dtype == TY_I64 || v->dtype == TY_BOOL || named >> v->op & 1) continue;
+            bool full = __builtin_popcountll(named) == MAX_NAMED_OPS;
+            text_printf(out, "%s%s", named ? ", " : ": ", full ? "..." : op_table[v->op].name);
+            if (full) return;
+            named |= UINT64_C(1) << v->op;
+        }
+    }
+}
+
+void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots) {
+    if (s->kind == STEP_COPY) text_printf(out, "copy %" PRId64 " bytes", size_of(s->bytes, slots));
+    if (s->kind == STEP_PROBE)
+        text_printf(out, p->probes.at[s->number].probe.slot < 0 ? "check indices" : "read a size");
+    if (s->kind == STEP_EXCHANGE || s->kind == STEP_AWAIT) text_printf(out, "%s", step_name(s->kind));
+    if (s->kind != STEP_KERNEL) return;
+    const kernel *k = p->kernels.at[s->number].kernel;
+    for (int32_t i = 0; i < k->stage_count; i++) {
+        if (i) text_printf(out, " + ");
+        print_loops(out, s, &k->stages[i], slots);
+    }
+    print_ops(out, k);
+}

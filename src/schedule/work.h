@@ -1,0 +1,20 @@
+/* What a step of a plan does, for profiles and listings. Sizes are taken from the slots or, if those are NULL, at their
+ * bounds. */
+#ifndef TARRY_SCHEDULE_WORK_H
+#define TARRY_SCHEDULE_WORK_H
+
+#include "schedule/plan.h"
+
+/* Nominal: each float operation of the kernel counts once at each position that it varies over, whatever a backend
+ * skips or repeats, and each argument counts once for reading and once for writing, as if caches were perfect. */
+typedef struct work {
+    double flops, bytes;
+} work;
+
+work work_of(const plan *p, const step *s, const int64_t *slots);
+/* Its loops and its ops, as in "contract 64x10 over 256: add, maximum". Letters, digits, spaces and punctuation that
+ * needs no escape in JSON or DOT. */
+void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots);
+int32_t work_place_count(const plan *p, const step *s);
+
+#endif
