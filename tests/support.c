@@ -191,3 +191,9 @@ int64_t check_kernels(place at, ty_tensor *t) {
     check_ok(at, ty_eval(&t, 1));
     return ty_stat(TY_STAT_KERNELS_RUN) - before;
 }
+
+void require_host_memory(void) {
+    ty_backend backend = TY_BACKEND_ANY;
+    expect_ok(ty_get_backend(&backend));
+    if (backend == TY_BACKEND_CUDA) skip();
+}

@@ -38,6 +38,9 @@ size_t count_of(ty_dims shape);
 /* A number from the environment, for tests that can be asked to run for longer. */
 int64_t environment_number(const char *name, int64_t otherwise);
 
+/* Skips the rest of the test on a backend whose memory the host cannot use. */
+void require_host_memory(void);
+
 /* These take a tensor, which they evaluate, or a status. An error must have the status, and all of the words in its
  * message. */
 #define expect_ok(result) check_ok(HERE, STATUS_OF(result))

@@ -101,6 +101,7 @@ FUNCTION_TEST(writes_go_through_views_and_aliases) {
 }
 
 FUNCTION_TEST(writes_reach_wrapped_memory) {
+    require_host_memory();
     static float data[2];
     ty_tensor *t = ty_wrap_data(data, sizeof data, TY_DIMS(2), TY_F32, NULL, NULL, NULL);
     ty_function *f = compiled(bump_then_read, 2);

@@ -71,6 +71,7 @@ static ty_tensor *wrap(float *data, int64_t count, int *releases) {
 }
 
 TEST(writes_reach_wrapped_memory_and_spare_earlier_readers) {
+    require_host_memory();
     float data[40] = {1, 2};
     int releases = 0;
     ty_scope scope = ty_scope_open();
@@ -88,6 +89,7 @@ TEST(writes_reach_wrapped_memory_and_spare_earlier_readers) {
 }
 
 TEST(copies_of_wrapped_memory_are_made_at_once) {
+    require_host_memory();
     static float data[40];
     static int releases;
     ty_tensor *t = wrap(data, 40, &releases), *target = ty_ones(TY_DIMS(40), TY_F32);
@@ -98,6 +100,7 @@ TEST(copies_of_wrapped_memory_are_made_at_once) {
 }
 
 TEST(read_only_memory_is_never_written) {
+    require_host_memory();
     static float data[] = {1, 2, 3, 4, 5, 6};
     ty_wrap_options options = ty_wrap_defaults();
     options.read_only = true;
@@ -112,6 +115,7 @@ TEST(read_only_memory_is_never_written) {
 }
 
 TEST(exported_memory_follows_an_optimisers_steps) {
+    require_host_memory();
     ty_tensor *w = ty_parameter(ty_ones(TY_DIMS(30), TY_F32));
     float *data = NULL;
     expect_ok(ty_data(w, (void **)&data));

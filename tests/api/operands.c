@@ -51,6 +51,7 @@ TEST(a_growable_along_either_axis) {
 }
 
 TEST(the_callers_memory) {
+    require_host_memory();
     float by_column[] = {3, 1, 0, 4, 5, 1};
     ty_wrap_options options = ty_wrap_defaults();
     options.strides = TY_DIMS(1, 2);

@@ -38,25 +38,87 @@ program = executable(
   link_with: standin,
   dependencies: [test_support, cuda_headers, nvrtc.partial_dependency(link_args: true)],
 )
-test('standin', program, suite: 'cuda', timeout: 300)
+test('cuda-standin', program, suite: 'cuda', timeout: 300)
 
-emulated = test_environment + {'BACKEND': 'cuda', 'LD_LIBRARY_PATH': meson.current_build_dir()}
+standin_path = meson.current_build_dir()
+emulated = test_environment + {'BACKEND': 'cuda'}
+programs = {}
 
-# The kernels that are written by hand for the CPU's lowering.
-foreach name : ['arithmetic', 'lowering']
-  program = executable(
-    name,
-    ['..' / 'unit' / name + '.c', '..' / 'kernels.c', 'kernels_cuda.c'],
-    dependencies: [test_support, tarry_internal],
-  )
-  test(name, program, suite: 'cuda', env: emulated, depends: standin, timeout: 900)
+# These build kernels by hand. The first two are shared with the CPU's lowering.
+foreach name, source : {'arithmetic': '../unit/arithmetic.c', 'lowering': '../unit/lowering.c', 'schedules': 'schedules.c'}
+  test_sources = [source, '../kernels.c', 'kernels_cuda.c', 'counts.c']
+  programs += {name: executable(name, test_sources, dependencies: [test_support, tarry_internal])}
+endforeach
+foreach name : ['models', 'runtime']
+  dependencies = [test_support, tarry, cuda_headers, dependency('dl')]
+  programs += {name: executable(name, name + '.c', 'counts.c', dependencies: dependencies)}
 endforeach
 
-schedules = executable(
-  'schedules',
-  ['schedules.c', 'counts.c', '..' / 'kernels.c', 'kernels_cuda.c'],
-  dependencies: [test_support, tarry_internal],
-)
-foreach name : ['errors', 'models', 'runtime']
-  executable(name, name + '.c', 'counts.c', dependencies: [test_support, tarry, cuda_headers, dependency('dl')])
+# What scripts/gpu-check runs on a GPU. The two that are left out test the host, at lengths that suit only the host.
+on_gpu = []
+foreach name, _ : programs
+  on_gpu += 'cuda' / name
 endforeach
+foreach name, program : api_programs
+  if name not in ['out_of_memory', 'scale']
+    programs += {name: program}
+    on_gpu += 'api-' + name
+  endif
+endforeach
+configure_file(output: 'programs.txt', command: ['printf', '%s\\n', on_gpu], capture: true)
+
+# NVRTC takes 50 ms a kernel, so the suite `cuda` has these, with their settings, and `long` has the rest.
+quick = {
+  'arithmetic': {},
+  'creation': {},
+  'elementwise': {},
+  'gradients': {},
+  'indexing': {},
+  'models': {},
+  'movement': {},
+  'random_graphs': {'TEST_RUNS': '20'},
+  'reduction': {},
+  'runtime': {'TARRY_CUDA_DEVICE': '1'},
+  'schedules': {},
+}
+runs = []
+foreach name, program : programs
+  runs += [[name, name in quick ? 'cuda' : 'long', program, quick.get(name, {})]]
+endforeach
+runs += [['many_random_graphs', 'long', programs['random_graphs'], {'TEST_SEED': '100', 'TEST_RUNS': '300'}]]
+foreach arch : ['75', '90']
+  foreach name : ['models', 'schedules']
+    runs += [[name + '-sm_' + arch, 'long', programs[name], {'STANDIN_ARCH': arch}]]
+  endforeach
+endforeach
+
+foreach run : runs
+  settings = environment(emulated + run[3])
+  settings.prepend('LD_LIBRARY_PATH', standin_path)
+  test('cuda-' + run[0], run[2], suite: run[1], env: settings, depends: standin, timeout: 1800)
+endforeach
+
+# This one opens the stand-in itself, so that it can also go without a driver.
+program = executable('errors', 'errors.c', dependencies: [test_support, tarry, dependency('dl')])
+test('cuda-errors', program, suite: 'cuda', env: test_environment + {'TEST_STANDIN': standin.full_path()}, depends: standin)
+
+# Every kernel of the benchmark at full size, and at sizes that fill a GPU, is compiled and checked but not run.
+if is_variable('tarry_bench')
+  large = ['square:8192,2', 'square:8192,1', 'attend:8,12,1024,64,2,1', 'attend:4,16,4096,128,1,1', 'train:8,1024']
+  foreach arch : ['75', '80', '90']
+    foreach name, choice : {'': [], '-large': ['--only', large], '-tf32': ['--only', 'square:8192,0', 'train:8,1024']}
+      settings = environment(emulated + {
+        'STANDIN_ARCH': arch,
+        'STANDIN_DRY': '1',
+        'STANDIN_MEMORY': '80000000000',
+        'STANDIN_PROCESSORS': '108',
+        'STANDIN_REFUSE_SPILLS': '1',
+        'TARRY_TF32': name == '-tf32' ? '1' : '0',
+      })
+      settings.prepend('LD_LIBRARY_PATH', standin_path)
+      arguments = ['--seconds', '0.001', choice]
+      title = 'cuda-bench@0@-sm_@1@'.format(name, arch)
+      test(title, tarry_bench, args: arguments, suite: 'long', env: settings, depends: standin, timeout: 1800)
+    endforeach
+  endforeach
+endif
