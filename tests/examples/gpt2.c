@@ -84,7 +84,7 @@ UNIT_TEST(a_seed_picks_the_sample) {
 UNIT_TEST(the_context_limit_is_explained) {
     outcome o = RUN("generate", "--model", trained(), "--prompt", SENTENCE, "--temperature", "0");
     assert_int_equal(strlen(expect_outcome(o, 0, "context limit of 32").out), 32 + 1);
-    o = RUN("generate", "--model", trained(), "--prompt", SENTENCE SENTENCE);
+    o = RUN("generate", "--model", trained(), "--prompt", formatted("%s%s", SENTENCE, SENTENCE));
     assert_string_equal(expect_outcome(o, 1, "38 tokens, which leaves no room within the model's context limit").out,
                         "");
 }

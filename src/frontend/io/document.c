@@ -7,6 +7,8 @@
 
 ty_status document_out_of_memory(void) { return error_set(TY_ERROR_MEMORY, "out of memory for JSON"); }
 
+bool document_may_begin(char c) { return c == '{' || file_is_space(c); }
+
 /* One pass that allocates nothing. It need not be right about text that is not JSON, which the parser refuses. */
 static ty_status check_limits(const char *bytes, size_t count, const char *what) {
     if (count > DOCUMENT_MAX_BYTES)

@@ -10,6 +10,8 @@
 #define DOCUMENT_MAX_DEPTH 32
 #define DOCUMENT_MAX_VALUES 2000000
 
+/* Whether the text of an object can begin with this character. */
+bool document_may_begin(char c);
 /* The object that the bytes hold, or NULL. A key may not repeat. `what` names the text in messages: "the header". */
 json_t *document_parse(const char *bytes, size_t count, const char *what);
 /* Appends the value in compact form, with keys in the order they were set. Refuses what document_parse would. */

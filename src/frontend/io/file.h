@@ -14,6 +14,8 @@ node *file_copy_node(buffer *mapping, size_t offset, const ty_dims *shape, ty_dt
 /* The same on the default backend, but over the mapping itself where that backend and the alignment allow. */
 node *file_shared_node(buffer *mapping, size_t offset, const ty_dims *shape, ty_dtype dtype);
 
+static inline bool file_is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
+
 /* The bytes of a tensor whose shape a file gives. Refuses extents that are negative or that overflow together. */
 bool file_tensor_bytes(const ty_dims *shape, ty_dtype dtype, size_t *bytes);
 /* Records that the file is not `expected`, such as "a .npy file", and what it seems to be instead. */

@@ -29,7 +29,7 @@ typedef struct scanner {
 } scanner;
 
 static void skip_spaces(scanner *s) {
-    while (s->at < s->end && memchr(" \t\r\n", *s->at, 4)) s->at++;
+    while (s->at < s->end && file_is_space(*s->at)) s->at++;
 }
 
 static bool scan_word(scanner *s, const char *word) {

@@ -28,7 +28,7 @@ static json_t *read_index(const char *path) {
     const char *bytes = mapping->data;
     size_t mark = mapping->bytes >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_t *index = NULL;
-    if (mapping->bytes > mark && memchr("{ \t\r\n", bytes[mark], 5))
+    if (mapping->bytes > mark && document_may_begin(bytes[mark]))
         index = document_parse(bytes + mark, mapping->bytes - mark, "it");
     else
         file_refuse_kind(mapping, "an index of safetensors files");

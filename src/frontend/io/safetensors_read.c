@@ -162,7 +162,7 @@ static json_t *read_header(reader *r) {
     uint64_t length = UINT64_MAX;
     if (size > sizeof length) memcpy(&length, bytes, sizeof length);
     /* Other formats fill the upper half of the length with their magic numbers or their text. */
-    if (length > UINT32_MAX || !memchr("{ \t\r\n", bytes[sizeof length], 5)) {
+    if (length > UINT32_MAX || !document_may_begin(bytes[sizeof length])) {
         file_refuse_kind(r->mapping, "a safetensors file");
         return NULL;
     }
