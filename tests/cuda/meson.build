@@ -54,16 +54,14 @@ foreach name : ['models', 'runtime']
   programs += {name: executable(name, name + '.c', 'counts.c', dependencies: dependencies)}
 endforeach
 
-# What scripts/gpu-check runs on a GPU. The two that are left out test the host, at lengths that suit only the host.
+# What scripts/gpu-check runs on a GPU.
 on_gpu = []
 foreach name, _ : programs
   on_gpu += 'cuda' / name
 endforeach
 foreach name, program : api_programs
-  if name not in ['out_of_memory', 'scale']
-    programs += {name: program}
-    on_gpu += 'api-' + name
-  endif
+  programs += {name: program}
+  on_gpu += 'api-' + name
 endforeach
 configure_file(output: 'programs.txt', command: ['printf', '%s\\n', on_gpu], capture: true)
 

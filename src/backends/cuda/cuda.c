@@ -1,8 +1,10 @@
 /* The CUDA backend's table. Everything is queued on one stream, so memory that is freed to the pool may be handed out
  * again at once, and the host waits only when it reads. */
+#include "backends/cuda/print.h"
 #include "backends/cuda/replay.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define MIB ((size_t)1 << 20)
 
@@ -67,6 +69,11 @@ static ty_status cuda_synchronise(void) {
     return cuda_leave(cuda.cuStreamSynchronize(cuda_gpu.stream), "running kernels");
 }
 
+/* Inputs that are too many for a launch go at the start of the workspace. */
+static size_t inputs_bytes(const kernel *k) {
+    return cuda_inputs_fit(k) ? 0 : ((size_t)cuda_input_words(k) * sizeof(uint64_t) + 63) / 64 * 64;
+}
+
 static size_t cuda_workspace_bytes(program sized, const scalar *parameters, int threads) {
     const cuda_program *p = sized;
     size_t most = 0;
@@ -75,18 +82,33 @@ static size_t cuda_workspace_bytes(program sized, const scalar *parameters, int 
         size_t bytes = (size_t)formula_evaluate(&p->passes[i].shape.workspace_bytes, parameters);
         if (bytes > most) most = bytes;
     }
-    return most;
+    return inputs_bytes(p->kernel) + most;
+}
+
+/* Sets the words after the round, and gives their count with it. */
+static ty_status pass_inputs(const kernel *k, const launch *l, uint64_t *words, size_t *count) {
+    const uint64_t workspace = address_of(l->workspace) + inputs_bytes(k);
+    const void *parts[] = {l->arguments, &workspace, l->parameters};
+    const int part_words[] = {k->argument_count, 1, k->parameter_count};
+    size_t offset = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        size_t bytes = (size_t)part_words[i] * sizeof *words;
+        if (!cuda_inputs_fit(k))
+            TRY(cuda_copy_in((char *)l->workspace + offset, parts[i], bytes));
+        else if (bytes > 0)
+            memcpy((char *)&words[1] + offset, parts[i], bytes);
+        offset += bytes;
+    }
+    if (!cuda_inputs_fit(k)) words[1] = address_of(l->workspace);
+    *count = 1 + (cuda_inputs_fit(k) ? offset / sizeof *words : 1);
+    return TY_OK;
 }
 
 static ty_status cuda_launch_program(program launched, const launch *l) {
     const cuda_program *p = launched;
-    uint64_t words[CUDA_MOST_WORDS];
+    uint64_t words[CUDA_MOST_WORDS], *round = &words[0];
     size_t count = 0;
-    for (int i = 0; i < p->kernel->argument_count; i++) words[count++] = address_of(l->arguments[i]);
-    words[count++] = address_of(l->workspace);
-    for (int i = 0; i < p->kernel->parameter_count; i++) words[count++] = l->parameters[i];
-    uint64_t *round = &words[count++];
-
+    TRY(pass_inputs(p->kernel, l, words, &count));
     for (const cuda_pass *pass = p->passes; pass < p->passes + p->pass_count; pass++) {
         int64_t blocks = formula_evaluate(&pass->shape.blocks, l->parameters);
         if (blocks < 0 || blocks > INT32_MAX)

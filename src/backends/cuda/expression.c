@@ -151,7 +151,7 @@ static void put_input(printer *p, ir_value v) {
     switch (ir_at(p->f, v)->number) {
     case IR_INPUT_THREAD: printer_put(p, "($t)threadIdx.x", v); break;
     case IR_INPUT_BLOCK: printer_put(p, "($t)blockIdx.x", v); break;
-    case IR_INPUT_ROUND: printer_put(p, "($t)in.round", v); break;
+    case IR_INPUT_ROUND: printer_put(p, "($t)l.round", v); break;
     default: printer_put(p, "in.workspace"); break;
     }
 }

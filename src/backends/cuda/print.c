@@ -211,15 +211,18 @@ void cuda_print(text *out, const kernel *k, const gpu_passes *passes) {
     printer p = {.out = &functions};
     printer_put(&p, "struct inputs { u8 ");
     if (k->argument_count > 0) printer_put(&p, "*arguments[$d], ", k->argument_count);
-    printer_put(&p, "*workspace; u64 ");
-    if (k->parameter_count > 0) printer_put(&p, "parameters[$d], ", k->parameter_count);
-    printer_put(&p, "round; };\nextern __shared__ __align__(16) u8 shared[];\n");
+    printer_put(&p, "*workspace; ");
+    if (k->parameter_count > 0) printer_put(&p, "u64 parameters[$d]; ", k->parameter_count);
+    const char *indirection = cuda_inputs_fit(k) ? "" : "*";
+    printer_put(&p, "};\nstruct launch { i64 round; inputs $sin; };\n", indirection);
+    printer_put(&p, "extern __shared__ __align__(16) u8 shared[];\n");
     for (size_t i = 0; i < passes->count; i++) {
         char name[CUDA_NAME_BYTES];
         cuda_pass_name(name, &passes->at[i].shape, i);
         p.f = &passes->at[i].code;
-        printer_put(&p, "\nextern \"C\" __global__ void __launch_bounds__($d, 1) $s(const inputs in) {\n",
+        printer_put(&p, "\nextern \"C\" __global__ void __launch_bounds__($d, 1) $s(const launch l) {\n",
                     passes->at[i].shape.threads, name);
+        printer_put(&p, "    const inputs &in = $sl.in;\n", indirection);
         print_block(&p, 0);
         printer_put(&p, "}\n");
     }

@@ -6,9 +6,13 @@
 
 #define CUDA_NAME_BYTES 32
 
-/* Each pass is a __global__ function of one struct of 64-bit words: the kernel's arguments, the workspace, the kernel's
- * parameters and the round. */
-static inline int cuda_input_words(const kernel *k) { return k->argument_count + k->parameter_count + 2; }
+/* Every driver takes 4096 bytes of parameters. */
+#define CUDA_MOST_WORDS 512
+
+/* A kernel's inputs are 64-bit words: its arguments, the workspace and its parameters. Each pass is a __global__
+ * function of one struct: the round, and then the inputs, or if they are too many their address. */
+static inline int cuda_input_words(const kernel *k) { return k->argument_count + 1 + k->parameter_count; }
+static inline bool cuda_inputs_fit(const kernel *k) { return 1 + cuda_input_words(k) <= CUDA_MOST_WORDS; }
 
 void cuda_print(text *out, const kernel *k, const gpu_passes *passes);
 void cuda_pass_name(char name[CUDA_NAME_BYTES], const gpu_shape *shape, size_t number);

@@ -44,9 +44,6 @@ static bool keep_shapes(cuda_program *p, const gpu_passes *passes) {
 
 static ty_status prepare(job *j, const kernel *k, const options *o) {
     static _Atomic uint64_t last_serial;
-    if (cuda_input_words(k) > CUDA_MOST_WORDS)
-        return error_set(TY_ERROR_BACKEND, "a kernel has %d inputs, and a GPU takes at most %d", cuda_input_words(k),
-                         CUDA_MOST_WORDS);
     j->program = memory_zeroed(1, sizeof *j->program);
     if (!j->program) return error_status();
     j->program->kernel = k;
@@ -119,6 +116,17 @@ static void compile_jobs(void *context, int64_t begin, int64_t end, int worker) 
         if (!j->cached && run_compiler(j) != TY_OK) j->failure = *error_current();
 }
 
+typedef struct batch {
+    job *jobs;
+    int64_t count, misses;
+} batch;
+
+static void *compile_batch(void *context) {
+    const batch *b = context;
+    workers_run(compile_jobs, b->jobs, b->count, 1, b->misses > 1 ? settings_threads() : 1);
+    return NULL;
+}
+
 static CUresult load_module(cuda_program *p, const text *cubin) {
     CUresult result = cuda.cuModuleLoadData(&p->module, cubin->bytes);
     for (size_t i = 0; i < p->pass_count && result == CUDA_SUCCESS; i++) {
@@ -136,12 +144,12 @@ static CUresult load_module(cuda_program *p, const text *cubin) {
 static ty_status run_jobs(job *jobs, const kernel *const *kernels, size_t count) {
     options o;
     choose_options(&o);
-    int misses = 0;
+    batch all = {jobs, (int64_t)count, 0};
     for (size_t i = 0; i < count; i++) {
         TRY(prepare(&jobs[i], kernels[i], &o));
-        misses += !jobs[i].cached;
+        all.misses += !jobs[i].cached;
     }
-    workers_run(compile_jobs, jobs, (int64_t)count, 1, misses > 1 ? settings_threads() : 1);
+    if (all.misses > 0) workers_call_on_large_stack(compile_batch, &all);
     for (size_t i = 0; i < count; i++) {
         if (jobs[i].failure.status != TY_OK) return (*error_current() = jobs[i].failure).status;
         TRY(cuda_enter());

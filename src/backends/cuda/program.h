@@ -5,9 +5,6 @@
 #include "backends/backend.h"
 #include "backends/cuda/context.h"
 
-/* Every driver takes 4096 bytes of parameters. */
-#define CUDA_MOST_WORDS 512
-
 typedef struct cuda_pass {
     gpu_shape shape;
     CUfunction function;

@@ -53,7 +53,7 @@ static ir_value lay_out_scratches(gpu_builder *b, const crews *c, ir_value tiles
         ty_dtype dtype = k->scratches[i].dtype;
         int64_t each = padded_elements(&k->scratches[i]);
         ir_value all = gpu_times(f, ir_int(f, each), c->rows.size), base;
-        if (fits || each == 1)
+        if (fits || (each == 1 && b->shared_used < MOST_SCRATCH_BYTES / 2))
             base = gpu_shared(b, dtype, each * c->rows.size);
         else
             base = ir_offset(f, gpu_workspace(b, dtype, ir_mul(f, blocks, all)), ir_mul(f, block, all));
