@@ -146,7 +146,8 @@ void kernels_store(const char *layout, value_id value) {
     kernel_access access = parse_layout(layout, &a);
     ty_dtype dtype = stage->values[value].dtype;
     if (access.scratch)
-        built.scratches[built.scratch_count++] = (kernel_scratch){.dtype = dtype, .row_elements = a.count};
+        built.scratches[built.scratch_count++] =
+            (kernel_scratch){.dtype = dtype, .row_elements = a.count, .transient = true};
     else
         access.number = add_argument(dtype, a, NULL, true);
     stage->stores[stage->store_count++] = (kernel_store){access, value, false};

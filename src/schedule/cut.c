@@ -23,6 +23,7 @@ typedef struct usage {
 
     int32_t context;
     bool repeated;   /* some element is needed more than once in that context */
+    bool windowed;   /* overlapping windows read it */
     vertex_id root;  /* a cut that it is inlined into */
     int32_t visited; /* twice the cut whose readings were last sought here, plus 1 if that was out of step */
 } usage;
@@ -58,13 +59,12 @@ static bool repeats_source(const cutter *c, const vertex *v, int i) {
     return sym_high(v->count) > sym_high(c->vertices[v->sources[i]].count);
 }
 
-/* Whether a view names elements twice other than by broadcasting them, as the windows of a convolution do. */
-static bool has_windows(const vertex *v) {
-    layout moving = {0};
-    for (int i = 0; i < v->rank; i++)
-        if (v->axes[i].stride != 0)
-            layout_insert_axis(&moving, moving.shape.rank, v->axes[i].extent, v->axes[i].stride);
-    return layout_may_overlap(&moving);
+/* Whether a view has more elements than its source, even without its broadcast axes. */
+static bool overlaps(const cutter *c, const vertex *view) {
+    double distinct = 1;
+    for (int axis = 0; axis < view->rank; axis++)
+        if (view->axes[axis].stride != 0) distinct *= (double)sym_high(view->axes[axis].extent);
+    return distinct > (double)sym_high(c->vertices[view->sources[0]].count);
 }
 
 static void cut(cutter *c, vertex_id id, const char *reason) {
@@ -87,8 +87,6 @@ static void find_live(cutter *c) {
         if (v->op == OP_INPUT) c->fates[id].cut = "it is an input";
         if (v->contiguous) cut(c, id, "it was asked to be contiguous");
         if (needs_own_loop(v)) cut(c, id, "it needs a loop of its own");
-        if (v->op == OP_VIEW && !is_computed_leaf(&c->vertices[v->sources[0]]) && has_windows(v))
-            cut(c, v->sources[0], "it is read through windows that overlap");
         if (vertex_writes_base(v)) {
             cut(c, v->sources[0], "it is written to");
             c->usages[v->sources[0]].overwritten_by = id;
@@ -167,6 +165,8 @@ static const char *reason_to_cut(const cutter *c, vertex_id id) {
     bool broadcast = v->op == OP_VIEW && repeats_source(c, v, 0);
     if (c->fates[u->root].weight > STAGE_MAX_WEIGHT * (broadcast ? 2 : 1)) return "its user is large enough";
     if (v->op == OP_VIEW) return is_stale_part(c, id) ? "it is read after its source is overwritten" : NULL;
+    /* A convolution reads memory in place, but would have to unfold even the cheapest expression. */
+    if (u->windowed) return "overlapping windows read it";
     if (!worth_storing(u)) return NULL;
     if (u->context == MANY_CONTEXTS) return "it is needed in several places";
     return u->repeated && v->count != 1 ? "its elements are needed several times" : NULL;
@@ -197,6 +197,7 @@ static void decide(cutter *c, vertex_id id) {
         int32_t context = keeps_position(v, i) || u->context == MANY_CONTEXTS ? u->context : moved;
         source->context = source->context == NO_CONTEXT || source->context == context ? context : MANY_CONTEXTS;
         source->repeated |= u->repeated || repeats_source(c, v, i);
+        source->windowed |= v->op == OP_VIEW && !c->fates[id].cut && (u->windowed || overlaps(c, v));
         if (u->root > source->root) source->root = u->root;
     }
 }

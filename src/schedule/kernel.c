@@ -75,8 +75,8 @@ void kernel_print(text *out, const kernel *k) {
     text_printf(out, "; %d parameters)", k->parameter_count);
     if (k->stage_count > 1) text_printf(out, ", %d row axes", k->row_axes);
     for (int32_t i = 0; i < k->scratch_count; i++)
-        text_printf(out, ", %s scratch%d[%" PRId64 "]", dtype_name(k->scratches[i].dtype), i,
-                    k->scratches[i].row_elements);
+        text_printf(out, ", %s%s scratch%d[%" PRId64 "]", k->scratches[i].transient ? "transient " : "",
+                    dtype_name(k->scratches[i].dtype), i, k->scratches[i].row_elements);
     text_printf(out, "\n");
     for (int32_t i = 0; i < k->stage_count; i++) print_stage(out, &k->stages[i]);
 }

@@ -103,6 +103,7 @@ typedef struct kernel_argument {
 typedef struct kernel_scratch {
     ty_dtype dtype;
     int64_t row_elements; /* an upper bound */
+    bool transient;       /* it is inside a composite, so a product with one of its zeros may be taken as 0 */
 } kernel_scratch;
 
 typedef struct kernel {

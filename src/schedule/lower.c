@@ -362,7 +362,8 @@ bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result
     for (size_t i = 0; i < l.scratches.count; i++) {
         const vertex *v = vertex_of(&l, l.scratches.at[i]);
         sym elements = per_row(&l, v->count);
-        scratches[i] = (kernel_scratch){v->dtype, s->options.any_sizes ? magnitude_of(elements) : sym_high(elements)};
+        scratches[i] = (kernel_scratch){v->dtype, s->options.any_sizes ? magnitude_of(elements) : sym_high(elements),
+                                        v->transient};
     }
     result->kernel = (kernel){.row_axes = l.rows.count,
                               .stage_count = (int32_t)count,

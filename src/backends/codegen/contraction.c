@@ -9,6 +9,9 @@
  *                 after the last block of the depth, run the epilogue on the sums */
 #include "backends/codegen/contraction.h"
 
+#include "backends/codegen/band.h"
+#include "backends/codegen/lookahead.h"
+
 /* Packed panels are kept for all of an item's rows if they take no more than this. */
 #define KEPT_BYTES ((int64_t)4 << 20)
 /* The multiplications that are worth an item. */
@@ -25,31 +28,23 @@ typedef struct nest {
     int64_t most_panels; /* in an item */
     bool keeps_panels;
 
+    band band; /* the one that is kept to block by block, so that panels can be kept; or none */
+
     ir_value part, first_panel, end_panel, first_block;
 } nest;
 
-/* The element of `scalars` for a row and a step of the depth is at base + rows[row] + (steps[step] or step * stride).
- */
-typedef struct scalar_source {
-    ir_value base, rows, steps, stride;
-} scalar_source;
-
-static ir_value offset_in(const point *p, const view *v, const axis_list *axes) {
-    ir_value offset = ir_int(p->f, 0);
-    for (int i = 0; i < axes->count; i++)
-        offset = ir_add(p->f, offset, ir_mul(p->f, p->positions[axes->at[i]], v->strides[axes->at[i]]));
-    return offset;
-}
-
-/* Lists the view's offsets over the region's axes, and then the last one `spare` times more. */
-static ir_value list_offsets(nest *n, const view *v, const region *r, const axis_list *axes, int64_t most, int spare) {
+/* Lists a value of each position of the region's axes, and then the last one `spare` times more. It is the address in
+ * the view, or if that has no base the offset. */
+static ir_value list_places(nest *n, const view *v, const region *r, const axis_list *axes, int64_t most, int spare) {
     ir_function *f = n->p.f;
     point p = n->p;
-    ir_value list = lowering_private(n->l, TY_I64, most + spare);
+    ir_value list = lowering_private(n->l, TY_I64, most + spare), place = ir_int(f, 0);
     view entries = {.base = list};
     region_lay_out(f, r, axes, ir_int(f, 1), &entries);
     region_enter(&p, r, axes);
-    view_store(&p, &entries, offset_in(&p, v, axes));
+    for (int i = 0; i < axes->count; i++)
+        place = ir_add(f, place, ir_mul(f, p.positions[axes->at[i]], v->strides[axes->at[i]]));
+    view_store(&p, &entries, v->base ? ir_retype(f, ir_offset(f, v->base, place), ir_vector(TY_I64, 1)) : place);
     region_leave(&p, axes);
     if (spare == 0) return list;
     ir_value end = ir_offset(f, list, region_volume(f, r, axes)), last = ir_read(f, end, ir_int(f, -1));
@@ -65,22 +60,20 @@ static int64_t staged_stride(const contraction *c, bool of_rows) {
     return c->staging == STAGING_ALONG_ROWS ? staggered(c->block_rows) : 1;
 }
 
-/* What does not depend on the block of the depth. */
-static scalar_source locate_rows(nest *n, const region *block, view *memory) {
+/* Where the scalars of a block of rows are, or will be staged. */
+static view locate_rows(nest *n, const region *block, tile_operands *operands) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    scalar_source source = {0};
+    view memory = {0};
     if (c->staging == STAGING_NONE) {
-        const kernel_access *access = &n->p.stage->values[c->scalars].access;
-        *memory = point_view(&n->p, access, axes_set(&c->rows) | axes_set(&c->depth));
+        memory = point_view(&n->p, &n->p.stage->values[c->scalars].access, axes_set(&c->rows) | axes_set(&c->depth));
     } else {
-        source.base = lowering_private(n->l, c->dtype, staggered(c->block_depth) * staggered(c->block_rows));
-        *memory = (view){.base = source.base};
-        region_lay_out(f, block, &c->rows, ir_int(f, staged_stride(c, true)), memory);
+        memory.base = lowering_private(n->l, c->dtype, staggered(c->block_depth) * staggered(c->block_rows));
+        region_lay_out(f, block, &c->rows, ir_int(f, staged_stride(c, true)), &memory);
     }
-    source.base = memory->base;
-    source.rows = list_offsets(n, memory, block, &c->rows, c->block_rows, c->height - 1);
-    return source;
+    operands->rows = list_places(n, &memory, block, &c->rows, c->block_rows, c->height - 1);
+    operands->row_count = region_volume(f, block, &c->rows);
+    return memory;
 }
 
 static axis_list joined(const axis_list *slower, const axis_list *faster) {
@@ -98,21 +91,27 @@ static void copy_factor(const nest *n, const region *r, const axis_list *axes, v
     ir_end(p.f);
 }
 
-static scalar_source locate_depth(nest *n, const region *block, scalar_source source, view memory) {
+static void locate_depth(nest *n, const region *block, view memory, tile_operands *operands) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
+    ir_value start = ir_int(f, 0);
     if (c->staging != STAGING_NONE) {
-        source.stride = ir_int(f, staged_stride(c, false));
-        region_lay_out(f, block, &c->depth, source.stride, &memory);
+        region_lay_out(f, block, &c->depth, ir_int(f, staged_stride(c, false)), &memory);
         axis_list axes = c->staging == STAGING_ALONG_DEPTH ? joined(&c->rows, &c->depth) : joined(&c->depth, &c->rows);
         copy_factor(n, block, &axes, c->scalars, &memory);
-    } else if (c->depth.count > 1) {
-        source.steps = list_offsets(n, &memory, block, &c->depth, c->block_depth, 0);
-    } else {
-        source.stride = memory.strides[c->depth.at[0]];
-        source.base = ir_offset(f, source.base, ir_mul(f, block->first[c->depth.at[0]], source.stride));
+        for (int i = 0; i < c->depth.count; i++)
+            start = ir_sub(f, start, ir_mul(f, block->first[c->depth.at[i]], memory.strides[c->depth.at[i]]));
     }
-    return source;
+    operands->step_count = ir_select(f, n->filled, region_volume(f, block, &c->depth), ir_int(f, 0));
+    bool in_place_along =
+        c->staging == STAGING_NONE && c->depth.count == 1 && ir_is(f, memory.strides[c->depth.at[0]], 1);
+    if (in_place_along || c->staging == STAGING_ALONG_DEPTH) {
+        operands->origin = in_place_along ? block->first[c->depth.at[0]] : ir_int(f, 0);
+        return;
+    }
+    memory.base = IR_NONE;
+    operands->origin = start;
+    operands->steps = list_places(n, &memory, block, &c->depth, c->block_depth, 0);
 }
 
 /* Columns that the panel lacks are 0: whatever else lay there could be slow to multiply. */
@@ -136,59 +135,21 @@ static void pack(const nest *n, const region *panel, ir_value memory) {
     copy_factor(n, panel, &axes, c->vectors, &packed);
 }
 
-static ir_value vector_at(ir_function *f, const contraction *c, ir_value memory, int vector) {
-    return ir_offset(f, memory, ir_int(f, (int64_t)vector * c->lanes));
-}
-
-/* The inner loop: the tile's rows, from `row` on, times the panel. The sums are added to or, if `is_first`, replaced.
- */
-static void multiply(const nest *n, const scalar_source *source, ir_value row, ir_value panel, ir_value steps,
-                     ir_value sums, ir_value is_first) {
-    const contraction *c = n->c;
-    ir_function *f = n->p.f;
-    int vectors = c->width / c->lanes, count = c->height * vectors;
-    ir_value rows[TILE_MAX_HEIGHT], totals[TILE_MAX_HEIGHT * TILE_MAX_VECTORS], columns[TILE_MAX_VECTORS];
-    for (int i = 0; i < c->height; i++)
-        rows[i] = ir_offset(f, source->base, ir_read(f, source->rows, ir_with_int(f, OP_ADD, row, i)));
-    for (int i = 0; i < count; i++) totals[i] = ir_variable(f, ir_const(f, ir_vector(c->dtype, c->lanes), 0));
-
-    ir_value step = ir_repeat(f, steps), line = ir_offset(f, panel, ir_with_int(f, OP_MUL, step, c->width));
-    ir_value offset = source->steps ? ir_read(f, source->steps, step) : ir_mul(f, step, source->stride);
-    for (int j = 0; j < vectors; j++) columns[j] = ir_load(f, vector_at(f, c, line, j), c->lanes, IR_NONE, IR_NONE);
-    for (int i = 0; i < c->height; i++) {
-        ir_value factor = ir_read(f, rows[i], offset);
-        for (int j = 0; j < vectors; j++) {
-            ir_value total = totals[i * vectors + j];
-            ir_set(f, total, ir_mulacc(f, factor, columns[j], ir_get(f, total)));
-        }
-    }
-    ir_end(f);
-
-    if (!ir_is(f, is_first, 1)) {
-        ir_if(f, ir_not(f, is_first));
-        for (int i = 0; i < count; i++) {
-            ir_value before = ir_load(f, vector_at(f, c, sums, i), c->lanes, IR_NONE, IR_NONE);
-            ir_set(f, totals[i], ir_add(f, before, ir_get(f, totals[i])));
-        }
-        ir_end(f);
-    }
-    for (int i = 0; i < count; i++) ir_store(f, vector_at(f, c, sums, i), ir_get(f, totals[i]), IR_NONE);
-}
-
-static void finish(const nest *n, const region *panel, ir_value sums) {
+static void finish(const nest *n, region panel, ir_value sums) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
     partials results = {.values.base = sums};
-    region_lay_out(f, panel, &c->columns, ir_int(f, 1), &results.values);
-    region_lay_out(f, panel, &c->rows, ir_int(f, c->width), &results.values);
+    region_lay_out(f, &panel, &c->columns, ir_int(f, 1), &results.values);
+    region_lay_out(f, &panel, &c->rows, ir_int(f, c->width), &results.values);
+    band_clip(f, &n->band, &panel);
     if (c->split.most_parts == 1) {
-        partials_finish(n->l, n->p, panel, &results);
+        partials_finish(n->l, n->p, &panel, &results);
         return;
     }
     point p = n->p;
     partials shared = split_results(n->l, &c->split, n->whole, n->part);
     point_substitute(&p, n->l->survey->fold, IR_NONE, &results.values);
-    map_region(n->l, p, panel, &c->split.outer, n->l->survey->fold, &shared.values);
+    map_region(n->l, p, &panel, &c->split.outer, n->l->survey->fold, &shared.values);
 }
 
 /* One of `count` buffers of `elements` each. */
@@ -202,28 +163,92 @@ static int64_t panel_elements(const nest *n) {
     return clamped(survey_bound(s, s->inner), 1, n->c->block_depth) * n->c->width;
 }
 
-static void multiply_block(nest *n, const region *block, const scalar_source *source, ir_value depth_index) {
+/* A block of rows by a block of the depth. */
+typedef struct block {
+    region rows, all; /* with the whole depth, and with this block of it */
+    ir_value depth_index, is_last;
+    ir_value skipped; /* the steps of the depth that come before the band */
+    tile_operands operands;
+} block;
+
+/* Lists what follows the multiplying of a panel: its epilogue, and the packing of the next. */
+static void look_ahead(nest *n, const block *b, const region *panel, ir_value index, tile_operands *operands) {
+    const contraction *c = n->c;
+    ir_function *f = n->p.f;
+    bool stores = c->split.most_parts == 1 && lookahead_helps(n->l, STORES);
+    bool vectors = !n->keeps_panels && lookahead_helps(n->l, c->vectors) &&
+                   survey_size(n->l->survey, axes_set(&c->rows)) >= FEW_ROWS;
+    if (!stores && !vectors) return;
+    lookahead ahead = lookahead_start(n->l);
+    if (stores) {
+        ir_if(f, b->is_last);
+        lookahead_add(n->l, &ahead, n->p, panel, axes_set(&c->rows) | axes_set(&c->columns), STORES);
+        ir_end(f);
+    }
+    if (vectors) {
+        ir_value next = ir_with_int(f, OP_ADD, index, 1);
+        ir_value wraps = ir_both(f, ir_equal(f, next, n->end_panel), ir_not(f, b->is_last));
+        region after = tiling_tile(f, &n->depth_blocks, &b->rows, ir_add(f, b->depth_index, ir_cast(f, wraps, TY_I64)));
+        after = tiling_tile(f, &n->panels, &after, ir_select(f, wraps, n->first_panel, next));
+        lookahead_add(n->l, &ahead, n->p, &after, axes_set(&c->depth) | axes_set(&c->columns), c->vectors);
+    }
+    operands->lines = ahead.lines;
+    operands->line_count = ir_get(f, ahead.count);
+}
+
+static ir_value meets_band(const nest *n, const region *r) {
+    ir_function *f = n->p.f;
+    int axis = n->band.axis;
+    if (axis == NO_AXIS) return ir_bool(f, true);
+    ir_value begins_before = ir_less(f, r->first[axis], n->band.end);
+    return ir_both(f, begins_before, ir_less(f, n->band.begin, ir_add(f, r->first[axis], r->count[axis])));
+}
+
+static void multiply_panels(nest *n, const block *b) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
     int64_t depth_blocks = ir_highest(f, n->depth_blocks.count);
     ir_value index = ir_loop(f, n->first_panel, n->end_panel, ir_int(f, 1)), own = ir_sub(f, index, n->first_panel);
-    region panel = tiling_tile(f, &n->panels, block, index);
-    ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, depth_index, n->most_panels), own);
+    region panel = tiling_tile(f, &n->panels, &b->all, index);
+    ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, b->depth_index, n->most_panels), own);
     ir_value packed = buffer_among(n, n->keeps_panels ? depth_blocks * n->most_panels : 1, panel_elements(n), kept);
-    ir_if(f, n->keeps_panels ? n->first_block : ir_bool(f, true));
+    ir_if(f, n->keeps_panels ? n->first_block : meets_band(n, &panel));
     pack(n, &panel, packed);
     ir_end(f);
 
-    ir_value sums = buffer_among(n, depth_blocks > 1 ? n->most_panels : 1, c->block_rows * c->width, own);
-    ir_value steps = ir_select(f, n->filled, region_volume(f, block, &c->depth), ir_int(f, 0));
-    ir_value row = ir_loop(f, ir_int(f, 0), region_volume(f, block, &c->rows), ir_int(f, c->height));
-    ir_value tile_sums = ir_offset(f, sums, ir_with_int(f, OP_MUL, row, c->width));
-    multiply(n, source, row, packed, steps, tile_sums, ir_with_int(f, OP_EQ, depth_index, 0));
+    ir_if(f, meets_band(n, &panel));
+    tile_operands operands = b->operands;
+    operands.panel = ir_offset(f, packed, ir_with_int(f, OP_MUL, b->skipped, c->width));
+    operands.sums = buffer_among(n, depth_blocks > 1 ? n->most_panels : 1, c->block_rows * c->width, own);
+    look_ahead(n, b, &panel, index, &operands);
+    tile_multiply(n->l, (tile_shape){c->dtype, c->lanes, c->width / c->lanes, c->height}, &operands);
+    ir_if(f, b->is_last);
+    finish(n, panel, operands.sums);
     ir_end(f);
+    ir_end(f);
+    ir_end(f);
+}
 
-    ir_if(f, ir_equal(f, ir_with_int(f, OP_ADD, depth_index, 1), n->depth_blocks.count));
-    finish(n, &panel, sums);
-    ir_end(f);
+static void multiply_depth(nest *n, block *b, const view *scalars) {
+    ir_function *f = n->p.f;
+    b->depth_index = ir_repeat(f, n->depth_blocks.count);
+    b->all = tiling_tile(f, &n->depth_blocks, &b->rows, b->depth_index);
+    b->operands.is_first = ir_with_int(f, OP_EQ, b->depth_index, 0);
+    b->is_last = ir_equal(f, ir_with_int(f, OP_ADD, b->depth_index, 1), n->depth_blocks.count);
+    b->skipped = ir_int(f, 0);
+    region used = b->all;
+    int axis = n->band.axis;
+    if (n->l->survey->inner & axis_bit(axis)) {
+        ir_value end = ir_add(f, used.first[axis], used.count[axis]);
+        b->operands.is_first = ir_binary(f, OP_LE, used.first[axis], n->band.begin);
+        b->is_last = ir_binary(f, OP_LE, n->band.end, end);
+        band_clip(f, &n->band, &used);
+        /* A block that lies before the band is not multiplied, but its scalars may be staged. */
+        used.first[axis] = ir_min(f, used.first[axis], ir_sub(f, end, used.count[axis]));
+        b->skipped = ir_sub(f, used.first[axis], b->all.first[axis]);
+    }
+    locate_depth(n, &used, *scalars, &b->operands);
+    multiply_panels(n, b);
     ir_end(f);
 }
 
@@ -231,14 +256,9 @@ static void multiply_rows(nest *n, const region *item, ir_value first, ir_value 
     ir_function *f = n->p.f;
     ir_value index = ir_loop(f, first, end, ir_int(f, 1));
     n->first_block = ir_both(f, n->first_block, ir_equal(f, index, first));
-    region rows = tiling_tile(f, &n->row_blocks, item, index);
-    view memory;
-    scalar_source source = locate_rows(n, &rows, &memory);
-    ir_value depth_index = ir_repeat(f, n->depth_blocks.count);
-    region block = tiling_tile(f, &n->depth_blocks, &rows, depth_index);
-    source = locate_depth(n, &block, source, memory);
-    multiply_block(n, &block, &source, depth_index);
-    ir_end(f);
+    block b = {.rows = tiling_tile(f, &n->row_blocks, item, index)};
+    view scalars = locate_rows(n, &b.rows, &b.operands);
+    multiply_depth(n, &b, &scalars);
     ir_end(f);
 }
 
@@ -304,15 +324,26 @@ static void choose_keeping(nest *n, ir_value batches) {
         return;
     }
     bool same = !(s->values[c->vectors].varies & axis_bit(n->l->kernel->row_axes - 1)) && ir_is(f, batches, 1);
+    same &= n->band.axis == n->l->band.axis;
     n->keeps_panels = same && panels <= KEPT_BYTES / panel_bytes;
     n->first_block = n->l->first_tile;
     if (n->keeps_panels) n->most_panels = panels;
 }
 
-void lower_contraction(lowering *l, point *p, const region *whole) {
+/* A band of the only column axis or the only summed one leaves the blocks as they are. Any other narrows the region. */
+static void take_band(nest *n, region *r) {
+    const band *b = &n->l->band;
+    bool by_blocks = axis_bit(b->axis) == axes_set(&n->c->columns) || axis_bit(b->axis) == axes_set(&n->c->depth);
+    n->band = by_blocks ? *b : (band){.axis = NO_AXIS};
+    if (!by_blocks) band_clip(n->p.f, b, r);
+}
+
+void lower_contraction(lowering *l, point *p, const region *all) {
     ir_function *f = l->f;
     contraction c = contraction_plan(l);
+    region narrowed = *all, *whole = &narrowed;
     nest n = {.l = l, .c = &c, .p = *p, .whole = whole, .filled = region_filled(p, l->survey->inner)};
+    take_band(&n, whole);
     tiling batches = tiling_start(f), parts = split_parts(f, &c.split, whole);
     n.panels = n.depth_blocks = batches;
     tiling_fit(f, &batches, whole, &c.batch, 1, 1);

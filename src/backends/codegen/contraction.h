@@ -11,9 +11,10 @@
 #define TARRY_BACKENDS_CODEGEN_CONTRACTION_H
 
 #include "backends/codegen/partials.h"
+#include "backends/codegen/tile.h"
 
-#define TILE_MAX_HEIGHT 8
-#define TILE_MAX_VECTORS 4
+/* With fewer rows than this, there is not enough arithmetic to fetch a panel behind. */
+#define FEW_ROWS 48
 
 typedef enum staging { STAGING_NONE, STAGING_ALONG_DEPTH, STAGING_ALONG_ROWS } staging;
 

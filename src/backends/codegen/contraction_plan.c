@@ -3,12 +3,17 @@
 
 #include <math.h>
 
+/* A block of the depth makes the widest panel this large, but is no longer than a sum should be. */
+#define PANEL_BYTES (48 << 10)
 #define BLOCK_DEPTH 256
 /* A contraction with at most this many results and at least this depth is split. */
 #define SPLIT_RESULTS ((int64_t)1 << 18)
 #define SPLIT_DEPTH 16384
 #define SPLIT_PARTIALS ((int64_t)1 << 22)
 #define MOST_PARTS 64
+/* For a line from the second cache, and for one from memory. */
+#define LINE_WAIT 3.0
+#define MEMORY_WAIT 10.0
 #define MOST_BLOCK_PANELS 64
 
 /* The outer axes along which one factor varies and the other does not. */
@@ -24,7 +29,13 @@ bool contraction_suits(const survey *s) {
     if (!survey_factors(s, factors) || !s->inner) return false;
     int64_t first = survey_bound(s, own_axes(s, factors[0], factors[1]));
     int64_t second = survey_bound(s, own_axes(s, factors[1], factors[0]));
-    return first > 4 && second > 4;
+    if (first <= 4 || second <= 4) return false;
+    /* A few rows times a long matrix that lies along its columns: memory is the limit, and streaming it is fastest. */
+    value_id longer = factors[first < second];
+    const kernel_value *matrix = &s->stage->values[longer];
+    bool thin = (first < second ? first : second) <= 16 && (first < second ? second : first) >= 1024;
+    bool along_columns = matrix->kind == VALUE_LOAD && survey_access(s, &matrix->access).unit & s->outer;
+    return !(thin && along_columns && s->stage->axis_count == s->stage->outer_count + 1);
 }
 
 static double size_of(const survey *s, const axis_list *axes) { return (double)survey_size(s, axes_set(axes)); }
@@ -55,18 +66,19 @@ static bool is_plain_load(const survey *s, value_id id, uint32_t axes) {
     return !(address.varies & ~address.linear & axes);
 }
 
-/* Even a plain load is staged if it would take a new cache line at every step of the depth, for several panels. */
+/* Scalars that do not lie along the depth take a new cache line at every step, which no hardware fetches ahead. */
 static double choose_staging(const survey *s, contraction *c) {
     uint32_t axes = axes_set(&c->rows) | s->inner;
+    double passes = ceil(panel_count(s, c) / (double)c->block_panels);
+    double waits = LINE_WAIT * (double)survey_size(s, axes) / c->height * panel_count(s, c);
+    double costs[] = {INFINITY, passes * copy_cost(s, c->scalars, axes, axes_last(&c->depth)),
+                      passes * copy_cost(s, c->scalars, axes, axes_last(&c->rows)) + waits};
+    if (is_plain_load(s, c->scalars, axes))
+        costs[STAGING_NONE] = survey_access(s, &s->stage->values[c->scalars].access).unit & s->inner ? 0 : waits;
     c->staging = STAGING_NONE;
-    if (is_plain_load(s, c->scalars, axes)) {
-        bool runs_along = survey_access(s, &s->stage->values[c->scalars].access).unit & s->inner;
-        if (runs_along || c->depth.count > 1 || panel_count(s, c) < 3) return 0;
-    }
-    double along_depth = copy_cost(s, c->scalars, axes, axes_last(&c->depth));
-    double along_rows = copy_cost(s, c->scalars, axes, axes_last(&c->rows));
-    c->staging = along_depth <= along_rows ? STAGING_ALONG_DEPTH : STAGING_ALONG_ROWS;
-    return fmin(along_depth, along_rows);
+    for (staging way = STAGING_ALONG_DEPTH; way <= STAGING_ALONG_ROWS; way++)
+        if (costs[way] < costs[c->staging]) c->staging = way;
+    return costs[c->staging];
 }
 
 static void choose_blocks(const lowering *l, contraction *c) {
@@ -75,7 +87,7 @@ static void choose_blocks(const lowering *l, contraction *c) {
     int64_t rows = rounded_up(survey_bound(s, axes_set(&c->rows)), c->height);
     c->block_rows = rounded_up(clamped(l->target->l2_bytes / 4 / (depth * bytes), 64, 512), c->height);
     c->block_rows = clamped(c->block_rows, 1, rows);
-    c->block_panels = clamped(l->target->l2_bytes / 2 / (c->block_rows * c->width * bytes), 1, MOST_BLOCK_PANELS);
+    c->block_panels = clamped(l->target->l2_bytes / 4 * 3 / (c->block_rows * c->width * bytes), 1, MOST_BLOCK_PANELS);
 }
 
 static double estimate(const lowering *l, contraction *c) {
@@ -88,7 +100,9 @@ static double estimate(const lowering *l, contraction *c) {
 
     uint32_t columns = axes_set(&c->columns), results = columns | axes_set(&c->rows);
     cost += ceil(rows / (double)c->block_rows) * copy_cost(s, c->vectors, columns | s->inner, along);
-    cost += ceil(panels / (double)c->block_panels) * choose_staging(s, c);
+    if (rows < FEW_ROWS && lowering_reads_large(l, c->vectors))
+        cost += MEMORY_WAIT * vectors_over(s, columns | s->inner, along);
+    cost += choose_staging(s, c);
     axis_list stored = survey_order(s, STORES, results);
     if (axes_last(&stored) != along) cost += 6 * vectors_over(s, results, axes_last(&stored));
     return cost;
@@ -109,7 +123,7 @@ contraction contraction_plan(const lowering *l) {
     value_id factors[2];
     survey_factors(s, factors);
     contraction c = {.dtype = s->stage->values[s->fold].dtype, .depth = axes_in(s->inner), .lanes = s->lanes};
-    c.block_depth = BLOCK_DEPTH;
+    c.block_depth = clamped(PANEL_BYTES / (TILE_MAX_VECTORS * l->target->vector_bytes), 1, BLOCK_DEPTH);
     c.split = choose_split(l);
     contraction best = c;
     double least = INFINITY;

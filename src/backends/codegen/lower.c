@@ -1,6 +1,7 @@
 /* Phases, their parallel loops and their memory. A worker's memory is first that for sorting, which alone grows with
  * the launch parameters, and then buffers whose sizes are fixed here. */
-#include "backends/codegen/lowering.h"
+#include "backends/codegen/band.h"
+#include "backends/codegen/contraction.h"
 
 static const kernel_value *sorted_extent(const kernel_stage *stage) {
     for (value_id id = 0; id < stage->value_count; id++)
@@ -61,6 +62,17 @@ bool lowering_next_phase(lowering *l) {
     return true;
 }
 
+int lowering_routine(lowering *l, const void *key, size_t key_bytes, ir_function **fresh) {
+    int count = (int)l->result->routines.count;
+    const int64_t *number = table_insert(&l->routines, key, key_bytes, count);
+    *fresh = NULL;
+    if (number && *number < count) return (int)*number;
+    if (number && LIST_RESERVE(&l->result->routines, (size_t)count + 1) && ir_start(&l->result->routines.at[count]))
+        *fresh = &l->result->routines.at[l->result->routines.count++];
+    l->memory.failed |= !*fresh;
+    return count;
+}
+
 bool lowering_point(lowering *l, point *p) {
     if (!point_start(p, l->f, l->target, l->kernel, l->survey->stage)) return false;
     p->scratches = l->scratches;
@@ -87,13 +99,47 @@ region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *a
     return tiling_tile(l->f, &t, r, lowering_items(l, p, t.count, axes_set(axes)));
 }
 
+/* Axes of one stride overlap, as those of a window do, and only the longest counts. */
+int64_t lowering_footprint(const lowering *l, const kernel_access *access) {
+    if (access->scratch) return 0;
+    const survey *s = l->survey;
+    uint32_t axes = survey_access(s, access).varies;
+    for (int i = 0; i < access->term_count; i++) {
+        for (int j = 0; j < access->term_count; j++) {
+            const kernel_value *a = &s->stage->values[access->terms[i].stride],
+                               *b = &s->stage->values[access->terms[j].stride];
+            uint32_t first = s->values[access->terms[i].index].varies,
+                     second = s->values[access->terms[j].index].varies;
+            bool overlap = a->kind == VALUE_CONST && b->kind == VALUE_CONST && a->bits == b->bits;
+            if (overlap && survey_whole_size(s, first) < survey_whole_size(s, second)) axes &= ~first;
+        }
+    }
+    return survey_whole_size(s, axes) * (int64_t)dtype_size(l->kernel->arguments[access->number].dtype);
+}
+
+bool lowering_reads_large(const lowering *l, value_id root) {
+    const kernel_stage *stage = l->survey->stage;
+    survey_mark(l->survey, root);
+    for (value_id id = 0; id < stage->value_count; id++)
+        if (l->survey->marks[id] && stage->values[id].kind == VALUE_LOAD &&
+            lowering_is_large(l, &stage->values[id].access))
+            return true;
+    return false;
+}
+
 ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements) {
     ir_value memory = ir_offset(l->f, l->private_memory, ir_int(l->f, l->private_used));
     l->private_used += rounded_up(elements * (int64_t)dtype_size(dtype), WORKSPACE_ALIGNMENT);
     return ir_retype(l->f, memory, ir_pointer(dtype));
 }
 
-void lower_stage(lowering *l, point *p, const region *r) {
+void lower_stage(lowering *l, point *p, const region *whole) {
+    if (contraction_suits(l->survey)) {
+        lower_contraction(l, p, whole);
+        return;
+    }
+    region clipped = *whole, *r = &clipped;
+    band_clip(l->f, &l->band, r);
     switch (p->stage->kind) {
     case STAGE_MAP: lower_map(l, p, r); break;
     case STAGE_REDUCE: lower_reduction(l, p, r); break;
@@ -113,7 +159,7 @@ static void lower_single_stage(lowering *l) {
 
 bool lower_kernel(const kernel *k, const target *t, lowered *result) {
     *result = (lowered){0};
-    lowering l = {.kernel = k, .target = t, .result = result};
+    lowering l = {.kernel = k, .target = t, .result = result, .band.axis = NO_AXIS};
     if (!plan_sorts(k, &result->workspace, &l.sort_bytes) || !lowering_next_phase(&l)) return false;
     if (k->stage_count == 1 && k->scratch_count == 0)
         lower_single_stage(&l);
@@ -122,11 +168,15 @@ bool lower_kernel(const kernel *k, const target *t, lowered *result) {
     end_phase(&l);
     bool done = !l.memory.failed;
     for (int i = 0; i < result->phase_count; i++) done = done && ir_finish(&result->phases[i]);
+    for (size_t i = 0; i < result->routines.count; i++) done = done && ir_finish(&result->routines.at[i]);
+    table_free(&l.routines);
     arena_free(&l.memory);
     return done;
 }
 
 void lowered_free(lowered *result) {
     for (int i = 0; i < result->phase_count; i++) ir_free(&result->phases[i]);
+    for (size_t i = 0; i < result->routines.count; i++) ir_free(&result->routines.at[i]);
+    LIST_FREE(&result->routines);
     memory_free(result->workspace.growth);
 }

@@ -9,11 +9,21 @@
 /* An item's positions times their survey_work: a few microseconds, enough to be worth handing to another thread. */
 #define ITEM_WORK ((int64_t)1 << 16)
 
+/* How far ahead a loop that has arithmetic to do meanwhile prefetches, in bytes. */
+#define STREAM_REACH 1024
+
+/* The positions from `begin` to before `end` on one axis; see band.h. */
+typedef struct band {
+    int axis; /* or NO_AXIS for all positions */
+    ir_value begin, end;
+} band;
+
 typedef struct lowering {
     const kernel *kernel;
     const target *target;
     lowered *result;
     arena memory;
+    table routines;
 
     ir_function *f; /* the phase that is being written */
     ir_value items; /* its count of them, once its parallel loop has begun */
@@ -22,6 +32,7 @@ typedef struct lowering {
     bool streamed;
 
     const survey *survey; /* of the stage that is being lowered */
+    band band;            /* that the stage keeps to */
     scratch_view *scratches;
     /* In a kernel of several stages: whether this is the item's first tile. Its tiles differ in the last row axis only.
      */
@@ -33,6 +44,8 @@ static inline int64_t rounded_up(int64_t x, int64_t multiple) { return (x + mult
 
 /* Ends the phase, if there is one, and begins another. Like lowering_point, it gives false when memory runs out. */
 bool lowering_next_phase(lowering *l);
+/* The number of the routine with this key. If it is new, *fresh is the function to write it in, and otherwise NULL. */
+int lowering_routine(lowering *l, const void *key, size_t key_bytes, ir_function **fresh);
 /* A point of the surveyed stage. */
 bool lowering_point(lowering *l, point *p);
 /* Whether the stage has the phase to itself. */
@@ -42,6 +55,13 @@ static inline bool lowering_is_parallel(const lowering *l) { return !l->first_ti
 ir_value lowering_items(lowering *l, point *p, ir_value count, uint32_t axes);
 /* The same over tiles of about `budget` positions, of which it gives the current one. */
 region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *axes, int64_t budget);
+/* About how much of an argument an access covers, over all of the kernel's rows; 0 for a scratch. */
+int64_t lowering_footprint(const lowering *l, const kernel_access *access);
+/* Whether that is too much to be found in a core's own caches. */
+static inline bool lowering_is_large(const lowering *l, const kernel_access *access) {
+    return lowering_footprint(l, access) > l->target->l2_bytes;
+}
+bool lowering_reads_large(const lowering *l, value_id root);
 /* Aligned memory of this worker's own. */
 ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements);
 

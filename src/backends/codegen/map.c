@@ -7,7 +7,9 @@
 #define TURNED_TILE_DEPTH 256
 #define TURNED_TILE 16384
 /* An output of this size would only push other things out of the caches. */
-#define STREAMING_BYTES ((int64_t)32 << 20)
+#define STREAMING_BYTES ((int64_t)10 << 20)
+/* A loop that does more than this runs too far behind its loads for the hardware to keep fetching. */
+#define BUSY_WORK 16
 
 typedef struct turn {
     int axis, count;
@@ -62,6 +64,18 @@ static void interleave(ir_function *f, ir_value *rows, int lanes, int distance, 
     }
 }
 
+/* Each round zips the first half of the rows with the second. As a loop, this compiles several times faster. */
+static void transpose_in_rounds(ir_function *f, ir_value *rows, int lanes) {
+    ir_value variables[IR_MAX_LANES];
+    for (int i = 0; i < lanes; i++) variables[i] = ir_variable(f, rows[i]);
+    ir_repeat(f, ir_int(f, __builtin_ctz((unsigned)lanes)));
+    for (int i = 0; i < lanes; i++) rows[i] = ir_get(f, variables[i]);
+    interleave(f, rows, lanes, lanes / 2, 1, lanes);
+    for (int i = 0; i < lanes; i++) ir_set(f, variables[i], rows[i / 2 + i % 2 * lanes / 2]);
+    ir_end(f);
+    for (int i = 0; i < lanes; i++) rows[i] = ir_get(f, variables[i]);
+}
+
 /* First the squares of four lanes are transposed, then the squares themselves: the shuffles that CPUs have. */
 static void transpose(ir_function *f, ir_value *rows, int lanes) {
     interleave(f, rows, lanes, 2, 1, 4);
@@ -79,7 +93,10 @@ static view read_square(point p, const region *r, int along, int turned, int lan
         p.positions[along] = ir_add(f, corner, whole ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
         rows[i] = ir_splat(f, point_value(&p, id), lanes);
     }
-    transpose(f, rows, lanes);
+    if (lanes > 8)
+        transpose_in_rounds(f, rows, lanes);
+    else
+        transpose(f, rows, lanes);
     view square = {.base = ir_array(f, p.stage->values[id].dtype, (int64_t)lanes * lanes)};
     for (int i = 0; i < lanes; i++)
         ir_store(f, ir_offset(f, square.base, ir_int(f, (int64_t)i * lanes)), rows[i], IR_NONE);
@@ -144,14 +161,11 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
     region_leave(&p, &others);
 }
 
-static bool is_huge(const survey *s) {
-    int64_t positions = 1;
-    for (int axis = 0; axis < s->stage->outer_count; axis++) {
-        const kernel_value *extent = &s->stage->values[s->stage->axes[axis].extent];
-        if (extent->kind != VALUE_CONST) return false;
-        positions *= (int64_t)extent->bits;
-    }
-    return positions >= STREAMING_BYTES / (int64_t)sizeof(float);
+static bool stores_huge(const lowering *l) {
+    const kernel_stage *stage = l->survey->stage;
+    for (int i = 0; i < stage->store_count; i++)
+        if (lowering_footprint(l, &stage->stores[i].access) >= STREAMING_BYTES) return true;
+    return false;
 }
 
 static region tile_of_map(lowering *l, point *p, const region *r, const axis_list *axes) {
@@ -174,7 +188,9 @@ void lower_map(lowering *l, point *p, const region *r) {
         tile = tile_of_map(l, p, r, &axes);
     else
         lowering_items(l, p, ir_int(l->f, 1), s->outer);
-    p->streams = is_huge(s);
+    if (lowering_is_parallel(l) && survey_work(s, STORES) > BUSY_WORK && lowering_reads_large(l, STORES))
+        p->reach = STREAM_REACH;
+    p->streams = stores_huge(l);
     l->streamed |= p->streams;
     map_region(l, *p, &tile, &axes, STORES, NULL);
     ir_end(l->f);

@@ -1,10 +1,12 @@
 sources += files(
   'arithmetic.c',
+  'band.c',
   'contraction.c',
   'contraction_plan.c',
   'ir.c',
   'ir_build.c',
   'ir_fold.c',
+  'lookahead.c',
   'lower.c',
   'map.c',
   'maths.c',
@@ -15,6 +17,7 @@ sources += files(
   'region.c',
   'rows.c',
   'survey.c',
+  'tile.c',
 )
 
 subdir('gpu')

@@ -161,13 +161,15 @@ ir_value view_load(const point *p, const view *v) { return load(p, place_in_view
 void view_store(const point *p, const view *v, ir_value value) { store(p, place_in_view(p, v), value, false); }
 
 static bool is_moderate(const ir_function *f, ir_value v) {
-    return ir_lowest(f, v) > INT64_MIN / 4 && ir_highest(f, v) < INT64_MAX / 4;
+    return ir_lowest(f, v) >= -MODERATE && ir_highest(f, v) <= MODERATE;
 }
 
 /* a < b or a <= b, where a - b goes up or down by one a lane: true in the first lanes, or in all but those. */
 static ir_value compare_lanes(const point *p, op o, lanes_of a, lanes_of b, ir_value step) {
     ir_function *f = p->f;
-    if (!is_moderate(f, a.value) || !is_moderate(f, b.value)) return IR_NONE;
+    if ((a.step && !is_moderate(f, a.value)) || (b.step && !is_moderate(f, b.value))) return IR_NONE;
+    a.value = ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, a.value, 2 * MODERATE), -2 * MODERATE);
+    b.value = ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, b.value, 2 * MODERATE), -2 * MODERATE);
     if (ir_is(f, step, 1))
         return ir_first_lanes(f, ir_with_int(f, OP_ADD, ir_sub(f, b.value, a.value), o == OP_LE), p->lanes);
     if (!ir_is(f, step, -1)) return IR_NONE;
@@ -200,6 +202,12 @@ static lanes_of translate_op(const point *p, const kernel_value *v) {
     return (lanes_of){arithmetic_emit(p->f, p->target, v->op, v->dtype, values), IR_NONE};
 }
 
+static void reach_ahead(const point *p, const kernel_access *access, place at) {
+    ir_function *f = p->f;
+    if (p->reach == 0 || access->scratch || p->active || at.offsets || !ir_is(f, at.step, 1)) return;
+    ir_prefetch(f, ir_offset(f, at.pointer, ir_int(f, p->reach / (int64_t)dtype_size(ir_dtype(f, at.pointer)))), 2);
+}
+
 static lanes_of translate(const point *p, value_id id) {
     const kernel_value *v = &p->stage->values[id];
     const substitute *s = substitute_for(p, id);
@@ -212,7 +220,9 @@ static lanes_of translate(const point *p, value_id id) {
     default: break;
     }
     ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->work[v->operands[0]].result.value;
-    return (lanes_of){load(p, place_of_access(p, &v->access), condition, p->anchor), IR_NONE};
+    place at = place_of_access(p, &v->access);
+    reach_ahead(p, &v->access, at);
+    return (lanes_of){load(p, at, condition, p->anchor), IR_NONE};
 }
 
 static void need_terms(const point *p, const kernel_access *access) {

@@ -9,6 +9,8 @@
 
 #define NO_AXIS (-1)
 #define POINT_MAX_SUBSTITUTES 8
+/* A few positions of this size can be added without overflow. */
+#define MODERATE ((int64_t)1 << 60)
 
 /* Memory that a lowering laid out: a point's element is at base + the sum of position * stride. IR_NONE is stride 0. */
 typedef struct view {
@@ -42,6 +44,8 @@ typedef struct point {
     int vector_axis, lanes;              /* NO_AXIS and 1 for a single point */
     ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
     bool streams;                        /* whole vectors are stored to arguments past the caches */
+
+    int64_t reach; /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
 
     int substitute_count;
     substitute substitutes[POINT_MAX_SUBSTITUTES];

@@ -1,7 +1,6 @@
 /* Reductions that read their operand in place, thin contractions among them. Vectors lie along an inner axis, and are
  * folded at the end, or across it, with a result in each lane. The inner axes are cut into chunks that are reduced in
  * registers, and the chunks' results are combined in a tree, so no sum takes many terms in a row. */
-#include "backends/codegen/contraction.h"
 #include "backends/codegen/partials.h"
 
 #define MAX_ACCUMULATORS 16
@@ -320,10 +319,6 @@ static reducer start_reducer(lowering *l, const region *whole) {
 }
 
 void lower_reduction(lowering *l, point *p, const region *whole) {
-    if (contraction_suits(l->survey)) {
-        lower_contraction(l, p, whole);
-        return;
-    }
     ir_function *f = l->f;
     reducer r = start_reducer(l, whole);
     split s = choose_split(&r);

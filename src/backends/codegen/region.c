@@ -38,6 +38,11 @@ ir_value region_volume(ir_function *f, const region *r, const axis_list *axes) {
     return volume;
 }
 
+ir_value region_positive(ir_function *f, ir_value count) {
+    int zeros = ir_at(f, count)->range.zeros;
+    return ir_with_int(f, OP_MAX, count, (int64_t)1 << (zeros < 62 ? zeros : 0));
+}
+
 void region_lay_out(ir_function *f, const region *r, const axis_list *axes, ir_value unit, view *v) {
     for (int i = axes->count - 1; i >= 0; i--) {
         int axis = axes->at[i];
@@ -117,10 +122,7 @@ region tiling_tile(ir_function *f, const tiling *t, const region *r, ir_value in
         ir_value start = ir_mul(f, index_digit(f, &index, t->tiles[axis]), t->size[axis]);
         ir_value count = ir_min(f, t->size[axis], ir_sub(f, r->count[axis], start));
         tile.first[axis] = ir_add(f, r->first[axis], start);
-        /* This changes nothing, but tells the builder that the count is positive, and still a multiple. */
-        int zeros = ir_at(f, count)->range.zeros;
-        tile.count[axis] = ir_with_int(f, OP_MAX, count, (int64_t)1 << (zeros < 62 ? zeros : 0));
-        if (ir_is(f, t->size[axis], 1)) tile.count[axis] = t->size[axis];
+        tile.count[axis] = ir_is(f, t->size[axis], 1) ? t->size[axis] : region_positive(f, count);
     }
     return tile;
 }

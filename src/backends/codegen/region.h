@@ -28,6 +28,8 @@ region region_whole(const point *p);
 /* Whether none of these axes has extent 0. */
 ir_value region_filled(const point *p, uint32_t axes);
 ir_value region_volume(ir_function *f, const region *r, const axis_list *axes);
+/* A count that is positive wherever it is used, in a form that tells the builder so. */
+ir_value region_positive(ir_function *f, ir_value count);
 /* Lays the region out densely along the axes, with `unit` elements between neighbours. Its first position comes to lie
  * at the view's base as it was. */
 void region_lay_out(ir_function *f, const region *r, const axis_list *axes, ir_value unit, view *v);

@@ -1,6 +1,7 @@
 /* A kernel of several stages. A tile is a run of rows along the last row axis, and goes through all the stages while
  * its scratch is in the cache. Its size follows from magnitudes and extents, never from the threads. An item is one or
  * more tiles, dealt out in turn, so that where rows differ in cost the items do not. */
+#include "backends/codegen/band.h"
 #include "backends/codegen/contraction.h"
 
 /* Rows in a tile that a contraction takes: a multiple of every register tile's height and of every vector's lanes. */
@@ -10,6 +11,7 @@
 typedef struct row_plan {
     survey *surveys;
     int64_t tile_rows, row_work;
+    int busiest; /* of the stages that stream through an argument; it prefetches the next tile */
     bool interleaved, contracts;
 } row_plan;
 
@@ -73,17 +75,42 @@ static void lay_out_scratches(lowering *l, const row_plan *plan, const region *t
     }
 }
 
+/* If the rows lie one after another, this is how far the next tile is. */
+static int64_t next_tile_bytes(const lowering *l, const row_plan *plan) {
+    const survey *s = l->survey;
+    int64_t bytes = survey_size(s, s->outer | s->inner) * (int64_t)sizeof(float);
+    return plan->contracts || plan->interleaved ? 0 : clamped(bytes, STREAM_REACH, l->target->l2_bytes / 8);
+}
+
+static int find_busiest(lowering *l, const survey *surveys) {
+    int busiest = -1;
+    int64_t most = 0;
+    for (int i = 0; i < l->kernel->stage_count; i++) {
+        const survey *s = l->survey = &surveys[i];
+        value_id root = s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
+        int64_t work = survey_size(s, s->outer | s->inner) * survey_work(s, root);
+        if (work <= most || !lowering_reads_large(l, root)) continue;
+        busiest = i;
+        most = work;
+    }
+    return busiest;
+}
+
 static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
+    band *bands = ARENA_NEW(&l->memory, band, l->kernel->stage_count);
     lay_out_scratches(l, plan, tile);
+    if (!bands || !band_find(l, plan->surveys, tile, bands)) return;
     for (int i = 0; i < l->kernel->stage_count; i++) {
         point p;
         l->survey = &plan->surveys[i];
+        l->band = bands[i];
         if (!lowering_point(l, &p)) return;
         region r = region_whole(&p);
         for (int axis = 0; axis < l->kernel->row_axes; axis++) {
             r.first[axis] = tile->first[axis];
             r.count[axis] = tile->count[axis];
         }
+        p.reach = i == plan->busiest ? next_tile_bytes(l, plan) : 0;
         lower_stage(l, &p, &r);
     }
 }
@@ -103,6 +130,7 @@ void lower_rows(lowering *l) {
     point p;
     l->scratches = ARENA_NEW(&l->memory, scratch_view, l->kernel->scratch_count);
     if (!l->scratches || !plan_rows(l, &plan)) return;
+    plan.busiest = find_busiest(l, plan.surveys);
     l->survey = plan.surveys;
     if (!lowering_point(l, &p)) return;
     uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);

@@ -72,6 +72,7 @@ bool survey_stage(survey *s, arena *a, const target *t, const kernel *k, const k
         s->bound[axis] = stage->axes[axis].magnitude > 1 ? stage->axes[axis].magnitude : 1;
         s->size[axis] = extent->kind == VALUE_CONST ? (int64_t)extent->bits : s->bound[axis] - s->bound[axis] / 4;
         if (s->size[axis] < 1) s->size[axis] = 1;
+        s->whole_size[axis] = s->size[axis];
     }
     find_slopes(s);
     return true;
@@ -124,6 +125,8 @@ static int64_t product_over(const int64_t *factors, uint32_t axes) {
 
 int64_t survey_bound(const survey *s, uint32_t axes) { return product_over(s->bound, axes); }
 int64_t survey_size(const survey *s, uint32_t axes) { return product_over(s->size, axes); }
+
+int64_t survey_whole_size(const survey *s, uint32_t axes) { return product_over(s->whole_size, axes); }
 
 int survey_lanes(const survey *s, int axis) {
     int lanes = axis == NO_AXIS ? 1 : s->lanes;

@@ -26,6 +26,7 @@ typedef struct survey {
     int lanes;
     /* Within one tile of rows: the magnitude of each axis, and the best guess at its extent. */
     int64_t bound[KERNEL_MAX_AXES], size[KERNEL_MAX_AXES];
+    int64_t whole_size[KERNEL_MAX_AXES]; /* over all rows */
 } survey;
 
 /* Of the stage as a whole, with rows not interleaved. Gives false when memory runs out. */
@@ -42,6 +43,7 @@ bool survey_factors(const survey *s, value_id factors[2]);
 /* Products over a set of axes. They saturate far below overflow. */
 int64_t survey_bound(const survey *s, uint32_t axes);
 int64_t survey_size(const survey *s, uint32_t axes);
+int64_t survey_whole_size(const survey *s, uint32_t axes);
 /* The lanes of a vector along the axis. */
 int survey_lanes(const survey *s, int axis);
 

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define CACHE_LINE 64
+
 typedef struct target {
     int vector_bytes, vector_registers;
     bool fused_multiply_add;

@@ -13,6 +13,7 @@ typedef struct printer {
     const target *target;
     ir_value self;
     llvm_calls *calls;
+    const char *name; /* of the kernel */
 } printer;
 
 static const char *const element_names[DTYPE_COUNT] = {"i1",  "i8",  "i16", "i32", "i64",   "i8",    "i16",
@@ -311,6 +312,7 @@ static void print_instruction(printer *p, const ir_instruction *in) {
     case IR_SCATTER: print_store(p, in); break;
     case IR_PREFETCH: line(p, "  call void @llvm.prefetch.p0($O0, i32 0, i32 $N, i32 1)", 4 - in->number); break;
     case IR_BARRIER: line(p, "  fence seq_cst"); break;
+    case IR_CALL: line(p, "  call i64 @$S_routine$N($O0)", p->name, in->number); break;
     case IR_LOOP: print_loop(p, in); break;
     case IR_IF: print_if(p, in); break;
     case IR_RETURN: line(p, "  ret $O0"); break;
@@ -339,18 +341,25 @@ static void declare_library_calls(const printer *p, uint64_t ops, const char *ty
     }
 }
 
+static void print_body(printer *p, const ir_function *f) {
+    p->f = f;
+    text_printf(p->out, " nounwind \"prefer-vector-width\"=\"%d\" {\n", 8 * p->target->vector_bytes);
+    print_some(p, 0, true);
+    print_block(p, 0);
+    put(p, "}\n");
+}
+
 void llvm_print_phases(text *out, const lowered *code, const target *t, const char *linkage, const char *name,
                        llvm_calls *calls) {
-    printer p = {.out = out, .target = t, .calls = calls};
+    printer p = {.out = out, .target = t, .calls = calls, .name = name};
     for (int i = 0; i < code->phase_count; i++) {
-        p.f = &code->phases[i];
-        text_printf(out, "define %si64 @%s_%d(ptr %%arguments, ptr %%parameters, ptr %%workspace, ptr %%private, ",
-                    linkage, name, i);
-        text_printf(out, "i64 %%threads, i64 %%begin, i64 %%end) nounwind \"prefer-vector-width\"=\"%d\" {\n",
-                    8 * t->vector_bytes);
-        print_some(&p, 0, true);
-        print_block(&p, 0);
-        put(&p, "}\n");
+        text_printf(out, "define %si64 @%s_%d(ptr %%arguments, ptr %%parameters, ptr %%workspace, ", linkage, name, i);
+        put(&p, "ptr %private, i64 %threads, i64 %begin, i64 %end)");
+        print_body(&p, &code->phases[i]);
+    }
+    for (size_t i = 0; i < code->routines.count; i++) {
+        text_printf(out, "define internal i64 @%s_routine%zu(ptr %%parameters)", name, i);
+        print_body(&p, &code->routines.at[i]);
     }
 }
 

@@ -1,0 +1,19 @@
+/* Fetches memory while a contraction multiplies. Before a long stretch of arithmetic, the cache lines that come after
+ * it are listed; the inner loop of tile.h then prefetches them. */
+#ifndef TARRY_BACKENDS_CODEGEN_LOOKAHEAD_H
+#define TARRY_BACKENDS_CODEGEN_LOOKAHEAD_H
+
+#include "backends/codegen/lowering.h"
+
+/* A zeroed one lists nothing, and costs nothing. */
+typedef struct lookahead {
+    ir_value lines, count; /* the list, and a variable */
+} lookahead;
+
+/* Whether the root reads or writes memory that is too large to be found in the cache. */
+bool lookahead_helps(const lowering *l, value_id root);
+lookahead lookahead_start(lowering *l);
+/* Lists such memory for the region's positions along the axes. The point has the other positions. */
+void lookahead_add(const lowering *l, const lookahead *ahead, point p, const region *r, uint32_t axes, value_id root);
+
+#endif
