@@ -1,0 +1,143 @@
+from math import inf, nan
+
+from harness import compare, given, mask, real, table, whole
+from test_elementwise import FINITE, FLOATS, calls
+
+TAILS = given([-inf, -100, -30, 30, 100, nan], grad=False)
+NORMED = [
+    (real(3, 4, 6, strided=True), real(6), real(6)),
+    (real(0, 4, 6), real(6), real(6)),
+    (real(2, 6, dtype="bfloat16"), real(6, dtype="bfloat16"), real(6, dtype="bfloat16")),
+    (real(3, 5), real(6), real(6)),
+]
+CHANNELS = [(real(*shape), real(4), real(4)) for shape in ((3, 4), (2, 4, 3, 2), (1, 4), (3, 2))]
+CONVOLUTIONS = {
+    1: [(real(2, 4, 9), real(6, 4, 3), real(6)), (real(4, 7), real(2, 4, 2), real(2)), (real(1, 3, 9), real(2, 4, 3), real(2))],
+    2: [(real(2, 4, 7, 6, strided=True), real(6, 4, 3, 2), real(6)), (real(0, 4, 5, 5), real(2, 4, 3, 3), real(2))],
+    3: [(real(1, 4, 4, 5, 4), real(2, 4, 2, 3, 2), real(2))],
+}
+POOLED = {
+    1: [real(2, 3, 9), whole(2, 8, dtype="float32", values=(1, 1, 0, 2, 2, 2, 0, 0) * 2)],
+    2: [real(2, 2, 7, 6, strided=True), real(0, 2, 5, 5), real(1, 1, 1)],
+    3: [real(1, 2, 5, 4, 5)],
+}
+LABELLED = [
+    (real(4, 5, strided=True), given([0, 4, 2, 2], "int64"), real(5, low=0.5, grad=False)),
+    (real(2, 5, 3), given([[0, -100, 2], [4, 1, 1]], "int64"), real(5, low=0.5, grad=False)),
+    (real(5), given(3, "int64"), real(5, low=0.5, grad=False)),
+    (real(0, 5), whole(0), real(5, low=0.5, grad=False)),
+    (real(2, 5), given([-100, -100], "int64"), real(5, low=0.5, grad=False)),
+    (real(2, 5), given([0, 5], "int64"), real(5, low=0.5, grad=False)),
+    (real(2, 5), given([0], "int64"), real(5, low=0.5, grad=False)),
+]
+PROBABILITIES = [
+    (real(3, 4, low=0.1, high=0.9), real(3, 4, low=0, high=1), real(4, low=0.5, grad=False)),
+    (given([0, 1, 0, 1]), given([0, 0, 1, 1], grad=False), real(4, low=0.5, grad=False)),
+    (given([1.5]), given([1]), real(1, low=0.5, grad=False)),
+    (real(2, low=0, high=1), real(3, low=0, high=1), real(1, grad=False)),
+]
+ATTENDED = [
+    (real(2, 2, 5, 4), real(2, 2, 7, 4, strided=True), real(2, 2, 7, 3), mask(5, 7), real(2, 1, 5, 7)),
+    (real(6, 4), real(3, 4), real(3, 4), mask(6, 3), real(6, 3)),
+    (real(1, 3, 4), real(1, 3, 5), real(1, 3, 4), mask(3, 3), real(3, 3)),
+]
+
+
+def for_each_rank(lines, samples):
+    return [(lines.replace("Nd", f"{rank}d"), samples[rank]) for rank in (1, 2, 3)]
+
+
+@table(
+    (calls("F.OP(x)", "relu gelu silu logsigmoid leaky_relu elu softplus"), [*FLOATS, given(FINITE), TAILS]),
+    ("F.gelu(x, approximate='tanh')\nF.leaky_relu(x, 0.2), F.elu(x, 2), F.softplus(x, 2, 1)", [FLOATS[0], TAILS]),
+    ("F.softmax(x, -1), F.log_softmax(x, dim=0), F.sigmoid(x), F.tanh(x), F.normalize(x)", FLOATS[:1]),
+    ("w = x.clone(); F.relu(w, inplace=True); w\nF.gelu(x, approximate='other')", FLOATS[:1]),
+    ("F.dropout(x, 0.5, training=False), F.dropout(x, 0), F.dropout(x, 1)\nF.dropout(x, 1.5)", FLOATS[:3]),
+    (
+        "F.linear(x, y, z), F.linear(x, y)",
+        [(x, real(4, 3), real(4)) for x in (real(2, 5, 3, strided=True), real(3), real(0, 3), real(2, 4), whole(3))],
+    ),
+    (
+        "F.embedding(x, y), F.embedding(x, y, padding_idx=-2)",
+        [(given(x, "int64"), real(3, 4)) for x in ([[1, 1], [0, 2]], 2, [], [3], [-1])],
+    ),
+    ("F.layer_norm(x, (6,), y, z), F.layer_norm(x, x.shape[1:], eps=0.1)\nF.rms_norm(x, (6,), y, 1e-3)", NORMED),
+    ("F.group_norm(x, 2, y, z, 0.1)\nF.group_norm(x, 3)", [CHANNELS[0], CHANNELS[1], CHANNELS[3]]),
+    (
+        """
+        m, v = t.zeros(4), t.ones(4); F.batch_norm(x, m, v, y, z, True, 0.3, 0.01), m, v
+        F.batch_norm(x, t.ones(4), t.full((4,), 2.0), y, z)
+        F.batch_norm(x, None, None, training=True, eps=0.01)
+        F.batch_norm(x, None, None)
+        """,
+        CHANNELS,
+    ),
+    *for_each_rank(
+        """
+        F.convNd(x, y, z)
+        F.convNd(x, y, stride=2, padding=2, dilation=2)
+        F.convNd(x, y[:, :2], z, groups=2, padding='same')
+        F.convNd(x, y, stride=0)
+        """,
+        CONVOLUTIONS,
+    ),
+    ("F.conv2d(x, y, None, (2, 1), (0, 2), (1, 3))\nF.conv2d(x, y[:4, :1], padding='valid', groups=4)", CONVOLUTIONS[2]),
+    *for_each_rank(
+        """
+        F.max_poolNd(x, 2)
+        F.max_poolNd(x, 3, 2, 1, ceil_mode=True, return_indices=True)
+        F.max_poolNd(x, 2, 1, dilation=2)
+        F.max_poolNd(x, 2, padding=2)
+        F.avg_poolNd(x, 2)
+        F.avg_poolNd(x, 3, 2, 1, True), F.avg_poolNd(x, 3, 2, 1, True, False)
+        """,
+        POOLED,
+    ),
+    ("F.avg_pool2d(x, (2, 3), divisor_override=2)", POOLED[2]),
+    ("F.max_pool1d(x, 2)", [given([[nan, 1, 1, nan, -inf, -inf]], grad=False)]),
+    (
+        """
+        F.scaled_dot_product_attention(x, y, z)
+        F.scaled_dot_product_attention(x, y, z, is_causal=True, scale=0.3)
+        F.scaled_dot_product_attention(x, y, z, u)
+        F.scaled_dot_product_attention(x, y, z, v)
+        """,
+        ATTENDED,
+    ),
+    (
+        "F.scaled_dot_product_attention(x, y, z, enable_gqa=True)\nF.scaled_dot_product_attention(x, y, z)",
+        [(real(1, heads, 3, 4), real(1, 2, 5, 4), real(1, 2, 5, 4)) for heads in (4, 3)],
+    ),
+    (calls("F.OP(x, y), F.OP(x, y, z, reduction='none')", "cross_entropy nll_loss"), LABELLED),
+    ("F.cross_entropy(x, y, z, label_smoothing=0.1)\nF.cross_entropy(x, y.abs() % 5, ignore_index=2)", LABELLED),
+    ("F.cross_entropy(x, y, z), F.cross_entropy(x, y, reduction='sum', label_smoothing=0.2)", PROBABILITIES[:1]),
+    (
+        calls("F.OP(x, y), F.OP(x, y, reduction='none'), F.OP(x, x.detach(), reduction='sum')", "mse_loss l1_loss"),
+        [(real(3, 4, strided=True), real(4)), (real(), real()), (real(0), real(0)), (real(2), real(3))],
+    ),
+    ("F.mse_loss(x, y, reduction='other')", [(real(2), real(2))]),
+    ("F.binary_cross_entropy(x, y), F.binary_cross_entropy(x, y, z, reduction='none')", PROBABILITIES),
+    (calls("F.binary_cross_entropy_with_logits(x * 90 - 45, y, OP=z)", "weight pos_weight"), PROBABILITIES),
+)
+def test_function(code, samples, every_mode):
+    compare(code, samples)
+
+
+@table(
+    (
+        """
+        g, = t.autograd.grad((x.sin() * y).sum(), x, create_graph=True); g
+        g, = t.autograd.grad(x.softmax(-1), [x], [y.expand_as(x)], create_graph=True); g
+        g, = t.autograd.grad(F.gelu(x @ y).square().sum(), [y], create_graph=True); g
+        t.autograd.grad([x.sum(), x * y], [x, y], [None, x.detach()])
+        t.autograd.grad(x.sum(), [x, y], allow_unused=True)
+        t.autograd.grad(x.sum(), [x, y])
+        x.backward()
+        (x * y).backward(x.detach()); x.grad.clone(), y.grad.clone()
+        x.argmax().backward()
+        """,
+        [(real(2, 3), real(3))],
+    ),
+)
+def test_autograd(code, samples, every_mode):
+    compare(code, samples)

@@ -1,0 +1,183 @@
+from harness import compare, given, mask, real, table, whole
+
+SHAPES = [real(2, 3, 4), real(2, 3, 4, strided=True), real(2, 0, 4), real(), whole(4)]
+CUBES = SHAPES[:2]
+INDEXED = [
+    (real(3, 4, strided=True), given([[0, 2], [1, 0]], "int64"), real(2, 2)),
+    (real(3, 4), whole(0, 2), real(0, 2)),
+    (whole(3, 4), given([[0, 2], [1, 0]], "int64"), whole(3, 3)),
+    (real(3, 4), given([[0, 4]], "int64"), real(1, 2)),
+    (real(3, 4), given([[0, -1]], "int64"), real(1, 2)),
+    (real(3, 4), given([[0, 1]], grad=False), real(1, 2)),
+    (real(), given(0, "int64"), real()),
+]
+LISTED = [
+    (real(3, 4, strided=True), given([2, 0], "int64"), real(3, 2)),
+    (real(3, 4), whole(0), real(3, 0)),
+    (real(3, 4), given([4, 0], "int64"), real(3, 2)),
+    (real(3, 4), given([1, 0], "int64"), real(2, 2)),
+]
+MASKED = [(real(3, 4, strided=True), mask(3, 4)), (real(3, 4), mask(4)), (real(), mask()), (whole(0, 2), mask(0, 2))]
+JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (real(0, 3), real(2, 3)), (real(), real())]
+
+
+@table(
+    (
+        """
+        x.view(-1)
+        x.view(2, -1, 2)
+        x.reshape(4, -1), t.reshape(x, (-1,))
+        x.reshape(-1, -1)
+        x.reshape_as(x.flatten()), x.flatten().view_as(x)
+        x.flatten(1), t.flatten(x, 0, -2)
+        x.unflatten(-1, (2, -1))
+        x.unsqueeze(-1), x.unsqueeze(0).squeeze(), x[None].squeeze(0), x.squeeze(-1)
+        x.unsqueeze(4)
+        x.permute(2, 0, -2)
+        x.permute(0, 0, 1)
+        x.transpose(0, -1), x.swapaxes(-1, 0), x.movedim(0, -1)
+        x.t()
+        x.mT
+        x.unsqueeze(-1).expand(2, *x.shape, 3), x.expand_as(x[None]), t.broadcast_to(x, (2, *x.shape))
+        x.expand(-1, 5, 4)
+        x.select(-1, -2)
+        x.select(1, 3)
+        x.narrow(-1, 1, 2), x.narrow(-1, -2, 0)
+        x.narrow(-1, 3, 2)
+        x.split(3, -1)
+        x.split([1, 3], -1)
+        x.split(2, 1)
+        x.chunk(3, -1)
+        x.chunk(2, 1)
+        x.unbind(-1)
+        list(x)
+        x.diagonal(), x.diagonal(1, -1, 0), x.diagonal(-9)
+        x.unfold(-1, 2, 1), x.unfold(-1, 1, 3)
+        x.clone(), x.contiguous(), x.detach()
+        x.flip(-1), t.flip(x, (0,))
+        x.roll(1), x.roll(-5, -1)
+        x.roll((1, 2), (0, 1))
+        x.repeat(2, 1, 1, 2), x.tile(2)
+        x.repeat(2)
+        x.repeat_interleave(2), x.repeat_interleave(3, -1)
+        x.tril(), x.triu(1), x.tril(-2)
+        x.shape, x.ndim, x.dim(), x.numel(), x.size(), x.dtype, x.element_size(), x.is_contiguous(), x.is_leaf
+        len(x), x.size(-1)
+        F.pad(x, (1, 2)), F.pad(x, (-1, 2), value=3)
+        F.pad(x, (1, 0, 0, 2))
+        """,
+        SHAPES,
+    ),
+    ("x.as_strided((3, 3), (1, 2)), x.as_strided((2,), (5,), 3)\nx.as_strided((5, 5), (5, 1))", SHAPES[:1]),
+    ("x.stride(), x[1, :, 2:].stride(), x[1, :, 2:].storage_offset(), x[0].T", CUBES),
+    ("\n".join(f"F.pad(x, (2, 3, 1, 0), '{mode}')" for mode in ("reflect", "replicate", "circular")), CUBES),
+    ("F.pad(x, (4, 0), 'reflect')\nF.pad(x, (1,))", CUBES),
+    ("t.cat([x, y])\nt.cat((x, y, x), -1), t.concat([x, x])\nt.stack([x, y], -1)\nt.cat([])", JOINED),
+)
+def test_view(code, samples, every_mode):
+    compare(code, samples)
+
+
+SUBSCRIPTS = [
+    "1",
+    "-1, ..., None",
+    "..., 1:-1",
+    ":, ::2, -100:100",
+    "None, 5:",
+    "()",
+    "2",
+    "0, 0, 0, 0",
+    "1.5",
+    "True",
+    "[1, 0]",
+    "[]",
+    ":, [[0], [2]], [-1, 1]",
+    "[0, 1], :, [3, 0]",
+    "[0, 2]",
+    "t.tensor(1)",
+    "..., t.tensor([True, False, True, True])",
+    "x > 0",
+    "x[..., 0] > 0, 1:",
+    "t.tensor([True])",
+]
+
+
+@table(
+    ("\n".join(f"x[{key}]" for key in SUBSCRIPTS), SHAPES),
+    ("\n".join(f"w = x.clone(); w[{key}] = y; w" for key in SUBSCRIPTS), [(real(2, 3, 4), real()), (whole(4), whole())]),
+    ("w = x.clone(); w[:, 1] = y; w\nw = x.clone(); w[[1, 0]] += y; w", [(real(2, 3, 4), real(n)) for n in (3, 4)]),
+    ("w = x.clone(); v = w.transpose(0, 2)[1]; v *= 3; w[0] = 1.5; w, v", CUBES),
+    ("x.index_put((t.tensor([1, 1, 0]),), y, True)\nx.index_put((t.tensor([1, 0]),), y)", [(real(2, 3), real(3))]),
+    (
+        """
+        x.gather(-1, y)
+        x.scatter(-1, y, 2)
+        x.scatter(0, y, z.detach())
+        x.scatter_add(-1, y, z.detach())
+        w = x.clone(); w.scatter_(-1, y, value=1).scatter_add_(0, y, z.detach())
+        """,
+        INDEXED,
+    ),
+    ("x.scatter(0, y, z)\nx.scatter_add(1, y * 0, z)", INDEXED[:1]),
+    (
+        """
+        x.index_select(-1, y), x.index_select(1, y * 0)
+        x.index_copy(1, y, z)
+        x.index_add(-1, y, z, alpha=2), x.index_add(1, y * 0, z)
+        w = x.clone(); w.index_copy_(1, y, z).index_add_(1, y, z)
+        """,
+        LISTED,
+    ),
+    ("x.masked_fill(y, -3), x.clone().masked_fill_(y, t.tensor(2))\nx.masked_select(y)", MASKED),
+    ("y.nonzero(), x.nonzero()\ny.nonzero(as_tuple=True)\nt.where(y)", MASKED),
+    ("F.one_hot(x)\nF.one_hot(x, 3)", [given([[0, 2]], "int64"), given([3], "int64"), given([-1], "int64"), whole(0)]),
+)
+def test_index(code, samples, every_mode):
+    compare(code, samples)
+
+
+@table(
+    (
+        """
+        t.tensor([[1, 2]]), t.tensor([1, 2.5]), t.tensor(True), t.tensor([]), t.tensor([[], []]), t.tensor(2**40)
+        t.tensor([1.7, -1.7], dtype=t.int8), t.tensor([1, 0], dtype=t.bool), t.tensor(0.1, dtype=t.bfloat16)
+        t.tensor([t.tensor(1.0), t.tensor(2.0)]), t.as_tensor((1, 2)), t.Tensor([1, 2]), t.tensor(range(3))
+        t.tensor([[1], [2, 3]])
+        t.tensor([300], dtype=t.uint8)
+        t.tensor([2**70])
+        t.tensor('a')
+        t.tensor([1], requires_grad=True)
+        t.zeros(2, 3), t.ones((2, 0)), t.zeros(()), t.ones(size=[2], dtype=t.bool), t.empty(2, 1).shape
+        t.zeros(-1)
+        t.full((2,), 3), t.full((2,), -1.5), t.full((), True), t.full((1,), 2**62 + 1), t.full((1,), -inf)
+        t.full((2,), 300, dtype=t.uint8)
+        t.arange(4), t.arange(5, 0, -2), t.arange(0, 1, 0.25), t.arange(3.0), t.arange(0), t.arange(3, dtype=t.int8)
+        t.arange(2**53 + 1, 2**53 + 4)
+        t.arange(3, 0)
+        t.arange(0, 3, 0)
+        t.linspace(-1, 2, 7), t.linspace(3, 4, 1), t.linspace(0, 1, 0), t.linspace(0, 9, 4, dtype=t.int64)
+        t.eye(2), t.eye(2, 3, dtype=t.int32), t.eye(0)
+        [(r.shape, r.dtype) for r in (t.rand(2, 3), t.randn((2,), dtype=t.float64), t.normal(0, 1, (3,)))]
+        t.randint(4, 5, (2,)), t.randint(1, (2,), dtype=t.uint8), t.randperm(5).sort().values
+        t.randint(3, 3, (2,))
+        t.rand(2, dtype=t.int32)
+        t.bernoulli(t.tensor([0.0, 1.0])), t.multinomial(t.tensor([[0.0, 2.0]]), 3, True)
+        t.bernoulli(t.tensor([1.5]))
+        t.multinomial(t.zeros(3), 1)
+        t.ones(2).uniform_(3, 3), t.ones(2).normal_(4, 0), t.normal(t.arange(3.0), 0.0)
+        """,
+        [()],
+    ),
+    (
+        """
+        t.zeros_like(x), t.ones_like(x, dtype=t.int8), t.full_like(x, 2.5), t.randint_like(x, 3, 4)
+        x.new_zeros(2), x.new_ones((1, 2)), x.new_full((2,), 3), x.new_tensor([1, 2]), x.type_as(t.tensor(1))
+        t.rand_like(x).shape, t.randn_like(x).dtype, t.empty_like(x).shape
+        x.item(), float(x), int(x), bool(x), f'{x:.2f}'
+        x.tolist()
+        """,
+        [real(2, 3), real(), whole(), real(0)],
+    ),
+)
+def test_creation(code, samples, every_mode):
+    compare(code, samples)

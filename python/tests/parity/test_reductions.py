@@ -1,0 +1,57 @@
+from math import inf, nan
+
+from harness import compare, given, mask, real, table, whole
+from test_elementwise import calls
+
+TIES = given([[1, 3, 3, 0], [2, 2, 2, 2], [0, -1, 0, -1]])
+SPECIALS = given([[1, nan, 3], [-inf, -inf, -inf], [inf, 1, -inf], [nan, 0, nan], [inf, 2, 1]], grad=False)
+FLOATS = [real(2, 3, 5, strided=True), real(), real(0, 3), real(3, 0), real(2, 9, dtype="bfloat16"), TIES, SPECIALS]
+NUMBERS = [*FLOATS, whole(3, 4, dtype="int8")]
+ALL = [*NUMBERS, mask(2, 3)]
+DISTINCT = [real(2, 3, 5, strided=True), real(), real(0, 3), real(3, 0), real(2, 9, dtype="float64")]
+PRODUCTS = [
+    (real(3), real(3)),
+    (real(2, 3), real(3)),
+    (real(3), real(2, 3, 4)),
+    (real(7, 19, strided=True), real(19, 17, strided=True)),
+    (real(2, 1, 3, 4), real(3, 4, 2)),
+    (real(2, 3, 4), real(2, 4, 1)),
+    (real(2, 0), real(0, 3)),
+    (real(0, 2), real(2, 3)),
+    (real(2, 3, dtype="bfloat16"), real(3, 2, dtype="bfloat16")),
+    (whole(2, 3), whole(3, 2)),
+    (real(2, 3), real(2, 3)),
+    (real(2, 3), real(3, 2, dtype="float64")),
+    (real(), real(2)),
+]
+
+
+@table(
+    (calls("t.OP(x), x.OP(-1), x.OP(0, keepdim=True)", "sum prod mean any all logsumexp"), ALL),
+    (calls("x.OP()\nx.OP(-1)\nx.OP(0, keepdim=True)", "amax amin argmax argmin"), NUMBERS),
+    (calls("x.OP()\nx.OP(-1)\nx.OP(dim=0, keepdim=True).indices", "max min"), ALL),
+    (calls("x.OP((0, -1))", "sum mean amax logsumexp var count_nonzero"), [FLOATS[0], real(4), real(2, 0, 3)]),
+    (calls("x.OP(2)", "sum mean amax argmax max cumsum softmax sort"), [real(2, 3), real()]),
+    (calls("x.OP(), x.OP(-1), x.OP(0, keepdim=True, correction=0), x.OP(False)", "var std"), NUMBERS),
+    ("x.count_nonzero(), x.count_nonzero(-1)\nx.sum(()), x.sum(axis=0, keepdims=True)", ALL),
+    (calls("x.OP(0, dtype=t.float64)", "sum mean prod cumsum cumprod softmax"), [real(3, 2), whole(3, 2)]),
+    (calls("x.norm(OP, -1)", "2 1 0 3 0.5 inf -inf -1") + "\nx.norm(), x.norm('fro', keepdim=True)", NUMBERS),
+    (calls("t.OP(x, -1), x.OP(0)", "softmax log_softmax cumsum cumprod"), ALL),
+    ("x.sort(stable=True)\nx.sort(dim=0, descending=True, stable=True)\nx.argsort(dim=-1, stable=True)", ALL),
+    ("x.topk(2)\nx.topk(1, 0, largest=False)\nx.topk(0).values\nx.topk(6)", DISTINCT),
+    ("x @ y\nt.matmul(x, y)\nt.mm(x, y)\nt.bmm(x, y)\nt.mv(x, y)\nt.dot(x, y)\nt.outer(x, y)", PRODUCTS),
+    (
+        """
+        t.einsum('bij,bjk->bik', x, y)
+        t.einsum('...ij,...jk', [x, y])
+        t.einsum('bij,bji->', x, y)
+        t.einsum('bii->bi', x), t.einsum('bii', x), t.einsum('ijk->kj', x)
+        t.einsum('bij,bjk,bkl->li', x, y, x)
+        t.einsum('ij,jk', x, y)
+        t.einsum('bij,bjk->bz', x, y)
+        """,
+        [(real(2, 3, 3), real(2, 3, 3, strided=True)), (real(1, 2, 4), real(3, 4, 2)), (real(2, 0, 0), real(2, 0, 3))],
+    ),
+)
+def test_op(code, samples, every_mode):
+    compare(code, samples)

@@ -1,0 +1,145 @@
+"""Layers and optimisers, side by side with PyTorch's from the same weights."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from harness import described, difference, real, whole
+
+import tarry
+
+IMAGES = real(2, 4, 6, 5)
+LABELS = whole(3, low=0, high=4)
+UNIT = real(3, 4, low=0.1, high=0.9)
+LAYERS = {
+    "Linear(5, 3)": [IMAGES],
+    "Linear(5, 3, bias=False, dtype=t.float64)": [real(2, 5, dtype="float64")],
+    "Embedding(4, 3, padding_idx=1)": [LABELS],
+    "Conv1d(4, 2, 3, padding='same')": [real(2, 4, 6)],
+    "Conv2d(4, 6, (3, 2), stride=2, padding=1, groups=2)": [IMAGES],
+    "Conv3d(2, 3, 2, dilation=2, bias=False)": [IMAGES],
+    "LayerNorm([6, 5])": [IMAGES],
+    "LayerNorm(5, 0.1, bias=False)": [IMAGES],
+    "LayerNorm(5, elementwise_affine=False)": [IMAGES],
+    "RMSNorm(5)": [IMAGES],
+    "GroupNorm(2, 4)": [IMAGES],
+    "BatchNorm1d(4, momentum=None)": [real(9, 4)],
+    "BatchNorm2d(4)": [IMAGES],
+    "BatchNorm3d(4, affine=False, track_running_stats=False)": [real(2, 4, 2, 3, 2)],
+    **{f"{name}()": [IMAGES] for name in ("ReLU", "SiLU", "Sigmoid", "LogSigmoid", "Tanh", "Flatten", "Identity")},
+    **{code: [IMAGES] for code in ("LeakyReLU(0.2)", "ELU(2)", "GELU('tanh')", "Softplus(2, 1)", "Dropout(0)")},
+    **{code: [IMAGES] for code in ("Softmax(1)", "LogSoftmax(-1)", "Unflatten(2, (2, 3))")},
+    **{f"{kind}Pool{rank}d(2, 1)": [IMAGES] for kind in ("Max", "Avg") for rank in (2, 3)},
+    **{f"{kind}Pool1d(3, padding=1, ceil_mode=True)": [real(2, 3, 8)] for kind in ("Max", "Avg")},
+    "CrossEntropyLoss(t.arange(1.0, 5.0), label_smoothing=0.1)": [UNIT, LABELS],
+    "NLLLoss(ignore_index=1, reduction='sum')": [UNIT, LABELS],
+    **{f"{name}Loss()": [UNIT, UNIT] for name in ("MSE", "L1", "BCE")},
+    "BCEWithLogitsLoss(pos_weight=t.arange(4.0))": [UNIT, UNIT],
+    "Sequential(t.nn.Conv2d(4, 2, 3), t.nn.BatchNorm2d(2), t.nn.Sequential(t.nn.Linear(3, 2)))": [IMAGES],
+}
+OPTIMIZERS = [
+    "SGD(p, 0.1)",
+    "SGD(p, 0.1, momentum=0.9, dampening=0.3, weight_decay=0.1)",
+    "SGD(p, 0.1, momentum=0.5, nesterov=True, maximize=True)",
+    "Adam(p)",
+    "Adam(p, 0.1, (0.5, 0.9), 1e-3, 0.1, amsgrad=True)",
+    "AdamW(p, 0.1)",
+    "AdamW([{'params': p[0], 'weight_decay': 0.5}, {'params': p[1:], 'lr': 0.02, 'betas': (0.1, 0.2)}], maximize=True)",
+]
+
+
+def assert_same(ours, theirs):
+    assert list(ours) == list(theirs)
+    faults = {name: difference(described(ours[name]), described(theirs[name]), 0) for name in ours}
+    assert not {name: fault for name, fault in faults.items() if fault}
+
+
+def run_layer(t, layer, specs):
+    leaves, inputs = zip(*(spec.make(t, position) for position, spec in enumerate(specs)), strict=True)
+    layer(*inputs)
+    trained = layer(*inputs)
+    (trained * t.linspace(0, 1, trained.numel()).reshape(trained.shape)).sum().backward()
+    gradients = {f"{name} gradient": parameter.grad for name, parameter in layer.named_parameters()}
+    results = {"trained": trained, "evaluated": layer.eval()(*inputs), "input gradient": leaves[0].grad}
+    return results | gradients | layer.state_dict()
+
+
+@pytest.mark.parametrize("code", LAYERS)
+def test_layer(code, every_mode):
+    torch.manual_seed(0)
+    ours, theirs = (eval(f"t.nn.{code}", {"t": t}) for t in (tarry, torch))
+    ours.load_state_dict({name: tarry.from_dlpack(tensor) for name, tensor in theirs.state_dict().items()})
+    assert_same(run_layer(tarry, ours, LAYERS[code]), run_layer(torch, theirs, LAYERS[code]))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "Linear(300, 200).weight",
+        "Linear(30, 60000).bias",
+        "Conv2d(40, 300, 3, groups=2).weight",
+        "Embedding(300, 200).weight",
+        "init.uniform_(w, 1, 2)",
+        "init.normal_(w, 1, 2)",
+        "init.trunc_normal_(w, 0, 1, -1, 2)",
+        "init.xavier_uniform_(w, t.nn.init.calculate_gain('tanh'))",
+        "init.xavier_normal_(w)",
+        "init.kaiming_uniform_(w, 0.5)",
+        "init.kaiming_normal_(w, mode='fan_out', nonlinearity='relu')",
+        "init.orthogonal_(w, 2)",
+        "init.constant_(t.nn.init.ones_(t.nn.init.zeros_(w)), 3)",
+        "Dropout(0.3)(w + 1)",
+    ],
+)
+def test_distribution(code):
+    torch.manual_seed(0)
+    tarry.manual_seed(0)
+    draws = [eval(f"t.nn.{code}", {"t": t, "w": t.zeros(100, 200, 3)}).detach().numpy() for t in (tarry, torch)]
+    ours, theirs = (np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95]) for values in draws)
+    assert np.abs(ours - theirs).max() <= 0.05 * draws[1].std()
+
+
+def train(t, p, optimizer, steps, clip=None):
+    for step in steps:
+        optimizer.zero_grad()
+        # The last parameter has no gradient on odd steps, so its count of steps lags.
+        sum((q * q.detach().cos() * (step + 1)).sum() for q in p[: 3 - step % 2]).backward()
+        norm = eval(clip, {"t": t, "p": p}) if clip else None
+        optimizer.step()
+        optimizer.param_groups[0]["lr"] *= 0.8
+    return dict(enumerate(p)) | {"gradient": p[0].grad, "norm": norm}
+
+
+def start(t, code):
+    p = [spec.make(t, 0)[0] for spec in (real(3, 7), real(), real(5))]
+    return p, eval(f"t.optim.{code}", {"t": t, "p": p})
+
+
+@pytest.mark.parametrize("code", OPTIMIZERS)
+def test_optimizer(code, every_mode):
+    assert_same(*(train(t, *start(t, code), range(5)) for t in (tarry, torch)))
+
+
+@pytest.mark.parametrize("clip", ["norm_(p, 1)", "norm_(p, 1e3)", "norm_(p, 0.5, 'inf')", "value_(p, 0.3)"])
+def test_clipping(clip, every_mode):
+    assert_same(*(train(t, *start(t, OPTIMIZERS[0]), range(2), f"t.nn.utils.clip_grad_{clip}") for t in (tarry, torch)))
+
+
+@pytest.mark.parametrize("code", OPTIMIZERS)
+def test_training_resumes_from_pytorch_state(code):
+    (p, ours), (q, theirs) = start(tarry, code), start(torch, code)
+    train(torch, q, theirs, range(2))
+    saved = copy.deepcopy(theirs.state_dict())
+    saved["state"] = {n: {k: tarry.from_dlpack(v) for k, v in state.items()} for n, state in saved["state"].items()}
+    ours.load_state_dict(saved)
+    for mine, other in zip(p, q, strict=True):
+        mine.data = tarry.from_dlpack(other.detach())
+    assert_same(train(tarry, p, ours, range(2, 4)), train(torch, q, theirs, range(2, 4)))
+
+
+@pytest.mark.parametrize("code", ["SGD(p, -1)", "SGD(p, nesterov=True)", "Adam(p, betas=(1.0, 0.5))", "Adam([])"])
+def test_bad_options(code):
+    for t in (tarry, torch):
+        with pytest.raises(ValueError):
+            start(t, code)
