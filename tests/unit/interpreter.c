@@ -151,7 +151,7 @@ KERNEL_TEST(stages_pass_a_row_through_scratch) {
     const int64_t rows = 500, columns = 300;
     float *x = waves(rows * columns), *y = ARENA_NEW(&memory, float, (rows * columns));
     built.row_axes = built.scratch_count = 1;
-    built.scratches[0] = (kernel_scratch){.dtype = TY_F32, .elements = 1};
+    built.scratches[0] = (kernel_scratch){.dtype = TY_F32, .row_elements = 1};
     add_stage(STAGE_REDUCE, 2, 1);
     store(at(-1, 0, 0, 0, 0), apply(OP_REDUCE_MAX, TY_F32, load(TY_F32, at(0, 0, columns, 1, 1), NO_VALUE), NO_VALUE));
     add_stage(STAGE_MAP, 2, 2);
