@@ -107,13 +107,13 @@ static bool check_axis_order(const blueprint *b) {
            error_false(TY_ERROR_FORMAT, "'axes' must list the inputs' dynamic axes in the order of their first use");
 }
 
-blueprint *blueprint_new(json_t *graph) {
-    blueprint *b = graph ? memory_zeroed(1, sizeof *b) : NULL;
+blueprint *blueprint_new(json_t *root) {
+    blueprint *b = root ? memory_zeroed(1, sizeof *b) : NULL;
     if (!b) {
-        json_decref(graph);
+        json_decref(root);
         return NULL;
     }
-    b->graph = graph;
+    b->graph = root;
     bool ok = read_axes(b);
     for (ty_role role = TY_ROLE_INPUT; ok && role <= TY_ROLE_CAPTURED; role++) ok = read_tensors(b, role);
     if (ok && check_axis_order(b)) return b;

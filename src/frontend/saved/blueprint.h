@@ -49,7 +49,7 @@ blueprint_tensor *blueprint_leaf(const blueprint *b, size_t number);
 
 /* Takes over the graph, and reads all of it but the steps. The captured tensors are still to be set. NULL on failure.
  */
-blueprint *blueprint_new(json_t *graph);
+blueprint *blueprint_new(json_t *root);
 void blueprint_free(blueprint *b);
 /* Fills in the dtypes and shapes of the outputs, from the nodes that were built for them. */
 bool blueprint_describe_outputs(blueprint *b, node *const *outputs);

@@ -150,10 +150,10 @@ static ty_tensor *zeros_like(const encoder *e, const node *n) {
 
 /* The rows past the length have never been set, and are saved as zeros. */
 static void capture_growable(encoder *e, bound_cell *c) {
-    node *storage = c->real->node;
-    sym used = sym_mul(c->real->growth.length, c->real->growth.row_elements), spare = storage->count - used;
-    node *rows = node_slice(storage, 0, 0, used, 1);
-    node *padded = node_pad(rows, &(sym){0}, &spare, node_const(0, &TY_SCALAR, storage->dtype));
+    node *room = c->real->node;
+    sym used = sym_mul(c->real->growth.length, c->real->growth.row_elements), spare = room->count - used;
+    node *rows = node_slice(room, 0, 0, used, 1);
+    node *padded = node_pad(rows, &(sym){0}, &spare, node_const(0, &TY_SCALAR, room->dtype));
     c->step = capture(e, c->name, tensor_new_handle(padded), &c->entry);
     node *length = node_scalar((scalar)c->real->growth.length, &TY_SCALAR, TY_I64);
     c->length_step = capture(e, new_name(e, c->name, "_length"), tensor_new_handle(length), &c->length_entry);
