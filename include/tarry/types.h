@@ -63,6 +63,14 @@ typedef enum ty_backend {
     TY_BACKEND_CUDA = 3
 } ty_backend;
 
+/* What ty_pad puts beyond the edge. */
+typedef enum ty_pad_mode {
+    TY_PAD_CONSTANT = 0,  /* v v | a b c */
+    TY_PAD_REFLECT = 1,   /* c b | a b c */
+    TY_PAD_REPLICATE = 2, /* a a | a b c */
+    TY_PAD_CIRCULAR = 3   /* b c | a b c */
+} ty_pad_mode;
+
 typedef struct ty_tensor ty_tensor;
 
 #define TY_MAX_RANK 16

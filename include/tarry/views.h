@@ -72,13 +72,6 @@ TY_API ty_tensor *ty_repeat(ty_tensor *x, ty_dims counts);
 /* Repeats each position of the axis `count` times in a row. */
 TY_API ty_tensor *ty_repeat_interleave(ty_tensor *x, int64_t count, int axis);
 
-typedef enum ty_pad_mode {
-    TY_PAD_CONSTANT = 0,  /* v v | a b c */
-    TY_PAD_REFLECT = 1,   /* c b | a b c */
-    TY_PAD_REPLICATE = 2, /* a a | a b c */
-    TY_PAD_CIRCULAR = 3   /* b c | a b c */
-} ty_pad_mode;
-
 /* `padding` is pairs of (before, after), from the last axis backwards as in PyTorch; a negative one crops. `value` is
  * for TY_PAD_CONSTANT: a tensor of rank 0, or NULL for zero. */
 TY_API ty_tensor *ty_pad(ty_tensor *x, ty_dims padding, ty_pad_mode pad_mode, ty_tensor *value);

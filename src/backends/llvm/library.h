@@ -9,21 +9,20 @@
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
-#define LLVM_FUNCTIONS(X)                                                                                              \
-    X(ConsumeError)                                                                                                    \
-    X(ContextCreate) X(ContextDispose) X(CreateMemoryBufferWithMemoryRangeCopy) X(CreatePassBuilderOptions)            \
-        X(CreateTargetDataLayout) X(CreateTargetMachine) X(DisposeErrorMessage) X(DisposeMemoryBuffer)                 \
-            X(DisposeMessage) X(DisposeModule) X(DisposePassBuilderOptions) X(DisposeTargetData)                       \
-                X(DisposeTargetMachine) X(GetBufferSize) X(GetBufferStart) X(GetErrorMessage) X(GetHostCPUFeatures)    \
-                    X(GetHostCPUName) X(GetTargetFromTriple) X(GetVersion) X(OrcAbsoluteSymbols) X(OrcCreateLLJIT)     \
-                        X(OrcDisposeLLJIT) X(OrcDisposeMaterializationUnit) X(OrcExecutionSessionGetSymbolStringPool)  \
-                            X(OrcExecutionSessionSetErrorReporter) X(OrcJITDylibCreateResourceTracker)                 \
-                                X(OrcJITDylibDefine) X(OrcLLJITAddObjectFileWithRT) X(OrcLLJITGetExecutionSession)     \
-                                    X(OrcLLJITGetMainJITDylib) X(OrcLLJITGetTripleString) X(OrcLLJITLookup)            \
-                                        X(OrcLLJITMangleAndIntern) X(OrcReleaseResourceTracker)                        \
-                                            X(OrcResourceTrackerRemove) X(OrcSymbolStringPoolClearDeadEntries)         \
-                                                X(ParseIRInContext) X(RunPasses) X(SetModuleDataLayout) X(SetTarget)   \
-                                                    X(TargetMachineEmitToMemoryBuffer)
+/* clang-format off */
+#define LLVM_FUNCTIONS(X) \
+    X(ConsumeError) X(ContextCreate) X(ContextDispose) X(CreateMemoryBufferWithMemoryRangeCopy) \
+    X(CreatePassBuilderOptions) X(CreateTargetDataLayout) X(CreateTargetMachine) X(DisposeErrorMessage) \
+    X(DisposeMemoryBuffer) X(DisposeMessage) X(DisposeModule) X(DisposePassBuilderOptions) X(DisposeTargetData) \
+    X(DisposeTargetMachine) X(GetBufferSize) X(GetBufferStart) X(GetErrorMessage) X(GetHostCPUFeatures) \
+    X(GetHostCPUName) X(GetTargetFromTriple) X(GetVersion) X(OrcAbsoluteSymbols) X(OrcCreateLLJIT) X(OrcDisposeLLJIT) \
+    X(OrcDisposeMaterializationUnit) X(OrcExecutionSessionGetSymbolStringPool) X(OrcExecutionSessionSetErrorReporter) \
+    X(OrcJITDylibCreateResourceTracker) X(OrcJITDylibDefine) X(OrcLLJITAddObjectFileWithRT) \
+    X(OrcLLJITGetExecutionSession) X(OrcLLJITGetMainJITDylib) X(OrcLLJITGetTripleString) X(OrcLLJITLookup) \
+    X(OrcLLJITMangleAndIntern) X(OrcReleaseResourceTracker) X(OrcResourceTrackerRemove) \
+    X(OrcSymbolStringPoolClearDeadEntries) X(ParseIRInContext) X(RunPasses) X(SetModuleDataLayout) X(SetTarget) \
+    X(TargetMachineEmitToMemoryBuffer)
+/* clang-format on */
 
 typedef struct llvm_library {
 #define MEMBER(name) __typeof__(LLVM##name) *(name);

@@ -4,7 +4,7 @@
 
 #include "lazy/node.h"
 
-#include <tarry/views.h>
+#include <tarry/types.h>
 
 /* The extent that an axis must have to be padded so. The caller checks it, since the extent may be dynamic. */
 sym padding_least_extent(sym before, sym after, ty_pad_mode pad_mode);
