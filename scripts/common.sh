@@ -10,8 +10,12 @@ say() { echo "$(basename "$0"): $*" >&2; }
 have() { command -v "$1" >/dev/null; }
 installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
+# For downloads, which can break off.
+retry() { "$@" || { sleep 5 && "$@"; } || { sleep 30 && "$@"; }; }
+
 apt_get() {
-    local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 "$@")
+    local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 -o Acquire::Retries=5)
+    command+=("$@")
     if ((EUID == 0)); then
         "${command[@]}" >&2
     elif have sudo; then
@@ -42,16 +46,20 @@ need_packages() {
 }
 
 # need_venv NAME REQUIREMENT...: makes $cache/NAME a Python environment with these packages.
-need_venv() {
-    local venv=$cache/$1
+need_venv() (
+    venv=$cache/$1
     shift
-    [[ $(cat "$venv/requirements" 2>/dev/null) != "$*" ]] || return 0
+    mkdir -p "$venv"
+    # Tests that run side by side may ask for the same one.
+    exec 9<"$venv"
+    flock 9
+    [[ $(cat "$venv/requirements" 2>/dev/null) != "$*" ]] || exit 0
     say "installing $* into $venv"
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || exit
+    retry "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@" >&2 || exit
     echo "$*" >"$venv/requirements"
-}
+)
 
 meson_is_recent() { have meson && [[ $(meson --version) != 0.* ]]; }
 
@@ -79,6 +87,7 @@ need_llvm() {
 
 need_build_tools() {
     have cc || need_packages gcc
+    have python3 || need_packages python3
     have pkg-config || need_packages pkg-config
     need_packages libc6-dev binutils libcmocka-dev libjansson-dev libpcre2-dev zlib1g-dev
     need_meson
