@@ -1,12 +1,12 @@
 #include "kernels.h"
 
+#include "fence.h"
+
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define MOST 256
 
@@ -175,21 +175,6 @@ static void set_sizes(value_kind kind) {
     }
 }
 
-/* Memory that ends where a page that faults begins, or else begins where one ends. */
-typedef struct fenced {
-    char *mapping, *data;
-    size_t length;
-} fenced;
-
-static fenced fence(size_t bytes, bool at_end) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), inside = (bytes + page - 1) / page * page;
-    fenced f = {.length = inside + 2 * page};
-    f.mapping = mmap(NULL, f.length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_true(f.mapping != MAP_FAILED && mprotect(f.mapping + page, inside, PROT_READ | PROT_WRITE) == 0);
-    f.data = f.mapping + page + (at_end ? inside - bytes : 0);
-    return f;
-}
-
 static size_t bytes_of(int argument) {
     return (size_t)arrays[argument].count * dtype_size(built.arguments[argument].dtype);
 }
@@ -204,12 +189,11 @@ static void launch_fenced(const backend *b, program p, int threads) {
     }
     size_t bytes = (b->workspace_bytes(p, parameters, threads) + 63) / 64 * 64;
     fenced workspace = fence(bytes, true);
-    memset(workspace.data, 0xff, bytes);
     assert_int_equal(b->launch(p, &(launch){addresses, parameters, threads, workspace.data}), TY_OK);
-    munmap(workspace.mapping, workspace.length);
+    fence_free(workspace);
     for (int i = 0; i < built.argument_count; i++) {
         memcpy(arrays[i].result, places[i].data, bytes_of(i));
-        munmap(places[i].mapping, places[i].length);
+        fence_free(places[i]);
     }
 }
 

@@ -1,24 +1,24 @@
-/* The CPUs whose code runs here. One has NEON's vectors and registers, in this machine's instructions. */
+/* The CPUs whose code runs here, and the vectors of the others in this machine's instructions. */
 #include "backends/llvm/llvm.h"
 #include "kernels.h"
+#include "vectors.h"
 
 #include <stdio.h>
 
 static size_t find_cpus(const llvm_cpu **cpus) {
-    static llvm_cpu found[5];
-    static size_t count;
+    static const char *const names[] = {"x86-64-v4", "x86-64-v3", "x86-64", "aarch64"};
+    static llvm_cpu found[LENGTH_OF(names)];
+    static bool known;
     *cpus = found;
-    if (count > 0) return count;
-    if (backend_llvm.open() != TY_OK) skip();
-    llvm_cpu host = found[count++] = *llvm_default_cpu();
-    if (host.target.vector_bytes > 32) count += llvm_cpu_of_host(host.triple, "x86-64-v3", &found[count]) == TY_OK;
-    count += llvm_cpu_of_host(host.triple, "x86-64", &found[count]) == TY_OK;
-    if (host.target.vector_bytes > 16 && host.target.fused_multiply_add) {
-        assert_int_equal(llvm_cpu_named("aarch64", &found[count]), TY_OK);
-        host.target = found[count].target;
-        found[count++] = host;
+    if (!known && backend_llvm.open() != TY_OK) skip();
+    const llvm_cpu *host = llvm_default_cpu();
+    for (size_t i = 0; !known && i < LENGTH_OF(names); i++) {
+        if (llvm_cpu_of_host(host->triple, names[i], &found[i]) == TY_OK) continue;
+        found[i] = *host;
+        assert_int_equal(vectors_borrow(&found[i], names[i]), TY_OK);
     }
-    return count;
+    known = true;
+    return LENGTH_OF(names);
 }
 
 size_t kernels_machine_count(void) {

@@ -39,6 +39,7 @@ api_tests = [
   'random',
   'random_dynamic',
   'random_graphs',
+  'random_layers',
   'random_writes',
   'reduction',
   'regressions',
@@ -65,7 +66,7 @@ test_environment = {
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 
-support_sources = files('differences.c', 'process.c', 'random_steps.c', 'runner.c', 'scratch.c', 'support.c')
+support_sources = files('differences.c', 'fence.c', 'process.c', 'random_steps.c', 'runner.c', 'scratch.c', 'support.c')
 libsupport = static_library('support', support_sources, include_directories: public_includes, dependencies: cmocka)
 test_support = declare_dependency(link_with: libsupport, include_directories: '.', dependencies: [cmocka, libm, threads])
 
@@ -74,7 +75,7 @@ foreach name : unit_tests
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 
-# These build kernels by hand, and run them on every vector width that this machine has.
+# These build kernels by hand, and run them with the vectors of every CPU.
 foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
   test_sources = ['unit' / name + '.c', 'kernels.c', 'kernels_llvm.c']
   program = executable('unit-' + name, test_sources, dependencies: [test_support, tarry_internal])
@@ -159,4 +160,5 @@ if build_examples.allowed() and not is_disabler(gpt2)
 endif
 
 subdir('cuda')
+subdir('guarded')
 subdir('mpi')

@@ -124,14 +124,14 @@ static void forget_threads(void) {
 static void handle_forks(void) { pool.fork_handled = pthread_atfork(NULL, NULL, forget_threads) == 0; }
 
 /* The thread starts with every signal blocked, so the program's handlers run only on the program's threads. */
-static bool start_thread(pthread_t *thread, void *(*work)(void *), void *context) {
+static bool start_thread(pthread_t *thread, void *(*start)(void *), void *context) {
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0) return false;
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool started = pthread_create(thread, &attributes, work, context) == 0;
+    bool started = pthread_create(thread, &attributes, start, context) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);
     if (started) pthread_setname_np(*thread, "tarry");
@@ -145,12 +145,12 @@ static bool start_worker(worker *w) {
     return start_thread(&thread, worker_main, w) && pthread_detach(thread) == 0;
 }
 
-void workers_call_on_large_stack(void *(*work)(void *), void *context) {
+void workers_call_on_large_stack(void *(*task)(void *), void *context) {
     pthread_t thread;
-    if (start_thread(&thread, work, context))
+    if (start_thread(&thread, task, context))
         pthread_join(thread, NULL);
     else
-        work(context);
+        task(context);
 }
 
 static void run_on_pool(job j, int64_t ranges) {

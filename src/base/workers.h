@@ -13,8 +13,8 @@ typedef void (*workers_task)(void *context, int64_t begin, int64_t end, int work
  * worker 0. It cannot fail: if threads do not start, or another thread's job has the pool, the caller does it all. */
 void workers_run(workers_task task, void *context, int64_t count, int64_t grain, int threads);
 
-/* Waits for `work` on a thread of its own, or calls it if none starts: for other libraries' code that recurses deeply,
+/* Waits for `task` on a thread of its own, or calls it if none starts: for other libraries' code that recurses deeply,
  * when the caller's stack may be small. */
-void workers_call_on_large_stack(void *(*work)(void *), void *context);
+void workers_call_on_large_stack(void *(*task)(void *), void *context);
 
 #endif

@@ -1,7 +1,6 @@
 /* The LLVM backend. A launch's workspace is the part that workers share, followed by each worker's own. */
 #include "backends/llvm/llvm.h"
 
-#include "backends/llvm/jit.h"
 #include "backends/llvm/library.h"
 #include "base/settings.h"
 #include "base/workers.h"
@@ -9,12 +8,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct llvm_program {
-    jit_code code;
-    int phase_count;
-    workspace_needs workspace;
-} llvm_program;
 
 static llvm_cpu default_cpu;
 

@@ -3,7 +3,14 @@
 #define TARRY_BACKENDS_LLVM_LLVM_H
 
 #include "backends/backend.h"
-#include "backends/llvm/cpu.h"
+#include "backends/llvm/jit.h"
+
+/* What is behind the backend's `program`. */
+typedef struct llvm_program {
+    jit_code code;
+    int phase_count;
+    workspace_needs workspace;
+} llvm_program;
 
 /* The CPU that the backend compiles for: the host, or the one that TARRY_CPU names. */
 const llvm_cpu *llvm_default_cpu(void);
