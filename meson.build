@@ -41,6 +41,7 @@ pkgconfig.generate(
   libraries_private: library_dependencies,
 )
 
+subdir('cmake')
 subdir('mpi')
 
 if not meson.is_subproject()

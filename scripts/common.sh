@@ -85,6 +85,31 @@ need_llvm() {
     say "apt offers no LLVM 19 or later here (apt.llvm.org does), so only the much slower interpreter may be built"
 }
 
+# unpack_llvm VERSION: puts that LLVM in the cache, and prints the folder of its llvm-config-VERSION. Installed, it would
+# become the one that every build on the machine picks.
+unpack_llvm() {
+    local folder=$cache/llvm-$1
+    [[ -x $folder/usr/bin/llvm-config-$1 ]] || unpack_debian_llvm "$1" "$folder" || unpack_conda_llvm "$1" "$folder" ||
+        return
+    echo "$folder/usr/bin"
+}
+
+unpack_debian_llvm() (
+    have apt-get && apt_update_once && apt-cache show "llvm-$1-dev" &>/dev/null || exit
+    say "unpacking LLVM $1 into $2"
+    mkdir -p "$2" && cd "$2" || exit
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "libllvm$1" "llvm-$1-dev" "llvm-$1" >&2 || exit
+    # llvm-config comes last, since it stands for the whole.
+    for archive in "libllvm$1"_*.deb "llvm-$1-dev"_*.deb "llvm-$1"_*.deb; do
+        dpkg-deb --extract "$archive" . && rm "$archive" || exit
+    done
+)
+
+unpack_conda_llvm() {
+    have micromamba && micromamba create --quiet --yes --prefix "$2/usr" --channel conda-forge "llvmdev=$1" >&2 &&
+        ln -sf llvm-config "$2/usr/bin/llvm-config-$1"
+}
+
 need_build_tools() {
     have cc || need_packages gcc
     have python3 || need_packages python3

@@ -125,8 +125,8 @@ foreach name : long_tests
   test(name, program, suite: 'long', env: test_environment, timeout: 3600, is_parallel: false)
 endforeach
 
-headers = meson.project_source_root() / 'include' / 'tarry'
-test('exports', find_program('exports.sh'), args: [libtarry, libtarry_static, headers], suite: 'unit')
+test('exports', find_program('exports.sh'), args: [libtarry, libtarry_static], suite: 'unit')
+test('install', find_program('install/check.sh'), suite: 'long', timeout: 3600, is_parallel: false)
 
 if is_variable('classify')
   data_set = files('examples/data_set.c')
