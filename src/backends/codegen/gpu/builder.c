@@ -1,14 +1,19 @@
 #include "backends/codegen/gpu/builder.h"
 
+void gpu_set_threads(gpu_builder *b, int threads) {
+    b->shape->threads = threads;
+    b->thread = ir_assume(b->f, ir_input(b->f, IR_INPUT_THREAD), 0, threads - 1);
+}
+
 bool gpu_begin(gpu_builder *b, const char *schedule, int threads) {
     if (!LIST_RESERVE(b->passes, b->passes->count + 1)) return false;
     gpu_pass *pass = &b->passes->at[b->passes->count];
     if (!ir_start(&pass->code)) return false;
     b->passes->count++;
-    pass->shape = (gpu_shape){.schedule = schedule, .threads = threads, .rounds = 1};
+    pass->shape = (gpu_shape){.schedule = schedule, .rounds = 1};
     b->f = &pass->code;
     b->shape = &pass->shape;
-    b->thread = ir_assume(b->f, ir_input(b->f, IR_INPUT_THREAD), 0, threads - 1);
+    gpu_set_threads(b, threads);
     b->shared = ir_shared(b->f, TY_U8, 0);
     b->shared_used = 0;
     b->workspace_used = ir_int(b->f, 0);

@@ -29,6 +29,8 @@ typedef struct gpu_builder {
 /* `threads` is a power of two, and at least a warp. Both give false, with the error recorded, on failure. */
 bool gpu_begin(gpu_builder *b, const char *schedule, int threads);
 bool gpu_end(gpu_builder *b);
+/* Lowers the number of threads, before anything has been shared out among them. */
+void gpu_set_threads(gpu_builder *b, int threads);
 /* Sets the number of blocks, and gives that of this one. */
 ir_value gpu_grid(gpu_builder *b, ir_value blocks);
 ir_value gpu_shared(gpu_builder *b, ty_dtype dtype, int64_t elements);

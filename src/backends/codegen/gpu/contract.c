@@ -45,6 +45,13 @@ static void choose_tiles(const gpu_builder *b, const kernel_stage *stage, const 
             tiles[side] /= 2;
 }
 
+/* Tensor cores outrun shared memory unless each fragment serves many products, so where there are registers to spare,
+ * four warps share even the largest tile. Two such blocks always fit on a multiprocessor. */
+static int threads_for(const product *p, const int *tiles) {
+    int most = product_is_direct(p) ? GPU_BLOCK_THREADS / 2 : GPU_BLOCK_THREADS;
+    return gpu_clamp(tiles[SIDE_M] * tiles[SIDE_N] / RESULTS_FOR_EACH_THREAD, GPU_WARP, most);
+}
+
 /* Takes the numbers of the block's tile from the low digits of *block. */
 static void peel_tile(ir_function *f, ir_value *block, const ir_value *counts, ir_value *tile) {
     ir_value band = gpu_peel(f, block, ir_mul(f, counts[SIDE_M], counts[SIDE_N]));
@@ -62,10 +69,11 @@ bool gpu_contract(gpu_builder *b, const kernel_stage *stage) {
     contraction_find(&c, stage, NO_AXIS);
     int pieces = pieces_for(stage, &c), tiles[SIDE_COUNT];
     choose_tiles(b, stage, &c, pieces, tiles);
-    int threads = gpu_clamp(tiles[SIDE_M] * tiles[SIDE_N] / RESULTS_FOR_EACH_THREAD, GPU_WARP, GPU_BLOCK_THREADS);
     site s;
     product p;
-    if (!gpu_begin_stage(b, &s, stage, "contract", threads) || !product_plan(&p, &s, &c, b->device->tf32)) return false;
+    if (!gpu_begin_stage(b, &s, stage, "contract", GPU_BLOCK_THREADS) || !product_plan(&p, &s, &c, b->device->tf32))
+        return false;
+    gpu_set_threads(b, threads_for(&p, tiles));
     ir_function *f = b->f;
     piece_totals totals;
     if (pieces > 1) pieces_lay_out(&totals, &s, pieces);

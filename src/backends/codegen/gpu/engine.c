@@ -63,11 +63,11 @@ static ir_value load_fragment(const product *p, int side, ir_value slice, int fi
     ir_function *f = b->f;
     const factor *x = &p->factors[side];
     int row_bit = side == SIDE_M ? 1 : 2, k_bit = side == SIDE_M ? 2 : 1;
-    if (p->engine == ENGINE_HALF) {
-        /* Thread 8j + r names row r, as it lies in memory, of block j. */
+    if (p->engine == ENGINE_HALF || x->lies_along_k) {
+        /* Thread 8j + r names row r, as it lies in memory, of block j. Only halves can be transposed on the way. */
         ir_value r = gpu_rank(b, (gpu_team){8, 1});
         ir_value row = gpu_times(f, gpu_rank(b, (gpu_team){2, 8 * row_bit}), 8);
-        ir_value k = gpu_times(f, gpu_rank(b, (gpu_team){2, 8 * k_bit}), 8);
+        ir_value k = gpu_times(f, gpu_rank(b, (gpu_team){2, 8 * k_bit}), 16 / (int)dtype_size(p->staged_dtype));
         row = from_warp_origin(p, side, x->lies_along_k ? ir_add(f, row, r) : row);
         k = gpu_plus(f, x->lies_along_k ? k : ir_add(f, k, r), first_k);
         ir_value at = factor_element(f, x, slice, gpu_plus(f, row, first_row), k);

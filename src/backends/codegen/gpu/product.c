@@ -92,6 +92,10 @@ bool product_plan(product *p, const site *s, const contraction *c, bool tf32) {
     return true;
 }
 
+bool product_is_direct(const product *p) {
+    return p->engine != ENGINE_FMA && p->factors[SIDE_M].is_copied && p->factors[SIDE_N].is_copied;
+}
+
 /* Rows are padded so that the threads which read or write together use different banks. */
 static int pitch_of(const product *p, const factor *x) {
     int padding = GPU_VECTOR_BYTES / (int)dtype_size(p->staged_dtype);
@@ -113,7 +117,7 @@ void product_start(product *p, int tile_m, int tile_n) {
     bool crowded =
         2 * shallowest * loads_for_each_k > 8 * threads || (p->engine == ENGINE_FMA && tile_m * tile_n > 8192);
     p->slice = crowded ? shallowest : 2 * shallowest;
-    p->buffers = p->engine != ENGINE_FMA && m->is_copied && n->is_copied ? 3 : 2;
+    p->buffers = product_is_direct(p) ? 3 : 2;
     m->pitch = pitch_of(p, m);
     n->pitch = pitch_of(p, n);
 

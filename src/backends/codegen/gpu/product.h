@@ -21,7 +21,7 @@ ty_dtype contraction_source_dtype(const contraction *c, const kernel_stage *stag
 
 typedef enum engine { ENGINE_FMA, ENGINE_HALF, ENGINE_TF32 } engine;
 
-#define PRODUCT_MOST_ACCUMULATORS 16
+#define PRODUCT_MOST_ACCUMULATORS 32
 /* Slices of K begin at multiples of this, whatever the tile. */
 #define PRODUCT_DEEPEST_SLICE 32
 
@@ -49,6 +49,8 @@ typedef struct product {
 
 /* Chooses the engine and the order of the axes. */
 bool product_plan(product *p, const site *s, const contraction *c, bool tf32);
+/* Whether tensor cores multiply and cp.async brings both factors, so that only fragments pass through registers. */
+bool product_is_direct(const product *p);
 /* Takes tiles of these sizes, powers of two with at least 16 x 16 for each warp, and clears the accumulators. */
 void product_start(product *p, int tile_m, int tile_n);
 /* Adds the slices of K from `first` to before `end`, for the tile with these numbers along M and N. */
