@@ -16,6 +16,13 @@ TEST(the_gpu_is_chosen_before_its_first_use) {
     assert_int_equal(counts_take().device, chosen);
 }
 
+TEST(the_backend_says_what_it_runs_on) {
+    char words[512];
+    expect_ok(ty_backend_describe(TY_BACKEND_CUDA, words, sizeof words, NULL));
+    assert_true(strstr(words, "multiprocessors; NVRTC ") && strstr(words, "for sm_"));
+    if (counts_available()) assert_non_null(strstr(words, "stand-in"));
+}
+
 TEST(no_context_is_left_current) {
     expect_values(ty_neg(F32(1, 2)), -1, -2);
     void *symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuCtxGetCurrent");

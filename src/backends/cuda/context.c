@@ -82,8 +82,8 @@ static int arch_to_compile_for(int arch) {
 
 static ty_status describe_device(CUdevice device, gpu_device *d) {
     int major = 0, minor = 0;
-    char name[128] = "";
-    TRY(opening(cuda.cuDeviceGetName(name, sizeof name, device)));
+    char *name = cuda_gpu.name;
+    TRY(opening(cuda.cuDeviceGetName(name, sizeof cuda_gpu.name, device)));
     TRY(opening(cuda.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)));
     TRY(opening(cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)));
     TRY(opening(cuda.cuDeviceGetAttribute(&d->processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)));
@@ -117,4 +117,11 @@ ty_status cuda_context_open(void) {
     if (create_stream() == TY_OK) return TY_OK;
     cuda.cuDevicePrimaryCtxRelease(device);
     return error_status();
+}
+
+void cuda_context_describe(text *out) {
+    text_printf(out, "GPU %d, %s, with %d multiprocessors; NVRTC %d.%d, for sm_%d; a driver for CUDA %d.%d",
+                cuda_gpu.number, cuda_gpu.name, cuda_gpu.device.processors, major_of(cuda.nvrtc_version),
+                minor_of(cuda.nvrtc_version), cuda_gpu.device.arch, major_of(cuda.driver_version),
+                minor_of(cuda.driver_version));
 }

@@ -8,6 +8,7 @@
 
 typedef struct cuda_context {
     int number;
+    char name[128];
     CUcontext handle;
     CUstream stream;
     gpu_device device; /* with the architecture that code is compiled for */
@@ -17,6 +18,7 @@ typedef struct cuda_context {
 extern cuda_context cuda_gpu;
 
 ty_status cuda_context_open(void);
+void cuda_context_describe(text *out);
 
 /* After an entry that succeeds there must be a leave, which gives the status of the work between them. `doing`
  * completes "the GPU failed while". */

@@ -122,6 +122,7 @@ static ty_status cuda_launch_program(program launched, const launch *l) {
 const backend backend_cuda = {
     .name = "cuda",
     .open = cuda_context_open,
+    .describe = cuda_context_describe,
     .allocate = cuda_allocate,
     .free = cuda_free,
     .copy_in = cuda_copy_in,

@@ -36,9 +36,6 @@ static const char *find_symbols(void *library, const symbol *symbols, size_t cou
     return NULL;
 }
 
-static int major_of(int version) { return version / 1000; }
-static int minor_of(int version) { return version % 1000 / 10; }
-
 static ty_status check_driver(void *library) {
     static const symbol symbols[] = {DRIVER_FUNCTIONS(SYMBOL)};
     __typeof__(cuDriverGetVersion) *get_version = NULL;

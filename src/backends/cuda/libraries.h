@@ -57,6 +57,9 @@
 #define FUNCTION_MEMBER(name) __typeof__(name) *(name);
 
 /* Versions are 1000 * major + 10 * minor. */
+static inline int major_of(int version) { return version / 1000; }
+static inline int minor_of(int version) { return version % 1000 / 10; }
+
 typedef struct cuda_libraries {
     DRIVER_FUNCTIONS(FUNCTION_MEMBER)
     NVRTC_FUNCTIONS(FUNCTION_MEMBER)

@@ -7,13 +7,14 @@
 #define MMA_RESULTS "\"=f\"(d[0]), \"=f\"(d[1]), \"=f\"(d[2]), \"=f\"(d[3])"
 #define MMA_ADDENDS(c) "\"f\"(" c "[0]), \"f\"(" c "[1]), \"f\"(" c "[2]), \"f\"(" c "[3])"
 #define MMA(form, a, b)                                                                                                \
-    "    asm(\"mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};\"\n"                \
+    "    asm volatile(\"mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};\"\n"       \
     "        : " MMA_RESULTS "\n"                                                                                      \
     "        : \"r\"(" a "[0]), \"r\"(" a "[1]), \"r\"(" a "[2]), \"r\"(" a "[3]), \"r\"(" b "[0]), \"r\"(" b          \
     "[1]), " MMA_ADDENDS("c") ");\n"
 /* sm_75 has only half of the depth. */
 #define MMA_HALF_DEPTH(a_low, a_high, b, addends)                                                                      \
-    "    asm(\"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%8,%9,%10};\"\n"     \
+    "    asm volatile(\"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "               \
+    "{%7,%8,%9,%10};\"\n"                                                                                              \
     "        : " MMA_RESULTS " : \"r\"(" a_low "), \"r\"(" a_high "), \"r\"(" b "), " MMA_ADDENDS(addends) ");\n"
 
 // clang-format off
@@ -25,6 +26,11 @@ static const char types[] =
 static const char *const parts_text[PRELUDE_PART_COUNT] = {
     [PRELUDE_BITCAST] =
         "template <class To, class From> " DEVICE "To bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }\n",
+    [PRELUDE_OPAQUE] =
+        "template <class T> " DEVICE "T opaque(T x) {\n"
+        "    if (sizeof x > 4) { u64 y = x; asm(\"\" : \"+l\"(y)); return y; }\n"
+        "    u32 y = x; asm(\"\" : \"+r\"(y)); return y;\n"
+        "}\n",
     /* In PTX, because the compiler may split up a vector access that is written in C. */
     [PRELUDE_VECTORS] =
         "#define AT(space, pointer) \"l\"(__cvta_generic_to_##space(pointer))\n"

@@ -7,6 +7,7 @@
 
 typedef enum prelude_part {
     PRELUDE_BITCAST,
+    PRELUDE_OPAQUE,
     PRELUDE_VECTORS,
     PRELUDE_F16,
     PRELUDE_COPY,

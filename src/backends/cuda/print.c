@@ -8,6 +8,7 @@
 
 #define WORD_BYTES 16
 #define SMALLEST_WORD_BYTES 4
+#define LONGEST_CHAIN 32
 
 static void print_block(printer *p, int32_t block);
 
@@ -19,6 +20,20 @@ static void declare(printer *p, ir_value v) {
     if (type.lanes > 1) printer_put(p, "[$d]", type.lanes);
 }
 
+/* NVRTC's analysis of integer arithmetic can take time that is exponential in its depth. An empty asm ends a chain,
+ * and costs no instruction. */
+static void limit_chain(printer *p, ir_value v) {
+    const ir_instruction *in = ir_at(p->f, v);
+    if (in->type.pointer || !dtype_is_integer(ir_dtype(p->f, v))) return;
+    int length = 0;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        if (p->chains[in->operands[i]] > length) length = p->chains[in->operands[i]];
+    p->chains[v] = (uint8_t)((length + 1) % LONGEST_CHAIN);
+    for (int lane = 0; p->chains[v] == 0 && lane < in->type.lanes; lane++)
+        printer_put(p, " $v = opaque($v);", v, lane, v, lane);
+    if (p->chains[v] == 0) printer_use(p, PRELUDE_OPAQUE);
+}
+
 static void print_pure(printer *p, ir_value v) {
     int lanes = ir_lanes(p->f, v);
     declare(p, v);
@@ -28,6 +43,7 @@ static void print_pure(printer *p, ir_value v) {
         printer_expression(p, v, lane);
     }
     printer_put(p, lanes > 1 ? "};" : ";");
+    limit_chain(p, v);
 }
 
 /* A pointer that is aligned to `bytes` exactly when this one is, or IR_NONE if this one is known to be. Leaving out the
@@ -206,6 +222,21 @@ void cuda_pass_name(char name[CUDA_NAME_BYTES], const gpu_shape *shape, size_t n
 }
 
 /* A launch bound of one block keeps ptxas from spilling registers to make room for more. */
+static void print_pass(printer *p, const gpu_pass *pass, size_t number, const char *indirection) {
+    char name[CUDA_NAME_BYTES];
+    cuda_pass_name(name, &pass->shape, number);
+    p->f = &pass->code;
+    p->chains = memory_zeroed(p->f->instructions.count, sizeof *p->chains);
+    p->out->failed |= !p->chains;
+    if (!p->chains) return;
+    printer_put(p, "\nextern \"C\" __global__ void __launch_bounds__($d, 1) $s(const launch l) {\n",
+                pass->shape.threads, name);
+    printer_put(p, "    const inputs &in = $sl.in;\n", indirection);
+    print_block(p, 0);
+    printer_put(p, "}\n");
+    memory_free(p->chains);
+}
+
 void cuda_print(text *out, const kernel *k, const gpu_passes *passes) {
     text functions = {0};
     printer p = {.out = &functions};
@@ -216,16 +247,7 @@ void cuda_print(text *out, const kernel *k, const gpu_passes *passes) {
     const char *indirection = cuda_inputs_fit(k) ? "" : "*";
     printer_put(&p, "};\nstruct launch { i64 round; inputs $sin; };\n", indirection);
     printer_put(&p, "extern __shared__ __align__(16) u8 shared[];\n");
-    for (size_t i = 0; i < passes->count; i++) {
-        char name[CUDA_NAME_BYTES];
-        cuda_pass_name(name, &passes->at[i].shape, i);
-        p.f = &passes->at[i].code;
-        printer_put(&p, "\nextern \"C\" __global__ void __launch_bounds__($d, 1) $s(const launch l) {\n",
-                    passes->at[i].shape.threads, name);
-        printer_put(&p, "    const inputs &in = $sl.in;\n", indirection);
-        print_block(&p, 0);
-        printer_put(&p, "}\n");
-    }
+    for (size_t i = 0; i < passes->count; i++) print_pass(&p, &passes->at[i], i, indirection);
     prelude_print(out, p.prelude);
     text_append(out, functions.bytes, functions.length);
     out->failed |= functions.failed;

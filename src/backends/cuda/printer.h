@@ -12,6 +12,7 @@ typedef struct printer {
     text *out;
     const ir_function *f;
     unsigned prelude; /* a bit for each part that is used */
+    uint8_t *chains;  /* for each value, the longest run of integer ops that NVRTC can follow back from it */
 } printer;
 
 /* As printf, with these conversions alone:

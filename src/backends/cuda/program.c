@@ -12,6 +12,7 @@
 #include <stdio.h>
 
 #define DEFAULT_SHARED_BYTES (48 * 1024)
+#define FIRST_NVRTC_WITH_MINIMAL 12040
 #define FIRST_NVRTC_WITH_A_CACHE 12090
 
 typedef struct job {
@@ -23,7 +24,7 @@ typedef struct job {
 
 typedef struct options {
     char arch[32];
-    const char *at[5];
+    const char *at[6];
     int count;
 } options;
 
@@ -31,6 +32,7 @@ typedef struct options {
 static void choose_options(options *o) {
     *o = (options){.at = {o->arch, "--fmad=false", "--generate-line-info", "--disable-warnings"}, .count = 4};
     snprintf(o->arch, sizeof o->arch, "--gpu-architecture=sm_%d", cuda_gpu.device.arch);
+    if (cuda.nvrtc_version >= FIRST_NVRTC_WITH_MINIMAL) o->at[o->count++] = "--minimal";
     if (cuda.nvrtc_version >= FIRST_NVRTC_WITH_A_CACHE) o->at[o->count++] = "--no-cache";
 }
 
