@@ -105,7 +105,11 @@ if is_variable('tarry_bench')
   large = ['square:8192,2', 'square:8192,1', 'attend:8,12,1024,64,2,1', 'attend:4,16,4096,128,1,1', 'train:8,1024']
   foreach arch : ['75', '80', '90']
     foreach name, choice : {'': [], '-large': ['--only', large], '-tf32': ['--only', 'square:8192,0', 'train:8,1024']}
+      if name == '-tf32' and arch == '75'
+        continue
+      endif
       settings = environment(emulated + {
+        'MALLOC_PERTURB_': '0', # which would touch the gigabytes that a dry run leaves alone
         'STANDIN_ARCH': arch,
         'STANDIN_DRY': '1',
         'STANDIN_MEMORY': '80000000000',

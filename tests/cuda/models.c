@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <stdio.h>
+#include <string.h>
 
 typedef struct attention_case {
     ty_dtype dtype;
@@ -57,7 +58,10 @@ TEST(causal_attention_never_stores_its_scores) {
 }
 
 TEST(half_precision_attention) {
-    check_attention((attention_case){TY_BF16, 2, 2, 70, 90, 64, TY_CAUSAL_END, .tolerance = 1e-2});
+    char gpu[512];
+    expect_ok(ty_backend_describe(TY_BACKEND_CUDA, gpu, sizeof gpu, NULL));
+    ty_dtype dtype = strstr(gpu, "sm_75") ? TY_F16 : TY_BF16; /* whose tensor cores lack bf16 */
+    check_attention((attention_case){dtype, 2, 2, 70, 90, 64, TY_CAUSAL_END, .tolerance = 1e-2});
     assert_true(counts_take().matrix_products > 0);
 }
 

@@ -48,6 +48,13 @@ static const char source[] =
         if (t >= flaw)
             for (int step = 16; step > 0; step /= 2) sum += __shfl_xor_sync(0xffffffff, sum, step);
         out[t] = sum;)
+    /* The odd lanes come to the shuffle last, from further on in the code. */
+    KERNEL(detour,
+        float x = in[t];
+        asm volatile("{\n.reg .pred odd;\nsetp.ne.u32 odd, %1, 0;\n@odd bra AWAY;\n"
+                     "BACK:\nshfl.sync.bfly.b32 %0, %0, 1, 31, -1;\nbra END;\n"
+                     "AWAY:\nadd.f32 %0, %0, %0;\nbra BACK;\nEND:\n}" : "+f"(x) : "r"(t % 2));
+        out[t] = x;)
     KERNEL(strided, tile[t * flaw % 256] = in[t * flaw % 256];)
     KERNEL(maths,
         out[t] = sinf(in[t] * 1e6f);
@@ -192,6 +199,11 @@ UNIT_TEST(a_shuffle_needs_its_whole_warp) {
     succeed(run("warp_sum", 0));
     assert_true(results[5] == 31 * 16 && results[40] == 95 * 16);
     expect_complaint(run("warp_sum", 1), CUDA_ERROR_LAUNCH_FAILED, "divergent warp");
+}
+
+UNIT_TEST(lanes_may_reach_a_shuffle_in_any_order) {
+    succeed(run("detour", 0));
+    assert_true(results[4] == 10 && results[5] == 4);
 }
 
 UNIT_TEST(sectors_and_bank_conflicts_are_counted) {

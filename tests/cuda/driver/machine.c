@@ -72,8 +72,16 @@ static int earliest(const warp *w, lane_set set) {
     return pc;
 }
 
+/* Lanes that come back from code further on may be the last to reach where the others wait. */
+static bool all_wait_together(const warp *w) {
+    bool together = w->stalled == ALL_LANES;
+    for (int lane = 1; together && lane < WARP_LANES; lane++) together = w->pc[lane] == w->pc[0];
+    return together;
+}
+
 static void run_warp(warp *w) {
     for (;;) {
+        if (all_wait_together(w)) w->stalled = 0;
         lane_set ready = ~(w->exited | w->at_barrier | w->stalled);
         if (!ready) break;
         int pc = earliest(w, ready);
