@@ -161,4 +161,5 @@ endif
 
 subdir('cuda')
 subdir('guarded')
+subdir('guest')
 subdir('mpi')

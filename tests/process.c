@@ -5,11 +5,15 @@
 #include "scratch.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define HANG_SECONDS 120
 
 pid_t process_start(const char *const *arguments) {
     assert_non_null(arguments[0]);
@@ -21,6 +25,22 @@ pid_t process_start(const char *const *arguments) {
     assert_int_equal(posix_spawn(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     return child;
+}
+
+pid_t process_fork(bool (*work)(void)) {
+    static const int caught_by_cmocka[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
+    const char *out = scratch_text("out", ""), *err = scratch_text("err", "");
+    fflush(NULL);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child > 0) return child;
+    for (size_t i = 0; i < LENGTH_OF(caught_by_cmocka); i++) signal(caught_by_cmocka[i], SIG_DFL);
+    dup2(open(out, O_WRONLY | O_APPEND), STDOUT_FILENO);
+    dup2(open(err, O_WRONLY | O_APPEND), STDERR_FILENO);
+    alarm(HANG_SECONDS);
+    bool passed = work();
+    fflush(stdout);
+    _exit(passed ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 void process_await_output(pid_t child, const char *text) {

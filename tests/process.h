@@ -2,6 +2,7 @@
 #ifndef TARRY_TESTS_PROCESS_H
 #define TARRY_TESTS_PROCESS_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 typedef struct outcome {
@@ -11,6 +12,9 @@ typedef struct outcome {
 
 /* The arguments begin with the program's path and end with NULL. It prints to scratch("out") and scratch("err"). */
 pid_t process_start(const char *const *arguments);
+/* Calls `work` in a copy of this process, whose status is then 0 if it returned true. `work` cannot use cmocka's
+ * assertions, and is killed if it hangs. */
+pid_t process_fork(bool (*work)(void));
 /* Returns once the program has printed the text to stdout, and fails if it ends without. */
 void process_await_output(pid_t child, const char *text);
 outcome process_wait(pid_t child);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct block {
     struct block *next;
@@ -16,6 +17,7 @@ typedef struct block {
 
 static block *blocks;
 static char *folder;
+static pid_t maker; /* of the folder, which the child of a fork leaves alone */
 
 static char *lasting(size_t bytes) {
     block *b = calloc(1, sizeof *b + bytes + 1);
@@ -31,7 +33,7 @@ static int remove_entry(const char *path, const struct stat *about, int kind, st
 }
 
 __attribute__((destructor)) static void clean_up(void) {
-    if (folder) nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    if (folder && getpid() == maker) nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     for (block *next; blocks; blocks = next) {
         next = blocks->next;
         free(blocks);
@@ -51,6 +53,7 @@ char *formatted(const char *format, ...) {
 }
 
 const char *scratch(const char *name) {
+    if (!folder) maker = getpid();
     if (!folder) folder = mkdtemp(formatted("%s/tarry-test-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp"));
     assert_non_null(folder);
     return formatted("%s/%s", folder, name);

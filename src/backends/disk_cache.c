@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -95,7 +96,14 @@ static int create_temporary(const char *path, text *temporary) {
     return temporary->failed ? -1 : mkostemp(temporary->bytes, O_CLOEXEC);
 }
 
+/* A write past this limit raises a signal that ends the process. */
+static bool file_may_have(size_t bytes) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+}
+
 static bool write_entry(char *path, const header *h, const text *code) {
+    if (!file_may_have(sizeof *h + code->length)) return false;
     text temporary = {0};
     int file = create_temporary(path, &temporary);
     if (file < 0) {

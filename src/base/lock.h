@@ -3,6 +3,8 @@
 #ifndef TARRY_BASE_LOCK_H
 #define TARRY_BASE_LOCK_H
 
+#include <stdbool.h>
+
 typedef enum lock_name {
     LOCK_FUNCTIONS,
     LOCK_GRAPH,
@@ -19,5 +21,12 @@ typedef enum lock_name {
 
 void lock_acquire(lock_name name);
 void lock_release(lock_name name);
+
+/* A visit is a call into a library that has locks and exit handlers of its own. Any number may go on at once, and fork
+ * and exit wait for them. Begin one while holding no lock; that gives false once the process is exiting. */
+bool lock_begin_visit(void);
+void lock_end_visit(void);
+/* Ends all visiting at exit, ahead of the exit handlers that have been registered so far. */
+void lock_end_visits_at_exit(void);
 
 #endif

@@ -1,6 +1,7 @@
 /* A container sees all of its host's CPUs and memory, so the limits of its cgroup are read too. */
 #include "base/machine.h"
 
+#include <fenv.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -11,6 +12,9 @@
 #include <sys/sysinfo.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #define MEMBERSHIP "/proc/self/cgroup"
 #define CGROUP_ROOT "/sys/fs/cgroup"
@@ -101,3 +105,20 @@ int64_t machine_nanoseconds(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+/* Far quicker than fegetenv, which also saves the state of units that kernels do not use. */
+#if defined(__x86_64__)
+#define RAISED_FLAGS 0x3fU
+uint64_t machine_float_mode(void) { return _mm_getcsr() & ~RAISED_FLAGS; }
+void machine_set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+#elif defined(__aarch64__)
+uint64_t machine_float_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+void machine_set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+uint64_t machine_float_mode(void) { return (uint64_t)fegetround(); }
+void machine_set_float_mode(uint64_t mode) { fesetround((int)mode); }
+#endif

@@ -11,6 +11,10 @@ int64_t machine_memory_bytes(void);
 /* A monotonic clock. */
 int64_t machine_nanoseconds(void);
 
+/* How this thread's arithmetic rounds, and whether it flushes tiny values to zero. */
+uint64_t machine_float_mode(void);
+void machine_set_float_mode(uint64_t mode);
+
 /* The tightest limits on a cgroup and on its ancestors, or INT64_MAX. `membership` is a file like /proc/self/cgroup,
  * and `root` a folder like /sys/fs/cgroup, of version 1 or 2. */
 int64_t cgroup_cpus(const char *membership, const char *root);

@@ -39,6 +39,7 @@ typedef struct job {
     void *context;
     int64_t count, grain;
     int threads;
+    uint64_t float_mode; /* the caller's, or a result would depend on who computed it */
 } job;
 
 static struct {
@@ -106,6 +107,7 @@ static void *worker_main(void *argument) {
             sleep_until_invited(number, last_serial);
         } else if (atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {
             last_serial = gate >> GATE_SERIAL_SHIFT;
+            if (machine_float_mode() != pool.job.float_mode) machine_set_float_mode(pool.job.float_mode);
             work(number);
             atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
         }
@@ -187,6 +189,6 @@ void workers_run(workers_task task, void *context, int64_t count, int64_t grain,
         task(context, 0, count, 0);
         return;
     }
-    run_on_pool((job){.task = task, .context = context, .count = count, .grain = grain, .threads = threads}, ranges);
+    run_on_pool((job){task, context, count, grain, threads, machine_float_mode()}, ranges);
     atomic_store_explicit(&pool.taken, false, memory_order_release);
 }

@@ -59,8 +59,8 @@ static node *differentiable_input(call *c, ty_tensor *t) {
     if (y->cut_by)
         return error_null(TY_ERROR_GRADIENT, "there is no gradient: %s, which has none, cuts every path to a parameter",
                           y->cut_by);
-    return error_null(TY_ERROR_GRADIENT, "there is no gradient: the value depends on no parameter, or was detached or "
-                                         "computed with gradients disabled");
+    return error_null(TY_ERROR_GRADIENT, "there is no gradient: the value depends on no parameter, or was detached, "
+                                         "computed with gradients disabled, or returned by ty_call");
 }
 
 static node *seed_for(call *c, const node *y, ty_tensor *gradient, bool implicit) {

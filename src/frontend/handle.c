@@ -66,12 +66,20 @@ void handle_drop(ty_tensor *t, long hold) {
     memory_free(t);
 }
 
-ty_tensor *ty_retain(ty_tensor *t) {
+static ty_tensor *add_hold(ty_tensor *t, long hold) {
     if (!t || is_permanent(t)) return t;
-    atomic_fetch_add_explicit(&t->holds, HOLD_RETAIN, memory_order_relaxed);
+    atomic_fetch_add_explicit(&t->holds, hold, memory_order_relaxed);
     if (t->cell) node_hint(t->cell->node, HINT_RETAINED);
     return t;
 }
+
+ty_tensor *handle_hold(ty_tensor *t) { return add_hold(t, HOLD_OBJECT); }
+
+void handle_let_go(ty_tensor *t) {
+    if (t && !is_permanent(t)) handle_drop(t, HOLD_OBJECT);
+}
+
+ty_tensor *ty_retain(ty_tensor *t) { return add_hold(t, HOLD_RETAIN); }
 
 void ty_release(ty_tensor *t) {
     if (t && atomic_load_explicit(&t->holds, memory_order_relaxed) >= HOLD_RETAIN) handle_drop(t, HOLD_RETAIN);

@@ -1,11 +1,11 @@
-/* A handle is a cell and a view of it, or else an error. It lives while it is in a scope or retained. */
+/* A handle is a cell and a view of it, or else an error. It lives while it is in a scope, retained or held. */
 #ifndef TARRY_FRONTEND_HANDLE_H
 #define TARRY_FRONTEND_HANDLE_H
 
 #include "frontend/cell.h"
 
 struct ty_tensor {
-    atomic_long holds;           /* HOLD_SCOPE, plus HOLD_RETAIN for each ty_retain */
+    atomic_long holds;           /* a sum of the HOLD_ values */
     _Atomic(const void *) owner; /* the scopes of the thread that it is in, or NULL */
     ty_tensor *next_in_scope;
 
@@ -20,7 +20,10 @@ struct ty_tensor {
     layout view;
 };
 
-enum { HOLD_SCOPE = 1, HOLD_RETAIN = 2 };
+/* Each kind of hold is counted apart, so a ty_release too many takes nothing from a scope or an object. */
+#define HOLD_SCOPE 1L
+#define HOLD_OBJECT 2L
+#define HOLD_RETAIN (1L << 32)
 
 /* Each gives a handle that is retained once and in no scope, or NULL. */
 ty_tensor *handle_of_cell(cell *c);
@@ -29,6 +32,9 @@ ty_tensor *handle_copy(const ty_tensor *t);
 /* The same for the thread's current failure. */
 ty_tensor *handle_of_error(void);
 void handle_drop(ty_tensor *t, long hold);
+/* As ty_retain and ty_release, for an object that keeps a handle which the user has too. */
+ty_tensor *handle_hold(ty_tensor *t);
+void handle_let_go(ty_tensor *t);
 
 /* An error tensor that needs no scope and is never freed, for when none can be made. */
 ty_tensor *handle_permanent_error(ty_status status);

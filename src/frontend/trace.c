@@ -19,6 +19,7 @@ void trace_begin(trace *t, int32_t reserved_slots) {
 void trace_end(void) {
     table_free(&current->binding_of);
     table_free(&current->captured);
+    table_free(&current->held);
     current = NULL;
 }
 
@@ -32,6 +33,7 @@ void trace_free(trace *t) {
         cell_release(t->bindings.at[i].shadow);
     }
     for (size_t i = 0; i < t->origins.count; i++) cell_release(t->origins.at[i].captured);
+    for (size_t i = 0; i < t->handles.count; i++) handle_let_go(t->handles.at[i]);
     for (size_t i = 0; i < t->modes.count; i++) mode_release(t->modes.at[i].mode);
     for (size_t i = 0; i < t->late_sizes.count; i++) node_release(t->late_sizes.at[i].value);
     for (size_t i = 0; i < t->groups.count; i++) {
@@ -113,6 +115,16 @@ cell *trace_resolve(cell *c) {
     cell *shadow = bind(c, (origin){.kind = ORIGIN_CAPTURED, .captured = c}, NULL, NULL);
     return shadow && table_insert(&current->captured, (const void *)&c, sizeof(cell *), shadow->binding) ? shadow
                                                                                                          : NULL;
+}
+
+bool trace_hold(const ty_tensor *t) {
+    if (!current || t->cell->trace == current->id || table_find(&current->held, (const void *)&t, sizeof(ty_tensor *)))
+        return true;
+    if (table_insert(&current->held, (const void *)&t, sizeof(ty_tensor *), 0) &&
+        LIST_PUSH_IN(&current->arena, &current->handles, (ty_tensor *)t))
+        return handle_hold((ty_tensor *)t);
+    trace_note_failure();
+    return false;
 }
 
 bool trace_gradient(cell *c, cell **gradient) {

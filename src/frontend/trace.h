@@ -59,19 +59,20 @@ typedef struct group_use {
     node *latest; /* exchange */
 } group_use;
 
-/* Holds a reference to each node, cell, group and mode that it names. */
+/* Holds a reference to each node, cell, handle, group and mode that it names. */
 typedef struct trace {
     uint64_t id;
     arena arena;
     LIST(binding) bindings;
     LIST(origin) origins;
+    LIST(ty_tensor *) handles; /* on captured cells: the body needs them if it is traced again */
     LIST(mode_use) modes;
     LIST(group_use) groups;
     LIST(late_size) late_sizes;
     LIST(bounded_size) bounded_sizes;
     LIST(graph_guard) guards;
     int32_t slot_count;
-    table binding_of, captured;
+    table binding_of, captured, held;
     error *failure; /* the first, once there is one */
     bool failed;
 } trace;
@@ -88,6 +89,8 @@ cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *l
 
 /* These work outside a trace too. The cell that a call is to read or write in place of this one, or NULL. */
 cell *trace_resolve(cell *c);
+/* Keeps a handle alive as long as the trace, if its cell is from outside. */
+bool trace_hold(const ty_tensor *t);
 /* Sets *gradient to that of a resolved cell, which may be NULL. */
 bool trace_gradient(cell *c, cell **gradient);
 /* Fails the trace with the thread's current error. */

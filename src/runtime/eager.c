@@ -43,7 +43,7 @@ static const void *compute_elementwise(const node *n, elements *space, int *budg
 /* The node's elements, in `space` or where they already are; or NULL. */
 static const void *compute(const node *n, elements *space, int *budget) {
     const buffer *value = node_value(n);
-    if (value) return device_of(value->backend)->host_memory ? value->data : NULL;
+    if (value) return device_of(value->backend)->host_memory && !(n->hints & HINT_CLAIMED) ? value->data : NULL;
     if (n->count > EAGER_MAX_ELEMENTS || n->replacement || --*budget < 0) return NULL;
     if (node_is_uniform(n) || n->op == OP_IOTA) {
         for (int64_t i = 0; i < n->count; i++)

@@ -87,6 +87,18 @@ FUNCTION_TEST(captured_tensors_are_read_afresh_and_written) {
     assert_int_equal(world.traces, 2);
 }
 
+BODY(shift, ty_add(in[0], world.captured))
+
+FUNCTION_TEST(a_captured_tensor_outlasts_its_scope_for_later_traces_too) {
+    ty_function *f = compiled(shift, 1);
+    ty_scope scope = ty_scope_open();
+    world.captured = ty_select(F32(10, 20), 0, 1);
+    expect_values(CALL(f, F32(1)), 21);
+    ty_scope_close(scope);
+    expect_values(CALL(f, F32(2)), 22);
+    expect_values(CALL(f, F32(1, 2)), 21, 22);
+}
+
 BODY(bump_then_read, (done(ty_add_(in[0], ty_float(10))), ty_clone(in[1])))
 
 FUNCTION_TEST(writes_go_through_views_and_aliases) {

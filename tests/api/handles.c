@@ -48,6 +48,22 @@ static void *add_without_a_scope(void *t) {
     return refused ? t : NULL;
 }
 
+TEST(release_takes_nothing_from_a_module_or_an_optimiser) {
+    ty_module *layer = ty_linear_new(1, 1, false);
+    ty_optimizer *sgd = ty_sgd_new(layer, NULL);
+    for (int i = 0; i < 4; i++) {
+        ty_scope scope = ty_scope_open();
+        ty_release(ty_module_tensor(layer, "weight"));
+        ty_release(ty_module_tensor(ty_optimizer_state(sgd), "param_groups.0.lr"));
+        ty_scope_close(scope);
+    }
+    expect_ok(ty_backward(ty_forward(layer, F32(3))));
+    expect_values(ty_grad(ty_module_tensor(layer, "weight")), 3);
+    expect_ok(ty_optimizer_step(sgd));
+    ty_optimizer_free(sgd);
+    ty_module_free(layer);
+}
+
 TEST(an_op_outside_every_scope_says_so) {
     pthread_t thread;
     void *result = NULL;

@@ -83,18 +83,21 @@ static ty_status load(llvm_object *object, jit_code *code) {
 }
 
 ty_status jit_load(llvm_object *object, jit_code *code) {
+    TRY(llvm_begin_visit());
     lock_acquire(LOCK_JIT);
     ty_status status = load(object, code);
     lock_release(LOCK_JIT);
+    llvm_end_visit();
     return status;
 }
 
 void jit_unload(jit_code *code) {
-    if (!code->tracker) return;
+    if (!code->tracker || !lock_begin_visit()) return;
     lock_acquire(LOCK_JIT);
     ignore_error(NULL, llvm.OrcResourceTrackerRemove(code->tracker));
     llvm.OrcReleaseResourceTracker(code->tracker);
     llvm.OrcSymbolStringPoolClearDeadEntries(
         llvm.OrcExecutionSessionGetSymbolStringPool(llvm.OrcLLJITGetExecutionSession(jit)));
     lock_release(LOCK_JIT);
+    lock_end_visit();
 }

@@ -1,10 +1,12 @@
 /* The library is opened with local scope, so it can live beside another LLVM in the process, and is never closed. */
 #include "backends/llvm/library.h"
 
+#include "base/lock.h"
 #include "base/memory.h"
 #include "config.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -67,8 +69,22 @@ ty_status llvm_library_open(void) {
             return error_set(TY_ERROR_BACKEND, "the llvm backend is unusable: libLLVM lacks %s", functions[i].name);
     initialise(handle, "X86");
     initialise(handle, "AArch64");
+    lock_end_visits_at_exit();
     llvm.GetVersion(&llvm.version[0], &llvm.version[1], &llvm.version[2]);
     return TY_OK;
+}
+
+ty_status llvm_begin_visit(void) {
+    if (lock_begin_visit()) return TY_OK;
+    return error_set(TY_ERROR_STATE, "the process is exiting and LLVM has shut down, so no new kernel can be compiled");
+}
+
+/* LLVM makes more static objects as it works, and each registers its destructor then. */
+void llvm_end_visit(void) {
+    static _Atomic uint64_t visits;
+    uint64_t count = ++visits;
+    if ((count & (count - 1)) == 0) lock_end_visits_at_exit();
+    lock_end_visit();
 }
 
 ty_status llvm_check(LLVMErrorRef failure, const char *doing) {

@@ -36,6 +36,9 @@ extern llvm_library llvm;
 
 /* Opens the newest libLLVM that it finds, and readies it to compile for x86-64 and AArch64. Not for two threads. */
 ty_status llvm_library_open(void);
+/* Around each use of the open library, as in base/lock.h. */
+ty_status llvm_begin_visit(void);
+void llvm_end_visit(void);
 /* TY_OK for no error; otherwise records the error, with what was being done, and disposes of it. */
 ty_status llvm_check(LLVMErrorRef failure, const char *doing);
 

@@ -34,7 +34,7 @@ static ty_status emit(LLVMTargetMachineRef machine, LLVMModuleRef module, text *
     return bytes->failed ? error_status() : TY_OK;
 }
 
-ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *bytes) {
+static ty_status compile_source(const llvm_cpu *cpu, const text *source, text *bytes) {
     char *message = NULL;
     LLVMTargetRef architecture;
     if (llvm.GetTargetFromTriple(cpu->triple, &architecture, &message)) return failed("find the target", message);
@@ -52,6 +52,13 @@ ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *byt
     }
     llvm.ContextDispose(context);
     llvm.DisposeTargetMachine(machine);
+    return status;
+}
+
+ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *bytes) {
+    TRY(llvm_begin_visit());
+    ty_status status = compile_source(cpu, source, bytes);
+    llvm_end_visit();
     return status;
 }
 

@@ -12,10 +12,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define DESCRIPTORS "/proc/self/fd"
+
 typedef struct destination {
     char path[PATH_MAX]; /* with links followed, so that they go on pointing at it */
     char folder[PATH_MAX];
     char temporary[PATH_MAX + 64];
+    bool named; /* the new file is at `temporary` */
     bool exists;
     mode_t permissions;
 } destination;
@@ -40,17 +43,35 @@ static ty_status find_destination(destination *d, const char *path) {
     return TY_OK;
 }
 
-/* Unlike mkstemp, this leaves a new file's permissions to the umask. */
-static int create_temporary(destination *d) {
+/* Unlike mkstemp's, a new file's permissions are left to the umask. */
+static mode_t first_permissions(const destination *d) { return d->exists ? 0600 : 0666; }
+
+/* Finds a free temporary name for the file without one, or for -1 makes a new file. Gives its descriptor, or -1. */
+static int name_temporary(destination *d, int unnamed) {
+    char link[32];
+    snprintf(link, sizeof link, DESCRIPTORS "/%d", unnamed);
     for (unsigned attempt = 0;; attempt++) {
         snprintf(d->temporary, sizeof d->temporary, "%s.tarry-%ld-%u.tmp", d->folder, (long)getpid(), attempt);
-        int descriptor = open(d->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, d->exists ? 0600 : 0666);
-        if (descriptor >= 0 || errno != EEXIST) return descriptor;
+        int descriptor = unnamed;
+        if (unnamed < 0)
+            descriptor = open(d->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, first_permissions(d));
+        else if (linkat(AT_FDCWD, link, AT_FDCWD, d->temporary, AT_SYMLINK_FOLLOW) != 0)
+            descriptor = -1;
+        d->named = descriptor >= 0;
+        if (d->named || errno != EEXIST) return descriptor;
     }
 }
 
+/* Where the file system allows, it has no name until it is whole, so a process that is killed leaves nothing. */
+static int create_temporary(destination *d) {
+    bool can_be_named = access(DESCRIPTORS, X_OK) == 0;
+    int descriptor = can_be_named ? open(d->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, first_permissions(d)) : -1;
+    return descriptor >= 0 ? descriptor : name_temporary(d, -1);
+}
+
 /* Closes the descriptor. */
-static ty_status fill_and_synchronise(int descriptor, ty_status (*fill)(FILE *, const void *), const void *context) {
+static ty_status fill_temporary(destination *d, int descriptor, ty_status (*fill)(FILE *, const void *),
+                                const void *context) {
     FILE *stream = fdopen(descriptor, "wb");
     if (!stream) {
         cannot("write it");
@@ -59,6 +80,8 @@ static ty_status fill_and_synchronise(int descriptor, ty_status (*fill)(FILE *, 
     }
     ty_status status = fill(stream, context);
     if (status == TY_OK && (fflush(stream) != 0 || fsync(descriptor) != 0)) status = cannot("write it");
+    if (status == TY_OK && !d->named && name_temporary(d, descriptor) < 0)
+        status = cannot("create a file in its folder");
     if (fclose(stream) != 0 && status == TY_OK) status = cannot("write it");
     return status;
 }
@@ -78,11 +101,11 @@ ty_status file_replace(const char *path, ty_status (*fill)(FILE *stream, const v
     if (descriptor < 0) return cannot("create a file in its folder");
     if (d.exists) fchmod(descriptor, d.permissions); /* not every file system has them */
 
-    ty_status status = fill_and_synchronise(descriptor, fill, context);
+    ty_status status = fill_temporary(&d, descriptor, fill, context);
     if (status == TY_OK && rename(d.temporary, d.path) != 0) status = cannot("replace it");
     if (status == TY_OK)
         synchronise_folder(d.folder);
-    else
+    else if (d.named)
         unlink(d.temporary);
     return status;
 }

@@ -2,6 +2,7 @@
  * and a compiled function reads them and moves the counter at each call. */
 #include "frontend/nn/generator.h"
 
+#include "frontend/handle.h"
 #include "frontend/nn/module.h"
 
 #include <pthread.h>
@@ -18,8 +19,8 @@ static ty_generator *generator_create(uint64_t seed) {
     ty_generator *g = memory_zeroed(1, sizeof *g);
     if (!g) return NULL;
     g->state = ty_module_new();
-    g->seed = ty_retain(module_add_state(g->state, "seed", word(seed)));
-    g->counter = ty_retain(module_add_state(g->state, "counter", word(0)));
+    g->seed = handle_hold(module_add_state(g->state, "seed", word(seed)));
+    g->counter = handle_hold(module_add_state(g->state, "counter", word(0)));
     if (g->seed && g->counter) return g;
     ty_generator_free(g);
     return NULL;
@@ -34,8 +35,8 @@ ty_generator *ty_generator_new(uint64_t seed) {
 
 void ty_generator_free(ty_generator *generator) {
     if (!generator) return;
-    ty_release(generator->seed);
-    ty_release(generator->counter);
+    handle_let_go(generator->seed);
+    handle_let_go(generator->counter);
     ty_module_free(generator->state);
     memory_free(generator);
 }

@@ -32,7 +32,7 @@ ty_module *ty_module_retain(ty_module *m) {
 
 static void slot_free(module_slot *slot) {
     memory_free(slot->name);
-    ty_release(slot->tensor);
+    handle_let_go(slot->tensor);
     ty_module_free(slot->child);
 }
 
@@ -124,7 +124,7 @@ static ty_status set_slot(ty_module *m, const char *name, module_slot slot) {
     slot.name = memory_copy_string(name);
     if (!slot.name) return error_status();
 
-    ty_retain(slot.tensor);
+    handle_hold(slot.tensor);
     ty_module_retain(slot.child);
     if (old) slot_free(old);
     *(old ? old : &m->slots.at[m->slots.count++]) = slot;

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "frontend/handle.h"
 #include "frontend/nn/argument.h"
 
 #include <string.h>
@@ -155,7 +156,11 @@ static void replace_tensors(ty_module *m, const table *numbers, ty_tensor *const
         module_slot *slot = &m->slots.at[i];
         const void *address = module_identity(slot->tensor);
         const int64_t *number = table_find(numbers, &address, sizeof address);
-        if (number) ty_keep(&slot->tensor, replacements[*number]);
+        if (number) {
+            ty_tensor *old = slot->tensor;
+            slot->tensor = handle_hold(replacements[*number]);
+            handle_let_go(old);
+        }
         if (slot->child) replace_tensors(slot->child, numbers, replacements);
     }
 }

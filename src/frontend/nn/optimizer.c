@@ -3,6 +3,7 @@
 #include "frontend/nn/optimizer.h"
 
 #include "base/table.h"
+#include "frontend/handle.h"
 #include "frontend/nn/argument.h"
 #include "frontend/nn/module.h"
 #include "frontend/replicas.h"
@@ -35,11 +36,11 @@ struct ty_optimizer {
 };
 
 static void group_free(group *g) {
-    for (int i = 0; i < DESCENT_MAX_HYPERPARAMETERS; i++) ty_release(g->hyperparameters[i]);
+    for (int i = 0; i < DESCENT_MAX_HYPERPARAMETERS; i++) handle_let_go(g->hyperparameters[i]);
     for (size_t i = 0; i < g->count; i++) {
-        ty_release(g->members[i].parameter);
-        ty_release(g->members[i].steps);
-        for (int k = 0; k < DESCENT_MAX_MOMENTS; k++) ty_release(g->members[i].moments[k]);
+        handle_let_go(g->members[i].parameter);
+        handle_let_go(g->members[i].steps);
+        for (int k = 0; k < DESCENT_MAX_MOMENTS; k++) handle_let_go(g->members[i].moments[k]);
     }
     memory_free(g->members);
 }
@@ -93,13 +94,13 @@ static ty_status check_parameters(call *c, const ty_optimizer *o, ty_tensor *con
 /* Also appends the tensors that the first step would otherwise have to compute. */
 static bool member_init(member *m, ty_optimizer *o, const descent_form *form, tensor_list *pending) {
     ty_module *state = ty_module_adopt(o->member_states, NULL, ty_module_new());
-    m->steps = ty_retain(module_add_state(state, "step", node_scalar(0, &TY_SCALAR, TY_I64)));
+    m->steps = handle_hold(module_add_state(state, "step", node_scalar(0, &TY_SCALAR, TY_I64)));
     if (!m->steps || !LIST_PUSH(pending, m->parameter)) return false;
     ty_dims shape = tensor_layout(m->parameter).shape;
     for (int k = 0; k < form->moments; k++) {
         node *zeros = node_const(0, &shape, promote_wide_dtype(ty_dtype_of(m->parameter)));
         zeros = node_marker(OP_CONTIGUOUS, node_copy(zeros, ty_backend_of(m->parameter)));
-        m->moments[k] = ty_retain(module_add_state(state, o->method->moments[k], zeros));
+        m->moments[k] = handle_hold(module_add_state(state, o->method->moments[k], zeros));
         if (!m->moments[k] || !LIST_PUSH(pending, m->moments[k])) return false;
     }
     return true;
@@ -111,7 +112,7 @@ static ty_status group_init(group *g, ty_optimizer *o, const group_settings *set
     for (int i = 0; o->method->hyperparameters[i]; i++) {
         if (!o->method->accepts(i, settings->hyperparameters[i], &g->form)) return error_status();
         node *value = operand_number(settings->hyperparameters[i], TY_F64);
-        g->hyperparameters[i] = ty_retain(module_add_state(state, o->method->hyperparameters[i], value));
+        g->hyperparameters[i] = handle_hold(module_add_state(state, o->method->hyperparameters[i], value));
         if (!g->hyperparameters[i]) return error_status();
     }
     g->members = memory_zeroed(count + 1, sizeof *g->members);
@@ -120,7 +121,7 @@ static ty_status group_init(group *g, ty_optimizer *o, const group_settings *set
     tensor_list pending = {0};
     bool made = true;
     for (; made && g->count < count; g->count++) {
-        g->members[g->count].parameter = ty_retain(parameters[g->count]);
+        g->members[g->count].parameter = handle_hold(parameters[g->count]);
         made = member_init(&g->members[g->count], o, &g->form, &pending);
     }
     ty_status status = made ? ty_eval(pending.at, pending.count) : error_status();
