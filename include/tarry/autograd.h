@@ -8,6 +8,7 @@ TY_BEGIN_DECLS
 
 /* A new leaf that requires a gradient, with the values of `initial`. */
 TY_API ty_tensor *ty_parameter(ty_tensor *initial);
+/* Whether t is a leaf that collects gradients, or was computed from one. */
 TY_API bool ty_requires_grad(const ty_tensor *t);
 /* Whether t was not computed from something that requires a gradient. */
 TY_API bool ty_is_leaf(const ty_tensor *t);
@@ -17,6 +18,7 @@ TY_API TY_CHECKED ty_status ty_requires_grad_(ty_tensor *leaf, bool required);
 TY_API ty_tensor *ty_detach(ty_tensor *x);
 /* Whether new values record how to differentiate them. Returns the old mode, which the scope's close restores. */
 TY_API bool ty_set_grad_enabled(bool enabled);
+/* The thread's present mode. */
 TY_API bool ty_is_grad_enabled(void);
 
 /* Adds the gradient of a loss of one element to every leaf that it depends on, lazily. */

@@ -44,6 +44,7 @@ typedef struct ty_collectives {
     void (*release)(void *user);
 } ty_collectives;
 
+/* A table for rank 0 of 1, whose functions are yet to be filled in. */
 static inline ty_collectives ty_collectives_defaults(void) {
     ty_collectives collectives = {1, 0, 1, NULL, NULL, NULL, NULL, NULL};
     return collectives;

@@ -7,6 +7,7 @@
 
 TY_BEGIN_DECLS
 
+/* Zeros, and ones, throughout. */
 TY_API ty_tensor *ty_zeros(ty_dims shape, ty_dtype dtype);
 TY_API ty_tensor *ty_ones(ty_dims shape, ty_dtype dtype);
 /* The dtype must be able to hold the value. For an integer that a double cannot hold, use ty_fill_ and ty_int. */

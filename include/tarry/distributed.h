@@ -12,13 +12,16 @@ typedef struct ty_group ty_group;
 
 /* Copies the table. NULL gives a group of this process alone, so that one program serves with and without MPI. */
 TY_API ty_group *ty_group_new(const ty_collectives *collectives);
+/* Gives up the group. It accepts NULL. */
 TY_API void ty_group_free(ty_group *group);
-/* 0 and 1 for NULL. */
+/* This process's number in the group, from 0, and the number of processes; 0 and 1 for NULL. */
 TY_API int ty_group_rank(const ty_group *group);
 TY_API int ty_group_size(const ty_group *group);
 
 /* Outside a compiled function these run at once, and fail on every rank if the ranks' arguments differ. Inside one,
  * they run at each call, in the order written, while other kernels go on. No gradient flows through them. */
+
+/* The ranks' x, combined element by element. */
 TY_API ty_tensor *ty_all_reduce(ty_tensor *x, ty_reduce_op reduction, ty_group *group);
 /* The root's x. */
 TY_API ty_tensor *ty_broadcast(ty_tensor *x, int root, ty_group *group);
@@ -31,6 +34,7 @@ typedef struct ty_distribute_options {
     size_t bucket_bytes;
 } ty_distribute_options;
 
+/* Buckets of 1 MiB. */
 static inline ty_distribute_options ty_distribute_defaults(void) {
     ty_distribute_options options = {1, (size_t)1 << 20};
     return options;

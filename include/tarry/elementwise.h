@@ -18,7 +18,8 @@ TY_API ty_tensor *ty_cast(ty_tensor *x, ty_dtype dtype);
 /* A copy of x's bytes, read as another dtype. If their sizes differ, the last axis grows or shrinks to match. */
 TY_API ty_tensor *ty_bitcast(ty_tensor *x, ty_dtype dtype);
 
-/* These keep the dtype. ty_round takes ties to even, and ty_sign gives -1, 0 or 1, and 0 for NaN. */
+/* -x, |x|, the sign, x * x, the four roundings to a whole number, and max(x, 0). These keep the dtype.
+ * ty_round takes ties to even, and ty_sign gives -1, 0 or 1, and 0 for NaN. */
 TY_API ty_tensor *ty_neg(ty_tensor *x);
 TY_API ty_tensor *ty_abs(ty_tensor *x);
 TY_API ty_tensor *ty_sign(ty_tensor *x);
@@ -29,7 +30,8 @@ TY_API ty_tensor *ty_trunc(ty_tensor *x);
 TY_API ty_tensor *ty_round(ty_tensor *x);
 TY_API ty_tensor *ty_relu(ty_tensor *x);
 
-/* These give f32 for bools and integers. */
+/* 1 / x, the square root and its reciprocal, and C's functions of these names; ty_sigmoid is 1 / (1 + exp(-x)). They
+ * give f32 for bools and integers. */
 TY_API ty_tensor *ty_reciprocal(ty_tensor *x);
 TY_API ty_tensor *ty_sqrt(ty_tensor *x);
 TY_API ty_tensor *ty_rsqrt(ty_tensor *x);
@@ -52,6 +54,7 @@ TY_API ty_tensor *ty_tanh(ty_tensor *x);
 TY_API ty_tensor *ty_sigmoid(ty_tensor *x);
 TY_API ty_tensor *ty_erf(ty_tensor *x);
 
+/* a + b, a - b and a * b. Integers wrap around. */
 TY_API ty_tensor *ty_add(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_sub(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_mul(ty_tensor *a, ty_tensor *b);
@@ -63,9 +66,11 @@ TY_API ty_tensor *ty_remainder(ty_tensor *a, ty_tensor *b);
 /* The quotient rounded towards zero, and its remainder, which has the sign of a. */
 TY_API ty_tensor *ty_trunc_divide(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_fmod(ty_tensor *a, ty_tensor *b);
+/* base to the power of exponent. */
 TY_API ty_tensor *ty_pow(ty_tensor *base, ty_tensor *exponent);
+/* The angle of the point (x, y), in [-pi, pi]. */
 TY_API ty_tensor *ty_atan2(ty_tensor *y, ty_tensor *x);
-/* A NaN on either side comes through. Equal operands share the gradient evenly. */
+/* The larger and the smaller. A NaN on either side comes through. Equal operands share the gradient evenly. */
 TY_API ty_tensor *ty_maximum(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_minimum(ty_tensor *a, ty_tensor *b);
 
@@ -78,7 +83,7 @@ TY_API ty_tensor *ty_mulacc(ty_tensor *a, ty_tensor *b, ty_tensor *c);
 /* start + weight * (end - start), exact at the weights 0 and 1. */
 TY_API ty_tensor *ty_lerp(ty_tensor *start, ty_tensor *end, ty_tensor *weight);
 
-/* These give bools. */
+/* ==, !=, <, <=, > and >=, and the tests for NaN, infinity and neither. They give bools. */
 TY_API ty_tensor *ty_eq(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_ne(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_lt(ty_tensor *a, ty_tensor *b);
@@ -97,7 +102,7 @@ TY_API ty_tensor *ty_logical_and(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_logical_or(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_logical_xor(ty_tensor *a, ty_tensor *b);
 
-/* These take bools and integers. */
+/* ~, &, | and ^, of bools and integers. */
 TY_API ty_tensor *ty_bitwise_not(ty_tensor *x);
 TY_API ty_tensor *ty_bitwise_and(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_bitwise_or(ty_tensor *a, ty_tensor *b);

@@ -32,6 +32,7 @@ typedef struct ty_save_options {
     size_t metadata_count;
 } ty_save_options;
 
+/* Numbered names, with all the weights in the file. */
 static inline ty_save_options ty_save_defaults(void) {
     ty_save_options options = {1, {NULL, NULL, NULL}, false, NULL, 0};
     return options;
@@ -51,6 +52,7 @@ typedef struct ty_load_options {
     bool copy;
 } ty_load_options;
 
+/* All tensors come from the function's own file, and lie in its mapping. */
 static inline ty_load_options ty_load_defaults(void) {
     ty_load_options options = {1, NULL, NULL, false};
     return options;
@@ -105,6 +107,7 @@ typedef struct ty_export_options {
     bool separate_weights;
 } ty_export_options;
 
+/* Numbered names, for this CPU, with the weights in the object. */
 static inline ty_export_options ty_export_defaults(void) {
     ty_export_options options = {1, {NULL, NULL, NULL}, NULL, false};
     return options;

@@ -19,12 +19,14 @@ typedef struct ty_compile_options {
     bool variable_outputs;
 } ty_compile_options;
 
+/* 32 traces, and a fixed number of outputs. */
 static inline ty_compile_options ty_compile_defaults(void) {
     ty_compile_options options = {1, 32, false};
     return options;
 }
 
-/* Nothing is traced until the first call. */
+/* A function of so many inputs and outputs, for ty_call and ty_function_free; or NULL. `user` goes to the body, and
+ * nothing is traced until the first call. */
 TY_API ty_function *ty_compile(ty_body body, void *user, size_t inputs, size_t outputs,
                                const ty_compile_options *options);
 /* Lets one trace serve every extent of the input's axis up to `max`. Axes of one name have one extent. */
@@ -34,6 +36,7 @@ TY_API TY_CHECKED ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t
                                     size_t outputs);
 /* Forgets the traces, so that the next call reads host values and takes branches afresh. */
 TY_API void ty_function_reset(ty_function *f);
+/* Frees the function, and releases the tensors that it captured. It accepts NULL. */
 TY_API void ty_function_free(ty_function *f);
 /* Whether this thread is inside the body of a function that is being traced. */
 TY_API bool ty_is_tracing(void);

@@ -36,6 +36,7 @@ typedef struct ty_embedding_options {
     int64_t padding_idx;
 } ty_embedding_options;
 
+/* No padding row. */
 static inline ty_embedding_options ty_embedding_defaults(void) {
     ty_embedding_options options = {1, TY_NO_PADDING_INDEX};
     return options;
@@ -64,6 +65,7 @@ typedef struct ty_conv_options {
     bool same_padding;
 } ty_conv_options;
 
+/* A stride and a dilation of 1, no padding, and one group. */
 static inline ty_conv_options ty_conv_defaults(void) {
     ty_conv_options options = {1, {1, {1}}, {1, {0}}, {1, {1}}, 1, false};
     return options;
@@ -87,6 +89,7 @@ typedef struct ty_pool_options {
     int64_t divisor_override;
 } ty_pool_options;
 
+/* Windows side by side, with no padding or dilation. */
 static inline ty_pool_options ty_pool_defaults(void) {
     ty_pool_options options = {1, {0, {0}}, {1, {0}}, {1, {1}}, false, true, 0};
     return options;
@@ -129,6 +132,7 @@ typedef struct ty_attention_options {
     bool enable_gqa;
 } ty_attention_options;
 
+/* Every key is seen, with no dropout and the usual scale. */
 static inline ty_attention_options ty_attention_defaults(void) {
     ty_attention_options options = {1, NULL, 0.0, TY_CAUSAL_NONE, (double)NAN, false};
     return options;
@@ -152,13 +156,14 @@ typedef struct ty_cross_entropy_options {
     double label_smoothing;
 } ty_cross_entropy_options;
 
+/* The unweighted mean, ignoring the label -100, with no smoothing. */
 static inline ty_cross_entropy_options ty_cross_entropy_defaults(void) {
     ty_cross_entropy_options options = {1, NULL, -100, TY_REDUCE_MEAN, 0.0};
     return options;
 }
 
-/* Of logits (classes) or (batch, classes, ...). The target is integer labels, without the class axis, or probabilities
- * in the shape of the logits. */
+/* The cross-entropy of logits (classes) or (batch, classes, ...). The target is integer labels, without the class axis,
+ * or probabilities in the shape of the logits. */
 TY_API ty_tensor *ty_cross_entropy(ty_tensor *logits, ty_tensor *target, const ty_cross_entropy_options *options);
 /* The same for labels, of inputs that are log-probabilities already. */
 TY_API ty_tensor *ty_nll_loss(ty_tensor *log_probabilities, ty_tensor *labels, const ty_cross_entropy_options *options);

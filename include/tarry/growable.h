@@ -15,6 +15,7 @@ typedef struct ty_growable_options {
     double fill;
 } ty_growable_options;
 
+/* No rows. */
 static inline ty_growable_options ty_growable_defaults(void) {
     ty_growable_options options = {1, NULL, 0, 0.0};
     return options;

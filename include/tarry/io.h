@@ -14,7 +14,7 @@ TY_BEGIN_DECLS
 
 /* A copy of the array in a .npy file of version 1 to 3, in either order and either byte order. */
 TY_API ty_tensor *ty_npy_load(const char *path);
-/* Any dtype but TY_BF16, which NumPy lacks. */
+/* Saves a tensor of any dtype but TY_BF16, which NumPy lacks. */
 TY_API TY_CHECKED ty_status ty_npy_save(ty_tensor *t, const char *path);
 
 /* A note in a safetensors file. Both strings are UTF-8. */
@@ -36,6 +36,7 @@ typedef struct ty_safetensors_options {
     bool copy;
 } ty_safetensors_options;
 
+/* Tensors lie in the file's mapping. */
 static inline ty_safetensors_options ty_safetensors_defaults(void) {
     ty_safetensors_options options = {1, false};
     return options;
@@ -44,12 +45,13 @@ static inline ty_safetensors_options ty_safetensors_defaults(void) {
 /* Maps a file and checks its header; or gives NULL. The path may also be an index of shards, whose name ends in
  * ".json", or a folder with model.safetensors or model.safetensors.index.json. */
 TY_API ty_safetensors *ty_safetensors_open(const char *path, const ty_safetensors_options *options);
-/* Tensors that came from the file stay valid. */
+/* Closes the file, and accepts NULL. Tensors that came from it stay valid. */
 TY_API void ty_safetensors_free(ty_safetensors *file);
 
 /* The number of tensors, 0 for NULL; and the name of each in the header's order, NULL past the last. */
 TY_API size_t ty_safetensors_count(const ty_safetensors *file);
 TY_API const char *ty_safetensors_name(const ty_safetensors *file, size_t index);
+/* Whether there is a tensor of that name. */
 TY_API bool ty_safetensors_has(const ty_safetensors *file, const char *name);
 /* A tensor's shape and dtype, without reading it. Either pointer may be NULL. */
 TY_API TY_CHECKED ty_status ty_safetensors_info(const ty_safetensors *file, const char *name, ty_dims *shape,
@@ -72,6 +74,7 @@ typedef struct ty_module_save_options {
     size_t metadata_count;
 } ty_module_save_options;
 
+/* No prefix and no metadata. */
 static inline ty_module_save_options ty_module_save_defaults(void) {
     ty_module_save_options options = {1, NULL, NULL, 0};
     return options;
@@ -92,6 +95,7 @@ typedef struct ty_module_load_options {
     bool allow_missing, allow_unexpected;
 } ty_module_load_options;
 
+/* No prefix, and the names must match exactly. */
 static inline ty_module_load_options ty_module_load_defaults(void) {
     ty_module_load_options options = {1, NULL, NULL, 0, false, false};
     return options;

@@ -42,6 +42,7 @@ typedef struct ty_norm_options {
     double momentum;
 } ty_norm_options;
 
+/* A weight, a bias, and running statistics with a momentum of 0.1. */
 static inline ty_norm_options ty_norm_defaults(void) {
     ty_norm_options options = {1, (double)NAN, true, true, true, 0.1};
     return options;
@@ -54,7 +55,7 @@ TY_API ty_module *ty_rms_norm_new(ty_dims normalized_shape, const ty_norm_option
 TY_API ty_module *ty_group_norm_new(int64_t groups, int64_t channels, const ty_norm_options *options);
 TY_API ty_module *ty_batch_norm_new(int64_t channels, const ty_norm_options *options);
 
-/* It drops nothing in evaluation mode. */
+/* ty_dropout, which drops nothing in evaluation mode. */
 TY_API ty_module *ty_dropout_new(double p);
 /* Joins the axes from `start` to `end` into one; 1 and -1 flatten all but the batch. */
 TY_API ty_module *ty_flatten_new(int start, int end);

@@ -31,7 +31,7 @@ TY_API ty_tensor *ty_forward(ty_module *m, ty_tensor *x);
  * the same name and kind. A parameter is a leaf, as from ty_parameter; registering one twice ties the two. */
 TY_API TY_CHECKED ty_status ty_module_register_parameter(ty_module *m, const char *name, ty_tensor *parameter);
 TY_API TY_CHECKED ty_status ty_module_register_buffer(ty_module *m, const char *name, ty_tensor *buffer);
-/* A NULL name stands for the child's position: "0", "1" and so on. */
+/* The same for a child. A NULL name stands for its position: "0", "1" and so on. */
 TY_API TY_CHECKED ty_status ty_module_add_module(ty_module *m, const char *name, ty_module *child);
 /* ty_module_add_module, then ty_module_free of the child, even on failure. Returns the child, which m keeps alive, or
  * NULL. A NULL child or m leaves ty_last_error() alone, so ty_module_adopt(m, "fc", ty_linear_new(...)) is checked
@@ -70,7 +70,7 @@ TY_API TY_CHECKED ty_status ty_module_parameters(ty_module *m, ty_tensor **out, 
 
 /* Puts m and the modules under it in training mode or, for false, in evaluation mode. */
 TY_API TY_CHECKED ty_status ty_module_train(ty_module *m, bool training);
-/* A compiled function whose body asks this is traced once for each answer. False for NULL. */
+/* The mode; false for NULL. A compiled function whose body asks this is traced once for each answer. */
 TY_API bool ty_module_is_training(const ty_module *m);
 /* Clears the gradients of the parameters under m. */
 TY_API TY_CHECKED ty_status ty_module_zero_grad(ty_module *m);

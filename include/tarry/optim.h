@@ -15,6 +15,7 @@ typedef struct ty_sgd_options {
     bool nesterov, maximize;
 } ty_sgd_options;
 
+/* PyTorch's: a learning rate of 0.001, and no momentum or decay. */
 static inline ty_sgd_options ty_sgd_defaults(void) {
     ty_sgd_options options = {1, 1e-3, 0.0, 0.0, 0.0, false, false};
     return options;
@@ -26,11 +27,13 @@ typedef struct ty_adam_options {
     bool amsgrad, maximize;
 } ty_adam_options;
 
+/* PyTorch's: a learning rate of 0.001, betas of 0.9 and 0.999, an eps of 1e-8, and no decay. */
 static inline ty_adam_options ty_adam_defaults(void) {
     ty_adam_options options = {1, 1e-3, 0.9, 0.999, 1e-8, 0.0, false, false};
     return options;
 }
 
+/* Adam's, with a weight decay of 0.01. */
 static inline ty_adam_options ty_adamw_defaults(void) {
     ty_adam_options options = ty_adam_defaults();
     options.weight_decay = 1e-2;
@@ -42,6 +45,7 @@ static inline ty_adam_options ty_adamw_defaults(void) {
 TY_API ty_optimizer *ty_sgd_new(ty_module *model, const ty_sgd_options *options);
 TY_API ty_optimizer *ty_adam_new(ty_module *model, const ty_adam_options *options);
 TY_API ty_optimizer *ty_adamw_new(ty_module *model, const ty_adam_options *options);
+/* Frees the optimiser, and releases its parameters. It accepts NULL. */
 TY_API void ty_optimizer_free(ty_optimizer *optimizer);
 
 /* Adds a group of float leaves that are in no other group. NULL options stand for those that the optimiser was made
@@ -50,7 +54,7 @@ TY_API TY_CHECKED ty_status ty_sgd_add_group(ty_optimizer *optimizer, ty_tensor 
                                              const ty_sgd_options *options);
 TY_API TY_CHECKED ty_status ty_adam_add_group(ty_optimizer *optimizer, ty_tensor *const *parameters, size_t count,
                                               const ty_adam_options *options);
-/* 0 for NULL. */
+/* The number of groups; 0 for NULL. */
 TY_API size_t ty_optimizer_group_count(const ty_optimizer *optimizer);
 /* The parameters of all groups in order. `count` receives their number, and the first `capacity` go to `out`. */
 TY_API TY_CHECKED ty_status ty_optimizer_parameters(ty_optimizer *optimizer, ty_tensor **out, size_t capacity,

@@ -11,6 +11,7 @@ TY_BEGIN_DECLS
  * its generator, so threads do not share one. */
 typedef struct ty_generator ty_generator;
 
+/* A generator that starts from the seed, for ty_generator_free, which accepts NULL; or NULL. */
 TY_API ty_generator *ty_generator_new(uint64_t seed);
 TY_API void ty_generator_free(ty_generator *generator);
 /* Starts the generator again from a seed. */
@@ -37,6 +38,7 @@ TY_API TY_CHECKED ty_status ty_normal_(ty_tensor *x, double mean, double std, ty
 
 /* Whole numbers uniform on [low, high), all of which the dtype must hold exactly. */
 TY_API ty_tensor *ty_randint(int64_t low, int64_t high, ty_dims shape, ty_dtype dtype, ty_generator *generator);
+/* The same with x's shape, dtype and backend. */
 TY_API ty_tensor *ty_randint_like(ty_tensor *x, int64_t low, int64_t high, ty_generator *generator);
 /* The numbers 0 to n - 1 in a random order. */
 TY_API ty_tensor *ty_randperm(int64_t n, ty_dtype dtype, ty_generator *generator);

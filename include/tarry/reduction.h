@@ -9,7 +9,7 @@
 
 TY_BEGIN_DECLS
 
-/* Bools and integers give i64. */
+/* The sum, the product, and the number of elements that are not zero. Bools and integers give i64. */
 TY_API ty_tensor *ty_sum(ty_tensor *x, ty_dims axes, bool keepdim);
 TY_API ty_tensor *ty_prod(ty_tensor *x, ty_dims axes, bool keepdim);
 TY_API ty_tensor *ty_count_nonzero(ty_tensor *x, ty_dims axes, bool keepdim);
@@ -25,7 +25,7 @@ TY_API ty_tensor *ty_std(ty_tensor *x, ty_dims axes, double correction, bool kee
 /* The vector p-norm. p may be 0, which counts the elements that are not zero, negative or infinite. */
 TY_API ty_tensor *ty_norm(ty_tensor *x, double p, ty_dims axes, bool keepdim);
 
-/* These never overflow on the way. */
+/* log(sum(exp(x))); exp(x) over its sum along the axis; and the logarithm of that. None overflows on the way. */
 TY_API ty_tensor *ty_logsumexp(ty_tensor *x, ty_dims axes, bool keepdim);
 TY_API ty_tensor *ty_softmax(ty_tensor *x, int axis);
 TY_API ty_tensor *ty_log_softmax(ty_tensor *x, int axis);

@@ -58,7 +58,7 @@ typedef enum ty_stat_kind {
     TY_STAT_BYTES_CACHED = 5 /* freed by tensors, and kept for the next ones */
 } ty_stat_kind;
 
-/* -1 for a value that is no ty_stat_kind. */
+/* A counter's present value; -1 for a value that is no ty_stat_kind. */
 TY_API int64_t ty_stat(ty_stat_kind kind);
 /* Starts TY_STAT_BYTES_PEAK again from the bytes that are live now. */
 TY_API void ty_reset_peak(void);
@@ -78,6 +78,7 @@ typedef struct ty_allocator {
     void *user;
 } ty_allocator;
 
+/* An allocator whose functions are yet to be filled in. */
 static inline ty_allocator ty_allocator_defaults(void) {
     ty_allocator allocator = {1, NULL, NULL, NULL, NULL};
     return allocator;

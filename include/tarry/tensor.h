@@ -11,6 +11,7 @@ typedef struct ty_scope {
     uint64_t id;
 } ty_scope;
 
+/* Opens a scope inside the present one, if any. Each needs a ty_scope_close or a ty_scope_yield. */
 TY_API ty_scope ty_scope_open(void);
 /* Releases the scope's tensors, closes the scopes inside it and restores the grad mode. Closing twice does nothing. */
 TY_API void ty_scope_close(ty_scope scope);
@@ -51,6 +52,7 @@ typedef struct ty_wrap_options {
     bool read_only;
 } ty_wrap_options;
 
+/* Row-major from the start of the memory, and writable. */
 static inline ty_wrap_options ty_wrap_defaults(void) {
     ty_wrap_options options = {1, {-1, {0}}, 0, false};
     return options;
@@ -72,11 +74,11 @@ TY_API ty_tensor *ty_float(double value);
 TY_API ty_tensor *ty_int(int64_t value);
 TY_API ty_tensor *ty_bool(bool value);
 
-/* Rank -2 for an error tensor. In a trace, asking for a shape with a dynamic extent fails the trace. */
+/* The extents; rank -2 for an error tensor. In a trace, asking for a shape with a dynamic extent fails the trace. */
 TY_API ty_dims ty_shape(const ty_tensor *t);
 /* The steps between neighbours along each axis, in elements. */
 TY_API ty_dims ty_strides(const ty_tensor *t);
-/* -2 for an error tensor. */
+/* The number of axes; -2 for an error tensor. */
 TY_API int ty_rank(const ty_tensor *t);
 /* The extent of one axis, and the number of elements; -1 on failure. */
 TY_API int64_t ty_extent(const ty_tensor *t, int axis);
@@ -85,9 +87,10 @@ TY_API int64_t ty_numel(const ty_tensor *t);
 TY_API bool ty_is_dynamic(const ty_tensor *t, int axis);
 /* An extent as an i64 number, which may be dynamic. */
 TY_API ty_tensor *ty_size(ty_tensor *x, int axis);
-/* TY_F32 and TY_BACKEND_ANY for an error tensor. */
+/* The type of the elements, and where they live; TY_F32 and TY_BACKEND_ANY for an error tensor. */
 TY_API ty_dtype ty_dtype_of(const ty_tensor *t);
 TY_API ty_backend ty_backend_of(const ty_tensor *t);
+/* Whether the elements lie in row-major order, with no gaps. */
 TY_API bool ty_is_contiguous(const ty_tensor *t);
 
 /* A copy of x on another backend, through which gradients flow; x itself if it is there already. */

@@ -24,10 +24,13 @@ TY_API ty_tensor *ty_squeeze(ty_tensor *x, ty_dims axes);
 TY_API ty_tensor *ty_unsqueeze(ty_tensor *x, int axis);
 /* Axis i of the result is axis order.at[i] of x. */
 TY_API ty_tensor *ty_permute(ty_tensor *x, ty_dims order);
+/* Swaps two axes. */
 TY_API ty_tensor *ty_transpose(ty_tensor *x, int axis0, int axis1);
+/* Moves one axis, and keeps the order of the others. */
 TY_API ty_tensor *ty_movedim(ty_tensor *x, int source, int destination);
 /* Repeats axes of extent 1, and adds axes in front. An extent of -1 keeps the axis as it is. */
 TY_API ty_tensor *ty_expand(ty_tensor *x, ty_dims shape);
+/* ty_expand to the shape of `other`, which may be dynamic. */
 TY_API ty_tensor *ty_expand_as(ty_tensor *x, ty_tensor *other);
 
 /* x[start:stop:step] along the axis, as in Python: negative positions count from the end, those beyond an end are
@@ -60,9 +63,11 @@ TY_API int64_t ty_storage_offset(const ty_tensor *t);
 
 /* The calls from here on give tensors with storage of their own. */
 
+/* A copy, through which gradients flow. */
 TY_API ty_tensor *ty_clone(ty_tensor *x);
 /* A row-major copy; but a view of x if it is row-major already. */
 TY_API ty_tensor *ty_contiguous(ty_tensor *x);
+/* Reverses the order of the elements along the axes. */
 TY_API ty_tensor *ty_flip(ty_tensor *x, ty_dims axes);
 /* Moves the elements shifts.at[i] places along axes.at[i], wrapping around. With TY_ALL, one shift moves them in
  * row-major order. */

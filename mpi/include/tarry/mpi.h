@@ -15,6 +15,7 @@ typedef struct ty_mpi_options {
     int max_count;
 } ty_mpi_options;
 
+/* Shared CPUs, and 2^27 elements a call. */
 static inline ty_mpi_options ty_mpi_defaults(void) {
     ty_mpi_options options = {1, true, 1 << 27};
     return options;
