@@ -124,14 +124,16 @@ TEST(scatter_and_its_kin) {
 }
 
 TEST(an_indexed_write_to_a_view_copies_nothing) {
-    ty_tensor *x = counting(TY_DIMS(1000, 4), TY_F32), *view = ty_transpose(ty_slice(x, 1, 1, 3, 1), 0, 1);
+    expect_ok(ty_set_threads(1)); /* the interpreter has a workspace for each */
+    ty_tensor *x = counting(TY_DIMS(250000, 4), TY_F32), *view = ty_transpose(ty_slice(x, 1, 1, 3, 1), 0, 1);
     ty_reset_peak();
     int64_t live = ty_stat(TY_STAT_BYTES_LIVE);
     expect_ok(ty_index_add_(view, 1, I64(1, 1), TENSOR(TY_F32, TY_DIMS(2, 2), 10, 20, 30, 40)));
     expect_ok(ty_scatter_(view, 0, TENSOR(TY_I64, TY_DIMS(1, 1), 1), TENSOR(TY_F32, TY_DIMS(1, 2), -1, -2)));
     expect_ok(ty_index_put_(view, ITEMS(ty_by(I64(0)), ty_by(I64(0))), ty_int(-3), false));
     expect_ok(ty_eval(&x, 1));
-    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - live, 0, 4000);
+    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - live, 0, 250000);
+    expect_ok(ty_set_threads(0));
     expect_values(ty_narrow(x, 0, 0, 2), 0, -3, -1, 3, 4, 35, 76, 7);
 }
 
