@@ -58,7 +58,8 @@ long_tests = [
 # Tests in the suite `peers` compare with other libraries. They run through this, and only when they are asked for.
 peers_python = find_program('../scripts/peers')
 
-add_test_setup('default', exclude_suites: ['long', 'peers'], is_default: true)
+# A timeout is only there to end a test that hangs, so it allows for a slow and busy machine.
+add_test_setup('default', exclude_suites: ['long', 'peers'], timeout_multiplier: 4, is_default: true)
 
 host_backends = have_llvm ? ['cpu', 'llvm'] : ['cpu']
 test_environment = {

@@ -1,7 +1,7 @@
 # A user's Meson project, which has Tarry as a subproject. It is no part of Tarry's own build.
 project('train', 'c', 'cpp', default_options: ['buildtype=release', 'cpp_std=c++17'])
 
-tarry = dependency('tarry')
+tarry = dependency('tarry', static: get_option('default_library') == 'static')
 foreach language : ['c', 'cpp']
   executable('train-@0@-@1@'.format(language, get_option('default_library')), 'train.' + language, dependencies: tarry)
 endforeach
