@@ -51,6 +51,9 @@ TY_API ty_tensor *ty_atan(ty_tensor *x);
 TY_API ty_tensor *ty_sinh(ty_tensor *x);
 TY_API ty_tensor *ty_cosh(ty_tensor *x);
 TY_API ty_tensor *ty_tanh(ty_tensor *x);
+TY_API ty_tensor *ty_asinh(ty_tensor *x);
+TY_API ty_tensor *ty_acosh(ty_tensor *x);
+TY_API ty_tensor *ty_atanh(ty_tensor *x);
 TY_API ty_tensor *ty_sigmoid(ty_tensor *x);
 TY_API ty_tensor *ty_erf(ty_tensor *x);
 
@@ -70,6 +73,13 @@ TY_API ty_tensor *ty_fmod(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_pow(ty_tensor *base, ty_tensor *exponent);
 /* The angle of the point (x, y), in [-pi, pi]. */
 TY_API ty_tensor *ty_atan2(ty_tensor *y, ty_tensor *x);
+/* sqrt(a^2 + b^2) and log(exp(a) + exp(b)), which do not overflow on the way. Integers give f32, as in the next two. */
+TY_API ty_tensor *ty_hypot(ty_tensor *a, ty_tensor *b);
+TY_API ty_tensor *ty_logaddexp(ty_tensor *a, ty_tensor *b);
+/* x * log(y), but 0 where x is 0 and y is not NaN. */
+TY_API ty_tensor *ty_xlogy(ty_tensor *x, ty_tensor *y);
+/* The size of x with the sign bit of `sign`. */
+TY_API ty_tensor *ty_copysign(ty_tensor *x, ty_tensor *sign);
 /* The larger and the smaller. A NaN on either side comes through. Equal operands share the gradient evenly. */
 TY_API ty_tensor *ty_maximum(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_minimum(ty_tensor *a, ty_tensor *b);
@@ -93,6 +103,8 @@ TY_API ty_tensor *ty_ge(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_isnan(ty_tensor *x);
 TY_API ty_tensor *ty_isinf(ty_tensor *x);
 TY_API ty_tensor *ty_isfinite(ty_tensor *x);
+/* Whether x is negative, or -0. */
+TY_API ty_tensor *ty_signbit(ty_tensor *x);
 /* Whether a == b, or both are finite and |a - b| <= atol + rtol * |b|. */
 TY_API ty_tensor *ty_isclose(ty_tensor *a, ty_tensor *b, double rtol, double atol);
 
@@ -144,6 +156,9 @@ TY_API TY_CHECKED ty_status ty_atan_(ty_tensor *x);
 TY_API TY_CHECKED ty_status ty_sinh_(ty_tensor *x);
 TY_API TY_CHECKED ty_status ty_cosh_(ty_tensor *x);
 TY_API TY_CHECKED ty_status ty_tanh_(ty_tensor *x);
+TY_API TY_CHECKED ty_status ty_asinh_(ty_tensor *x);
+TY_API TY_CHECKED ty_status ty_acosh_(ty_tensor *x);
+TY_API TY_CHECKED ty_status ty_atanh_(ty_tensor *x);
 TY_API TY_CHECKED ty_status ty_sigmoid_(ty_tensor *x);
 TY_API TY_CHECKED ty_status ty_erf_(ty_tensor *x);
 TY_API TY_CHECKED ty_status ty_logical_not_(ty_tensor *x);
@@ -158,6 +173,10 @@ TY_API TY_CHECKED ty_status ty_trunc_divide_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_fmod_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_pow_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_atan2_(ty_tensor *a, ty_tensor *b);
+TY_API TY_CHECKED ty_status ty_hypot_(ty_tensor *a, ty_tensor *b);
+TY_API TY_CHECKED ty_status ty_logaddexp_(ty_tensor *a, ty_tensor *b);
+TY_API TY_CHECKED ty_status ty_xlogy_(ty_tensor *a, ty_tensor *b);
+TY_API TY_CHECKED ty_status ty_copysign_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_maximum_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_minimum_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_logical_and_(ty_tensor *a, ty_tensor *b);

@@ -77,6 +77,29 @@ TY_API ty_tensor *ty_conv1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, co
 TY_API ty_tensor *ty_conv2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
 TY_API ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
 
+typedef struct ty_conv_transpose_options {
+    uint32_t version;
+    /* Those of the convolution that is transposed, so the padding is cut off the result. */
+    ty_dims stride, padding, dilation;
+    /* Added to the end of each axis of the result; less than the stride or the dilation. */
+    ty_dims output_padding;
+    int64_t groups;
+} ty_conv_transpose_options;
+
+static inline ty_conv_transpose_options ty_conv_transpose_defaults(void) {
+    ty_conv_transpose_options options = {1, {1, {1}}, {1, {0}}, {1, {1}}, {1, {0}}, 1};
+    return options;
+}
+
+/* What a convolution's gradient does to x (batch, in, size...), with weight (in, out / groups, kernel_size...), plus
+ * bias (out). */
+TY_API ty_tensor *ty_conv_transpose1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                                      const ty_conv_transpose_options *options);
+TY_API ty_tensor *ty_conv_transpose2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                                      const ty_conv_transpose_options *options);
+TY_API ty_tensor *ty_conv_transpose3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                                      const ty_conv_transpose_options *options);
+
 typedef struct ty_pool_options {
     uint32_t version;
     ty_dims stride; /* rank 0, the default, stands for the kernel size */
@@ -110,6 +133,20 @@ TY_API TY_CHECKED ty_status ty_max_pool3d_with_indices(ty_tensor *x, ty_dims ker
 TY_API ty_tensor *ty_avg_pool1d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
 TY_API ty_tensor *ty_avg_pool2d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
 TY_API ty_tensor *ty_avg_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options);
+
+/* These give the spatial axes of x (batch, channels, extents...), whose batch axis may be missing, the extents in
+ * `size`. Of n positions pooled into m, window i runs from floor(i n / m) up to ceil((i + 1) n / m). */
+TY_API ty_tensor *ty_adaptive_avg_pool(ty_tensor *x, ty_dims size);
+TY_API ty_tensor *ty_adaptive_max_pool(ty_tensor *x, ty_dims size);
+
+typedef enum ty_interpolation {
+    TY_INTERPOLATE_NEAREST = 0,
+    TY_INTERPOLATE_LINEAR = 1, /* along each axis; the outer edges of the first and last elements stay put */
+    TY_INTERPOLATE_LINEAR_ALIGN_CORNERS = 2 /* their centres do */
+} ty_interpolation;
+
+/* The same, with values that are interpolated. */
+TY_API ty_tensor *ty_interpolate(ty_tensor *x, ty_dims size, ty_interpolation interpolation);
 
 /* Which keys query i may see, of S keys and L queries. */
 typedef enum ty_causal {

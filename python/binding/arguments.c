@@ -52,6 +52,9 @@ ty_dtype take_dtype(frame *f, PyObject *o) {
     if (f->failed) return TY_F32;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(hooks.dtypes); i++)
         if (PyTuple_GET_ITEM(hooks.dtypes, i) == o) return (ty_dtype)i;
+    if (o == (PyObject *)&PyFloat_Type) return TY_F64;
+    if (o == (PyObject *)&PyLong_Type) return TY_I64;
+    if (o == (PyObject *)&PyBool_Type) return TY_BOOL;
     refuse(f, o, "a tarry.dtype");
     return TY_F32;
 }

@@ -1,8 +1,12 @@
 """Tarry, a lazy tensor compiler. `import tarry` reads like `import torch`."""
 
-from . import _C, _compile, _exchange, autograd, cuda, errors, io, nn, optim
+from math import e, inf, nan, pi
+
+from . import _C, _compile, _creation, _exchange, autograd, cuda, errors, io, linalg, nn, optim, testing, utils
 from ._base import Size
 from ._C import (
+    cache_dir_clear,
+    cache_dir_usage,
     empty_cache,
     get_cuda_device,
     is_grad_enabled,
@@ -14,6 +18,7 @@ from ._C import (
     set_fuse,
     set_memory_limit,
     set_tf32,
+    synchronize,
 )
 from ._compile import Compiled, compile
 from ._creation import (
@@ -23,6 +28,7 @@ from ._creation import (
     full,
     full_like,
     linspace,
+    logspace,
     normal,
     ones,
     ones_like,
@@ -37,12 +43,21 @@ from ._creation import (
     zeros,
     zeros_like,
 )
-from ._dtype import dtype
+from ._dtype import dtype, finfo, iinfo
 from ._exchange import from_dlpack, from_numpy
 from ._functions import *
 from ._growable import Growable
 from ._random import Generator, default_generator
-from ._settings import device, get_backend, is_available, set_backend, set_cache_dir, stats
+from ._settings import (
+    backend_describe,
+    device,
+    get_backend,
+    get_cache_dir,
+    is_available,
+    set_backend,
+    set_cache_dir,
+    stats,
+)
 from ._tensor import Tensor
 from .autograd import enable_grad, no_grad, set_grad_enabled
 from .errors import Error
@@ -58,8 +73,6 @@ set_num_threads, get_num_threads = _C.set_threads, _C.get_threads
 manual_seed, initial_seed = default_generator.manual_seed, default_generator.initial_seed
 get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state
 
-inf, nan, pi, e = float("inf"), float("nan"), 3.141592653589793, 2.718281828459045
-
 bool = dtype.bool
 int8 = dtype.int8
 int16 = short = dtype.int16
@@ -73,3 +86,7 @@ float16 = half = dtype.float16
 bfloat16 = dtype.bfloat16
 float32 = float = dtype.float32
 float64 = double = dtype.float64
+
+BoolTensor, ByteTensor = _creation.TensorType(bool), _creation.TensorType(uint8)
+IntTensor, LongTensor = _creation.TensorType(int32), _creation.TensorType(int64)
+FloatTensor, DoubleTensor = _creation.TensorType(float32), _creation.TensorType(float64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "_C.Handle | float | np.ndarray[Any, Any] | np.generic"
 Dims: TypeAlias = "int | Sequence[int]"
 SomeTensor = TypeVar("SomeTensor", bound=_C.Handle)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
 class Size(tuple[int, ...]):
@@ -98,6 +101,9 @@ class Base(_C.Handle):
     def is_floating_point(self) -> bool:
         return bool(self.dtype.is_floating_point)
 
+    def is_complex(self) -> bool:
+        return False
+
     @property
     def backend(self) -> str:
         """One of "cpu", "llvm" and "cuda"."""
@@ -110,6 +116,8 @@ class Base(_C.Handle):
     @property
     def is_cuda(self) -> bool:
         return _C.backend_of(self) == _C.BACKEND_CUDA
+
+    is_sparse = False
 
     def stride(self, dim: int | None = None) -> Any:
         return _C.strides(self) if dim is None else _C.strides(self)[dim]
@@ -128,6 +136,18 @@ def gathered(arguments: tuple[Any, ...]) -> Sequence[Any]:
 
 def is_traced_size(value: object) -> bool:
     return isinstance(value, Base) and _C.is_tracing()
+
+
+def with_numpy_names(function: Function) -> Function:
+    """Lets `axis` and `keepdims` stand for `dim` and `keepdim`, as PyTorch does."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if "axis" in keywords or "keepdims" in keywords:
+            keywords = {NUMPY_NAMES.get(name, name): value for name, value in keywords.items()}
+        return function(*arguments, **keywords)
+
+    return cast(Function, call)
 
 
 def named(function: Any, name: str) -> None:

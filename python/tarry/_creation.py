@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from . import _C
-from ._base import Operand, gathered, is_traced_size
+from ._base import Operand, Size, gathered, is_traced_size
 from ._dtype import DType
 from ._exchange import from_numpy, from_values
 from ._random import Generator, native
@@ -48,6 +48,18 @@ def tensor(data: Any, dtype: DType | None = None, **placement: Unpack[Placement]
     """A copy of a number, nested lists, an array or a tensor. Python's floats become float32, and its ints int64."""
     made = data.detach().to(dtype=dtype, copy=True) if isinstance(data, Tensor) else from_values(data, dtype)
     return placed(made, **placement)
+
+
+class TensorType:
+    """One of PyTorch's old constructors, such as LongTensor: it takes values or a shape, and serves Tensor.type."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *data: Any) -> Tensor:
+        if len(data) == 1 and not isinstance(data[0], int | Size):
+            return tensor(data[0], self.dtype)
+        return zeros(*data or (0,), dtype=self.dtype)
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Device | None = None) -> Tensor:
@@ -100,6 +112,8 @@ def arange(
     dtype = dtype or dtype_for(start, end, step)
     if is_traced_size(end) and (start, step) == (0, 1):
         return placed(positions(end).to(dtype), **placement)
+    if all(type(n) is int for n in (start, end, step)) and max(abs(start), abs(end)) > 2**53:  # beyond a double
+        return placed((_C.arange(0, end - start, step, DType.int64) + start).to(dtype), **placement)
     return placed(_C.arange(start, end, step, dtype), **placement)
 
 
@@ -109,20 +123,42 @@ def linspace(
     return placed(_C.linspace(start, end, steps, dtype or DType.float32), **placement)
 
 
+def logspace(
+    start: float,
+    end: float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    **placement: Unpack[Placement],
+) -> Tensor:
+    return placed(_C.pow(base, _C.linspace(start, end, steps, DType.float64)).to(dtype or DType.float32), **placement)
+
+
 def eye(n: int, m: int | None = None, *, dtype: DType | None = None, **placement: Unpack[Placement]) -> Tensor:
     return placed(_C.eye(n, n if m is None else m, dtype or DType.float32), **placement)
 
 
 def rand(
-    *size: Any, generator: Generator | None = None, dtype: DType | None = None, **placement: Unpack[Placement]
+    *extents: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    **placement: Unpack[Placement],
 ) -> Tensor:
-    return placed(_C.uniform(0, 1, gathered(size), dtype or DType.float32, native(generator)), **placement)
+    size = gathered(extents) if size is None else size
+    return placed(_C.uniform(0, 1, size, dtype or DType.float32, native(generator)), **placement)
 
 
 def randn(
-    *size: Any, generator: Generator | None = None, dtype: DType | None = None, **placement: Unpack[Placement]
+    *extents: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    **placement: Unpack[Placement],
 ) -> Tensor:
-    return placed(_C.normal(0, 1, gathered(size), dtype or DType.float32, native(generator)), **placement)
+    size = gathered(extents) if size is None else size
+    return placed(_C.normal(0, 1, size, dtype or DType.float32, native(generator)), **placement)
 
 
 def rand_like(input: Tensor, *, dtype: DType | None = None, **placement: Unpack[Placement]) -> Tensor:

@@ -56,3 +56,27 @@ def to_numpy_dtype(ours: dtype) -> np.dtype[Any]:
     if ours not in TO_NUMPY:
         raise TypeError(f"NumPy has no {ours.name}; convert the tensor with .float() first")
     return TO_NUMPY[ours]
+
+
+class finfo:
+    """The limits of a float dtype."""
+
+    def __init__(self, type: DType = DType.float32) -> None:
+        if not type.is_floating_point:
+            raise TypeError(f"finfo takes a float dtype, not {type}; iinfo takes the integers")
+        # bfloat16 is float32 with 7 bits of fraction.
+        limits = np.finfo(TO_NUMPY.get(type, np.float32))
+        self.eps = 2.0**-7 if type is DType.bfloat16 else float(limits.eps)
+        self.max = (2 - self.eps) * 2.0 ** (limits.maxexp - 1)
+        self.min, self.bits = -self.max, 8 * type.itemsize
+        self.tiny = self.smallest_normal = float(limits.tiny)
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: DType) -> None:
+        if type.is_floating_point or type is DType.bool:
+            raise TypeError(f"iinfo takes an integer dtype, not {type}; finfo takes the floats")
+        limits = np.iinfo(TO_NUMPY[type])
+        self.min, self.max, self.bits = limits.min, limits.max, limits.bits

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,6 @@ class Elementwise(Base):
     floor, floor_ = unary(_C.floor), unary_in_place(_C.floor_)
     ceil, ceil_ = unary(_C.ceil), unary_in_place(_C.ceil_)
     trunc, trunc_ = unary(_C.trunc), unary_in_place(_C.trunc_)
-    round, round_ = unary(_C.round), unary_in_place(_C.round_)
     relu, relu_ = unary(_C.relu), unary_in_place(_C.relu_)
     reciprocal, reciprocal_ = unary(_C.reciprocal), unary_in_place(_C.reciprocal_)
     sqrt, sqrt_ = unary(_C.sqrt), unary_in_place(_C.sqrt_)
@@ -64,6 +64,9 @@ class Elementwise(Base):
     sinh, sinh_ = unary(_C.sinh), unary_in_place(_C.sinh_)
     cosh, cosh_ = unary(_C.cosh), unary_in_place(_C.cosh_)
     tanh, tanh_ = unary(_C.tanh), unary_in_place(_C.tanh_)
+    asinh, asinh_ = unary(_C.asinh), unary_in_place(_C.asinh_)
+    acosh, acosh_ = unary(_C.acosh), unary_in_place(_C.acosh_)
+    atanh, atanh_ = unary(_C.atanh), unary_in_place(_C.atanh_)
     sigmoid, sigmoid_ = unary(_C.sigmoid), unary_in_place(_C.sigmoid_)
     erf, erf_ = unary(_C.erf), unary_in_place(_C.erf_)
     logical_not, logical_not_ = unary(_C.logical_not), unary_in_place(_C.logical_not_)
@@ -71,12 +74,17 @@ class Elementwise(Base):
     isnan = unary(_C.isnan)
     isinf = unary(_C.isinf)
     isfinite = unary(_C.isfinite)
+    signbit = unary(_C.signbit)
 
     mul, mul_ = binary(_C.mul), binary_in_place(_C.mul_)
     floor_divide, floor_divide_ = binary(_C.floor_divide), binary_in_place(_C.floor_divide_)
     remainder, remainder_ = binary(_C.remainder), binary_in_place(_C.remainder_)
     fmod, fmod_ = binary(_C.fmod), binary_in_place(_C.fmod_)
     atan2, atan2_ = binary(_C.atan2), binary_in_place(_C.atan2_)
+    hypot, hypot_ = binary(_C.hypot), binary_in_place(_C.hypot_)
+    logaddexp, logaddexp_ = binary(_C.logaddexp), binary_in_place(_C.logaddexp_)
+    xlogy, xlogy_ = binary(_C.xlogy), binary_in_place(_C.xlogy_)
+    copysign, copysign_ = binary(_C.copysign), binary_in_place(_C.copysign_)
     maximum, maximum_ = binary(_C.maximum), binary_in_place(_C.maximum_)
     minimum, minimum_ = binary(_C.minimum), binary_in_place(_C.minimum_)
     logical_and, logical_and_ = binary(_C.logical_and), binary_in_place(_C.logical_and_)
@@ -99,6 +107,16 @@ class Elementwise(Base):
 
     def fill_(self, value: Operand) -> Self:
         _C.fill_(self, value)
+        return self
+
+    def round(self, *, decimals: int = 0) -> Tensor:
+        if decimals == 0:
+            return _C.round(self)
+        scale = 10.0 ** builtins.abs(decimals)
+        return _C.round(self * scale) / scale if decimals > 0 else _C.round(self / scale) * scale
+
+    def round_(self, *, decimals: int = 0) -> Self:
+        _C.copy_(self, self.round(decimals=decimals)) if decimals else _C.round_(self)
         return self
 
     def add(self, other: Operand, *, alpha: Operand = 1) -> Tensor:
@@ -155,7 +173,16 @@ class Elementwise(Base):
     def clamp_max(self, max: Operand) -> Tensor:
         return _C.clamp(self, None, max)
 
+    def clamp_min_(self, min: Operand) -> Self:
+        return self.clamp_(min, None)
+
+    def clamp_max_(self, max: Operand) -> Self:
+        return self.clamp_(None, max)
+
     clip, clip_ = clamp, clamp_
+    absolute, negative, subtract, multiply, divide = abs, neg, sub, mul, div
+    arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
+    greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 
     def lerp(self, end: Operand, weight: Operand) -> Tensor:
         return _C.lerp(self, end, weight)

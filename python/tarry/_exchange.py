@@ -10,7 +10,7 @@ import numpy as np
 from . import _C
 from ._base import Base, Operand
 from ._dtype import TO_NUMPY, DType, from_numpy_dtype, to_numpy_dtype
-from .errors import Error
+from .errors import Error, GradientError
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -111,7 +111,7 @@ class Exchange(Base):
 
     def _refuse_gradient(self, action: str) -> None:
         if _C.requires_grad(self) and _C.is_grad_enabled():
-            raise Error(f"{action}: the tensor requires a gradient; call .detach() first")
+            raise GradientError(f"{action}: the tensor requires a gradient; call .detach() first")
 
     def numpy(self, *, force: bool = False) -> Array:
         """An array that shares the tensor's memory; or a copy, if that memory moves or is on a GPU."""

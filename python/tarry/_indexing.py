@@ -39,7 +39,7 @@ def index_item(x: Base, item: Any) -> object:
 
 def axes_taken(item: object) -> int:
     if isinstance(item, Base) and item.dtype is DType.bool:
-        return item.ndim
+        return item.dim()
     return int(item is not None and item is not ...)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _C
 from ._base import Base
+from ._dtype import DType
 from ._settings import Device
 
 if TYPE_CHECKING:
@@ -66,6 +67,16 @@ class Draws(Base):
 
     def bernoulli(self, *, generator: Generator | None = None) -> Tensor:
         return _C.bernoulli(self, native(generator))
+
+    def bernoulli_(self, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Self:
+        probabilities = _C.add(_C.cast(_C.zeros_like(self), DType.float32), p)
+        _C.copy_(self, _C.bernoulli(probabilities, native(generator)))
+        return self
+
+    def random_(self, from_: int, to: int | None = None, *, generator: Generator | None = None) -> Self:
+        low, high = (0, from_) if to is None else (from_, to)
+        _C.copy_(self, _C.randint_like(self, low, high, native(generator)))
+        return self
 
     def multinomial(self, num_samples: int, replacement: bool = False, *, generator: Generator | None = None) -> Tensor:
         return _C.multinomial(self, num_samples, replacement, native(generator))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _C
-from ._base import Base, Dims, Operand, ValuesAndIndices, binary
+from ._base import Base, Dims, Operand, ValuesAndIndices, binary, with_numpy_names
 from ._dtype import DType
 from .errors import ShapeError
 
@@ -15,10 +15,9 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 
-def axes(dim: Dims | None, axis: Dims | None = None) -> Dims | None:
-    """In PyTorch, no axes mean all of them, and NumPy's `axis` is another name for `dim`."""
-    chosen = dim if axis is None else axis
-    return None if isinstance(chosen, tuple | list) and not chosen else chosen
+def axes(dim: Dims | None) -> Dims | None:
+    """In PyTorch, no axes mean all of them."""
+    return None if isinstance(dim, tuple | list) and not dim else dim
 
 
 def computed_as(dtype: DType | None, op: Callable[..., Tensor], x: Base, *arguments: object) -> Tensor:
@@ -38,85 +37,86 @@ def product_of_ranks(name: str, *ranks: int) -> Callable[[Base, Base], Tensor]:
 
 
 class Reductions(Base):
-    def sum(
-        self,
-        dim: Dims | None = None,
-        keepdim: bool = False,
-        *,
-        dtype: DType | None = None,
-        axis: Dims | None = None,
-        keepdims: bool = False,
-    ) -> Tensor:
-        return computed_as(dtype, _C.sum, self, axes(dim, axis), keepdim or keepdims)
+    @with_numpy_names
+    def sum(self, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.sum, self, axes(dim), keepdim)
 
-    def mean(
-        self,
-        dim: Dims | None = None,
-        keepdim: bool = False,
-        *,
-        dtype: DType | None = None,
-        axis: Dims | None = None,
-        keepdims: bool = False,
-    ) -> Tensor:
-        return computed_as(dtype, _C.mean, self, axes(dim, axis), keepdim or keepdims)
+    @with_numpy_names
+    def mean(self, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+        return computed_as(dtype, _C.mean, self, axes(dim), keepdim)
 
+    @with_numpy_names
     def prod(self, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
         return computed_as(dtype, _C.prod, self, axes(dim), keepdim)
 
+    @with_numpy_names
     def count_nonzero(self, dim: Dims | None = None) -> Tensor:
         return _C.count_nonzero(self, axes(dim), False)
 
+    @with_numpy_names
     def any(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
         return _C.any(self, dim, keepdim)
 
+    @with_numpy_names
     def all(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
         return _C.all(self, dim, keepdim)
 
+    @with_numpy_names
     def var(
         self, dim: Dims | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
         if isinstance(dim, bool):
-            dim, unbiased = None, dim
+            return self.var(None, dim, keepdim)
         return _C.var(self, axes(dim), unbiased if correction is None else correction, keepdim)
 
+    @with_numpy_names
     def std(
         self, dim: Dims | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
         if isinstance(dim, bool):
-            dim, unbiased = None, dim
+            return self.std(None, dim, keepdim)
         return _C.std(self, axes(dim), unbiased if correction is None else correction, keepdim)
 
+    @with_numpy_names
     def norm(
         self, p: float | str | None = 2, dim: Dims | None = None, keepdim: bool = False, dtype: DType | None = None
     ) -> Tensor:
         power = {None: 2, "fro": 2, "inf": math.inf}.get(p, p)  # type: ignore[arg-type]
         return computed_as(dtype, _C.norm, self, power, axes(dim), keepdim)
 
+    @with_numpy_names
     def logsumexp(self, dim: Dims, keepdim: bool = False) -> Tensor:
         return _C.logsumexp(self, axes(dim), keepdim)
 
+    @with_numpy_names
     def softmax(self, dim: int, dtype: DType | None = None) -> Tensor:
         return computed_as(dtype, _C.softmax, self, dim)
 
+    @with_numpy_names
     def log_softmax(self, dim: int, dtype: DType | None = None) -> Tensor:
         return computed_as(dtype, _C.log_softmax, self, dim)
 
+    @with_numpy_names
     def amax(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
         return _C.amax(self, axes(dim), keepdim)
 
+    @with_numpy_names
     def amin(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
         return _C.amin(self, axes(dim), keepdim)
 
-    def argmax(self, dim: Dims | None = None, keepdim: bool = False, *, axis: Dims | None = None) -> Tensor:
-        return _C.argmax(self, axes(dim, axis), keepdim, DType.int64)
+    @with_numpy_names
+    def argmax(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+        return _C.argmax(self, axes(dim), keepdim, DType.int64)
 
-    def argmin(self, dim: Dims | None = None, keepdim: bool = False, *, axis: Dims | None = None) -> Tensor:
-        return _C.argmin(self, axes(dim, axis), keepdim, DType.int64)
+    @with_numpy_names
+    def argmin(self, dim: Dims | None = None, keepdim: bool = False) -> Tensor:
+        return _C.argmin(self, axes(dim), keepdim, DType.int64)
 
     @overload
     def max(self, dim: Base | None = None) -> Tensor: ...
     @overload
     def max(self, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+    @with_numpy_names
     def max(self, dim: Any = None, keepdim: bool = False) -> Tensor | ValuesAndIndices:
         """The largest element; the largest along an axis, with their positions; or the larger of two tensors."""
         if isinstance(dim, Base):
@@ -127,24 +127,30 @@ class Reductions(Base):
     def min(self, dim: Base | None = None) -> Tensor: ...
     @overload
     def min(self, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+    @with_numpy_names
     def min(self, dim: Any = None, keepdim: bool = False) -> Tensor | ValuesAndIndices:
         if isinstance(dim, Base):
             return _C.minimum(self, dim)
         return self.amin() if dim is None else ValuesAndIndices(*_C.min(self, dim, keepdim))
 
+    @with_numpy_names
     def cumsum(self, dim: int, *, dtype: DType | None = None) -> Tensor:
         return computed_as(dtype, _C.cumsum, self, dim)
 
+    @with_numpy_names
     def cumprod(self, dim: int, *, dtype: DType | None = None) -> Tensor:
         return computed_as(dtype, _C.cumprod, self, dim)
 
+    @with_numpy_names
     def sort(self, dim: int = -1, descending: bool = False, *, stable: bool = True) -> ValuesAndIndices:
         """It is always stable."""
         return ValuesAndIndices(*_C.sort(self, dim, descending))
 
+    @with_numpy_names
     def argsort(self, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
         return _C.argsort(self, dim, descending, DType.int64)
 
+    @with_numpy_names
     def topk(self, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
         """The results are always sorted."""
         return ValuesAndIndices(*_C.topk(self, k, dim, largest))

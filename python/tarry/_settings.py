@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from os import PathLike
 from typing import TypeAlias
 
@@ -80,6 +81,22 @@ def get_backend() -> str:
 def set_cache_dir(path: str | PathLike[str] | None) -> None:
     """The folder of compiled kernels. None restores the default, and "" turns the cache off."""
     _C.set_cache_dir(path)
+
+
+def text_of(function: Callable[..., int], *arguments: object) -> str:
+    """What a C function writes that, like snprintf, first gives the length."""
+    text = bytearray(function(*arguments, bytearray()) + 1)
+    function(*arguments, text)
+    return text[:-1].decode(errors="surrogateescape")
+
+
+def get_cache_dir() -> str:
+    return text_of(_C.get_cache_dir)
+
+
+def backend_describe(backend: str) -> str:
+    """What a usable backend runs on."""
+    return text_of(_C.backend_describe, _C.backend_parse(backend))
 
 
 def stats() -> dict[str, int]:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import builtins
 import copy
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _C
-from ._base import Base, Operand, gathered
+from . import _C, _derived
+from ._base import Base, Operand, Size, gathered
 from ._dtype import DType
 from ._elementwise import Elementwise
 from ._exchange import Exchange, from_values
 from ._indexing import Indexing
 from ._random import Draws
 from ._reduction import Reductions
-from ._settings import Device, backend_for
+from ._settings import Device, backend_for, text_of
 from ._views import Views, expanded
+from .errors import GradientError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,6 +43,48 @@ def cast_to(dtype: DType) -> Callable[[Tensor], Tensor]:
     return lambda self: self.to(dtype)
 
 
+def written_back(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The in-place form of a function."""
+    return lambda self, *arguments, **keywords: self.copy_(function(self, *arguments, **keywords))
+
+
+def viewed_anew(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The in-place form of a view: the object becomes that view."""
+
+    def method(self: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        if self.is_leaf and self.requires_grad:
+            raise GradientError(f"{function.__name__}_: a leaf that requires a gradient cannot become a view")
+        _C.swap(self, function(self, *arguments, **keywords))
+        return self
+
+    return method
+
+
+class History:
+    """What grad_fn gives for a tensor that a gradient flows through. The graph itself is not open to Python."""
+
+    def __repr__(self) -> str:
+        return "<History>"
+
+
+# By their ids, the tensors that are no leaves, but keep their gradient.
+retaining: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+
+
+def gradients_at(y: Tensor, arriving: Operand | None, xs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return _C.gradients(y, xs) if arriving is None else _C.gradients_with(y, arriving, xs)
+
+
+def gradients_or_none(y: Tensor, arriving: Operand | None, xs: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
+    """The same, with None for each x that y does not depend on."""
+    try:
+        return gradients_at(y, arriving, xs)
+    except GradientError:
+        if not y.requires_grad or not all(x.requires_grad for x in xs):
+            raise
+    return (None,) if len(xs) == 1 else tuple(gradients_or_none(y, arriving, [x])[0] for x in xs)
+
+
 def unpickle(cls: type[Tensor], data: bytes, shape: Sequence[int], dtype: DType, requires_grad: bool) -> Tensor:
     return as_subclass(cls, _C.from_data(data, shape, dtype).requires_grad_(requires_grad))
 
@@ -48,13 +92,15 @@ def unpickle(cls: type[Tensor], data: bytes, shape: Sequence[int], dtype: DType,
 class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     """An array of numbers whose values are computed when they are needed."""
 
+    _retained_grad: Tensor | None = None
+
     def __new__(cls, *data: Any) -> Self:
         """A float32 tensor of some values, or of zeros in a shape. tarry.tensor has more options."""
         if len(data) == 1 and isinstance(data[0], Tensor):
             return as_subclass(cls, data[0].view(data[0].shape))
-        if len(data) == 1 and not isinstance(data[0], builtins.int):
+        if len(data) == 1 and not isinstance(data[0], builtins.int | Size):
             return as_subclass(cls, from_values(data[0], DType.float32))
-        return as_subclass(cls, _C.zeros(data or 0, DType.float32))
+        return as_subclass(cls, _C.zeros(gathered(data) or 0, DType.float32))
 
     @property
     def requires_grad(self) -> builtins.bool:
@@ -73,27 +119,65 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         return _C.is_leaf(self)
 
     @property
+    def grad_fn(self) -> History | None:
+        return None if self.is_leaf else History()
+
+    @property
     def grad(self) -> Tensor | None:
-        return _C.grad(self) if _C.has_grad(self) else None
+        return _C.grad(self) if _C.has_grad(self) else self._retained_grad
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
-        if gradient is not None or _C.has_grad(self):
+        if id(self) in retaining:
+            self._retained_grad = gradient
+        elif gradient is not None or _C.has_grad(self):
             _C.set_grad(self, None if gradient is None else gradient.clone())
 
-    def backward(self, gradient: Operand | None = None, retain_graph: builtins.bool | None = None) -> None:
-        """Adds to the .grad of the leaves. The graph is never consumed, so retain_graph changes nothing."""
-        if gradient is None:
+    def retain_grad(self) -> None:
+        """Makes backward fill the .grad of a tensor that is no leaf."""
+        if not self.requires_grad:
+            raise GradientError("retain_grad: the tensor does not require a gradient")
+        if not self.is_leaf:
+            retaining[id(self)] = self
+
+    def backward(
+        self,
+        gradient: Operand | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Adds to the .grad of the leaves, or of `inputs`. The graph is always retained."""
+        if create_graph:
+            raise GradientError("backward: .grad holds no graph; autograd.grad(create_graph=True) gives one that does")
+        if inputs is not None:
+            for x in listed(inputs):
+                x.retain_grad()
+        elif gradient is None:
             _C.backward(self)
         else:
             _C.backward_with(self, gradient)
+        if inputs is not None or retaining:
+            self._add_gradients(gradient, list(retaining.values()) if inputs is None else listed(inputs))
         # The gradients might read an array that is about to be filled with the next batch.
         if _C.shares_memory() and not _C.is_tracing():
             leaves, _ = _C.parameters_of(self, _C.parameters_of(self, 0)[1])
             _C.eval([_C.grad(leaf) for leaf in leaves if _C.has_grad(leaf)])
 
+    def _add_gradients(self, arriving: Operand | None, xs: list[Tensor]) -> None:
+        xs = [x for x in xs if x.requires_grad]
+        for x, found in zip(xs, gradients_or_none(self, arriving, xs), strict=True):
+            if found is not None:
+                x.grad = found.detach() if x.grad is None else x.grad + found.detach()
+
     def detach(self) -> Tensor:
         return _C.detach(self)
+
+    def detach_(self) -> Self:
+        if self.is_leaf:
+            return self.requires_grad_(False)
+        _C.swap(self, _C.detach(self))
+        return self
 
     @property
     def data(self) -> Tensor:
@@ -128,7 +212,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         for target in targets:
             if isinstance(target, Base):
                 device, dtype = target.device, target.dtype
-            elif isinstance(target, DType):
+            elif isinstance(target, DType | builtins.type):
                 dtype = target
             else:
                 device = target
@@ -148,23 +232,30 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     def cuda(self) -> Tensor:
         return self.to("cuda")
 
-    def type(self, dtype: DType) -> Tensor:
-        return self.to(dtype)
+    def type(self, dtype: Any) -> Tensor:
+        """Given a dtype, or one of the likes of tarry.LongTensor."""
+        return self.to(dtype=getattr(dtype, "dtype", dtype))
 
     def type_as(self, other: Base) -> Tensor:
         return self.to(other.dtype)
 
-    def new_tensor(self, data: Any, *, dtype: DType | None = None) -> Tensor:
-        return from_values(data, dtype or self.dtype).to(self.device)
+    def _alike(self, made: Tensor, device: Device | None = None, requires_grad: builtins.bool = False) -> Tensor:
+        return made.to(device or self.device).requires_grad_(requires_grad)
 
-    def new_full(self, size: Sequence[builtins.int], fill_value: Operand, *, dtype: DType | None = None) -> Tensor:
-        return expanded(_C.zeros((), dtype or self.dtype).fill_(fill_value).to(self.device), size).clone()
+    def new_tensor(self, data: Any, *, dtype: DType | None = None, **placement: Any) -> Tensor:
+        return self._alike(from_values(data, dtype or self.dtype), **placement)
 
-    def new_zeros(self, *size: Any, dtype: DType | None = None) -> Tensor:
-        return self.new_full(gathered(size), 0, dtype=dtype)
+    def new_full(
+        self, size: Sequence[builtins.int], fill_value: Operand, *, dtype: DType | None = None, **placement: Any
+    ) -> Tensor:
+        value = _C.zeros((), dtype or self.dtype).fill_(fill_value).to(self.device)
+        return self._alike(expanded(value, size).clone(), **placement)
 
-    def new_ones(self, *size: Any, dtype: DType | None = None) -> Tensor:
-        return self.new_full(gathered(size), 1, dtype=dtype)
+    def new_zeros(self, *size: Any, **options: Any) -> Tensor:
+        return self.new_full(gathered(size), 0, **options)
+
+    def new_ones(self, *size: Any, **options: Any) -> Tensor:
+        return self.new_full(gathered(size), 1, **options)
 
     new_empty = new_zeros
 
@@ -174,9 +265,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
             values = "<traced>"
             notes.append(f"size=({', '.join('?' if isinstance(n, Base) else str(n) for n in self.shape)})")
         else:
-            text = bytearray(_C.format(self, bytearray()) + 1)
-            _C.format(self, text)
-            values = text[:-1].decode().replace("\n", "\n       ").replace("       \n", "\n")
+            values = text_of(_C.format, self).replace("\n", "\n       ").replace("       \n", "\n")
             notes += [f"size={tuple(self.shape)}"] * (self.numel() == 0 and self.ndim > 1)
         notes += ["device='cuda'"] * self.is_cuda
         notes += [f"dtype={self.dtype}"] * (self.dtype not in (DType.float32, DType.int64, DType.bool))
@@ -193,6 +282,43 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         made.grad = self.grad
         vars(made).update(copy.deepcopy(vars(self), memo))
         return made
+
+    addmm = _derived.addmm
+    addmv = _derived.addmv
+    aminmax = _derived.aminmax
+    argwhere = _derived.argwhere
+    baddbmm = _derived.baddbmm
+    bincount = _derived.bincount
+    cummax = _derived.cummax
+    cummin = _derived.cummin
+    diag = _derived.diag
+    diag_embed = _derived.diag_embed
+    diff = _derived.diff
+    dist = _derived.dist
+    fill_diagonal_ = _derived.fill_diagonal_
+    fliplr = _derived.fliplr
+    flipud = _derived.flipud
+    fmax = _derived.fmax
+    fmin = _derived.fmin
+    frac = _derived.frac
+    index_fill = _derived.index_fill
+    kthvalue = _derived.kthvalue
+    logit = _derived.logit
+    median = _derived.median
+    nan_to_num = _derived.nan_to_num
+    nanmean = _derived.nanmean
+    nansum = _derived.nansum
+    repeat_interleave = _derived.repeat_interleave
+    take = _derived.take
+    take_along_dim = _derived.take_along_dim
+    tensor_split = _derived.tensor_split
+    trace = _derived.trace
+    unique = _derived.unique
+
+    index_fill_, nan_to_num_ = written_back(_derived.index_fill), written_back(_derived.nan_to_num)
+    tril_, triu_ = written_back(Views.tril), written_back(Views.triu)
+    squeeze_, unsqueeze_ = viewed_anew(Views.squeeze), viewed_anew(Views.unsqueeze)
+    t_, transpose_ = viewed_anew(Views.t), viewed_anew(Views.transpose)
 
     bool = cast_to(DType.bool)
     byte = cast_to(DType.uint8)

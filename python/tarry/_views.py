@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from . import _C
-from ._base import Base, Dims, Operand, binary, gathered, is_traced_size, unary
+from ._base import Base, Dims, Operand, binary, gathered, is_traced_size, unary, with_numpy_names
 from ._dtype import DType
 from .errors import ArgumentError, ShapeError
 
@@ -60,9 +60,11 @@ class Views(Base):
     def unflatten(self, dim: int, sizes: Sequence[int]) -> Tensor:
         return _C.unflatten(self, dim, new_shape((), sizes))
 
+    @with_numpy_names
     def squeeze(self, *dims: Dims, dim: Dims | None = None) -> Tensor:
         return _C.squeeze(self, gathered(dims) if dims else dim)
 
+    @with_numpy_names
     def unsqueeze(self, dim: int) -> Tensor:
         return _C.unsqueeze(self, dim)
 
@@ -87,8 +89,20 @@ class Views(Base):
     def mT(self) -> Tensor:
         return _C.transpose(self, -2, -1)
 
-    def movedim(self, source: int, destination: int) -> Tensor:
-        return _C.movedim(self, source, destination)
+    def ravel(self) -> Tensor:
+        return self.flatten()
+
+    def movedim(self, source: Dims, destination: Dims) -> Tensor:
+        if not isinstance(source, Sequence) or not isinstance(destination, Sequence):
+            return _C.movedim(self, cast(int, source), cast(int, destination))
+        axes = range(self.ndim)
+        moves = sorted((axes[to], axes[start]) for start, to in zip(source, destination, strict=True))
+        order = [axis for axis in axes if all(axis != start for _, start in moves)]
+        for to, start in moves:
+            order.insert(to, start)
+        return _C.permute(self, order)
+
+    moveaxis = movedim
 
     def expand(self, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
         shape = gathered(sizes) if size is None else size
@@ -107,18 +121,21 @@ class Views(Base):
             return _C.narrow_at(self, dim, start, length)
         return _C.narrow(self, dim, cast(int, start), cast(int, length))
 
+    @with_numpy_names
     def split(self, split_size: Dims, dim: int = 0) -> tuple[Tensor, ...]:
         if isinstance(split_size, Sequence):
             return _C.split_with_sizes(self, split_size, dim)
         count = -(-self.size(dim) // split_size) if split_size > 0 else 1
         return _C.split(self, split_size, dim, max(count, 1))
 
+    @with_numpy_names
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         if chunks < 1:
             raise ArgumentError(f"chunk: there must be at least 1 chunk, not {chunks}")
         extent = self.size(dim)
         return self.split(-(-extent // chunks) if extent else [0] * chunks, dim)
 
+    @with_numpy_names
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         return _C.unbind(self, dim, self.size(dim))
 
@@ -149,9 +166,6 @@ class Views(Base):
     def tile(self, *dims: Dims) -> Tensor:
         counts = gathered(dims)
         return _C.repeat(self, [1] * (self.ndim - len(counts)) + list(counts))
-
-    def repeat_interleave(self, repeats: int, dim: int | None = None) -> Tensor:
-        return _C.repeat_interleave(self.flatten() if dim is None else self, repeats, dim or 0)
 
     def tril(self, diagonal: int = 0) -> Tensor:
         return _C.tril(self, diagonal)

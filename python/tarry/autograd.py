@@ -9,10 +9,10 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar, cast
 
 from . import _C
-from ._tensor import Tensor, listed
-from .errors import Error
+from ._tensor import Tensor, gradients_at, gradients_or_none, listed
+from .errors import Error, GradientError
 
-__all__ = ["Function", "FunctionCtx", "enable_grad", "grad", "no_grad", "set_grad_enabled"]
+__all__ = ["Function", "FunctionCtx", "backward", "enable_grad", "grad", "gradcheck", "no_grad", "set_grad_enabled"]
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -87,7 +87,8 @@ class set_grad_enabled(_GradMode):
 
     def __call__(self, function: Decorated) -> Decorated:
         _C.set_grad_enabled(self._before)
-        return (enable_grad if self.enabled else no_grad)()(function)
+        mode: _GradMode = enable_grad() if self.enabled else no_grad()
+        return mode(function)
 
 
 def grad(
@@ -96,7 +97,7 @@ def grad(
     grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    only_inputs: bool = True,
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of the outputs' sum at the inputs. With create_graph, they can be differentiated again."""
@@ -107,17 +108,47 @@ def grad(
         if len(ys) > 1:
             terms = [y.reshape(()) if g is None else (y * g).sum() for y, g in zip(ys, arriving, strict=True)]
             y, gradient = sum(terms[1:], terms[0]), None
-
-        def gradients(at: list[Tensor]) -> tuple[Any, ...]:
-            try:
-                return _C.gradients(y, at) if gradient is None else _C.gradients_with(y, gradient, at)
-            except Error as failure:
-                if not allow_unused or _C.last_status() != _C.ERROR_GRADIENT or type(failure) is not Error:
-                    raise
-            return (None,) if len(at) == 1 else tuple(gradients([x])[0] for x in at)
-
-        found = gradients(xs)
+        found = (gradients_or_none if allow_unused else gradients_at)(y, gradient, xs)
     return found if create_graph else tuple(None if g is None else g.detach() for g in found)
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+) -> None:
+    ys = listed(tensors)
+    for y, gradient in zip(ys, [None] * len(ys) if grad_tensors is None else listed(grad_tensors), strict=True):
+        y.backward(gradient)
+
+
+def gradcheck(
+    func: Callable[..., Any], inputs: Any, *, eps: float = 1e-6, atol: float = 1e-5, rtol: float = 1e-3
+) -> bool:
+    """Raises unless the gradients of a function of float64 tensors agree with central differences."""
+    arguments = listed(inputs)
+
+    def flat_outputs(given: list[Any]) -> Tensor:
+        return _C.cat([y.flatten() for y in listed(func(*given)) if y.is_floating_point()], 0)
+
+    outputs = flat_outputs(arguments)
+    for place, x in enumerate(arguments):
+        if not isinstance(x, Tensor) or not x.requires_grad or not x.numel():
+            continue
+        before, after = arguments[:place], arguments[place + 1 :]
+        steps = _C.eye(x.numel(), x.numel(), x.dtype).to(x.device).reshape(-1, *x.shape) * eps
+        with no_grad():
+            sides = [[flat_outputs([*before, x + sign * s, *after]).eval() for s in steps] for sign in (1, -1)]
+        numerical = (_C.stack(sides[0], 1) - _C.stack(sides[1], 1)) / (2 * eps)
+        for position, expected in enumerate(numerical):
+            (found,) = grad(outputs[position], x, allow_unused=True)
+            found = _C.zeros_like(expected) if found is None else found.flatten()
+            if not found.allclose(expected, rtol, atol):
+                raise GradientError(
+                    f"gradcheck: output element {position} has the gradient {found.tolist()} at input {place}, "
+                    f"but differences give {expected.tolist()}"
+                )
+    return True
 
 
 class FunctionCtx:

@@ -33,6 +33,10 @@ class OutOfMemoryError(Error, MemoryError):
     """An allocation that failed, or that would pass the memory limit."""
 
 
+class GradientError(Error):
+    """A gradient that no differentiable path gives."""
+
+
 class FormatError(Error, ValueError):
     """A file that is not what it should be."""
 
@@ -43,6 +47,7 @@ _CLASSES = {
     _C.ERROR_DTYPE: DTypeError,
     _C.ERROR_INDEX: OutOfRangeError,
     _C.ERROR_MEMORY: OutOfMemoryError,
+    _C.ERROR_GRADIENT: GradientError,
     _C.ERROR_FORMAT: FormatError,
 }
 

@@ -2,36 +2,83 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _C
 from ._random import Generator, native
+from ._settings import Device
 from ._tensor import Tensor
-from .nn import Module
-from .optim import Optimizer, _Builtin, _Group
+from .errors import FormatError
+from .nn.module import Module, joined
+from .optim.optimizers import Optimizer, _Builtin, _Group
 
 __all__ = ["load", "load_checkpoint", "load_metadata", "load_model", "save", "save_checkpoint", "save_model"]
 
 Path = str | os.PathLike[str]
 Metadata = Mapping[str, str] | None
 
+# The key of the metadata that says how a file's tensors nest among other values.
+NEST = "tarry.nest"
+
 
 def _pairs(metadata: Metadata) -> list[tuple[str, str]]:
     return list((metadata or {}).items())
 
 
-def save(obj: Tensor | Mapping[str, Tensor], f: Path, metadata: Metadata = None) -> None:
-    """Saves one tensor as .npy, or tensors by name, such as a state_dict, as safetensors."""
-    if isinstance(obj, Tensor):
-        if metadata:
-            raise ValueError("save: a .npy file has no room for metadata")
+def _encoded(value: Any, path: str, tensors: dict[str, Tensor]) -> Any:
+    """A value as JSON, where each object has one key: "tensor", "tuple" or "dict"."""
+    if isinstance(value, Tensor):
+        name = path or "tensor"
+        while name in tensors or name == "__metadata__":
+            name += "_"
+        tensors[name] = value
+        return {"tensor": name}
+    if isinstance(value, Mapping):
+        items = [(key, _encoded(item, joined(path, str(key)), tensors)) for key, item in value.items()]
+        return {"dict": [[_encoded(key, path, tensors), item] for key, item in items]}
+    if isinstance(value, list | tuple):
+        listed = [_encoded(item, joined(path, str(number)), tensors) for number, item in enumerate(value)]
+        return listed if isinstance(value, list) else {"tuple": listed}
+    if isinstance(value, str | int | float | None):
+        return value
+    raise TypeError(
+        f"save: {path or 'the value'} is a {type(value).__name__}, but a file holds only tensors, numbers, strings and "
+        "None, in dicts, lists and tuples; of a module or an optimiser, save the state_dict()"
+    )
+
+
+def _decoded(nest: str, tensors: dict[str, Tensor], path: Path) -> Any:
+    makers = {"tensor": tensors.__getitem__, "tuple": tuple, "dict": dict}
+
+    def make(encoded: dict[str, Any]) -> Any:
+        ((kind, content),) = encoded.items()
+        return makers[kind](content)  # type: ignore[operator]
+
+    try:
+        return json.loads(nest, object_hook=make)
+    except (KeyError, TypeError, ValueError, RecursionError) as fault:
+        raise FormatError(f"load: the metadata {NEST!r} of {os.fspath(path)} is damaged: {fault!r}") from None
+
+
+def save(obj: Any, f: Path, metadata: Metadata = None) -> None:
+    """Saves a tensor to a path that ends in .npy, or else saves as safetensors.
+
+    Tensors by name, such as a state_dict, make a plain file. Dicts, lists and tuples may also nest, and hold numbers,
+    strings and None; the tensors then get dotted names, and the rest goes in the metadata.
+    """
+    if os.fspath(f).endswith(".npy"):
+        if metadata or not isinstance(obj, Tensor):
+            raise ValueError("save: a .npy file holds one tensor, and no metadata")
         _C.npy_save(obj, f)
-    elif isinstance(obj, Mapping) and all(isinstance(value, Tensor) for value in obj.values()):
+    elif isinstance(obj, Mapping) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in obj.items()):
         _C.safetensors_save(list(obj), list(obj.values()), f, _pairs(metadata))
     else:
-        raise TypeError("save takes a tensor or a flat dict of tensors; see also tarry.io.save_checkpoint and pickle")
+        tensors: dict[str, Tensor] = {}
+        nest = json.dumps(_encoded(obj, "", tensors))
+        save(tensors, f, {**(metadata or {}), NEST: nest})
 
 
 def _is_npy(path: Path) -> bool:
@@ -41,16 +88,19 @@ def _is_npy(path: Path) -> bool:
         return file.read(6) == b"\x93NUMPY"
 
 
-def load(f: Path, *, copy: bool = False) -> Any:
-    """The tensor in a .npy file; or a dict of those in a safetensors file, an index of shards or a model's folder.
+def load(f: Path, map_location: Device | None = None, *, weights_only: bool = True, copy: bool = False) -> Any:
+    """What save saved; the tensor in a .npy file; or a dict of those in a safetensors file, an index of shards or a
+    model's folder. No file can make it run code, whatever weights_only is.
 
     Without `copy` they lie in the file's mapping, so another program may replace the file but not write into it.
     """
     if _is_npy(f):
-        return _C.npy_load(f)
+        return _C.npy_load(f).to(device=map_location)
     file = _C.safetensors_open(f, {"copy": copy})
     names = [_C.safetensors_name(file, index) for index in range(_C.safetensors_count(file))]
-    return {name: _C.safetensors_tensor(file, name) for name in names}
+    tensors = {name: _C.safetensors_tensor(file, name).to(device=map_location) for name in names}
+    nest = _C.safetensors_metadata(file, NEST)
+    return _decoded(nest, tensors, f) if nest else tensors
 
 
 def load_metadata(path: Path) -> dict[str, str]:

@@ -3,6 +3,7 @@ modules = [
   '_base.py',
   '_compile.py',
   '_creation.py',
+  '_derived.py',
   '_dtype.py',
   '_elementwise.py',
   '_exchange.py',
@@ -18,8 +19,9 @@ modules = [
   'cuda.py',
   'errors.py',
   'io.py',
-  'optim.py',
+  'linalg.py',
   'py.typed',
+  'testing.py',
 ]
 foreach module : modules
   fs.copyfile(module)
@@ -54,3 +56,5 @@ python.extension_module(
 )
 
 subdir('nn')
+subdir('optim')
+subdir('utils')

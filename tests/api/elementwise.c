@@ -259,3 +259,18 @@ TEST(a_sum_of_thousands_of_tensors) {
     for (int i = 1; i < 5000; i++) sum = ty_add(sum, F32(i));
     expect_values(sum, 12497500);
 }
+
+TEST(inverse_hyperbolic_functions_keep_their_digits_at_both_ends) {
+    expect_near(ty_mul(ty_asinh(F32(1e-20, -1e30)), F32(1e20, 1)), 1e-6, 1, asinh(-1e30));
+    expect_near(ty_acosh(F32(1, 1e30, 0.5, -1e30)), 1e-6, 0, acosh(1e30), NAN, NAN);
+    expect_near(ty_mul(ty_atanh(F32(1e-20, -1, 2)), F32(1e20, 1, 1)), 1e-6, 1, -INFINITY, NAN);
+}
+
+TEST(functions_of_two_do_not_overflow_on_the_way) {
+    expect_near(ty_hypot(F32(3e30, 0, INFINITY), F32(-4e30, 0, NAN)), 1e-6, 5e30, 0, INFINITY);
+    expect_near(ty_logaddexp(F32(1000, -INFINITY, INFINITY), F32(1000, -INFINITY, INFINITY)), 1e-6, 1000 + M_LN2,
+                -INFINITY, INFINITY);
+    expect_values(ty_xlogy(F32(0, 0, 2), F32(0, NAN, 0)), 0, NAN, -INFINITY);
+    expect_same(ty_copysign(I64(2, 0), F32(-0.0, -1)), F32(-2, -0.0));
+    expect_values(ty_signbit(VECTOR(TY_F16, -0.0, 0, -1)), 1, 0, 1);
+}

@@ -123,3 +123,13 @@ static ty_tensor *attention_over_a_split(ty_tensor *x) {
 }
 
 GRADIENT(split_into_heads, TY_DIMS(2, 12), attention_over_a_split(x))
+
+static ty_tensor *rarer_functions(ty_tensor *x) {
+    ty_tensor *a = row(x, 0), *b = row(x, 1), *above_one = ty_add(b, ty_int(3));
+    ty_tensor *each[] = {ty_asinh(a),      ty_acosh(above_one), ty_atanh(ty_mul(a, ty_float(0.5))),
+                         ty_hypot(a, b),   ty_logaddexp(a, b),  ty_xlogy(a, above_one),
+                         ty_copysign(a, b)};
+    return ty_stack(each, LENGTH_OF(each), 0);
+}
+
+GRADIENT(rarer_functions, TY_DIMS(2, 3), rarer_functions(x))

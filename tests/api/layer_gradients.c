@@ -63,3 +63,16 @@ GRADIENT(binary_cross_entropy, TY_DIMS(3, 2),
          ty_binary_cross_entropy(ty_sigmoid(row(x, 0)), row(x, 1), row(x, 2), TY_REDUCE_SUM))
 GRADIENT(binary_cross_entropy_with_logits, TY_DIMS(3, 2),
          ty_binary_cross_entropy_with_logits(row(x, 0), row(x, 1), NULL, TY_REDUCE_NONE, row(x, 2)))
+
+static ty_tensor *transposed(ty_tensor *x) {
+    ty_conv_transpose_options options = ty_conv_transpose_defaults();
+    options.stride = TY_DIMS(2);
+    options.padding = options.output_padding = TY_DIMS(1);
+    return ty_conv_transpose1d(part(x, 0, TY_DIMS(2, 3)), part(x, 6, TY_DIMS(2, 1, 3)), part(x, 12, TY_DIMS(1)),
+                               &options);
+}
+
+GRADIENT(conv_transpose, TY_DIMS(13), transposed(x))
+GRADIENT(resizing, TY_DIMS(1, 5),
+         ty_adaptive_avg_pool(ty_interpolate(ty_adaptive_max_pool(x, TY_DIMS(3)), TY_DIMS(7), TY_INTERPOLATE_LINEAR),
+                              TY_DIMS(2)))

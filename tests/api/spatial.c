@@ -283,3 +283,28 @@ TEST(misfits_name_their_cause) {
     expect_error(ty_max_pool2d(x, TY_DIMS(3), &pool), TY_ERROR_ARGUMENT, "max_pool2d", "half");
     expect_error(ty_avg_pool3d(F32(1, 2), TY_DIMS(1), NULL), TY_ERROR_SHAPE, "avg_pool3d", "(2)");
 }
+
+TEST(a_transposed_convolution_spreads_each_element_over_its_taps) {
+    ty_tensor *x = TENSOR(TY_F32, TY_DIMS(1, 2), 1, 10), *weight = TENSOR(TY_F32, TY_DIMS(1, 1, 3), 1, 2, 3);
+    ty_conv_transpose_options options = ty_conv_transpose_defaults();
+    options.stride = TY_DIMS(2);
+    expect_values(ty_conv_transpose1d(x, weight, NULL, &options), 1, 2, 13, 20, 30);
+    options.padding = options.output_padding = TY_DIMS(1);
+    expect_values(ty_conv_transpose1d(x, weight, F32(100), &options), 102, 113, 120, 130);
+    options.output_padding = TY_DIMS(2);
+    expect_error(ty_conv_transpose1d(x, weight, NULL, &options), TY_ERROR_ARGUMENT, "output_padding is 2");
+    expect_error(ty_conv_transpose1d(ty_transpose(x, 0, 1), weight, NULL, NULL), TY_ERROR_SHAPE, "(2, 1)", "channels");
+}
+
+TEST(resizing_places_its_windows_as_pytorch_does) {
+    ty_tensor *x = TENSOR(TY_F32, TY_DIMS(1, 5), 4, 0, 8, 2, INFINITY), *ends = ty_narrow(x, 1, 1, 2);
+    expect_values(ty_adaptive_avg_pool(ty_narrow(x, 1, 0, 4), TY_DIMS(2)), 2, 5);
+    expect_values(ty_adaptive_avg_pool(x, TY_DIMS(4)), 2, 4, 5, INFINITY);
+    expect_values(ty_adaptive_max_pool(x, TY_DIMS(3)), 4, 8, INFINITY);
+    expect_values(ty_interpolate(ends, TY_DIMS(5), TY_INTERPOLATE_NEAREST), 0, 0, 0, 8, 8);
+    expect_values(ty_interpolate(ends, TY_DIMS(4), TY_INTERPOLATE_LINEAR), 0, 2, 6, 8);
+    expect_values(ty_interpolate(ends, TY_DIMS(5), TY_INTERPOLATE_LINEAR_ALIGN_CORNERS), 0, 2, 4, 6, 8);
+    expect_error(ty_interpolate(x, TY_DIMS(0), TY_INTERPOLATE_LINEAR), TY_ERROR_SHAPE, "interpolate", "(1, 5)", "(0)");
+    expect_error(ty_interpolate(x, TY_DIMS(2), (ty_interpolation)7), TY_ERROR_ARGUMENT, "7");
+    expect_error(ty_adaptive_avg_pool(x, TY_DIMS(2, 2)), TY_ERROR_SHAPE, "adaptive_avg_pool", "(1, 5)");
+}

@@ -12,12 +12,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class ModuleList(Module):
-    """Modules named "0", "1" and so on."""
-
-    def __init__(self, modules: Iterable[Any] | None = None) -> None:
-        super().__init__()
-        self.extend(() if modules is None else modules)
+class Container(Module):
+    """Its entries are its modules."""
 
     def _entries(self) -> dict[str, Any]:
         return self._modules
@@ -25,11 +21,27 @@ class ModuleList(Module):
     def _put(self, name: str, entry: Any) -> None:
         self.add_module(name, entry)
 
-    def _with_entries(self, entries: dict[str, Any]) -> Any:
-        return type(self)(entries.values())
-
     def __len__(self) -> int:
         return len(self._entries())
+
+
+class ParameterContainer(Container):
+    def _entries(self) -> dict[str, Any]:
+        return self._parameters
+
+    def _put(self, name: str, entry: Tensor) -> None:
+        self.register_parameter(name, entry if isinstance(entry, Parameter) else Parameter(entry))
+
+
+class ModuleList(Container):
+    """Modules named "0", "1" and so on."""
+
+    def __init__(self, modules: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self.extend(() if modules is None else modules)
+
+    def _with_entries(self, entries: dict[str, Any]) -> Any:
+        return type(self)(entries.values())
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._entries().values())
@@ -41,6 +53,12 @@ class ModuleList(Module):
 
     def __setitem__(self, position: int, entry: Any) -> None:
         self._put(list(self._entries())[position], entry)
+
+    def __delitem__(self, position: int | slice) -> None:
+        entries = list(self)
+        del entries[position]
+        self._entries().clear()
+        self.extend(entries)
 
     def append(self, entry: Any) -> Self:
         self._put(str(len(self)), entry)
@@ -60,12 +78,8 @@ class ModuleList(Module):
         self.extend(entries)
 
 
-class ParameterList(ModuleList):
-    def _entries(self) -> dict[str, Any]:
-        return self._parameters
-
-    def _put(self, name: str, entry: Tensor) -> None:
-        self.register_parameter(name, entry if isinstance(entry, Parameter) else Parameter(entry))
+class ParameterList(ParameterContainer, ModuleList):
+    pass
 
 
 class Sequential(ModuleList):
@@ -86,34 +100,36 @@ class Sequential(ModuleList):
         return input
 
 
-class ModuleDict(Module):
-    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+class ModuleDict(Container):
+    def __init__(self, modules: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None) -> None:
         super().__init__()
         self.update(modules or {})
 
-    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
-        for name, module in dict(modules).items():
-            self.add_module(name, module)
+    def update(self, modules: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        for name, entry in dict(modules).items():
+            self._put(name, entry)
 
-    __setitem__ = Module.add_module
+    def __setitem__(self, name: str, entry: Any) -> None:
+        self._put(name, entry)
 
     def __getitem__(self, name: str) -> Any:
-        return self._modules[name]
+        return self._entries()[name]
 
     def __delitem__(self, name: str) -> None:
-        del self._modules[name]
-
-    def __len__(self) -> int:
-        return len(self._modules)
+        del self._entries()[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self._entries())
 
     def keys(self) -> KeysView[str]:
-        return self._modules.keys()
+        return self._entries().keys()
 
     def values(self) -> ValuesView[Any]:
-        return self._modules.values()
+        return self._entries().values()
 
     def items(self) -> ItemsView[str, Any]:
-        return self._modules.items()
+        return self._entries().items()
+
+
+class ParameterDict(ParameterContainer, ModuleDict):
+    pass

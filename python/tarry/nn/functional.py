@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import _C
+from .. import _C, _functions
 from .._base import Dims, choose
+from .._derived import require_rank
 from .._tensor import Tensor
+from ..errors import ArgumentError
 
 _REDUCTIONS = {"none": _C.REDUCE_NONE, "mean": _C.REDUCE_MEAN, "sum": _C.REDUCE_SUM}
 _PAD_MODES = {
@@ -17,9 +19,10 @@ _PAD_MODES = {
     "replicate": _C.PAD_REPLICATE,
     "circular": _C.PAD_CIRCULAR,
 }
+_INTERPOLATED_RANKS = {"nearest": (1, 2, 3), "area": (1, 2, 3), "linear": (1,), "bilinear": (2,), "trilinear": (3,)}
 
-sigmoid, tanh = Tensor.sigmoid, Tensor.tanh
-softmax, log_softmax = Tensor.softmax, Tensor.log_softmax
+sigmoid, tanh = _functions.sigmoid, _functions.tanh
+softmax, log_softmax = _functions.softmax, _functions.log_softmax
 
 
 def _activate(function: Callable[..., Tensor], input: Tensor, inplace: bool, *arguments: object) -> Tensor:
@@ -55,6 +58,51 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return _C.softplus(input, beta, threshold)
 
 
+def _clipped(x: Tensor, low: float, high: float) -> Tensor:
+    """Unlike clamp, it has no gradient on a bound."""
+    return x.masked_fill(x <= low, low).masked_fill(x >= high, high)
+
+
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    return _activate(_clipped, input, inplace, min_val, max_val)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    return hardtanh(input, 0, 6, inplace)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    return _activate(lambda x: relu6(x + 3) / 6, input, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    return _activate(lambda x: x * hardsigmoid(x), input, inplace)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    return _activate(lambda x: x * softplus(x).tanh(), input, inplace)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    return _activate(lambda x: elu(x, 1.6732632423543772) * 1.0507009873554805, input, inplace)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    slopes = weight.view(()) if weight.numel() == 1 else weight.view(-1, *[1] * (input.ndim - 2))
+    return input.where(input > 0, input * slopes)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    values, gates = input.split([input.size(dim) // 2] * 2, dim)
+    return values * gates.sigmoid()
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Drops whole channels."""
+    require_rank("dropout2d", input, 4)
+    return _activate(lambda x: x * dropout(_C.ones_like(x[..., :1, :1]), p, training), input, inplace)
+
+
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     return _activate(_C.dropout, input, inplace, p, training)
 
@@ -81,6 +129,11 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     return input / input.norm(p, dim, keepdim=True).clamp_min(eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    first, second = _functions.broadcast_tensors(x1, x2)
+    return (normalize(first, 2, dim, eps) * normalize(second, 2, dim, eps)).sum(dim)
 
 
 def layer_norm(
@@ -138,6 +191,38 @@ class _Convolution:
         return self._function(input, weight, bias, _conv_options(stride, padding, dilation, groups))
 
 
+class _TransposedConvolution(_Convolution):
+    def __call__(  # type: ignore[override]
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Dims = 1,
+        padding: Dims = 0,
+        output_padding: Dims = 0,
+        groups: int = 1,
+        dilation: Dims = 1,
+    ) -> Tensor:
+        options = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
+        return self._function(input, weight, bias, options | {"groups": groups})
+
+
+def _per_axis(value: Any, rank: int) -> tuple[Any, ...]:
+    values = tuple(value) if isinstance(value, Sequence) else (value,) * rank
+    if len(values) != rank:
+        raise ArgumentError(f"{value} must be one value, or one for each of {rank} axes")
+    return values
+
+
+class _AdaptivePool:
+    def __init__(self, function: Callable[..., Tensor], rank: int) -> None:
+        self._function, self._rank = function, rank
+
+    def __call__(self, input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+        size = enumerate(_per_axis(output_size, self._rank), -self._rank)
+        return self._function(input, [input.size(axis) if extent is None else extent for axis, extent in size])
+
+
 class _MaxPool:
     def __init__(self, maxima: Callable[..., Tensor], with_indices: Callable[..., tuple[Tensor, ...]]) -> None:
         self._functions = {False: maxima, True: with_indices}
@@ -181,10 +266,41 @@ class _AvgPool:
 
 
 conv1d, conv2d, conv3d = _Convolution(_C.conv1d), _Convolution(_C.conv2d), _Convolution(_C.conv3d)
+conv_transpose1d = _TransposedConvolution(_C.conv_transpose1d)
+conv_transpose2d = _TransposedConvolution(_C.conv_transpose2d)
+conv_transpose3d = _TransposedConvolution(_C.conv_transpose3d)
+adaptive_avg_pool1d = _AdaptivePool(_C.adaptive_avg_pool, 1)
+adaptive_avg_pool2d = _AdaptivePool(_C.adaptive_avg_pool, 2)
+adaptive_avg_pool3d = _AdaptivePool(_C.adaptive_avg_pool, 3)
+adaptive_max_pool1d = _AdaptivePool(_C.adaptive_max_pool, 1)
+adaptive_max_pool2d = _AdaptivePool(_C.adaptive_max_pool, 2)
+adaptive_max_pool3d = _AdaptivePool(_C.adaptive_max_pool, 3)
 avg_pool1d, avg_pool2d, avg_pool3d = _AvgPool(_C.avg_pool1d), _AvgPool(_C.avg_pool2d), _AvgPool(_C.avg_pool3d)
 max_pool1d = _MaxPool(_C.max_pool1d, _C.max_pool1d_with_indices)
 max_pool2d = _MaxPool(_C.max_pool2d, _C.max_pool2d_with_indices)
 max_pool3d = _MaxPool(_C.max_pool3d, _C.max_pool3d_with_indices)
+
+
+def interpolate(
+    input: Tensor,
+    size: Dims | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """A scale_factor only decides the size, as with PyTorch's recompute_scale_factor=True."""
+    require_rank(
+        f"interpolate in mode {mode}", input, *(rank + 2 for rank in choose(_INTERPOLATED_RANKS, mode, "mode"))
+    )
+    if (size is None) == (scale_factor is None) or (align_corners is not None and "linear" not in mode):
+        raise ArgumentError("interpolate takes either size or scale_factor, and align_corners only in a linear mode")
+    rank = input.ndim - 2
+    if size is None:
+        size = [int(n * factor) for n, factor in zip(input.shape[2:], _per_axis(scale_factor, rank), strict=True)]
+    if mode == "area":
+        return _C.adaptive_avg_pool(input, _per_axis(size, rank))
+    linear = _C.INTERPOLATE_LINEAR_ALIGN_CORNERS if align_corners else _C.INTERPOLATE_LINEAR
+    return _C.interpolate(input, _per_axis(size, rank), _C.INTERPOLATE_NEAREST if mode == "nearest" else linear)
 
 
 def scaled_dot_product_attention(
@@ -247,6 +363,28 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     return _C.l1_loss(input, target, _reduction(reduction))
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    how = _reduction(reduction)
+    return losses.mean() if how == _C.REDUCE_MEAN else losses.sum() if how == _C.REDUCE_SUM else losses
+
+
+def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    if not delta > 0:
+        raise ArgumentError(f"the width of the quadratic part must be positive, not {delta}")
+    distance = (input - target).abs()
+    near = distance.clamp_max(delta)
+    return _reduced(near * (distance - near / 2), reduction)
+
+
+def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction=reduction)
+
+
+def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+    losses = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
+    return losses.sum() / input.size(0) if reduction == "batchmean" else _reduced(losses, reduction)
 
 
 def binary_cross_entropy(

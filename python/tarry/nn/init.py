@@ -91,6 +91,12 @@ def kaiming_normal_(
     return tensor
 
 
+def eye_(tensor: SomeTensor) -> SomeTensor:
+    rows, columns = _C.shape(tensor)
+    _C.copy_(_C.detach(tensor), _C.to_backend(_C.eye(rows, columns, _C.dtype_of(tensor)), _C.backend_of(tensor)))
+    return tensor
+
+
 def orthogonal_(tensor: SomeTensor, gain: float = 1.0, generator: Generator | None = None) -> SomeTensor:
     _C.init_orthogonal_(tensor, gain, native(generator))
     return tensor

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from .. import _C
 from .._base import Dims, choose
-from .._creation import tensor
+from .._creation import full, tensor, zeros
 from .._dtype import DType
 from .._settings import Device
 from .._tensor import Tensor
 from ..errors import ShapeError
 from . import functional as F
+from . import init as initialisers
 from .module import Module, Parameter
 
 BUFFERS = ("running_mean", "running_var")
@@ -91,6 +93,25 @@ class Embedding(Layer):
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(input, self.weight, self.padding_idx)
 
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Embedding:
+        rows, width = embeddings.shape
+        made = cls(rows, width, padding_idx)
+        made.weight = Parameter(embeddings, not freeze)
+        return made
+
+
+class PReLU(Layer):
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, **placement: Any) -> None:
+        self._keep(num_parameters=num_parameters, init=init)
+        self.weight = Parameter(full((num_parameters,), float(init), **placement))
+
+    def reset_parameters(self) -> None:
+        initialisers.constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
+
 
 class Convolution(Layer):
     _kind: ClassVar[tuple[int, Callable[..., _C.Module], Callable[..., Tensor]]]  # the rank, and its two functions
@@ -109,7 +130,7 @@ class Convolution(Layer):
         device: Device | None = None,
         dtype: DType | None = None,
     ) -> None:
-        choose({"zeros": None}, padding_mode, "padding_mode (functional.pad has the others)")
+        choose(dict.fromkeys(("zeros", "reflect", "replicate", "circular")), padding_mode, "padding_mode")
         rank = self._kind[0]
         self._keep(
             in_channels=in_channels,
@@ -119,6 +140,7 @@ class Convolution(Layer):
             padding=padding if isinstance(padding, str) else per_axis(padding, rank),
             dilation=per_axis(dilation, rank),
             groups=groups,
+            padding_mode=padding_mode,
             _bias=bias,
         )
         self._adopt(("weight", "bias"), device, dtype)
@@ -128,7 +150,12 @@ class Convolution(Layer):
         return self._kind[1](self.in_channels, self.out_channels, self.kernel_size, self._bias, options)
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._kind[2](input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            spans = [(taps - 1) * dilation for taps, dilation in zip(self.kernel_size, self.dilation, strict=True)]
+            ends = [(span // 2, span - span // 2) for span in spans] if padding == "same" else [(n, n) for n in padding]
+            input, padding = F.pad(input, [n for pair in reversed(ends) for n in pair], self.padding_mode), 0
+        return self._kind[2](input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
 
 class Conv1d(Convolution):
@@ -141,6 +168,53 @@ class Conv2d(Convolution):
 
 class Conv3d(Convolution):
     _kind = 3, _C.conv3d_new, F.conv3d
+
+
+class TransposedConvolution(Layer):
+    _kind: ClassVar[tuple[int, Callable[..., Tensor]]]  # the rank, and its function
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Dims,
+        stride: Dims = 1,
+        padding: Dims = 0,
+        output_padding: Dims = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Dims = 1,
+        **placement: Any,
+    ) -> None:
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ShapeError(f"{in_channels} and {out_channels} channels do not both divide into {groups} groups")
+        window = {"kernel_size": kernel_size, "stride": stride, "padding": padding, "output_padding": output_padding}
+        spatial = {name: per_axis(value, self._kind[0]) for name, value in (window | {"dilation": dilation}).items()}
+        self._keep(in_channels=in_channels, out_channels=out_channels, **spatial, groups=groups)
+        self.weight = Parameter(zeros(in_channels, out_channels // groups, *self.kernel_size, **placement))
+        self.register_parameter("bias", Parameter(zeros(out_channels, **placement)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(max(self.weight.shape[1:].numel(), 1))
+        for parameter in self.parameters():
+            initialisers.uniform_(parameter, -bound, bound)
+
+    def forward(self, input: Tensor) -> Tensor:
+        options = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return self._kind[1](input, self.weight, self.bias, *options)
+
+
+class ConvTranspose1d(TransposedConvolution):
+    _kind = 1, F.conv_transpose1d
+
+
+class ConvTranspose2d(TransposedConvolution):
+    _kind = 2, F.conv_transpose2d
+
+
+class ConvTranspose3d(TransposedConvolution):
+    _kind = 3, F.conv_transpose3d
 
 
 class LayerNorm(Layer):

@@ -5,7 +5,9 @@ modules = [
   'init.py',
   'layers.py',
   'module.py',
+  'recurrent.py',
   'stateless.py',
+  'transformer.py',
   'utils.py',
 ]
 foreach module : modules

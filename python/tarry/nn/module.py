@@ -31,6 +31,18 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class Hook:
+    """A function that a module calls, until it is removed."""
+
+    def __init__(self, function: Callable[..., Any], hooks: list[Hook]) -> None:
+        self.function, self._hooks = function, hooks
+        hooks.append(self)
+
+    def remove(self) -> None:
+        if self in self._hooks:
+            self._hooks.remove(self)
+
+
 def once_each(named: Iterator[tuple[str, Any]], remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
     met = set()
     for name, value in named:
@@ -51,6 +63,8 @@ class Module:
         self._buffers: dict[str, Tensor | None] = {}
         self._modules: dict[str, Module | None] = {}
         self._not_persistent: set[str] = set()
+        self._hooks_before: list[Hook] = []
+        self._hooks_after: list[Hook] = []
         # The library keeps the training mode, so that a compiled function is traced once for each.
         self._mode = _C.module_new()
 
@@ -58,7 +72,22 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.forward(*arguments, **keywords)
+        for hook in tuple(self._hooks_before):
+            if (replaced := hook.function(self, arguments)) is not None:
+                arguments = replaced if isinstance(replaced, tuple) else (replaced,)
+        output = self.forward(*arguments, **keywords)
+        for hook in tuple(self._hooks_after):
+            if (replaced := hook.function(self, arguments, output)) is not None:
+                output = replaced
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """hook(module, arguments) runs before each forward, and may return other arguments."""
+        return Hook(hook, self._hooks_before)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Hook:
+        """hook(module, arguments, output) runs after each forward, and may return another output."""
+        return Hook(hook, self._hooks_after)
 
     def _registry_of(self, name: str) -> dict[str, Any] | None:
         for kind in ("_parameters", "_buffers", "_modules"):

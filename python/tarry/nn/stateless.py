@@ -43,18 +43,61 @@ class Identity(Module):
         return input
 
 
-class Dropout(Stateless):
+class Dropout(Stateless, applies=F.dropout):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         F.dropout(Tensor(), p, training=False)  # it raises for a p that is no probability
         self._keep(p=p, inplace=inplace)
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        return F.dropout(input, self.p, self.training, self.inplace)
+        output: Tensor = type(self)._function(input, self.p, self.training, self.inplace)
+        return output
 
 
-class ReLU(Stateless, applies=F.relu):
+class Dropout2d(Dropout, applies=F.dropout2d):
+    pass
+
+
+class Activation(Stateless):
     def __init__(self, inplace: bool = False) -> None:
         self._keep(inplace=inplace)
+
+
+class ReLU(Activation, applies=F.relu):
+    pass
+
+
+class ReLU6(Activation, applies=F.relu6):
+    pass
+
+
+class SiLU(Activation, applies=F.silu):
+    pass
+
+
+class SELU(Activation, applies=F.selu):
+    pass
+
+
+class Mish(Activation, applies=F.mish):
+    pass
+
+
+class Hardsigmoid(Activation, applies=F.hardsigmoid):
+    pass
+
+
+class Hardswish(Activation, applies=F.hardswish):
+    pass
+
+
+class Hardtanh(Stateless, applies=F.hardtanh):
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        self._keep(min_val=min_val, max_val=max_val, inplace=inplace)
+
+
+class GLU(Stateless, applies=F.glu):
+    def __init__(self, dim: int = -1) -> None:
+        self._keep(dim=dim)
 
 
 class LeakyReLU(Stateless, applies=F.leaky_relu):
@@ -65,11 +108,6 @@ class LeakyReLU(Stateless, applies=F.leaky_relu):
 class ELU(Stateless, applies=F.elu):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         self._keep(alpha=alpha, inplace=inplace)
-
-
-class SiLU(Stateless, applies=F.silu):
-    def __init__(self, inplace: bool = False) -> None:
-        self._keep(inplace=inplace)
 
 
 class GELU(Stateless, applies=F.gelu):
@@ -178,6 +216,46 @@ class AvgPool3d(AvgPool, applies=F.avg_pool3d):
     pass
 
 
+class AdaptivePool(Stateless):
+    def __init__(self, output_size: int | Sequence[int | None]) -> None:
+        self._keep(output_size=output_size)
+
+
+class AdaptiveAvgPool1d(AdaptivePool, applies=F.adaptive_avg_pool1d):
+    pass
+
+
+class AdaptiveAvgPool2d(AdaptivePool, applies=F.adaptive_avg_pool2d):
+    pass
+
+
+class AdaptiveAvgPool3d(AdaptivePool, applies=F.adaptive_avg_pool3d):
+    pass
+
+
+class AdaptiveMaxPool1d(AdaptivePool, applies=F.adaptive_max_pool1d):
+    pass
+
+
+class AdaptiveMaxPool2d(AdaptivePool, applies=F.adaptive_max_pool2d):
+    pass
+
+
+class AdaptiveMaxPool3d(AdaptivePool, applies=F.adaptive_max_pool3d):
+    pass
+
+
+class Upsample(Stateless, applies=F.interpolate):
+    def __init__(
+        self,
+        size: Dims | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+    ) -> None:
+        self._keep(size=size, scale_factor=scale_factor, mode=mode, align_corners=align_corners)
+
+
 class CrossEntropyLoss(Stateless, applies=F.cross_entropy):
     def __init__(
         self,
@@ -205,6 +283,21 @@ class MSELoss(Stateless, applies=F.mse_loss):
 class L1Loss(Stateless, applies=F.l1_loss):
     def __init__(self, *, reduction: str = "mean") -> None:
         self._keep(reduction=reduction)
+
+
+class SmoothL1Loss(Stateless, applies=F.smooth_l1_loss):
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
+        self._keep(reduction=reduction, beta=beta)
+
+
+class HuberLoss(Stateless, applies=F.huber_loss):
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        self._keep(reduction=reduction, delta=delta)
+
+
+class KLDivLoss(Stateless, applies=F.kl_div):
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        self._keep(reduction=reduction, log_target=log_target)
 
 
 class BCELoss(Stateless, applies=F.binary_cross_entropy):

@@ -17,6 +17,7 @@ import torch
 import tarry
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
+EXPRESSIONS = []  # of all the tables that have been imported
 REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError, OverflowError)
 
 
@@ -158,4 +159,5 @@ def compare(code, samples):
 def table(*rows):
     """Parameters for a test, from rows of expressions, one a line, and the samples that each runs on."""
     cases = [(line.strip(), samples) for lines, samples in rows for line in lines.strip().splitlines()]
+    EXPRESSIONS.extend(code for code, _ in cases)
     return pytest.mark.parametrize(("code", "samples"), cases, ids=[code for code, _ in cases])

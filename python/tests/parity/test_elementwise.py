@@ -42,15 +42,30 @@ TRIPLES = [(real(2, 1), real(3, 2, 3, strided=True), real(3)), (real(), real(), 
 
 KEEP_DTYPE = "neg abs sign square floor ceil trunc round relu"
 GIVE_FLOATS = "reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh"
-UNARY = f"{KEEP_DTYPE} {GIVE_FLOATS} sigmoid erf logical_not"
-ARITHMETIC = "add sub mul div true_divide remainder fmod pow atan2"
+UNARY = f"{KEEP_DTYPE} {GIVE_FLOATS} sigmoid erf"
+ARITHMETIC = "add sub mul div true_divide remainder fmod pow atan2 xlogy copysign"
 LOGICAL = "logical_and logical_or logical_xor"
 BITWISE = "bitwise_and bitwise_or bitwise_xor"
 SHIFTS = "bitwise_left_shift bitwise_right_shift"
 
 
 @table(
-    (calls("t.OP(x)", f"{UNARY} isnan isinf isfinite"), ONE),
+    (calls("t.OP(x)", f"{UNARY} asinh acosh atanh logical_not isnan isinf isfinite signbit"), ONE),
+    (
+        calls("t.OP(x)", "absolute negative arcsin arccos arctan frac nan_to_num"),
+        [*FLOATS, given(SPECIALS, grad=False)],
+    ),
+    ("x.nan_to_num(1, 2, 3), x.clone().nan_to_num_(4), x.logit(0.1)", [given(SPECIALS, grad=False), real(4)]),
+    ("t.logit(x)", [real(7, low=0, high=1), given(SPECIALS, grad=False)]),
+    ("x.round(decimals=2), (x * 90).round(decimals=-1), x.clone().round_(decimals=1)", FLOATS[:4]),
+    (calls("t.OP(x, y)", "hypot logaddexp"), [*PAIRS[:6], PAIRS[-1], (given([1e30, 1e-30]), given([2e30, 0.0]))]),
+    (calls("t.OP(x, y)", "fmax fmin"), [*PAIRS, TIES]),
+    (
+        calls("t.OP(x, y)", "subtract multiply divide arctan2 greater greater_equal less less_equal not_equal"),
+        PAIRS[:1],
+    ),
+    ("o = t.empty(0); t.add(input=x, other=x, out=o) is o, o, t.exp(x, out=t.zeros(3))", [real(3, grad=False)]),
+    ("x.to(float), x.to(int), t.ones(2, dtype=bool), x.type(t.LongTensor), x.type(t.float16)", [real(3)]),
     ("t.bitwise_not(x)\n~x", [whole(7, dtype="int16"), whole(3, dtype="uint8", low=0), mask(4), real(2)]),
     ("-x\n+x.float()\nabs(x.float())", NUMBERS),
     (calls("t.OP(x, y)", f"{ARITHMETIC} maximum minimum max min"), [*PAIRS, TIES]),
@@ -61,8 +76,9 @@ SHIFTS = "bitwise_left_shift bitwise_right_shift"
     ("x // y, x % y, t.fmod(x, y), t.div(x, y, rounding_mode='trunc')", [each_pair([-9, -4, -1, 1, 4, 9], "int32")]),
     (calls("t.OP(x, y)", BITWISE), [*INTEGERS, BOOLS]),
     (calls("t.OP(x, y)", SHIFTS), INTEGERS),
-    (calls("x OP 3, 3 OP x", "+ * / % ** < >= == !="), NUMBERS[:4]),
-    (calls("x OP 2.5, 2.5 OP x", "+ - * / % ** > <="), NUMBERS),
+    (calls("x OP 3, 3 OP x", "+ * / ** < >= == !="), NUMBERS[:4]),
+    (calls("x OP 2.5, 2.5 OP x", "+ - * / ** > <="), NUMBERS),
+    ("x % 3, x % 2.5, 3 % x.detach(), 2.5 % x.detach()", NUMBERS[:4]),
     (calls("x OP 3, 3 OP x", "// & | ^ << >>"), [whole(5, dtype="int16", low=1, high=8)]),
     ("x + True, x * False\nx ** 0, x ** 1, x ** 2\nx.float() ** 0.5, x.float() ** -1\nx ** -1", NUMBERS[:4]),
     ("t.add(x, y, alpha=2), t.sub(x, y, alpha=3)", [*PAIRS[:4], INTEGERS[0]]),
@@ -76,7 +92,7 @@ SHIFTS = "bitwise_left_shift bitwise_right_shift"
     ("t.where(x > 0, x, 2), t.where(x > 0, 1.5, x), t.where(x > 0, 1.0, 0), t.where(x > 0, 1, 0)", NUMBERS),
     ("t.where(x, 1, 2)", [real(3)]),
     (calls("x.to(t.OP)", "bool int8 int32 int64 float16 bfloat16 float32 float64"), [*FLOATS, whole(7), mask(3)]),
-    ("x.bool(), x.char(), x.short(), x.int(), x.long(), x.abs().byte(), x.half(), x.double()", [real(5)]),
+    ("x.bool(), x.char(), x.short(), x.int(), x.long(), x.abs().byte(), x.bfloat16(), x.half(), x.double()", [real(5)]),
     (calls("x.detach().view(t.OP)", "int32 uint8 int64"), [real(3, 2), real(3)]),
 )
 def test_op(code, samples, every_mode):
@@ -88,8 +104,11 @@ WRITES = [(real(3, 5, strided=True), real(5)), (real(3), real(2, 3)), (whole(4),
 
 @table(
     (calls("w = x.clone(); w[1:].OP_(); w", UNARY), [real(3, 2), whole(3)]),
-    ("x.bitwise_not_()\nx.zero_()\nx.fill_(2.7)", [whole(3), mask(3), real(3)]),
-    (calls("w = x.clone(); w.OP_(y); w", f"{ARITHMETIC} copy {LOGICAL}"), WRITES),
+    ("x.detach().logical_not_()\nx.bitwise_not_()\nx.zero_()\nx.fill_(2.7)", [whole(3), mask(3), real(3)]),
+    (calls("w = x.clone(); w.OP_(y); w", f"{ARITHMETIC} copy"), WRITES),
+    (calls("x.detach().OP_()", "asinh acosh atanh"), [real(9), whole(3)]),
+    (calls("x.detach().OP_(y.detach())", LOGICAL), WRITES),
+    ("w = x.clone(); w.clamp_min_(0.7).clamp_max_(1.9), x.detach().clone().hypot_(y.detach())", WRITES[:2]),
     (calls("w = x.clone(); w.OP_(y); w", f"{BITWISE} {SHIFTS}"), INTEGERS),
     (calls("w = x.clone(); w OP= y; w", "+ - * /"), WRITES),
     (calls("x OP= 3; x", "// % ** & | ^ << >>"), [whole(5)]),

@@ -1,7 +1,7 @@
 from math import inf, nan
 
 from harness import compare, given, mask, real, table, whole
-from test_elementwise import FINITE, FLOATS, calls
+from test_elementwise import FINITE, FLOATS, LAYOUTS, calls
 
 TAILS = given([-inf, -100, -30, 30, 100, nan], grad=False)
 NORMED = [
@@ -12,7 +12,11 @@ NORMED = [
 ]
 CHANNELS = [(real(*shape), real(4), real(4)) for shape in ((3, 4), (2, 4, 3, 2), (1, 4), (3, 2))]
 CONVOLUTIONS = {
-    1: [(real(2, 4, 9), real(6, 4, 3), real(6)), (real(4, 7), real(2, 4, 2), real(2)), (real(1, 3, 9), real(2, 4, 3), real(2))],
+    1: [
+        (real(2, 4, 9), real(6, 4, 3), real(6)),
+        (real(4, 7), real(2, 4, 2), real(2)),
+        (real(1, 3, 9), real(2, 4, 3), real(2)),
+    ],
     2: [(real(2, 4, 7, 6, strided=True), real(6, 4, 3, 2), real(6)), (real(0, 4, 5, 5), real(2, 4, 3, 3), real(2))],
     3: [(real(1, 4, 4, 5, 4), real(2, 4, 2, 3, 2), real(2))],
 }
@@ -49,6 +53,15 @@ def for_each_rank(lines, samples):
 
 @table(
     (calls("F.OP(x)", "relu gelu silu logsigmoid leaky_relu elu softplus"), [*FLOATS, given(FINITE), TAILS]),
+    (
+        calls("F.OP(x * 2)", "hardtanh relu6 hardsigmoid hardswish mish selu"),
+        [*LAYOUTS, given([-3, -1.5, -0.5, 0, 0.5, 1.5, 3])],
+    ),
+    (
+        "F.glu(x), F.glu(x, 1)\nF.prelu(x, y), F.prelu(x, y[:1])\nF.cosine_similarity(x, y[:, None])",
+        [(real(3, 4, 6), real(4))],
+    ),
+    ("F.dropout2d(x, 0), F.dropout2d(x, 1), F.dropout2d(x, 0.5, False)", POOLED[2][:2]),
     ("F.gelu(x, approximate='tanh')\nF.leaky_relu(x, 0.2), F.elu(x, 2), F.softplus(x, 2, 1)", [FLOATS[0], TAILS]),
     ("F.softmax(x, -1), F.log_softmax(x, dim=0), F.sigmoid(x), F.tanh(x), F.normalize(x)", FLOATS[:1]),
     ("w = x.clone(); F.relu(w, inplace=True); w\nF.gelu(x, approximate='other')", FLOATS[:1]),
@@ -81,7 +94,10 @@ def for_each_rank(lines, samples):
         """,
         CONVOLUTIONS,
     ),
-    ("F.conv2d(x, y, None, (2, 1), (0, 2), (1, 3))\nF.conv2d(x, y[:4, :1], padding='valid', groups=4)", CONVOLUTIONS[2]),
+    (
+        "F.conv2d(x, y, None, (2, 1), (0, 2), (1, 3))\nF.conv2d(x, y[:4, :1], padding='valid', groups=4)",
+        CONVOLUTIONS[2],
+    ),
     *for_each_rank(
         """
         F.max_poolNd(x, 2)
@@ -92,6 +108,32 @@ def for_each_rank(lines, samples):
         F.avg_poolNd(x, 3, 2, 1, True), F.avg_poolNd(x, 3, 2, 1, True, False)
         """,
         POOLED,
+    ),
+    *for_each_rank(
+        """
+        F.conv_transposeNd(x, y.transpose(0, 1), z)
+        F.conv_transposeNd(x, y.transpose(0, 1), stride=2, padding=1, output_padding=1)
+        F.conv_transposeNd(x, y.transpose(0, 1), None, 1, 2, 1, 2, 2)
+        F.conv_transposeNd(x, y.transpose(0, 1), stride=4)
+        F.conv_transposeNd(x.sum(0, keepdim=True), y.transpose(0, 1), output_padding=1)
+        """,
+        CONVOLUTIONS,
+    ),
+    *for_each_rank(
+        calls("F.adaptive_OP_poolNd(x, 1)\nF.adaptive_OP_poolNd(x, 3)\nF.adaptive_OP_poolNd(x, 7)", "avg max"), POOLED
+    ),
+    (
+        """
+        F.adaptive_avg_pool2d(x, (None, 4))
+        F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 13)), F.interpolate(x, 3, mode='area')
+        F.interpolate(x, scale_factor=(2, 3), mode='bilinear'), F.interpolate(x, (3, 11), mode='bilinear')
+        F.interpolate(x, (1, 9), mode='bilinear', align_corners=True)
+        F.interpolate(x[:, 0], 4, mode='linear'), F.interpolate(x[:, None], 4, mode='trilinear')
+        F.interpolate(x, 4, mode='linear')
+        F.interpolate(x, 0)
+        F.interpolate(x)
+        """,
+        POOLED[2][:2],
     ),
     ("F.avg_pool2d(x, (2, 3), divisor_override=2)", POOLED[2]),
     ("F.max_pool1d(x, 2)", [given([[nan, 1, 1, nan, -inf, -inf]], grad=False)]),
@@ -115,6 +157,14 @@ def for_each_rank(lines, samples):
         calls("F.OP(x, y), F.OP(x, y, reduction='none'), F.OP(x, x.detach(), reduction='sum')", "mse_loss l1_loss"),
         [(real(3, 4, strided=True), real(4)), (real(), real()), (real(0), real(0)), (real(2), real(3))],
     ),
+    (
+        """
+        F.huber_loss(x, y), F.huber_loss(x, y, 'none', 0.3)
+        F.smooth_l1_loss(x, y, beta=2), F.smooth_l1_loss(x, y, beta=0)
+        F.kl_div(x, y.abs(), reduction='batchmean'), F.kl_div(x, y, reduction='none', log_target=True)
+        """,
+        [(real(3, 4, strided=True), real(3, 4)), (real(2), real(3))],
+    ),
     ("F.mse_loss(x, y, reduction='other')", [(real(2), real(2))]),
     ("F.binary_cross_entropy(x, y), F.binary_cross_entropy(x, y, z, reduction='none')", PROBABILITIES),
     (calls("F.binary_cross_entropy_with_logits(x * 90 - 45, y, OP=z)", "weight pos_weight"), PROBABILITIES),
@@ -135,6 +185,11 @@ def test_function(code, samples, every_mode):
         x.backward()
         (x * y).backward(x.detach()); x.grad.clone(), y.grad.clone()
         x.argmax().backward()
+        h = x * y; z = h.sin().sum(); h.retain_grad(); z.backward(retain_graph=True); z.backward(); h.grad
+        (x * y).sum().backward(inputs=[y]); x.grad, y.grad.clone()
+        t.autograd.backward([x.sum(), y * 2], [None, y.detach()]); x.grad.clone(), y.grad.clone()
+        t.autograd.gradcheck(t.mul, (x.double(), y.double()))
+        t.autograd.gradcheck(lambda a: a * a.detach(), x.double())
         """,
         [(real(2, 3), real(3))],
     ),

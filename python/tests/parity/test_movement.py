@@ -37,7 +37,7 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         x.permute(0, 0, 1)
         x.transpose(0, -1), x.swapaxes(-1, 0), x.movedim(0, -1)
         x.t()
-        x.mT
+        x[None, None].mT
         x.unsqueeze(-1).expand(2, *x.shape, 3), x.expand_as(x[None]), t.broadcast_to(x, (2, *x.shape))
         x.expand(-1, 5, 4)
         x.select(-1, -2)
@@ -55,24 +55,57 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         x.unfold(-1, 2, 1), x.unfold(-1, 1, 3)
         x.clone(), x.contiguous(), x.detach()
         x.flip(-1), t.flip(x, (0,))
-        x.roll(1), x.roll(-5, -1)
+        x.roll(1), x[None].roll(-5, -1)
         x.roll((1, 2), (0, 1))
         x.repeat(2, 1, 1, 2), x.tile(2)
         x.repeat(2)
-        x.repeat_interleave(2), x.repeat_interleave(3, -1)
+        x.repeat_interleave(2), x[None].repeat_interleave(3, -1)
         x.tril(), x.triu(1), x.tril(-2)
         x.shape, x.ndim, x.dim(), x.numel(), x.size(), x.dtype, x.element_size(), x.is_contiguous(), x.is_leaf
         len(x), x.size(-1)
+        x.ndimension(), x.nelement(), x.nbytes, x.is_floating_point(), x.is_complex(), x.is_cuda, x.is_sparse
+        t.is_tensor(x), x.cpu().device, x.data, x.grad_fn is None, (x * 2).grad_fn is None
+        x.ravel(), t.atleast_1d(x), t.atleast_2d(x), t.argwhere(x > 0)
+        x.moveaxis((0, -1), (-1, 1))
+        x.fliplr(), x.flipud()
+        x.tensor_split(3, -1)
+        x.tensor_split([1, 3, 9])
+        x.diag_embed(), t.diag_embed(x, -1)
+        x.take(t.tensor([[3, -1]]))
+        x.take_along_dim(x.argsort(-1)[:1], -1), t.take_along_dim(x.contiguous(), x.argmax())
+        w = x.clone(); w.unsqueeze_(0).transpose_(0, -1).squeeze_(-1); w
+        w = x * 2; w.detach_(); w
         F.pad(x, (1, 2)), F.pad(x, (-1, 2), value=3)
         F.pad(x, (1, 0, 0, 2))
         """,
         SHAPES,
     ),
+    (
+        """
+        x.diag(), t.diag(x, 1), x.diag(-2)
+        x.trace()
+        w = x.clone(); w.t_().tril_(1).triu_(-1).fill_diagonal_(7)
+        x.repeat_interleave(t.tensor([2, 0, 1]), 0)
+        x.index_fill(-1, t.tensor([2, 0]), 5), x.clone().index_fill_(0, t.tensor([1]), t.tensor(2))
+        """,
+        [real(3, 4, strided=True), whole(3), real(0, 3)],
+    ),
+    ("t.hstack([x, y])\nt.vstack([x, y])\nt.column_stack([x, y])", [*JOINED, (real(3), real(3))]),
+    ("t.broadcast_tensors(x, y)\nt.broadcast_shapes(x.shape, y.shape)", JOINED),
+    ("t.meshgrid(x, y, indexing='ij')\nt.meshgrid([x, y, x], indexing='xy')", [(real(2), real(3)), (real(), real(0))]),
     ("x.as_strided((3, 3), (1, 2)), x.as_strided((2,), (5,), 3)\nx.as_strided((5, 5), (5, 1))", SHAPES[:1]),
     ("x.stride(), x[1, :, 2:].stride(), x[1, :, 2:].storage_offset(), x[0].T", CUBES),
     ("\n".join(f"F.pad(x, (2, 3, 1, 0), '{mode}')" for mode in ("reflect", "replicate", "circular")), CUBES),
     ("F.pad(x, (4, 0), 'reflect')\nF.pad(x, (1,))", CUBES),
-    ("t.cat([x, y])\nt.cat((x, y, x), -1), t.concat([x, x])\nt.stack([x, y], -1)\nt.cat([])", JOINED),
+    (
+        """
+        t.cat([x, y])
+        t.cat((x, y, x), -1), t.concat([x, x]), t.concatenate([x], axis=0)
+        t.stack([x, y], -1)
+        t.cat([])
+        """,
+        JOINED,
+    ),
 )
 def test_view(code, samples, every_mode):
     compare(code, samples)
@@ -93,7 +126,7 @@ SUBSCRIPTS = [
     "[]",
     ":, [[0], [2]], [-1, 1]",
     "[0, 1], :, [3, 0]",
-    "[0, 2]",
+    ":, [0, 3]",
     "t.tensor(1)",
     "..., t.tensor([True, False, True, True])",
     "x > 0",
@@ -104,10 +137,19 @@ SUBSCRIPTS = [
 
 @table(
     ("\n".join(f"x[{key}]" for key in SUBSCRIPTS), SHAPES),
-    ("\n".join(f"w = x.clone(); w[{key}] = y; w" for key in SUBSCRIPTS), [(real(2, 3, 4), real()), (whole(4), whole())]),
+    (
+        "\n".join(f"w = x.clone(); w[{key}] = y; w" for key in SUBSCRIPTS),
+        [(real(2, 3, 4), real()), (whole(4), whole())],
+    ),
     ("w = x.clone(); w[:, 1] = y; w\nw = x.clone(); w[[1, 0]] += y; w", [(real(2, 3, 4), real(n)) for n in (3, 4)]),
     ("w = x.clone(); v = w.transpose(0, 2)[1]; v *= 3; w[0] = 1.5; w, v", CUBES),
-    ("x.index_put((t.tensor([1, 1, 0]),), y, True)\nx.index_put((t.tensor([1, 0]),), y)", [(real(2, 3), real(3))]),
+    (
+        """
+        x.index_put((t.tensor([1, 1, 0]),), y, True)
+        x.index_put((t.tensor([1, 0]),), y), x.clone().index_put_((t.tensor([1]),), y)
+        """,
+        [(real(2, 3), real(3))],
+    ),
     (
         """
         x.gather(-1, y)
@@ -156,6 +198,11 @@ def test_index(code, samples, every_mode):
         t.arange(3, 0)
         t.arange(0, 3, 0)
         t.linspace(-1, 2, 7), t.linspace(3, 4, 1), t.linspace(0, 1, 0), t.linspace(0, 9, 4, dtype=t.int64)
+        t.logspace(-1, 2, 4), t.LongTensor([1.5]), t.FloatTensor(2, 3).shape, t.Tensor(t.Size([2, 1])).shape
+        t.BoolTensor([1]), t.ByteTensor([1]), t.IntTensor([1]), t.DoubleTensor([1]), t.get_default_dtype()
+        [(i.eps, i.max, i.min, i.tiny, i.bits) for i in map(t.finfo, (t.half, t.bfloat16, t.float, t.double))]
+        [(i.max, i.min, i.bits) for i in map(t.iinfo, (t.uint8, t.short, t.int, t.long))]
+        t.ones(2).bernoulli_(0), t.zeros(2).bernoulli_(t.ones(2)), t.zeros(2).random_(3, 4), t.rand(size=(2,)).shape
         t.eye(2), t.eye(2, 3, dtype=t.int32), t.eye(0)
         [(r.shape, r.dtype) for r in (t.rand(2, 3), t.randn((2,), dtype=t.float64), t.normal(0, 1, (3,)))]
         t.randint(4, 5, (2,)), t.randint(1, (2,), dtype=t.uint8), t.randperm(5).sort().values
@@ -172,7 +219,7 @@ def test_index(code, samples, every_mode):
         """
         t.zeros_like(x), t.ones_like(x, dtype=t.int8), t.full_like(x, 2.5), t.randint_like(x, 3, 4)
         x.new_zeros(2), x.new_ones((1, 2)), x.new_full((2,), 3), x.new_tensor([1, 2]), x.type_as(t.tensor(1))
-        t.rand_like(x).shape, t.randn_like(x).dtype, t.empty_like(x).shape
+        t.rand_like(x).shape, t.randn_like(x).dtype, t.empty_like(x).shape, x.new_empty(2).shape
         x.item(), float(x), int(x), bool(x), f'{x:.2f}'
         x.tolist()
         """,

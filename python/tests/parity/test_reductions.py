@@ -35,10 +35,37 @@ PRODUCTS = [
     (calls("x.OP(), x.OP(-1), x.OP(0, keepdim=True, correction=0), x.OP(False)", "var std"), NUMBERS),
     ("x.count_nonzero(), x.count_nonzero(-1)\nx.sum(()), x.sum(axis=0, keepdims=True)", ALL),
     (calls("x.OP(0, dtype=t.float64)", "sum mean prod cumsum cumprod softmax"), [real(3, 2), whole(3, 2)]),
-    (calls("x.norm(OP, -1)", "2 1 0 3 0.5 inf -inf -1") + "\nx.norm(), x.norm('fro', keepdim=True)", NUMBERS),
+    (
+        calls("x.norm(OP, -1)", "2 1 3 0.5 inf -inf -1")
+        + "\nx.detach().norm(0, -1)\nx.norm(), x.norm('fro', keepdim=True)",
+        NUMBERS,
+    ),
     (calls("t.OP(x, -1), x.OP(0)", "softmax log_softmax cumsum cumprod"), ALL),
     ("x.sort(stable=True)\nx.sort(dim=0, descending=True, stable=True)\nx.argsort(dim=-1, stable=True)", ALL),
     ("x.topk(2)\nx.topk(1, 0, largest=False)\nx.topk(0).values\nx.topk(6)", DISTINCT),
+    (calls("x.OP(), x.OP(axis=-1, keepdims=True)", "nansum nanmean"), FLOATS),
+    ("t.aminmax(x.detach())\nt.aminmax(x.detach(), dim=0)\nt.var_mean(x, -1)\nt.std_mean(x, 0, correction=0)", FLOATS[:-1]),
+    ("x.median(-1)\nx.median(dim=0, keepdim=True)\nx.kthvalue(2)\nx.kthvalue(1, 0, True)", DISTINCT),
+    ("x.median(), x.median(-1).values", [SPECIALS, whole(3, 4), real(6)]),
+    ("x.cummax(-1)\nx.cummin(0)", [FLOATS[0], real(0, 3), real(9), TIES, SPECIALS, whole(3, 4)]),
+    ("x.diff(), t.diff(x, 2, 0)", ALL),
+    ("t.linalg.norm(x), t.linalg.norm(x, 1, axis=0), t.linalg.vector_norm(x, inf)", DISTINCT[:1]),
+    ("x.unique()\nt.unique(x, return_inverse=True, return_counts=True)", [whole(3, 9), whole(), whole(0), mask(4)]),
+    ("x.bincount(), t.bincount(x, x.double() / 2, 12)", [whole(9, low=0), given([-1], "int64"), whole(2, 2, low=0)]),
+    (
+        "s = x.sort().values; t.searchsorted(s, y), t.searchsorted(s, y, side='right'), t.isin(y, x)",
+        [(whole(n), whole(3, 7)) for n in (0, 1, 8, 13)] + [(whole(2, 6), whole(2, 9))],
+    ),
+    ("t.bucketize(x, t.tensor([-1.0, 0.5, 1.5])), t.bucketize(2, t.arange(4), right=True)", [*FLOATS[:3], SPECIALS]),
+    (
+        """
+        t.addmm(z, x[0], y[0], beta=0.5, alpha=2), t.addmm(z * nan, x[0], y[0], beta=0).detach()
+        t.addmv(z[:1], x[0], y[0, :, 0]), t.baddbmm(z, x, y, alpha=3)
+        t.tensordot(x, y, ([0, 2], [0, 1])), t.tensordot(x, y[0], 1), t.tensordot(z, z, 0)
+        t.cdist(x, y.mT), t.cdist(x, y.mT, 1), t.dist(x, x[0] + 1, 3)
+        """,
+        [(real(2, 3, 4), real(2, 4, 5), real(5))],
+    ),
     ("x @ y\nt.matmul(x, y)\nt.mm(x, y)\nt.bmm(x, y)\nt.mv(x, y)\nt.dot(x, y)\nt.outer(x, y)", PRODUCTS),
     (
         """

@@ -5,13 +5,15 @@ import copy
 import numpy as np
 import pytest
 import torch
-from harness import described, difference, real, whole
+from harness import described, difference, given, real, whole
 
 import tarry
 
 IMAGES = real(2, 4, 6, 5)
 LABELS = whole(3, low=0, high=4)
 UNIT = real(3, 4, low=0.1, high=0.9)
+SEQUENCES = real(2, 5, 4)
+LATER = given(np.triu(np.ones((5, 5), bool), 1), "bool")
 LAYERS = {
     "Linear(5, 3)": [IMAGES],
     "Linear(5, 3, bias=False, dtype=t.float64)": [real(2, 5, dtype="float64")],
@@ -19,6 +21,24 @@ LAYERS = {
     "Conv1d(4, 2, 3, padding='same')": [real(2, 4, 6)],
     "Conv2d(4, 6, (3, 2), stride=2, padding=1, groups=2)": [IMAGES],
     "Conv3d(2, 3, 2, dilation=2, bias=False)": [IMAGES],
+    "Conv2d(4, 2, 3, padding=(1, 2), padding_mode='reflect')": [IMAGES],
+    "Conv1d(4, 2, 4, padding='same', padding_mode='circular')": [real(2, 4, 6)],
+    "ConvTranspose1d(4, 2, 3, bias=False)": [real(2, 4, 6)],
+    "ConvTranspose2d(4, 6, 4, 2, 1, groups=2)": [IMAGES],
+    "ConvTranspose3d(2, 3, 2, 2)": [IMAGES],
+    "PReLU(4)": [IMAGES],
+    "RNNCell(4, 5, nonlinearity='relu')": [UNIT, real(3, 5)],
+    "LSTMCell(4, 5)": [UNIT],
+    "GRUCell(4, 5, bias=False)": [real(4), real(5)],
+    "RNN(4, 3, 2)": [SEQUENCES, real(2, 5, 3)],
+    "LSTM(4, 3, 2, batch_first=True, bidirectional=True)": [SEQUENCES],
+    "GRU(4, 3)": [UNIT],
+    "MultiheadAttention(4, 2)": [SEQUENCES, real(6, 5, 4), real(6, 5, 4), real(5, 6, grad=False)],
+    "MultiheadAttention(4, 2, bias=False, batch_first=True)": [UNIT, UNIT, UNIT],
+    "TransformerEncoderLayer(4, 2, 8, 0, 'gelu', batch_first=True, norm_first=True)": [SEQUENCES, LATER],
+    "TransformerEncoder(t.nn.TransformerEncoderLayer(4, 1, 8, 0), 2, t.nn.LayerNorm(4))": [SEQUENCES],
+    "TransformerDecoder(t.nn.TransformerDecoderLayer(4, 2, 8, 0), 1)": [SEQUENCES, real(6, 5, 4)],
+    "Transformer(4, 2, 1, 1, 8, 0, batch_first=True)": [SEQUENCES, SEQUENCES, LATER, LATER],
     "LayerNorm([6, 5])": [IMAGES],
     "LayerNorm(5, 0.1, bias=False)": [IMAGES],
     "LayerNorm(5, elementwise_affine=False)": [IMAGES],
@@ -29,12 +49,15 @@ LAYERS = {
     "BatchNorm3d(4, affine=False, track_running_stats=False)": [real(2, 4, 2, 3, 2)],
     **{f"{name}()": [IMAGES] for name in ("ReLU", "SiLU", "Sigmoid", "LogSigmoid", "Tanh", "Flatten", "Identity")},
     **{code: [IMAGES] for code in ("LeakyReLU(0.2)", "ELU(2)", "GELU('tanh')", "Softplus(2, 1)", "Dropout(0)")},
+    **{f"{name}()": [IMAGES] for name in ("ReLU6", "SELU", "Mish", "Hardsigmoid", "Hardswish", "Hardtanh")},
+    **{code: [IMAGES] for code in ("GLU(1)", "Dropout2d(0)", "Upsample(scale_factor=2, mode='bilinear')")},
+    **{f"Adaptive{kind}Pool{rank}d(2)": [real(2, *[3] * rank)] for kind in ("Max", "Avg") for rank in (1, 2, 3)},
     **{code: [IMAGES] for code in ("Softmax(1)", "LogSoftmax(-1)", "Unflatten(2, (2, 3))")},
     **{f"{kind}Pool{rank}d(2, 1)": [IMAGES] for kind in ("Max", "Avg") for rank in (2, 3)},
     **{f"{kind}Pool1d(3, padding=1, ceil_mode=True)": [real(2, 3, 8)] for kind in ("Max", "Avg")},
     "CrossEntropyLoss(t.arange(1.0, 5.0), label_smoothing=0.1)": [UNIT, LABELS],
     "NLLLoss(ignore_index=1, reduction='sum')": [UNIT, LABELS],
-    **{f"{name}Loss()": [UNIT, UNIT] for name in ("MSE", "L1", "BCE")},
+    **{f"{name}Loss()": [UNIT, UNIT] for name in ("MSE", "L1", "BCE", "SmoothL1", "Huber", "KLDiv")},
     "BCEWithLogitsLoss(pos_weight=t.arange(4.0))": [UNIT, UNIT],
     "Sequential(t.nn.Conv2d(4, 2, 3), t.nn.BatchNorm2d(2), t.nn.Sequential(t.nn.Linear(3, 2)))": [IMAGES],
 }
@@ -55,13 +78,17 @@ def assert_same(ours, theirs):
     assert not {name: fault for name, fault in faults.items() if fault}
 
 
+def joined(t, outputs):
+    return t.cat([joined(t, each).flatten() for each in outputs]) if isinstance(outputs, tuple) else outputs
+
+
 def run_layer(t, layer, specs):
     leaves, inputs = zip(*(spec.make(t, position) for position, spec in enumerate(specs)), strict=True)
     layer(*inputs)
-    trained = layer(*inputs)
+    trained = joined(t, layer(*inputs))
     (trained * t.linspace(0, 1, trained.numel()).reshape(trained.shape)).sum().backward()
     gradients = {f"{name} gradient": parameter.grad for name, parameter in layer.named_parameters()}
-    results = {"trained": trained, "evaluated": layer.eval()(*inputs), "input gradient": leaves[0].grad}
+    results = {"trained": trained, "evaluated": joined(t, layer.eval()(*inputs)), "input gradient": leaves[0].grad}
     return results | gradients | layer.state_dict()
 
 
@@ -73,25 +100,29 @@ def test_layer(code, every_mode):
     assert_same(run_layer(tarry, ours, LAYERS[code]), run_layer(torch, theirs, LAYERS[code]))
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "Linear(300, 200).weight",
-        "Linear(30, 60000).bias",
-        "Conv2d(40, 300, 3, groups=2).weight",
-        "Embedding(300, 200).weight",
-        "init.uniform_(w, 1, 2)",
-        "init.normal_(w, 1, 2)",
-        "init.trunc_normal_(w, 0, 1, -1, 2)",
-        "init.xavier_uniform_(w, t.nn.init.calculate_gain('tanh'))",
-        "init.xavier_normal_(w)",
-        "init.kaiming_uniform_(w, 0.5)",
-        "init.kaiming_normal_(w, mode='fan_out', nonlinearity='relu')",
-        "init.orthogonal_(w, 2)",
-        "init.constant_(t.nn.init.ones_(t.nn.init.zeros_(w)), 3)",
-        "Dropout(0.3)(w + 1)",
-    ],
-)
+DISTRIBUTIONS = [
+    "Linear(300, 200).weight",
+    "Linear(30, 60000).bias",
+    "Conv2d(40, 300, 3, groups=2).weight",
+    "Embedding(300, 200).weight",
+    "ConvTranspose2d(40, 300, 3, groups=2).weight",
+    "LSTM(200, 100).weight_ih_l0",
+    "MultiheadAttention(200, 2).in_proj_weight",
+    "init.eye_(w[0])",
+    "init.uniform_(w, 1, 2)",
+    "init.normal_(w, 1, 2)",
+    "init.trunc_normal_(w, 0, 1, -1, 2)",
+    "init.xavier_uniform_(w, t.nn.init.calculate_gain('tanh'))",
+    "init.xavier_normal_(w)",
+    "init.kaiming_uniform_(w, 0.5)",
+    "init.kaiming_normal_(w, mode='fan_out', nonlinearity='relu')",
+    "init.orthogonal_(w, 2)",
+    "init.constant_(t.nn.init.ones_(t.nn.init.zeros_(w)), 3)",
+    "Dropout(0.3)(w + 1)",
+]
+
+
+@pytest.mark.parametrize("code", DISTRIBUTIONS)
 def test_distribution(code):
     torch.manual_seed(0)
     tarry.manual_seed(0)
@@ -143,3 +174,30 @@ def test_bad_options(code):
     for t in (tarry, torch):
         with pytest.raises(ValueError):
             start(t, code)
+
+
+SCHEDULES = [
+    "LambdaLR(o, lambda epoch: 0.9**epoch)",
+    "StepLR(o, 3, 0.5)",
+    "MultiStepLR(o, [2, 2, 5])",
+    "ExponentialLR(o, 0.7)",
+    "LinearLR(o, 0.1, total_iters=4)",
+    "CosineAnnealingLR(o, 6, 0.01)",
+    "SequentialLR(o, [LinearLR(o, 0.1, total_iters=3), CosineAnnealingLR(o, 6)], [3])",
+    "ReduceLROnPlateau(o, patience=1, min_lr=1e-4)",
+]
+
+
+def rates(t, code):
+    _, optimizer = start(t, OPTIMIZERS[-1])
+    scheduler = eval(code, vars(t.optim.lr_scheduler) | {"o": optimizer})
+    for epoch in range(9):
+        yield from (group["lr"] for group in optimizer.param_groups)
+        optimizer.step()
+        scheduler.step(*[max(2 - epoch, 0)] * ("Plateau" in code))
+        scheduler.load_state_dict(scheduler.state_dict())
+
+
+@pytest.mark.parametrize("code", SCHEDULES)
+def test_schedule(code):
+    assert list(rates(tarry, code)) == pytest.approx(list(rates(torch, code)), 1e-9)

@@ -78,6 +78,19 @@ bool argument_conv_window(int rank, const ty_dims *kernel_size, const ty_conv_op
     return true;
 }
 
+bool argument_transposed_window(int rank, const ty_dims *kernel_size, const ty_conv_transpose_options *o, window *w,
+                                int64_t *extra) {
+    if (!call_options_version(o->version, 1) || !argument_counts(o->groups, 1, WINDOW_LIMIT, "groups")) return false;
+    if (!describe(w, rank, kernel_size, &o->stride, &o->padding, &o->dilation)) return false;
+    for (int i = 0; i < rank; i++) {
+        const window_axis *a = &w->axes[i];
+        if (!spatial_value(&o->output_padding, w, i, 0, "output_padding", &extra[i]) ||
+            !argument_counts(extra[i], 0, (a->stride > a->dilation ? a->stride : a->dilation) - 1, "output_padding"))
+            return false;
+    }
+    return true;
+}
+
 bool argument_pool_window(int rank, const ty_dims *kernel_size, const ty_pool_options *o, window *w) {
     if (!call_options_version(o->version, 1)) return false;
     if (!describe(w, rank, kernel_size, o->stride.rank == 0 ? kernel_size : &o->stride, &o->padding, &o->dilation))

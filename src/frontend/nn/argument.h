@@ -19,6 +19,9 @@ bool argument_counts(int64_t value, int64_t low, int64_t high, const char *role)
 
 /* The window, not yet fitted to an input, that options describe. */
 bool argument_conv_window(int rank, const ty_dims *kernel_size, const ty_conv_options *options, window *w);
+/* `extra` receives the output padding of each axis. */
+bool argument_transposed_window(int rank, const ty_dims *kernel_size, const ty_conv_transpose_options *options,
+                                window *w, int64_t *extra);
 bool argument_pool_window(int rank, const ty_dims *kernel_size, const ty_pool_options *options, window *w);
 /* The row of a table that options leave without a gradient, or -1 for none. */
 bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t *row);

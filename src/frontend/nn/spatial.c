@@ -1,10 +1,12 @@
-/* The public convolutions and pools, in one, two and three dimensions. */
+/* The public convolutions, pools and resizings, in one, two and three dimensions. */
 #include <tarry/functional.h>
 
+#include "base/memory.h"
 #include "frontend/call.h"
 #include "frontend/nn/argument.h"
 #include "lazy/layers/convolution.h"
 #include "lazy/layers/pooling.h"
+#include "lazy/layers/resample.h"
 
 static bool kernel_size_of(const node *weight, int rank, ty_dims *kernel_size) {
     ty_dims shape = node_shape(weight);
@@ -12,7 +14,7 @@ static bool kernel_size_of(const node *weight, int rank, ty_dims *kernel_size) {
         *kernel_size = ty_dims_from(shape.at + 2, (size_t)rank);
         if (shape_is_static(kernel_size)) return true;
     }
-    return error_false(TY_ERROR_SHAPE, "the weight has shape %s; expected (out, in / groups) and %d fixed extents more",
+    return error_false(TY_ERROR_SHAPE, "the weight has shape %s; expected two axes of channels and %d fixed extents",
                        shape_name(&shape).text, rank);
 }
 
@@ -29,6 +31,22 @@ static ty_tensor *convolve(const char *name, int rank, ty_tensor *x, ty_tensor *
         !window_fit(&w, input, false))
         return call_fail(&c);
     return call_result(&c, convolution_apply(input, filters, offsets, &w, o.groups));
+}
+
+static ty_tensor *convolve_transposed(const char *name, int rank, ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                                      const ty_conv_transpose_options *options) {
+    call c = call_begin(name);
+    ty_conv_transpose_options o = options ? *options : ty_conv_transpose_defaults();
+    node *input = call_input(&c, x);
+    node *filters = call_input(&c, weight);
+    node *offsets = call_optional(&c, bias);
+    ty_dims kernel_size = TY_SCALAR;
+    int64_t extra[WINDOW_MAX_RANK];
+    window w;
+    if (c.failed || !kernel_size_of(filters, rank, &kernel_size) ||
+        !argument_transposed_window(rank, &kernel_size, &o, &w, extra) || !window_fit_transposed(&w, input, extra))
+        return call_fail(&c);
+    return call_result(&c, convolution_transpose(input, filters, offsets, &w, o.groups));
 }
 
 static node *max_pool(call *c, int rank, ty_tensor *x, const ty_dims *kernel_size, const ty_pool_options *options,
@@ -79,6 +97,21 @@ ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_
     return convolve("conv3d", 3, x, weight, bias, options);
 }
 
+ty_tensor *ty_conv_transpose1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                               const ty_conv_transpose_options *options) {
+    return convolve_transposed("conv_transpose1d", 1, x, weight, bias, options);
+}
+
+ty_tensor *ty_conv_transpose2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                               const ty_conv_transpose_options *options) {
+    return convolve_transposed("conv_transpose2d", 2, x, weight, bias, options);
+}
+
+ty_tensor *ty_conv_transpose3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
+                               const ty_conv_transpose_options *options) {
+    return convolve_transposed("conv_transpose3d", 3, x, weight, bias, options);
+}
+
 ty_tensor *ty_max_pool1d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options) {
     return maxima("max_pool1d", 1, x, &kernel_size, options);
 }
@@ -116,4 +149,29 @@ ty_tensor *ty_avg_pool2d(ty_tensor *x, ty_dims kernel_size, const ty_pool_option
 
 ty_tensor *ty_avg_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_options *options) {
     return averages("avg_pool3d", 3, x, &kernel_size, options);
+}
+
+static ty_tensor *resize(const char *name, ty_tensor *x, const ty_dims *size, resampling how) {
+    call c = call_begin(name);
+    node *input = call_input(&c, x);
+    if (!input || !shape_check(size) || !window_rank_fits(input, size->rank)) return call_fail(&c);
+    return call_result(&c, resample(input, size, how));
+}
+
+ty_tensor *ty_adaptive_avg_pool(ty_tensor *x, ty_dims size) {
+    return resize("adaptive_avg_pool", x, &size, RESAMPLE_AVERAGE);
+}
+
+ty_tensor *ty_adaptive_max_pool(ty_tensor *x, ty_dims size) {
+    return resize("adaptive_max_pool", x, &size, RESAMPLE_MAXIMUM);
+}
+
+ty_tensor *ty_interpolate(ty_tensor *x, ty_dims size, ty_interpolation interpolation) {
+    static const resampling ways[] = {[TY_INTERPOLATE_NEAREST] = RESAMPLE_NEAREST,
+                                      [TY_INTERPOLATE_LINEAR] = RESAMPLE_LINEAR,
+                                      [TY_INTERPOLATE_LINEAR_ALIGN_CORNERS] = RESAMPLE_CORNER_TO_CORNER};
+    if ((size_t)interpolation < COUNT_OF(ways)) return resize("interpolate", x, &size, ways[interpolation]);
+    call c = call_begin("interpolate");
+    error_set(TY_ERROR_ARGUMENT, "%d is no ty_interpolation", (int)interpolation);
+    return call_fail(&c);
 }

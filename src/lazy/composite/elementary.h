@@ -22,5 +22,17 @@ node *elementary_acos(node *x);
 node *elementary_atan(node *x);
 node *elementary_sinh(node *x);
 node *elementary_cosh(node *x);
+node *elementary_asinh(node *x);
+node *elementary_acosh(node *x);
+node *elementary_atanh(node *x);
+
+/* Their operands promote and broadcast. */
+node *elementary_logaddexp(node *a, node *b);
+node *elementary_hypot(node *a, node *b);
+node *elementary_xlogy(node *x, node *y);
+node *elementary_copysign(node *x, node *sign);
+
+/* Bools: whether the sign bit is set, as it is in -0. */
+node *elementary_signbit(node *x);
 
 #endif

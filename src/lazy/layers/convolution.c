@@ -83,3 +83,47 @@ node *convolution_apply(node *x, node *weight, node *bias, const window *w, sym 
     if (bias) y = arith_add(y, operand_along(bias, y, 1, "bias"));
     return promote_like(batched ? y : move_squeeze(y, (axis_set)1 << BATCH_AXIS), x);
 }
+
+/* The transpose is the gradient of a convolution at its input, so here the two swap parts. */
+static bool transpose_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    node *const *inputs = self->sources + 1;
+    window w = window_of(self);
+    if (wanted[INPUT_X]) gradients[INPUT_X] = correlate(gradient, inputs[INPUT_WEIGHT], &w);
+    if (wanted[INPUT_X] && !gradients[INPUT_X]) return false;
+    if (wanted[INPUT_WEIGHT]) gradients[INPUT_WEIGHT] = weight_gradient(gradient, inputs[INPUT_X], &w);
+    return !wanted[INPUT_WEIGHT] || gradients[INPUT_WEIGHT];
+}
+
+/* A result that was padded by a whole stride or more has windows for which x has no value. */
+static node *with_every_window(node *x, const window *w) {
+    sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
+    bool lacks_some = false;
+    for (int i = 0; x && i < w->rank; i++) {
+        int axis = x->rank - (int)w->rank + i;
+        after[axis] = sym_sub(w->axes[i].count, x->extents[axis]);
+        lacks_some |= after[axis] != 0;
+    }
+    return lacks_some ? node_pad(x, before, after, node_const(0, &TY_SCALAR, x->dtype)) : x;
+}
+
+node *convolution_transpose(node *x, node *weight, node *bias, const window *w, sym groups) {
+    static const composite kind = {"conv_transpose", transpose_gradient};
+    if (!operand_has_dtype(weight, promote_require_float(x), "weight")) return NULL;
+    if (bias && !operand_has_dtype(bias, x, "bias")) return NULL;
+    bool batched = x->rank == w->rank + 2;
+    if (x->extents[batched] != weight->extents[0] || !sym_divides(groups, weight->extents[0], NULL)) {
+        ty_dims x_shape = node_shape(x), weight_shape = node_shape(weight);
+        return error_null(TY_ERROR_SHAPE,
+                          "the channels of an input of shape %s must be the first extent of the weight's %s, and "
+                          "divide into %s groups",
+                          shape_name(&x_shape).text, shape_name(&weight_shape).text, extent_name(groups).text);
+    }
+    node *batch = with_every_window(promote_widen(batched ? x : move_unsqueeze(x, BATCH_AXIS)), w);
+    node *inputs[INPUT_COUNT] = {split_groups(batch, GROUP_AXIS, groups),
+                                 split_groups(promote_widen(weight), 0, groups)};
+    if (!inputs[INPUT_X] || !inputs[INPUT_WEIGHT]) return NULL;
+    node *y = window_composite(&kind, input_gradient(inputs[INPUT_WEIGHT], inputs[INPUT_X], w), inputs, INPUT_COUNT, w);
+    y = move_flatten(y, GROUP_AXIS, CHANNEL_AXIS);
+    if (bias) y = arith_add(y, operand_along(bias, y, 1, "bias"));
+    return promote_like(batched ? y : move_squeeze(y, (axis_set)1 << BATCH_AXIS), x);
+}

@@ -9,5 +9,6 @@ sources += files(
   'operand.c',
   'pooling.c',
   'random.c',
+  'resample.c',
   'window.c',
 )

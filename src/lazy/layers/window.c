@@ -19,14 +19,19 @@ static sym count_windows(const window_axis *a, bool ceil_mode) {
     return sym_add(sym_floor_div(last_start, a->stride), 1);
 }
 
-bool window_fit(window *w, const node *x, bool ceil_mode) {
+bool window_rank_fits(const node *x, int64_t rank) {
     if (!x) return false;
     ty_dims shape = node_shape(x);
+    return x->rank == rank + 1 || x->rank == rank + 2 ||
+           error_false(TY_ERROR_SHAPE,
+                       "the input has shape %s; expected a batch axis or none, channels, and %" PRId64 " more",
+                       shape_name(&shape).text, rank);
+}
+
+bool window_fit(window *w, const node *x, bool ceil_mode) {
+    if (!window_rank_fits(x, w->rank)) return false;
+    ty_dims shape = node_shape(x);
     int first = x->rank - (int)w->rank;
-    if (first != 1 && first != 2)
-        return error_false(TY_ERROR_SHAPE,
-                           "the input has shape %s; expected a batch axis or none, channels, and %" PRId64 " more",
-                           shape_name(&shape).text, w->rank);
     for (int i = 0; i < w->rank; i++) {
         window_axis *a = &w->axes[i];
         a->extent = x->extents[first + i];
@@ -38,6 +43,25 @@ bool window_fit(window *w, const node *x, bool ceil_mode) {
                 "a kernel that spans %s does not fit axis %d of an input of shape %s, padded by %" PRId64,
                 extent_name(span_of(a)).text, first + i, shape_name(&shape).text, a->before);
         a->count = sym_max(a->count, 0);
+    }
+    return true;
+}
+
+bool window_fit_transposed(window *w, const node *x, const int64_t *extra) {
+    if (!window_rank_fits(x, w->rank)) return false;
+    ty_dims shape = node_shape(x);
+    int first = x->rank - (int)w->rank;
+    for (int i = 0; i < w->rank; i++) {
+        window_axis *a = &w->axes[i];
+        sym given = x->extents[first + i], reach = sym_add(sym_mul(sym_sub(given, 1), a->stride), span_of(a));
+        a->extent = sym_add(sym_sub(reach, a->before + a->after), extra[i]);
+        a->count = sym_add(given, extra[i] / a->stride);
+        if (a->extent == SYM_INVALID || a->count == SYM_INVALID) return false;
+        if (given == 0 || sym_le(a->extent, 0))
+            return error_false(TY_ERROR_SHAPE,
+                               "axis %d of an input of shape %s leaves no result once a padding of %" PRId64 " is cut",
+                               first + i, shape_name(&shape).text, a->before);
+        a->extent = sym_max(a->extent, 0);
     }
     return true;
 }

@@ -20,8 +20,13 @@ typedef struct window {
     window_axis axes[WINDOW_MAX_RANK];
 } window;
 
-/* Sets the extents and the counts from x, which is (batch, channels, extents...) with or without its batch axis. */
+/* Whether x is (batch, channels, extents...) for so many extents, with or without its batch axis. */
+bool window_rank_fits(const node *x, int64_t rank);
+/* Sets the extents and the counts from such an x. */
 bool window_fit(window *w, const node *x, bool ceil_mode);
+/* The same for a transposed convolution, where x has a value for each window, and the extents are those of the result:
+ * the least that have so many windows, plus `extra`, which has a value for each axis. */
+bool window_fit_transposed(window *w, const node *x, const int64_t *extra);
 ty_dims window_taps(const window *w);
 
 /* A composite that remembers its window, and that window. */

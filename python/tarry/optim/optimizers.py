@@ -1,4 +1,4 @@
-"""Optimisers, as in torch.optim."""
+"""The optimisers. `foreach` and `fused` are taken and change nothing, as a step is always fused."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import collections
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
-from . import _C
-from ._tensor import Moves, Tensor, listed
-from .autograd import enable_grad
-from .errors import ShapeError
-from .nn.module import zero_grad
-
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+from .. import _C
+from .._tensor import Moves, Tensor, listed
+from ..autograd import enable_grad
+from ..errors import ShapeError
+from ..nn.module import zero_grad
 
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
@@ -180,6 +178,8 @@ class SGD(_Builtin):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         rates = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
         super().__init__(params, rates | {"nesterov": nesterov, "maximize": maximize})
@@ -198,6 +198,8 @@ class Adam(_Builtin):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         rates = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
         super().__init__(params, rates | {"amsgrad": amsgrad, "maximize": maximize})
@@ -216,5 +218,7 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)

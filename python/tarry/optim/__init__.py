@@ -1,0 +1,4 @@
+"""Optimisers and schedules for their learning rates, as in torch.optim."""
+
+from . import lr_scheduler
+from .optimizers import SGD, Adam, AdamW, Optimizer

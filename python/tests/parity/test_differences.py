@@ -1,0 +1,50 @@
+"""The deliberate differences in docs/pytorch.md: Tarry gives what that page says, and PyTorch does not."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from harness import attempt, read, real, results_of
+
+import tarry
+
+PAGE = (Path(__file__).parents[3] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+RAISES = "raises"
+# The words of the page, an expression in which x is a leaf of shape (2), and Tarry's result.
+DIFFERENCES = [
+    ("an integer divided by zero", "t.tensor([7]) // 0", [0]),
+    ("a float cast to an integer", "t.tensor([1e10, nan]).int()", [2**31 - 1, 0]),
+    ("`any` and `all` of u8", "t.ones(1, dtype=t.uint8).any().dtype == t.bool", "True"),
+    ("a slice between them", "t.zeros(2, 3, 4)[0, :, t.tensor([1, 2])].shape == (2, 3)", "True"),
+    ("a u8 tensor as an index", "t.tensor([5, 6])[t.tensor([1, 0], dtype=t.uint8)]", [6, 5]),
+    ("with a fractional step", "t.arange(0, 4, 1.5, dtype=t.int32)", [0, 1, 3]),
+    ("`ty_bitcast`", "w = t.zeros(1); w.view(t.int32).fill_(1); w", [0]),
+    ("overlaps its source", "w = t.arange(4); w[1:] += w[:-1]; w", [0, 1, 3, 5]),
+    ("`nn.Parameter(x)`", "w = t.zeros(1); p = nn.Parameter(w); w += 1; p.detach()", [0]),
+    ("a `scale_factor`", "F.interpolate(t.arange(5.0)[None, None], scale_factor=0.7)[0, 0, 2]", 3),
+    ("a write to a value that a gradient needs", "y = x * 1; z = y * y; y.zero_(); z.sum().backward(); 1", "1"),
+    ("calling `backward` twice", "y = (x * x).sum(); y.backward(); y.backward(); 1", "1"),
+    ("the norm of order 0", "x.norm(0).backward()", RAISES),
+    ("`floor_divide`", "t.autograd.grad((x // 2).sum(), x)[0]", [0, 0]),
+    ("a number modulo a tensor", "t.autograd.grad((0 % x).sum(), x)[0].abs()", [0, 0]),
+    ("an in-place logical op", "w = x * 1; w[1:].logical_not_(); t.autograd.grad(w.sum(), x)[0]", [1, 0]),
+    ("a negative step in a slice", "t.arange(3)[::-1]", [2, 1, 0]),
+    ("axis -1 of rank 0", "t.tensor(3).roll(1, -1)", 3),
+    ("`mT` of rank 0", "t.tensor(3).mT", RAISES),
+    ("into a tensor with no elements", "t.zeros(2, 0)[[5]]", RAISES),
+]
+
+
+def outcome(t, code):
+    results = attempt(read, attempt(results_of, t, code, (real(2),)))
+    if isinstance(results, Exception):
+        return RAISES
+    first = results["result 0"]
+    return first if isinstance(first, str) else first[1].tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("words", "code", "expected"), DIFFERENCES, ids=[words for words, *_ in DIFFERENCES])
+def test_difference(words, code, expected, every_mode):
+    assert words in PAGE
+    assert outcome(tarry, code) == expected != outcome(torch, code)
