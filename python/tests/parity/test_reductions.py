@@ -44,7 +44,10 @@ PRODUCTS = [
     ("x.sort(stable=True)\nx.sort(dim=0, descending=True, stable=True)\nx.argsort(dim=-1, stable=True)", ALL),
     ("x.topk(2)\nx.topk(1, 0, largest=False)\nx.topk(0).values\nx.topk(6)", DISTINCT),
     (calls("x.OP(), x.OP(axis=-1, keepdims=True)", "nansum nanmean"), FLOATS),
-    ("t.aminmax(x.detach())\nt.aminmax(x.detach(), dim=0)\nt.var_mean(x, -1)\nt.std_mean(x, 0, correction=0)", FLOATS[:-1]),
+    (
+        "t.aminmax(x.detach())\nt.aminmax(x.detach(), dim=0)\nt.var_mean(x, -1)\nt.std_mean(x, 0, correction=0)",
+        FLOATS[:-1],
+    ),
     ("x.median(-1)\nx.median(dim=0, keepdim=True)\nx.kthvalue(2)\nx.kthvalue(1, 0, True)", DISTINCT),
     ("x.median(), x.median(-1).values", [SPECIALS, whole(3, 4), real(6)]),
     ("x.cummax(-1)\nx.cummin(0)", [FLOATS[0], real(0, 3), real(9), TIES, SPECIALS, whole(3, 4)]),
