@@ -2,7 +2,8 @@
  * needs neither Tarry nor LLVM.
  *
  * What is saved, exported or inspected of a compiled function is the trace that it used last, with the present values
- * of the tensors that it captures. None of that may be done inside a body that is being traced. */
+ * of the tensors that it captures. None of that may be done inside a body that is being traced, nor to a function
+ * that has a collective. */
 #ifndef TARRY_EXPORT_H
 #define TARRY_EXPORT_H
 
@@ -15,18 +16,20 @@ TY_BEGIN_DECLS
  * or to choose among its traces. */
 TY_API TY_CHECKED ty_status ty_function_trace(ty_function *f, ty_tensor *const *in, size_t inputs);
 
-/* The names that go into a file or a header. A loaded function keeps those that it has. */
-typedef struct ty_function_names {
-    /* NULL, or a tree that gives captured tensors its dotted names. The others are "state.N" or "constant.N". */
-    ty_module *module;
-    /* NULL for "input.N" and "output.N", or a name for each. */
-    const char *const *inputs, *const *outputs;
-} ty_function_names;
-
 typedef struct ty_save_options {
     uint32_t version;
-    ty_function_names names;
-    /* Leave the values of the tensors in names.module out of the file, so that each load has to supply them. */
+    /* These name the captured tensors, as in "fc.weight", "optimizer.param_groups.0.lr" and "generator.counter"; the
+     * rest are "state.N" or "constant.N". Each may be NULL, which for the generator is the thread's default one. A
+     * loaded function keeps all the names that it has. */
+    ty_module *module;
+    ty_optimizer *optimizer;
+    ty_generator *generator;
+    /* A name for each; or NULL and 0 for "input.N" and "output.N". */
+    const char *const *input_names;
+    size_t input_count;
+    const char *const *output_names;
+    size_t output_count;
+    /* Leave the values of the module's tensors out of the file, so that each load has to supply them. */
     bool omit_weights;
     const ty_metadata *metadata;
     size_t metadata_count;
@@ -34,7 +37,7 @@ typedef struct ty_save_options {
 
 /* Numbered names, with all the weights in the file. */
 static inline ty_save_options ty_save_defaults(void) {
-    ty_save_options options = {1, {NULL, NULL, NULL}, false, NULL, 0};
+    ty_save_options options = {1, NULL, NULL, NULL, NULL, 0, NULL, 0, false, NULL, 0};
     return options;
 }
 
@@ -99,7 +102,14 @@ TY_API TY_CHECKED ty_status ty_function_inspect(ty_function *f, ty_inspect_style
 
 typedef struct ty_export_options {
     uint32_t version;
-    ty_function_names names;
+    /* As in ty_save_options. The header's parameters and macros are named after them. */
+    ty_module *module;
+    ty_optimizer *optimizer;
+    ty_generator *generator;
+    const char *const *input_names;
+    size_t input_count;
+    const char *const *output_names;
+    size_t output_count;
     /* NULL for the CPU that the llvm backend compiles for; or "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or
      * "aarch64". */
     const char *cpu;
@@ -109,7 +119,7 @@ typedef struct ty_export_options {
 
 /* Numbered names, for this CPU, with the weights in the object. */
 static inline ty_export_options ty_export_defaults(void) {
-    ty_export_options options = {1, {NULL, NULL, NULL}, NULL, false};
+    ty_export_options options = {1, NULL, NULL, NULL, NULL, 0, NULL, 0, NULL, false};
     return options;
 }
 

@@ -147,8 +147,7 @@ ty_status ty_set_grad(ty_tensor *leaf, ty_tensor *gradient) {
     cell *holder = gradient_holder(&c, leaf);
     cell *made = holder && gradient ? new_gradient_for(&c, holder, gradient) : NULL;
     if (!holder || (gradient && !made)) return call_end(&c, error_status());
-    cell_release(holder->gradient);
-    holder->gradient = made;
+    trace_set_gradient(holder, made);
     return call_end(&c, TY_OK);
 }
 
@@ -157,10 +156,6 @@ ty_status ty_zero_grad(ty_tensor *const *leaves, size_t count) {
     if (count && !leaves) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the list of leaves is NULL"));
     for (size_t i = 0; i < count; i++)
         if (!gradient_holder(&c, leaves[i])) return call_end(&c, error_status());
-    for (size_t i = 0; i < count; i++) {
-        cell *holder = gradient_holder(&c, leaves[i]);
-        cell_release(holder->gradient);
-        holder->gradient = NULL;
-    }
+    for (size_t i = 0; i < count; i++) trace_set_gradient(gradient_holder(&c, leaves[i]), NULL);
     return call_end(&c, TY_OK);
 }

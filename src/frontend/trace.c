@@ -141,6 +141,13 @@ bool trace_gradient(cell *c, cell **gradient) {
     return true;
 }
 
+void trace_set_gradient(cell *c, cell *gradient) {
+    binding *b = current && c->trace == current->id && c->binding >= 0 ? &current->bindings.at[c->binding] : NULL;
+    if (b) b->gradient_discarded |= c->gradient == b->initial_gradient;
+    cell_release(c->gradient);
+    c->gradient = gradient;
+}
+
 bool trace_reserve(cell *shadow, sym rows) {
     binding *b = &current->bindings.at[shadow->binding];
     b->rows_needed = sym_max(b->rows_needed, rows);

@@ -17,6 +17,7 @@ typedef struct binding {
     bool leaf, requires_grad, growable;
     uint64_t replicas; /* their id, or 0 */
     gradient_state gradient;
+    bool gradient_discarded;            /* the body began by clearing or setting it */
     int32_t value_slot;                 /* for a number, or -1 */
     sym length, capacity, row_elements; /* for a growable */
 
@@ -93,6 +94,8 @@ cell *trace_resolve(cell *c);
 bool trace_hold(const ty_tensor *t);
 /* Sets *gradient to that of a resolved cell, which may be NULL. */
 bool trace_gradient(cell *c, cell **gradient);
+/* Gives a cell that trace_gradient has seen another gradient, or none, and takes over the reference. */
+void trace_set_gradient(cell *c, cell *gradient);
 /* Fails the trace with the thread's current error. */
 void trace_note_failure(void);
 

@@ -9,18 +9,19 @@
 #include <tarry/tensor.h>
 
 static const struct {
-    const char *list, *entry;
-} role_names[ROLE_COUNT] = {[TY_ROLE_INPUT] = {"inputs", "input"},
-                            [TY_ROLE_OUTPUT] = {"outputs", "output"},
-                            [TY_ROLE_CAPTURED] = {"tensors", "tensor"}};
+    const char *list, *entry, *members;
+} role_names[ROLE_COUNT] = {[TY_ROLE_INPUT] = {"inputs", "input", "name dtype shape number becomes"},
+                            [TY_ROLE_OUTPUT] = {"outputs", "output", "name value"},
+                            [TY_ROLE_CAPTURED] = {"tensors", "tensor", "name dtype shape number becomes"}};
 
 blueprint_tensor *blueprint_leaf(const blueprint *b, size_t number) {
     size_t inputs = b->counts[TY_ROLE_INPUT];
     return number < inputs ? &b->tensors[TY_ROLE_INPUT][number] : &b->tensors[TY_ROLE_CAPTURED][number - inputs];
 }
 
-static const char *read_name(const json_t *entry, table *taken) {
-    const char *name = field_string(entry, "name", BLUEPRINT_MAX_NAME);
+/* Gives its name. */
+static const char *open_entry(const json_t *entry, const char *members, table *taken) {
+    const char *name = field_check_keys(entry, members) ? field_string(entry, "name", BLUEPRINT_MAX_NAME) : NULL;
     int64_t *uses = name ? table_insert(taken, name, strlen(name) + 1, 0) : NULL;
     if (!uses) return NULL;
     return ++*uses == 1 ? name : error_null(TY_ERROR_FORMAT, "the name %s is given twice", file_quote(name).text);
@@ -33,7 +34,7 @@ static bool read_axes(blueprint *b) {
     bool ok = axes != NULL;
     for (size_t i = 0; ok && i < b->axis_count; i++) {
         const json_t *axis = json_array_get(axes, i);
-        b->axis_names[i] = read_name(axis, &taken);
+        b->axis_names[i] = open_entry(axis, "name max", &taken);
         ok = (b->axis_names[i] && field_integer(axis, "max", 1, PROBE_SIZE_LIMIT, &b->axis_bounds[i])) ||
              field_blame("axis", i);
     }
@@ -57,9 +58,8 @@ static bool read_extent(const blueprint *b, const json_t *extent, blueprint_tens
 
 static bool read_leaf(const blueprint *b, const json_t *entry, ty_role role, blueprint_tensor *t) {
     const json_t *shape = field_array(entry, "shape", TY_MAX_RANK);
-    if (!shape || !field_dtype(entry, &t->info.dtype)) return false;
+    if (!shape || !field_dtype(entry, &t->info.dtype) || !field_flag(entry, "number", &t->info.number)) return false;
     t->info.shape.rank = (int)json_array_size(shape);
-    t->info.number = json_is_true(json_object_get(entry, "number"));
     t->value = json_object_get(entry, "becomes");
     t->info.written = t->value != NULL;
     for (int i = 0; i < t->info.shape.rank; i++) {
@@ -83,7 +83,7 @@ static bool read_tensors(blueprint *b, ty_role role) {
     for (size_t i = 0; ok && i < b->counts[role]; i++) {
         const json_t *entry = json_array_get(entries, i);
         blueprint_tensor *t = &b->tensors[role][i];
-        t->info.name = read_name(entry, &taken);
+        t->info.name = open_entry(entry, role_names[role].members, &taken);
         t->value = json_object_get(entry, "value");
         ok = (t->info.name && (role == TY_ROLE_OUTPUT || read_leaf(b, entry, role, t))) ||
              field_blame(role_names[role].entry, i);
@@ -114,7 +114,7 @@ blueprint *blueprint_new(json_t *root) {
         return NULL;
     }
     b->graph = root;
-    bool ok = read_axes(b);
+    bool ok = field_check_keys(root, "axes inputs outputs tensors steps") && read_axes(b);
     for (ty_role role = TY_ROLE_INPUT; ok && role <= TY_ROLE_CAPTURED; role++) ok = read_tensors(b, role);
     if (ok && check_axis_order(b)) return b;
     blueprint_free(b);

@@ -8,6 +8,7 @@
 
 #include "frontend/function.h"
 #include "frontend/io/document.h"
+#include "frontend/saved/naming.h"
 
 #include <tarry/export.h>
 
@@ -55,12 +56,8 @@ void blueprint_free(blueprint *b);
 bool blueprint_describe_outputs(blueprint *b, node *const *outputs);
 
 /* The trace that f used last. NULL on failure. */
-blueprint *blueprint_encode(ty_function *f, const ty_function_names *names);
-/* Adds the cell of each of a module's whole tensors to the table, with its first name, which lies in the arena. */
-ty_status blueprint_name_cells(ty_module *m, arena *strings, table *names);
+blueprint *blueprint_encode(ty_function *f, const naming_options *names);
 
-/* Whether the format has a step for the op. */
-bool blueprint_has_op(op o);
 /* Builds the steps in the current trace on a handle for each leaf, and makes their writes. When `verifying`, the
  * conditions that calls check are also tried with every dynamic axis at its bound. */
 ty_status blueprint_build(const blueprint *b, ty_tensor *const *leaves, ty_tensor **out, bool verifying);
@@ -68,7 +65,7 @@ ty_status blueprint_build(const blueprint *b, ty_tensor *const *leaves, ty_tenso
 /* The blueprint that a loaded function owns; NULL for any other. */
 blueprint *blueprint_of_loaded(const ty_function *f);
 /* That, or else a new one of the function's last trace, or NULL; and the end of using either. */
-blueprint *blueprint_acquire(ty_function *f, const ty_function_names *names);
+blueprint *blueprint_acquire(ty_function *f, const naming_options *names);
 void blueprint_release(const ty_function *f, blueprint *b);
 
 #endif

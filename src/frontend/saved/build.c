@@ -7,6 +7,7 @@
 #include "frontend/saved/bounds.h"
 #include "frontend/saved/field.h"
 #include "frontend/saved/inspect.h"
+#include "frontend/saved/vocabulary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -96,22 +97,43 @@ static bool read_axis(const builder *b, const node *x, int *axis) {
 }
 
 /* Nodes and plans take the words of their errors for literals, so these are kept for good, up to a bound. */
-static const char *read_message(const builder *b, const char *key) {
+static const char *as_literal(const char *words, const char *otherwise) {
     static table kept;
-    const char *words = field_string(b->step, key, MAX_MESSAGE_BYTES);
-    if (!words) return NULL;
-    char plain[MAX_MESSAGE_BYTES + 1];
     size_t bytes = strlen(words) + 1;
-    memcpy(plain, words, bytes);
-    for (char *c = plain; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
-    const char *literal = "call";
+    const char *literal = NULL;
     lock_acquire(LOCK_SYMBOLS);
-    int64_t *entry = kept.count < MAX_MESSAGES ? table_insert(&kept, plain, bytes, 0) : table_find(&kept, plain, bytes);
-    if (entry && !*entry) *entry = (intptr_t)memory_copy_string(plain);
-    if (entry && *entry) memcpy((void *)&literal, entry, sizeof literal);
+    bool full = kept.count == MAX_MESSAGES;
+    int64_t *entry = full ? table_find(&kept, words, bytes) : table_insert(&kept, words, bytes, 0);
+    if (entry && !*entry) *entry = (intptr_t)memory_copy_string(words);
+    if (entry) memcpy((void *)&literal, entry, sizeof literal);
     lock_release(LOCK_SYMBOLS);
-    return literal;
+    return full && !entry ? otherwise : literal;
+}
+
+/* Copies the words without control characters, nor the colon that means something to node_check. */
+static bool read_plainly(const builder *b, const char *key, char plain[MAX_MESSAGE_BYTES + 1]) {
+    const char *words = field_string(b->step, key, MAX_MESSAGE_BYTES);
+    text shown = {0};
+    if (words) inspect_print_name(&shown, words);
+    for (size_t i = 0; i < shown.length; i++) plain[i] = shown.bytes[i] == ':' ? ';' : shown.bytes[i];
+    plain[shown.length] = '\0';
+    bool ok = words && !shown.failed;
+    text_free(&shown);
+    return ok;
+}
+
+static const char *read_words(const builder *b, const char *key) {
+    char words[MAX_MESSAGE_BYTES + 1];
+    return read_plainly(b, key, words) ? as_literal(words, "call") : NULL;
+}
+
+/* What node_check takes for a name. */
+static const char *read_check_name(const builder *b) {
+    if (!json_object_get(b->step, "message")) return read_words(b, "origin");
+    char op_name[MAX_MESSAGE_BYTES + 1], message[MAX_MESSAGE_BYTES + 1], joined[sizeof op_name + sizeof message + 1];
+    if (!read_plainly(b, "origin", op_name) || !read_plainly(b, "message", message)) return NULL;
+    snprintf(joined, sizeof joined, "%s: %s", op_name, message);
+    return as_literal(joined, "call: a value is out of range");
 }
 
 static node *build_uniform(builder *b, op o) {
@@ -200,7 +222,7 @@ static node *build_marker(const builder *b, op o, node *x) {
     if (o == OP_TRANSIENT) return field_integer(b->step, "tag", 0, MAX_TAG, &tag) ? node_transient(x, (int)tag) : NULL;
     if (o != OP_CHECK) return node_marker(o, x);
     sym low, extent;
-    const char *op_name = read_message(b, "origin");
+    const char *op_name = read_check_name(b);
     return op_name && read_size(b, "low", &low) && read_size(b, "extent", &extent) ? node_check(x, low, extent, op_name)
                                                                                    : NULL;
 }
@@ -227,11 +249,6 @@ static node *build_tensor(builder *b, op o) {
     }
 }
 
-bool blueprint_has_op(op o) {
-    return o <= OP_UPDATE || o == OP_CONST || o == OP_SCALAR || o == OP_SIZE || o == OP_IOTA || o == OP_ALIAS ||
-           o == OP_CONTIGUOUS || o == OP_TRANSIENT || o == OP_CHECK;
-}
-
 static bool read_index(const builder *b, size_t count, int64_t *index) {
     return field_integer(b->step, "index", 0, (int64_t)count - 1, index);
 }
@@ -246,7 +263,7 @@ static bool build_reading(builder *b, result *made) {
 
 static bool build_requirement(builder *b) {
     sym sizes[2];
-    const char *op_name = read_message(b, "origin"), *what = op_name ? read_message(b, "what") : NULL;
+    const char *op_name = read_words(b, "origin"), *what = op_name ? read_words(b, "what") : NULL;
     return what && read_sizes(b, "of", sizes, 2) && bounds_require(&b->bounds, sizes[0], sizes[1], op_name, what);
 }
 
@@ -259,39 +276,31 @@ static bool build_arithmetic(builder *b, sym (*operation)(sym, sym), result *mad
     return made->size != SYM_INVALID;
 }
 
-static bool build_step(builder *b, result *made) {
-    static const struct {
-        const char *name;
-        sym (*operation)(sym, sym);
-    } size_ops[] = {{"size_add", sym_add},
-                    {"size_mul", sym_mul},
-                    {"size_div", sym_floor_div},
-                    {"size_min", sym_min},
-                    {"size_max", sym_max}};
+static bool build_leaf_use(const builder *b, ty_role role, result *made) {
     const size_t *counts = b->blueprint->counts;
-    const char *name = field_string(b->step, "op", SIZE_MAX);
-    if (!name) return false;
     int64_t index;
-    bool is_input = strcmp(name, "input") == 0;
-    if (is_input || strcmp(name, "tensor") == 0) {
-        if (!read_index(b, counts[is_input ? TY_ROLE_INPUT : TY_ROLE_CAPTURED], &index)) return false;
-        made->tensor = b->leaves[(size_t)index + (is_input ? 0 : counts[TY_ROLE_INPUT])];
-        return true;
-    }
-    if (strcmp(name, "axis") == 0) {
+    if (!read_index(b, counts[role], &index)) return false;
+    made->tensor = b->leaves[(size_t)index + (role == TY_ROLE_INPUT ? 0 : counts[TY_ROLE_INPUT])];
+    return true;
+}
+
+static bool build_step(builder *b, result *made) {
+    const char *name = field_string(b->step, "op", SIZE_MAX);
+    const word *w = name ? vocabulary_find(name) : NULL;
+    if (!w) return name && error_false(TY_ERROR_FORMAT, "unknown op %s", file_quote(name).text);
+    if (!field_check_keys(b->step, w->members)) return false;
+    int64_t index;
+    switch (w->kind) {
+    case WORD_INPUT: return build_leaf_use(b, TY_ROLE_INPUT, made);
+    case WORD_TENSOR: return build_leaf_use(b, TY_ROLE_CAPTURED, made);
+    case WORD_AXIS:
         if (read_index(b, b->blueprint->axis_count, &index)) made->size = b->axes[index];
         return made->size != SYM_INVALID;
+    case WORD_READ: return build_reading(b, made);
+    case WORD_SIZE_OP: return build_arithmetic(b, w->size_op, made);
+    case WORD_REQUIRE: return build_requirement(b);
+    default: made->tensor = build_tensor(b, w->op); return made->tensor != NULL;
     }
-    if (strcmp(name, "read") == 0) return build_reading(b, made);
-    if (strcmp(name, "require") == 0) return build_requirement(b);
-    for (size_t i = 0; i < COUNT_OF(size_ops); i++)
-        if (strcmp(name, size_ops[i].name) == 0) return build_arithmetic(b, size_ops[i].operation, made);
-    for (op o = OP_NEG; o < OP_COUNT; o++) {
-        if (strcmp(name, op_table[o].name) != 0 || !blueprint_has_op(o)) continue;
-        made->tensor = build_tensor(b, o);
-        return made->tensor != NULL;
-    }
-    return error_false(TY_ERROR_FORMAT, "unknown op %s", file_quote(name).text);
 }
 
 static bool build_steps(builder *b, const json_t *steps, bool verifying) {

@@ -7,6 +7,7 @@
 
 #include "base/lock.h"
 #include "frontend/io/file.h"
+#include "frontend/saved/vocabulary.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,7 +25,7 @@ typedef struct bound_cell {
 typedef struct encoder {
     const recipe *recipe;
     const recording *recording;
-    const ty_function_names *names;
+    const naming_options *names;
     arena arena;
     bool failed; /* with the error recorded */
 
@@ -35,7 +36,8 @@ typedef struct encoder {
     snapshot snapshot;
     LIST(int64_t) node_steps;  /* by visit */
     LIST(int64_t) input_steps; /* by input of the snapshot */
-    table size_steps, cell_names, taken_names;
+    table size_steps;
+    naming naming;
 } encoder;
 
 static void note(encoder *e, bool succeeded) { e->failed |= !succeeded; }
@@ -80,13 +82,9 @@ static int64_t add_applied(encoder *e, const char *op_name, json_t *first, json_
 }
 
 static const char *new_name(encoder *e, const char *stem, const char *ending) {
-    text name = {0};
-    text_printf(&name, "%s%s", stem, ending);
-    while (!name.failed && table_find(&e->taken_names, name.bytes, name.length)) text_append(&name, "_", 1);
-    const char *kept = name.failed ? NULL : arena_copy(&e->arena, name.bytes, name.length + 1, 1);
-    note(e, kept && table_insert(&e->taken_names, name.bytes, name.length, 0));
-    text_free(&name);
-    return kept ? kept : "";
+    const char *name = naming_new(&e->naming, stem, ending);
+    note(e, name);
+    return name ? name : "";
 }
 
 static const char *numbered_name(encoder *e, const char *stem, size_t number) {
@@ -160,11 +158,8 @@ static void capture_growable(encoder *e, bound_cell *c) {
 }
 
 static const char *name_of_cell(encoder *e, const cell *real) {
-    const int64_t *known = table_find(&e->cell_names, (const void *)&real, sizeof(cell *));
-    if (!known) return numbered_name(e, "state", e->captured.count);
-    const char *name;
-    memcpy((void *)&name, known, sizeof name);
-    return name;
+    const char *name = naming_of_cell(&e->naming, real);
+    return name ? name : numbered_name(e, "state", e->captured.count);
 }
 
 static void capture_binding(encoder *e, bound_cell *c, const binding *b) {
@@ -192,7 +187,7 @@ static void add_input(encoder *e, bound_cell *c, const binding *b) {
                             number));
         return;
     }
-    const char *name = e->names->inputs ? e->names->inputs[number] : numbered_name(e, "input", number);
+    const char *name = e->names->input_count ? e->names->inputs[number] : numbered_name(e, "input", number);
     c->entry = add_leaf(e, e->inputs, name, b->placeholder);
     c->step = add_indexed(e, "input", number);
 }
@@ -283,6 +278,16 @@ static void put_movement(encoder *e, json_t *made, const node *n) {
     }
 }
 
+static void put_check(encoder *e, json_t *made, const node *n) {
+    const char *name;
+    memcpy((void *)&name, &n->arguments[2], sizeof name);
+    size_t length = strcspn(name, ":");
+    put(e, made, "low", encode_size(e, n->arguments[0]));
+    put(e, made, "extent", encode_size(e, n->arguments[1]));
+    put(e, made, "origin", json_stringn(name, length));
+    if (name[length]) put(e, made, "message", json_string(name + length + strspn(name + length, ": ")));
+}
+
 static void put_arguments(encoder *e, json_t *made, const node *n) {
     if (n->op == OP_CAST || n->op == OP_BITCAST || node_is_uniform(n))
         put(e, made, "dtype", json_string(dtype_name(n->dtype)));
@@ -298,13 +303,7 @@ static void put_arguments(encoder *e, json_t *made, const node *n) {
             if (n->arguments[0] >> i & 1) axes[count++] = i;
         put_sizes(e, made, "axes", axes, count);
     }
-    if (n->op == OP_CHECK) {
-        const char *op_name;
-        memcpy((void *)&op_name, &n->arguments[2], sizeof op_name);
-        put(e, made, "low", encode_size(e, n->arguments[0]));
-        put(e, made, "extent", encode_size(e, n->arguments[1]));
-        put(e, made, "origin", json_string(op_name));
-    }
+    if (n->op == OP_CHECK) put_check(e, made, n);
 }
 
 /* A buffer that the body made, or a placeholder. Nodes of several shapes may share a buffer. */
@@ -345,10 +344,12 @@ static int64_t encode_visit(encoder *e, const visit *v) {
         return source->op == OP_VIEW || node_is_uniform(source) ? add_applied(e, "alias", reference(passed), NULL)
                                                                 : passed;
     }
-    if (!blueprint_has_op(n->op))
-        note(e, error_false(TY_ERROR_ARGUMENT, "the function uses %s, which cannot be saved or exported",
-                            op_table[n->op].name));
-    json_t *made = new_step(e, op_table[n->op].name), *operands = v->links ? json_array() : NULL;
+    const word *w = vocabulary_of_op(n->op);
+    if (!w) {
+        note(e, error_false(TY_ERROR_INTERNAL, "the format has no step for %s", op_table[n->op].name));
+        return -1;
+    }
+    json_t *made = new_step(e, w->name), *operands = v->links ? json_array() : NULL;
     for (int32_t i = 0; i < v->links; i++) push(e, operands, reference(e->node_steps.at[links[v->first_link + i]]));
     if (v->links) put(e, made, "of", operands);
     put_arguments(e, made, n);
@@ -357,7 +358,7 @@ static int64_t encode_visit(encoder *e, const visit *v) {
 
 static json_t *encode_node(encoder *e, node *n) {
     lock_acquire(LOCK_GRAPH);
-    int32_t position = e->failed ? -1 : snapshot_add(&e->snapshot, n);
+    int32_t position = e->failed || !n ? -1 : snapshot_add(&e->snapshot, n);
     note(e, position >= 0);
     while (!e->failed && e->node_steps.count < e->snapshot.visits.count) {
         int64_t made = encode_visit(e, &e->snapshot.visits.at[e->node_steps.count]);
@@ -391,6 +392,11 @@ static void encode_growth(encoder *e, const bound_cell *c, const binding *b) {
 /* A gradient that the call clears becomes zeros, which the next call adds to as it would have started afresh. */
 static void encode_gradient(encoder *e, bound_cell *c, const binding *b, const effect *change) {
     if (c->origin->kind != ORIGIN_CAPTURED || (change->new_gradient < 0 && !c->gradient_entry)) return;
+    if (!c->gradient_entry && !b->gradient_discarded && !e->failed)
+        note(e, error_false(TY_ERROR_STATE,
+                            "the trace found no gradient on %s and leaves one, so the next call, which adds to it, "
+                            "would differ; clear the gradients in the body, or call the function once more",
+                            file_quote(c->name).text));
     if (!c->gradient_entry) {
         cell *now = c->real->gradient;
         ty_tensor *t = now ? handle_of_cell(now) : zeros_like(e, b->placeholder);
@@ -399,7 +405,6 @@ static void encode_gradient(encoder *e, bound_cell *c, const binding *b, const e
     ty_dims shape = node_shape(b->placeholder);
     node *value = change->new_gradient >= 0 ? e->recording->results.at[change->new_gradient]
                                             : node_const(0, &shape, b->placeholder->dtype);
-    note(e, value);
     put(e, c->gradient_entry, "becomes", encode_node(e, value));
 }
 
@@ -407,8 +412,8 @@ static void encode_results(encoder *e) {
     const recording *r = e->recording;
     for (size_t i = 0; i < r->trace.bindings.count; i++)
         if (r->trace.bindings.at[i].growable) encode_growth(e, &e->cells[i], &r->trace.bindings.at[i]);
-    for (size_t i = 0; i < e->recipe->output_count; i++) {
-        const char *name = e->names->outputs ? e->names->outputs[i] : numbered_name(e, "output", i);
+    for (size_t i = 0; i < r->output_count; i++) {
+        const char *name = e->names->output_count ? e->names->outputs[i] : numbered_name(e, "output", i);
         json_t *entry = add_entry(e, e->outputs, name);
         put(e, entry, "value", encode_node(e, r->results.at[i]));
     }
@@ -417,29 +422,6 @@ static void encode_results(encoder *e) {
             put(e, e->cells[i].entry, "becomes", encode_node(e, r->results.at[r->effects[i].new_value]));
     for (size_t i = 0; i < r->trace.bindings.count; i++)
         if (r->effects[i].clears_gradient) encode_gradient(e, &e->cells[i], &r->trace.bindings.at[i], &r->effects[i]);
-}
-
-typedef struct naming {
-    arena *strings;
-    table *cells, *taken;
-} naming;
-
-static ty_status name_entry(const ty_module_entry *entry, void *user) {
-    const naming *n = user;
-    size_t length = strlen(entry->name);
-    const char *name = arena_copy(n->strings, entry->name, length + 1, 1);
-    if (!name || (n->taken && !table_insert(n->taken, name, length, 0))) return error_status();
-    if (!entry->tensor->whole && entry->tensor->growing_axis < 0) return TY_OK;
-    return table_insert(n->cells, (const void *)&entry->tensor->cell, sizeof(cell *), (intptr_t)name) ? TY_OK
-                                                                                                      : error_status();
-}
-
-static ty_status name_cells(ty_module *m, naming n) {
-    return m ? ty_module_visit(m, TY_ENTRY_PARAMETER | TY_ENTRY_BUFFER, name_entry, &n) : TY_OK;
-}
-
-ty_status blueprint_name_cells(ty_module *m, arena *strings, table *names) {
-    return name_cells(m, (naming){strings, names, NULL});
 }
 
 static json_t *add_list(encoder *e, json_t *root, const char *key) {
@@ -457,7 +439,7 @@ static void encode(encoder *e, json_t *root) {
     e->cells = ARENA_NEW(&e->arena, bound_cell, t->bindings.count);
     e->axis_numbers = ARENA_NEW(&e->arena, int, e->recipe->name_count);
     note(e, !e->arena.failed);
-    note(e, name_cells(e->names->module, (naming){&e->arena, &e->cell_names, &e->taken_names}) == TY_OK);
+    note(e, !e->failed && naming_add_options(&e->naming, e->names) == TY_OK);
     encode_leaves(e);
     for (size_t i = 0; !e->failed && i < t->bindings.count; i++)
         note(e, snapshot_add_placeholder(&e->snapshot, t->bindings.at[i].placeholder, -1) >= 0);
@@ -473,9 +455,28 @@ static recording *last_recording(ty_function *f) {
     return r ? r : error_null(TY_ERROR_STATE, "the function has no trace yet: call it first, or use ty_function_trace");
 }
 
-blueprint *blueprint_encode(ty_function *f, const ty_function_names *names) {
+static bool check_name_count(const char *const *names, size_t count, size_t tensors, const char *role) {
+    if (count == 0 ? !names : names && count == tensors) return true;
+    return error_false(TY_ERROR_ARGUMENT, "the function has %zu %ss, but %s_names is %s and %s_count is %zu", tensors,
+                       role, role, names ? "set" : "NULL", role, count);
+}
+
+static bool check_encodable(const ty_function *f, const recording *r, const naming_options *names) {
+    for (size_t i = 0; i < r->trace.groups.count; i++)
+        if (r->trace.groups.at[i].latest)
+            return error_false(TY_ERROR_ARGUMENT,
+                               "the function has a collective, such as an all-reduce or a distributed optimiser's "
+                               "averaging, which needs its group of processes; compile the body without a group");
+    return check_name_count(names->inputs, names->input_count, f->recipe.input_count, "input") &&
+           check_name_count(names->outputs, names->output_count, r->output_count, "output");
+}
+
+blueprint *blueprint_encode(ty_function *f, const naming_options *names) {
     recording *r = last_recording(f);
-    if (!r) return NULL;
+    if (!r || !check_encodable(f, r, names)) {
+        recording_release(r);
+        return NULL;
+    }
     encoder e = {.recipe = &f->recipe, .recording = r, .names = names};
     bool grad_enabled = node_set_grad_mode(false);
     json_t *root = json_object();
@@ -483,14 +484,14 @@ blueprint *blueprint_encode(ty_function *f, const ty_function_names *names) {
     node_set_grad_mode(grad_enabled);
     if (e.failed) json_decref(root);
     blueprint *b = e.failed ? NULL : blueprint_new(root);
+    if (!b && error_status() == TY_ERROR_FORMAT) error_current()->status = TY_ERROR_ARGUMENT; /* a name, or a limit */
     for (size_t i = 0; i < e.captured.count; i++) {
         if (b) b->tensors[TY_ROLE_CAPTURED][i].tensor = ty_retain(e.captured.at[i]);
         ty_release(e.captured.at[i]);
     }
     snapshot_free(&e.snapshot);
     table_free(&e.size_steps);
-    table_free(&e.cell_names);
-    table_free(&e.taken_names);
+    naming_free(&e.naming);
     arena_free(&e.arena);
     recording_release(r);
     return b;

@@ -88,7 +88,7 @@ static ty_status export_blueprint(exporter *x, products *made, blueprint *b, con
 ty_status ty_function_export(ty_function *f, const char *name, const ty_export_options *options) {
     call c = call_begin("function_export");
     ty_export_options chosen = options ? *options : ty_export_defaults();
-    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &chosen.names) : NULL;
+    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
     if (!b) return call_end(&c, error_status());
     exporter x = {.routine = {.cpu = chosen.cpu, .embeds_weights = !chosen.separate_weights}};
     products made = {0};

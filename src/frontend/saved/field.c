@@ -41,6 +41,28 @@ bool field_dtype(const json_t *object, ty_dtype *dtype) {
     return error_false(TY_ERROR_FORMAT, "unknown dtype %s", file_quote(name).text);
 }
 
+bool field_flag(const json_t *object, const char *key, bool *flag) {
+    const json_t *value = json_object_get(object, key);
+    *flag = json_is_true(value);
+    return !value || json_is_boolean(value) || error_false(TY_ERROR_FORMAT, "'%s' is neither true nor false", key);
+}
+
+static bool is_among(const char *key, const char *keys) {
+    for (size_t length; *keys; keys += length + (keys[length] == ' ')) {
+        length = strcspn(keys, " ");
+        if (strncmp(key, keys, length) == 0 && !key[length]) return true;
+    }
+    return false;
+}
+
+bool field_check_keys(const json_t *object, const char *keys) {
+    if (!json_is_object(object)) return error_false(TY_ERROR_FORMAT, "it is no object");
+    for (void *at = json_object_iter((json_t *)object); at; at = json_object_iter_next((json_t *)object, at))
+        if (!is_among(json_object_iter_key(at), keys))
+            return error_false(TY_ERROR_FORMAT, "unknown member %s", file_quote(json_object_iter_key(at)).text);
+    return true;
+}
+
 bool field_blame(const char *subject, size_t number) {
     error cause = *error_current();
     return error_false(cause.status == TY_ERROR_MEMORY ? TY_ERROR_MEMORY : TY_ERROR_FORMAT, "%s %zu: %s", subject,

@@ -169,7 +169,7 @@ ty_status ty_function_inspect(ty_function *f, ty_inspect_style style, char *dest
     call c = call_begin("function_inspect");
     if (style != TY_INSPECT_TEXT && style != TY_INSPECT_DOT)
         return call_end(&c, error_set(TY_ERROR_ARGUMENT, "%d is no style", (int)style));
-    blueprint *b = blueprint_acquire(f, &(ty_function_names){0});
+    blueprint *b = blueprint_acquire(f, &(naming_options){0});
     if (!b) return call_end(&c, error_status());
     dry_run d = {0};
     text out = {0};

@@ -9,7 +9,9 @@ sources += files(
   'header.c',
   'inspect.c',
   'load.c',
+  'naming.c',
   'placement.c',
   'save.c',
   'signature.c',
+  'vocabulary.c',
 )

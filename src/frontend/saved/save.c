@@ -24,7 +24,7 @@ ty_status ty_function_trace(ty_function *f, ty_tensor *const *in, size_t inputs)
     return call_end(&c, status);
 }
 
-blueprint *blueprint_acquire(ty_function *f, const ty_function_names *names) {
+blueprint *blueprint_acquire(ty_function *f, const naming_options *names) {
     if (!check_usable(f)) return NULL;
     return blueprint_of_loaded(f) ? blueprint_of_loaded(f) : blueprint_encode(f, names);
 }
@@ -35,7 +35,7 @@ void blueprint_release(const ty_function *f, blueprint *b) {
 
 typedef struct saver {
     arena arena;
-    table omitted; /* by cell */
+    naming omitted;
     text graph;
 } saver;
 
@@ -50,7 +50,7 @@ static ty_status write_file(saver *s, const blueprint *b, const char *path, cons
         metadata[i] = i < COUNT_OF(ours) ? ours[i] : options->metadata[i - COUNT_OF(ours)];
     for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++) {
         const blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
-        if (table_find(&s->omitted, (const void *)&t->tensor->cell, sizeof(cell *))) continue;
+        if (naming_of_cell(&s->omitted, t->tensor->cell)) continue;
         items[count].name = t->info.name;
         tensors[count++] = t->tensor;
     }
@@ -65,9 +65,9 @@ static ty_status write_file(saver *s, const blueprint *b, const char *path, cons
 static ty_status save(saver *s, blueprint *b, const char *path, const ty_save_options *options) {
     if (options->metadata_count > 0 && !options->metadata)
         return error_set(TY_ERROR_ARGUMENT, "the metadata is NULL, but its count is %zu", options->metadata_count);
-    if (options->omit_weights && !options->names.module)
-        return error_set(TY_ERROR_ARGUMENT, "omit_weights needs names.module, to say which tensors are the weights");
-    if (options->omit_weights) TRY(blueprint_name_cells(options->names.module, &s->arena, &s->omitted));
+    if (options->omit_weights && !options->module)
+        return error_set(TY_ERROR_ARGUMENT, "omit_weights needs the module, to say which tensors are the weights");
+    if (options->omit_weights) TRY(naming_add_module(&s->omitted, "", options->module));
     if (!b->described) TRY(dry_run_verify(b));
     TRY(document_print(&s->graph, b->graph, "the graph"));
     return write_file(s, b, path, options);
@@ -76,12 +76,12 @@ static ty_status save(saver *s, blueprint *b, const char *path, const ty_save_op
 ty_status ty_function_save(ty_function *f, const char *path, const ty_save_options *options) {
     call c = call_begin("function_save");
     ty_save_options chosen = options ? *options : ty_save_defaults();
-    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &chosen.names) : NULL;
+    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
     if (!b) return call_end(&c, error_status());
     saver s = {0};
     ty_status status = save(&s, b, path, &chosen);
     text_free(&s.graph);
-    table_free(&s.omitted);
+    naming_free(&s.omitted);
     arena_free(&s.arena);
     blueprint_release(f, b);
     return call_end(&c, status);
