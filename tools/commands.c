@@ -15,10 +15,12 @@ ty_function *load_operand(const options *o) {
 static void print_backend(ty_backend backend) {
     char words[4096];
     printf("  %s: ", ty_backend_name(backend));
-    if (ty_backend_describe(backend, words, sizeof words, NULL) == TY_OK)
+    if (ty_backend_describe(backend, words, sizeof words, NULL) == TY_OK) {
         printf("usable%s%s\n", *words ? "; " : "", words);
-    else
-        printf("%s\n", strchr(ty_last_error(), ':') + 2); /* without the name of the call */
+    } else {
+        const char *verdict = strstr(last_cause(), "unusable: ");
+        printf("%s\n", verdict ? verdict : last_cause());
+    }
 }
 
 int command_info(const options *o) {
@@ -26,7 +28,7 @@ int command_info(const options *o) {
     printf("tarry %s\nbackends:\n", ty_version());
     for (ty_backend backend = TY_BACKEND_CPU; ty_backend_name(backend); backend++) print_backend(backend);
     ty_backend chosen;
-    printf("default backend: %s\n", ty_get_backend(&chosen) == TY_OK ? ty_backend_name(chosen) : ty_last_error());
+    printf("default backend: %s\n", ty_get_backend(&chosen) == TY_OK ? ty_backend_name(chosen) : last_cause());
     printf("threads: %d\n", ty_get_threads());
 
     char folder[PATH_MAX];

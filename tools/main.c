@@ -5,11 +5,11 @@
 #include <string.h>
 
 static const command commands[] = {
-    {"info", "", 0, 0, command_info},
-    {"inspect", "dw", 1, 1, command_inspect},
-    {"run", "owrpts", 1, SIZE_MAX, command_run},
-    {"export", "owcx", 1, 1, command_export},
-    {"cache", "", 1, 1, command_cache},
+    {"info", "", NULL, 0, command_info},
+    {"inspect", "dw", "a FILE", 1, command_inspect},
+    {"run", "owrpts", "a FILE", SIZE_MAX, command_run},
+    {"export", "owcx", "a FILE", 1, command_export},
+    {"cache", "", "the word 'clear'", 1, command_cache},
 };
 
 static int dispatch(int argc, char **argv) {

@@ -66,7 +66,12 @@ int failure(const char *format, ...) {
     return EXIT_FAILURE;
 }
 
-int exit_status(ty_status status) { return status == TY_OK ? EXIT_SUCCESS : failure("%s", ty_last_error()); }
+const char *last_cause(void) {
+    const char *message = ty_last_error(), *rest = message + strspn(message, "abcdefghijklmnopqrstuvwxyz_");
+    return strncmp(rest, ": ", 2) == 0 ? rest + 2 : message;
+}
+
+int exit_status(ty_status status) { return status == TY_OK ? EXIT_SUCCESS : failure("%s", last_cause()); }
 
 static long count_argument(void) {
     char *end;
@@ -106,13 +111,14 @@ options options_parse(const command *c, int argc, char **argv) {
             exit(EXIT_SUCCESS);
         }
         if (flag == ':') exit(misuse("%s needs a value", argv[optind - 1]));
+        if (flag == '?' && strncmp(argv[optind - 1], "--", 2) != 0) exit(misuse("unknown option '-%c'", optopt));
         if (flag == '?') exit(misuse("unknown option '%s'", argv[optind - 1]));
         if (!strchr(c->flags, flag)) exit(misuse("%s does not take --%s", c->name, name_of(flag)));
         take(&o, flag);
     }
     o.operands = argv + optind;
     o.operand_count = (size_t)(argc - optind);
-    if (o.operand_count < c->min_operands) exit(misuse("%s needs an argument", c->name));
+    if (c->first_operand && o.operand_count == 0) exit(misuse("%s needs %s", c->name, c->first_operand));
     if (o.operand_count > c->max_operands) exit(misuse("unexpected argument '%s'", o.operands[c->max_operands]));
     return o;
 }

@@ -19,8 +19,9 @@ typedef struct options {
 
 typedef struct command {
     const char *name;
-    const char *flags; /* the letters of the options that it takes; see options.c */
-    size_t min_operands, max_operands;
+    const char *flags;         /* the letters of the options that it takes; see options.c */
+    const char *first_operand; /* in words; NULL if it needs none */
+    size_t max_operands;
     int (*run)(const options *o);
 } command;
 
@@ -30,6 +31,8 @@ void options_print_help(void);
 /* These print the message, and give EXIT_USAGE and EXIT_FAILURE. */
 int misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int failure(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The library's last message, without the name of the C function. */
+const char *last_cause(void);
 /* EXIT_SUCCESS for TY_OK; otherwise a failure with the library's message. */
 int exit_status(ty_status status);
 
