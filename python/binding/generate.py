@@ -16,7 +16,7 @@ from headers import Function, Interface, Variable, read_interface
 # The binding owns the scopes and the references, and itself makes tensors of Python's numbers.
 OWNERSHIP = re.compile(r"scope_\w+|(\w+_)?(retain|release|free)|keep|module_adopt|float|int|bool")
 # These make the object that they return. Any other function lends it.
-MAKES_OBJECT = re.compile(r"\w+_(new|open|load|init|create)")
+MAKES_OBJECT = re.compile(r"\w+_(new|open|load|init|create)|profile_start|function_module")
 # A list has its length in the next size_t, which Python does not pass.
 LISTS = {
     "ty_tensor *const *": ("tensors", "Sequence[Operand]"),

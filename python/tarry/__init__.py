@@ -47,7 +47,9 @@ from ._dtype import dtype, finfo, iinfo
 from ._exchange import from_dlpack, from_numpy
 from ._functions import *
 from ._growable import Growable
+from ._profile import profile
 from ._random import Generator, default_generator
+from ._saved import LoadedFunction, export_function, load_function, save_function
 from ._settings import (
     backend_describe,
     device,

@@ -97,6 +97,13 @@ class Variant:
             del current.body
         return put_together(self.results[len(outputs)], iter(outputs))
 
+    def trace(self, function: Callable[..., Any], inputs: list[Tensor]) -> None:
+        current.body = functools.partial(self.run_body, function)
+        try:
+            _C.function_trace(self.native, inputs)
+        finally:
+            del current.body
+
 
 class Compiled(Generic[Arguments, Result]):
     """What tarry.compile returns. It has the attributes of the function or the module that it wraps."""
@@ -116,16 +123,26 @@ class Compiled(Generic[Arguments, Result]):
     def __call__(self, *positional: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         if _C.is_tracing():
             return self._function(*positional, **keywords)
+        inputs: list[Tensor] = []
+        result: Result = self._variant_for(positional, keywords, inputs).call(self._function, inputs)
+        return result
+
+    def _trace(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> _C.Function:
+        """The C function, whose last trace is now the one for these arguments."""
+        inputs: list[Tensor] = []
+        variant = self._variant_for(positional, keywords, inputs)
+        variant.trace(self._function, inputs)
+        return variant.native
+
+    def _variant_for(self, positional: tuple[Any, ...], keywords: dict[str, Any], inputs: list[Tensor]) -> Variant:
         if self._moves != Moves.count:
             self.reset()
-        inputs: list[Tensor] = []
         layout = take_apart((positional, keywords), inputs)
         try:
             variant = self._variants.get(layout)
         except TypeError as unhashable:
             raise TypeError(f"compile: an argument must be hashable, or tensors in containers: {unhashable}") from None
-        result: Result = (variant or self._add_variant(layout, len(inputs))).call(self._function, inputs)
-        return result
+        return variant or self._add_variant(layout, len(inputs))
 
     def _add_variant(self, layout: Layout, inputs: int) -> Variant:
         variant = Variant(layout, inputs)
