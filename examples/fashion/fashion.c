@@ -83,3 +83,26 @@ ty_status fashion_accuracy(ty_module *network, const fashion_set *set, double *a
     *accuracy = right / (double)set->count;
     return status;
 }
+
+static ty_status predict(ty_tensor *const *in, ty_tensor **out, void *network) {
+    out[0] = ty_softmax(ty_forward(network, fashion_pixels(in[0])), 1);
+    out[1] = ty_argmax(out[0], TY_DIMS(1), false, TY_I64);
+    return ty_check(out[1]);
+}
+
+ty_status fashion_save(ty_module *network, const char *path) {
+    ty_save_options options = ty_save_defaults();
+    options.module = network;
+    options.input_names = (const char *const[]){"images"};
+    options.input_count = 1;
+    options.output_names = (const char *const[]){"chances", "labels"};
+    options.output_count = 2;
+
+    ty_tensor *example = ty_zeros(TY_DIMS(1, FASHION_SIDE, FASHION_SIDE), TY_U8);
+    ty_function *f = ty_compile(predict, network, 1, 2, NULL);
+    ty_status status = f ? ty_function_dynamic(f, 0, 0, "batch", 1024) : ty_last_status();
+    if (status == TY_OK) status = ty_function_trace(f, &example, 1);
+    if (status == TY_OK) status = ty_function_save(f, path, &options);
+    ty_function_free(f);
+    return status;
+}

@@ -24,5 +24,7 @@ ty_tensor *fashion_pixels(ty_tensor *images);
 ty_module *fashion_network(bool convolutional);
 /* The share of the set that the network gets right. */
 ty_status fashion_accuracy(ty_module *network, const fashion_set *set, double *accuracy);
+/* Saves the network as a function from up to 1,024 images to the chance of each class, and the likeliest. */
+ty_status fashion_save(ty_module *network, const char *path);
 
 #endif

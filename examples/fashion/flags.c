@@ -14,10 +14,11 @@ static const char meanings[] = "  --data DIR  the folder of the four IDX files (
                                "  --conv      train a convolutional network, not a 784-256-10 perceptron\n"
                                "  --epochs N  passes over the training set (5, or 3 with --conv)\n"
                                "  --steps N   stop after N batches, and print the loss of each\n"
-                               "  --seed N    for the first weights and the order of the images (0)\n";
+                               "  --seed N    for the first weights and the order of the images (0)\n"
+                               "  --save FILE save the trained network as a function, for the tarry command\n";
 
 static _Noreturn void exit_with_usage(FILE *stream, int status) {
-    fprintf(stream, "usage: %s [--data DIR] [--conv] [--epochs N] [--steps N] [--seed N]\n%s",
+    fprintf(stream, "usage: %s [--data DIR] [--conv] [--epochs N] [--steps N] [--seed N] [--save FILE]\n%s",
             program_invocation_short_name, meanings);
     exit(status);
 }
@@ -33,13 +34,10 @@ static int64_t number_argument(const char *flag, int64_t least) {
 
 flags flags_parse(int argc, char **argv) {
     static const struct option known[] = {
-        {"data", required_argument, NULL, 'd'},
-        {"conv", no_argument, NULL, 'c'},
-        {"epochs", required_argument, NULL, 'e'},
-        {"steps", required_argument, NULL, 'n'},
-        {"seed", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0},
+        {"data", required_argument, NULL, 'd'},   {"conv", no_argument, NULL, 'c'},
+        {"epochs", required_argument, NULL, 'e'}, {"steps", required_argument, NULL, 'n'},
+        {"seed", required_argument, NULL, 's'},   {"save", required_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
     };
     flags f = {.folder = FASHION_FOLDER};
     for (int flag; (flag = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
@@ -49,6 +47,7 @@ flags flags_parse(int argc, char **argv) {
         case 'e': f.epochs = number_argument("--epochs", 1); break;
         case 'n': f.steps = number_argument("--steps", 1); break;
         case 's': f.seed = number_argument("--seed", 0); break;
+        case 'o': f.save = optarg; break;
         case 'h': exit_with_usage(stdout, EXIT_SUCCESS);
         default: exit_with_usage(stderr, EXIT_USAGE);
         }

@@ -7,6 +7,7 @@
 
 typedef struct flags {
     const char *folder;
+    const char *save; /* NULL, or where the trained network goes */
     bool convolutional;
     int64_t epochs, seed;
     int64_t steps; /* 0 for no limit */

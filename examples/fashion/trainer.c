@@ -74,5 +74,5 @@ bool trainer_run(trainer *t, ty_body step, void *user) {
     double accuracy = 0;
     if (!succeeded(fashion_accuracy(t->network, &t->test, &accuracy))) return false;
     printf("test accuracy %.4f\n", accuracy);
-    return true;
+    return !t->flags.save || succeeded(fashion_save(t->network, t->flags.save));
 }
