@@ -163,5 +163,7 @@ endif
 subdir('cuda')
 subdir('guarded')
 subdir('guest')
+subdir('fuzz')
+subdir('saved')
 subdir('mpi')
 subdir('docs')

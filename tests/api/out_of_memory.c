@@ -149,6 +149,55 @@ TEST(in_saving_and_loading) {
     remove(path);
 }
 
+/* Its steps have a dynamic axis, a size that is read, a checked index, a constant and writes. */
+static ty_status observe(ty_tensor *const *in, ty_tensor **out, void *user) {
+    learner *l = user;
+    ty_tensor *scale = ty_from_data(&(float){2}, sizeof(float), TY_SCALAR, TY_F32);
+    out[0] = ty_mul(ty_index_select(ty_module_tensor(l->model, "weight"), 0, in[0]), scale);
+    return ty_push(l->log, ty_detach(out[0]));
+}
+
+static ty_function *observer;
+
+static ty_status save_function(learner *l) {
+    ty_save_options options = ty_save_defaults();
+    options.module = l->model;
+    return ty_function_save(observer, path, &options);
+}
+
+static ty_status load_function(learner *l) {
+    ty_function *f = ty_function_load(path, NULL);
+    ty_module *m = f ? ty_function_module(f) : NULL;
+    ty_tensor *rows;
+    ty_status status = m ? ty_call(f, &l->labels, 1, &rows, 1) : ty_last_status();
+    if (status == TY_OK) status = ty_push(l->log, ty_slice(rows, 0, 1, 2, 1));
+    ty_module_free(m);
+    ty_function_free(f);
+    return status;
+}
+
+static ty_status inspect_function(learner *l) {
+    (void)l;
+    ty_status status = ty_function_inspect(observer, TY_INSPECT_TEXT, NULL, 0, NULL);
+    return status == TY_OK ? ty_function_inspect(observer, TY_INSPECT_DOT, NULL, 0, NULL) : status;
+}
+
+TEST(in_saving_loading_and_inspecting_a_function) {
+    snprintf(path, sizeof path, "out-of-memory-%d.safetensors", (int)getpid());
+    learner observed;
+    start_learner(&observed);
+    observer = ty_compile(observe, &observed, 1, 1, NULL);
+    expect_ok(ty_reserve(observed.log, 8));
+    expect_ok(ty_function_dynamic(observer, 0, 0, "count", 4));
+    expect_ok(ty_function_trace(observer, &observed.labels, 1));
+    fail_each_allocation(save_function);
+    fail_each_allocation(load_function);
+    fail_each_allocation(inspect_function);
+    ty_function_free(observer);
+    end_learner(&observed);
+    remove(path);
+}
+
 TEST(a_limit_refuses_what_would_pass_it) {
     ty_tensor *x = counting(TY_DIMS(100000), TY_F32), *twice = ty_add(x, x);
     expect_ok(ty_set_memory_limit(ty_stat(TY_STAT_BYTES_LIVE) + 300000));

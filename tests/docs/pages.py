@@ -78,6 +78,7 @@ def squeezed(code):
 def uncompilable_samples(*compiler):
     compiled = [squeezed(path.read_text(encoding="utf-8")) for path in SOURCES]
     flags = ["-std=c11", "-fsyntax-only", "-Wall", "-Wpedantic", "-Werror", "-Wno-unused", "-Wno-return-type"]
+    flags += ["-Wno-unknown-pragmas"]  # OpenMP's
     flags += [f"-I{folder}" for folder in [HERE, ROOT / "include", ROOT / "mpi" / "include"]]
     for page in PAGES:
         text = page.read_text(encoding="utf-8")

@@ -1,0 +1,92 @@
+/* Exported functions, linked into a program that has neither Tarry nor LLVM. */
+#include "scratch.h"
+#include "specimens.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static void export_and_repeat(const char *name, ty_export_options options, toolchain tools, double tolerance) {
+    specimen *s = specimen_new(name);
+    ty_function *loaded = expect_load(specimen_save(s), NULL);
+    expect_ok(ty_function_export(s->function, scratch("f"), &options));
+    trial trials[SPECIMEN_CALLS];
+    specimen_try(s, trials);
+    expect_export_repeats(loaded, tools, trials, SPECIMEN_CALLS, tolerance);
+    ty_function_free(loaded);
+    specimen_free(s);
+}
+
+static void an_export_gives_the_jits_bits(const char *name) {
+    export_and_repeat(name, ty_export_defaults(), native_tools(), 0);
+}
+
+TEST_EACH_SPECIES(an_export_gives_the_jits_bits)
+
+static void export_for(const char *name, const char *cpu, toolchain tools) {
+    ty_export_options options = ty_export_defaults();
+    options.cpu = cpu;
+    options.separate_weights = true;
+    export_and_repeat(name, options, tools, ROUNDING);
+}
+
+static void aarch64_is_right(const char *name) { export_for(name, "aarch64", aarch64_tools()); }
+
+TEST_EACH_SPECIES(aarch64_is_right)
+
+TEST(the_oldest_x86_needs_only_libc_and_libm) {
+#ifndef __x86_64__
+    skip();
+#endif
+    export_for("sampler", "x86-64", native_tools());
+    expect_shell(formatted("cd '%s' && %s -shared -nodefaultlibs -Wl,-z,defs,-z,text,--fatal-warnings f.o -lm -lc",
+                           scratch("."), native_tools().compiler));
+}
+
+static void export_specimen(const char *name, const char *as, bool separate_weights) {
+    specimen *s = specimen_new(name);
+    ty_export_options options = ty_export_defaults();
+    options.module = s->module;
+    options.separate_weights = separate_weights;
+    expect_ok(ty_function_export(s->function, scratch(as), &options));
+    specimen_free(s);
+}
+
+/* So calls are re-entrant, and several exports fit in one program. */
+TEST(an_object_has_no_variables_no_allocation_and_only_its_own_names) {
+    export_specimen("decoder", "my-model.v2", false);
+    const char *object = scratch("my-model.v2.o");
+    assert_string_equal(expect_shell(formatted("nm --extern-only --defined-only '%s' | cut -c 18-", object)),
+                        "T my_model_v2_run\nT my_model_v2_state_init\nT my_model_v2_workspace_bytes\n");
+    assert_null(strstr(expect_shell(formatted("nm --undefined-only '%s'", object)), "alloc"));
+    assert_string_equal(expect_shell(formatted("size '%s' | awk 'NR == 2 { print $2 + $3 }'", object)), "0\n");
+}
+
+TEST(the_state_is_where_the_header_says_and_other_weights_are_refused) {
+    export_specimen("juggler", "juggler", true);
+    export_specimen("diary", "diary", true);
+    scratch_text("user.c",
+                 "#include \"diary.h\"\n#include \"juggler.h\"\n#include <stdio.h>\n#include <stdlib.h>\n"
+                 "int main(void) {\n"
+                 "    char *state = malloc(JUGGLER_STATE_BYTES), *weights = calloc(1, JUGGLER_WEIGHTS_BYTES);\n"
+                 "    if (!fread(weights, 1, JUGGLER_WEIGHTS_BYTES, stdin)) return 1;\n"
+                 "    if (juggler_state_init(state, weights) != JUGGLER_OK) return 2;\n"
+                 "    if (diary_state_init(state, weights) != DIARY_ERROR_ARGUMENT) return 3;\n"
+                 "    if (diary_workspace_bytes(DIARY_MAX_ROWS + 1, 1) || diary_workspace_bytes(1, 0)) return 4;\n"
+                 "    printf(\"%g\", ((float *)(state + JUGGLER_AT_LEFT))[2]);\n"
+                 "}\n");
+    assert_string_equal(expect_shell(formatted("cd '%s' && %s user.c juggler.o diary.o -lm && ./a.out <juggler.weights",
+                                               scratch("."), native_tools().compiler)),
+                        "6");
+}
+
+TEST(a_failed_export_says_why_and_writes_nothing) {
+    specimen *s = specimen_new("juggler");
+    ty_export_options options = ty_export_defaults();
+    options.cpu = "z80";
+    expect_error(ty_function_export(s->function, scratch("g"), &options), TY_ERROR_BACKEND, "z80", "aarch64");
+    assert_int_not_equal(access(scratch("g.h"), F_OK), 0);
+    expect_error(ty_function_export(s->function, scratch("2nd"), NULL), TY_ERROR_ARGUMENT, "begin with a letter");
+    expect_error(ty_function_export(s->function, scratch("no/such"), NULL), TY_ERROR_IO, "no/such.o");
+    expect_error(ty_function_export(s->function, NULL, NULL), TY_ERROR_ARGUMENT, "NULL");
+    specimen_free(s);
+}
