@@ -11,7 +11,8 @@
 #define RESULT_SAMPLES 32
 
 static const char usage[] =
-    "usage: tarry-bench [--only NAME...] [--threads N] [--seconds S] [--uncompiled] [--results] [--limits]\n"
+    "usage: tarry-bench [--only NAME...] [--threads N] [--seconds S] [--uncompiled] [--results] [--profile]\n"
+    "       tarry-bench --limits [--threads N]\n"
     "\n"
     "  --only        the workloads to run, rather than all; those of any shape are\n"
     "                  matmul:BATCH,M,N,K,A_TRANSPOSED,B_TRANSPOSED,F64\n"
@@ -25,13 +26,14 @@ static const char usage[] =
     "  --seconds     how long to time each for; by default 1\n"
     "  --uncompiled  build the graph at every call, rather than use ty_compile\n"
     "  --results     print some elements of the second call's result too\n"
+    "  --profile     print the time of each kernel to stderr\n"
     "  --limits      measure the machine's arithmetic and memory instead\n";
 
 typedef struct options {
     char **names;
     int name_count;
     double seconds;
-    bool uncompiled, results, limits;
+    bool uncompiled, results, profile, limits;
 } options;
 
 static _Noreturn void refuse(const char *problem, const char *word) {
@@ -102,6 +104,18 @@ static void print_results(job *j) {
     ty_scope_close(scope);
 }
 
+static void print_profile(job *j, int calls) {
+    ty_profile *profile = need(ty_profile_start());
+    seconds_per_call(j, calls);
+    size_t length;
+    check(ty_profile_format(profile, NULL, 0, &length));
+    char *table = need(malloc(length + 1));
+    check(ty_profile_format(profile, table, length + 1, &length));
+    fprintf(stderr, "%s\n", table);
+    free(table);
+    ty_profile_free(profile);
+}
+
 static void measure(const char *name, const options *o, ty_group *ranks) {
     job j = {.uncompiled = o->uncompiled, .ranks = ranks};
     const workload *w = find(name, &j);
@@ -120,6 +134,7 @@ static void measure(const char *name, const options *o, ty_group *ranks) {
            (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0], first,
            (double)ty_stat(TY_STAT_BYTES_PEAK) / (1 << 20));
     fflush(stdout);
+    if (o->profile) print_profile(&j, count * w->calls_per_sample);
     job_free(&j);
     ty_scope_close(scope);
 }
@@ -147,6 +162,8 @@ static options parse(char **words) {
             o.uncompiled = true;
         } else if (strcmp(flag, "--results") == 0) {
             o.results = true;
+        } else if (strcmp(flag, "--profile") == 0) {
+            o.profile = true;
         } else if (strcmp(flag, "--limits") == 0) {
             o.limits = true;
         } else if (strcmp(flag, "--help") == 0) {
