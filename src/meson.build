@@ -21,7 +21,7 @@ libinternal = static_library(
   sources,
   include_directories: private_includes,
   dependencies: library_dependencies + library_headers,
-  c_args: cc.get_supported_arguments('-fno-semantic-interposition'),
+  c_args: cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt'),
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )

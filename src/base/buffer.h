@@ -2,7 +2,8 @@
 #ifndef TARRY_BASE_BUFFER_H
 #define TARRY_BASE_BUFFER_H
 
-#include <stdatomic.h>
+#include "base/count.h"
+
 #include <tarry/types.h>
 
 typedef struct buffer {
@@ -22,7 +23,7 @@ static inline buffer *buffer_retain(buffer *b) {
 }
 
 static inline void buffer_release(buffer *b) {
-    if (b && atomic_fetch_sub_explicit(&b->references, 1, memory_order_acq_rel) == 1) b->destroy(b);
+    if (b && count_drop(&b->references, 1)) b->destroy(b);
 }
 
 #endif

@@ -13,7 +13,11 @@ static inline bool dtype_is_signed_integer(ty_dtype d) { return d >= TY_I8 && d 
 static inline bool dtype_is_unsigned_integer(ty_dtype d) { return d >= TY_U8 && d <= TY_U64; }
 static inline bool dtype_is_integer(ty_dtype d) { return d >= TY_I8 && d <= TY_U64; }
 
-size_t dtype_size(ty_dtype d);
+static inline size_t dtype_size(ty_dtype d) {
+    static const unsigned char sizes[DTYPE_COUNT] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+    return sizes[d];
+}
+
 const char *dtype_name(ty_dtype d);
 /* Records TY_ERROR_DTYPE for a value that is no dtype. */
 bool dtype_check(ty_dtype d);

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "runtime/evaluate.h"
 
+#include <string.h>
+
 node *cell_holdable(node *value) { return value && value->op == OP_VIEW ? node_marker(OP_ALIAS, value) : value; }
 
 node *cell_exchange(cell *c, node *value) {
@@ -18,7 +20,8 @@ cell *cell_new(node *value) {
     value = cell_holdable(value);
     cell *c = value ? memory_allocate(sizeof *c) : NULL;
     if (!c) return NULL;
-    *c = (cell){.references = 1, .binding = -1};
+    static const cell blank = {.references = 1, .binding = -1};
+    memcpy(c, &blank, sizeof blank);
     cell_exchange(c, value);
     return c;
 }

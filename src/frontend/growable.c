@@ -91,6 +91,14 @@ static ty_status copy_rows(cell *c, node *rows, int axis, sym length) {
     return bytes ? device_of(c->node->backend)->copy(end, source, bytes) : TY_OK;
 }
 
+/* A push that has readers or a gradient to consider is a write like any other. */
+static ty_status write_rows(ty_tensor *t, cell *c, node *rows, sym length) {
+    layout place = t->view;
+    layout_slice(&place, t->growing_axis, c->growth.length, rows->extents[t->growing_axis], 1);
+    TRY(growth_make_room(c, length));
+    return tensor_write(t, &place, rows);
+}
+
 static ty_status push(ty_tensor *t, cell *c, node *rows) {
     rows = rows ? node_cast(fit_rows(t, rows), c->node->dtype) : NULL;
     if (!rows) return error_status();
@@ -98,14 +106,8 @@ static ty_status push(ty_tensor *t, cell *c, node *rows) {
     if (length == SYM_INVALID) return error_status();
     bool differentiable = c->node->requires_grad || (rows->requires_grad && node_grad_mode());
     bool unseen = c->growth.length >= c->growth.rows_seen || cell_is_exclusive(c);
-    if (!trace_id() && !differentiable && unseen) {
-        TRY(copy_rows(c, rows, t->growing_axis, length));
-    } else {
-        layout place = t->view;
-        layout_slice(&place, t->growing_axis, c->growth.length, rows->extents[t->growing_axis], 1);
-        TRY(growth_make_room(c, length));
-        TRY(tensor_write(t, &place, rows));
-    }
+    bool plain = !trace_id() && !differentiable && unseen;
+    TRY(plain ? copy_rows(c, rows, t->growing_axis, length) : write_rows(t, c, rows, length));
     growth_set_length(c, length);
     return TY_OK;
 }

@@ -61,7 +61,7 @@ ty_tensor *handle_copy(const ty_tensor *t) {
 }
 
 void handle_drop(ty_tensor *t, long hold) {
-    if (atomic_fetch_sub_explicit(&t->holds, hold, memory_order_acq_rel) != hold) return;
+    if (!count_drop(&t->holds, hold)) return;
     cell_release(t->cell);
     memory_free(t);
 }

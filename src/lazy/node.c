@@ -25,7 +25,7 @@ void attachment_release(attachment *a) {
 }
 
 static void release_onto(node *n, node **dead) {
-    if (!n || atomic_fetch_sub_explicit(&n->references, 1, memory_order_acq_rel) != 1) return;
+    if (!n || !count_drop(&n->references, 1)) return;
     n->next_dead = *dead;
     *dead = n;
 }
