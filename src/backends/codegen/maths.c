@@ -13,6 +13,9 @@
 /* Adding one of these rounds to a whole number, which then stands in the low bits of the sum. */
 #define F32_ROUNDER 0x1.8p23
 #define F64_ROUNDER 0x1.8p52
+/* Of an f32's exponent; and a power of two that lifts the least subnormal among the normal numbers. */
+#define BIAS 127
+#define FIRST_STEP 32
 /* Past this, reducing by pi takes more of its digits than an f64 has. */
 #define LARGE_ANGLE 0x1p20
 
@@ -64,23 +67,30 @@ static ir_value flip_sign(ir_function *f, ir_value x, ir_value bit) {
     return ir_bitcast(f, ir_binary(f, OP_XOR, ir_bitcast(f, x, TY_U32), bit), TY_F32);
 }
 
-/* An exponential as 2^n * e^r, where `rounded` is n + F32_ROUNDER. */
+/* An exponential as 2^n * e^r. The low bits of `rounded` are n plus a bias. */
 typedef struct exponential {
     ir_value rounded, n, r;
 } exponential;
 
-static exponential split_exp(ir_function *f, ir_value x) {
-    exponential e = {.rounded = add_multiple(f, x, LOG2_E, ir_float_like(f, x, F32_ROUNDER))};
-    e.n = ir_with_float(f, OP_SUB, e.rounded, F32_ROUNDER);
+static exponential split_exp(ir_function *f, ir_value x, int bias) {
+    exponential e = {.rounded = add_multiple(f, x, LOG2_E, ir_float_like(f, x, F32_ROUNDER + bias))};
+    e.n = ir_with_float(f, OP_SUB, e.rounded, F32_ROUNDER + bias);
     e.r = add_multiple(f, e.n, -LN2_LOW, add_multiple(f, e.n, -LN2_HIGH, x));
     return e;
 }
 
-static exponential split_exp2(ir_function *f, ir_value x) {
-    exponential e = {.rounded = ir_with_float(f, OP_ADD, x, F32_ROUNDER)};
-    e.n = ir_with_float(f, OP_SUB, e.rounded, F32_ROUNDER);
+static exponential split_exp2(ir_function *f, ir_value x, int bias) {
+    exponential e = {.rounded = ir_with_float(f, OP_ADD, x, F32_ROUNDER + bias)};
+    e.n = ir_with_float(f, OP_SUB, e.rounded, F32_ROUNDER + bias);
     e.r = ir_with_float(f, OP_MUL, ir_sub(f, x, e.n), LN2_HIGH + LN2_LOW);
     return e;
+}
+
+/* e^r * 2^shift */
+static ir_value small_exp(ir_function *f, ir_value r, int shift) {
+    double series[2 + COUNT_OF(exp_series)];
+    for (size_t i = 0; i < COUNT_OF(series); i++) series[i] = ldexp(i < 2 ? 1 : exp_series[i - 2], shift);
+    return POLYNOMIAL(f, r, series);
 }
 
 static ir_value small_expm1(ir_function *f, ir_value r) {
@@ -88,32 +98,45 @@ static ir_value small_expm1(ir_function *f, ir_value r) {
     return ir_mulacc(f, square, POLYNOMIAL(f, r, exp_series), r);
 }
 
-/* 2 to the power in the low nine bits of an i32, which is that of a normal number. */
+/* The float whose biased exponent is the low bits of an i32. */
 static ir_value power_of_two(ir_function *f, ir_value power) {
-    return ir_bitcast(f, ir_with_int(f, OP_ADD, ir_with_int(f, OP_SHL, power, 23), 127 << 23), TY_F32);
+    return ir_bitcast(f, ir_with_int(f, OP_SHL, power, 23), TY_F32);
 }
 
-/* x * 2^n, rounded once: in two steps, of which the first is exact, 2^n need not be a float itself. */
-static ir_value scale(ir_function *f, const target *t, ir_value x, exponential e) {
-    if (t->scales && ir_lanes(f, x) * (int)sizeof(float) == t->vector_bytes)
-        return ir_pure(f, (ir_instruction){.opcode = IR_SCALE, .type = ir_at(f, x)->type, .operands = {x, e.n}});
-    ir_value power = ir_bitcast(f, e.rounded, TY_I32), half = ir_with_int(f, OP_SHR, power, 1);
-    x = ir_mul(f, x, power_of_two(f, half));
-    return ir_mul(f, x, power_of_two(f, ir_sub(f, power, half)));
+static bool has_scaling(const ir_function *f, const target *t, ir_value x) {
+    return t->scales && ir_lanes(f, x) * (int)sizeof(float) == t->vector_bytes;
+}
+
+/* 2^n need not be a float itself, so it is applied in two steps, of which the first is exact. If x is not positive the
+ * first can be a constant. */
+static ir_value finite_exp(ir_function *f, const target *t, op o, ir_value x, bool may_be_positive) {
+    exponential e = (o == OP_EXP ? split_exp : split_exp2)(f, x, BIAS + (may_be_positive ? BIAS : FIRST_STEP));
+    ir_value power = ir_bitcast(f, e.rounded, TY_I32);
+    if (has_scaling(f, t, x)) {
+        ir_value near_one = small_exp(f, e.r, 0);
+        return ir_pure(f, (ir_instruction){.opcode = IR_SCALE, .type = ir_at(f, x)->type, .operands = {near_one, e.n}});
+    }
+    ir_value product = small_exp(f, e.r, may_be_positive ? 0 : -FIRST_STEP);
+    if (may_be_positive) {
+        ir_value half = ir_with_int(f, OP_SHR, power, 1);
+        product = ir_mul(f, product, power_of_two(f, half));
+        power = ir_sub(f, power, half);
+    }
+    return ir_mul(f, product, power_of_two(f, power));
 }
 
 /* A result of 0 is selected rather than computed, since CPUs are slow to underflow and masks make -inf common. */
 static ir_value emit_exp(ir_function *f, const target *t, op o, ir_value x) {
+    bool may_be_positive = !ir_is_apply(f, x, OP_NEG) || !ir_is_apply(f, ir_at(f, x)->operands[0], OP_ABS);
     ir_value vanishes = ir_with_float(f, OP_LT, x, o == OP_EXP ? -104 : -151);
-    x = choose(f, vanishes, 0, at_most(f, x, o == OP_EXP ? 89 : 129));
-    exponential e = o == OP_EXP ? split_exp(f, x) : split_exp2(f, x);
-    return choose(f, vanishes, 0, scale(f, t, ir_with_float(f, OP_ADD, small_expm1(f, e.r), 1), e));
+    x = choose(f, vanishes, 0, may_be_positive ? at_most(f, x, o == OP_EXP ? 89 : 129) : x);
+    return choose(f, vanishes, 0, finite_exp(f, t, o, x, may_be_positive));
 }
 
 /* 2^(n - shift) * e^r - 2^-shift */
 static ir_value shifted_expm1(ir_function *f, ir_value x, int shift) {
-    exponential e = split_exp(f, x);
-    ir_value power = power_of_two(f, ir_with_int(f, OP_SUB, ir_bitcast(f, e.rounded, TY_I32), shift));
+    exponential e = split_exp(f, x, BIAS - shift);
+    ir_value power = power_of_two(f, ir_bitcast(f, e.rounded, TY_I32));
     ir_value rest = ir_with_float(f, OP_SUB, power, ldexp(1, -shift));
     return ir_mulacc(f, power, small_expm1(f, e.r), rest);
 }
@@ -159,8 +182,7 @@ static ir_value emit_log1p(ir_function *f, ir_value x) {
 static ir_value emit_erf(ir_function *f, const target *t, ir_value x) {
     ir_value size = at_most(f, ir_unary(f, OP_ABS, x), 4);
     ir_value near = ir_mulacc(f, size, POLYNOMIAL(f, ir_mul(f, size, size), erf_series), size);
-    exponential e = split_exp(f, POLYNOMIAL(f, ir_with_float(f, OP_SUB, size, 1), erfc_series));
-    ir_value tail = scale(f, t, ir_with_float(f, OP_ADD, small_expm1(f, e.r), 1), e);
+    ir_value tail = finite_exp(f, t, OP_EXP, POLYNOMIAL(f, ir_with_float(f, OP_SUB, size, 1), erfc_series), false);
     ir_value far = ir_sub(f, ir_float_like(f, x, 1), tail);
     ir_value result = ir_select(f, ir_with_float(f, OP_LT, size, 1), near, far);
     return flip_sign(f, result, sign_bit(f, x));

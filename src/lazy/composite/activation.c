@@ -48,14 +48,22 @@ node *activation_sigmoid(node *x) {
     return finish(&sigmoid, arith_div(numerator, arith_offset(tail, 1)), x, 0);
 }
 
+static node *exp_slope(node *g, node *x, node *y, axis_set axes) {
+    (void)x, (void)axes;
+    return arith_mul(g, y);
+}
+
+node *activation_decay(node *x) {
+    static const activation decay = {{"decay", activation_gradient}, exp_slope};
+    return finish(&decay, node_unary(OP_EXP, arith_neg(node_unary(OP_ABS, x))), x, 0);
+}
+
 static node *below_maximum(node *x, axis_set axes) {
     node *wide = promote_widen(promote_require_float(x));
     return arith_sub(wide, node_reduce(OP_REDUCE_MAX, wide, axes));
 }
 
-static node *log_of_summed_exp(node *x, axis_set axes) {
-    return node_unary(OP_LOG, node_reduce(OP_SUM, node_unary(OP_EXP, x), axes));
-}
+static node *log_of_sum(node *x, axis_set axes) { return node_unary(OP_LOG, node_reduce(OP_SUM, x, axes)); }
 
 static node *softmax_slope(node *g, node *x, node *y, axis_set axes) {
     (void)x;
@@ -64,7 +72,7 @@ static node *softmax_slope(node *g, node *x, node *y, axis_set axes) {
 
 node *activation_softmax(node *x, axis_set axes) {
     static const activation softmax = {{"softmax", activation_gradient}, softmax_slope};
-    node *weights = node_unary(OP_EXP, below_maximum(x, axes));
+    node *weights = activation_decay(below_maximum(x, axes));
     return finish(&softmax, arith_mul(weights, arith_reciprocal(node_reduce(OP_SUM, weights, axes))), x, axes);
 }
 
@@ -76,7 +84,7 @@ static node *log_softmax_slope(node *g, node *x, node *y, axis_set axes) {
 node *activation_log_softmax(node *x, axis_set axes) {
     static const activation log_softmax = {{"log_softmax", activation_gradient}, log_softmax_slope};
     node *shifted = below_maximum(x, axes);
-    return finish(&log_softmax, arith_sub(shifted, log_of_summed_exp(shifted, axes)), x, axes);
+    return finish(&log_softmax, arith_sub(shifted, log_of_sum(activation_decay(shifted), axes)), x, axes);
 }
 
 static node *logsumexp_slope(node *g, node *x, node *y, axis_set axes) {
@@ -89,5 +97,6 @@ node *activation_logsumexp(node *x, axis_set axes) {
     x = promote_to_float(x);
     node *wide = promote_widen(x), *maximum = node_reduce(OP_REDUCE_MAX, wide, axes);
     node *shift = arith_drop(arith_isinf(maximum), maximum);
-    return finish(&logsumexp, arith_add(log_of_summed_exp(arith_sub(wide, shift), axes), shift), x, axes);
+    node *odds = node_unary(OP_EXP, arith_sub(wide, shift));
+    return finish(&logsumexp, arith_add(log_of_sum(odds, axes), shift), x, axes);
 }

@@ -7,6 +7,8 @@
 
 node *activation_relu(node *x);
 node *activation_sigmoid(node *x);
+/* exp(x), of an x that is not positive, in a form that lets a backend see so. */
+node *activation_decay(node *x);
 node *activation_softmax(node *x, axis_set axes);
 node *activation_log_softmax(node *x, axis_set axes);
 /* The axes are kept, with extent 1. */

@@ -8,6 +8,7 @@
  * stays within one key. */
 #include "lazy/layers/attention.h"
 
+#include "lazy/composite/activation.h"
 #include "lazy/composite/arith.h"
 #include "lazy/composite/literal.h"
 #include "lazy/composite/move.h"
@@ -93,7 +94,7 @@ static node *scores_of(const pass *p) {
 
 /* The weights, before they are divided by the query's mass. */
 static node *odds_of(const pass *p, node *scores) {
-    return where_seen(p, node_unary(OP_EXP, arith_sub(scores, arranged(p, p->parts[PEAK]))), 0);
+    return where_seen(p, activation_decay(arith_sub(scores, arranged(p, p->parts[PEAK]))), 0);
 }
 
 /* Every pass draws the same words again, rather than keep a bit for each score. */

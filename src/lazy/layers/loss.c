@@ -26,7 +26,7 @@ static bool surprise_gradient(node *self, node *gradient, const bool *wanted, no
     node *const *inputs = self->sources + 1;
     node *logits = inputs[INPUT_LOGITS];
     ty_dims shape = node_shape(logits);
-    node *odds = node_unary(OP_EXP, arith_sub(logits, inputs[INPUT_PEAK]));
+    node *odds = activation_decay(arith_sub(logits, inputs[INPUT_PEAK]));
     node *softmax = arith_mul(odds, arith_reciprocal(inputs[INPUT_MASS]));
     node *is_label = arith_binary(OP_EQ, literal_positions(&shape, loss_class_axis(logits)), inputs[INPUT_LABELS]);
     gradients[INPUT_LOGITS] = arith_mul(arith_where(is_label, arith_offset(softmax, -1), softmax), gradient);
@@ -39,7 +39,7 @@ static node *surprise(node *logits, node *labels) {
     int axis = loss_class_axis(logits);
     axis_set classes = (axis_set)1 << axis;
     node *peak = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, logits, classes));
-    node *mass = node_reduce(OP_SUM, node_unary(OP_EXP, arith_sub(logits, peak)), classes);
+    node *mass = node_reduce(OP_SUM, activation_decay(arith_sub(logits, peak)), classes);
     node *value = arith_sub(node_unary(OP_LOG, mass), arith_sub(node_gather(logits, labels, axis), peak));
     node *inputs[INPUT_COUNT] = {logits, labels, peak, mass};
     return node_composite(&kind, value, inputs, INPUT_COUNT, NULL, 0, NULL);
