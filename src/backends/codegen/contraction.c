@@ -1,21 +1,23 @@
-/* The loops of a contraction. An item is a run of panels by a run of row blocks, in one batch and one part:
+/* The loops of a contraction. An item is a run of slabs by a run of row blocks, in one batch and one part:
  *
  *     for each block of rows
  *         for each block of the depth
  *             stage the scalars
- *             for each panel
+ *             for each slab
  *                 pack it, unless it is kept from an earlier block of rows
- *                 for each tile of rows: multiply, and add to the sums
- *                 after the last block of the depth, run the epilogue on the sums */
+ *                 for each strip of rows
+ *                     multiply, and add to the sums
+ *                     after the last block of the depth, run the epilogue on the sums */
 #include "backends/codegen/contraction.h"
 
 #include "backends/codegen/band.h"
-#include "backends/codegen/lookahead.h"
 
-/* Packed panels are kept for all of an item's rows if they take no more than this. */
+/* A kernel of rows keeps its slabs if they take no more than this. */
 #define KEPT_BYTES ((int64_t)4 << 20)
 /* The multiplications that are worth an item. */
 #define LEAST_ITEM ((int64_t)1 << 18)
+/* With less depth than this, listing the epilogue's memory costs more than fetching it saves. */
+#define SHALLOW 16
 
 typedef struct nest {
     lowering *l;
@@ -24,14 +26,28 @@ typedef struct nest {
     const region *whole;
     ir_value filled; /* whether there is anything to sum */
 
-    tiling row_blocks, depth_blocks, panels;
-    int64_t most_panels; /* in an item */
-    bool keeps_panels;
+    tiling row_blocks, depth_blocks, slabs;
+    band band; /* the one that is kept to block by block, so that slabs can be kept; or none */
 
-    band band; /* the one that is kept to block by block, so that panels can be kept; or none */
-
-    ir_value part, first_panel, end_panel, first_block;
+    ir_value part, first_slab, end_slab, first_block;
 } nest;
+
+/* A block of rows by a block of the depth. */
+typedef struct block {
+    region rows, all; /* with the whole depth, and with this block of it */
+    ir_value depth_index, is_last;
+    ir_value skipped; /* the steps of the depth that come before the band */
+    tile_operands operands;
+} block;
+
+/* Its columns lie side by side, in the packed memory and in the sums. */
+typedef struct slab {
+    region all;
+    ir_value index, own_index; /* among all slabs, and among the item's */
+    ir_value packed;
+    ir_value first_column, end_column; /* those that the band leaves, from the start of a tile */
+    lookahead next;                    /* what the next slab is packed from */
+} slab;
 
 /* Lists a value of each position of the region's axes, and then the last one `spare` times more. It is the address in
  * the view, or if that has no base the offset. */
@@ -52,27 +68,24 @@ static ir_value list_places(nest *n, const view *v, const region *r, const axis_
     return list;
 }
 
-/* A run of memory that begins on a cache line, and whose repeats do not all fall into the same few sets. */
-static int64_t staggered(int64_t elements) { return rounded_up(elements, (int64_t)2 * IR_MAX_LANES) + IR_MAX_LANES; }
-
-static int64_t staged_stride(const contraction *c, bool of_rows) {
-    if (of_rows) return c->staging == STAGING_ALONG_DEPTH ? staggered(c->block_depth) : 1;
-    return c->staging == STAGING_ALONG_ROWS ? staggered(c->block_rows) : 1;
+static int64_t block_steps(const nest *n) {
+    return clamped(survey_bound(n->l->survey, n->l->survey->inner), 1, n->c->block_depth);
 }
 
 /* Where the scalars of a block of rows are, or will be staged. */
-static view locate_rows(nest *n, const region *block, tile_operands *operands) {
+static view locate_rows(nest *n, block *b) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    view memory = {0};
-    if (c->staging == STAGING_NONE) {
-        memory = point_view(&n->p, &n->p.stage->values[c->scalars].access, axes_set(&c->rows) | axes_set(&c->depth));
+    view memory = {.spills = true};
+    if (c->staged) {
+        int64_t pitch = staggered(block_steps(n) + c->tile.lanes, c->tile.dtype);
+        memory.base = lowering_private(n->l, c->tile.dtype, pitch * c->block_rows);
+        region_lay_out(f, &b->rows, &c->rows, ir_int(f, pitch), &memory);
     } else {
-        memory.base = lowering_private(n->l, c->dtype, staggered(c->block_depth) * staggered(c->block_rows));
-        region_lay_out(f, block, &c->rows, ir_int(f, staged_stride(c, true)), &memory);
+        memory = point_view(&n->p, &n->p.stage->values[c->scalars].access, axes_set(&c->rows) | axes_set(&c->depth));
     }
-    operands->rows = list_places(n, &memory, block, &c->rows, c->block_rows, c->height - 1);
-    operands->row_count = region_volume(f, block, &c->rows);
+    b->operands.rows = list_places(n, &memory, &b->rows, &c->rows, c->block_rows, c->tile.height - 1);
+    b->operands.row_count = region_volume(f, &b->rows, &c->rows);
     return memory;
 }
 
@@ -91,109 +104,140 @@ static void copy_factor(const nest *n, const region *r, const axis_list *axes, v
     ir_end(p.f);
 }
 
-static void locate_depth(nest *n, const region *block, view memory, tile_operands *operands) {
+static void locate_depth(nest *n, const region *r, view memory, tile_operands *operands) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    ir_value start = ir_int(f, 0);
-    if (c->staging != STAGING_NONE) {
-        region_lay_out(f, block, &c->depth, ir_int(f, staged_stride(c, false)), &memory);
-        axis_list axes = c->staging == STAGING_ALONG_DEPTH ? joined(&c->rows, &c->depth) : joined(&c->depth, &c->rows);
-        copy_factor(n, block, &axes, c->scalars, &memory);
-        for (int i = 0; i < c->depth.count; i++)
-            start = ir_sub(f, start, ir_mul(f, block->first[c->depth.at[i]], memory.strides[c->depth.at[i]]));
+    operands->step_count = ir_select(f, n->filled, region_volume(f, r, &c->depth), ir_int(f, 0));
+    operands->origin = ir_int(f, 0);
+    if (c->staged) {
+        axis_list axes = joined(&c->rows, &c->depth);
+        region_lay_out(f, r, &c->depth, ir_int(f, 1), &memory);
+        copy_factor(n, r, &axes, c->scalars, &memory);
+    } else if (c->depth.count == 1 && ir_is(f, memory.strides[c->depth.at[0]], 1)) {
+        operands->origin = r->first[c->depth.at[0]];
+    } else {
+        memory.base = IR_NONE;
+        operands->steps = list_places(n, &memory, r, &c->depth, c->block_depth, 0);
     }
-    operands->step_count = ir_select(f, n->filled, region_volume(f, block, &c->depth), ir_int(f, 0));
-    bool in_place_along =
-        c->staging == STAGING_NONE && c->depth.count == 1 && ir_is(f, memory.strides[c->depth.at[0]], 1);
-    if (in_place_along || c->staging == STAGING_ALONG_DEPTH) {
-        operands->origin = in_place_along ? block->first[c->depth.at[0]] : ir_int(f, 0);
-        return;
-    }
-    memory.base = IR_NONE;
-    operands->origin = start;
-    operands->steps = list_places(n, &memory, block, &c->depth, c->block_depth, 0);
 }
 
-/* Columns that the panel lacks are 0: whatever else lay there could be slow to multiply. */
-static void pack(const nest *n, const region *panel, ir_value memory) {
+/* Columns that the last tile lacks are 0: whatever else lay there could be slow to multiply. */
+static void pack(const nest *n, const slab *s) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    ir_value columns = region_volume(f, panel, &c->columns);
-    ir_value lacking = ir_sub(f, columns, ir_with_int(f, OP_REM, columns, c->lanes));
-    if (!ir_is(f, lacking, c->width)) {
-        ir_value column = ir_offset(f, memory, ir_loop(f, lacking, ir_int(f, c->width), ir_int(f, c->lanes)));
-        ir_value step = ir_repeat(f, region_volume(f, panel, &c->depth));
-        ir_value zeros = ir_const(f, ir_vector(c->dtype, c->lanes), 0);
-        ir_store(f, ir_offset(f, column, ir_with_int(f, OP_MUL, step, c->width)), zeros, IR_NONE);
+    ir_value columns = region_volume(f, &s->all, &c->columns), end = ir_round_up(f, columns, c->width);
+    ir_value lacking = ir_sub(f, columns, ir_with_int(f, OP_REM, columns, c->tile.lanes));
+    if (lacking != end) {
+        ir_value column = ir_offset(f, s->packed, ir_loop(f, lacking, end, ir_int(f, c->tile.lanes)));
+        ir_value step = ir_repeat(f, region_volume(f, &s->all, &c->depth));
+        ir_value zeros = ir_const(f, ir_vector(c->tile.dtype, c->tile.lanes), 0);
+        ir_store(f, ir_offset(f, column, ir_with_int(f, OP_MUL, step, c->tile.pitch)), zeros, IR_NONE);
         ir_end(f);
         ir_end(f);
     }
-    view packed = {.base = memory};
-    region_lay_out(f, panel, &c->columns, ir_int(f, 1), &packed);
-    region_lay_out(f, panel, &c->depth, ir_int(f, c->width), &packed);
+    view packed = {.base = s->packed, .spills = true};
+    region_lay_out(f, &s->all, &c->columns, ir_int(f, 1), &packed);
+    region_lay_out(f, &s->all, &c->depth, ir_int(f, c->tile.pitch), &packed);
     axis_list axes = joined(&c->depth, &c->columns);
-    copy_factor(n, panel, &axes, c->vectors, &packed);
+    copy_factor(n, &s->all, &axes, c->vectors, &packed);
 }
 
-static void finish(const nest *n, region panel, ir_value sums) {
+static void finish(const nest *n, region strip, ir_value sums) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    partials results = {.values.base = sums};
-    region_lay_out(f, &panel, &c->columns, ir_int(f, 1), &results.values);
-    region_lay_out(f, &panel, &c->rows, ir_int(f, c->width), &results.values);
-    band_clip(f, &n->band, &panel);
+    axis_list stored = survey_order(n->l->survey, STORES, n->l->survey->outer);
+    bool by_rows = c->split.most_parts == 1 && axes_last(&stored) == axes_last(&c->rows);
+    partials results = {.values = {.base = sums, .roomy = by_rows}};
+    region_lay_out(f, &strip, &c->columns, ir_int(f, 1), &results.values);
+    region_lay_out(f, &strip, &c->rows, ir_int(f, c->tile.pitch), &results.values);
+    band_clip(f, &n->band, &strip);
     if (c->split.most_parts == 1) {
-        partials_finish(n->l, n->p, &panel, &results);
+        partials_finish(n->l, n->p, &strip, &results);
         return;
     }
     point p = n->p;
     partials shared = split_results(n->l, &c->split, n->whole, n->part);
     point_substitute(&p, n->l->survey->fold, IR_NONE, &results.values);
-    map_region(n->l, p, &panel, &c->split.outer, n->l->survey->fold, &shared.values);
+    map_region(n->l, p, &strip, &c->split.outer, n->l->survey->fold, &shared.values);
 }
 
-/* One of `count` buffers of `elements` each. */
-static ir_value buffer_among(const nest *n, int64_t count, int64_t elements, ir_value which) {
-    ir_value memory = lowering_private(n->l, n->c->dtype, count * elements);
+/* One of `count` buffers of `lines` times the pitch. */
+static ir_value buffer_among(const nest *n, int64_t count, int64_t lines, ir_value which) {
+    int64_t elements = lines * n->c->tile.pitch;
+    ir_value memory = lowering_private(n->l, n->c->tile.dtype, count * elements);
     return count == 1 ? memory : ir_offset(n->p.f, memory, ir_with_int(n->p.f, OP_MUL, which, elements));
 }
 
-static int64_t panel_elements(const nest *n) {
-    const survey *s = n->l->survey;
-    return clamped(survey_bound(s, s->inner), 1, n->c->block_depth) * n->c->width;
-}
-
-/* A block of rows by a block of the depth. */
-typedef struct block {
-    region rows, all; /* with the whole depth, and with this block of it */
-    ir_value depth_index, is_last;
-    ir_value skipped; /* the steps of the depth that come before the band */
-    tile_operands operands;
-} block;
-
-/* Lists what follows the multiplying of a panel: its epilogue, and the packing of the next. */
-static void look_ahead(nest *n, const block *b, const region *panel, ir_value index, tile_operands *operands) {
+static lookahead list_next_slab(nest *n, const block *b, const slab *s) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    bool stores = c->split.most_parts == 1 && lookahead_helps(n->l, STORES);
-    bool vectors = !n->keeps_panels && lookahead_helps(n->l, c->vectors) &&
-                   survey_size(n->l->survey, axes_set(&c->rows)) >= FEW_ROWS;
-    if (!stores && !vectors) return;
+    if (c->keeps_slabs || !lookahead_helps(n->l, c->vectors) ||
+        survey_size(n->l->survey, axes_set(&c->rows)) < FEW_ROWS)
+        return (lookahead){0};
     lookahead ahead = lookahead_start(n->l);
+    ir_value next = ir_with_int(f, OP_ADD, s->index, 1);
+    ir_value wraps = ir_both(f, ir_equal(f, next, n->end_slab), ir_not(f, b->is_last));
+    region after = tiling_tile(f, &n->depth_blocks, &b->rows, ir_add(f, b->depth_index, ir_cast(f, wraps, TY_I64)));
+    after = tiling_tile(f, &n->slabs, &after, ir_select(f, wraps, n->first_slab, next));
+    lookahead_add(n->l, &ahead, n->p, &after, axes_set(&c->depth) | axes_set(&c->columns), c->vectors);
+    return ahead;
+}
+
+/* Lists what follows the multiplying of a strip: its epilogue, and some of the next slab. */
+static void look_ahead(nest *n, const block *b, const slab *s, const region *strip, ir_value first_row,
+                       tile_operands *operands) {
+    const contraction *c = n->c;
+    ir_function *f = n->p.f;
+    bool stores = c->split.most_parts == 1 && lookahead_helps(n->l, STORES) &&
+                  survey_size(n->l->survey, n->l->survey->inner) >= SHALLOW;
+    if (!stores && !s->next.lines) return;
+    operands->ahead = lookahead_start(n->l);
+    if (s->next.lines) {
+        ir_value size = ir_int(f, c->strip_rows);
+        lookahead_add_share(f, &operands->ahead, &s->next, ir_divide_up(f, first_row, size),
+                            ir_divide_up(f, b->operands.row_count, size));
+    }
     if (stores) {
         ir_if(f, b->is_last);
-        lookahead_add(n->l, &ahead, n->p, panel, axes_set(&c->rows) | axes_set(&c->columns), STORES);
+        lookahead_add(n->l, &operands->ahead, n->p, strip, axes_set(&c->rows) | axes_set(&c->columns), STORES);
         ir_end(f);
     }
-    if (vectors) {
-        ir_value next = ir_with_int(f, OP_ADD, index, 1);
-        ir_value wraps = ir_both(f, ir_equal(f, next, n->end_panel), ir_not(f, b->is_last));
-        region after = tiling_tile(f, &n->depth_blocks, &b->rows, ir_add(f, b->depth_index, ir_cast(f, wraps, TY_I64)));
-        after = tiling_tile(f, &n->panels, &after, ir_select(f, wraps, n->first_panel, next));
-        lookahead_add(n->l, &ahead, n->p, &after, axes_set(&c->depth) | axes_set(&c->columns), c->vectors);
+}
+
+/* The sums of all the item's strips wait for the next block of the depth, if there can be one. */
+static ir_value locate_sums(const nest *n, const slab *s, ir_value first_row) {
+    const contraction *c = n->c;
+    ir_function *f = n->p.f;
+    if (ir_highest(f, n->depth_blocks.count) == 1) return buffer_among(n, 1, c->strip_rows + c->tile.lanes, IR_NONE);
+    ir_value sums = buffer_among(n, c->most_slabs, c->block_rows + c->tile.lanes, s->own_index);
+    return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, c->tile.pitch));
+}
+
+static void multiply_strips(nest *n, const block *b, const slab *s) {
+    const contraction *c = n->c;
+    ir_function *f = n->p.f;
+    tile_operands operands = b->operands;
+    region strip = s->all;
+    ir_value first_row = ir_int(f, 0);
+    if (c->strip_rows < c->block_rows) {
+        int axis = c->rows.at[0];
+        first_row = ir_loop(f, first_row, operands.row_count, ir_int(f, c->strip_rows));
+        operands.row_count = ir_with_int(f, OP_MIN, ir_sub(f, operands.row_count, first_row), c->strip_rows);
+        strip.first[axis] = ir_add(f, strip.first[axis], first_row);
+        strip.count[axis] = region_positive(f, operands.row_count);
     }
-    operands->lines = ahead.lines;
-    operands->line_count = ir_get(f, ahead.count);
+    ir_value sums = locate_sums(n, s, first_row);
+    operands.rows = ir_offset(f, operands.rows, first_row);
+    operands.slab =
+        ir_offset(f, s->packed, ir_add(f, ir_with_int(f, OP_MUL, b->skipped, c->tile.pitch), s->first_column));
+    operands.sums = ir_offset(f, sums, s->first_column);
+    operands.column_count = ir_sub(f, s->end_column, s->first_column);
+    look_ahead(n, b, s, &strip, first_row, &operands);
+    tile_multiply(n->l, c->tile, &operands);
+    ir_if(f, b->is_last);
+    finish(n, strip, sums);
+    ir_end(f);
+    if (c->strip_rows < c->block_rows) ir_end(f);
 }
 
 static ir_value meets_band(const nest *n, const region *r) {
@@ -204,27 +248,36 @@ static ir_value meets_band(const nest *n, const region *r) {
     return ir_both(f, begins_before, ir_less(f, n->band.begin, ir_add(f, r->first[axis], r->count[axis])));
 }
 
-static void multiply_panels(nest *n, const block *b) {
+static void find_columns(const nest *n, slab *s) {
+    ir_function *f = n->p.f;
+    int axis = n->band.axis;
+    s->first_column = ir_int(f, 0);
+    s->end_column = region_volume(f, &s->all, &n->c->columns);
+    if (axis_bit(axis) != axes_set(&n->c->columns)) return;
+    region seen = s->all;
+    band_clip(f, &n->band, &seen);
+    ir_value first = ir_sub(f, seen.first[axis], s->all.first[axis]);
+    s->first_column = ir_sub(f, first, ir_with_int(f, OP_REM, first, n->c->width));
+    s->end_column = ir_add(f, first, seen.count[axis]);
+}
+
+static void multiply_slabs(nest *n, const block *b) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    int64_t depth_blocks = ir_highest(f, n->depth_blocks.count);
-    ir_value index = ir_loop(f, n->first_panel, n->end_panel, ir_int(f, 1)), own = ir_sub(f, index, n->first_panel);
-    region panel = tiling_tile(f, &n->panels, &b->all, index);
-    ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, b->depth_index, n->most_panels), own);
-    ir_value packed = buffer_among(n, n->keeps_panels ? depth_blocks * n->most_panels : 1, panel_elements(n), kept);
-    ir_if(f, n->keeps_panels ? n->first_block : meets_band(n, &panel));
-    pack(n, &panel, packed);
+    slab s = {.index = ir_loop(f, n->first_slab, n->end_slab, ir_int(f, 1))};
+    s.own_index = ir_sub(f, s.index, n->first_slab);
+    s.all = tiling_tile(f, &n->slabs, &b->all, s.index);
+    int64_t buffers = c->keeps_slabs ? ir_highest(f, n->depth_blocks.count) * c->most_slabs : 1;
+    ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, b->depth_index, c->most_slabs), s.own_index);
+    s.packed = buffer_among(n, buffers, block_steps(n), kept);
+    ir_if(f, c->keeps_slabs ? n->first_block : meets_band(n, &s.all));
+    pack(n, &s);
     ir_end(f);
 
-    ir_if(f, meets_band(n, &panel));
-    tile_operands operands = b->operands;
-    operands.panel = ir_offset(f, packed, ir_with_int(f, OP_MUL, b->skipped, c->width));
-    operands.sums = buffer_among(n, depth_blocks > 1 ? n->most_panels : 1, c->block_rows * c->width, own);
-    look_ahead(n, b, &panel, index, &operands);
-    tile_multiply(n->l, (tile_shape){c->dtype, c->lanes, c->width / c->lanes, c->height}, &operands);
-    ir_if(f, b->is_last);
-    finish(n, panel, operands.sums);
-    ir_end(f);
+    ir_if(f, meets_band(n, &s.all));
+    find_columns(n, &s);
+    s.next = list_next_slab(n, b, &s);
+    multiply_strips(n, b, &s);
     ir_end(f);
     ir_end(f);
 }
@@ -248,7 +301,7 @@ static void multiply_depth(nest *n, block *b, const view *scalars) {
         b->skipped = ir_sub(f, used.first[axis], b->all.first[axis]);
     }
     locate_depth(n, &used, *scalars, &b->operands);
-    multiply_panels(n, b);
+    multiply_slabs(n, b);
     ir_end(f);
 }
 
@@ -257,7 +310,7 @@ static void multiply_rows(nest *n, const region *item, ir_value first, ir_value 
     ir_value index = ir_loop(f, first, end, ir_int(f, 1));
     n->first_block = ir_both(f, n->first_block, ir_equal(f, index, first));
     block b = {.rows = tiling_tile(f, &n->row_blocks, item, index)};
-    view scalars = locate_rows(n, &b.rows, &b.operands);
+    view scalars = locate_rows(n, &b);
     multiply_depth(n, &b, &scalars);
     ir_end(f);
 }
@@ -268,66 +321,68 @@ static ir_value share_start(ir_function *f, ir_value index, ir_value total, ir_v
 }
 
 typedef struct shares {
-    ir_value of_panels, of_rows;
+    ir_value of_slabs, of_rows;
 } shares;
 
-/* Sharing out the panels costs least, unless the scalars are staged, as they are for each share. */
+static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
+    return ir_mul(f, ir_divide_up(f, x, multiple), multiple);
+}
+
+/* Cuts the axes into about `parts` tiles, which are no larger than `most` and begin on a multiple of `multiple`. Faster
+ * axes that fit stay whole, which keeps their loops simple. */
+static tiling cut_evenly(const nest *n, const axis_list *axes, ir_value parts, int64_t most, int multiple) {
+    ir_function *f = n->p.f;
+    int64_t least = 1;
+    for (int i = axes->count - 1; i > 0 && ir_highest(f, n->whole->count[axes->at[i]]) <= most / least; i--)
+        least *= ir_highest(f, n->whole->count[axes->at[i]]);
+    ir_value even = ir_divide_up(f, region_volume(f, n->whole, axes), parts);
+    even = ir_round_up(f, even, multiple);
+    even = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, even, rounded_up(least, multiple)), most);
+    tiling t = tiling_start(f);
+    tiling_fit_value(f, &t, n->whole, axes, even, multiple);
+    return t;
+}
+
+/* Each thread needs as many items as the others, and is better off with several. Cutting the columns costs nothing,
+ * unless the scalars are staged, as they are for each share. Cutting the rows costs a packing. */
 static shares share_out(nest *n, ir_value others) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    ir_value one = ir_int(f, 1);
-    shares s = {ir_divide_up(f, n->panels.count, ir_int(f, n->most_panels)), one};
-    if (!lowering_is_parallel(n->l)) return s;
     axis_list all = axes_in(axes_below(n->p.stage->axis_count));
-    ir_value threads = ir_input(f, IR_INPUT_THREADS);
+    ir_value one = ir_int(f, 1), threads = lowering_is_parallel(n->l) ? ir_input(f, IR_INPUT_THREADS) : one;
     ir_value worth = ir_with_int(f, OP_MAX, ir_with_int(f, OP_DIV, region_volume(f, n->whole, &all), LEAST_ITEM), 1);
-    ir_value plenty = ir_select(f, ir_less(f, one, threads), ir_with_int(f, OP_MUL, threads, 8), one);
+    ir_value plenty = ir_select(f, ir_less(f, one, threads), ir_with_int(f, OP_MUL, threads, 4), one);
     ir_value wanted = ir_divide_up(f, ir_min(f, plenty, worth), others);
     ir_value needed = ir_divide_up(f, ir_min(f, threads, worth), others);
 
-    s.of_rows = ir_min(f, n->row_blocks.count, wanted);
-    ir_value per_panel_share = ir_divide_up(f, c->staging == STAGING_NONE ? wanted : needed, s.of_rows);
-    s.of_panels = ir_max(f, s.of_panels, per_panel_share);
-    ir_value even = ir_mul(f, ir_divide_up(f, s.of_panels, needed), needed);
-    ir_value few = ir_less(f, ir_mul(f, s.of_panels, s.of_rows), wanted);
-    s.of_panels = ir_min(f, ir_select(f, few, even, s.of_panels), n->panels.count);
+    ir_value rows = region_volume(f, n->whole, &c->rows), columns = region_volume(f, n->whole, &c->columns);
+    ir_value narrowest = ir_int(f, c->keeps_slabs || c->staged ? c->slab_columns : (int64_t)2 * c->width);
+    ir_value row_parts = ir_divide_up(f, needed, ir_divide_up(f, columns, narrowest));
+    row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.height)));
+    row_parts = round_up_to(f, ir_divide_up(f, rows, ir_int(f, c->block_rows)), row_parts);
+    n->row_blocks = cut_evenly(n, &c->rows, row_parts, c->block_rows, c->tile.height);
+    shares s = {.of_rows = ir_min(f, n->row_blocks.count, wanted)};
+
+    needed = ir_divide_up(f, needed, s.of_rows);
+    ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
+    n->slabs = cut_evenly(n, &c->columns, slabs, c->slab_columns, c->width);
+    s.of_slabs = ir_divide_up(f, n->slabs.count, ir_int(f, c->most_slabs));
+    if (!c->staged) s.of_slabs = ir_max(f, s.of_slabs, ir_divide_up(f, wanted, s.of_rows));
+    s.of_slabs = ir_min(f, round_up_to(f, s.of_slabs, needed), n->slabs.count);
     return s;
 }
 
-/* Blocks of rows shrink where there would not otherwise be an item for each thread. */
-static void cut_rows(nest *n, ir_value others) {
-    const contraction *c = n->c;
+/* A kernel of rows keeps all of the slabs or none, since it has one item. */
+static void keep_for_next_tile(nest *n, contraction *c, shares *s) {
     ir_function *f = n->p.f;
-    ir_value budget = ir_int(f, c->block_rows);
-    if (lowering_is_parallel(n->l)) {
-        ir_value blocks = ir_divide_up(f, ir_input(f, IR_INPUT_THREADS), ir_mul(f, others, n->panels.count));
-        ir_value even = ir_divide_up(f, region_volume(f, n->whole, &c->rows), blocks);
-        budget = ir_min(f, ir_with_int(f, OP_MAX, ir_round_up(f, even, c->height), (int64_t)4 * c->height), budget);
-    }
-    n->row_blocks = tiling_start(f);
-    tiling_fit_value(f, &n->row_blocks, n->whole, &c->rows, budget, c->height);
-}
-
-/* In a kernel of rows, panels outlive a tile only if they are the same for the next, and for all of the batch. */
-static void choose_keeping(nest *n, ir_value batches) {
-    const contraction *c = n->c;
-    const survey *s = n->l->survey;
-    ir_function *f = n->p.f;
-    int64_t depth_blocks = clamped(ir_highest(f, n->depth_blocks.count), 1, INT32_MAX);
-    int64_t panel_bytes = depth_blocks * panel_elements(n) * (int64_t)dtype_size(c->dtype);
-    int64_t panels = ir_highest(f, n->panels.count);
-    n->most_panels = clamped(panels, 1, c->block_panels);
-    if (lowering_is_parallel(n->l)) {
-        bool many_rows = survey_size(s, axes_set(&c->rows)) > 4 * c->block_rows;
-        n->keeps_panels =
-            many_rows && c->split.most_parts == 1 && n->most_panels <= n->l->target->l2_bytes / 2 / panel_bytes;
-        return;
-    }
-    bool same = !(s->values[c->vectors].varies & axis_bit(n->l->kernel->row_axes - 1)) && ir_is(f, batches, 1);
-    same &= n->band.axis == n->l->band.axis;
-    n->keeps_panels = same && panels <= KEPT_BYTES / panel_bytes;
+    int64_t slabs = ir_highest(f, n->slabs.count),
+            depth_blocks = clamped(ir_highest(f, n->depth_blocks.count), 1, INT32_MAX);
+    int64_t slab_bytes = depth_blocks * block_steps(n) * c->tile.pitch * (int64_t)dtype_size(c->tile.dtype);
+    c->keeps_slabs &= n->band.axis == n->l->band.axis && slabs <= KEPT_BYTES / slab_bytes;
     n->first_block = n->l->first_tile;
-    if (n->keeps_panels) n->most_panels = panels;
+    if (!c->keeps_slabs) return;
+    c->most_slabs = slabs;
+    s->of_slabs = ir_int(f, 1);
 }
 
 /* A band of the only column axis or the only summed one leaves the blocks as they are. Any other narrows the region. */
@@ -345,27 +400,25 @@ void lower_contraction(lowering *l, point *p, const region *all) {
     nest n = {.l = l, .c = &c, .p = *p, .whole = whole, .filled = region_filled(p, l->survey->inner)};
     take_band(&n, whole);
     tiling batches = tiling_start(f), parts = split_parts(f, &c.split, whole);
-    n.panels = n.depth_blocks = batches;
+    n.depth_blocks = batches;
     tiling_fit(f, &batches, whole, &c.batch, 1, 1);
-    tiling_fit(f, &n.panels, whole, &c.columns, c.width, c.lanes);
-    tiling_fit(f, &n.depth_blocks, whole, &c.depth, c.block_depth, c.depth.count > 1 ? 1 : c.lanes);
+    tiling_fit(f, &n.depth_blocks, whole, &c.depth, c.block_depth, c.depth.count > 1 ? 1 : c.tile.lanes);
     ir_value others = ir_mul(f, batches.count, parts.count);
-    cut_rows(&n, others);
-    choose_keeping(&n, batches.count);
     shares s = share_out(&n, others);
+    if (!lowering_is_parallel(l)) keep_for_next_tile(&n, &c, &s);
 
-    ir_value index = lowering_items(l, &n.p, ir_mul(f, others, ir_mul(f, s.of_panels, s.of_rows)), l->survey->outer);
-    ir_value panel_share = index_digit(f, &index, s.of_panels), row_share = index_digit(f, &index, s.of_rows);
+    ir_value index = lowering_items(l, &n.p, ir_mul(f, others, ir_mul(f, s.of_slabs, s.of_rows)), l->survey->outer);
+    ir_value slab_share = index_digit(f, &index, s.of_slabs), row_share = index_digit(f, &index, s.of_rows);
     n.part = index_digit(f, &index, parts.count);
     region item = tiling_tile(f, &batches, whole, index);
     for (int i = 0; i < c.batch.count; i++) n.p.positions[c.batch.at[i]] = item.first[c.batch.at[i]];
     if (c.split.most_parts > 1) {
         item = tiling_tile(f, &parts, &item, n.part);
         n.depth_blocks = tiling_start(f);
-        tiling_fit(f, &n.depth_blocks, &item, &c.depth, c.block_depth, c.depth.count > 1 ? 1 : c.lanes);
+        tiling_fit(f, &n.depth_blocks, &item, &c.depth, c.block_depth, c.depth.count > 1 ? 1 : c.tile.lanes);
     }
-    n.first_panel = share_start(f, panel_share, n.panels.count, s.of_panels);
-    n.end_panel = share_start(f, ir_with_int(f, OP_ADD, panel_share, 1), n.panels.count, s.of_panels);
+    n.first_slab = share_start(f, slab_share, n.slabs.count, s.of_slabs);
+    n.end_slab = share_start(f, ir_with_int(f, OP_ADD, slab_share, 1), n.slabs.count, s.of_slabs);
     ir_value first = share_start(f, row_share, n.row_blocks.count, s.of_rows);
     multiply_rows(&n, &item, first,
                   share_start(f, ir_with_int(f, OP_ADD, row_share, 1), n.row_blocks.count, s.of_rows));

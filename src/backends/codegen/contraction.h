@@ -1,9 +1,9 @@
 /* Sums of products in which both factors are used many times, in the manner of Goto and BLIS.
  *
  * The result's axes are rows, along which only the factor `scalars` varies, columns, along which only `vectors` does,
- * and batch axes; the summed axes are the depth. A panel of `vectors`, a few vectors wide, is packed by evaluating its
- * expression. `scalars` is read in place if it is a plain load, and else staged. A tile of registers then takes the
- * products of a few rows with the panel.
+ * and batch axes; the summed axes are the depth. A slab of `vectors`, which fits the second cache, is packed by
+ * evaluating its expression. `scalars` is read in place if it is a plain load, and else staged. Tiles of registers then
+ * take the products of a strip of rows with the slab, and the epilogue runs on the strip's sums while they are near.
  *
  * Each result adds up its products in order, a block of the depth at a time, whichever factor is which and whatever the
  * tiles. So all of the plan but the depth's blocks is free to follow exact sizes and the number of threads. */
@@ -13,20 +13,26 @@
 #include "backends/codegen/partials.h"
 #include "backends/codegen/tile.h"
 
-/* With fewer rows than this, there is not enough arithmetic to fetch a panel behind. */
-#define FEW_ROWS 48
-
-typedef enum staging { STAGING_NONE, STAGING_ALONG_DEPTH, STAGING_ALONG_ROWS } staging;
+/* With fewer rows than this, there is not enough arithmetic to fetch a slab behind. */
+#define FEW_ROWS 16
 
 typedef struct contraction {
-    ty_dtype dtype;
     value_id scalars, vectors;
     axis_list batch, rows, columns, depth;
-    staging staging;
-    int lanes, width, height; /* the tile of registers: `height` rows of `width` columns */
-    int64_t block_depth, block_rows, block_panels;
+    bool staged;      /* the scalars are copied, along the depth */
+    bool keeps_slabs; /* from one block of rows to the next, for the whole depth */
+    tile_shape tile;
+    int width; /* of a tile, in elements */
+    int64_t block_depth, block_rows, strip_rows, slab_columns;
+    int64_t most_slabs; /* in an item */
     split split;
 } contraction;
+
+/* A run of memory that is an odd number of cache lines long, so that its repeats fall into all of the cache's sets. */
+static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
+    int64_t line = CACHE_LINE / (int64_t)dtype_size(dtype);
+    return (rounded_up(elements, line) / line | 1) * line;
+}
 
 /* Whether the stage is such a sum, with enough rows and columns to repay packing. */
 bool contraction_suits(const survey *s);

@@ -3,9 +3,15 @@
 
 #include <math.h>
 
-/* A block of the depth makes the widest panel this large, but is no longer than a sum should be. */
-#define PANEL_BYTES (48 << 10)
+/* As many terms as a sum should take in a row. */
 #define BLOCK_DEPTH 256
+#define MOST_SLABS 64
+#define SLAB_COLUMNS 256
+/* A block has enough rows to repay packing a slab, or fewer if the slab is kept for the next. */
+#define BLOCK_ROWS 528
+#define KEPT_BLOCK_ROWS 132
+/* Of an item, between blocks of the depth. */
+#define SUMS_BYTES ((int64_t)1 << 20)
 /* A contraction with at most this many results and at least this depth is split. */
 #define SPLIT_RESULTS ((int64_t)1 << 18)
 #define SPLIT_DEPTH 16384
@@ -14,7 +20,8 @@
 /* For a line from the second cache, and for one from memory. */
 #define LINE_WAIT 3.0
 #define MEMORY_WAIT 10.0
-#define MOST_BLOCK_PANELS 64
+/* The first cache holds this many lines, whatever their stride is likely to be. */
+#define FEW_LINES 32
 
 /* The outer axes along which one factor varies and the other does not. */
 static uint32_t own_axes(const survey *s, value_id factor, value_id other) {
@@ -29,13 +36,7 @@ bool contraction_suits(const survey *s) {
     if (!survey_factors(s, factors) || !s->inner) return false;
     int64_t first = survey_bound(s, own_axes(s, factors[0], factors[1]));
     int64_t second = survey_bound(s, own_axes(s, factors[1], factors[0]));
-    if (first <= 4 || second <= 4) return false;
-    /* A few rows times a long matrix that lies along its columns: memory is the limit, and streaming it is fastest. */
-    value_id longer = factors[first < second];
-    const kernel_value *matrix = &s->stage->values[longer];
-    bool thin = (first < second ? first : second) <= 16 && (first < second ? second : first) >= 1024;
-    bool along_columns = matrix->kind == VALUE_LOAD && survey_access(s, &matrix->access).unit & s->outer;
-    return !(thin && along_columns && s->stage->axis_count == s->stage->outer_count + 1);
+    return first > 4 && second > 4;
 }
 
 static double size_of(const survey *s, const axis_list *axes) { return (double)survey_size(s, axes_set(axes)); }
@@ -45,14 +46,8 @@ static double vectors_over(const survey *s, uint32_t axes, int along) {
     return (double)survey_size(s, axes & ~axis_bit(along)) * ceil((double)s->size[along] / survey_lanes(s, along));
 }
 
-static double panel_count(const survey *s, const contraction *c) {
-    double panels = 1, room = c->width;
-    for (int i = c->columns.count - 1; i >= 0; i--) {
-        double size = (double)s->size[c->columns.at[i]];
-        panels *= ceil(size / room);
-        room = fmax(floor(room / size), 1);
-    }
-    return panels;
+static double slab_count(const survey *s, const contraction *c) {
+    return ceil(size_of(s, &c->columns) / (double)c->slab_columns);
 }
 
 static double copy_cost(const survey *s, value_id root, uint32_t axes, int along) {
@@ -66,46 +61,77 @@ static bool is_plain_load(const survey *s, value_id id, uint32_t axes) {
     return !(address.varies & ~address.linear & axes);
 }
 
-/* Scalars that do not lie along the depth take a new cache line at every step, which no hardware fetches ahead. */
+/* Scalars that lie along neither the depth nor a window take a new cache line at every step, for every slab. */
 static double choose_staging(const survey *s, contraction *c) {
     uint32_t axes = axes_set(&c->rows) | s->inner;
-    double passes = ceil(panel_count(s, c) / (double)c->block_panels);
-    double waits = LINE_WAIT * (double)survey_size(s, axes) / c->height * panel_count(s, c);
-    double costs[] = {INFINITY, passes * copy_cost(s, c->scalars, axes, axes_last(&c->depth)),
-                      passes * copy_cost(s, c->scalars, axes, axes_last(&c->rows)) + waits};
-    if (is_plain_load(s, c->scalars, axes))
-        costs[STAGING_NONE] = survey_access(s, &s->stage->values[c->scalars].access).unit & s->inner ? 0 : waits;
-    c->staging = STAGING_NONE;
-    for (staging way = STAGING_ALONG_DEPTH; way <= STAGING_ALONG_ROWS; way++)
-        if (costs[way] < costs[c->staging]) c->staging = way;
-    return costs[c->staging];
+    double passes = ceil(slab_count(s, c) / (double)c->most_slabs), in_place = INFINITY;
+    double staged = passes * copy_cost(s, c->scalars, axes, axes_last(&c->depth));
+    if (is_plain_load(s, c->scalars, axes)) {
+        bool along = survey_access(s, &s->stage->values[c->scalars].access).unit & s->inner;
+        double visits =
+            survey_size(s, s->inner) <= FEW_LINES ? slab_count(s, c) : ceil(size_of(s, &c->columns) / c->width);
+        in_place = along ? 0 : LINE_WAIT * (double)survey_size(s, axes) / c->tile.height * visits;
+    }
+    c->staged = staged < in_place;
+    return fmin(staged, in_place);
+}
+
+/* In a kernel of rows, slabs outlive a tile only if they are the same for the next, and for all of the batch. */
+static bool can_keep_slabs(const lowering *l, const contraction *c, int64_t column_bytes) {
+    const survey *s = l->survey;
+    if (lowering_is_parallel(l))
+        return c->split.most_parts == 1 && survey_size(s, axes_set(&c->rows)) > BLOCK_ROWS &&
+               c->slab_columns >= survey_size(s, axes_set(&c->columns)) &&
+               column_bytes <= l->target->l2_bytes / c->slab_columns;
+    bool same = !(s->values[c->vectors].varies & axis_bit(l->kernel->row_axes - 1));
+    return same && survey_bound(s, axes_set(&c->batch)) == 1;
+}
+
+static bool turns_results(const survey *s, const contraction *c) {
+    axis_list stored = survey_order(s, STORES, axes_set(&c->rows) | axes_set(&c->columns));
+    return axes_last(&stored) != axes_last(&c->columns);
 }
 
 static void choose_blocks(const lowering *l, contraction *c) {
     const survey *s = l->survey;
-    int64_t bytes = (int64_t)dtype_size(c->dtype), depth = clamped(survey_size(s, s->inner), 64, c->block_depth);
-    int64_t rows = rounded_up(survey_bound(s, axes_set(&c->rows)), c->height);
-    c->block_rows = rounded_up(clamped(l->target->l2_bytes / 4 / (depth * bytes), 64, 512), c->height);
-    c->block_rows = clamped(c->block_rows, 1, rows);
-    c->block_panels = clamped(l->target->l2_bytes / 4 * 3 / (c->block_rows * c->width * bytes), 1, MOST_BLOCK_PANELS);
+    int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = survey_size(s, s->inner), height = c->tile.height;
+    int64_t columns = rounded_up(survey_size(s, axes_set(&c->columns)), c->width);
+    int64_t fitting = l->target->l2_bytes / 8 / (clamped(depth, 1, c->block_depth) * bytes);
+    c->slab_columns = clamped(rounded_up(clamped(fitting, 1, SLAB_COLUMNS), c->width), 1, columns);
+    /* A row of several axes is packed a run at a time, and the last run may spill. */
+    c->tile.pitch = staggered(c->slab_columns + (c->columns.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
+    c->keeps_slabs = can_keep_slabs(l, c, depth * bytes);
+
+    int64_t rows = rounded_up(survey_size(s, axes_set(&c->rows)), height);
+    c->block_rows = clamped(rounded_up(c->keeps_slabs ? KEPT_BLOCK_ROWS : BLOCK_ROWS, height), 1, rows);
+    /* Rows of several axes cannot be cut into strips of whole tiles. */
+    int64_t tiles = clamped(l->target->l1_bytes / 2 / (height * c->slab_columns * bytes), 1, 8);
+    if (turns_results(s, c)) tiles = 8;
+    c->strip_rows = c->rows.count > 1 ? c->block_rows : clamped(tiles * height, 1, c->block_rows);
+    int64_t slabs = clamped((int64_t)slab_count(s, c), 1, c->keeps_slabs ? 1 : MOST_SLABS);
+    c->most_slabs = clamped(SUMS_BYTES / (c->block_rows * c->tile.pitch * bytes), 1, slabs);
 }
 
 static double estimate(const lowering *l, contraction *c) {
     const survey *s = l->survey;
     choose_blocks(l, c);
-    double rows = size_of(s, &c->rows), depth = size_of(s, &c->depth), panels = panel_count(s, c);
-    int vectors = c->width / c->lanes, along = axes_last(&c->columns);
-    double step = fmax(fmax(c->height * vectors / 2.0, 4), 0.6 * (c->height + vectors)) + 0.06 * (c->height + vectors);
-    double cost = ceil(rows / c->height) * panels * (depth * (step + 0.3) + 20 + c->height * vectors);
+    double rows = size_of(s, &c->rows), depth = size_of(s, &c->depth), height = c->tile.height,
+           vectors = c->tile.vectors;
+    double step = fmax(fmax(height * vectors / 2, 4), 0.6 * (height + vectors)) + 0.06 * (height + vectors);
+    step += 0.3 * ceil(vectors * l->target->vector_bytes / CACHE_LINE);
+    double tiles = ceil(rows / height) * ceil(size_of(s, &c->columns) / c->width);
+    double cost = tiles * (depth * (step + 0.3) + 20 + height * vectors);
 
-    uint32_t columns = axes_set(&c->columns), results = columns | axes_set(&c->rows);
-    cost += ceil(rows / (double)c->block_rows) * copy_cost(s, c->vectors, columns | s->inner, along);
-    if (rows < FEW_ROWS && lowering_reads_large(l, c->vectors))
+    int along = axes_last(&c->columns);
+    uint32_t columns = axes_set(&c->columns);
+    double packings = c->keeps_slabs ? 1 : ceil(rows / (double)c->block_rows);
+    /* Slabs that are kept serve the other tiles of rows too. */
+    if (c->keeps_slabs) packings *= rows / (double)survey_whole_size(s, axes_set(&c->rows));
+    cost += packings * copy_cost(s, c->vectors, columns | s->inner, along);
+    if (rows < 3.0 * FEW_ROWS && lowering_reads_large(l, c->vectors))
         cost += MEMORY_WAIT * vectors_over(s, columns | s->inner, along);
     cost += choose_staging(s, c);
-    axis_list stored = survey_order(s, STORES, results);
-    if (axes_last(&stored) != along) cost += 6 * vectors_over(s, results, axes_last(&stored));
-    return cost;
+    return cost + (turns_results(s, c) ? 6 * rows * size_of(s, &c->columns) / s->lanes : 0);
 }
 
 static split choose_split(const lowering *l) {
@@ -122,8 +148,8 @@ contraction contraction_plan(const lowering *l) {
     const survey *s = l->survey;
     value_id factors[2];
     survey_factors(s, factors);
-    contraction c = {.dtype = s->stage->values[s->fold].dtype, .depth = axes_in(s->inner), .lanes = s->lanes};
-    c.block_depth = clamped(PANEL_BYTES / (TILE_MAX_VECTORS * l->target->vector_bytes), 1, BLOCK_DEPTH);
+    contraction c = {.depth = axes_in(s->inner), .block_depth = BLOCK_DEPTH};
+    c.tile = (tile_shape){.dtype = s->stage->values[s->fold].dtype, .lanes = s->lanes};
     c.split = choose_split(l);
     contraction best = c;
     double least = INFINITY;
@@ -136,8 +162,10 @@ contraction contraction_plan(const lowering *l) {
         c.batch = axes_in(s->outer & ~rows & ~columns);
         for (int vectors = TILE_MAX_VECTORS; vectors > 0; vectors--) {
             int spare = l->target->vector_registers - vectors - (l->target->fused_multiply_add ? 1 : 2);
-            c.width = vectors * c.lanes;
-            for (c.height = (int)clamped(spare / vectors, 1, TILE_MAX_HEIGHT); c.height >= 4; c.height--) {
+            c.tile.vectors = vectors;
+            c.width = vectors * s->lanes;
+            for (c.tile.height = (int)clamped(spare / vectors, 1, TILE_MAX_HEIGHT); c.tile.height >= 4;
+                 c.tile.height--) {
                 double cost = estimate(l, &c);
                 if (cost < least) best = c;
                 least = fmin(cost, least);

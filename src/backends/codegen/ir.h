@@ -87,7 +87,7 @@ typedef enum ir_input_kind {
     IR_INPUT_ROUND /* the number of this launch, of a function that is launched several times */
 } ir_input_kind;
 
-/* A streamed store is a whole, aligned vector that goes past the caches. */
+/* A streamed store goes past the caches. It is whole vectors of the target's, aligned as they are. */
 typedef enum ir_store_kind { IR_STORE_CACHED, IR_STORE_STREAMED } ir_store_kind;
 
 /* What is known of every lane of an i64: it lies in low..high, and its lowest `zeros` bits are 0. */
@@ -159,6 +159,9 @@ ir_value ir_parameter(ir_function *f, int number, ty_dtype dtype);
 /* Whether v is a constant, or an integer or bool constant of that value. */
 bool ir_is_const(const ir_function *f, ir_value v);
 bool ir_is(const ir_function *f, ir_value v, int64_t value);
+static inline bool ir_is_apply(const ir_function *f, ir_value v, op o) {
+    return ir_at(f, v)->opcode == IR_APPLY && ir_at(f, v)->number == o;
+}
 /* Promises that an i64 lies in low..high wherever it is known. */
 ir_value ir_assume(ir_function *f, ir_value v, int64_t low, int64_t high);
 static inline int64_t ir_highest(const ir_function *f, ir_value v) { return ir_at(f, v)->range.high; }
@@ -199,6 +202,8 @@ ir_value ir_splat(ir_function *f, ir_value x, int lanes);
 ir_value ir_extract(ir_function *f, ir_value x, int lane);
 ir_value ir_insert(ir_function *f, ir_value x, ir_value element, int lane);
 ir_value ir_shuffle(ir_function *f, ir_value a, ir_value b, const uint8_t *pattern, int lanes);
+/* The lower (0) or upper (1) half of the lanes. */
+ir_value ir_half(ir_function *f, ir_value x, int which);
 ir_value ir_any(ir_function *f, ir_value mask);
 /* The mask of the first `count` lanes, for any i64 count. */
 ir_value ir_first_lanes(ir_function *f, ir_value count, int lanes);

@@ -135,17 +135,31 @@ ir_value ir_shuffle(ir_function *f, ir_value a, ir_value b, const uint8_t *patte
     return ir_pure(f, in);
 }
 
+ir_value ir_half(ir_function *f, ir_value x, int which) {
+    int lanes = ir_lanes(f, x) / 2;
+    uint8_t pattern[IR_MAX_LANES] = {0};
+    for (int i = 0; i < lanes; i++) pattern[i] = (uint8_t)(which * lanes + i);
+    return ir_shuffle(f, x, x, pattern, lanes);
+}
+
 ir_value ir_any(ir_function *f, ir_value mask) {
     if (ir_lanes(f, mask) == 1 || ir_is_const(f, mask)) return ir_extract(f, mask, 0);
     return ir_pure(f, (ir_instruction){.opcode = IR_ANY, .type = ir_vector(TY_BOOL, 1), .operands = {mask}});
 }
 
+/* A small constant in the count moves to the lanes' side, so that the copies of an unrolled body share one splat. */
 ir_value ir_first_lanes(ir_function *f, ir_value count, int lanes) {
-    count = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, count, 0), lanes);
-    if (ir_is(f, count, 0) || ir_is(f, count, lanes))
-        return ir_const(f, ir_vector(TY_BOOL, lanes), !ir_is(f, count, 0));
-    ir_value narrow = ir_cast(f, count, TY_I32);
-    return ir_less(f, ir_lane_numbers(f, TY_I32, lanes), narrow);
+    if (ir_highest(f, count) <= 0 || ir_lowest(f, count) >= lanes)
+        return ir_const(f, ir_vector(TY_BOOL, lanes), ir_lowest(f, count) >= lanes);
+    const int64_t small = 1024;
+    ir_value numbers = ir_lane_numbers(f, TY_I32, lanes), added = ir_at(f, count)->operands[1];
+    if (ir_is_apply(f, count, OP_ADD) && ir_is_const(f, added) && ir_highest(f, added) < small &&
+        ir_lowest(f, added) > -small) {
+        count = ir_at(f, count)->operands[0];
+        numbers = ir_sub(f, numbers, ir_cast(f, added, TY_I32));
+    }
+    count = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, count, -2 * small), 2 * small);
+    return ir_less(f, numbers, ir_cast(f, count, TY_I32));
 }
 
 /* A sum is added one part at a time, the outermost first and constants last, so that most of an address leaves the

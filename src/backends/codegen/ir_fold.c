@@ -63,10 +63,6 @@ ir_range ir_range_of(const ir_function *f, const ir_instruction *in) {
     }
 }
 
-static bool is_apply(const ir_function *f, ir_value v, op o) {
-    return ir_at(f, v)->opcode == IR_APPLY && ir_at(f, v)->number == o;
-}
-
 static ir_value fold_constants(ir_function *f, const ir_instruction *in) {
     scalar operands[3] = {0};
     ty_dtype from = TY_BOOL;
@@ -103,7 +99,7 @@ static ir_value fold_offsets(ir_function *f, op o, ir_value a, ir_value b) {
     for (int side = 0; side < (o == OP_ADD ? 2 : 1); side++) {
         ir_value sum = side ? b : a, y = side ? a : b;
         ir_value x = ir_at(f, sum)->operands[0], c = ir_at(f, sum)->operands[1];
-        if (!is_apply(f, sum, OP_ADD) || !ir_is_const(f, c)) continue;
+        if (!ir_is_apply(f, sum, OP_ADD) || !ir_is_const(f, c)) continue;
         if (o == OP_ADD && ir_is_const(f, y)) return ir_add(f, x, ir_add(f, c, y));
         if (o == OP_ADD || o == OP_SUB) return ir_add(f, ir_binary(f, o, x, y), c);
         if (o == OP_MUL && ir_is_const(f, y)) {
@@ -117,7 +113,7 @@ static ir_value fold_offsets(ir_function *f, op o, ir_value a, ir_value b) {
 static ir_value fold_difference(ir_function *f, const ir_instruction *in) {
     ir_value a = in->operands[0], b = in->operands[1];
     if (a == b) return ir_const(f, in->type, 0);
-    for (int side = 0; side < 2 && is_apply(f, a, OP_ADD); side++)
+    for (int side = 0; side < 2 && ir_is_apply(f, a, OP_ADD); side++)
         if (ir_at(f, a)->operands[side] == b) return ir_at(f, a)->operands[!side];
     return IR_NONE;
 }

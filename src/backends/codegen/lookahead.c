@@ -1,7 +1,7 @@
 /* The list has a fixed capacity, and what does not fit is left to the hardware. */
 #include "backends/codegen/lookahead.h"
 
-#define CAPACITY 16384
+#define CAPACITY 8192
 #define MAX_ACCESSES 8
 
 /* Large accesses that are all contiguous along one axis. */
@@ -47,6 +47,12 @@ lookahead lookahead_start(lowering *l) {
     return (lookahead){lowering_private(l, TY_I64, CAPACITY + MAX_ACCESSES), ir_variable(f, ir_int(f, 0))};
 }
 
+static void append(ir_function *f, const lookahead *ahead, const ir_value *addresses, int count) {
+    ir_value before = ir_get(f, ahead->count);
+    for (int i = 0; i < count; i++) ir_write(f, ahead->lines, ir_with_int(f, OP_ADD, before, i), addresses[i]);
+    ir_set(f, ahead->count, ir_with_int(f, OP_MIN, ir_with_int(f, OP_ADD, before, count), CAPACITY));
+}
+
 void lookahead_add(const lowering *l, const lookahead *ahead, point p, const region *r, uint32_t axes, value_id root) {
     ir_function *f = l->f;
     streams s = find_streams(l, root, axes);
@@ -58,12 +64,18 @@ void lookahead_add(const lowering *l, const lookahead *ahead, point p, const reg
     if (!ir_is(f, ir_with_int(f, OP_REM, length, s.line_elements), 0))
         length = ir_with_int(f, OP_ADD, length, s.line_elements / 2);
     p.positions[s.axis] = ir_add(f, r->first[s.axis], ir_loop(f, ir_int(f, 0), length, ir_int(f, s.line_elements)));
-    ir_value count = ir_get(f, ahead->count);
-    for (int i = 0; i < s.count; i++) {
-        ir_value address = ir_retype(f, point_address(&p, s.accesses[i]), ir_vector(TY_I64, 1));
-        ir_write(f, ahead->lines, ir_with_int(f, OP_ADD, count, i), address);
-    }
-    ir_set(f, ahead->count, ir_with_int(f, OP_MIN, ir_with_int(f, OP_ADD, count, s.count), CAPACITY));
+    ir_value addresses[MAX_ACCESSES];
+    for (int i = 0; i < s.count; i++)
+        addresses[i] = ir_retype(f, point_address(&p, s.accesses[i]), ir_vector(TY_I64, 1));
+    append(f, ahead, addresses, s.count);
     ir_end(f);
     region_leave(&p, &others);
+}
+
+void lookahead_add_share(ir_function *f, const lookahead *ahead, const lookahead *from, ir_value share,
+                         ir_value shares) {
+    ir_value count = ir_get(f, from->count), each = ir_divide_up(f, count, shares), first = ir_mul(f, share, each);
+    ir_value line = ir_read(f, from->lines, ir_loop(f, first, ir_min(f, ir_add(f, first, each), count), ir_int(f, 1)));
+    append(f, ahead, &line, 1);
+    ir_end(f);
 }

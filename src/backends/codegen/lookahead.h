@@ -15,5 +15,8 @@ bool lookahead_helps(const lowering *l, value_id root);
 lookahead lookahead_start(lowering *l);
 /* Lists such memory for the region's positions along the axes. The point has the other positions. */
 void lookahead_add(const lowering *l, const lookahead *ahead, point p, const region *r, uint32_t axes, value_id root);
+/* Lists one of `shares` even parts of another list. */
+void lookahead_add_share(ir_function *f, const lookahead *ahead, const lookahead *from, ir_value share,
+                         ir_value shares);
 
 #endif

@@ -93,7 +93,7 @@ ir_value lowering_items(lowering *l, point *p, ir_value count, uint32_t axes) {
 }
 
 region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *axes, int64_t budget) {
-    int lanes = budget >= l->survey->lanes ? l->survey->lanes : 1;
+    int lanes = budget >= IR_MAX_LANES ? IR_MAX_LANES : 1;
     tiling t = tiling_start(l->f);
     tiling_fit(l->f, &t, r, axes, clamped(budget / lanes, 1, INT64_MAX) * lanes, lanes);
     return tiling_tile(l->f, &t, r, lowering_items(l, p, t.count, axes_set(axes)));

@@ -1,11 +1,15 @@
 /* Elementwise work over a region: map stages, epilogues and the packing of operands. A value that is contiguous along
- * another axis than the vectors' is turned: a square of it is read along that axis and transposed in registers. */
+ * another axis than the vectors' is turned: squares of it are read along that axis and transposed in registers. */
 #include "backends/codegen/lowering.h"
+#include "backends/codegen/merge.h"
 
 #define MAX_TURNED 4
 /* The tile of a map that turns, along the axis that it reads and in all. */
 #define TURNED_TILE_DEPTH 256
 #define TURNED_TILE 16384
+/* Within that, what is turned at once. Whole cache lines are read along the one axis, and written along the other. */
+#define BLOCK_DEPTH 128
+#define BLOCK_WIDTH 64
 /* An output of this size would only push other things out of the caches. */
 #define STREAMING_BYTES ((int64_t)10 << 20)
 /* A loop that does more than this runs too far behind its loads for the hardware to keep fetching. */
@@ -26,8 +30,7 @@ static slopes slopes_of_view(const point *p, const view *v) {
 }
 
 static slopes slopes_in_memory(const survey *s, const point *p, value_id id) {
-    for (int i = 0; i < p->substitute_count; i++)
-        if (p->substitutes[i].id == id && p->substitutes[i].memory) return slopes_of_view(p, p->substitutes[i].memory);
+    if (point_memory(p, id)) return slopes_of_view(p, point_memory(p, id));
     const kernel_value *v = &s->stage->values[id];
     return v->kind == VALUE_LOAD ? survey_access(s, &v->access) : (slopes){0};
 }
@@ -83,28 +86,32 @@ static void transpose(ir_function *f, ir_value *rows, int lanes) {
     for (int distance = lanes / 2; distance >= 4; distance /= 2) interleave(f, rows, lanes, distance, 4, lanes);
 }
 
-/* The point is at the square's corner. Rows past the region's end repeat its last one. */
-static view read_square(point p, const region *r, int along, int turned, int lanes, value_id id) {
-    ir_function *f = p.f;
-    ir_value corner = p.positions[along], rows[IR_MAX_LANES];
-    ir_value last = ir_with_int(f, OP_SUB, ir_sub(f, ir_add(f, r->first[along], r->count[along]), corner), 1);
-    bool whole = ir_is(f, ir_with_int(f, OP_REM, r->count[along], lanes), 0);
+/* Position i of the square along the axis. One that it lacks is its last, unless the memory has room for that. */
+static ir_value position_in(ir_function *f, const region *square, int axis, int i, const view *memory) {
+    ir_value last = ir_with_int(f, OP_SUB, square->count[axis], 1);
+    return ir_add(f, square->first[axis], memory && memory->roomy ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
+}
+
+/* The reader has vectors along the turned axis. Whole vectors are stored, and the rows that do not count first. */
+static void turn_square(point reader, const region *square, int along, value_id id, const view *into) {
+    ir_function *f = reader.f;
+    int lanes = reader.lanes, turned = reader.vector_axis;
+    const view *from = point_memory(&reader, id);
+    ir_value rows[IR_MAX_LANES];
+    point writer = reader;
     for (int i = 0; i < lanes; i++) {
-        p.positions[along] = ir_add(f, corner, whole ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
-        rows[i] = ir_splat(f, point_value(&p, id), lanes);
+        reader.positions[along] = position_in(f, square, along, i, from);
+        rows[i] = ir_splat(f, point_value(&reader, id), lanes);
     }
     if (lanes > 8)
         transpose_in_rounds(f, rows, lanes);
     else
         transpose(f, rows, lanes);
-    view square = {.base = ir_array(f, p.stage->values[id].dtype, (int64_t)lanes * lanes)};
-    for (int i = 0; i < lanes; i++)
-        ir_store(f, ir_offset(f, square.base, ir_int(f, (int64_t)i * lanes)), rows[i], IR_NONE);
-    square.strides[along] = ir_int(f, 1);
-    square.strides[turned] = ir_int(f, lanes);
-    ir_value origin = ir_add(f, corner, ir_with_int(f, OP_MUL, p.positions[turned], lanes));
-    square.base = ir_offset(f, square.base, ir_with_int(f, OP_MUL, origin, -1));
-    return square;
+    writer.vector_axis = along;
+    for (int i = lanes - 1; i >= 0; i--) {
+        writer.positions[turned] = position_in(f, square, turned, i, into);
+        view_store(&writer, into, rows[i]);
+    }
 }
 
 static void finish(const point *p, value_id root, const view *into) {
@@ -114,50 +121,80 @@ static void finish(const point *p, value_id root, const view *into) {
         view_store(p, into, point_value(p, root));
 }
 
-/* Opens a loop over the axis in steps of a vector, and narrows the region to the step. Gives the lanes that count. */
-static ir_value step_by_vector(point *p, region *r, int axis, int lanes) {
+/* Opens a loop over the axis in steps, and narrows the region to the step. Gives its length, unless that is `step`. */
+static ir_value step_along(point *p, region *r, int axis, int64_t step) {
     ir_function *f = p->f;
-    ir_value count = r->count[axis], offset = ir_loop(f, ir_int(f, 0), count, ir_int(f, lanes));
-    bool whole = ir_is(f, ir_with_int(f, OP_REM, count, lanes), 0);
+    ir_value count = r->count[axis], offset = ir_loop(f, ir_int(f, 0), count, ir_int(f, step));
+    bool whole = ir_is(f, ir_with_int(f, OP_REM, count, step), 0);
     p->positions[axis] = r->first[axis] = ir_add(f, r->first[axis], offset);
-    r->count[axis] = ir_int(f, lanes);
-    if (!whole) r->count[axis] = ir_with_int(f, OP_MAX, ir_min(f, ir_sub(f, count, offset), r->count[axis]), 1);
+    r->count[axis] = ir_int(f, step);
+    if (!whole) r->count[axis] = region_positive(f, ir_min(f, ir_sub(f, count, offset), r->count[axis]));
     return whole ? IR_NONE : r->count[axis];
 }
 
-static void map_turned(point *p, region square, int along, int lanes, const turn *t, value_id root, const view *into) {
-    step_by_vector(p, &square, along, lanes);
-    ir_value active = step_by_vector(p, &square, t->axis, lanes);
-    point reader = *p;
-    reader.vector_axis = t->axis;
-    reader.lanes = lanes;
-    reader.active = active;
-    view squares[MAX_TURNED];
+static void turn_region(const survey *s, point p, region square, int along, const turn *t, const view *into) {
+    p.vector_axis = t->axis;
+    p.lanes = survey_lanes(s, along);
+    step_along(&p, &square, along, p.lanes);
+    p.active = step_along(&p, &square, t->axis, p.lanes);
+    for (int i = 0; i < t->count; i++) turn_square(p, &square, along, t->ids[i], &into[i]);
+    ir_end(p.f);
+    ir_end(p.f);
+}
+
+/* A long chain of arithmetic is done on two vectors at once, so that each fills the other's waits. */
+static int lanes_for(const survey *s, int along, value_id root) {
+    int lanes = survey_lanes(s, along);
+    bool paired = root == STORES && along != NO_AXIS && s->size[along] >= 8 * lanes && survey_work(s, root) > BUSY_WORK;
+    return paired && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
+}
+
+static void map_plainly(const survey *s, point p, const region *r, uint32_t others, int along, value_id root,
+                        const view *into) {
+    axis_list axes = axes_in(others);
+    region_enter(&p, r, &axes);
+    for (sweep v = sweep_start(&p, r, along, lanes_for(s, along, root), 1); sweep_next(&v);) finish(&p, root, into);
+    region_leave(&p, &axes);
+}
+
+static void map_turned(const survey *s, point p, region block, int along, const turn *t, value_id root,
+                       const view *into) {
+    ir_function *f = p.f;
+    if (root == t->ids[0] && into->spills) {
+        turn_region(s, p, block, along, t, into);
+        return;
+    }
+    step_along(&p, &block, t->axis, BLOCK_DEPTH);
+    step_along(&p, &block, along, BLOCK_WIDTH);
+    view turned[MAX_TURNED];
+    axis_list rows = axes_in(axis_bit(t->axis)), columns = axes_in(axis_bit(along));
     for (int i = 0; i < t->count; i++) {
-        squares[i] = read_square(reader, &square, along, t->axis, lanes, t->ids[i]);
-        point_substitute(p, t->ids[i], IR_NONE, &squares[i]);
+        turned[i] = (view){.base = ir_array(f, p.stage->values[t->ids[i]].dtype, BLOCK_DEPTH * BLOCK_WIDTH)};
+        turned[i].spills = turned[i].roomy = true;
+        region_lay_out(f, &block, &columns, ir_int(f, 1), &turned[i]);
+        region_lay_out(f, &block, &rows, ir_int(f, BLOCK_WIDTH), &turned[i]);
     }
-    axis_list turned = axes_in(axis_bit(t->axis));
-    for (sweep s = sweep_start(p, &square, along, lanes, 1); sweep_next(&s);) {
-        region_enter(p, &square, &turned);
-        finish(p, root, into);
-        region_leave(p, &turned);
-    }
-    ir_end(p->f);
-    ir_end(p->f);
+    turn_region(s, p, block, along, t, turned);
+    for (int i = 0; i < t->count; i++) point_substitute(&p, t->ids[i], IR_NONE, &turned[i]);
+    map_plainly(s, p, &block, axis_bit(t->axis), along, root, into);
+    ir_end(f);
+    ir_end(f);
 }
 
 void map_region(const lowering *l, point p, const region *r, const axis_list *axes, value_id root, const view *into) {
-    int along = axes_last(axes), lanes = survey_lanes(l->survey, along);
-    turn t = find_turn(l->survey, &p, axes, root);
-    axis_list others = {0};
-    for (int i = 0; i < axes->count - 1; i++)
-        if (axes->at[i] != t.axis) others.at[others.count++] = axes->at[i];
-    region_enter(&p, r, &others);
+    survey s = *l->survey;
+    region merged = *r;
+    axis_list left = *axes, others = {0};
+    merge_axes(&s, &p, &merged, &left, root, into);
+    int along = axes_last(&left);
+    turn t = find_turn(&s, &p, &left, root);
+    for (int i = 0; i < left.count - 1; i++)
+        if (left.at[i] != t.axis) others.at[others.count++] = left.at[i];
+    region_enter(&p, &merged, &others);
     if (t.count > 0)
-        map_turned(&p, *r, along, lanes, &t, root, into);
+        map_turned(&s, p, merged, along, &t, root, into);
     else
-        for (sweep s = sweep_start(&p, r, along, lanes, 1); sweep_next(&s);) finish(&p, root, into);
+        map_plainly(&s, p, &merged, 0, along, root, into);
     region_leave(&p, &others);
 }
 
@@ -171,12 +208,12 @@ static bool stores_huge(const lowering *l) {
 static region tile_of_map(lowering *l, point *p, const region *r, const axis_list *axes) {
     const survey *s = l->survey;
     int turned = find_turn(s, p, axes, STORES).axis, along = axes_last(axes);
-    if (turned == NO_AXIS) return lowering_tiles(l, p, r, axes, ITEM_WORK / survey_work(s, STORES) + s->lanes);
+    if (turned == NO_AXIS) return lowering_tiles(l, p, r, axes, ITEM_WORK / survey_work(s, STORES) + IR_MAX_LANES);
     int64_t depth = clamped(rounded_up(s->size[turned], s->lanes), 1, TURNED_TILE_DEPTH);
     axis_list first = axes_in(axis_bit(turned)), rest = axes_ending_with(s->outer & ~axis_bit(turned), along);
     tiling t = tiling_start(l->f);
     tiling_fit(l->f, &t, r, &first, depth, s->lanes);
-    tiling_fit(l->f, &t, r, &rest, rounded_up(TURNED_TILE / depth, s->lanes), s->lanes);
+    tiling_fit(l->f, &t, r, &rest, rounded_up(TURNED_TILE / depth, BLOCK_WIDTH), IR_MAX_LANES);
     return tiling_tile(l->f, &t, r, lowering_items(l, p, t.count, s->outer));
 }
 

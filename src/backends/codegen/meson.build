@@ -10,6 +10,7 @@ sources += files(
   'lower.c',
   'map.c',
   'maths.c',
+  'merge.c',
   'ordered.c',
   'partials.c',
   'point.c',

@@ -80,10 +80,12 @@ partials split_results(lowering *l, const split *s, const region *whole, ir_valu
 }
 
 /* The results of a tile, which are neighbours in every slot, as one axis: the stage's first. */
+static view flat_view(const point *corner, const view *v) {
+    return (view){.base = v->base ? view_address(corner, v) : IR_NONE, .strides = {ir_int(corner->f, 1)}};
+}
+
 static partials flattened(const point *corner, const partials *slot) {
-    partials flat = {.values = {view_address(corner, &slot->values), {ir_int(corner->f, 1)}}};
-    if (slot->positions.base) flat.positions = (view){view_address(corner, &slot->positions), {ir_int(corner->f, 1)}};
-    return flat;
+    return (partials){flat_view(corner, &slot->values), flat_view(corner, &slot->positions)};
 }
 
 void split_combine(lowering *l, const split *s) {

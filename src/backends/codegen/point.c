@@ -36,6 +36,11 @@ static const substitute *substitute_for(const point *p, value_id id) {
     return NULL;
 }
 
+const view *point_memory(const point *p, value_id id) {
+    const substitute *s = substitute_for(p, id);
+    return s ? s->memory : NULL;
+}
+
 ir_value point_mask(const point *p) { return p->active ? ir_first_lanes(p->f, p->active, p->lanes) : IR_NONE; }
 
 static ir_value steps(const point *p, ir_value step) {
@@ -136,12 +141,27 @@ static ir_value load(const point *p, place at, ir_value condition, ir_value anch
 static void stream(const point *p, ir_value pointer, ir_value value) {
     ir_function *f = p->f;
     ir_value address = ir_retype(f, pointer, ir_vector(TY_I64, 1));
-    int64_t bytes = p->lanes * (int64_t)dtype_size(ir_dtype(f, value));
-    ir_if(f, ir_with_int(f, OP_EQ, ir_with_int(f, OP_AND, address, bytes - 1), 0));
+    ir_if(f, ir_with_int(f, OP_EQ, ir_with_int(f, OP_AND, address, p->target->vector_bytes - 1), 0));
     ir_stream(f, pointer, value);
     ir_else(f);
     ir_store(f, pointer, value, IR_NONE);
     ir_end(f);
+}
+
+/* The active lanes as a sum of powers of two, for a target whose masked stores are slow. */
+static void store_in_pieces(const point *p, ir_value pointer, ir_value value) {
+    ir_function *f = p->f;
+    for (int piece = p->lanes; piece > 0; piece /= 2) {
+        if (piece == p->lanes && ir_highest(f, p->active) < piece) continue;
+        ir_value stored = ir_with_int(f, OP_AND, p->active, piece), is_stored = ir_with_int(f, OP_NE, stored, 0);
+        ir_value low = piece < p->lanes ? ir_half(f, value, 0) : value;
+        if (!ir_is_const(f, is_stored)) ir_if(f, is_stored);
+        if (!ir_is(f, is_stored, 0)) ir_store(f, pointer, low, IR_NONE);
+        if (!ir_is_const(f, is_stored)) ir_end(f);
+        if (piece == p->lanes) continue;
+        value = ir_select(f, is_stored, ir_half(f, value, 1), low);
+        pointer = ir_offset(f, pointer, stored);
+    }
 }
 
 static void store(const point *p, place at, ir_value value, bool streams) {
@@ -152,13 +172,20 @@ static void store(const point *p, place at, ir_value value, bool streams) {
         ir_scatter(f, at.pointer, offsets_of(p, at), value, point_mask(p));
     else if (streams && !p->active && p->lanes * (int)dtype_size(ir_dtype(f, value)) >= p->target->vector_bytes)
         stream(p, at.pointer, ir_splat(f, value, p->lanes));
+    else if (p->active && !p->target->masks)
+        store_in_pieces(p, at.pointer, ir_splat(f, value, p->lanes));
     else
         ir_store(f, at.pointer, ir_splat(f, value, p->lanes), point_mask(p));
 }
 
 ir_value view_address(const point *p, const view *v) { return place_in_view(p, v).pointer; }
 ir_value view_load(const point *p, const view *v) { return load(p, place_in_view(p, v), IR_NONE, IR_NONE); }
-void view_store(const point *p, const view *v, ir_value value) { store(p, place_in_view(p, v), value, false); }
+
+void view_store(const point *p, const view *v, ir_value value) {
+    point whole = *p;
+    whole.active = IR_NONE;
+    store(v->spills ? &whole : p, place_in_view(p, v), value, false);
+}
 
 static bool is_moderate(const ir_function *f, ir_value v) {
     return ir_lowest(f, v) >= -MODERATE && ir_highest(f, v) <= MODERATE;

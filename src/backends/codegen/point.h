@@ -16,6 +16,8 @@
 typedef struct view {
     ir_value base;
     ir_value strides[KERNEL_MAX_AXES];
+    bool spills; /* it is filled from first to last and has room to spare, so lanes that do not count may be stored */
+    bool roomy;  /* the same for the rows that a square lacks when it is turned, which may be read too */
 } view;
 
 /* A scratch is a view over the row axes, within which the terms of an access count in steps of `stride`. */
@@ -55,6 +57,8 @@ typedef struct point {
 /* A single point with no positions yet. Gives false when memory runs out. */
 bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage);
 void point_substitute(point *p, value_id id, ir_value known, const view *memory);
+/* Where a value waits, or NULL. */
+const view *point_memory(const point *p, value_id id);
 
 /* A value is a scalar if it does not vary along the vector axis. A reduction or running op needs a substitute. */
 ir_value point_value(const point *p, value_id id);

@@ -113,14 +113,6 @@ static void take_in(const reducer *r, const point *p, partial accumulator) {
     partial_set(f, accumulator, after);
 }
 
-static ir_value half_of(ir_function *f, ir_value x, int which) {
-    if (!x) return x;
-    int lanes = ir_lanes(f, x) / 2;
-    uint8_t pattern[IR_MAX_LANES] = {0};
-    for (int i = 0; i < lanes; i++) pattern[i] = (uint8_t)(which * lanes + i);
-    return ir_shuffle(f, x, x, pattern, lanes);
-}
-
 static partial fold_lanes(const reducer *r, const partial *accumulators) {
     ir_function *f = r->l->f;
     partial x = partial_get(f, accumulators[0]);
@@ -128,8 +120,8 @@ static partial fold_lanes(const reducer *r, const partial *accumulators) {
     for (int lanes = r->lanes; lanes > 1; lanes /= 2) {
         partial halves[2];
         for (int i = 0; i < 2; i++) {
-            halves[i].value = half_of(f, x.value, i);
-            halves[i].position = half_of(f, x.position, i);
+            halves[i].value = ir_half(f, x.value, i);
+            halves[i].position = x.position ? ir_half(f, x.position, i) : IR_NONE;
         }
         x = arithmetic_combine(f, r->op, halves[0], halves[1]);
     }

@@ -89,7 +89,8 @@ void tiling_fit_value(ir_function *f, tiling *t, const region *r, const axis_lis
             t->axes.at[t->axes.count++] = axis;
             continue;
         }
-        cut(f, t, r, axis, ir_divide_up(f, extent, room), i == axes->count - 1 ? multiple : 1);
+        bool fits = ir_highest(f, extent) <= ir_lowest(f, room);
+        cut(f, t, r, axis, fits ? ir_int(f, 1) : ir_divide_up(f, extent, room), i == axes->count - 1 ? multiple : 1);
         ir_assume(f, t->size[axis], 1, ir_highest(f, room));
         room = ir_with_int(f, OP_MAX, ir_div(f, room, extent), 1);
     }

@@ -49,7 +49,7 @@ static bool plan_rows(lowering *l, row_plan *plan) {
     int lanes = plan->surveys[0].lanes;
     plan->tile_rows = clamped(4096 / longest, plan->interleaved ? 4 * (int64_t)lanes : 1, MOST_ROWS);
     if (plan->interleaved && longest > 4096) plan->tile_rows = lanes;
-    if (plan->contracts) plan->tile_rows = longest > 4096 ? CONTRACTION_ROWS : 2 * CONTRACTION_ROWS;
+    if (plan->contracts) plan->tile_rows = CONTRACTION_ROWS;
     plan->tile_rows = k->row_axes > 0 ? clamped(plan->tile_rows, 1, plan->surveys[0].bound[k->row_axes - 1]) : 1;
     for (int i = 0; i < k->stage_count; i++) survey_narrow(&plan->surveys[i], plan->tile_rows, plan->interleaved);
     return true;

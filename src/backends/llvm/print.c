@@ -238,7 +238,7 @@ static void print_load(const printer *p, const ir_instruction *in) {
 static void print_store(const printer *p, const ir_instruction *in) {
     ir_type type = ir_at(p->f, in->operands[2])->type;
     if (in->number == IR_STORE_STREAMED) {
-        line(p, "  store $O2, $O0, align $N, !nontemporal !{i32 1}", (uint64_t)(type.lanes * dtype_size(type.dtype)));
+        line(p, "  store $O2, $O0, align $N, !nontemporal !{i32 1}", (uint64_t)p->target->vector_bytes);
         return;
     }
     if (in->opcode == IR_STORE && !in->operands[1]) {
