@@ -77,6 +77,9 @@ endif
 if cmocka.found()
   subdir('tests')
 endif
+if cmocka.found() and python_headers.found()
+  subdir('python/tests')
+endif
 
 summary({'llvm': have_llvm, 'cuda': have_cuda, 'mpi': mpi.found()}, bool_yn: true)
 summary({'python': python_headers.found(), 'tests': cmocka.found()}, bool_yn: true)

@@ -2,5 +2,8 @@
 # pyproject.toml does.
 fs = import('fs')
 install_python = get_option('python').enabled()
+# A copy is made by Meson, which an editable install no longer has once pip has removed its build environment.
+assemble_python = not install_python or get_option('tests').allowed()
+python_package = []
 
 subdir('tarry')

@@ -86,6 +86,7 @@ typedef struct ty_conv_transpose_options {
     int64_t groups;
 } ty_conv_transpose_options;
 
+/* A stride and a dilation of 1, no padding, and one group. */
 static inline ty_conv_transpose_options ty_conv_transpose_defaults(void) {
     ty_conv_transpose_options options = {1, {1, {1}}, {1, {0}}, {1, {1}}, {1, {0}}, 1};
     return options;

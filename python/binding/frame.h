@@ -106,7 +106,8 @@ typedef struct constant {
 } constant;
 
 /* Each ends in zeros. */
-extern PyMethodDef generated_functions[], callback_functions[], record_functions[], sharing_functions[];
+extern PyMethodDef generated_functions[], callback_functions[], record_functions[], sharing_functions[],
+    transport_functions[];
 extern const constant generated_constants[];
 
 #endif

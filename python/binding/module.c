@@ -57,7 +57,8 @@ static bool fill(PyObject *module) {
     return PyModule_AddType(module, &handle_type) == 0 && PyModule_AddFunctions(module, generated_functions) == 0 &&
            PyModule_AddFunctions(module, callback_functions) == 0 &&
            PyModule_AddFunctions(module, record_functions) == 0 &&
-           PyModule_AddFunctions(module, sharing_functions) == 0;
+           PyModule_AddFunctions(module, sharing_functions) == 0 &&
+           PyModule_AddFunctions(module, transport_functions) == 0;
 }
 
 PyMODINIT_FUNC PyInit__C(void); // NOLINT(bugprone-reserved-identifier): Python fixes the name

@@ -2,7 +2,22 @@
 
 from math import e, inf, nan, pi
 
-from . import _C, _compile, _creation, _exchange, autograd, cuda, errors, io, linalg, nn, optim, testing, utils
+from . import (
+    _C,
+    _compile,
+    _creation,
+    _exchange,
+    autograd,
+    cuda,
+    distributed,
+    errors,
+    io,
+    linalg,
+    nn,
+    optim,
+    testing,
+    utils,
+)
 from ._base import Size
 from ._C import (
     cache_dir_clear,

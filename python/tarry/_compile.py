@@ -145,6 +145,8 @@ class Compiled(Generic[Arguments, Result]):
         return variant or self._add_variant(layout, len(inputs))
 
     def _add_variant(self, layout: Layout, inputs: int) -> Variant:
+        for optimizer in list(Moves.optimizers):
+            optimizer._current()
         variant = Variant(layout, inputs)
         if self._dynamic:
             self._declare_dynamic(variant, inputs)

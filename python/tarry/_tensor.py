@@ -6,7 +6,7 @@ import builtins
 import copy
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from . import _C, _derived
 from ._base import Base, Operand, Size, gathered
@@ -30,6 +30,8 @@ class Moves:
     """Counts the tensors that were given other storage, which optimisers and compiled functions must then look up."""
 
     count = 0
+    # An optimiser cannot make its state anew inside a trace, so each is brought up to date before one.
+    optimizers: ClassVar[weakref.WeakSet[Any]] = weakref.WeakSet()
 
 
 def as_subclass(cls: type[Subclass], fresh: Tensor) -> Subclass:

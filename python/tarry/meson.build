@@ -19,14 +19,15 @@ modules = [
   '_views.py',
   'autograd.py',
   'cuda.py',
+  'distributed.py',
   'errors.py',
   'io.py',
   'linalg.py',
   'py.typed',
   'testing.py',
 ]
-foreach module : modules
-  fs.copyfile(module)
+foreach module : assemble_python ? modules : []
+  python_package += fs.copyfile(module)
 endforeach
 if install_python
   python.install_sources(modules, subdir: 'tarry')
@@ -45,11 +46,12 @@ generated = custom_target(
 )
 
 # The library is linked in and hidden, so the package needs no libtarry.so and cannot meet another copy.
-python.extension_module(
+python_package += python.extension_module(
   '_C',
   generated[0],
   files('../binding/arguments.c', '../binding/callbacks.c', '../binding/frame.c'),
   files('../binding/loan.c', '../binding/module.c', '../binding/records.c', '../binding/sharing.c'),
+  files('../binding/transport.c'),
   include_directories: '../binding',
   dependencies: [tarry_static, python_headers],
   link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),

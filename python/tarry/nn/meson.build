@@ -10,8 +10,8 @@ modules = [
   'transformer.py',
   'utils.py',
 ]
-foreach module : modules
-  fs.copyfile(module)
+foreach module : assemble_python ? modules : []
+  python_package += fs.copyfile(module)
 endforeach
 if install_python
   python.install_sources(modules, subdir: 'tarry' / 'nn')

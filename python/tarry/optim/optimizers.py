@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from .. import _C
 from .._tensor import Moves, Tensor, listed
 from ..autograd import enable_grad
-from ..errors import ShapeError
+from ..errors import Error, ShapeError
 from ..nn.module import zero_grad
 
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
@@ -112,11 +112,13 @@ class _Builtin(Optimizer):
 
     STATE = ("step", "momentum_buffer", "exp_avg", "exp_avg_sq", "max_exp_avg_sq")
     _functions: ClassVar[tuple[Callable[..., _C.Optimizer], Callable[..., None]]]  # to make one, and to add a group
+    _is_distributed = False
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         self._native = self._functions[0](None, _hyperparameters(defaults))
         self._moves = Moves.count
         super().__init__(params, defaults)
+        Moves.optimizers.add(self)
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         options = self._completed(param_group)
@@ -151,10 +153,12 @@ class _Builtin(Optimizer):
     def _current(self) -> _C.Optimizer:
         """The C optimiser, made anew if Module.to or the like has given a parameter other storage."""
         if self._moves != Moves.count:
-            self._moves = Moves.count
             known, _ = _C.optimizer_parameters(self._native, len(self.state))
             if not all(map(_C.is_same, known, self._parameters())):
+                if self._is_distributed:
+                    raise Error("a parameter has moved since its optimizer was distributed; move the model first")
                 self.__setstate__(self.__getstate__())
+            self._moves = Moves.count
         return self._native
 
     def step(self, closure: Callable[[], Any] | None = None, *, zero_grad: bool = False) -> Any:

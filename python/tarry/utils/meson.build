@@ -1,6 +1,6 @@
 modules = ['__init__.py', 'data.py']
-foreach module : modules
-  fs.copyfile(module)
+foreach module : assemble_python ? modules : []
+  python_package += fs.copyfile(module)
 endforeach
 if install_python
   python.install_sources(modules, subdir: 'tarry' / 'utils')

@@ -1,0 +1,61 @@
+/* A Python function as the table of collectives of a group. It is given the memory of one collective, and returns a
+ * request with the methods of MPI's, Wait and Test. The library calls it on the thread that called the library. */
+#include "frame.h"
+#include "loan.h"
+
+/* Turns the pending exception into a message, as the library may have more requests to wait for. */
+static const char *message_of_exception(void) {
+    static _Thread_local char message[256];
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject *description = PyObject_Repr(value);
+    const char *text = description ? PyUnicode_AsUTF8(description) : NULL;
+    PyOS_snprintf(message, sizeof message, "%s", text ? text : "the communicator raised an exception");
+    Py_XDECREF(description);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    PyErr_Clear();
+    return message;
+}
+
+static const char *start(void *user, const ty_collective *job, void **request) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *memory =
+        PyMemoryView_FromMemory(job->data, (Py_ssize_t)(job->count * ty_dtype_size(job->dtype)), PyBUF_WRITE);
+    *request = PyObject_CallFunction(((const loan *)user)->object, "iNNii", (int)job->kind, memory,
+                                     give_dtype(NULL, job->dtype), (int)job->op, job->root);
+    const char *failure = *request ? NULL : message_of_exception();
+    PyGILState_Release(gil);
+    return failure;
+}
+
+static const char *call_method(PyObject *request, const char *name, bool is_last) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result = PyObject_CallMethod(request, name, NULL);
+    const char *failure = result ? NULL : message_of_exception();
+    Py_XDECREF(result);
+    if (is_last) Py_DECREF(request);
+    PyGILState_Release(gil);
+    return failure;
+}
+
+static const char *wait_for(UNUSED void *user, void *request) { return call_method(request, "Wait", true); }
+static void progress(UNUSED void *user, void *request) { call_method(request, "Test", false); }
+
+OBJECT_DESTRUCTOR(ty_group)
+
+WRAPPER(group_new) {
+    frame *f = &(frame){.name = "group_new"};
+    if (!frame_open(f, count, 3)) return NULL;
+    ty_collectives table = {1, take_int(f, arguments[0]), 0, NULL, start, wait_for, progress, loan_end};
+    table.size = take_int(f, arguments[1]);
+    table.user = loan_begin(f, arguments[2], false);
+    if (f->failed) return frame_close(f, NULL);
+    ty_group *group = ty_group_new(&table);
+    if (!group) loan_end(table.user);
+    return frame_close(f, give_object(f, group, "ty_group", free_ty_group));
+}
+
+PyMethodDef transport_functions[] = {WRAPPER_ENTRY(group_new), {0}};

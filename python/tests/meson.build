@@ -1,0 +1,16 @@
+python_tests = meson.current_source_dir()
+with_package = {
+  'env': test_environment + {'PYTHONPATH': meson.project_build_root() / 'python', 'OMP_NUM_THREADS': '1'},
+  'depends': python_package,
+}
+
+own_tests = [python.full_path(), pytest, python_tests, '--ignore', python_tests / 'parity']
+test('python', find_program('run'), args: own_tests, suite: 'python', timeout: 600, kwargs: with_package)
+
+foreach mode : ['cpu-eager', 'cpu-lazy', 'llvm-eager', 'llvm-lazy', 'others']
+  selection = mode == 'others' ? 'not (cpu- or llvm-)' : mode
+  arguments = [pytest, python_tests / 'parity', '-k', selection]
+  test('parity-' + mode, peers_python, args: arguments, suite: 'peers', timeout: 1800, kwargs: with_package)
+endforeach
+
+test('python-install', find_program('install'), suite: 'long', timeout: 3600, is_parallel: false)
