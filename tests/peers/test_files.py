@@ -74,7 +74,7 @@ def test_npy_files_are_written_as_numpy_writes_them(tmp_path, code, shape):
 
 def assorted_tensors():
     tensors = {
-        f"{code} {shape} é\"": torch.from_numpy(random_array(code, shape).copy())
+        f'{code} {shape} é"': torch.from_numpy(random_array(code, shape).copy())
         for code in TYPE_CODES
         for shape in SHAPES
     }
