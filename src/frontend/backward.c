@@ -1,4 +1,4 @@
-/* The calls that differentiate. They build the gradients' graph, and run nothing but the checks of indices. */
+/* The calls that differentiate. They build the gradients' graph, and run nothing of it but the checks of indices. */
 #include "base/lock.h"
 #include "base/table.h"
 #include "frontend/replicas.h"
@@ -76,6 +76,18 @@ static node *seed_for(call *c, const node *y, ty_tensor *gradient, bool implicit
                      y->backend);
 }
 
+/* Evaluates the leaves that are still to be updated from an earlier gradient. So a loop that updates by hand runs one
+ * step at a time, always cut here, as one with an optimiser does. */
+static bool finish_updates(const node_list *leaves) {
+    node_list updated = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && !trace_id() && i < leaves->count; i++)
+        if (leaves->at[i]->from_gradient && !node_value(leaves->at[i])) ok = LIST_PUSH(&updated, leaves->at[i]);
+    ok = ok && evaluate_nodes(updated.at, updated.count) == TY_OK;
+    LIST_FREE(&updated);
+    return ok;
+}
+
 /* A parameter behind y, and the sum of the gradients at all the LEAF nodes that it has been. */
 typedef struct target {
     cell *cell;
@@ -106,7 +118,7 @@ static bool add_to_target(target_list *targets, table *positions, cell *c, node 
 static bool find_targets(node *y, node *seed, target_list *targets) {
     node_list leaves = {0};
     table positions = {0};
-    bool ok = gradient_leaves(y, &leaves);
+    bool ok = gradient_leaves(y, &leaves) && (!seed || finish_updates(&leaves));
     node **gradients = ok ? (node **)memory_zeroed(leaves.count, sizeof(node *)) : NULL;
     ok = gradients && (!seed || gradient_build(y, seed, leaves.at, leaves.count, gradients));
     for (size_t i = 0; ok && i < leaves.count; i++) {
@@ -212,7 +224,7 @@ static bool bundle(node *y, const target_list *targets) {
     for (target *t = targets->at; ok && t < targets->at + targets->count; t++) {
         if (t->total->backend == y->backend) t->total = node_together((node *[]){t->total, all}, 2);
         ok = t->total != NULL;
-        if (ok) t->total->from_backward = true;
+        if (ok) t->total->from_backward = t->total->from_gradient = true;
     }
     return ok;
 }
@@ -297,6 +309,13 @@ static node *gradient_at(node *y, ty_tensor *x, size_t position, const node_list
     return node_view(total, &view);
 }
 
+static node *marked_as_gradient(node *n) {
+    if (!n || trace_id() || node_value(n) || n->backend == TY_BACKEND_ANY) return n;
+    node *own = node_marker(OP_ALIAS, n);
+    if (own) own->from_gradient = true;
+    return own;
+}
+
 /* Lists each x's node, then a NULL, and then the LEAF nodes whose parameter has been written since. */
 static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, node_list *sought) {
     if (count && !xs) return error_false(TY_ERROR_ARGUMENT, "the list of tensors is NULL");
@@ -309,7 +328,7 @@ static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, no
                    : error_false(TY_ERROR_GRADIENT, "xs[%zu] does not require a gradient", i);
     }
     node_list leaves = {0};
-    bool ok = LIST_PUSH(sought, y) && gradient_leaves(y, &leaves);
+    bool ok = LIST_PUSH(sought, y) && gradient_leaves(y, &leaves) && finish_updates(&leaves);
     for (size_t i = 0; ok && i < leaves.count; i++)
         if (leaves.at[i]->cells == 0) ok = LIST_PUSH(sought, leaves.at[i]);
     LIST_FREE(&leaves);
@@ -325,7 +344,7 @@ static ty_status gradients(call *c, ty_tensor *t, ty_tensor *gradient, bool impl
     ok = found && gradient_build(y, seed, sought.at, sought.count, found);
     if (ok) sought.at[count] = NULL;
     for (size_t i = 0; ok && i < count; i++) {
-        found[i] = gradient_at(y, xs[i], i, &sought, found);
+        found[i] = marked_as_gradient(gradient_at(y, xs[i], i, &sought, found));
         ok = found[i] != NULL;
     }
     ty_status status = call_results(c, ok ? found : NULL, out, count);

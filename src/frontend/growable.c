@@ -93,6 +93,7 @@ static ty_status copy_rows(cell *c, node *rows, int axis, sym length) {
 
 /* A push that has readers or a gradient to consider is a write like any other. */
 static ty_status write_rows(ty_tensor *t, cell *c, node *rows, sym length) {
+    if (!trace_id()) TRY(evaluate_checks(rows));
     layout place = t->view;
     layout_slice(&place, t->growing_axis, c->growth.length, rows->extents[t->growing_axis], 1);
     TRY(growth_make_room(c, length));

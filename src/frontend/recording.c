@@ -88,6 +88,19 @@ static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
     return true;
 }
 
+/* Shapes show a dynamic extent by its slot, which the user knows by a name. */
+static void explain_symbols(const recipe *from) {
+    error *failure = error_current();
+    bool named = failure->named;
+    int32_t next = 0;
+    for (size_t i = 0; failure->status == TY_ERROR_SHAPE && i < from->dynamic_axes.count; i++) {
+        const dynamic_axis *d = &from->dynamic_axes.at[i];
+        if (d->slot != next) continue;
+        error_set(TY_ERROR_SHAPE, "%s; n%d is the dynamic axis \"%s\"", failure->message, (int)next++, d->name);
+    }
+    failure->named = named;
+}
+
 static bool trace_body(recording *r, const recipe *from, ty_tensor *const *in) {
     size_t mark = node_pool_mark();
     ty_scope scope = ty_scope_open();
@@ -96,7 +109,10 @@ static bool trace_body(recording *r, const recipe *from, ty_tensor *const *in) {
     trace_end();
     ty_scope_close(scope);
     node_pool_drain(mark);
-    if (r->trace.failure) *error_current() = *r->trace.failure;
+    if (r->trace.failure) {
+        *error_current() = *r->trace.failure;
+        explain_symbols(from);
+    }
     return !r->trace.failed || (!r->trace.failure && error_false(TY_ERROR_MEMORY, "out of memory"));
 }
 

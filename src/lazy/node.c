@@ -113,6 +113,9 @@ static void inherit_pending_work(node *n) {
         }
         if (source->unchecked) n->unchecked = true;
         n->from_backward |= source->from_backward && source->op != OP_LEAF;
+        bool is_update = source->from_gradient && source->op == OP_LEAF;
+        n->from_gradient |= source->from_gradient && !is_update;
+        if (is_update && !pool.grad_disabled) continue; /* differentiating will evaluate it, so it adds no work */
         if (source->depth > n->depth) n->depth = source->depth;
         if (source->held_bytes > chain_bytes) chain_bytes = source->held_bytes;
     }

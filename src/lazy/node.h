@@ -41,6 +41,7 @@ struct node {
     bool traced;           /* it depends on an INPUT or a symbol, and so has no value of its own */
     bool reads_pinned;     /* when it was made, it was to read memory that the caller may change */
     bool from_backward;    /* when it was made, it depended on a leaf's gradient that was pending */
+    bool from_gradient;    /* the same for any gradient; on a LEAF, this marks an update that is written by hand */
     const char *cut_by;    /* an op that stopped a gradient on the way here, or NULL */
     int depth;             /* the longest chain of pending nodes that ends here */
     union {

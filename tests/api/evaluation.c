@@ -72,6 +72,45 @@ TEST(a_detached_value_lets_its_history_go) {
     ty_release(h);
 }
 
+typedef enum manner { NEVER_READS, READS_FIRST, READS_LAST, MAKES_NEW_LEAVES, ASKS_FOR_GRADIENTS, MANNER_COUNT } manner;
+
+static void descend_by_hand(ty_tensor **weights, ty_tensor *x, double rate, manner how) {
+    ty_tensor *loss = ty_mean(ty_square(ty_matmul(ty_tanh(ty_matmul(x, weights[0])), weights[1])), TY_ALL, false);
+    ty_tensor *gradients[2];
+    if (how == READS_FIRST) expect_ok(loss);
+    expect_ok(how == ASKS_FOR_GRADIENTS ? ty_gradients(loss, weights, 2, gradients) : ty_backward(loss));
+    ty_set_grad_enabled(false);
+    for (int i = 0; i < 2; i++) {
+        ty_tensor *change = ty_mul(how == ASKS_FOR_GRADIENTS ? gradients[i] : ty_grad(weights[i]), ty_float(rate));
+        if (how == MAKES_NEW_LEAVES)
+            ty_keep(&weights[i], ty_parameter(ty_sub(weights[i], change)));
+        else
+            expect_ok(ty_sub_(weights[i], change));
+    }
+    expect_ok(ty_zero_grad(weights, 2));
+    if (how == READS_LAST) expect_ok(loss);
+}
+
+TEST(a_loop_that_updates_by_hand_settles_within_three_steps) {
+    ty_tensor *x = noise(TY_DIMS(6, 8), TY_F32, 1), *first_result = NULL;
+    for (manner how = 0; how < MANNER_COUNT; how++) {
+        ty_tensor *weights[2];
+        for (int i = 0; i < 2; i++) weights[i] = ty_retain(ty_parameter(noise(TY_DIMS(8, 8), TY_F32, 2 + (uint64_t)i)));
+        int64_t plans = 0, live = 0;
+        for (int step = 0; step < 300; step++) {
+            ty_scope scope = ty_scope_open();
+            descend_by_hand(weights, x, 0.1 / (1 + step), how);
+            ty_scope_close(scope);
+            if (step == 2) plans = ty_stat(TY_STAT_PLANS_BUILT), live = bytes_live();
+            if (step > 2) assert_int_equal(ty_stat(TY_STAT_PLANS_BUILT), plans);
+            if (step > 2) assert_int_equal(bytes_live(), live);
+        }
+        if (!first_result) first_result = ty_clone(weights[0]);
+        expect_close(weights[0], first_result, 1e-5);
+        for (int i = 0; i < 2; i++) ty_release(weights[i]);
+    }
+}
+
 enum { ROWS = 512, ROW_BYTES = 4096, TABLE_BYTES = ROWS * ROW_BYTES };
 
 static ty_tensor *table_of_ones(void) {

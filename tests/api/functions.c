@@ -203,6 +203,13 @@ FUNCTION_TEST(one_trace_serves_every_length_of_a_dynamic_axis) {
     expect_error(ty_function_dynamic(f, 2, 0, "m", 3), TY_ERROR_INDEX, "input 2");
 }
 
+FUNCTION_TEST(a_shape_error_names_the_dynamic_axes) {
+    ty_function *f = compiled(scale, 2);
+    expect_ok(ty_function_dynamic(f, 0, 0, "batch", 8));
+    expect_error(CALL(f, F32(1, 2), F32(1, 2)), TY_ERROR_SHAPE, "mul: ", "(n0) and (2)",
+                 "n0 is the dynamic axis \"batch\"");
+}
+
 static ty_tensor *append_and_read(ty_tensor *rows, ty_tensor *position) {
     done(ty_copy_(ty_narrow_at(world.captured, 0, position, ty_size(rows, 0)), rows));
     return ty_softmax(ty_narrow_at(world.captured, 0, ty_int(0), ty_add(position, ty_size(rows, 0))), 0);

@@ -90,6 +90,12 @@ TEST(a_bad_request_changes_nothing) {
     expect_values(g, 1, 2);
 }
 
+TEST(rows_with_a_bad_index_do_not_even_make_room) {
+    ty_tensor *g = ty_growable(TY_DIMS(1), 0, TY_F32, NULL), *index = ty_cumsum(ty_ones(TY_DIMS(20), TY_I64), 0);
+    expect_error(ty_push(g, ty_index_select(ty_parameter(F32(1, 2)), 0, index)), TY_ERROR_INDEX, "index 2");
+    assert_int_equal(ty_capacity(g), 1);
+}
+
 TEST(reducing_after_each_push_compiles_few_kernels_and_copies_nothing) {
     ty_tensor *g = ty_growable(TY_DIMS(1, 3), 0, TY_F32, NULL), *row = F32(1, 2, 3);
     int64_t compiled = ty_stat(TY_STAT_KERNELS_COMPILED), live = ty_stat(TY_STAT_BYTES_LIVE);

@@ -1,15 +1,18 @@
 /* Each of the library's allocations fails in turn. The call must then fail with TY_ERROR_MEMORY and change nothing, or
- * find another way and be right. Under AddressSanitizer this also shows that nothing leaks. */
+ * find another way and be right.
+ *
+ * As it stands, the first success fills the caches, and later attempts have less to allocate. So this is also linked
+ * with guest/cold.c, and run with TEST_COLD set: then every attempt traces, schedules and loads its kernels afresh,
+ * every TEST_COLD-th allocation fails, and no block may be left at the end. */
+#include "scratch.h"
 #include "support.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define NEVER INT64_MAX
 
-static _Atomic int64_t until_failure = NEVER;
+static _Atomic int64_t until_failure = NEVER, blocks;
 static bool failure_lasts;
 
 static bool must_fail(void) {
@@ -20,7 +23,9 @@ static bool must_fail(void) {
 static void *allocate(size_t bytes, size_t alignment, void *user) {
     (void)user;
     void *block;
-    return must_fail() || posix_memalign(&block, alignment, bytes) != 0 ? NULL : block;
+    if (must_fail() || posix_memalign(&block, alignment, bytes) != 0) return NULL;
+    blocks++;
+    return block;
 }
 
 static void *resize(void *block, size_t bytes, void *user) {
@@ -30,6 +35,7 @@ static void *resize(void *block, size_t bytes, void *user) {
 
 static void release(void *block, void *user) {
     (void)user;
+    blocks--;
     free(block);
 }
 
@@ -44,6 +50,7 @@ typedef struct learner {
     ty_optimizer *optimizer;
     ty_function *step;
     ty_tensor *x, *labels, *log;
+    int successes;
 } learner;
 
 typedef ty_status (*action)(learner *l);
@@ -61,7 +68,7 @@ static ty_status train_body(ty_tensor *const *in, ty_tensor **out, void *user) {
 
 static void start_learner(learner *l) {
     expect_ok(ty_manual_seed(1));
-    l->model = ty_linear_new(20, 3, true);
+    *l = (learner){.model = ty_linear_new(20, 3, true)};
     l->optimizer = ty_adam_new(l->model, NULL);
     l->step = ty_compile(train_body, l, 0, 0, NULL);
     l->x = noise(TY_DIMS(4, 20), TY_F32, 1);
@@ -76,10 +83,16 @@ static void end_learner(learner *l) {
     ty_module_free(l->model);
 }
 
+static ty_status expect_the_same_in(const ty_module_entry *entry, void *other) {
+    expect_same(entry->tensor, ty_module_tensor(other, entry->name));
+    return TY_OK;
+}
+
 static void expect_equal_learners(learner *a, learner *b) {
     ty_scope scope = ty_scope_open();
-    expect_same(ty_module_tensor(a->model, "weight"), ty_module_tensor(b->model, "weight"));
-    expect_same(ty_module_tensor(a->model, "bias"), ty_module_tensor(b->model, "bias"));
+    ty_module *states[] = {ty_optimizer_state(a->optimizer), ty_optimizer_state(b->optimizer)};
+    expect_ok(ty_module_visit(a->model, TY_ENTRY_PARAMETER, expect_the_same_in, b->model));
+    expect_ok(ty_module_visit(states[0], TY_ENTRY_BUFFER, expect_the_same_in, states[1]));
     expect_same(a->log, b->log);
     ty_scope_close(scope);
 }
@@ -88,30 +101,52 @@ static ty_status attempt(action act, learner *l, int64_t allocations) {
     ty_scope scope = ty_scope_open();
     until_failure = allocations;
     ty_status status = act(l);
+    l->successes += status == TY_OK;
     ty_scope_close(scope);
     return status;
 }
 
-/* Once with single failures and cold caches, and once with warm ones and memory that stays exhausted. */
-static void fail_each_allocation(action act) {
+static void fail_allocations(action act, learner *subject, learner *twin, int64_t cold) {
+    int64_t n = 0;
+    for (bool reached = true; reached; n += cold ? cold : 1) {
+        if (cold) ty_function_reset(subject->step);
+        ty_status status = attempt(act, subject, n);
+        reached = atomic_exchange(&until_failure, NEVER) < 0;
+        if (status == TY_OK) expect_ok(attempt(act, twin, NEVER));
+        if (status != TY_OK && (status != TY_ERROR_MEMORY || !reached))
+            fail_msg("allocation %lld gave status %d: %s", (long long)n, status, ty_last_error());
+        expect_equal_learners(subject, twin);
+    }
+    assert_true(n > 1);
+}
+
+static int64_t blocks_in_use(void) {
+    ty_empty_cache();
+    return blocks;
+}
+
+/* Pass 0 has single failures, and pass 1 memory that stays exhausted. */
+static void run_passes(action act, int passes, int64_t cold) {
+    ty_scope scope = ty_scope_open();
     learner subject, twin;
     start_learner(&subject);
     start_learner(&twin);
-    for (int pass = 0; pass < 2; pass++) {
+    for (int pass = 0; pass < passes; pass++) {
         failure_lasts = pass == 1;
-        int64_t n = 0;
-        for (bool reached = true; reached; n++) {
-            ty_status status = attempt(act, &subject, n);
-            reached = atomic_exchange(&until_failure, NEVER) < 0;
-            if (status == TY_OK) expect_ok(attempt(act, &twin, NEVER));
-            if (status != TY_OK && (status != TY_ERROR_MEMORY || !reached))
-                fail_msg("allocation %lld gave status %d: %s", (long long)n, status, ty_last_error());
-            expect_equal_learners(&subject, &twin);
-        }
-        assert_true(n > 1);
+        fail_allocations(act, &subject, &twin, cold);
     }
     end_learner(&subject);
     end_learner(&twin);
+    ty_scope_close(scope);
+}
+
+static void fail_each_allocation(action act) {
+    int64_t cold = environment_number("TEST_COLD", 0);
+    /* The default generator and the table of symbolic sizes stay, so they are made before the count. */
+    if (cold) run_passes(act, 1, NEVER / 2);
+    int64_t before = blocks_in_use();
+    run_passes(act, 2, cold);
+    if (cold) assert_int_equal(blocks_in_use(), before);
 }
 
 TEST(the_allocator_can_be_set_only_first) {
@@ -136,17 +171,43 @@ static ty_status print(learner *l) { return ty_format(ty_slice(l->x, 1, 0, 7, 2)
 
 TEST(in_printing) { fail_each_allocation(print); }
 
-static char path[64];
+static const char *paths[2];
 
-static ty_status save_and_load(learner *l) {
-    ty_status status = ty_checkpoint_save(l->model, l->optimizer, NULL, path, NULL, 0);
-    return status == TY_OK ? ty_checkpoint_load(l->model, l->optimizer, NULL, path) : status;
+static ty_status save(learner *l) { return ty_checkpoint_save(l->model, l->optimizer, NULL, paths[0], NULL, 0); }
+
+/* The two files take turns, so that each load has everything to change. */
+static ty_status load(learner *l) { return ty_checkpoint_load(l->model, l->optimizer, NULL, paths[l->successes % 2]); }
+
+static void save_two_checkpoints(void) {
+    learner l;
+    start_learner(&l);
+    for (int i = 0; i < 2; i++) {
+        paths[i] = scratch(i ? "second" : "first");
+        expect_ok(train(&l));
+        expect_ok(ty_checkpoint_save(l.model, l.optimizer, NULL, paths[i], NULL, 0));
+    }
+    end_learner(&l);
 }
 
-TEST(in_saving_and_loading) {
-    snprintf(path, sizeof path, "out-of-memory-%d.safetensors", (int)getpid());
-    fail_each_allocation(save_and_load);
-    remove(path);
+/* Whatever became of the save, the file is whole. */
+static ty_status save_and_look(learner *l) {
+    ty_status status = save(l);
+    int64_t left = atomic_exchange(&until_failure, NEVER);
+    ty_safetensors *file = ty_safetensors_open(paths[0], NULL);
+    assert_non_null(file);
+    ty_safetensors_free(file);
+    until_failure = left;
+    return status;
+}
+
+TEST(in_saving_a_checkpoint) {
+    save_two_checkpoints();
+    fail_each_allocation(save_and_look);
+}
+
+TEST(in_loading_a_checkpoint) {
+    save_two_checkpoints();
+    fail_each_allocation(load);
 }
 
 /* Its steps have a dynamic axis, a size that is read, a checked index, a constant and writes. */

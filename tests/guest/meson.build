@@ -5,3 +5,18 @@ foreach name : ['kernel_cache', 'process', 'saves', 'threads']
   program = executable(name, name + '.c', link_with: guest_kit, dependencies: [test_support, tarry, dependency('dl')])
   test(name, program, suite: 'guest', env: test_environment, timeout: 300)
 endforeach
+
+# One thread, so that the allocations come in one order.
+program = executable(
+  'out_of_memory',
+  'cold.c',
+  objects: api_programs['out_of_memory'].extract_all_objects(recursive: false),
+  link_args: '-Wl,--wrap=cache_add',
+  dependencies: [test_support, tarry_internal],
+)
+environment = test_environment + {'TARRY_THREADS': '1'}
+test('out_of_memory-cold', program, suite: 'guest', env: environment + {'TEST_COLD': '29'}, timeout: 300)
+foreach backend : host_backends
+  each = environment + {'BACKEND': backend, 'TEST_COLD': '1'}
+  test('out_of_memory-cold-' + backend, program, suite: 'long', env: each, timeout: 3600)
+endforeach
