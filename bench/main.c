@@ -116,22 +116,33 @@ static void print_profile(job *j, int calls) {
     ty_profile_free(profile);
 }
 
+/* Of the first call: all of its time, and that which it spends outside kernels, to trace, schedule and compile. */
+static void print_first_call(job *j) {
+    ty_profile *profile = need(ty_profile_start());
+    double seconds = seconds_per_call(j, 1), outside = seconds;
+    for (size_t i = 0; i < ty_profile_count(profile); i++) outside -= ty_profile_at(profile, i)->seconds;
+    ty_profile_free(profile);
+    printf(", \"first_call_s\": %.6g", seconds);
+    if (j->function) printf(", \"compile_s\": %.6g", outside);
+}
+
 static void measure(const char *name, const options *o, ty_group *ranks) {
     job j = {.uncompiled = o->uncompiled, .ranks = ranks};
     const workload *w = find(name, &j);
     ty_scope scope = ty_scope_open();
     ty_reset_peak();
     w->build(&j);
-    double first = seconds_per_call(&j, 1), samples[MAX_SAMPLES];
+    double samples[MAX_SAMPLES];
     printf("{\"workload\": \"%s\", \"peer\": \"tarry\", \"version\": \"%s\", \"threads\": %d", name, ty_version(),
            ty_get_threads());
     if (ty_group_size(ranks) > 1) printf(", \"ranks\": %d", ty_group_size(ranks));
+    print_first_call(&j);
     if (o->results) print_results(&j);
     sample(&j, 1, 1, WARM_UP_SHARE * o->seconds, samples);
     int count = sample(&j, w->calls_per_sample, w->least_samples, o->seconds, samples);
     qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
-    printf(", \"median_s\": %.6g, \"min_s\": %.6g, \"first_call_s\": %.6g, \"peak_mib\": %.1f}\n",
-           (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0], first,
+    printf(", \"median_s\": %.6g, \"min_s\": %.6g, \"peak_mib\": %.1f}\n",
+           (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0],
            (double)ty_stat(TY_STAT_BYTES_PEAK) / (1 << 20));
     fflush(stdout);
     if (o->profile) print_profile(&j, count * w->calls_per_sample);
