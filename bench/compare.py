@@ -24,7 +24,9 @@ TARGETS: dict[str, float] = json.loads((HERE / "targets.json").read_text())
 OVERHEADS = ("tiny_op", "push")
 TOLERANCE = 2e-3  # Of the largest element that is compared.
 # Without these, the peers spend much of their time on page faults.
-MALLOC = "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"
+MALLOC = (
+    "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"
+)
 
 
 def matmul_shapes(rng: random.Random) -> Iterator[tuple[int, ...]]:
@@ -156,9 +158,9 @@ def write_chart(timings: Timings, names: list[str], path: Path) -> None:
     left, unit, row, most = 130, 130, 22, 4.0
     width, height = left + int(most * unit) + 60, row * (len(names) + 2)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" style="font: 13px sans-serif">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
-        f'<text x="{left}" y="16">The best peer\'s time over Tarry\'s; the line is 1x, and the ticks are targets</text>',
+        f'<text x="{left}" y="16">The best peer\'s time over Tarry\'s. The line is 1x; ticks are targets.</text>',
     ]
     for i, name in enumerate(names):
         y, speedup = row * (i + 1) + 6, timings.speedup(name)
@@ -180,7 +182,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=list(peers.PEERS))
     parser.add_argument("--threads", type=int, default=peers.available_cores())
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--sweep", type=int, nargs="?", const=3, metavar="N", help="N random shapes of each kind instead")
+    parser.add_argument(
+        "--sweep", type=int, nargs="?", const=3, metavar="N", help="N random shapes of each kind instead"
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the sweep")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     return parser.parse_args()

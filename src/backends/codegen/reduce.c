@@ -11,6 +11,8 @@
 #define TILE_ACROSS 4096
 /* Across wide rows a chunk is this many of them, which the hardware can follow as streams. */
 #define STREAMS 8
+/* Along them, a jammed position goes through this many in a tile. */
+#define STREAM_ROWS 16
 #define MOST_PARTS 64
 
 typedef struct reducer {
@@ -73,13 +75,19 @@ static void choose_registers(reducer *r) {
 
 static int jam_count(const reducer *r) { return r->jams[0] * r->jams[1]; }
 
+/* Jammed positions lie this far apart, so that each reads a long stream of its own. */
+static ir_value jam_distance(const reducer *r, const region *tile, int axis) {
+    int jams = axis == r->jammed_axes[0] ? r->jams[0] : axis == r->jammed_axes[1] ? r->jams[1] : 1;
+    return ir_divide_up(r->l->f, tile->count[axis], ir_int(r->l->f, jams));
+}
+
 /* The point for one of the jammed positions. Those past the tile's end repeat its last. */
 static point jammed(const reducer *r, const point *p, const region *tile, const ir_value *offsets, int which) {
     point q = *p;
     for (int side = 0; side < 2; side++) {
         int axis = r->jammed_axes[side], step = side ? which / r->jams[0] : which % r->jams[0];
         if (axis == NO_AXIS || step == 0) continue;
-        ir_value offset = ir_with_int(p->f, OP_ADD, offsets[axis], step);
+        ir_value offset = ir_add(p->f, offsets[axis], ir_with_int(p->f, OP_MUL, jam_distance(r, tile, axis), step));
         offset = ir_min(p->f, offset, ir_with_int(p->f, OP_SUB, tile->count[axis], 1));
         q.positions[axis] = ir_add(p->f, tile->first[axis], offset);
     }
@@ -197,10 +205,8 @@ static void reduce_chunk(const reducer *r, point p, const region *tile, const pa
     block b = {.tile = tile, .into = into, .adds = adds};
     axis_list loops = axes_in(r->s->outer & ~axis_bit(r->vector_axis));
     for (int i = 0; i < loops.count; i++) {
-        int axis = loops.at[i], step = axis == r->jammed_axes[0]   ? r->jams[0]
-                                       : axis == r->jammed_axes[1] ? r->jams[1]
-                                                                   : 1;
-        b.offsets[axis] = ir_loop(f, ir_int(f, 0), tile->count[axis], ir_int(f, step));
+        int axis = loops.at[i];
+        b.offsets[axis] = ir_repeat(f, jam_distance(r, tile, axis));
         p.positions[axis] = ir_add(f, tile->first[axis], b.offsets[axis]);
     }
     if (r->along)
@@ -271,7 +277,7 @@ static int64_t choose_tile(const reducer *r, const split *parts) {
     int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
     if (!lowering_is_parallel(r->l) || (parts->most_parts > 1 && !r->along)) return most;
     int64_t work = survey_size(s, s->inner) * survey_work(s, r->operand) + survey_work(s, STORES);
-    int64_t least = r->along ? 4 * (int64_t)r->jams[0] * r->jams[1] : TILE_ACROSS / 4;
+    int64_t least = r->along ? (jam_count(r) > 1 ? (int64_t)STREAM_ROWS * jam_count(r) : 4) : TILE_ACROSS / 4;
     return rounded_up(clamped(ITEM_WORK / work, least, most), 4);
 }
 

@@ -124,7 +124,9 @@ static ty_status group_init(group *g, ty_optimizer *o, const group_settings *set
         g->members[g->count].parameter = handle_hold(parameters[g->count]);
         made = member_init(&g->members[g->count], o, &g->form, &pending);
     }
-    ty_status status = made ? ty_eval(pending.at, pending.count) : error_status();
+    ty_status status = made ? TY_OK : error_status();
+    /* Evaluated together, equal moments would share one buffer, which the first step would have to copy. */
+    for (size_t i = 0; status == TY_OK && i < pending.count; i++) status = ty_eval(&pending.at[i], 1);
     LIST_FREE(&pending);
     return status;
 }
