@@ -1,135 +1,18 @@
 /* Random functions that are traced once, with two dynamic axes, against the same ops on tensors of known shape.
- *
- * The values stay small integers, so every sum is exact. TEST_SEED and TEST_RUNS choose the functions. */
-#include "support.h"
+ * TEST_SEED and TEST_RUNS choose the functions. */
+#include "random_recipes.h"
 
 #include <inttypes.h>
 
-#define INPUTS 3
-#define MOST_OPS 9
-#define MOST_ELEMENTS 3000
-#define MOST_RANK 4
-
-typedef struct recipe {
-    uint64_t choices[MOST_OPS]; /* the seed of each op */
-    int count;
-} recipe;
-
 static uint64_t seed;
-
-static ty_tensor *kept_small(ty_tensor *x) { return ty_fmod(x, ty_float(7)); }
-
-static ty_tensor *update(ty_tensor *x, int axis, int64_t start) {
-    ty_tensor *copy = ty_clone(x), *part = ty_slice(copy, axis, start, TY_END, 1);
-    return ty_copy_(part, ty_flip(part, TY_DIMS(axis))) == TY_OK ? copy : ty_neg(NULL);
-}
-
-/* None of these reads an extent. The kinds from LINEAR_KINDS on are not linear in x. */
-enum { LINEAR_KINDS = 19, KINDS = 25 };
-
-static ty_tensor *apply(int64_t kind, uint64_t *random, ty_tensor *x, ty_tensor *y) {
-    int rank = ty_rank(x), axis = (int)random_below(random, rank), other = (int)random_below(random, rank);
-    int64_t small = random_below(random, 3);
-    switch (kind) {
-    case 0: return ty_transpose(x, axis, other);
-    case 1: return ty_flatten(x, axis < other ? axis : other, axis < other ? other : axis);
-    case 2: return ty_reshape_as(x, y);
-    case 3: return ty_slice(x, axis, small, other ? TY_END : -1, 1 + random_below(random, 2));
-    case 4: return ty_flip(x, TY_DIMS(axis));
-    case 5: return ty_pad(ty_transpose(x, axis, -1), TY_DIMS(small, other), TY_PAD_CONSTANT, ty_float(2));
-    case 6: return ty_cat((ty_tensor *[]){x, small ? y : x}, 2, axis);
-    case 7: return ty_unfold(x, axis, 1 + small, 1 + other);
-    case 8: return ty_repeat_interleave(x, 2, axis);
-    case 9: return ty_roll(x, TY_DIMS(small - 1), TY_DIMS(axis));
-    case 10: return ty_tril(x, small - 1);
-    case 11: return update(x, axis, small);
-    case 12: return ty_sum(x, TY_DIMS(axis), small > 0);
-    case 13: return ty_cumsum(x, axis);
-    case 14: return ty_matmul(x, small ? ty_transpose(y, -1, -2) : y);
-    case 15: return ty_mul(ty_unsqueeze(x, axis), ty_unsqueeze(y, other));
-    case 16: return ty_gather(x, axis, ty_argsort(ty_detach(x), axis, small, TY_I64));
-    case 17: return ty_scatter_add(x, axis, ty_argsort(ty_detach(x), axis, small, TY_I64), x);
-    case 18: return ty_sub(x, y);
-    case 19: return ty_sub(x, ty_amax(x, TY_DIMS(axis), true));
-    case 20: return ty_sub(x, ty_sum(x, TY_DIMS(axis), true));
-    case 21: return ty_add(x, ty_size(y, -1));
-    case 22: return ty_add(x, ty_arange_along(x, -1));
-    case 23: return ty_cast(ty_argmax(x, TY_DIMS(axis), true, TY_I64), TY_F32);
-    default: return ty_where(ty_lt(x, y), x, ty_neg(y));
-    }
-}
-
-static ty_tensor *random_op(uint64_t random, ty_tensor *const *values, int count) {
-    ty_tensor *x = values[random_below(&random, 3) ? count - 1 : random_below(&random, count)];
-    ty_tensor *y = values[random_below(&random, count)];
-    int64_t kind = random_below(&random, KINDS);
-    if (kind >= LINEAR_KINDS || random_below(&random, 4) != 0) {
-        ty_tensor *result = apply(kind, &random, x, y);
-        return kind >= 12 ? kept_small(result) : result;
-    }
-    ty_tensor *leaf = ty_parameter(x), *result = apply(kind, &random, leaf, y), *gradient;
-    if (ty_gradients_with(result, kept_small(ty_detach(result)), &leaf, 1, &gradient) != TY_OK) return gradient;
-    return kept_small(ty_detach(gradient));
-}
-
-static ty_status body(ty_tensor *const *in, ty_tensor **out, void *user) {
-    const recipe *r = user;
-    ty_tensor *values[INPUTS + MOST_OPS] = {in[0], in[1], in[2]};
-    for (int i = 0; i < r->count; i++) {
-        out[0] = values[INPUTS + i] = random_op(r->choices[i], values, INPUTS + i);
-        if (ty_check(out[0]) != TY_OK) break;
-    }
-    return ty_check(out[0]);
-}
-
-static void make_inputs(int64_t n, int64_t m, ty_tensor **in) {
-    const ty_dims shapes[INPUTS] = {TY_DIMS(n, 4), TY_DIMS(m, 4), TY_DIMS(2, n, m)};
-    for (int i = 0; i < INPUTS; i++) in[i] = ty_round(ty_mul(noise(shapes[i], TY_F32, i), ty_float(4)));
-}
-
-static ty_function *compile(recipe *r) {
-    ty_function *f = ty_compile(body, r, INPUTS, 1, NULL);
-    expect_ok(ty_function_dynamic(f, 0, 0, "n", 40));
-    expect_ok(ty_function_dynamic(f, 1, 0, "m", 20));
-    expect_ok(ty_function_dynamic(f, 2, 1, "n", 40));
-    expect_ok(ty_function_dynamic(f, 2, 2, "m", 20));
-    return f;
-}
-
-/* Whether the recipe's ops fit together, both on these inputs and in a trace, where extents must be equal always. */
-static bool is_valid(recipe *r, ty_tensor *const *in) {
-    ty_tensor *out = NULL;
-    if (body(in, &out, r) != TY_OK || ty_numel(out) > MOST_ELEMENTS || ty_rank(out) > MOST_RANK) return false;
-    ty_function *f = compile(r);
-    ty_status status = ty_call(f, in, INPUTS, &out, 1);
-    ty_function_free(f);
-    assert_int_not_equal(status, TY_ERROR_INTERNAL);
-    return status == TY_OK;
-}
-
-/* The interpreter tries the ops, which spares the compiler. */
-static recipe random_recipe(uint64_t random) {
-    ty_backend backend;
-    expect_ok(ty_get_backend(&backend));
-    expect_ok(ty_set_backend(TY_BACKEND_CPU));
-    recipe r = {0};
-    ty_tensor *in[INPUTS];
-    make_inputs(13, 11, in);
-    for (int64_t wanted = 2 + random_below(&random, MOST_OPS - 1); r.count < wanted;) {
-        r.choices[r.count++] = next_random(&random);
-        if (!is_valid(&r, in)) r.count--;
-    }
-    expect_ok(ty_set_backend(backend));
-    return r;
-}
 
 /* Where the extents are too small for an op, the direct call fails, and the compiled one need only return. */
 static int compare_at(ty_function *f, recipe *r, int64_t n, int64_t m) {
-    ty_tensor *in[INPUTS], *found = NULL, *expected = NULL;
-    make_inputs(n, m, in);
-    ty_status status = ty_call(f, in, INPUTS, &found, 1);
-    for (int i = 0; i < INPUTS; i++) in[i] = ty_to_backend(in[i], TY_BACKEND_CPU);
-    if (body(in, &expected, r) != TY_OK) return 0;
+    ty_tensor *in[RECIPE_INPUTS], *found = NULL, *expected = NULL;
+    recipe_inputs(n, m, in);
+    ty_status status = ty_call(f, in, RECIPE_INPUTS, &found, 1);
+    for (int i = 0; i < RECIPE_INPUTS; i++) in[i] = ty_to_backend(in[i], TY_BACKEND_CPU);
+    if (recipe_body(in, &expected, r) != TY_OK) return 0;
     expect_ok(status == TY_OK ? TY_OK : ty_check(found));
     expect_close(found, expected, 0);
     return 1;
@@ -141,14 +24,14 @@ static int report_seed(void **state) {
 }
 
 TEST_WITH(one_trace_serves_every_extent, support_setup, report_seed) {
-    static const int64_t extents[][2] = {{13, 11}, {40, 7}, {4, 20}, {2, 3}, {1, 1}, {0, 5}, {17, 0}};
     uint64_t first = (uint64_t)environment_number("TEST_SEED", environment_number("TARRY_EAGER", 1) ? 1 : 1000);
     int64_t runs = environment_number("TEST_RUNS", 25), compared = 0;
     for (seed = first; seed < first + (uint64_t)runs; seed++) {
         ty_scope scope = ty_scope_open();
-        recipe r = random_recipe(seed);
-        ty_function *f = compile(&r);
-        for (size_t i = 0; i < LENGTH_OF(extents); i++) compared += compare_at(f, &r, extents[i][0], extents[i][1]);
+        recipe r = recipe_new(seed);
+        ty_function *f = recipe_compile(&r);
+        for (size_t i = 0; i < RECIPE_SIZES; i++)
+            compared += compare_at(f, &r, recipe_extents[i][0], recipe_extents[i][1]);
         ty_function_free(f);
         ty_scope_close(scope);
     }

@@ -5,7 +5,13 @@ specimens = declare_dependency(link_with: libspecimens, dependencies: [test_supp
 saved_settings = test_environment + {'TEST_CC': ' '.join(cc.cmd_array())}
 with_llvm = have_llvm ? ['llvm'] : []
 
-tested_on = {'damaged': ['cpu'], 'export': with_llvm, 'profile': host_backends, 'round_trip': host_backends}
+tested_on = {
+  'damaged': ['cpu'],
+  'export': with_llvm,
+  'profile': host_backends,
+  'random': with_llvm,
+  'round_trip': host_backends,
+}
 needed = []
 if is_variable('tarry_command')
   tested_on += {'command': host_backends}
@@ -19,6 +25,10 @@ foreach name, backends : tested_on
     common = {'env': saved_settings + {'BACKEND': backend}, 'depends': needed, 'timeout': 600}
     test('saved-@0@-@1@'.format(name, backend), program, suite: backend, kwargs: common)
   endforeach
+  if name == 'random' and have_llvm
+    many = saved_settings + {'BACKEND': 'llvm', 'TEST_SEED': '1000', 'TEST_RUNS': '200'}
+    test('saved-random-long', program, suite: 'long', env: many, timeout: 1800)
+  endif
   # With the stand-in for CUDA's driver, the command's tests save on each backend and load on the other two.
   foreach backend : is_variable('standin') ? (backends + ['cuda']) : []
     emulating = environment(saved_settings + {'BACKEND': backend, 'TEST_CUDA': '1'})

@@ -55,8 +55,12 @@ const char *expect_shell(const char *command) { return expect_outcome(shell(comm
 
 toolchain native_tools(void) { return (toolchain){getenv("TEST_CC") ? getenv("TEST_CC") : "cc", ""}; }
 
+bool has_aarch64_tools(void) {
+    return shell("command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc").status == 0;
+}
+
 toolchain aarch64_tools(void) {
-    if (shell("command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc").status != 0) skip();
+    if (!has_aarch64_tools()) skip();
     return (toolchain){"aarch64-linux-gnu-gcc -static", "qemu-aarch64"};
 }
 

@@ -30,7 +30,8 @@ typedef struct toolchain {
 
 /* This machine's, with the compiler in TEST_CC. */
 toolchain native_tools(void);
-/* Skips the test if there is no cross compiler or no qemu-aarch64. */
+/* A cross compiler and qemu-aarch64. Without them, the second skips the test. */
+bool has_aarch64_tools(void);
 toolchain aarch64_tools(void);
 /* Runs a shell command, which must succeed, and gives its output. */
 const char *expect_shell(const char *command);
