@@ -26,6 +26,16 @@ endforeach
 environment = mpi_environment + {'TEST_ELEMENTS': '2147483700'}
 test('ranks-long', mpirun, args: ['-n', '2', ranks], suite: 'long', env: environment, timeout: 1200, is_parallel: false)
 
+# Tensors on the stand-in for a GPU, which go through the host.
+if is_variable('standin')
+  on_standin = environment(mpi_environment + {'BACKEND': 'cuda'})
+  on_standin.prepend('LD_LIBRARY_PATH', standin_path)
+  foreach suite, pattern : {'mpi': 'collectives_*', 'long': '*'}
+    arguments = ['-n', '2', ranks, pattern]
+    test('ranks-cuda', mpirun, args: arguments, suite: suite, env: on_standin, depends: standin, timeout: 600)
+  endforeach
+endif
+
 if is_variable('data_parallel')
   program = executable('mpi-data_parallel', 'data_parallel.c', data_set, dependencies: [test_support, tarry, zlib])
   programs = {'MPIRUN': mpirun.full_path(), 'CLASSIFY': classify.full_path(), 'DATA_PARALLEL': data_parallel.full_path()}
