@@ -137,6 +137,7 @@ UNIT_TEST(half_precision_matmuls_use_tensor_cores) {
         bool supported = dtype == TY_F16 || is_ampere_or_later();
         assert_int_equal(counts.matrix_products, supported ? 256 * 128 * 96 / (16 * 8 * depth) : 0);
         assert_int_equal(counts.matrix_loads > 0, supported);
+        if (is_ampere_or_later()) assert_int_equal(counts.matrix_products, 4 * counts.matrix_loads);
         assert_int_equal(counts.async_copies > 0, is_ampere_or_later());
     }
 }

@@ -20,6 +20,6 @@ typedef struct cuda_program {
 } cuda_program;
 
 ty_status cuda_compile(const kernel *const *kernels, size_t count, program *programs);
-void cuda_unload(program p);
+void cuda_unload(program unloaded);
 
 #endif

@@ -1,7 +1,7 @@
 #include "backends/codegen/gpu/product.h"
 
-/* The most of its results that a block holds in shared memory at once. */
-#define MOST_RESULT_BYTES (36 * 1024)
+/* A block may hold this much of its results in shared memory at once, even on a GPU that has little. */
+#define RESULT_BYTES (36 * 1024)
 
 bool contraction_find(contraction *c, const kernel_stage *stage, int m_axis) {
     if (stage->kind != STAGE_REDUCE) return false;
@@ -152,14 +152,23 @@ static void put_down_results(const product *p, ir_value results, int pitch, ir_v
     }
 }
 
+/* The results go out in as few bands of rows as leave room for a second block. With one, the accumulators are dead
+ * during the epilogue, whose registers then do not add to theirs. */
+static int bands_for(const product *p, int bytes) {
+    const gpu_builder *b = p->site->builder;
+    int64_t room = gpu_greatest(RESULT_BYTES, b->device->shared_bytes / 2 - b->shared_used);
+    int bands = 1;
+    while (bands < p->factors[SIDE_M].warps && bytes / bands > room) bands *= 2;
+    return bands;
+}
+
 void product_store(const product *p, const ir_value *tile, const piece_totals *totals, ir_value piece) {
     const site *s = p->site;
     gpu_builder *b = s->builder;
     ir_function *f = s->f;
     const factor *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
     int mark = b->shared_used, pitch = n->tile + (p->engine == ENGINE_FMA ? 4 : 8), lanes = p->store_lanes;
-    int bands = 1;
-    while (bands < m->warps && m->tile / bands * pitch * (int)dtype_size(p->dtype) > MOST_RESULT_BYTES) bands *= 2;
+    int bands = bands_for(p, m->tile * pitch * (int)dtype_size(p->dtype));
     int rows = m->tile / bands, in_row = n->tile / lanes;
     ir_value results = gpu_shared(b, p->dtype, (int64_t)rows * pitch);
 
