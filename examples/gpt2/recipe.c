@@ -67,6 +67,9 @@ static void read_checkpoint(recipe *r) {
         const char *kept = ty_safetensors_metadata(r->checkpoint, o->name);
         if (kept && !o->given) option_set(o, kept);
     }
+    if (r->steps < r->step)
+        fail_usage("--steps is %" PRId64 ", but it counts all steps, and the checkpoint has taken %" PRId64, r->steps,
+                   r->step);
 }
 
 void recipe_save_checkpoint(const recipe *r, gpt2 *model, ty_optimizer *optimizer) {

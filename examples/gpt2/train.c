@@ -13,6 +13,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef struct trainer {
@@ -106,7 +107,7 @@ static double validation_loss(trainer *t) {
 
 static void require_finite(const recipe *r, double loss) {
     if (!isfinite(loss))
-        fail("the loss is %g at step %" PRId64 ", so this step is not saved; try a lower --lr", loss, r->step);
+        fail("the loss is %g at step %" PRId64 ", so this step is not saved; try a lower --lr", fabs(loss), r->step);
 }
 
 static void show_quality(trainer *t) {
@@ -251,7 +252,9 @@ static void show_plan(const trainer *t) {
            t->corpus.training.count, t->corpus.validation.count, r->accumulate * r->batch * r->length);
     if (ty_group_size(t->team) > 1)
         printf("%d ranks share each batch of %" PRId64 " sequences\n", ty_group_size(t->team), r->batch);
-    if (r->resume) printf("resuming after step %" PRId64 " of %" PRId64 "\n", r->step, r->steps);
+    if (r->resume)
+        printf("resuming after step %" PRId64 " of %" PRId64 "%s\n", r->step, r->steps,
+               r->step == r->steps ? "; a larger --steps trains further" : "");
 }
 
 /* A terminal gets one line that each step rewrites, and a log a line now and then. `pause` ends the line. */
@@ -277,6 +280,14 @@ static void train_a_while(trainer *t, int64_t last) {
     }
 }
 
+/* The folder is quoted if a shell would need it to be. */
+static void show_how_to_resume(const char *folder) {
+    const char *quote = strpbrk(folder, " \t\n!\"#$&'()*;<>?[\\]`{|}~") ? "'" : "";
+    printf("to go on: gpt2 train --resume --out %s", quote);
+    for (; *folder; folder++) printf(*folder == '\'' ? "'\\%c'" : "%c", *folder);
+    puts(quote);
+}
+
 int train_command(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     trainer t = {0};
@@ -291,7 +302,7 @@ int train_command(int argc, char **argv) {
         if (!t.stopping) show_quality(&t);
         if (ty_group_rank(t.team) == 0) save(&t);
     } while (r->step < last && !t.stopping);
-    if (r->step < r->steps) printf("to go on: gpt2 train --resume --out %s\n", r->out);
+    if (r->step < r->steps) show_how_to_resume(r->out);
     printf("%" PRId64 " kernels compiled; peak of %" PRId64 " MiB in tensors\n", ty_stat(TY_STAT_KERNELS_COMPILED),
            ty_stat(TY_STAT_BYTES_PEAK) >> 20);
 

@@ -113,10 +113,11 @@ UNIT_TEST(twelve_layers_train_on_about_as_many_kernels_as_two) {
 UNIT_TEST(stopping_and_resuming_gives_the_same_bits) {
     outcome o = SUCCEED("train", "--out", scratch("whole"), NOISY, "--eval-every=3", "--sample-tokens=3");
     assert_non_null(strstr(o.out, "--- sample ---"));
-    SUCCEED("train", "--out", scratch("halves"), NOISY, "--stop-at=5");
-    assert_false(same_weights("whole", "halves"));
-    SUCCEED("train", "--out", scratch("halves"), "--resume");
-    assert_true(same_weights("whole", "halves"));
+    o = SUCCEED("train", "--out", scratch("it's halved"), NOISY, "--stop-at=5");
+    assert_non_null(strstr(o.out, formatted("--resume --out '%s'\\''s halved'\n", scratch("it"))));
+    assert_false(same_weights("whole", "it's halved"));
+    SUCCEED("train", "--out", scratch("it's halved"), "--resume");
+    assert_true(same_weights("whole", "it's halved"));
 }
 
 UNIT_TEST(ctrl_c_saves_the_step_that_it_reached) {
@@ -193,5 +194,6 @@ UNIT_TEST(mistakes_on_the_command_line_are_explained) {
     expect_outcome(RUN("train", "--data", corpus(), "--out", scratch("unused"), "--heads=3"), 2, "must divide");
     expect_outcome(RUN("train", "--data", corpus(), "--out", trained()), 1, "--overwrite");
     expect_outcome(RUN("train", "--resume", "--out", trained(), "--layers=3"), 2, "the model's is 2");
+    expect_outcome(RUN("train", "--resume", "--out", trained(), "--steps=100"), 2, "the checkpoint has taken 120");
     assert_non_null(strstr(SUCCEED("train", "--help").out, "--accumulate N"));
 }
