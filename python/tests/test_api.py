@@ -10,7 +10,7 @@ WITHOUT_A_PYTHON_FORM = {
     "the binding owns the scopes and the references": r"scope_\w+|keep|\w*(retain|release|free)|module_adopt",
     "errors are exceptions": r"last_status|set_error",
     "the allocator must be set before the first call, and the import makes one": r"set_allocator",
-    "the package has its own text for these": r"print|dtype_name",
+    "the package has its own text for these": r"(profile_)?print|dtype_name",
     "a Module is a Python object, with a forward and a tree of its own": (
         r"forward|module_(cast|to_backend|child|remove|visit|parameters|set_forward|clip_grad_norm_|zero_grad)"
         r"|(sequential|activation|dropout|flatten|leaky_relu|(log_)?softmax|(max|avg)_pool\dd)_new"
@@ -18,6 +18,7 @@ WITHOUT_A_PYTHON_FORM = {
     "param_groups and zero_grad serve every optimiser": r"optimizer_(set_lr|group_count|zero_grad)",
     "they are short for a call that the package makes": r"ones|full_like|rand|randn|numel|function_reset",
     "load gives a dict of mapped tensors, which costs no reading": r"safetensors_(has|info)",
+    "a loaded function has a state_dict": r"function_module",
     "tarry.distributed reaches MPI through mpi4py": r"mpi_\w+",
 }
 
