@@ -20,3 +20,7 @@ foreach backend : host_backends
   each = environment + {'BACKEND': backend, 'TEST_COLD': '1'}
   test('out_of_memory-cold-' + backend, program, suite: 'long', env: each, timeout: 3600)
 endforeach
+
+if have_llvm and get_option('b_sanitize') == 'none'
+  test('static_llvm', find_program('static_llvm.sh'), args: libtarry, suite: 'long', timeout: 600)
+endif

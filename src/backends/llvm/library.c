@@ -15,14 +15,31 @@
 
 llvm_library llvm;
 
+static bool is_replaced(const char *symbol, const char *usual_library) {
+    Dl_info found;
+    void *address = dlsym(RTLD_DEFAULT, symbol);
+    return address && !(dladdr(address, &found) && strstr(found.dli_fname, usual_library));
+}
+
+/* Another LLVM whose names have no versions, as when a program links it statically and exports it, would take the place
+ * of parts of ours. Deep binding prevents that, but it would also bypass an allocator that the program has put in. */
+static int open_flags(void) {
+    int flags = RTLD_LAZY | RTLD_LOCAL;
+#ifdef RTLD_DEEPBIND
+    bool has_other = dlsym(RTLD_DEFAULT, "LLVMContextCreate") || dlsym(RTLD_DEFAULT, "LLVMInstallFatalErrorHandler");
+    if (has_other && !is_replaced("malloc", "libc.so") && !is_replaced("_Znwm", "libstdc++.so")) flags |= RTLD_DEEPBIND;
+#endif
+    return flags;
+}
+
 /* `folder` is empty, to leave the search to the loader, or ends with a slash. */
 static void *open_version(const char *folder, int major) {
     char path[4096];
     snprintf(path, sizeof path, "%slibLLVM.so.%d.1", folder, major);
-    void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    void *handle = dlopen(path, open_flags());
     if (handle) return handle;
     snprintf(path, sizeof path, "%slibLLVM-%d.so", folder, major);
-    return dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    return dlopen(path, open_flags());
 }
 
 static void *open_any_version(void) {
