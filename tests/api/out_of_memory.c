@@ -219,6 +219,7 @@ static ty_status observe(ty_tensor *const *in, ty_tensor **out, void *user) {
 }
 
 static ty_function *observer;
+static const char *path;
 
 static ty_status save_function(learner *l) {
     ty_save_options options = ty_save_defaults();
@@ -244,7 +245,7 @@ static ty_status inspect_function(learner *l) {
 }
 
 TEST(in_saving_loading_and_inspecting_a_function) {
-    snprintf(path, sizeof path, "out-of-memory-%d.safetensors", (int)getpid());
+    path = scratch("function");
     learner observed;
     start_learner(&observed);
     observer = ty_compile(observe, &observed, 1, 1, NULL);
@@ -256,7 +257,6 @@ TEST(in_saving_loading_and_inspecting_a_function) {
     fail_each_allocation(inspect_function);
     ty_function_free(observer);
     end_learner(&observed);
-    remove(path);
 }
 
 TEST(a_limit_refuses_what_would_pass_it) {
