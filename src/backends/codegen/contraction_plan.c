@@ -109,7 +109,8 @@ static void choose_blocks(const lowering *l, contraction *c) {
     if (turns_results(s, c)) tiles = 8;
     c->strip_rows = c->rows.count > 1 ? c->block_rows : clamped(tiles * height, 1, c->block_rows);
     int64_t slabs = clamped((int64_t)slab_count(s, c), 1, c->keeps_slabs ? 1 : MOST_SLABS);
-    c->most_slabs = clamped(SUMS_BYTES / (c->block_rows * c->tile.pitch * bytes), 1, slabs);
+    bool sums_wait = survey_bound(s, s->inner) > c->block_depth;
+    c->most_slabs = sums_wait ? clamped(SUMS_BYTES / (c->block_rows * c->tile.pitch * bytes), 1, slabs) : slabs;
 }
 
 static double estimate(const lowering *l, contraction *c) {

@@ -2,7 +2,9 @@
  * over the steps, since a burst of them would hold up the slab's own loads. */
 #include "backends/codegen/tile.h"
 
-#define STEPS_BETWEEN_FETCHES 16
+/* The steps stop for this many lines at a time, unless that is more often than every LEAST_RUN steps. */
+#define LINES_AT_A_STOP 3
+#define LEAST_RUN 16
 
 enum {
     ROWS,
@@ -25,7 +27,8 @@ typedef struct tile {
     bool listed, prefetches;
     ir_value row, column; /* of its corner */
     ir_value rows[TILE_MAX_HEIGHT], totals[TILE_MAX_HEIGHT][TILE_MAX_VECTORS];
-    ir_value fetched, burst; /* a variable that counts the lines, and how many to fetch at each stop */
+    ir_value fetched;    /* a variable that counts the lines */
+    ir_value run, burst; /* the steps between stops, and the lines at each */
 } tile;
 
 static ir_value number(const tile *t, int parameter) { return ir_parameter(t->f, parameter, TY_I64); }
@@ -93,14 +96,14 @@ static void write_sums(const tile *t) {
 
 static void multiply_tile(tile *t) {
     ir_function *f = t->f;
-    ir_value zero = ir_int(f, 0), steps = number(t, STEP_COUNT), run = ir_int(f, STEPS_BETWEEN_FETCHES);
+    ir_value zero = ir_int(f, 0), steps = number(t, STEP_COUNT);
     for (int i = 0; i < t->shape.height; i++)
         for (int j = 0; j < t->shape.vectors; j++)
             t->totals[i][j] = ir_variable(f, ir_const(f, ir_vector(t->shape.dtype, t->shape.lanes), 0));
     if (t->prefetches) {
-        ir_value first = ir_loop(f, zero, steps, run);
+        ir_value first = ir_loop(f, zero, steps, t->run);
         fetch_lines(t);
-        take_steps(t, first, ir_min(f, ir_add(f, first, run), steps));
+        take_steps(t, first, ir_min(f, ir_add(f, first, t->run), steps));
         ir_end(f);
     } else {
         take_steps(t, zero, steps);
@@ -114,8 +117,10 @@ static void write_routine(tile *t) {
     ir_value width = ir_int(f, (int64_t)t->shape.vectors * t->shape.lanes);
     ir_value tiles = ir_divide_up(f, number(t, ROW_COUNT), height);
     tiles = ir_mul(f, tiles, ir_divide_up(f, number(t, COLUMN_COUNT), width));
-    ir_value stops = ir_mul(f, tiles, ir_divide_up(f, number(t, STEP_COUNT), ir_int(f, STEPS_BETWEEN_FETCHES)));
-    t->burst = ir_divide_up(f, number(t, LINE_COUNT), stops);
+    ir_value steps = number(t, STEP_COUNT), lines = number(t, LINE_COUNT);
+    ir_value run = ir_divide_up(f, ir_with_int(f, OP_MUL, ir_mul(f, tiles, steps), LINES_AT_A_STOP), lines);
+    t->run = ir_with_int(f, OP_MAX, ir_round_up(f, run, LEAST_RUN), LEAST_RUN);
+    t->burst = ir_divide_up(f, lines, ir_mul(f, tiles, ir_divide_up(f, steps, t->run)));
     t->fetched = ir_variable(f, zero);
 
     t->row = ir_loop(f, zero, number(t, ROW_COUNT), height);

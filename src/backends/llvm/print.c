@@ -174,6 +174,12 @@ static const char *op_name(const printer *p, const ir_instruction *in) {
     return op_names[in->number][dtype_is_signed_integer(dtype) && !(natural && divides) ? 1 : 2];
 }
 
+/* LLVM's strength reduction would look through these, slowly, and then compute them again inside inner loops. */
+static bool is_opaque(const ir_instruction *in) {
+    bool cuts = in->number == OP_DIV || in->number == OP_REM || in->number == OP_MIN || in->number == OP_MAX;
+    return cuts && in->type.dtype == TY_I64 && in->type.lanes == 1;
+}
+
 static void print_apply(printer *p, const ir_instruction *in) {
     static const char *const calls[] = {"  $Vs = call $Ts $S.$Xs($O0)", "  $Vs = call $Ts $S.$Xs($O0, $O1)",
                                         "  $Vs = call $Ts $S.$Xs($O0, $O1, $O2)"};
@@ -192,6 +198,9 @@ static void print_apply(printer *p, const ir_instruction *in) {
         p->calls->ops[in->type.dtype == TY_F64] |= UINT64_C(1) << o;
         line(p, last ? "  $Vs = call $Ts @$S$S($O0, $O1)" : "  $Vs = call $Ts @$S$S($O0)", library_names[o],
              in->type.dtype == TY_F32 ? "f" : "");
+    } else if (is_opaque(in)) {
+        line(p, name[0] == '@' ? "  %o$# = call $Ts $S.$Xs($O0, $O1)" : "  %o$# = $S $O0, $V1", name);
+        line(p, "  $Vs = freeze $Ts %o$#");
     } else {
         line(p, name[0] == '@' ? calls[last] : last ? "  $Vs = $S $O0, $V1" : "  $Vs = $S $O0", name);
     }
