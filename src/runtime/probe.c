@@ -4,19 +4,26 @@
 #include <string.h>
 
 static int64_t integer_at(const void *data, ty_dtype dtype, int64_t offset) {
+    if (dtype == TY_I64) return ((const int64_t *)data)[offset];
     return scalar_to_int(scalar_load((const char *)data + offset * (int64_t)dtype_size(dtype), dtype), dtype);
 }
 
 bool probe_indices(const void *data, ty_dtype dtype, const layout *view, int64_t low, int64_t extent) {
     if (shape_count(&view->shape) == 0) return true;
-    layout cursor = *view;
+    layout cursor = layout_is_contiguous(view) ? layout_dense(&TY_DIMS(shape_count(&view->shape))) : *view;
+    cursor.offset = view->offset;
     for (int i = 0; i < cursor.shape.rank; i++)
         if (cursor.strides[i] == 0) cursor.shape.at[i] = 1;
+    /* The cursor goes over the starts of runs along the last axis. */
+    int last = --cursor.shape.rank;
     int64_t position[TY_MAX_RANK] = {0};
     do {
-        int64_t index = integer_at(data, dtype, cursor.offset);
-        if (index < low || index >= extent)
-            return error_false(TY_ERROR_INDEX, "index %" PRId64 " is out of range for extent %" PRId64, index, extent);
+        for (int64_t i = 0; i < cursor.shape.at[last]; i++) {
+            int64_t index = integer_at(data, dtype, cursor.offset + i * cursor.strides[last]);
+            if (index < low || index >= extent)
+                return error_false(TY_ERROR_INDEX, "index %" PRId64 " is out of range for extent %" PRId64, index,
+                                   extent);
+        }
     } while (layout_advance(&cursor, position));
     return true;
 }

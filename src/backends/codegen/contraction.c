@@ -208,7 +208,8 @@ static void look_ahead(nest *n, const block *b, const slab *s, const region *str
 static ir_value locate_sums(const nest *n, const slab *s, ir_value first_row) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    if (survey_bound(n->l->survey, n->l->survey->inner) <= c->block_depth) return buffer_among(n, 1, c->strip_rows + c->tile.lanes, IR_NONE);
+    if (survey_bound(n->l->survey, n->l->survey->inner) <= c->block_depth)
+        return buffer_among(n, 1, c->strip_rows + c->tile.lanes, IR_NONE);
     ir_value sums = buffer_among(n, c->most_slabs, c->block_rows + c->tile.lanes, s->own_index);
     return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, c->tile.pitch));
 }

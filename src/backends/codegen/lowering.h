@@ -39,8 +39,6 @@ typedef struct lowering {
     ir_value first_tile;
 } lowering;
 
-#include <stdlib.h>
-#define KNOB(name, usual) (getenv(name) ? atoll(getenv(name)) : (long long)(usual))
 static inline int64_t clamped(int64_t x, int64_t low, int64_t high) { return x < low ? low : x > high ? high : x; }
 static inline int64_t rounded_up(int64_t x, int64_t multiple) { return (x + multiple - 1) / multiple * multiple; }
 

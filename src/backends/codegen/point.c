@@ -120,6 +120,16 @@ static ir_value load_alternate(const point *p, ir_value pointer, ir_value anchor
     return ir_shuffle(f, low, high, pattern, p->lanes);
 }
 
+/* The lanes that count, if they are known and had best be reached one by one; or else 0. */
+static int lanes_to_step_through(const point *p, place at) {
+    if (at.offsets || p->target->masks || (p->active && !ir_is_const(p->f, p->active))) return 0;
+    return p->active ? (int)ir_highest(p->f, p->active) : p->lanes;
+}
+
+static ir_value lane_address(const point *p, place at, int lane) {
+    return ir_offset(p->f, at.pointer, ir_with_int(p->f, OP_MUL, at.step, lane));
+}
+
 static ir_value load(const point *p, place at, ir_value condition, ir_value anchor) {
     ir_function *f = p->f;
     bool uniform = !at.offsets && (!at.step || ir_is(f, at.step, 0));
@@ -135,7 +145,12 @@ static ir_value load(const point *p, place at, ir_value condition, ir_value anch
         ir_value last = ir_offset(f, at.pointer, ir_int(f, 1 - p->lanes));
         return reversed(p, ir_load(f, last, p->lanes, reversed(p, mask), anchor));
     }
-    return ir_gather(f, at.pointer, offsets_of(p, at), mask, anchor);
+    int count = condition ? 0 : lanes_to_step_through(p, at);
+    if (count == 0) return ir_gather(f, at.pointer, offsets_of(p, at), mask, anchor);
+    ir_value gathered = ir_const(f, ir_vector(ir_dtype(f, at.pointer), p->lanes), 0);
+    for (int i = 0; i < count; i++)
+        gathered = ir_insert(f, gathered, ir_load(f, lane_address(p, at, i), 1, IR_NONE, anchor), i);
+    return gathered;
 }
 
 static void stream(const point *p, ir_value pointer, ir_value value) {
@@ -164,12 +179,18 @@ static void store_in_pieces(const point *p, ir_value pointer, ir_value value) {
     }
 }
 
+static void scatter(const point *p, place at, ir_value value) {
+    int count = lanes_to_step_through(p, at);
+    if (count == 0) ir_scatter(p->f, at.pointer, offsets_of(p, at), value, point_mask(p));
+    for (int i = 0; i < count; i++) ir_store(p->f, lane_address(p, at, i), ir_extract(p->f, value, i), IR_NONE);
+}
+
 static void store(const point *p, place at, ir_value value, bool streams) {
     ir_function *f = p->f;
     if (!at.step && !at.offsets)
         ir_store(f, at.pointer, ir_extract(f, value, 0), IR_NONE);
     else if (at.offsets || !ir_is(f, at.step, 1))
-        ir_scatter(f, at.pointer, offsets_of(p, at), value, point_mask(p));
+        scatter(p, at, value);
     else if (streams && !p->active && p->lanes * (int)dtype_size(ir_dtype(f, value)) >= p->target->vector_bytes)
         stream(p, at.pointer, ir_splat(f, value, p->lanes));
     else if (p->active && !p->target->masks)

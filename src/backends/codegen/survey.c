@@ -5,6 +5,7 @@
 #define TRANSPOSED_LOAD_COST 5.0
 #define GATHER_LANE_COST 0.75
 #define SCATTER_LANE_COST 1.5
+#define FAR_LANE_COST 6.0
 
 static bool is_one(const survey *s, value_id id) {
     return s->stage->values[id].kind == VALUE_CONST && s->stage->values[id].bits == 1;
@@ -162,9 +163,11 @@ double survey_vector_cost(const survey *s, value_id root, int axis, uint32_t tur
         if (v->kind == VALUE_LOAD) cost += load_cost(s, survey_access(s, &v->access), axis, turnable);
         if (v->kind == VALUE_OP && !(s->values[id].linear & axis_bit(axis))) cost += 0.5 * op_table[v->op].cost;
     }
+    /* Results lie in the order of the axes, so across many faster ones each lane has a cache line to itself. */
+    bool far = axis != NO_AXIS && survey_bound(s, s->outer & ~axes_below(axis + 1)) > IR_MAX_LANES;
     for (int i = 0; root == STORES && i < s->stage->store_count; i++) {
         bool contiguous = survey_access(s, &s->stage->stores[i].access).unit & axis_bit(axis);
-        cost += contiguous ? 1 : SCATTER_LANE_COST * survey_lanes(s, axis);
+        cost += contiguous ? 1 : (far ? FAR_LANE_COST : SCATTER_LANE_COST) * survey_lanes(s, axis);
     }
     return cost;
 }

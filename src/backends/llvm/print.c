@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct printer {
@@ -219,13 +220,12 @@ static void print_shuffle(const printer *p, const ir_instruction *in) {
     text_free(&pattern);
 }
 
-/* Names the mask %k, as a vector even if it has one lane; `lanes_of` is the value that is loaded or stored. */
-static void print_mask(const printer *p, const ir_instruction *in, ir_value lanes_of) {
-    uint64_t lanes = (uint64_t)ir_lanes(p->f, lanes_of);
-    if (in->operands[1])
-        line(p, "  %k$# = bitcast $O1 to <$L1 x i1>");
-    else
-        line(p, "  %k$# = or <$N x i1> splat (i1 1), zeroinitializer", lanes);
+/* Gives the mask as an operand's text: %k, which is a vector even if it has one lane, or else a constant. */
+static const char *print_mask(const printer *p, const ir_instruction *in, char name[static 32]) {
+    if (!in->operands[1]) return "splat (i1 1)";
+    line(p, "  %k$# = bitcast $O1 to <$L1 x i1>");
+    snprintf(name, 32, "%%k%d", p->self);
+    return name;
 }
 
 static void print_load(const printer *p, const ir_instruction *in) {
@@ -234,14 +234,15 @@ static void print_load(const printer *p, const ir_instruction *in) {
         return;
     }
     const char *one = in->type.lanes == 1 ? "v1" : "";
-    print_mask(p, in, p->self);
+    char name[32];
+    const char *mask = print_mask(p, in, name);
     if (in->opcode == IR_GATHER) {
         line(p, "  %p$# = getelementptr $Es, $O0, $O3");
         line(p, "  %l$# = call <$Ls x $Es> @llvm.masked.gather.$Xs.v$Lsp0(<$Ls x ptr> %p$#,");
     } else {
         line(p, "  %l$# = call <$Ls x $Es> @llvm.masked.load.$S$Xs.p0($O0,", one);
     }
-    line(p, "    i32 $As, <$Ls x i1> %k$#, <$Ls x $Es> zeroinitializer)\n  $Vs = bitcast <$Ls x $Es> %l$# to $Ts");
+    line(p, "    i32 $As, <$Ls x i1> $S, <$Ls x $Es> zeroinitializer)\n  $Vs = bitcast <$Ls x $Es> %l$# to $Ts", mask);
 }
 
 static void print_store(const printer *p, const ir_instruction *in) {
@@ -254,14 +255,15 @@ static void print_store(const printer *p, const ir_instruction *in) {
         line(p, "  store $O2, $O0, align $A2");
         return;
     }
-    print_mask(p, in, in->operands[2]);
+    char name[32];
+    const char *mask = print_mask(p, in, name);
     if (in->opcode == IR_SCATTER) {
         line(p, "  %p$# = getelementptr $E2, $O0, $O3");
-        line(p, "  call void @llvm.masked.scatter.$X2.v$L2p0($O2, <$L2 x ptr> %p$#, i32 $A2, <$L2 x i1> %k$#)");
+        line(p, "  call void @llvm.masked.scatter.$X2.v$L2p0($O2, <$L2 x ptr> %p$#, i32 $A2, <$L2 x i1> $S)", mask);
     } else {
         line(p, "  %s$# = bitcast $O2 to <$L2 x $E2>");
-        line(p, "  call void @llvm.masked.store.$S$X2.p0(<$L2 x $E2> %s$#, $O0, i32 $A2, <$L2 x i1> %k$#)",
-             type.lanes == 1 ? "v1" : "");
+        line(p, "  call void @llvm.masked.store.$S$X2.p0(<$L2 x $E2> %s$#, $O0, i32 $A2, <$L2 x i1> $S)",
+             type.lanes == 1 ? "v1" : "", mask);
     }
 }
 
