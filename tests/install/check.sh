@@ -65,8 +65,9 @@ through_pkg_config() {
     done
     LD_LIBRARY_PATH=$(pkg-config --variable libdir tarry) run_programs "$1"
     # MPI's library is there only where MPI is.
-    ! pkg-config --exists tarry-mpi || cc -include tarry/mpi.h -Wl,--require-defined=ty_mpi_group_new \
-        "$here/train.c" -o "$1/with-mpi" $(pkg-config --cflags --libs tarry-mpi)
+    pkg-config --exists tarry-mpi || return 0
+    echo 'int main(void) { ty_group_free(ty_mpi_group_new(MPI_COMM_WORLD, NULL)); }' |
+        cc -include tarry/mpi.h -x c - -o "$1/links-mpi" $(pkg-config --cflags --libs tarry-mpi)
 }
 
 through_cmake() {
@@ -75,14 +76,20 @@ through_cmake() {
     run_programs "$1"
 }
 
+# through_meson FOLDER LIBRARY_KIND OPTION...
+through_meson() {
+    mkdir -p "$1"
+    cp "$here"/{meson.build,train.c,train.cpp} "$1"
+    quietly meson setup "$1/build" "$1" --default-library "$2" "${@:3}"
+    quietly meson compile -C "$1/build"
+    run_programs "$1/build"
+}
+
 # as_subproject FOLDER LIBRARY_KIND WRAP_LINE...
 as_subproject() {
     mkdir -p "$1/subprojects"
-    cp "$here"/{meson.build,train.c,train.cpp} "$1"
     printf '%s\n' "${@:3}" "directory = $release" '[provide]' 'dependency_names = tarry' >"$1/subprojects/tarry.wrap"
-    quietly meson setup "$1/build" "$1" --force-fallback-for tarry --default-library "$2"
-    quietly meson compile -C "$1/build"
-    run_programs "$1/build"
+    through_meson "$1" "$2" --force-fallback-for tarry
 }
 
 quietly git clone "file://$root" git
@@ -100,6 +107,8 @@ for source in git archive; do
     PKG_CONFIG_PATH=$work/$source-prefix/lib/pkgconfig through_pkg_config $source-pkg-config
     through_cmake $source-cmake "$work/$source-prefix"
 done
+through_meson git-meson shared --pkg-config-path "$work/git-prefix/lib/pkgconfig"
+through_meson archive-meson static --pkg-config-path "$work/archive-prefix/lib/pkgconfig"
 as_subproject git-subproject shared '[wrap-git]' "url = file://$root" 'revision = HEAD'
 as_subproject archive-subproject static '[wrap-file]' "source_url = file://$archive" "source_filename = $release.tar.gz" \
     "source_hash = $(sha256sum <"$archive" | cut -d ' ' -f 1)"
