@@ -1,6 +1,7 @@
 #include "frontend/scope.h"
 
 #include "base/list.h"
+#include "base/machine.h"
 #include "frontend/call.h"
 
 #include <tarry/tensor.h>
@@ -22,8 +23,8 @@ static _Thread_local struct scopes {
     LIST(frame) overflow;
 } scopes;
 
-static frame *frame_at(size_t depth) {
-    return depth < FIRST_FRAMES ? &scopes.first[depth] : &scopes.overflow.at[depth - FIRST_FRAMES];
+static frame *frame_at(struct scopes *s, size_t depth) {
+    return depth < FIRST_FRAMES ? &s->first[depth] : &s->overflow.at[depth - FIRST_FRAMES];
 }
 
 bool scope_is_open(void) {
@@ -33,31 +34,33 @@ bool scope_is_open(void) {
 /* If there is no memory for it, the scope's tensors belong to the one outside, and closing it does nothing. */
 ty_scope ty_scope_open(void) {
     static _Atomic uint64_t threads;
-    if (!scopes.last_id) scopes.last_id = ++threads << 44; /* so that another thread's scope is no scope here */
-    frame opened = {++scopes.last_id, scopes.handles, node_grad_mode()};
-    if (scopes.depth < FIRST_FRAMES)
-        scopes.first[scopes.depth] = opened;
-    else if (!LIST_PUSH(&scopes.overflow, opened))
+    struct scopes *s = machine_local(&scopes);
+    if (!s->last_id) s->last_id = ++threads << 44; /* so that another thread's scope is no scope here */
+    frame opened = {++s->last_id, s->handles, node_grad_mode()};
+    if (s->depth < FIRST_FRAMES)
+        s->first[s->depth] = opened;
+    else if (!LIST_PUSH(&s->overflow, opened))
         return (ty_scope){0};
-    scopes.depth++;
+    s->depth++;
     return (ty_scope){opened.id};
 }
 
 void ty_scope_close(ty_scope scope) {
-    size_t depth = scopes.depth;
-    while (depth > 0 && frame_at(depth - 1)->id > scope.id) depth--;
-    if (depth == 0 || frame_at(depth - 1)->id != scope.id) return;
-    frame closed = *frame_at(--depth);
-    scopes.depth = depth;
+    struct scopes *s = machine_local(&scopes);
+    size_t depth = s->depth;
+    while (depth > 0 && frame_at(s, depth - 1)->id > scope.id) depth--;
+    if (depth == 0 || frame_at(s, depth - 1)->id != scope.id) return;
+    frame closed = *frame_at(s, --depth);
+    s->depth = depth;
     if (depth > FIRST_FRAMES)
-        scopes.overflow.count = depth - FIRST_FRAMES;
-    else if (scopes.overflow.at)
-        LIST_FREE(&scopes.overflow);
+        s->overflow.count = depth - FIRST_FRAMES;
+    else if (s->overflow.at)
+        LIST_FREE(&s->overflow);
     node_set_grad_mode(closed.grad_mode);
 
     /* Releasing may run a user's callback, which may use scopes, so the chain is cut first. */
-    ty_tensor *t = scopes.handles;
-    scopes.handles = closed.outer_handles;
+    ty_tensor *t = s->handles;
+    s->handles = closed.outer_handles;
     while (t != closed.outer_handles) {
         ty_tensor *next = t->next_in_scope;
         atomic_store_explicit(&t->owner, NULL, memory_order_release);
@@ -66,21 +69,22 @@ void ty_scope_close(ty_scope scope) {
     }
 }
 
-static ty_tensor *link_in(ty_tensor *t) {
-    t->next_in_scope = scopes.handles;
-    scopes.handles = t;
+static ty_tensor *link_in(struct scopes *s, ty_tensor *t) {
+    t->next_in_scope = s->handles;
+    s->handles = t;
     return t;
 }
 
 ty_tensor *scope_adopt(ty_tensor *t) {
+    struct scopes *s = machine_local(&scopes);
     if (!t) return NULL;
-    if (!scope_is_open()) {
+    if (s->depth == 0 && !scope_is_open()) {
         handle_drop(t, HOLD_RETAIN);
         return NULL;
     }
     atomic_store_explicit(&t->holds, HOLD_SCOPE, memory_order_relaxed);
-    atomic_store_explicit(&t->owner, &scopes, memory_order_relaxed);
-    return link_in(t);
+    atomic_store_explicit(&t->owner, s, memory_order_relaxed);
+    return link_in(s, t);
 }
 
 ty_tensor *scope_error(void) {
@@ -99,7 +103,7 @@ static ty_tensor *bring_into_scope(ty_tensor *t) {
     if (!atomic_compare_exchange_strong(&t->owner, &owner, &scopes))
         return owner == &scopes ? t : scope_adopt(handle_copy(t));
     atomic_fetch_add_explicit(&t->holds, HOLD_SCOPE, memory_order_relaxed);
-    return link_in(t);
+    return link_in(&scopes, t);
 }
 
 ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t) {

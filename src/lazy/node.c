@@ -2,13 +2,14 @@
 #include "lazy/node.h"
 
 #include "base/list.h"
+#include "base/machine.h"
 
 #include <string.h>
 
 enum { POOL_FIRST = 64 };
 
 /* Most calls make few nodes. The overflow is freed whenever it empties, so a thread that ends leaves nothing. */
-static _Thread_local struct {
+static _Thread_local struct node_pool {
     size_t count;
     node *first[POOL_FIRST];
     LIST(node *) overflow;
@@ -47,23 +48,25 @@ void node_release(node *n) {
 size_t node_pool_mark(void) { return pool.count; }
 
 void node_pool_drain(size_t mark) {
-    while (pool.count > mark) {
-        pool.count--;
-        node *n = pool.count < POOL_FIRST ? pool.first[pool.count] : pool.overflow.at[--pool.overflow.count];
-        if (pool.count == POOL_FIRST) LIST_FREE(&pool.overflow);
+    struct node_pool *p = machine_local(&pool);
+    while (p->count > mark) {
+        p->count--;
+        node *n = p->count < POOL_FIRST ? p->first[p->count] : p->overflow.at[--p->overflow.count];
+        if (p->count == POOL_FIRST) LIST_FREE(&p->overflow);
         node_release(n);
     }
 }
 
 /* Hands the caller's reference to the pool. */
 static node *pool_adopt(node *n) {
-    if (pool.count < POOL_FIRST) {
-        pool.first[pool.count] = n;
-    } else if (!LIST_PUSH(&pool.overflow, n)) {
+    struct node_pool *p = machine_local(&pool);
+    if (p->count < POOL_FIRST) {
+        p->first[p->count] = n;
+    } else if (!LIST_PUSH(&p->overflow, n)) {
         node_release(n);
         return NULL;
     }
-    pool.count++;
+    p->count++;
     return n;
 }
 
