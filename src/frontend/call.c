@@ -57,13 +57,13 @@ bool call_accept(call *c, const ty_tensor *t) {
     return true;
 }
 
-node *call_input(call *c, ty_tensor *t) { return call_accept(c, t) ? tensor_value(t) : NULL; }
-
-node *call_optional(call *c, ty_tensor *t) {
-    node *value = t ? call_input(c, t) : NULL;
-    if (t && !value) refuse(c, t);
+node *call_input(call *c, ty_tensor *t) {
+    node *value = call_accept(c, t) ? tensor_value(t) : NULL;
+    if (!value) refuse(c, t);
     return value;
 }
+
+node *call_optional(call *c, ty_tensor *t) { return t ? call_input(c, t) : NULL; }
 
 bool call_options_version(uint32_t version, uint32_t latest) {
     if (version == 0)

@@ -16,7 +16,7 @@ typedef struct call {
     const char *name; /* a literal: the op as the API names it, without ty_ */
     size_t pool_mark;
     ty_backend backend; /* of the first input that has one */
-    bool failed;        /* an input was NULL or an error; the call ends in that error, whatever it is given */
+    bool failed;        /* an input could not be had; the call ends in that error, whatever it is given */
     const ty_tensor *culprit;
 } call;
 
@@ -24,7 +24,7 @@ call call_begin(const char *name);
 
 /* Whether t is a tensor, rather than NULL or an error. */
 bool call_accept(call *c, const ty_tensor *t);
-/* The tensor's current value, or NULL. */
+/* The tensor's current value; or NULL, and then c->failed is set. */
 node *call_input(call *c, ty_tensor *t);
 /* The same, but t may be absent. Look at c->failed to tell the two NULLs apart. */
 node *call_optional(call *c, ty_tensor *t);

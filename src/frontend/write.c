@@ -136,6 +136,17 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values) {
     return write_view(t, view, values, node_pool_mark());
 }
 
+/* A failure in a trace undoes everything anyway, and what has reached the caller's memory stays there. */
+earlier_value write_remember(const ty_tensor *t) {
+    if (!t || !t->cell || trace_id() || ty_is_shared(t)) return (earlier_value){0};
+    return (earlier_value){t->cell, node_retain(t->cell->node)};
+}
+
+void write_settle(earlier_value earlier, const ty_tensor *result) {
+    if (earlier.cell && result->status != TY_OK) node_release(cell_exchange(earlier.cell, earlier.node));
+    node_release(earlier.node);
+}
+
 ty_status ty_copy_(ty_tensor *destination, ty_tensor *source) {
     call c = call_begin("copy_");
     call_accept(&c, destination);

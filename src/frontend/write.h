@@ -13,4 +13,14 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark);
  */
 void write_count_unread(cell *c, int earlier);
 
+/* For an op that writes state of its own and can fail after that. Settling puts the value back if the op's result is an
+ * error. The tensor may be NULL or an error. */
+typedef struct earlier_value {
+    cell *cell;
+    node *node;
+} earlier_value;
+
+earlier_value write_remember(const ty_tensor *t);
+void write_settle(earlier_value earlier, const ty_tensor *result);
+
 #endif

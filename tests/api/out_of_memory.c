@@ -48,8 +48,9 @@ __attribute__((constructor)) static void install(void) { installed = ty_set_allo
 typedef struct learner {
     ty_module *model;
     ty_optimizer *optimizer;
+    ty_generator *generator;
     ty_function *step;
-    ty_tensor *x, *labels, *log;
+    ty_tensor *x, *labels, *log, *mean, *variance;
     int successes;
 } learner;
 
@@ -68,10 +69,12 @@ static ty_status train_body(ty_tensor *const *in, ty_tensor **out, void *user) {
 
 static void start_learner(learner *l) {
     expect_ok(ty_manual_seed(1));
-    *l = (learner){.model = ty_linear_new(20, 3, true)};
+    *l = (learner){.model = ty_linear_new(20, 3, true), .generator = ty_generator_new(1)};
     l->optimizer = ty_adam_new(l->model, NULL);
     l->step = ty_compile(train_body, l, 0, 0, NULL);
     l->x = noise(TY_DIMS(4, 20), TY_F32, 1);
+    l->mean = noise(TY_DIMS(20), TY_F32, 2);
+    l->variance = noise(TY_DIMS(20), TY_F32, 3);
     l->labels = I64(0, 2, 1, 2);
     l->log = ty_growable(TY_DIMS(1, 20), 0, TY_F32, NULL);
     assert_true(l->model && l->optimizer && l->step);
@@ -79,6 +82,7 @@ static void start_learner(learner *l) {
 
 static void end_learner(learner *l) {
     ty_function_free(l->step);
+    ty_generator_free(l->generator);
     ty_optimizer_free(l->optimizer);
     ty_module_free(l->model);
 }
@@ -93,7 +97,11 @@ static void expect_equal_learners(learner *a, learner *b) {
     ty_module *states[] = {ty_optimizer_state(a->optimizer), ty_optimizer_state(b->optimizer)};
     expect_ok(ty_module_visit(a->model, TY_ENTRY_PARAMETER, expect_the_same_in, b->model));
     expect_ok(ty_module_visit(states[0], TY_ENTRY_BUFFER, expect_the_same_in, states[1]));
+    expect_ok(ty_module_visit(ty_generator_state(a->generator), TY_ENTRY_BUFFER, expect_the_same_in,
+                              ty_generator_state(b->generator)));
     expect_same(a->log, b->log);
+    expect_same(a->mean, b->mean);
+    expect_same(a->variance, b->variance);
     ty_scope_close(scope);
 }
 
@@ -126,12 +134,12 @@ static int64_t blocks_in_use(void) {
 }
 
 /* Pass 0 has single failures, and pass 1 memory that stays exhausted. */
-static void run_passes(action act, int passes, int64_t cold) {
+static void run_passes(action act, int64_t cold) {
     ty_scope scope = ty_scope_open();
     learner subject, twin;
     start_learner(&subject);
     start_learner(&twin);
-    for (int pass = 0; pass < passes; pass++) {
+    for (int pass = 0; pass < 2; pass++) {
         failure_lasts = pass == 1;
         fail_allocations(act, &subject, &twin, cold);
     }
@@ -140,13 +148,37 @@ static void run_passes(action act, int passes, int64_t cold) {
     ty_scope_close(scope);
 }
 
+/* The default generator and the table of symbolic sizes stay once they are made. A leak would come again. */
 static void fail_each_allocation(action act) {
-    int64_t cold = environment_number("TEST_COLD", 0);
-    /* The default generator and the table of symbolic sizes stay, so they are made before the count. */
-    if (cold) run_passes(act, 1, NEVER / 2);
-    int64_t before = blocks_in_use();
-    run_passes(act, 2, cold);
-    if (cold) assert_int_equal(blocks_in_use(), before);
+    int64_t cold = environment_number("TEST_COLD", 0), before = blocks_in_use();
+    run_passes(act, cold);
+    if (!cold || blocks_in_use() == before) return;
+    before = blocks_in_use();
+    run_passes(act, cold);
+    assert_int_equal(blocks_in_use(), before);
+}
+
+static action traced_action;
+
+static ty_status act_and_give_up(ty_tensor *const *in, ty_tensor **out, void *l) {
+    (void)in, (void)out;
+    ty_status status = traced_action(l);
+    return status == TY_OK ? TY_ERROR_IO : status;
+}
+
+/* Only the trace: a body that succeeds ends in a status of its own, so that nothing is compiled. */
+static ty_status act_in_a_trace(learner *l) {
+    ty_function *f = ty_compile(act_and_give_up, l, 0, 0, NULL);
+    ty_status status = f ? ty_call(f, NULL, 0, NULL, 0) : ty_last_status();
+    ty_function_free(f);
+    return status == TY_ERROR_IO ? TY_OK : status;
+}
+
+/* In a trace, even reading a tensor allocates. */
+static void fail_each_allocation_traced_too(action act) {
+    fail_each_allocation(act);
+    traced_action = act;
+    if (environment_number("TEST_COLD", 0)) fail_each_allocation(act_in_a_trace);
 }
 
 TEST(the_allocator_can_be_set_only_first) {
@@ -165,7 +197,17 @@ TEST(in_a_compiled_function) { fail_each_allocation(train_compiled); }
 
 static ty_status push(learner *l) { return ty_push(l->log, ty_sum(l->x, TY_DIMS(0), true)); }
 
-TEST(in_a_push) { fail_each_allocation(push); }
+TEST(in_a_push) { fail_each_allocation_traced_too(push); }
+
+static ty_status draw(learner *l) { return ty_check(ty_uniform(0, 1, TY_DIMS(2), TY_F32, l->generator)); }
+
+TEST(in_a_draw) { fail_each_allocation_traced_too(draw); }
+
+static ty_status normalise(learner *l) {
+    return ty_check(ty_batch_norm(l->x, l->mean, l->variance, NULL, NULL, true, 0.1, 1e-5));
+}
+
+TEST(in_keeping_running_statistics) { fail_each_allocation_traced_too(normalise); }
 
 static ty_status print(learner *l) { return ty_format(ty_slice(l->x, 1, 0, 7, 2), NULL, 0, NULL); }
 
@@ -294,7 +336,7 @@ static ty_status build_network(learner *l) {
     return status;
 }
 
-TEST(in_building_a_network) { fail_each_allocation(build_network); }
+TEST(in_building_a_network) { fail_each_allocation_traced_too(build_network); }
 
 static ty_status make_optimizer(learner *l) {
     ty_optimizer *optimizer = ty_adamw_new(l->model, NULL);
@@ -321,7 +363,7 @@ static ty_status build_arithmetic(learner *l) {
     return differentiate(x, parts, LENGTH_OF(parts));
 }
 
-TEST(in_building_arithmetic) { fail_each_allocation(build_arithmetic); }
+TEST(in_building_arithmetic) { fail_each_allocation_traced_too(build_arithmetic); }
 
 static ty_status build_reductions(learner *l) {
     ty_tensor *x = ty_parameter(l->x), *top[2];
@@ -337,7 +379,7 @@ static ty_status build_reductions(learner *l) {
     return status == TY_OK ? differentiate(x, parts, LENGTH_OF(parts)) : status;
 }
 
-TEST(in_building_reductions) { fail_each_allocation(build_reductions); }
+TEST(in_building_reductions) { fail_each_allocation_traced_too(build_reductions); }
 
 static ty_status build_movements(learner *l) {
     ty_tensor *x = ty_parameter(l->x), *y = ty_transpose(ty_clone(x), 0, 1), *halves[2];
@@ -351,8 +393,8 @@ static ty_status build_movements(learner *l) {
                           ty_pad(ty_tril(x, 0), TY_DIMS(2, -1), TY_PAD_REFLECT, NULL),
                           ty_repeat(ty_roll(x, TY_DIMS(1), TY_ALL), TY_DIMS(2, 1, 2)),
                           ty_one_hot(l->labels, 3),
-                          ty_nonzero(l->labels)};
+                          ty_is_tracing() ? l->labels : ty_nonzero(l->labels)};
     return status == TY_OK ? differentiate(x, parts, LENGTH_OF(parts)) : status;
 }
 
-TEST(in_building_movements) { fail_each_allocation(build_movements); }
+TEST(in_building_movements) { fail_each_allocation_traced_too(build_movements); }

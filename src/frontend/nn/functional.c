@@ -1,10 +1,12 @@
 /* The public activations, dense layers, normalisations and attention. */
 #include <tarry/functional.h>
 
+#include "base/memory.h"
 #include "frontend/nn/argument.h"
 #include "frontend/nn/generator.h"
 #include "frontend/nn/running.h"
 #include "frontend/tensor.h"
+#include "frontend/write.h"
 #include "lazy/composite/arith.h"
 #include "lazy/layers/attention.h"
 #include "lazy/layers/dense.h"
@@ -55,7 +57,7 @@ ty_tensor *ty_dropout(ty_tensor *x, double p, bool training) {
         return call_view(&c, x, &same);
     }
     draw d = draw_begin(&c, NULL);
-    return call_result(&c, draw_end(&c, &d, random_dropout(&d.stream, call_input(&c, x), p)));
+    return draw_result(&c, &d, random_dropout(&d.stream, call_input(&c, x), p));
 }
 
 ty_tensor *ty_embedding(ty_tensor *indices, ty_tensor *weight, const ty_embedding_options *options) {
@@ -128,6 +130,15 @@ static node *tracked_batch_norm(call *c, node *x, const running_statistics *runn
     return node_together((node *[]){y, call_input(c, running->mean), call_input(c, running->variance)}, 3);
 }
 
+static ty_tensor *end_with_tracking(call *c, node *x, const running_statistics *running,
+                                    const norm_settings *settings) {
+    earlier_value earlier[] = {write_remember(running->mean), write_remember(running->variance),
+                               write_remember(running->batches)};
+    ty_tensor *y = call_result(c, tracked_batch_norm(c, x, running, settings));
+    for (size_t i = 0; i < COUNT_OF(earlier); i++) write_settle(earlier[i], y);
+    return y;
+}
+
 ty_tensor *running_batch_norm(ty_tensor *x, const running_statistics *running, ty_tensor *weight, ty_tensor *bias,
                               bool training, double eps) {
     call c = call_begin("batch_norm");
@@ -138,7 +149,7 @@ ty_tensor *running_batch_norm(ty_tensor *x, const running_statistics *running, t
         return call_result(&c, norm_by_batch(input, NULL, NULL, &settings));
     if (!argument_present(running->mean, "running mean") || !argument_present(running->variance, "running variance"))
         return call_fail(&c);
-    if (training) return call_result(&c, tracked_batch_norm(&c, input, running, &settings));
+    if (training) return end_with_tracking(&c, input, running, &settings);
     norm_statistics statistics = {call_input(&c, running->mean), call_input(&c, running->variance)};
     return call_result(&c, norm_by_statistics(input, &statistics, &settings));
 }
@@ -170,5 +181,5 @@ ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_
     if (o.dropout_p == 0) return call_result(&c, attention_apply(q, k, v, &settings));
     draw d = draw_begin(&c, NULL);
     settings.stream = &d.stream;
-    return call_result(&c, draw_end(&c, &d, attention_apply(q, k, v, &settings)));
+    return draw_result(&c, &d, attention_apply(q, k, v, &settings));
 }

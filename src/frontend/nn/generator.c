@@ -4,6 +4,7 @@
 
 #include "frontend/handle.h"
 #include "frontend/nn/module.h"
+#include "frontend/write.h"
 
 #include <pthread.h>
 #include <tarry/tensor.h>
@@ -86,15 +87,22 @@ draw draw_begin(call *c, ty_generator *generator) {
     return d;
 }
 
-node *draw_end(call *c, const draw *d, node *result) {
+static node *move_on(const call *c, const draw *d, node *result) {
     if (!result || c->failed) return NULL;
     layout whole = tensor_layout(d->generator->counter);
     return tensor_write(d->generator->counter, &whole, d->stream.counter) == TY_OK ? result : NULL;
 }
 
+ty_tensor *draw_result(call *c, const draw *d, node *result) {
+    earlier_value counter = write_remember(d->generator ? d->generator->counter : NULL);
+    ty_tensor *t = call_result(c, move_on(c, d, result));
+    write_settle(counter, t);
+    return t;
+}
+
 ty_status draw_into(call *c, const draw *d, ty_tensor *x, node *values) {
     if (!values || c->failed) return call_end(c, error_status());
     layout view = tensor_layout(x);
-    bool written = tensor_write(x, &view, values) == TY_OK && draw_end(c, d, values);
+    bool written = tensor_write(x, &view, values) == TY_OK && move_on(c, d, values);
     return call_end(c, written ? TY_OK : error_status());
 }

@@ -15,8 +15,8 @@ typedef struct draw {
 /* NULL stands for the thread's default generator. On failure the stream's nodes are NULL, and so is all that is drawn.
  */
 draw draw_begin(call *c, ty_generator *generator);
-/* Moves the generator on, unless the result is NULL. Gives the result, or NULL. */
-node *draw_end(call *c, const draw *d, node *result);
+/* Ends the call as call_result does, and moves the generator on if that worked. */
+ty_tensor *draw_result(call *c, const draw *d, node *result);
 /* Writes the values into x, moves the generator on if that worked, and ends the call. */
 ty_status draw_into(call *c, const draw *d, ty_tensor *x, node *values);
 

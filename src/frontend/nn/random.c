@@ -53,13 +53,13 @@ static ty_tensor *new_floats(const char *name, const family *f, double a, double
     call c = call_begin(name);
     if (!shape_check(shape)) return call_fail(&c);
     draw d = draw_begin(&c, generator);
-    return call_result(&c, draw_end(&c, &d, sample(&d, f, a, b, shape, dtype)));
+    return draw_result(&c, &d, sample(&d, f, a, b, shape, dtype));
 }
 
 static ty_tensor *floats_like(const char *name, const family *f, ty_tensor *x) {
     call c = call_begin(name);
     draw d = draw_begin(&c, NULL);
-    return call_result(&c, draw_end(&c, &d, sample_like(&d, f, 0, 1, call_input(&c, x))));
+    return draw_result(&c, &d, sample_like(&d, f, 0, 1, call_input(&c, x)));
 }
 
 static ty_status fill_floats(const char *name, const family *f, ty_tensor *x, double a, double b,
@@ -118,7 +118,7 @@ static ty_tensor *new_integers(call *c, int64_t low, int64_t high, const ty_dims
     }
     if (!holds_range(low, high - 1, dtype)) return call_fail(c);
     draw d = draw_begin(c, generator);
-    return call_result(c, draw_end(c, &d, node_cast(random_integers(&d.stream, low, high, shape), dtype)));
+    return draw_result(c, &d, node_cast(random_integers(&d.stream, low, high, shape), dtype));
 }
 
 ty_tensor *ty_randint(int64_t low, int64_t high, ty_dims shape, ty_dtype dtype, ty_generator *generator) {
@@ -138,7 +138,7 @@ ty_tensor *ty_randperm(int64_t n, ty_dtype dtype, ty_generator *generator) {
     call c = call_begin("randperm");
     if (!shape_check(&TY_DIMS(n)) || !holds_range(0, n > 0 ? n - 1 : 0, dtype)) return call_fail(&c);
     draw d = draw_begin(&c, generator);
-    return call_result(&c, draw_end(&c, &d, node_cast(random_permutation(&d.stream, n), dtype)));
+    return draw_result(&c, &d, node_cast(random_permutation(&d.stream, n), dtype));
 }
 
 /* A draw has no gradient, and asking for one should blame the draw rather than some step of it. */
@@ -151,7 +151,7 @@ ty_tensor *ty_bernoulli(ty_tensor *probabilities, ty_generator *generator) {
     call c = call_begin("bernoulli");
     draw d = draw_begin(&c, generator);
     node *p = call_input(&c, probabilities);
-    return call_result(&c, draw_end(&c, &d, sampled_from(random_bernoulli(&d.stream, p), p, c.name)));
+    return draw_result(&c, &d, sampled_from(random_bernoulli(&d.stream, p), p, c.name));
 }
 
 static bool can_choose(const call *c, const node *weights, int64_t count, bool replacement) {
@@ -170,5 +170,5 @@ ty_tensor *ty_multinomial(ty_tensor *weights, int64_t count, bool replacement, t
     node *w = call_input(&c, weights);
     if (!can_choose(&c, w, count, replacement)) return call_fail(&c);
     draw d = draw_begin(&c, generator);
-    return call_result(&c, draw_end(&c, &d, sampled_from(random_choice(&d.stream, w, count, replacement), w, c.name)));
+    return draw_result(&c, &d, sampled_from(random_choice(&d.stream, w, count, replacement), w, c.name));
 }
