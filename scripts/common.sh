@@ -57,7 +57,7 @@ need_venv() (
     say "installing $* into $venv"
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
     [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" || exit
-    retry "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@" >&2 || exit
+    retry "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || exit
     echo "$*" >"$venv/requirements"
 )
 

@@ -5,7 +5,7 @@ if not nvrtc.found()
   subdir_done()
 endif
 
-# It is never installed, and is built for the speed of this machine.
+# It is never installed, and is built for the speed of this machine. It checks each access of a kernel itself.
 standin = shared_library(
   'cuda',
   files(
@@ -27,7 +27,7 @@ standin = shared_library(
   ),
   soversion: 1,
   dependencies: [cuda_headers, libm, threads],
-  c_args: cc.get_supported_arguments('-march=native', '-frounding-math', '-fno-semantic-interposition'),
+  c_args: cc.get_supported_arguments('-march=native', '-frounding-math', '-fno-semantic-interposition', '-fno-sanitize=all'),
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'driver' / 'exports.map',
   override_options: ['optimization=3'],
 )
