@@ -398,3 +398,34 @@ static ty_status build_movements(learner *l) {
 }
 
 TEST(in_building_movements) { fail_each_allocation_traced_too(build_movements); }
+
+/* The rest lower each kind of kernel, which only cold caches make them do more than once. */
+static ty_status run_with_gradient(ty_tensor *y, ty_tensor *x) {
+    ty_tensor *both[] = {y, NULL};
+    ty_status status = ty_gradients_with(y, y, &x, 1, &both[1]);
+    return status == TY_OK ? ty_eval(both, 2) : status;
+}
+
+static ty_status attend(learner *l) {
+    ty_attention_options o = ty_attention_defaults();
+    o.causal = TY_CAUSAL_START;
+    ty_tensor *x = ty_parameter(ty_reshape(l->x, TY_DIMS(10, 8)));
+    return run_with_gradient(ty_scaled_dot_product_attention(x, x, x, &o), x);
+}
+
+static ty_status convolve(learner *l) {
+    ty_tensor *x = ty_parameter(ty_reshape(l->x, TY_DIMS(1, 2, 40)));
+    return run_with_gradient(ty_conv1d(x, ty_reshape(l->x, TY_DIMS(8, 2, 5)), NULL, NULL), x);
+}
+
+static ty_status sort_and_scan(learner *l) {
+    ty_tensor *x = ty_parameter(l->x);
+    return run_with_gradient(ty_cumsum(ty_gather(x, 1, ty_argsort(x, 1, false, TY_I64)), 1), x);
+}
+
+TEST(in_compiling_attention_convolution_and_sorting) {
+    if (!environment_number("TEST_COLD", 0)) skip();
+    fail_each_allocation(attend);
+    fail_each_allocation(convolve);
+    fail_each_allocation(sort_and_scan);
+}
