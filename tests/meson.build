@@ -51,6 +51,7 @@ api_tests = [
 
 # long/NAME.c uses the public API and takes minutes. It runs once, in `meson test --suite long`.
 long_tests = [
+  'accuracy',
   'attention_memory',
   'flat_memory',
   'huge',

@@ -1,6 +1,7 @@
 /* A failure jumps out of the test, so whatever the kit allocates is freed by the teardown. */
 #include "support.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,15 @@ uint64_t next_random(uint64_t *state) {
 int64_t random_below(uint64_t *state, int64_t limit) {
     uint64_t bits = next_random(state);
     return limit > 0 ? (int64_t)(bits % (uint64_t)limit) : 0;
+}
+
+double ulps_between(float got, double exact) {
+    if (isnan(exact) || isinf((float)exact) || exact == 0) {
+        bool same = isnan(exact) ? isnan(got) : got == (float)exact && !signbit(got) == !signbit(exact);
+        return same ? 0 : INFINITY;
+    }
+    double ulps = fabs(got - exact) / ldexp(1, (int)fmax(logb(exact), FLT_MIN_EXP - 1) - (FLT_MANT_DIG - 1));
+    return isnan(ulps) ? INFINITY : ulps;
 }
 
 int64_t environment_number(const char *name, int64_t otherwise) {

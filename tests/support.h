@@ -35,6 +35,8 @@ uint64_t next_random(uint64_t *state);
 int64_t random_below(uint64_t *state, int64_t limit);
 /* The elements of a shape. */
 size_t count_of(ty_dims shape);
+/* The error of an f32, in units of the last place of the exact result; infinite if a special value is wrong. */
+double ulps_between(float got, double exact);
 /* A number from the environment, for tests that can be asked to run for longer. */
 int64_t environment_number(const char *name, int64_t otherwise);
 

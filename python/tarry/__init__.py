@@ -1,23 +1,10 @@
 """Tarry, a lazy tensor compiler. `import tarry` reads like `import torch`."""
 
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import (
-    _C,
-    _compile,
-    _creation,
-    _exchange,
-    autograd,
-    cuda,
-    distributed,
-    errors,
-    io,
-    linalg,
-    nn,
-    optim,
-    testing,
-    utils,
-)
+from . import _C, _compile, _creation, _exchange, autograd, cuda, errors
 from ._base import Size
 from ._C import (
     cache_dir_clear,
@@ -62,9 +49,7 @@ from ._dtype import dtype, finfo, iinfo
 from ._exchange import from_dlpack, from_numpy
 from ._functions import *
 from ._growable import Growable
-from ._profile import profile
 from ._random import Generator, default_generator
-from ._saved import LoadedFunction, export_function, load_function, save_function
 from ._settings import (
     backend_describe,
     device,
@@ -78,7 +63,29 @@ from ._settings import (
 from ._tensor import Tensor
 from .autograd import enable_grad, no_grad, set_grad_enabled
 from .errors import Error
-from .io import load, save
+
+# These are imported at their first use, which halves the time of `import tarry`.
+_SUBMODULES = ("distributed", "io", "linalg", "nn", "optim", "testing", "utils")
+_HOMES = {"load": "io", "save": "io", "profile": "_profile"}
+_HOMES |= dict.fromkeys(("LoadedFunction", "export_function", "load_function", "save_function"), "_saved")
+
+if _TYPE_CHECKING:
+    from . import distributed, io, linalg, nn, optim, testing, utils
+    from ._profile import profile
+    from ._saved import LoadedFunction, export_function, load_function, save_function
+    from .io import load, save
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return _import_module(f".{name}", __name__)
+        if name in _HOMES:
+            return getattr(_import_module(f".{_HOMES[name]}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SUBMODULES, *_HOMES})
+
 
 _C.configure(Tensor, tuple(dtype), errors.from_status, _exchange.coerce, _compile.trace)
 

@@ -10,6 +10,7 @@ from . import _C, io
 from ._compile import Compiled, take_apart
 from ._dtype import DType
 from ._random import Generator, native
+from ._settings import text_of
 from ._tensor import Tensor
 from .io import Metadata, Path
 from .nn import Module
@@ -51,9 +52,7 @@ class LoadedFunction:
     def inspect(self, *, dot: bool = False) -> str:
         """The signature, the tensors, the kernels and the memory; or a drawing of the kernels for Graphviz."""
         style = _C.INSPECT_DOT if dot else _C.INSPECT_TEXT
-        text = bytearray(_C.function_inspect(self._native, style, bytearray()) + 1)
-        _C.function_inspect(self._native, style, text)
-        return text[:-1].decode()
+        return text_of(_C.function_inspect, self._native, style)
 
     def save(self, path: Path, metadata: Metadata = None) -> None:
         """Saves it again, with what the calls have written."""

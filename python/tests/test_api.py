@@ -12,7 +12,7 @@ WITHOUT_A_PYTHON_FORM = {
     "the allocator must be set before the first call, and the import makes one": r"set_allocator",
     "the package has its own text for these": r"(profile_)?print|dtype_name",
     "a Module is a Python object, with a forward and a tree of its own": (
-        r"forward|module_(cast|to_backend|child|remove|visit|parameters|set_forward|clip_grad_norm_|zero_grad)"
+        r"forward|function_module|module_(cast|to_backend|child|remove|visit|parameters|set_forward|clip_grad_norm_|zero_grad)"
         r"|(sequential|activation|dropout|flatten|leaky_relu|(log_)?softmax|(max|avg)_pool\dd)_new"
     ),
     "param_groups and zero_grad serve every optimiser": r"optimizer_(set_lr|group_count|zero_grad)",

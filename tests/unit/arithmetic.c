@@ -1,6 +1,7 @@
 /* Compiled arithmetic against base/scalar.h, on the values where machines differ, and the accuracy of the inlined
  * functions. With TEST_STRIDE=1 every f32 is measured. */
 #include "kernels.h"
+#include "support.h"
 
 #include <float.h>
 #include <math.h>
@@ -73,15 +74,6 @@ UNIT_TEST(every_f16_and_its_neighbourhood_converts) {
     kernels_store("i", kernels_cast(OP_CAST, TY_F16, tie));
     kernels_store("i", kernels_cast(OP_CAST, TY_BF16, tie));
     kernels_check_once(0);
-}
-
-static double ulps_between(float got, double exact) {
-    if (isnan(exact) || isinf((float)exact) || exact == 0) {
-        bool same = isnan(exact) ? isnan(got) : got == (float)exact && !signbit(got) == !signbit(exact);
-        return same ? 0 : INFINITY;
-    }
-    double ulps = fabs(got - exact) / ldexp(1, (int)fmax(logb(exact), FLT_MIN_EXP - 1) - (FLT_MANT_DIG - 1));
-    return isnan(ulps) ? INFINITY : ulps;
 }
 
 #define BATCH (1 << 17)
