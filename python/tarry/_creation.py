@@ -139,6 +139,14 @@ def eye(n: int, m: int | None = None, *, dtype: DType | None = None, **placement
     return placed(_C.eye(n, n if m is None else m, dtype or DType.float32), **placement)
 
 
+def tril_indices(row: int, col: int, offset: int = 0, *, device: Device | None = None) -> Tensor:
+    return _C.nonzero(ones(row, col, dtype=DType.bool, device=device).tril(offset)).T.clone()
+
+
+def triu_indices(row: int, col: int, offset: int = 0, *, device: Device | None = None) -> Tensor:
+    return _C.nonzero(ones(row, col, dtype=DType.bool, device=device).triu(offset)).T.clone()
+
+
 def rand(
     *extents: Any,
     size: Sequence[int] | None = None,

@@ -42,6 +42,14 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return (p / (1 - p)).log()
 
 
+def isposinf(input: Tensor) -> Tensor:
+    return input.isinf() & (input > 0)
+
+
+def isneginf(input: Tensor) -> Tensor:
+    return input.isinf() & (input < 0)
+
+
 def fmax(input: Tensor, other: Tensor) -> Tensor:
     return other.where(input.isnan(), input).maximum(input.where(other.isnan(), other))
 
@@ -89,6 +97,23 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> 
         right[of_b] = left[of_a]
     kept = [label for label in left + right if (left + right).count(label) == 1]
     return _C.einsum(f"{''.join(left)},{''.join(right)}->{''.join(kept)}", (a, b))
+
+
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    return tensordot(input, other, ([-1], [-1])) if input.ndim and other.ndim else input * other
+
+
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    rank = max(input.ndim, other.ndim)
+    outer, within = ([1] * (rank - x.ndim) + list(x.shape) for x in (input, other))
+    product = input.reshape([n for e in outer for n in (e, 1)]) * other.reshape([n for e in within for n in (1, e)])
+    return product.reshape([m * n for m, n in zip(outer, within, strict=True)])
+
+
+def cross(input: Tensor, other: Tensor, dim: int) -> Tensor:
+    if (input.size(dim), other.size(dim)) != (3, 3):
+        raise ShapeError(f"cross: axis {dim} of {tuple(input.shape)} and {tuple(other.shape)} must have extent 3")
+    return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
@@ -170,6 +195,19 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return at_positions(input, dim, _C.where(input.isnan().any(dim, True), input.argmax(dim, True), middle), keepdim)
 
 
+def quantile(input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Interpolated linearly. The axis of q, if it has one, comes first."""
+    shares = (q if isinstance(q, Base) else input.new_tensor(q)).to(input.dtype)
+    ordered = (input.flatten() if dim is None else atleast_1d(input)).sort(dim or 0).values.movedim(dim or 0, 0)
+    if not input.numel() or not ((shares >= 0) & (shares <= 1)).all():
+        raise ArgumentError(f"quantile: there must be some elements, and q = {shares.tolist()} must lie in [0, 1]")
+    places = shares * (len(ordered) - 1)
+    weights = frac(places).view((*places.shape, *[1] * (ordered.ndim - 1)))
+    result = ordered[places.long()].lerp(ordered[places.ceil().long()], weights)
+    result = result.masked_fill(ordered[-1].isnan(), math.nan)
+    return result.reshape(places.shape + input.sum(dim, keepdim).shape)
+
+
 def running_extreme(x: Tensor, dim: int, beats: Callable[[Operand, Operand], Tensor]) -> ValuesAndIndices:
     """Each round doubles how far back a position has looked. Of equal values the last wins."""
     values = x.detach().movedim(dim, -1)
@@ -249,6 +287,12 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
     return result
 
 
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    result, chosen = input.clone(), mask.expand_as(input)
+    result[chosen] = source.flatten().narrow(0, 0, int(chosen.sum()))
+    return result
+
+
 def fill_diagonal_(input: Tensor, fill_value: Operand) -> Tensor:
     require_rank("fill_diagonal_", input, 2)
     input.diagonal().fill_(fill_value)
@@ -305,6 +349,12 @@ def fliplr(input: Tensor) -> Tensor:
 
 def flipud(input: Tensor) -> Tensor:
     return input.flip(0)
+
+
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    for _ in range(k % 4):
+        input = input.flip(dims[1]).transpose(*dims)
+    return input.clone()
 
 
 def atleast_1d(input: Tensor) -> Tensor:

@@ -24,16 +24,12 @@ def computed_as(dtype: DType | None, op: Callable[..., Tensor], x: Base, *argume
     return op(x, *arguments) if dtype is None else _C.cast(op(_C.cast(x, dtype), *arguments), dtype)
 
 
-def product_of_ranks(name: str, *ranks: int) -> Callable[[Base, Base], Tensor]:
+def product_of_ranks(name: str, a: Base, b: Base, *ranks: int) -> Tensor:
     """A case of matmul, which does not broadcast."""
-
-    def method(input: Base, other: Base) -> Tensor:
-        if (input.ndim, other.ndim) != ranks or input.shape[:-2] != other.shape[:-2]:
-            shapes = f"{tuple(input.shape)} and {tuple(other.shape)}"
-            raise ShapeError(f"{name}: shapes {shapes} must have ranks {ranks} and one batch size; matmul broadcasts")
-        return _C.matmul(input, other)
-
-    return method
+    if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
+        shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
+        raise ShapeError(f"{name}: shapes {shapes} must have ranks {ranks} and one batch size; matmul broadcasts")
+    return _C.matmul(a, b)
 
 
 class Reductions(Base):
@@ -113,24 +109,24 @@ class Reductions(Base):
         return _C.argmin(self, axes(dim), keepdim, DType.int64)
 
     @overload
-    def max(self, dim: Base | None = None) -> Tensor: ...
+    def max(self, dim: Base | None = None, *, other: Base | None = None) -> Tensor: ...
     @overload
     def max(self, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
     @with_numpy_names
-    def max(self, dim: Any = None, keepdim: bool = False) -> Tensor | ValuesAndIndices:
+    def max(self, dim: Any = None, keepdim: bool = False, *, other: Base | None = None) -> Tensor | ValuesAndIndices:
         """The largest element; the largest along an axis, with their positions; or the larger of two tensors."""
-        if isinstance(dim, Base):
-            return _C.maximum(self, dim)
+        if isinstance(dim, Base) or other is not None:
+            return _C.maximum(self, dim if other is None else other)
         return self.amax() if dim is None else ValuesAndIndices(*_C.max(self, dim, keepdim))
 
     @overload
-    def min(self, dim: Base | None = None) -> Tensor: ...
+    def min(self, dim: Base | None = None, *, other: Base | None = None) -> Tensor: ...
     @overload
     def min(self, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
     @with_numpy_names
-    def min(self, dim: Any = None, keepdim: bool = False) -> Tensor | ValuesAndIndices:
-        if isinstance(dim, Base):
-            return _C.minimum(self, dim)
+    def min(self, dim: Any = None, keepdim: bool = False, *, other: Base | None = None) -> Tensor | ValuesAndIndices:
+        if isinstance(dim, Base) or other is not None:
+            return _C.minimum(self, dim if other is None else other)
         return self.amin() if dim is None else ValuesAndIndices(*_C.min(self, dim, keepdim))
 
     @with_numpy_names
@@ -156,10 +152,18 @@ class Reductions(Base):
         return ValuesAndIndices(*_C.topk(self, k, dim, largest))
 
     matmul = binary(_C.matmul)
-    dot = product_of_ranks("dot", 1, 1)
-    mv = product_of_ranks("mv", 2, 1)
-    mm = product_of_ranks("mm", 2, 2)
-    bmm = product_of_ranks("bmm", 3, 3)
+
+    def dot(self, tensor: Base) -> Tensor:
+        return product_of_ranks("dot", self, tensor, 1, 1)
+
+    def mv(self, vec: Base) -> Tensor:
+        return product_of_ranks("mv", self, vec, 2, 1)
+
+    def mm(self, mat2: Base) -> Tensor:
+        return product_of_ranks("mm", self, mat2, 2, 2)
+
+    def bmm(self, mat2: Base) -> Tensor:
+        return product_of_ranks("bmm", self, mat2, 3, 3)
 
     def outer(self, vec2: Operand) -> Tensor:
         return _C.einsum("i,j->ij", (self, vec2))

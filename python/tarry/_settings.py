@@ -27,6 +27,10 @@ class device:
     def type(self) -> str:
         return "cuda" if self._backend == _C.BACKEND_CUDA else "cpu"
 
+    @property
+    def index(self) -> int | None:
+        return _C.get_cuda_device() if self._backend == _C.BACKEND_CUDA else None
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and self.type == other.type
 

@@ -291,6 +291,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     argwhere = _derived.argwhere
     baddbmm = _derived.baddbmm
     bincount = _derived.bincount
+    cross = _derived.cross
     cummax = _derived.cummax
     cummin = _derived.cummin
     diag = _derived.diag
@@ -304,13 +305,20 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     fmin = _derived.fmin
     frac = _derived.frac
     index_fill = _derived.index_fill
+    inner = _derived.inner
+    isneginf = _derived.isneginf
+    isposinf = _derived.isposinf
+    kron = _derived.kron
     kthvalue = _derived.kthvalue
     logit = _derived.logit
+    masked_scatter = _derived.masked_scatter
     median = _derived.median
     nan_to_num = _derived.nan_to_num
     nanmean = _derived.nanmean
     nansum = _derived.nansum
+    quantile = _derived.quantile
     repeat_interleave = _derived.repeat_interleave
+    rot90 = _derived.rot90
     take = _derived.take
     take_along_dim = _derived.take_along_dim
     tensor_split = _derived.tensor_split
@@ -318,6 +326,8 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     unique = _derived.unique
 
     index_fill_, nan_to_num_ = written_back(_derived.index_fill), written_back(_derived.nan_to_num)
+    masked_scatter_ = written_back(_derived.masked_scatter)
+    eq_, ne_, lt_, le_, gt_, ge_ = map(written_back, (_C.eq, _C.ne, _C.lt, _C.le, _C.gt, _C.ge))
     tril_, triu_ = written_back(Views.tril), written_back(Views.triu)
     squeeze_, unsqueeze_ = viewed_anew(Views.squeeze), viewed_anew(Views.unsqueeze)
     t_, transpose_ = viewed_anew(Views.t), viewed_anew(Views.transpose)

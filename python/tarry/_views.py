@@ -163,8 +163,8 @@ class Views(Base):
     def repeat(self, *repeats: Dims) -> Tensor:
         return _C.repeat(self, gathered(repeats))
 
-    def tile(self, *dims: Dims) -> Tensor:
-        counts = gathered(dims)
+    def tile(self, *repeats: Dims, dims: Sequence[int] | None = None) -> Tensor:
+        counts = gathered(repeats) if dims is None else dims
         return _C.repeat(self, [1] * (self.ndim - len(counts)) + list(counts))
 
     def tril(self, diagonal: int = 0) -> Tensor:

@@ -298,7 +298,7 @@ static void explain_missing(node *y, const cell *x, size_t position) {
 static node *gradient_at(node *y, ty_tensor *x, size_t position, const node_list *sought, node *const *found) {
     const cell *c = trace_resolve(x->cell);
     node *total = found[position];
-    for (size_t i = sought->count; c->leaf && i-- > 0 && sought->at[i] != NULL;)
+    for (size_t i = sought->count; c->leaf && !x->detached && i-- > 0 && sought->at[i] != NULL;)
         if (found[i] && sought->at[i] != c->node && is_version_of(sought->at[i], c))
             total = total ? node_binary(OP_ADD, total, found[i]) : found[i];
     if (!total) explain_missing(y, c, position);
@@ -321,7 +321,7 @@ static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, no
     if (count && !xs) return error_false(TY_ERROR_ARGUMENT, "the list of tensors is NULL");
     for (size_t i = 0; i < count; i++) {
         const cell *x = call_accept(c, xs[i]) ? trace_resolve(xs[i]->cell) : NULL;
-        if (!x || !LIST_PUSH(sought, x->node)) return false;
+        if (!x || !LIST_PUSH(sought, tensor_own_history(xs[i]) ? tensor_own_history(xs[i]) : x->node)) return false;
         if (ty_requires_grad(xs[i])) continue;
         return x->node->cut_by
                    ? error_false(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: it comes from %s", i, x->node->cut_by)

@@ -31,10 +31,32 @@ ty_tensor *handle_of_cell(cell *c) {
     return t;
 }
 
+static void join_detachment(ty_tensor *t, const ty_tensor *base) {
+    t->detached = base->detached;
+    t->detachment = base->detachment;
+    if (t->detachment) atomic_fetch_add_explicit(&t->detachment->references, 1, memory_order_relaxed);
+}
+
+void handle_leave_detachment(ty_tensor *t) {
+    detachment *d = t->detachment;
+    t->detachment = NULL;
+    if (!d || !count_drop(&d->references, 1)) return;
+    node_release(d->history);
+    memory_free(d);
+}
+
+bool handle_detach(ty_tensor *t) {
+    handle_leave_detachment(t);
+    t->detached = true;
+    t->detachment = memory_allocate(sizeof *t->detachment);
+    if (t->detachment) *t->detachment = (detachment){.references = 1};
+    return t->detachment != NULL;
+}
+
 ty_tensor *handle_of_view(const ty_tensor *base, const layout *view) {
     ty_tensor *t = allocate(base->cell, 0);
     if (!t) return NULL;
-    t->detached = base->detached;
+    join_detachment(t, base);
     t->view = *view;
     return t;
 }
@@ -54,7 +76,7 @@ ty_tensor *handle_copy(const ty_tensor *t) {
     if (!t->cell) return error_handle(t->status, t->message);
     ty_tensor *copy = t->whole ? handle_of_cell(t->cell) : handle_of_view(t, &t->view);
     if (!copy) return NULL;
-    copy->detached = t->detached;
+    if (t->whole) join_detachment(copy, t);
     copy->growing_axis = t->growing_axis;
     copy->trace = t->trace;
     return copy;
@@ -62,6 +84,7 @@ ty_tensor *handle_copy(const ty_tensor *t) {
 
 void handle_drop(ty_tensor *t, long hold) {
     if (!count_drop(&t->holds, hold)) return;
+    handle_leave_detachment(t);
     cell_release(t->cell);
     memory_free(t);
 }

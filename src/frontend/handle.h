@@ -4,6 +4,14 @@
 
 #include "frontend/cell.h"
 
+/* What the handle that ty_detach gave shares with its views. To autograd they are a tensor apart from their cell, and
+ * writing a differentiable value through one of them gives them a history that the cell's other handles do not see. */
+typedef struct detachment {
+    atomic_long references;
+    node *history;  /* of the whole storage, or NULL; its values may be out of date */
+    uint64_t trace; /* in which that was made, or 0 */
+} detachment;
+
 struct ty_tensor {
     atomic_long holds;           /* a sum of the HOLD_ values */
     _Atomic(const void *) owner; /* the scopes of the thread that it is in, or NULL */
@@ -13,10 +21,11 @@ struct ty_tensor {
     const char *message;
 
     cell *cell;
-    bool whole;       /* the view is the cell's node as it is */
-    bool detached;    /* no gradient flows through it */
-    int growing_axis; /* -1, or the axis whose extent is the cell's length */
-    uint64_t trace;   /* the trace whose symbols the view uses, or 0 */
+    bool whole;             /* the view is the cell's node as it is */
+    bool detached;          /* no gradient flows through it to the cell's node */
+    detachment *detachment; /* or NULL */
+    int growing_axis;       /* -1, or the axis whose extent is the cell's length */
+    uint64_t trace;         /* the trace whose symbols the view uses, or 0 */
     layout view;
 };
 
@@ -32,6 +41,9 @@ ty_tensor *handle_copy(const ty_tensor *t);
 /* The same for the thread's current failure. */
 ty_tensor *handle_of_error(void);
 void handle_drop(ty_tensor *t, long hold);
+/* Gives the handle a detachment of its own, or fails; and takes away the one that it has, if any. */
+bool handle_detach(ty_tensor *t);
+void handle_leave_detachment(ty_tensor *t);
 /* As ty_retain and ty_release, for an object that keeps a handle which the user has too. */
 ty_tensor *handle_hold(ty_tensor *t);
 void handle_let_go(ty_tensor *t);

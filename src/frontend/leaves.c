@@ -13,12 +13,13 @@ bool ty_set_grad_enabled(bool enabled) { return node_set_grad_mode(enabled); }
 bool ty_is_grad_enabled(void) { return node_grad_mode(); }
 
 bool ty_requires_grad(const ty_tensor *t) {
+    if (t && tensor_own_history(t)) return true;
     const cell *c = t && t->status == TY_OK && !t->detached ? trace_resolve(t->cell) : NULL;
     return c && c->node->requires_grad;
 }
 
 bool ty_is_leaf(const ty_tensor *t) {
-    return t && t->status == TY_OK && (!ty_requires_grad(t) || (t->whole && t->cell->leaf));
+    return t && t->status == TY_OK && (!ty_requires_grad(t) || (t->whole && !t->detached && t->cell->leaf));
 }
 
 /* The value alone: on a backend, with no history, and in no memory of the caller's. */
@@ -79,6 +80,7 @@ static ty_status set_requires_grad(call *c, ty_tensor *t, bool required) {
     t->cell = own;
     t->whole = true;
     t->detached = false;
+    handle_leave_detachment(t);
     return TY_OK;
 }
 
@@ -92,8 +94,7 @@ ty_tensor *ty_detach(ty_tensor *x) {
     if (!call_accept(&c, x)) return call_fail(&c);
     layout view = tensor_layout(x);
     ty_tensor *t = x->whole ? scope_adopt(handle_copy(x)) : tensor_new_view(x, &view);
-    if (!t) return call_fail(&c);
-    t->detached = true;
+    if (!t || !handle_detach(t)) return call_fail(&c);
     call_end(&c, TY_OK);
     return t;
 }

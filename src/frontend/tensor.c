@@ -3,6 +3,7 @@
 
 #include "frontend/scope.h"
 #include "frontend/trace.h"
+#include "frontend/write.h"
 #include "runtime/device.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
@@ -26,10 +27,16 @@ sym tensor_storage_count(const ty_tensor *t) {
     return c->growable ? sym_mul(c->growth.length, c->growth.row_elements) : c->node->count;
 }
 
+node *tensor_own_history(const ty_tensor *t) {
+    const detachment *d = t->detachment;
+    return d && d->history && d->trace == trace_id() ? d->history : NULL;
+}
+
 /* The cell's node is borrowed, so that it outlasts a write that comes later in the call. */
 static node *storage_value(const ty_tensor *t) {
     const cell *c = trace_resolve(t->cell);
     if (!c) return NULL;
+    if (tensor_own_history(t) && node_grad_mode()) return write_with_history_of(tensor_own_history(t), c->node);
     return t->detached && c->node->requires_grad && node_grad_mode() ? node_marker(OP_DETACH, c->node)
                                                                      : node_borrow(c->node);
 }
@@ -54,6 +61,7 @@ ty_tensor *tensor_new_view(ty_tensor *t, const layout *view) {
     ty_tensor *made = valid ? handle_of_view(t, view) : NULL;
     if (!made) return NULL;
     made->detached |= !node_grad_mode() && t->cell->node->requires_grad;
+    if (!node_grad_mode() && tensor_own_history(t)) handle_leave_detachment(made);
     made->trace = is_symbolic(view) ? trace_id() : 0;
     return scope_adopt(made);
 }
@@ -67,7 +75,7 @@ ty_tensor *tensor_new_handle(node *value) {
 }
 
 static bool is_plain(const ty_tensor *t) {
-    return t && t->whole && !t->cell->node->requires_grad && !t->cell->node->cut_by;
+    return t && t->whole && !t->cell->node->requires_grad && !t->cell->node->cut_by && !tensor_own_history(t);
 }
 
 ty_tensor *tensor_quick_arithmetic(op o, const ty_tensor *a, const ty_tensor *b) {

@@ -8,6 +8,8 @@
 layout tensor_layout(const ty_tensor *t);
 sym tensor_storage_count(const ty_tensor *t);
 node *tensor_value(ty_tensor *t);
+/* The history that writes have given a detached tensor, or NULL. */
+node *tensor_own_history(const ty_tensor *t);
 /* The current value of another view of t's storage. */
 node *tensor_view_value(ty_tensor *t, const layout *view);
 /* Writes `values`, broadcast and cast, through a view of t's storage. */

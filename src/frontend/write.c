@@ -27,8 +27,7 @@ static bool pass_gradient(node *self, node *gradient, const bool *wanted, node *
     return true;
 }
 
-/* As in PyTorch, a write that autograd does not see leaves the tensor's gradient flowing where it did. */
-static node *with_history_of(node *old, node *value) {
+node *write_with_history_of(node *old, node *value) {
     static const composite unseen_write = {"unseen write", pass_gradient};
     bool grad_mode = node_set_grad_mode(true);
     node *result = node_composite(&unseen_write, value, &old, 1, NULL, 0, NULL);
@@ -70,7 +69,7 @@ static node *written_node(const cell *c, const layout *view, node *values, bool 
     node *result = replace_view(c->node, view, values);
     node_set_grad_mode(grad_mode);
     if (c->leaf) return node_leaf(result, &c->leaf->attachment);
-    return result && !tracked && c->node->requires_grad ? with_history_of(c->node, result) : result;
+    return result && !tracked && c->node->requires_grad ? write_with_history_of(c->node, result) : result;
 }
 
 /* Cells that have their new nodes, with the old ones at hand in case the evaluation fails. */
@@ -126,9 +125,26 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     return TY_OK;
 }
 
+/* To the cell this is a write that autograd does not see, and to the detached tensor one that it does. */
+static ty_status write_with_own_history(ty_tensor *t, cell *c, const layout *view, node *values, size_t pool_mark) {
+    if (c->growable)
+        return error_set(TY_ERROR_GRADIENT, "a detached view of a growable cannot take values that have a gradient");
+    node *old = tensor_own_history(t) ? tensor_own_history(t) : node_marker(OP_DETACH, c->node);
+    node *history = old ? node_retain(node_marker(OP_ALIAS, replace_view(old, view, values))) : NULL;
+    ty_status status = history ? write_cell(c, written_node(c, view, values, false), pool_mark) : error_status();
+    node_release(status == TY_OK ? t->detachment->history : history);
+    if (status != TY_OK) return status;
+    t->detachment->history = history;
+    t->detachment->trace = trace_id();
+    return TY_OK;
+}
+
 ty_status write_view(ty_tensor *t, const layout *view, node *values, size_t pool_mark) {
     cell *c = values ? trace_resolve(t->cell) : NULL;
     if (!c) return error_status();
+    bool differentiable = (values->requires_grad && dtype_is_float(c->node->dtype)) || tensor_own_history(t);
+    if (t->detachment && differentiable && node_grad_mode())
+        return write_with_own_history(t, c, view, values, pool_mark);
     return write_cell(c, written_node(c, view, values, node_grad_mode() && !t->detached), pool_mark);
 }
 

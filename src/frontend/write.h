@@ -9,6 +9,9 @@
 ty_status write_view(ty_tensor *t, const layout *view, node *values, size_t pool_mark);
 /* Gives the cell a holdable node of its shape, dtype and backend, likewise. */
 ty_status write_cell(cell *c, node *value, size_t pool_mark);
+/* The value, with its gradient sent to `old`. As in PyTorch, a write that autograd does not see leaves the tensor's
+ * gradient flowing where it did. */
+node *write_with_history_of(node *old, node *value);
 /* Notes that the cell's value follows `earlier` others that nobody read, and evaluates it once that has gone too far.
  */
 void write_count_unread(cell *c, int earlier);

@@ -167,3 +167,27 @@ TEST(a_custom_rule_that_goes_wrong_changes_nothing) {
     expect_ok(ty_backward(ty_custom_gradient(loss, &x, 1, given_rule, NULL, F32(7, 8))));
     expect_values(ty_grad(x), 7, 8);
 }
+
+TEST(a_write_through_a_detached_view_keeps_its_gradient_to_that_view) {
+    ty_tensor *v = ty_parameter(F32(1, 1)), *w = ty_parameter(F32(3)), *base = ty_mul(v, ty_int(2));
+    ty_tensor *hidden = ty_detach(base), *at_hidden;
+    expect_ok(ty_mul_(ty_narrow(hidden, 0, 1, 1), w));
+    expect_ok(ty_add_(hidden, w));
+    assert_true(ty_requires_grad(hidden) && !ty_is_leaf(hidden) && !ty_requires_grad(ty_detach(hidden)));
+    expect_values(base, 5, 9);
+
+    ty_tensor *loss = ty_sum(ty_square(hidden), TY_ALL, false);
+    expect_ok(ty_gradients(loss, &hidden, 1, &at_hidden));
+    expect_values(at_hidden, 10, 18);
+    expect_ok(ty_backward(loss));
+    expect_values(ty_grad(w), 10 + 18 * 3);
+    assert_false(ty_has_grad(v));
+
+    expect_ok(ty_backward(ty_sum(base, TY_ALL, false)));
+    expect_values(ty_grad(v), 2, 2);
+    expect_values(ty_grad(w), 10 + 18 * 3);
+
+    ty_tensor *average = F32(0);
+    expect_ok(ty_add_(ty_detach(average), w));
+    assert_false(ty_requires_grad(average));
+}

@@ -14,6 +14,7 @@ from .layers import (
     ConvTranspose3d,
     Embedding,
     GroupNorm,
+    InstanceNorm2d,
     LayerNorm,
     Linear,
     PReLU,

@@ -152,6 +152,12 @@ def group_norm(
     return _C.group_norm(input, num_groups, weight, bias, eps)
 
 
+def instance_norm(
+    input: Tensor, *, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    return group_norm(input, input.size(1), weight, bias, eps)
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -279,6 +285,16 @@ avg_pool1d, avg_pool2d, avg_pool3d = _AvgPool(_C.avg_pool1d), _AvgPool(_C.avg_po
 max_pool1d = _MaxPool(_C.max_pool1d, _C.max_pool1d_with_indices)
 max_pool2d = _MaxPool(_C.max_pool2d, _C.max_pool2d_with_indices)
 max_pool3d = _MaxPool(_C.max_pool3d, _C.max_pool3d_with_indices)
+
+
+def unfold(input: Tensor, kernel_size: Dims, dilation: Dims = 1, padding: Dims = 0, stride: Dims = 1) -> Tensor:
+    """The windows of a batch of images, as (batch, channels * taps, windows)."""
+    require_rank("unfold", input, 3, 4)
+    rows, columns = _per_axis(padding, 2)
+    windows = pad(input, (columns, columns, rows, rows))
+    for taps, gap, step in zip(*(_per_axis(each, 2) for each in (kernel_size, dilation, stride)), strict=True):
+        windows = windows.unfold(-2, (taps - 1) * gap + 1, step)[..., ::gap]
+    return windows.flatten(-2).flatten(-3, -2).transpose(-1, -2).flatten(-3, -2)
 
 
 def interpolate(

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from .. import _C
 from .._base import Dims, choose
 from .._creation import full, tensor, zeros
+from .._derived import require_rank
 from .._dtype import DType
 from .._settings import Device
 from .._tensor import Tensor
@@ -277,6 +278,17 @@ class GroupNorm(Layer):
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
+class InstanceNorm2d(GroupNorm):
+    """It keeps no running statistics."""
+
+    def __init__(self, num_features: int, eps: float = 1e-5, *, affine: bool = False, **placement: Any) -> None:
+        super().__init__(num_features, num_features, eps, affine, **placement)
+
+    def forward(self, input: Tensor) -> Tensor:
+        require_rank(type(self).__name__, input, 4)
+        return super().forward(input)
+
+
 class BatchNorm(Layer):
     _ranks: ClassVar[tuple[int, ...]]
 
@@ -305,9 +317,7 @@ class BatchNorm(Layer):
         return _C.batch_norm_new(self.num_features, options)
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim not in self._ranks:
-            ranks = " or ".join(map(str, self._ranks))
-            raise ShapeError(f"{type(self).__name__}: the input has shape {tuple(input.shape)}, not rank {ranks}")
+        require_rank(type(self).__name__, input, *self._ranks)
         tracks = self.training and self.track_running_stats
         momentum: Any = self.momentum
         if momentum is None:

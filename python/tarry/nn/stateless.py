@@ -164,7 +164,7 @@ class MaxPool(Stateless):
     ) -> None:
         self._keep(
             kernel_size=kernel_size,
-            stride=stride,
+            stride=kernel_size if stride is None else stride,
             padding=padding,
             dilation=dilation,
             return_indices=return_indices,
@@ -196,7 +196,7 @@ class AvgPool(Stateless):
     ) -> None:
         self._keep(
             kernel_size=kernel_size,
-            stride=stride,
+            stride=kernel_size if stride is None else stride,
             padding=padding,
             ceil_mode=ceil_mode,
             count_include_pad=count_include_pad,

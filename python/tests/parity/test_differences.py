@@ -20,6 +20,8 @@ DIFFERENCES = [
     ("with a fractional step", "t.arange(0, 4, 1.5, dtype=t.int32)", [0, 1, 3]),
     ("`ty_bitcast`", "w = t.zeros(1); w.view(t.int32).fill_(1); w", [0]),
     ("overlaps its source", "w = t.arange(4); w[1:] += w[:-1]; w", [0, 1, 3, 5]),
+    ("the strides of a result", "(t.zeros(2, 3).T + 1).is_contiguous()", "True"),
+    ("a list of lists as an index", "t.zeros(2, 3)[[[0], [1]]].ndim", "3"),
     ("`nn.Parameter(x)`", "w = t.zeros(1); p = nn.Parameter(w); w += 1; p.detach()", [0]),
     ("a `scale_factor`", "F.interpolate(t.arange(5.0)[None, None], scale_factor=0.7)[0, 0, 2]", 3),
     ("a write to a value that a gradient needs", "y = x * 1; z = y * y; y.zero_(); z.sum().backward(); 1", "1"),

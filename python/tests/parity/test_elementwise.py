@@ -50,7 +50,7 @@ SHIFTS = "bitwise_left_shift bitwise_right_shift"
 
 
 @table(
-    (calls("t.OP(x)", f"{UNARY} asinh acosh atanh logical_not isnan isinf isfinite signbit"), ONE),
+    (calls("t.OP(x)", f"{UNARY} asinh acosh atanh logical_not isnan isinf isfinite isposinf isneginf signbit"), ONE),
     (
         calls("t.OP(x)", "absolute negative arcsin arccos arctan frac nan_to_num"),
         [*FLOATS, given(SPECIALS, grad=False)],
@@ -107,6 +107,7 @@ WRITES = [(real(3, 5, strided=True), real(5)), (real(3), real(2, 3)), (whole(4),
     ("x.detach().logical_not_()\nx.bitwise_not_()\nx.zero_()\nx.fill_(2.7)", [whole(3), mask(3), real(3)]),
     (calls("w = x.clone(); w.OP_(y); w", f"{ARITHMETIC} copy"), WRITES),
     (calls("x.detach().OP_()", "asinh acosh atanh"), [real(9), whole(3)]),
+    (calls("x.detach().OP_(y.detach())", "eq ne lt le gt ge"), WRITES),
     (calls("x.detach().OP_(y.detach())", LOGICAL), WRITES),
     ("w = x.clone(); w.clamp_min_(0.7).clamp_max_(1.9), x.detach().clone().hypot_(y.detach())", WRITES[:2]),
     (calls("w = x.clone(); w.OP_(y); w", f"{BITWISE} {SHIFTS}"), INTEGERS),

@@ -125,6 +125,8 @@ def for_each_rank(lines, samples):
     (
         """
         F.adaptive_avg_pool2d(x, (None, 4))
+        F.unfold(x, 2), F.unfold(x, (3, 2), (1, 2), (1, 0), (2, 1))
+        F.instance_norm(x.sum(0, keepdim=True), weight=t.arange(2.0), eps=0.1)
         F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 13)), F.interpolate(x, 3, mode='area')
         F.interpolate(x, scale_factor=(2, 3), mode='bilinear'), F.interpolate(x, (3, 11), mode='bilinear')
         F.interpolate(x, (1, 9), mode='bilinear', align_corners=True)

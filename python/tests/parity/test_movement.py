@@ -84,6 +84,8 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         """
         x.diag(), t.diag(x, 1), x.diag(-2)
         x.trace()
+        x.rot90(), t.rot90(x, -1, (1, 0))
+        x.masked_scatter(x > 0, x.flip(0) * 2), x.clone().masked_scatter_(x < 0, x + 1)
         w = x.clone(); w.t_().tril_(1).triu_(-1).fill_diagonal_(7)
         x.repeat_interleave(t.tensor([2, 0, 1]), 0)
         x.index_fill(-1, t.tensor([2, 0]), 5), x.clone().index_fill_(0, t.tensor([1]), t.tensor(2))
@@ -203,6 +205,7 @@ def test_index(code, samples, every_mode):
         [(i.eps, i.max, i.min, i.tiny, i.bits) for i in map(t.finfo, (t.half, t.bfloat16, t.float, t.double))]
         [(i.max, i.min, i.bits) for i in map(t.iinfo, (t.uint8, t.short, t.int, t.long))]
         t.ones(2).bernoulli_(0), t.zeros(2).bernoulli_(t.ones(2)), t.zeros(2).random_(3, 4), t.rand(size=(2,)).shape
+        t.tril_indices(3, 4), t.triu_indices(3, 2, -1), t.device("cpu").index
         t.eye(2), t.eye(2, 3, dtype=t.int32), t.eye(0)
         [(r.shape, r.dtype) for r in (t.rand(2, 3), t.randn((2,), dtype=t.float64), t.normal(0, 1, (3,)))]
         t.randint(4, 5, (2,)), t.randint(1, (2,), dtype=t.uint8), t.randperm(5).sort().values

@@ -138,10 +138,12 @@ def recurrent_loop(t, nn, F):
 
     def loss_of(model):
         outputs, hidden = t.zeros(6, 2, 5), carried.pop()
+        hidden = hidden.detach()
+        hidden += model["w"][0]
         for step, x in enumerate(inputs):
             hidden = t.tanh(x @ model["u"] + hidden.mm(model["w"]))
             outputs[step] = hidden
-        carried.append(hidden.detach())
+        carried.append(hidden.detach().clone())
         mask = t.arange(6).unsqueeze(1) < t.tensor([6, 4])
         return outputs[mask].square().mean() + sum(p.abs().sum() for p in model.parameters()) * 1e-3
 
@@ -240,7 +242,8 @@ def an_optimizer_and_a_schedule_of_ones_own(t, nn, F):
         fast.data -= 0.5 * fast.grad.data
         fast.grad.data.zero_()
         yield from (slow, fast, fast.grad)
-    yield nn.utils.clip_grad_value_(model.parameters(), 1) or t.ones(1)
+    nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(average.parameters()).flip(0), model.parameters())
+    yield from model.parameters()
 
 
 def clustering_and_routing(t, nn, F):

@@ -13,13 +13,13 @@ FIRST, RUNS = int(os.environ.get("TEST_SEED", "0")), int(os.environ.get("TEST_RU
 STEPS = 24
 # A and B are earlier values, D and E axes of A, K a subscript of A, I positions along D, and N is 1, 2 or 3.
 VALUES = """
-    A[K]; A[K]; A.transpose(D, E); A.unsqueeze(D); A.flatten(D); A.reshape(N, -1); A.diagonal(0, D, E); A.squeeze()
+    A[K]; A.transpose(D, E); A.unsqueeze(D); A.flatten(D) * 1; v[2].view(N, -1); A.diagonal(0, D, E); A.squeeze()
     A.narrow(D, 1, N); A.select(D, -1); A.unfold(D, N, 1).clone(); A.flip(D); A.roll(N, D); A.detach(); A.clone()
     A + B; A * B; A - N; A / (B * B + 1); A.tanh(); A.abs(); A.maximum(B + 0.37); t.where(A > 0.37, A, B); A.tril()
     A.sum(D); A.mean(D, keepdim=True); A.amax(D); A.cumsum(D); A.softmax(D); A.logsumexp(D); A.var(D, correction=0)
     A @ B; A @ A.transpose(-1, -2); t.cat([A, B], D); t.stack([A, A * 2], D); F.pad(A, (N, 1), value=0.5)
     A.index_select(D, I); A.index_add(D, I, A.index_select(D, I)); A.repeat_interleave(N, D); A[A > 0.37]
-    A.expand(N, *A.shape) * 1; F.layer_norm(A, A.shape[-1:], eps=0.1); A.double().sin().float(); t.zeros_like(A)
+    A.expand(N, *A.shape) * 1; F.layer_norm(A, A.shape[-1:], eps=0.1); A.double().tanh().float(); t.zeros_like(A)
 """
 WRITES = """
     A[K] = B.clone(); A[K] = N; A[K] += B.clone(); A[K] = A[K].flip(-1) * 2; A.mul_(0.5); A.add_(B.sum()); A.zero_()

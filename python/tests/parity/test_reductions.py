@@ -49,6 +49,8 @@ PRODUCTS = [
         FLOATS[:-1],
     ),
     ("x.median(-1)\nx.median(dim=0, keepdim=True)\nx.kthvalue(2)\nx.kthvalue(1, 0, True)", DISTINCT),
+    ("x.quantile(0.3)\nt.quantile(x, t.tensor([0, 0.6, 1]).to(x.dtype), -1, True)\nx.quantile(1.5)", DISTINCT),
+    ("x.quantile(0.5, 1)", [given([[1, nan, 3], [1, 2, 4]], grad=False)]),
     ("x.median(), x.median(-1).values", [SPECIALS, whole(3, 4), real(6)]),
     ("x.cummax(-1)\nx.cummin(0)", [FLOATS[0], real(0, 3), real(9), TIES, SPECIALS, whole(3, 4)]),
     ("x.diff(), t.diff(x, 2, 0)", ALL),
@@ -65,6 +67,8 @@ PRODUCTS = [
         t.addmm(z, x[0], y[0], beta=0.5, alpha=2), t.addmm(z * nan, x[0], y[0], beta=0).detach()
         t.addmv(z[:1], x[0], y[0, :, 0]), t.baddbmm(z, x, y, alpha=3)
         t.tensordot(x, y, ([0, 2], [0, 1])), t.tensordot(x, y[0], 1), t.tensordot(z, z, 0)
+        t.inner(x, y.mT), t.inner(z[0], z), t.kron(x[0], y), t.cross(x, x.flip(0)[:1], 1)
+        t.mm(x[0], mat2=y[0]), t.max(z, other=z * z), t.split(z, split_size_or_sections=5)[0], t.tile(z, dims=(2,))
         t.cdist(x, y.mT), t.cdist(x, y.mT, 1), t.dist(x, x[0] + 1, 3)
         """,
         [(real(2, 3, 4), real(2, 4, 5), real(5))],

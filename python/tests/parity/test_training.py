@@ -26,6 +26,7 @@ LAYERS = {
     "ConvTranspose1d(4, 2, 3, bias=False)": [real(2, 4, 6)],
     "ConvTranspose2d(4, 6, 4, 2, 1, groups=2)": [IMAGES],
     "ConvTranspose3d(2, 3, 2, 2)": [IMAGES],
+    "InstanceNorm2d(4, affine=True)": [IMAGES],
     "PReLU(4)": [IMAGES],
     "RNNCell(4, 5, nonlinearity='relu')": [UNIT, real(3, 5)],
     "LSTMCell(4, 5)": [UNIT],
@@ -152,9 +153,12 @@ def test_optimizer(code, every_mode):
     assert_same(*(train(t, *start(t, code), range(5)) for t in (tarry, torch)))
 
 
-@pytest.mark.parametrize("clip", ["norm_(p, 1)", "norm_(p, 1e3)", "norm_(p, 0.5, 'inf')", "value_(p, 0.3)"])
+@pytest.mark.parametrize(
+    "clip",
+    ["clip_grad_norm_(p, 1)", "clip_grad_norm_(p, 1e3)", "clip_grad_norm_(p, 0.5, 'inf')", "clip_grad_value_(p, 0.3)"],
+)
 def test_clipping(clip, every_mode):
-    assert_same(*(train(t, *start(t, OPTIMIZERS[0]), range(2), f"t.nn.utils.clip_grad_{clip}") for t in (tarry, torch)))
+    assert_same(*(train(t, *start(t, OPTIMIZERS[0]), range(2), f"t.nn.utils.{clip}") for t in (tarry, torch)))
 
 
 @pytest.mark.parametrize("code", OPTIMIZERS)
