@@ -14,6 +14,10 @@
 
 #define DATA_ALIGNMENT 64
 #define HUGE_PAGE ((size_t)2 << 20)
+/* Mappings begin at different places in a page, or a kernel that walks through several in step would keep them all in
+ * the same few sets of the caches. */
+#define COLOURS 13
+#define COLOUR_BYTES 320
 
 /* The bytes of tensor data that have mappings of their own. */
 static atomic_size_t mapped_bytes;
@@ -93,7 +97,9 @@ void memory_free(void *block) {
 
 /* Only an aligned range can get huge pages, so this maps one more than it needs and trims both ends. */
 static void *map_on_huge_pages(size_t bytes) {
-    size_t length = round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    static atomic_size_t mappings;
+    size_t colour = atomic_fetch_add_explicit(&mappings, 1, memory_order_relaxed) % COLOURS * COLOUR_BYTES;
+    size_t length = round_up(colour + bytes, (size_t)sysconf(_SC_PAGESIZE));
     char *mapping = mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED) return refused(bytes);
     size_t before = round_up((uintptr_t)mapping, HUGE_PAGE) - (uintptr_t)mapping;
@@ -102,7 +108,7 @@ static void *map_on_huge_pages(size_t bytes) {
     munmap(data + length, HUGE_PAGE - before);
     madvise(data, length, MADV_HUGEPAGE);
     atomic_fetch_add_explicit(&mapped_bytes, bytes, memory_order_relaxed);
-    return data;
+    return data + colour;
 }
 
 static bool is_mapped(size_t bytes) { return bytes >= HUGE_PAGE && !custom.allocate; }
@@ -118,7 +124,8 @@ void memory_free_data(void *data, size_t bytes) {
         memory_free(data);
         return;
     }
-    munmap(data, bytes);
+    size_t colour = (uintptr_t)data % HUGE_PAGE;
+    munmap((char *)data - colour, colour + bytes);
     atomic_fetch_sub_explicit(&mapped_bytes, bytes, memory_order_relaxed);
 }
 

@@ -360,7 +360,8 @@ static shares share_out(nest *n, ir_value others) {
     ir_value narrowest = ir_int(f, c->keeps_slabs || c->staged ? c->slab_columns : (int64_t)2 * c->width);
     ir_value row_parts = ir_divide_up(f, needed, ir_divide_up(f, columns, narrowest));
     row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.height)));
-    row_parts = round_up_to(f, ir_divide_up(f, rows, ir_int(f, c->block_rows)), row_parts);
+    ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->block_rows));
+    row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
     n->row_blocks = cut_evenly(n, &c->rows, row_parts, c->block_rows, c->tile.height);
     shares s = {.of_rows = ir_min(f, n->row_blocks.count, wanted)};
 
