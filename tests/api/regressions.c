@@ -25,3 +25,14 @@ TEST(a_slice_under_two_dynamic_axes_may_be_written) {
     ty_function_free(f);
     expect_values(x, 0, 0, 2, 0, 4, 0, 6, 0);
 }
+
+/* Several rows are summed at once, and where they run out one is repeated. It must still be added only once. */
+TEST(a_long_thin_product_counts_every_row_once) {
+    const int64_t depth = 4100;
+    for (int64_t rows = 5; rows < 8; rows++) {
+        ty_tensor *matrix = ty_contiguous(ty_ones(TY_DIMS(rows, depth), TY_F32));
+        ty_tensor *vector = ty_contiguous(ty_ones(TY_DIMS(depth), TY_F32));
+        expect_ok(ty_eval((ty_tensor *[]){matrix, vector}, 2));
+        expect_same(ty_matmul(matrix, vector), ty_mul(ty_ones(TY_DIMS(rows), TY_F32), ty_int(depth)));
+    }
+}

@@ -81,14 +81,14 @@ static ir_value jam_distance(const reducer *r, const region *tile, int axis) {
     return ir_divide_up(r->l->f, tile->count[axis], ir_int(r->l->f, jams));
 }
 
-/* The point for one of the jammed positions. Those past the tile's end repeat its last. */
+/* The point for one of the jammed positions. Those past the tile's end repeat the first. */
 static point jammed(const reducer *r, const point *p, const region *tile, const ir_value *offsets, int which) {
     point q = *p;
     for (int side = 0; side < 2; side++) {
         int axis = r->jammed_axes[side], step = side ? which / r->jams[0] : which % r->jams[0];
         if (axis == NO_AXIS || step == 0) continue;
         ir_value offset = ir_add(p->f, offsets[axis], ir_with_int(p->f, OP_MUL, jam_distance(r, tile, axis), step));
-        offset = ir_min(p->f, offset, ir_with_int(p->f, OP_SUB, tile->count[axis], 1));
+        offset = ir_select(p->f, ir_less(p->f, offset, tile->count[axis]), offset, offsets[axis]);
         q.positions[axis] = ir_add(p->f, tile->first[axis], offset);
     }
     return q;
