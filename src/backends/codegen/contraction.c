@@ -14,8 +14,6 @@
 
 /* A kernel of rows keeps its slabs if they take no more than this. */
 #define KEPT_BYTES ((int64_t)4 << 20)
-/* The multiplications that are worth an item. */
-#define LEAST_ITEM ((int64_t)1 << 18)
 /* With less depth than this, listing the epilogue's memory costs more than fetching it saves. */
 #define SHALLOW 16
 
@@ -26,7 +24,8 @@ typedef struct nest {
     const region *whole;
     ir_value filled; /* whether there is anything to sum */
 
-    tiling row_blocks, depth_blocks, slabs;
+    sharing shares;
+    tiling depth_blocks;
     band band; /* the one that is kept to block by block, so that slabs can be kept; or none */
 
     ir_value part, first_slab, end_slab, first_block;
@@ -69,7 +68,7 @@ static ir_value list_places(nest *n, const view *v, const region *r, const axis_
 }
 
 static int64_t block_steps(const nest *n) {
-    return clamped(survey_bound(n->l->survey, n->l->survey->inner), 1, n->c->block_depth);
+    return clamped(survey_bound(n->l->survey, n->l->survey->inner), 1, BLOCK_DEPTH);
 }
 
 /* Where the scalars of a block of rows are, or will be staged. */
@@ -117,7 +116,7 @@ static void locate_depth(nest *n, const region *r, view memory, tile_operands *o
         operands->origin = r->first[c->depth.at[0]];
     } else {
         memory.base = IR_NONE;
-        operands->steps = list_places(n, &memory, r, &c->depth, c->block_depth, 0);
+        operands->steps = list_places(n, &memory, r, &c->depth, BLOCK_DEPTH, 0);
     }
 }
 
@@ -178,7 +177,7 @@ static lookahead list_next_slab(nest *n, const block *b, const slab *s) {
     ir_value next = ir_with_int(f, OP_ADD, s->index, 1);
     ir_value wraps = ir_both(f, ir_equal(f, next, n->end_slab), ir_not(f, b->is_last));
     region after = tiling_tile(f, &n->depth_blocks, &b->rows, ir_add(f, b->depth_index, ir_cast(f, wraps, TY_I64)));
-    after = tiling_tile(f, &n->slabs, &after, ir_select(f, wraps, n->first_slab, next));
+    after = tiling_tile(f, &n->shares.slabs, &after, ir_select(f, wraps, n->first_slab, next));
     lookahead_add(n->l, &ahead, n->p, &after, axes_set(&c->depth) | axes_set(&c->columns), c->vectors);
     return ahead;
 }
@@ -208,7 +207,7 @@ static void look_ahead(nest *n, const block *b, const slab *s, const region *str
 static ir_value locate_sums(const nest *n, const slab *s, ir_value first_row) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    if (survey_bound(n->l->survey, n->l->survey->inner) <= c->block_depth)
+    if (survey_bound(n->l->survey, n->l->survey->inner) <= BLOCK_DEPTH)
         return buffer_among(n, 1, c->strip_rows + c->tile.lanes, IR_NONE);
     ir_value sums = buffer_among(n, c->most_slabs, c->block_rows + c->tile.lanes, s->own_index);
     return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, c->tile.pitch));
@@ -267,7 +266,7 @@ static void multiply_slabs(nest *n, const block *b) {
     ir_function *f = n->p.f;
     slab s = {.index = ir_loop(f, n->first_slab, n->end_slab, ir_int(f, 1))};
     s.own_index = ir_sub(f, s.index, n->first_slab);
-    s.all = tiling_tile(f, &n->slabs, &b->all, s.index);
+    s.all = tiling_tile(f, &n->shares.slabs, &b->all, s.index);
     int64_t buffers = c->keeps_slabs ? ir_highest(f, n->depth_blocks.count) * c->most_slabs : 1;
     ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, b->depth_index, c->most_slabs), s.own_index);
     s.packed = buffer_among(n, buffers, block_steps(n), kept);
@@ -310,7 +309,7 @@ static void multiply_rows(nest *n, const region *item, ir_value first, ir_value 
     ir_function *f = n->p.f;
     ir_value index = ir_loop(f, first, end, ir_int(f, 1));
     n->first_block = ir_both(f, n->first_block, ir_equal(f, index, first));
-    block b = {.rows = tiling_tile(f, &n->row_blocks, item, index)};
+    block b = {.rows = tiling_tile(f, &n->shares.row_blocks, item, index)};
     view scalars = locate_rows(n, &b);
     multiply_depth(n, &b, &scalars);
     ir_end(f);
@@ -321,70 +320,17 @@ static ir_value share_start(ir_function *f, ir_value index, ir_value total, ir_v
     return ir_div(f, ir_mul(f, index, total), ir_with_int(f, OP_MAX, shares, 1));
 }
 
-typedef struct shares {
-    ir_value of_slabs, of_rows;
-} shares;
-
-static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
-    return ir_mul(f, ir_divide_up(f, x, multiple), multiple);
-}
-
-/* Cuts the axes into about `parts` tiles, which are no larger than `most` and begin on a multiple of `multiple`. Faster
- * axes that fit stay whole, which keeps their loops simple. */
-static tiling cut_evenly(const nest *n, const axis_list *axes, ir_value parts, int64_t most, int multiple) {
-    ir_function *f = n->p.f;
-    int64_t least = 1;
-    for (int i = axes->count - 1; i > 0 && ir_highest(f, n->whole->count[axes->at[i]]) <= most / least; i--)
-        least *= ir_highest(f, n->whole->count[axes->at[i]]);
-    ir_value even = ir_divide_up(f, region_volume(f, n->whole, axes), parts);
-    even = ir_round_up(f, even, multiple);
-    even = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, even, rounded_up(least, multiple)), most);
-    tiling t = tiling_start(f);
-    tiling_fit_value(f, &t, n->whole, axes, even, multiple);
-    return t;
-}
-
-/* Each thread needs as many items as the others, and is better off with several. Cutting the columns costs nothing,
- * unless the scalars are staged, as they are for each share. Cutting the rows costs a packing. */
-static shares share_out(nest *n, ir_value others) {
-    const contraction *c = n->c;
-    ir_function *f = n->p.f;
-    axis_list all = axes_in(axes_below(n->p.stage->axis_count));
-    ir_value one = ir_int(f, 1), threads = lowering_is_parallel(n->l) ? ir_input(f, IR_INPUT_THREADS) : one;
-    ir_value worth = ir_with_int(f, OP_MAX, ir_with_int(f, OP_DIV, region_volume(f, n->whole, &all), LEAST_ITEM), 1);
-    ir_value plenty = ir_select(f, ir_less(f, one, threads), ir_with_int(f, OP_MUL, threads, 4), one);
-    ir_value wanted = ir_divide_up(f, ir_min(f, plenty, worth), others);
-    ir_value needed = ir_divide_up(f, ir_min(f, threads, worth), others);
-
-    ir_value rows = region_volume(f, n->whole, &c->rows), columns = region_volume(f, n->whole, &c->columns);
-    ir_value narrowest = ir_int(f, c->keeps_slabs || c->staged ? c->slab_columns : (int64_t)2 * c->width);
-    ir_value row_parts = ir_divide_up(f, needed, ir_divide_up(f, columns, narrowest));
-    row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.height)));
-    ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->block_rows));
-    row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
-    n->row_blocks = cut_evenly(n, &c->rows, row_parts, c->block_rows, c->tile.height);
-    shares s = {.of_rows = ir_min(f, n->row_blocks.count, wanted)};
-
-    needed = ir_divide_up(f, needed, s.of_rows);
-    ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
-    n->slabs = cut_evenly(n, &c->columns, slabs, c->slab_columns, c->width);
-    s.of_slabs = ir_divide_up(f, n->slabs.count, ir_int(f, c->most_slabs));
-    if (!c->staged) s.of_slabs = ir_max(f, s.of_slabs, ir_divide_up(f, wanted, s.of_rows));
-    s.of_slabs = ir_min(f, round_up_to(f, s.of_slabs, needed), n->slabs.count);
-    return s;
-}
-
 /* A kernel of rows keeps all of the slabs or none, since it has one item. */
-static void keep_for_next_tile(nest *n, contraction *c, shares *s) {
+static void keep_for_next_tile(nest *n, contraction *c) {
     ir_function *f = n->p.f;
-    int64_t slabs = ir_highest(f, n->slabs.count),
+    int64_t slabs = ir_highest(f, n->shares.slabs.count),
             depth_blocks = clamped(ir_highest(f, n->depth_blocks.count), 1, INT32_MAX);
     int64_t slab_bytes = depth_blocks * block_steps(n) * c->tile.pitch * (int64_t)dtype_size(c->tile.dtype);
     c->keeps_slabs &= n->band.axis == n->l->band.axis && slabs <= KEPT_BYTES / slab_bytes;
     n->first_block = n->l->first_tile;
     if (!c->keeps_slabs) return;
     c->most_slabs = slabs;
-    s->of_slabs = ir_int(f, 1);
+    n->shares.of_slabs = ir_int(f, 1);
 }
 
 /* A band of the only column axis or the only summed one leaves the blocks as they are. Any other narrows the region. */
@@ -395,6 +341,12 @@ static void take_band(nest *n, region *r) {
     if (!by_blocks) band_clip(n->p.f, b, r);
 }
 
+static void cut_depth(nest *n, const region *r) {
+    const contraction *c = n->c;
+    n->depth_blocks = tiling_start(n->p.f);
+    tiling_fit(n->p.f, &n->depth_blocks, r, &c->depth, BLOCK_DEPTH, c->depth.count > 1 ? 1 : c->tile.lanes);
+}
+
 void lower_contraction(lowering *l, point *p, const region *all) {
     ir_function *f = l->f;
     contraction c = contraction_plan(l);
@@ -402,13 +354,13 @@ void lower_contraction(lowering *l, point *p, const region *all) {
     nest n = {.l = l, .c = &c, .p = *p, .whole = whole, .filled = region_filled(p, l->survey->inner)};
     take_band(&n, whole);
     tiling batches = tiling_start(f), parts = split_parts(f, &c.split, whole);
-    n.depth_blocks = batches;
     tiling_fit(f, &batches, whole, &c.batch, 1, 1);
-    tiling_fit(f, &n.depth_blocks, whole, &c.depth, c.block_depth, c.depth.count > 1 ? 1 : c.tile.lanes);
+    cut_depth(&n, whole);
     ir_value others = ir_mul(f, batches.count, parts.count);
-    shares s = share_out(&n, others);
-    if (!lowering_is_parallel(l)) keep_for_next_tile(&n, &c, &s);
+    n.shares = contraction_share(l, &c, whole, others);
+    if (!lowering_is_parallel(l)) keep_for_next_tile(&n, &c);
 
+    const sharing s = n.shares;
     ir_value index = lowering_items(l, &n.p, ir_mul(f, others, ir_mul(f, s.of_slabs, s.of_rows)), l->survey->outer);
     ir_value slab_share = index_digit(f, &index, s.of_slabs), row_share = index_digit(f, &index, s.of_rows);
     n.part = index_digit(f, &index, parts.count);
@@ -416,14 +368,13 @@ void lower_contraction(lowering *l, point *p, const region *all) {
     for (int i = 0; i < c.batch.count; i++) n.p.positions[c.batch.at[i]] = item.first[c.batch.at[i]];
     if (c.split.most_parts > 1) {
         item = tiling_tile(f, &parts, &item, n.part);
-        n.depth_blocks = tiling_start(f);
-        tiling_fit(f, &n.depth_blocks, &item, &c.depth, c.block_depth, c.depth.count > 1 ? 1 : c.tile.lanes);
+        cut_depth(&n, &item);
     }
-    n.first_slab = share_start(f, slab_share, n.slabs.count, s.of_slabs);
-    n.end_slab = share_start(f, ir_with_int(f, OP_ADD, slab_share, 1), n.slabs.count, s.of_slabs);
-    ir_value first = share_start(f, row_share, n.row_blocks.count, s.of_rows);
+    n.first_slab = share_start(f, slab_share, s.slabs.count, s.of_slabs);
+    n.end_slab = share_start(f, ir_with_int(f, OP_ADD, slab_share, 1), s.slabs.count, s.of_slabs);
+    ir_value first = share_start(f, row_share, s.row_blocks.count, s.of_rows);
     multiply_rows(&n, &item, first,
-                  share_start(f, ir_with_int(f, OP_ADD, row_share, 1), n.row_blocks.count, s.of_rows));
+                  share_start(f, ir_with_int(f, OP_ADD, row_share, 1), s.row_blocks.count, s.of_rows));
     ir_end(f);
     split_combine(l, &c.split);
 }

@@ -13,6 +13,8 @@
 #include "backends/codegen/partials.h"
 #include "backends/codegen/tile.h"
 
+/* As many terms as a sum should take in a row. */
+#define BLOCK_DEPTH 256
 /* With fewer rows than this, there is not enough arithmetic to fetch a slab behind. */
 #define FEW_ROWS 16
 
@@ -23,10 +25,16 @@ typedef struct contraction {
     bool keeps_slabs; /* from one block of rows to the next, for the whole depth */
     tile_shape tile;
     int width; /* of a tile, in elements */
-    int64_t block_depth, block_rows, strip_rows, slab_columns;
+    int64_t block_rows, strip_rows, slab_columns;
     int64_t most_slabs; /* in an item */
     split split;
 } contraction;
+
+/* The rows and the columns are cut at launch, when the threads are known, and dealt into runs. */
+typedef struct sharing {
+    tiling row_blocks, slabs;
+    ir_value of_rows, of_slabs;
+} sharing;
 
 /* A run of memory that is an odd number of cache lines long, so that its repeats fall into all of the cache's sets. */
 static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
@@ -37,6 +45,8 @@ static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
 /* Whether the stage is such a sum, with enough rows and columns to repay packing. */
 bool contraction_suits(const survey *s);
 contraction contraction_plan(const lowering *l);
-void lower_contraction(lowering *l, point *p, const region *whole);
+/* `others` is the number of batches times that of parts, each of which has this many shares. */
+sharing contraction_share(const lowering *l, const contraction *c, const region *whole, ir_value others);
+void lower_contraction(lowering *l, point *p, const region *all);
 
 #endif

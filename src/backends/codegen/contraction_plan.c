@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-/* As many terms as a sum should take in a row. */
-#define BLOCK_DEPTH 256
 #define MOST_SLABS 64
 #define SLAB_COLUMNS 256
 /* A block has enough rows to repay packing a slab, or fewer if the slab is kept for the next. */
@@ -76,7 +74,8 @@ static double choose_staging(const survey *s, contraction *c) {
     return fmin(staged, in_place);
 }
 
-/* In a kernel of rows, slabs outlive a tile only if they are the same for the next, and for all of the batch. */
+/* Alone, a contraction keeps one slab that has all the columns and fits the cache at its whole depth. In a kernel of
+ * rows, slabs outlive a tile only if they are the same for the next, and for all of the batch. */
 static bool can_keep_slabs(const lowering *l, const contraction *c, int64_t column_bytes) {
     const survey *s = l->survey;
     if (lowering_is_parallel(l))
@@ -96,7 +95,7 @@ static void choose_blocks(const lowering *l, contraction *c) {
     const survey *s = l->survey;
     int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = survey_size(s, s->inner), height = c->tile.height;
     int64_t columns = rounded_up(survey_size(s, axes_set(&c->columns)), c->width);
-    int64_t fitting = l->target->l2_bytes / 8 / (clamped(depth, 1, c->block_depth) * bytes);
+    int64_t fitting = l->target->l2_bytes / 8 / (clamped(depth, 1, BLOCK_DEPTH) * bytes);
     c->slab_columns = clamped(rounded_up(clamped(fitting, 1, SLAB_COLUMNS), c->width), 1, columns);
     /* A row of several axes is packed a run at a time, and the last run may spill. */
     c->tile.pitch = staggered(c->slab_columns + (c->columns.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
@@ -104,12 +103,13 @@ static void choose_blocks(const lowering *l, contraction *c) {
 
     int64_t rows = rounded_up(survey_size(s, axes_set(&c->rows)), height);
     c->block_rows = clamped(rounded_up(c->keeps_slabs ? KEPT_BLOCK_ROWS : BLOCK_ROWS, height), 1, rows);
-    /* Rows of several axes cannot be cut into strips of whole tiles. */
+    /* A strip's sums stay in the first cache, but whole squares must be there to be turned. */
     int64_t tiles = clamped(l->target->l1_bytes / 2 / (height * c->slab_columns * bytes), 1, 8);
     if (turns_results(s, c)) tiles = 8;
+    /* Rows of several axes cannot be cut into strips of whole tiles. */
     c->strip_rows = c->rows.count > 1 ? c->block_rows : clamped(tiles * height, 1, c->block_rows);
     int64_t slabs = clamped((int64_t)slab_count(s, c), 1, c->keeps_slabs ? 1 : MOST_SLABS);
-    bool sums_wait = survey_bound(s, s->inner) > c->block_depth;
+    bool sums_wait = survey_bound(s, s->inner) > BLOCK_DEPTH;
     c->most_slabs = sums_wait ? clamped(SUMS_BYTES / (c->block_rows * c->tile.pitch * bytes), 1, slabs) : slabs;
 }
 
@@ -118,6 +118,8 @@ static double estimate(const lowering *l, contraction *c) {
     choose_blocks(l, c);
     double rows = size_of(s, &c->rows), depth = size_of(s, &c->depth), height = c->tile.height,
            vectors = c->tile.vectors;
+    /* A step waits for its multiplications, their latency or its loads, and each line of the slab delays it a little.
+     */
     double step = fmax(fmax(height * vectors / 2, 4), 0.6 * (height + vectors)) + 0.06 * (height + vectors);
     step += 0.3 * ceil(vectors * l->target->vector_bytes / CACHE_LINE);
     double tiles = ceil(rows / height) * ceil(size_of(s, &c->columns) / c->width);
@@ -149,7 +151,7 @@ contraction contraction_plan(const lowering *l) {
     const survey *s = l->survey;
     value_id factors[2];
     survey_factors(s, factors);
-    contraction c = {.depth = axes_in(s->inner), .block_depth = BLOCK_DEPTH};
+    contraction c = {.depth = axes_in(s->inner)};
     c.tile = (tile_shape){.dtype = s->stage->values[s->fold].dtype, .lanes = s->lanes};
     c.split = choose_split(l);
     contraction best = c;

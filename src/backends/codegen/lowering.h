@@ -66,14 +66,14 @@ bool lowering_reads_large(const lowering *l, value_id root);
 ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements);
 
 void lower_map(lowering *l, point *p, const region *r);
-void lower_reduction(lowering *l, point *p, const region *r);
+void lower_reduction(lowering *l, point *p, const region *whole);
 void lower_running(lowering *l, point *p, const region *r);
 void lower_scatter(lowering *l, point *p, const region *r);
 /* The private bytes that sorting takes for each element of a row. */
 #define SORT_BYTES_PER_ELEMENT 32
 
 /* Any kind of stage, and a kernel of several. */
-void lower_stage(lowering *l, point *p, const region *r);
+void lower_stage(lowering *l, point *p, const region *whole);
 void lower_rows(lowering *l);
 
 /* Goes over the axes, with vectors along the last. It puts the root's values into the view, or makes the STORES. */

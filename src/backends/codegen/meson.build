@@ -3,6 +3,7 @@ sources += files(
   'band.c',
   'contraction.c',
   'contraction_plan.c',
+  'contraction_share.c',
   'ir.c',
   'ir_build.c',
   'ir_fold.c',
