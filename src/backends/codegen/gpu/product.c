@@ -103,6 +103,16 @@ static int pitch_of(const product *p, const factor *x) {
     return x->tile + (p->engine == ENGINE_TF32 ? 2 * padding : padding);
 }
 
+/* A slice is shallower where a thread would otherwise have too much to hold while it multiplies. Tensor cores finish a
+ * small tile's slice long before the next can arrive, so they take as much at a time as they can. */
+static int slice_of(const product *p, int threads) {
+    const factor *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
+    int loads_for_each_k = m->tile / m->lanes + n->tile / n->lanes, shallowest = p->engine == ENGINE_HALF ? 16 : 8;
+    if (2 * shallowest * loads_for_each_k > 8 * threads) return shallowest;
+    if (p->engine == ENGINE_FMA) return m->tile * n->tile > 8192 ? shallowest : 2 * shallowest;
+    return PRODUCT_DEEPEST_SLICE * loads_for_each_k <= 4 * threads ? PRODUCT_DEEPEST_SLICE : 2 * shallowest;
+}
+
 void product_start(product *p, int tile_m, int tile_n) {
     gpu_builder *b = p->site->builder;
     factor *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
@@ -112,11 +122,7 @@ void product_start(product *p, int tile_m, int tile_n) {
     for (m->warps = n->warps = 1; m->warps * n->warps * GPU_WARP < threads;)
         *(m->tile / m->warps > n->tile / n->warps ? &m->warps : &n->warps) *= 2;
 
-    /* A slice is shallower where a thread would otherwise have too much to hold while it multiplies. */
-    int loads_for_each_k = tile_m / m->lanes + tile_n / n->lanes, shallowest = p->engine == ENGINE_HALF ? 16 : 8;
-    bool crowded =
-        2 * shallowest * loads_for_each_k > 8 * threads || (p->engine == ENGINE_FMA && tile_m * tile_n > 8192);
-    p->slice = crowded ? shallowest : 2 * shallowest;
+    p->slice = slice_of(p, threads);
     p->buffers = product_is_direct(p) ? 3 : 2;
     m->pitch = pitch_of(p, m);
     n->pitch = pitch_of(p, n);
