@@ -12,7 +12,7 @@ const char *kernels_machine_name(size_t machine);
 const backend *kernels_compile(size_t machine, const kernel *k, program *p);
 
 /* Begins a kernel: kernels_start("i70 j259"). */
-void kernels_start(const char *extents);
+void kernels_start(const char *sizes);
 void kernels_rows(int row_axes);
 void kernels_stage(stage_kind kind, const char *outer, const char *inner);
 

@@ -59,9 +59,9 @@ typedef struct recording {
 size_t recipe_outputs(const recipe *r, ty_tensor *const *out);
 
 /* Traces the body on inputs like these, and compiles it. NULL on failure. */
-recording *recording_make(const recipe *r, ty_tensor *const *in);
+recording *recording_make(const recipe *from, ty_tensor *const *in);
 /* Only traces it: the recording has no executable, and its graph is left in a zeroed snapshot, which is to be freed. */
-recording *recording_trace(const recipe *r, ty_tensor *const *in, snapshot *s);
+recording *recording_trace(const recipe *from, ty_tensor *const *in, snapshot *s);
 void recording_release(recording *r);
 /* A number for the calling thread that no other has had. */
 uint64_t recording_thread(void);

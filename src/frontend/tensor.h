@@ -39,7 +39,7 @@ ty_status tensor_read_node(node *n, void *destination);
 /* Whether a user's shape, dtype, address and byte count describe row-major data. */
 bool tensor_check_bytes(const void *data, size_t bytes, const ty_dims *shape, ty_dtype dtype);
 /* An evaluated node with a copy of row-major host data, on the backend or, for TY_BACKEND_ANY, on the default one. */
-node *tensor_node_from_data(const void *data, const ty_dims *shape, ty_dtype dtype, ty_backend backend);
+node *tensor_node_from_data(const void *data, const ty_dims *shape, ty_dtype dtype, ty_backend which);
 /* Integer indices as i64, checked against low <= index < extent: now if they are on the host, else when they run. */
 node *tensor_checked_index(const call *c, node *index, sym low, sym extent);
 /* The value of an integer tensor of one element as a size. Outside a trace it is read now. */

@@ -152,7 +152,7 @@ TEST(one_old_reader_does_not_keep_every_later_write) {
         ty_scope_close(scope);
     }
     assert_in_range(bytes_live() - before, 0, 2 * TABLE_BYTES);
-    expect_values(old, TABLE_BYTES / 4);
+    expect_values(old, TABLE_BYTES / 4.0);
 }
 
 TEST(a_write_to_a_whole_tensor_reuses_its_memory) {

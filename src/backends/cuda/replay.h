@@ -17,6 +17,6 @@ ty_status cuda_flush(void);
 
 void cuda_replay_begin(replay *r);
 ty_status cuda_replay_end(void);
-void cuda_replay_free(replay r);
+void cuda_replay_free(replay freed);
 
 #endif

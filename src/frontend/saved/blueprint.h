@@ -60,7 +60,7 @@ blueprint *blueprint_encode(ty_function *f, const naming_options *names);
 
 /* Builds the steps in the current trace on a handle for each leaf, and makes their writes. When `verifying`, the
  * conditions that calls check are also tried with every dynamic axis at its bound. */
-ty_status blueprint_build(const blueprint *b, ty_tensor *const *leaves, ty_tensor **out, bool verifying);
+ty_status blueprint_build(const blueprint *from, ty_tensor *const *leaves, ty_tensor **out, bool verifying);
 
 /* The blueprint that a loaded function owns; NULL for any other. */
 blueprint *blueprint_of_loaded(const ty_function *f);

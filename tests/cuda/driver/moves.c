@@ -30,14 +30,14 @@ unsigned char *access_lane(warp *w, const instruction *in, int lane, space where
     const function *kernel = b->launch->kernel;
     size_t frame_bytes = (size_t)kernel->module->frame_bytes;
     size_t offset = (uint32_t)address;
-    region private = {0};
-    region *r = &private;
+    region own = {0};
+    region *r = &own;
     moment when = b->when;
     where = space_of(where, address);
     if (where == SPACE_GLOBAL) r = heap_region(address, &offset);
-    if (where == SPACE_FRAME) private = (region){.bytes = w->frames + (size_t)lane * frame_bytes, .size = frame_bytes};
+    if (where == SPACE_FRAME) own = (region){.bytes = w->frames + (size_t)lane * frame_bytes, .size = frame_bytes};
     if (where == SPACE_PARAMETER)
-    private = (region){.bytes = b->launch->parameters, .size = (size_t)kernel->parameter_bytes};
+        own = (region){.bytes = b->launch->parameters, .size = (size_t)kernel->parameter_bytes};
     if (where == SPACE_SHARED) {
         r = offset >= DYNAMIC_SHARED_BASE ? &b->dynamic_shared : &b->static_shared;
         if (offset >= DYNAMIC_SHARED_BASE) offset -= DYNAMIC_SHARED_BASE;
@@ -47,7 +47,7 @@ unsigned char *access_lane(warp *w, const instruction *in, int lane, space where
         refuse(w, in, lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out of bounds", where, offset, bytes, how);
     if (offset & (bytes - 1))
         refuse(w, in, lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned", where, offset, bytes, how);
-    const char *problem = r == &private ? NULL : region_touch(r, offset, bytes, how, w->first_thread + lane, &when);
+    const char *problem = r == &own ? NULL : region_touch(r, offset, bytes, how, w->first_thread + lane, &when);
     if (problem) refuse(w, in, lane, CUDA_ERROR_LAUNCH_FAILED, problem, where, offset, bytes, how);
     return r->bytes + offset;
 }
