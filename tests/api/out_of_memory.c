@@ -286,7 +286,12 @@ static ty_status inspect_function(learner *l) {
     return status == TY_OK ? ty_function_inspect(observer, TY_INSPECT_DOT, NULL, 0, NULL) : status;
 }
 
-TEST(in_saving_loading_and_inspecting_a_function) {
+static ty_status export_function(learner *l) {
+    (void)l;
+    return ty_function_export(observer, scratch("observer"), NULL);
+}
+
+TEST(in_saving_loading_inspecting_and_exporting_a_function) {
     path = scratch("function");
     learner observed;
     start_learner(&observed);
@@ -297,6 +302,7 @@ TEST(in_saving_loading_and_inspecting_a_function) {
     fail_each_allocation(save_function);
     fail_each_allocation(load_function);
     fail_each_allocation(inspect_function);
+    if (ty_backend_of(observed.x) == TY_BACKEND_LLVM) fail_each_allocation(export_function);
     ty_function_free(observer);
     end_learner(&observed);
 }

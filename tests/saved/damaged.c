@@ -152,6 +152,10 @@ TEST(what_passes_a_limit_is_refused) {
     expect_refused(with_leaves("", formatted("{'name':'%1025s'}", ""), ""), "'name' has 1025 bytes");
     expect_refused(with_steps(formatted("{'op':'iota','shape':[%s]}", repeated("1", 17))), "limit is 16");
     expect_refused(with_steps("{'op':'iota','shape':[4294967296,4294967296]}"), "step 1");
+    const char *many = ROWS;
+    for (int i = 0; i < 256; i++)
+        many = formatted("%s,{'name':'%d','dtype':'f32','shape':[%s]}", many, i, repeated("'n'", 16));
+    expect_refused(with_leaves(AXIS, many, ""), "4097 dynamic extents");
     expect_refused(with_steps(memset(formatted("%40s", ""), '[', 40)), "nests deeper");
     expect_refused(with_steps(formatted("{'op':'iota','shape':[]},%s", repeated("{'op':'read','of':['%1']}", 1025))),
                    "limit of 1024");

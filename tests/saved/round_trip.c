@@ -2,14 +2,20 @@
 #include "scratch.h"
 #include "specimens.h"
 
+#include <jansson.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* It must not merely agree: it runs the very kernels of the original, so nothing that shapes them was lost. */
+/* It runs the very kernels of the original, so nothing that shapes them was lost; but a growable's size is now fixed.
+ */
 static void a_loaded_function_carries_on(const char *name) {
     specimen *s = specimen_new(name);
     ty_function *loaded = expect_load(specimen_save(s), NULL);
     trial trials[SPECIMEN_CALLS];
     specimen_try(s, trials);
+    int64_t compiled = ty_stat(TY_STAT_KERNELS_COMPILED);
+    expect_ok(ty_function_trace(loaded, trials[0].in, s->species->inputs));
+    if (strcmp(name, "diary") != 0) assert_int_equal(ty_stat(TY_STAT_KERNELS_COMPILED), compiled);
     specimen_free(s);
     expect_repeats(loaded, trials, 2, 0);
     expect_ok(ty_function_save(loaded, scratch("again.safetensors"), NULL));
@@ -278,6 +284,28 @@ TEST(a_function_with_a_collective_is_refused) {
     expect_error(ty_function_export(f, scratch("group"), NULL), TY_ERROR_ARGUMENT, "function_export", "a collective");
     ty_function_free(f);
     ty_group_free(pair);
+}
+
+static int64_t until_failure;
+
+static void *allocate_until_failure(size_t bytes) { return until_failure-- == 0 ? NULL : malloc(bytes); }
+
+/* tests/api/out_of_memory.c fails the library's own allocations, which these are not among. */
+TEST(each_allocation_of_json_may_fail_in_a_save) {
+    specimen *s = specimen_new("diary");
+    const char *expected = contents_of(specimen_save(s), NULL) + sizeof(uint64_t);
+    ty_save_options options = ty_save_defaults();
+    options.module = s->module;
+    for (int64_t n = 0; n == 0 || until_failure < 0; n++) {
+        until_failure = n;
+        json_set_alloc_funcs(allocate_until_failure, free);
+        ty_status status = ty_function_save(s->function, scratch("short"), &options);
+        json_set_alloc_funcs(malloc, free);
+        if (status == TY_OK) assert_string_equal(contents_of(scratch("short"), NULL) + sizeof(uint64_t), expected);
+        if (status != TY_OK || until_failure >= 0)
+            assert_int_equal(status, until_failure < 0 ? TY_ERROR_MEMORY : TY_OK);
+    }
+    specimen_free(s);
 }
 
 TEST(bad_arguments_are_errors) {

@@ -7,6 +7,15 @@
 
 ty_status document_out_of_memory(void) { return error_set(TY_ERROR_MEMORY, "out of memory for JSON"); }
 
+ty_status document_check_string(const char *string, const char *what) {
+    if (!string) return error_set(TY_ERROR_ARGUMENT, "%s is NULL", what);
+    json_error_t problem = {0};
+    json_t *made = json_pack_ex(&problem, 0, "s", string);
+    bool is_valid = made || json_error_code(&problem) != json_error_invalid_utf8;
+    json_decref(made);
+    return is_valid ? TY_OK : error_set(TY_ERROR_ARGUMENT, "%s is not valid UTF-8", what);
+}
+
 bool document_may_begin(char c) { return c == '{' || file_is_space(c); }
 
 /* One pass that allocates nothing. It need not be right about text that is not JSON, which the parser refuses. */

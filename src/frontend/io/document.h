@@ -18,5 +18,7 @@ json_t *document_parse(const char *bytes, size_t count, const char *what);
 ty_status document_print(text *out, const json_t *value, const char *what);
 /* Records that one of jansson's constructors ran out of memory. */
 ty_status document_out_of_memory(void);
+/* Refuses NULL and bad UTF-8, on which json_string fails just as it does for lack of memory. */
+ty_status document_check_string(const char *string, const char *what);
 
 #endif

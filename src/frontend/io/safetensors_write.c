@@ -15,21 +15,8 @@ typedef struct writer {
     text header;
 } writer;
 
-/* jansson fails alike on bad UTF-8 and on a lack of memory; a second try without the check tells them apart. */
-static ty_status check_string(const char *string, const char *what) {
-    if (!string) return error_set(TY_ERROR_ARGUMENT, "%s is NULL", what);
-    json_t *checked = json_string(string);
-    json_t *unchecked = checked ? NULL : json_string_nocheck(string);
-    ty_status status = TY_OK;
-    if (unchecked) status = error_set(TY_ERROR_ARGUMENT, "%s is not valid UTF-8", what);
-    if (!checked && !unchecked) status = document_out_of_memory();
-    json_decref(checked);
-    json_decref(unchecked);
-    return status;
-}
-
 static ty_status check_new_key(const json_t *object, const char *key, const char *what) {
-    TRY(check_string(key, what));
+    TRY(document_check_string(key, what));
     if (json_object_get(object, key))
         return error_set(TY_ERROR_ARGUMENT, "%s, %s, is given twice", what, file_quote(key).text);
     return TY_OK;
@@ -42,7 +29,7 @@ static ty_status describe_metadata(json_t *header, const ty_metadata *metadata, 
     if (json_object_set_new(header, SAFETENSORS_METADATA_KEY, object) != 0) return document_out_of_memory();
     for (size_t i = 0; i < count; i++) {
         TRY(check_new_key(object, metadata[i].key, "a metadata key"));
-        TRY(check_string(metadata[i].value, "a metadata value"));
+        TRY(document_check_string(metadata[i].value, "a metadata value"));
         if (json_object_set_new(object, metadata[i].key, json_string(metadata[i].value)) != 0)
             return document_out_of_memory();
     }

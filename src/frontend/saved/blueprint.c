@@ -93,16 +93,20 @@ static bool read_tensors(blueprint *b, ty_role role) {
 }
 
 /* Axes are listed in the order of their first use, so each has an input that gives its extent. */
-static bool check_axis_order(const blueprint *b) {
-    size_t used = 0;
+static bool check_axis_uses(const blueprint *b) {
+    size_t used = 0, uses = 0;
     bool ordered = true;
     for (size_t i = 0; i < b->counts[TY_ROLE_INPUT]; i++) {
         const blueprint_tensor *t = &b->tensors[TY_ROLE_INPUT][i];
         for (int j = 0; j < t->info.shape.rank; j++) {
             ordered &= t->axes[j] <= (int)used;
             used += t->axes[j] == (int)used;
+            uses += t->axes[j] >= 0;
         }
     }
+    if (uses > BLUEPRINT_MAX_AXIS_USES)
+        return error_false(TY_ERROR_FORMAT, "the inputs have %zu dynamic extents, but the limit is %d", uses,
+                           BLUEPRINT_MAX_AXIS_USES);
     return (ordered && used == b->axis_count) ||
            error_false(TY_ERROR_FORMAT, "'axes' must list the inputs' dynamic axes in the order of their first use");
 }
@@ -116,7 +120,7 @@ blueprint *blueprint_new(json_t *root) {
     b->graph = root;
     bool ok = field_check_keys(root, "axes inputs outputs tensors steps") && read_axes(b);
     for (ty_role role = TY_ROLE_INPUT; ok && role <= TY_ROLE_CAPTURED; role++) ok = read_tensors(b, role);
-    if (ok && check_axis_order(b)) return b;
+    if (ok && check_axis_uses(b)) return b;
     blueprint_free(b);
     return NULL;
 }

@@ -72,13 +72,17 @@ static int64_t add_indexed(encoder *e, const char *op_name, size_t index) {
     return add_step(e, made);
 }
 
-/* `second` is NULL for an op of one operand. */
-static int64_t add_applied(encoder *e, const char *op_name, json_t *first, json_t *second) {
+static int64_t add_applied(encoder *e, const char *op_name, json_t *const *of, size_t count) {
     json_t *made = new_step(e, op_name), *operands = json_array();
-    push(e, operands, first);
-    if (second) push(e, operands, second);
+    for (size_t i = 0; i < count; i++) push(e, operands, of[i]);
     put(e, made, "of", operands);
     return add_step(e, made);
+}
+
+static int64_t add_unary(encoder *e, const char *op_name, json_t *x) { return add_applied(e, op_name, &x, 1); }
+
+static int64_t add_binary(encoder *e, const char *op_name, json_t *first, json_t *second) {
+    return add_applied(e, op_name, (json_t *[]){first, second}, 2);
 }
 
 static const char *new_name(encoder *e, const char *stem, const char *ending) {
@@ -95,12 +99,9 @@ static const char *numbered_name(encoder *e, const char *stem, size_t number) {
 
 /* Gives the entry, which the list keeps alive. */
 static json_t *add_entry(encoder *e, json_t *list, const char *name) {
-    json_t *entry = json_object(), *string = json_string(name);
-    json_t *unchecked = string ? NULL : json_string_nocheck(name);
-    if (!e->failed && (!name || unchecked))
-        note(e, error_false(TY_ERROR_ARGUMENT, "a name is %s", name ? "not valid UTF-8" : "NULL"));
-    json_decref(unchecked);
-    put(e, entry, "name", string);
+    json_t *entry = json_object();
+    note(e, !e->failed && document_check_string(name, "a name") == TY_OK);
+    put(e, entry, "name", json_string(name));
     push(e, list, entry);
     return e->failed ? NULL : entry;
 }
@@ -220,12 +221,12 @@ static int64_t encode_symbol(encoder *e, sym symbol) {
     if (slot < e->recipe->name_count) return add_indexed(e, "axis", (size_t)e->axis_numbers[slot] - 1);
     const binding *b = binding_with_symbol(e, symbol);
     const bound_cell *c = &e->cells[b - e->recording->trace.bindings.at];
-    if (!b->growable) return add_applied(e, "read", reference(c->step), NULL);
+    if (!b->growable) return add_unary(e, "read", reference(c->step));
     int64_t capacity = c->real->growth.capacity;
-    if (symbol == b->capacity) return add_applied(e, "size_add", json_integer(capacity), json_integer(0));
-    int64_t length = add_applied(e, "read", reference(c->length_step), NULL);
-    length = add_applied(e, "size_max", reference(length), json_integer(0));
-    return add_applied(e, "size_min", reference(length), json_integer(capacity));
+    if (symbol == b->capacity) return add_binary(e, "size_add", json_integer(capacity), json_integer(0));
+    int64_t length = add_unary(e, "read", reference(c->length_step));
+    length = add_binary(e, "size_max", reference(length), json_integer(0));
+    return add_binary(e, "size_min", reference(length), json_integer(capacity));
 }
 
 /* The depth of the recursion is that of an expression, which sym.c bounds. */
@@ -243,7 +244,7 @@ static json_t *encode_size(encoder *e, sym size) {
     if (known) return reference(*known);
     json_t *first = parts.form == SYM_SYMBOL ? NULL : encode_size(e, parts.a);
     int64_t made = parts.form == SYM_SYMBOL ? encode_symbol(e, size)
-                                            : add_applied(e, op_names[parts.form], first, encode_size(e, parts.b));
+                                            : add_binary(e, op_names[parts.form], first, encode_size(e, parts.b));
     note(e, table_insert(&e->size_steps, &key, sizeof key, made));
     return reference(made);
 }
@@ -341,8 +342,7 @@ static int64_t encode_visit(encoder *e, const visit *v) {
         /* A marker kept the constructors from merging or folding its source, and so must go on doing. */
         const node *source = e->snapshot.visits.at[links[v->first_link]].node;
         int64_t passed = e->node_steps.at[links[v->first_link]];
-        return source->op == OP_VIEW || node_is_uniform(source) ? add_applied(e, "alias", reference(passed), NULL)
-                                                                : passed;
+        return source->op == OP_VIEW || node_is_uniform(source) ? add_unary(e, "alias", reference(passed)) : passed;
     }
     const word *w = vocabulary_of_op(n->op);
     if (!w) {
@@ -377,7 +377,7 @@ static void encode_late_sizes(encoder *e) {
             add_guard(e, &t->guards.at[guard]);
         if (known == t->late_sizes.count) return;
         int64_t slot = t->late_sizes.at[known].slot;
-        int64_t read = add_applied(e, "read", encode_node(e, t->late_sizes.at[known].value), NULL);
+        int64_t read = add_unary(e, "read", encode_node(e, t->late_sizes.at[known].value));
         note(e, table_insert(&e->size_steps, &slot, sizeof slot, read));
     }
 }

@@ -90,7 +90,7 @@ static void name_parameters(header *h) {
 
 static void print_opening(const header *h, const char *machine) {
     print_lines(h, "/* $name: a function exported by Tarry. Link its object file, and -lm.\n");
-    text_printf(h->out, " * It runs on this CPU, and on those with all of its features: %s. */\n", machine);
+    text_printf(h->out, " * Its code is for %s, and needs a CPU with all of that one's features. */\n", machine);
     print_lines(
         h,
         "#ifndef $NAME_EXPORTED_H\n#define $NAME_EXPORTED_H\n\n"

@@ -58,7 +58,7 @@ static void print_tensors(text *out, const blueprint *b, ty_role role, const cha
 static void print_kernels(text *out, const plan *p) {
     size_t launches = 0;
     for (size_t i = 0; i < p->steps.count; i++) launches += p->steps.at[i].kind == STEP_KERNEL;
-    text_printf(out, "kernels: %zu launches of %zu\n", launches, p->kernels.count);
+    text_printf(out, "kernels: %zu, of which %zu are distinct\n", launches, p->kernels.count);
     for (const step *s = p->steps.at; s < p->steps.at + p->steps.count; s++) {
         work done = work_of(p, s, NULL);
         text_printf(out, "  %4td  ", s - p->steps.at);

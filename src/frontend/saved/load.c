@@ -52,7 +52,7 @@ static ty_tensor *share_tensor(const ty_tensor_info *info, ty_module *m) {
     ty_scope scope = ty_scope_open();
     ty_tensor *t = ty_module_tensor(m, info->name);
     bool fits = ty_check(t) == TY_OK && check_tensor(info, ty_dtype_of(t), (ty_dims[]){ty_shape(t)}, "the module");
-    ty_tensor *shared = fits ? ty_retain(t) : NULL;
+    ty_tensor *shared = fits ? handle_copy(t) : NULL;
     ty_scope_close(scope);
     return shared;
 }

@@ -3,6 +3,7 @@
 #include "frontend/saved/blueprint.h"
 
 #include <string.h>
+#include <tarry/tensor.h>
 
 enum { MAX_NAME_DEPTH = 32 };
 
@@ -54,7 +55,10 @@ static bool register_at_path(ty_module *m, const blueprint_tensor *t) {
         m = ty_module_has(m, part) ? ty_module_child(m, part) : ty_module_adopt(m, part, ty_module_new());
         part += strlen(part) + 1;
     }
-    return m && ty_module_register_buffer(m, part, t->tensor) == TY_OK;
+    ty_tensor *own = m ? handle_copy(t->tensor) : NULL;
+    bool registered = own && ty_module_register_buffer(m, part, own) == TY_OK;
+    ty_release(own);
+    return registered;
 }
 
 ty_module *ty_function_module(const ty_function *f) {
