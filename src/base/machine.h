@@ -20,8 +20,8 @@ void machine_set_float_mode(uint64_t mode);
 int64_t cgroup_cpus(const char *membership, const char *root);
 int64_t cgroup_memory_bytes(const char *membership, const char *root);
 
-/* The address of a thread's own variable. In a shared library, finding it is a call, which the compiler would make again
- * at each use if it knew where the pointer came from. */
+/* The address of a thread's own variable. In a shared library, finding it is a call, which the compiler would make
+ * again at each use if it knew where the pointer came from. */
 static inline void *machine_local(void *variable) {
     __asm__("" : "+r"(variable));
     return variable;
