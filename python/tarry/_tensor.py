@@ -139,6 +139,8 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         """Makes backward fill the .grad of a tensor that is no leaf."""
         if not self.requires_grad:
             raise GradientError("retain_grad: the tensor does not require a gradient")
+        if not self.is_leaf and _C.is_tracing():
+            raise GradientError("retain_grad: a compiled function must return what autograd.grad gives instead")
         if not self.is_leaf:
             retaining[id(self)] = self
 
@@ -159,7 +161,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
             _C.backward(self)
         else:
             _C.backward_with(self, gradient)
-        if inputs is not None or retaining:
+        if inputs is not None or (retaining and not _C.is_tracing()):
             self._add_gradients(gradient, list(retaining.values()) if inputs is None else listed(inputs))
         # The gradients might read an array that is about to be filled with the next batch.
         if _C.shares_memory() and not _C.is_tracing():

@@ -46,8 +46,8 @@ class Group:
     """
 
     def __init__(self, communicator: Any = None) -> None:
-        own = communicator and communicator.Dup()
-        rank, size = (own.rank, own.size) if own else (0, 1)
+        own = None if communicator is None else communicator.Dup()
+        rank, size = (0, 1) if own is None else (own.rank, own.size)
         self._native = _C.group_new(rank, size, functools.partial(start, own))
 
     @property

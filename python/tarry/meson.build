@@ -56,6 +56,7 @@ python_package += python.extension_module(
   dependencies: [tarry_static, python_headers],
   link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   install: install_python,
+  install_tag: 'python-runtime',
   subdir: 'tarry',
 )
 
