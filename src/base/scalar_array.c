@@ -209,8 +209,8 @@ static double (*const libm_functions[ARITHMETIC_COUNT])(double) = {
         case ARITHMETIC_MUL: EACH(type, a[i] * b[i]); break;                                                           \
         case ARITHMETIC_DIV: EACH(type, a[i] / b[i]); break;                                                           \
         case ARITHMETIC_REM: EACH(type, fmod(a[i], b[i])); break;                                                      \
-        case ARITHMETIC_MAX: EACH(type, (a[i] > b[i]) | (a[i] != a[i]) ? a[i] : b[i]); break;                          \
-        case ARITHMETIC_MIN: EACH(type, (a[i] < b[i]) | (a[i] != a[i]) ? a[i] : b[i]); break;                          \
+        case ARITHMETIC_MAX: EACH(type, ((a[i] > b[i]) | (a[i] != a[i])) ? a[i] : b[i]); break;                        \
+        case ARITHMETIC_MIN: EACH(type, ((a[i] < b[i]) | (a[i] != a[i])) ? a[i] : b[i]); break;                        \
         case ARITHMETIC_POW: EACH(type, pow(a[i], b[i])); break;                                                       \
         case ARITHMETIC_ATAN2: EACH(type, atan2(a[i], b[i])); break;                                                   \
         case ARITHMETIC_LT: EACH(u8, a[i] < b[i]); break;                                                              \

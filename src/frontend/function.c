@@ -21,7 +21,11 @@ static ty_function *new_function(ty_body body, void *user, size_t inputs, size_t
                           MAX_TENSORS);
     ty_function *f = memory_allocate(sizeof *f);
     if (f)
-        *f = (ty_function){.recipe = {body, user, inputs, outputs, options.variable_outputs},
+        *f = (ty_function){.recipe = {.body = body,
+                                      .user = user,
+                                      .input_count = inputs,
+                                      .output_count = outputs,
+                                      .variable_outputs = options.variable_outputs},
                            .max_recordings = options.max_traces};
     return f;
 }

@@ -5,9 +5,9 @@
 
 enum { MAX_PROGRAMS = 2048 };
 
-static cache loaded[DEVICE_COUNT] = {[TY_BACKEND_CPU] = {LOCK_PROGRAMS, MAX_PROGRAMS},
-                                     [TY_BACKEND_LLVM] = {LOCK_PROGRAMS, MAX_PROGRAMS},
-                                     [TY_BACKEND_CUDA] = {LOCK_PROGRAMS, MAX_PROGRAMS}};
+static cache loaded[DEVICE_COUNT] = {[TY_BACKEND_CPU] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
+                                     [TY_BACKEND_LLVM] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
+                                     [TY_BACKEND_CUDA] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS}};
 static cache loaded_with_tf32 = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS};
 static _Atomic int64_t compiled_count;
 
