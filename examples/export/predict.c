@@ -17,13 +17,13 @@ int main(void) {
     size_t bytes = classifier_workspace_bytes(BATCH, 1);
     void *workspace = malloc(bytes);
 
-    int status = CLASSIFIER_OK;
-    for (size_t count; status == CLASSIFIER_OK && (count = fread(images, sizeof *images, BATCH, stdin)) > 0;) {
+    int status = CLASSIFIER_SUCCESS;
+    for (size_t count; status == CLASSIFIER_SUCCESS && (count = fread(images, sizeof *images, BATCH, stdin)) > 0;) {
         status = classifier_run(*images, *chances, labels, (int64_t)count, workspace, bytes, NULL);
-        for (size_t i = 0; status == CLASSIFIER_OK && i < count; i++)
+        for (size_t i = 0; status == CLASSIFIER_SUCCESS && i < count; i++)
             printf("%d %s (%.0f%%)\n", (int)labels[i], names[labels[i]], 100 * chances[i][labels[i]]);
     }
-    if (status != CLASSIFIER_OK) fprintf(stderr, "the classifier failed with error %d\n", status);
+    if (status != CLASSIFIER_SUCCESS) fprintf(stderr, "the classifier failed with error %d\n", status);
     free(workspace);
     return status;
 }

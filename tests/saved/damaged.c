@@ -220,7 +220,7 @@ TEST(hostile_names_stay_out_of_an_exports_code) {
     ty_function *f = hostile_function();
     expect_ok(ty_function_export(f, scratch("f"), NULL));
     expect_plain(contents_of(scratch("f.h"), NULL));
-    scratch_text("user.c", "#include \"f.h\"\ndouble leak;\n");
+    scratch_text("user.c", "#include <unistd.h>\n#include \"f.h\"\ndouble leak;\n");
     expect_shell(formatted("cd '%s' && %s -std=c99 -pedantic -Wall -Werror -c user.c && ! grep -q leak f.o",
                            scratch("."), native_tools().compiler));
     trial t = trial_call(f, (ty_tensor *[]){I64(3, 0), ty_int(0)});

@@ -69,7 +69,7 @@ TEST(the_state_is_where_the_header_says_and_other_weights_are_refused) {
                  "int main(void) {\n"
                  "    char *state = malloc(JUGGLER_STATE_BYTES), *weights = calloc(1, JUGGLER_WEIGHTS_BYTES);\n"
                  "    if (!fread(weights, 1, JUGGLER_WEIGHTS_BYTES, stdin)) return 1;\n"
-                 "    if (juggler_state_init(state, weights) != JUGGLER_OK) return 2;\n"
+                 "    if (juggler_state_init(state, weights) != JUGGLER_SUCCESS) return 2;\n"
                  "    if (diary_state_init(state, weights) != DIARY_ERROR_ARGUMENT) return 3;\n"
                  "    if (diary_workspace_bytes(DIARY_MAX_ROWS + 1, 1) || diary_workspace_bytes(1, 0)) return 4;\n"
                  "    printf(\"%g\", ((float *)(state + JUGGLER_AT_LEFT))[2]);\n"

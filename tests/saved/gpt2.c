@@ -78,7 +78,7 @@ TEST(an_exported_decode_step_gives_the_same_tokens) {
     ty_function *f = ty_compile(decode, &d, 2, 1, NULL);
     expect_ok(ty_function_trace(f, (ty_tensor *[]){I64(0), ty_int(0)}, 2));
     expect_ok(ty_function_export(f, scratch("f"), NULL));
-    expect_shell(formatted("cd '%s' && %s -I. '%s' f.o -o host -lm -pthread", scratch("."), native_tools().compiler,
+    expect_shell(formatted("cd '%s' && %s -O2 -I. '%s' f.o -o host -lm -pthread", scratch("."), native_tools().compiler,
                            source_path("saved/gpt2_host.c")));
 
     int count = folder ? 100 : 40;

@@ -13,27 +13,32 @@ static struct {
     void (*task)(void *context, int i);
     void *context;
     int count;
-    _Alignas(64) atomic_long round;
-    _Alignas(64) atomic_int unfinished;
+    atomic_int unclaimed, unfinished;
 } pool;
 
-static void *serve(void *number) {
-    for (long done = 0;; done++) {
-        while (pool.round == done) sched_yield();
-        pool.task(pool.context, (int)(intptr_t)number);
+/* Whoever comes first takes a task, so the caller never waits for a thread that has yet to start one. */
+static void take_task(void) {
+    int left = pool.unclaimed;
+    if (left == 0) {
+        sched_yield();
+    } else if (atomic_compare_exchange_strong(&pool.unclaimed, &left, left - 1)) {
+        pool.task(pool.context, left - 1);
         pool.unfinished--;
     }
-    return NULL;
+}
+
+static void *serve(void *unused) {
+    for (;;) take_task();
+    return unused;
 }
 
 static void run_tasks(void (*task)(void *context, int i), void *context, void *user) {
     (void)user;
     pool.task = task;
     pool.context = context;
-    pool.unfinished = pool.count - 1;
-    pool.round++;
-    task(context, 0);
-    while (pool.unfinished > 0) sched_yield();
+    pool.unfinished = pool.count;
+    pool.unclaimed = pool.count;
+    while (pool.unfinished > 0) take_task();
 }
 
 static double seconds(void) {
@@ -46,16 +51,17 @@ int main(int argc, char **argv) {
     if (argc != 3) return EXIT_FAILURE;
     pool.count = atoi(argv[1]);
     pthread_t thread;
-    for (intptr_t i = 1; i < pool.count; i++)
-        if (pthread_create(&thread, NULL, serve, (void *)i) != 0) return EXIT_FAILURE;
+    for (int i = 1; i < pool.count; i++)
+        if (pthread_create(&thread, NULL, serve, NULL) != 0) return EXIT_FAILURE;
     size_t bytes = f_workspace_bytes(pool.count);
     void *workspace = malloc(bytes), *state = aligned_alloc(64, F_STATE_BYTES);
-    if (f_state_init(state) != F_OK) return EXIT_FAILURE;
+    if (f_state_init(state) != F_SUCCESS) return EXIT_FAILURE;
 
     int64_t token = 13, next, count = atoi(argv[2]);
     double start = 0;
     for (int64_t position = 0; position < count; position++, token = next) {
-        if (f_run(&token, &position, &next, state, workspace, bytes, &(f_threads){pool.count, run_tasks, NULL}) != F_OK)
+        if (f_run(&token, &position, &next, state, workspace, bytes, &(f_threads){pool.count, run_tasks, NULL}) !=
+            F_SUCCESS)
             return EXIT_FAILURE;
         printf("%lld ", (long long)next);
         if (position == 0) start = seconds();

@@ -94,7 +94,7 @@ int main(void) {
 #endif
 #ifdef F_STATE_BYTES
     state = guarded(F_STATE_BYTES);
-    REQUIRE(f_state_init(state AND_WEIGHTS) == F_OK);
+    REQUIRE(f_state_init(state AND_WEIGHTS) == F_SUCCESS);
 #endif
     for (int64_t threads; fread(&threads, sizeof threads, 1, stdin) == 1;) call((int)threads);
     return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -72,7 +72,7 @@ static const char support[] =
     "  call i64 %code(ptr %arguments, ptr %parameters, ptr %shared, ptr %first, i64 %count, i64 0, i64 %items)\n"
     "  ret void\n"
     "share:\n"
-    "  %ranges = mul i64 %count, 8\n"
+    "  %ranges = mul i64 %count, 32\n"
     "  %even = sdiv i64 %items, %ranges\n"
     "  %grain = call i64 @llvm.smax.i64(i64 %even, i64 1)\n"
     "  %job0 = insertvalue %job zeroinitializer, ptr %code, 0, 0\n"

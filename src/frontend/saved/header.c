@@ -96,7 +96,7 @@ static void print_opening(const header *h, const char *machine) {
         "#ifndef $NAME_EXPORTED_H\n#define $NAME_EXPORTED_H\n\n"
         "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n\n"
         "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
-        "enum {\n    $NAME_OK = 0,\n"
+        "enum {\n    $NAME_SUCCESS = 0,\n"
         "    $NAME_ERROR_ARGUMENT = 1, /* bad memory or threads, or a value that an op refuses */\n"
         "    $NAME_ERROR_SHAPE = 2,    /* a dynamic extent is negative or above its bound */\n"
         "    $NAME_ERROR_INDEX = 4     /* an index, a position or a length is out of range */\n};\n\n"
