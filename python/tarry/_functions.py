@@ -296,3 +296,8 @@ unique = _function(Tensor.unique)
 unsqueeze = _function(Tensor.unsqueeze)
 var = _function(Tensor.var)
 xlogy = _function(Tensor.xlogy)
+
+# Pickle finds a function by its module and its name, which for these were the method's.
+for _name, _value in list(globals().items()):
+    if hasattr(_value, "__wrapped__") and _name not in ("concat", "concatenate"):
+        _value.__module__, _value.__qualname__ = __name__, _name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+import re
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -85,6 +86,12 @@ def gradients_or_none(y: Tensor, arriving: Operand | None, xs: Sequence[Tensor])
         if not y.requires_grad or not all(x.requires_grad for x in xs):
             raise
     return (None,) if len(xs) == 1 else tuple(gradients_or_none(y, arriving, [x])[0] for x in xs)
+
+
+def printed(x: Tensor) -> str:
+    """The values as C prints them, but with a point after whole floats, since a repr leaves the usual dtypes out."""
+    text = text_of(_C.format, x[...] if _C.growable_axis(x) >= 0 else x)
+    return re.sub(r"(?<![\w.+-])(-?\d+)(?=[,\]]|$)", r"\1.", text) if x.is_floating_point() else text
 
 
 def unpickle(cls: type[Tensor], data: bytes, shape: Sequence[int], dtype: DType, requires_grad: bool) -> Tensor:
@@ -269,7 +276,8 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
             values = "<traced>"
             notes.append(f"size=({', '.join('?' if isinstance(n, Base) else str(n) for n in self.shape)})")
         else:
-            values = text_of(_C.format, self).replace("\n", "\n       ").replace("       \n", "\n")
+            values = printed(self).replace("\n", "\n       ").replace("       \n", "\n")
+            notes += [f"capacity={_C.capacity(self)}"] * (_C.growable_axis(self) >= 0)
             notes += [f"size={tuple(self.shape)}"] * (self.numel() == 0 and self.ndim > 1)
         notes += ["device='cuda'"] * self.is_cuda
         notes += [f"dtype={self.dtype}"] * (self.dtype not in (DType.float32, DType.int64, DType.bool))

@@ -99,9 +99,16 @@ def test_copies_keep_the_class_and_the_gradient():
     assert (type(twin), twin.tolist(), twin.grad.tolist()) == (tarry.nn.Parameter, [1, 1], [1, 1])
 
 
+def test_functions_can_be_pickled_with_the_modules_that_hold_them():
+    functions = [tarry.tanh, tarry.absolute, tarry.sum, tarry.concat, tarry.median, tarry.nn.functional.softmax]
+    assert pickle.loads(pickle.dumps(functions)) == functions
+
+
 def test_repr():
     assert repr(tarry.arange(4).view(2, 2)) == "tensor([[0, 1],\n        [2, 3]])"
     assert repr(tarry.tensor(0.5, dtype=tarry.half, requires_grad=True)).endswith("float16, requires_grad=True)")
+    assert repr(tarry.tensor([-2.0, 30.0])) == "tensor([-2., 30.])" and repr(tarry.tensor(1e20)) == "tensor(1e+20)"
+    assert repr(tarry.Growable((4,), rows=[1.5])) == "tensor([1.5], capacity=4)"
     assert repr(tarry.zeros(0, 3)) == "tensor([], size=(0, 3))"
     assert len(repr(tarry.zeros(1000, 1000))) < 1000
 
