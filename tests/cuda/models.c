@@ -57,10 +57,44 @@ TEST(causal_attention_never_stores_its_scores) {
     check_attention(c);
 }
 
-TEST(half_precision_attention) {
+/* Its tensor cores have neither bf16 nor tf32. */
+static bool is_turing(void) {
     char gpu[512];
     expect_ok(ty_backend_describe(TY_BACKEND_CUDA, gpu, sizeof gpu, NULL));
-    ty_dtype dtype = strstr(gpu, "sm_75") ? TY_F16 : TY_BF16; /* whose tensor cores lack bf16 */
+    return strstr(gpu, "sm_75") != NULL;
+}
+
+/* The instructions in a product of two matrices of 64 x 64. */
+enum { IN_HALVES = 64 * 64 * 64 / (16 * 8 * 16), IN_TF32 = 2 * IN_HALVES };
+
+/* Of nine chunks of 64 x 64 scores, six can be seen. Each takes one product in halves and one in tf32. */
+TEST(causal_attention_multiplies_each_visible_chunk_once) {
+    if (is_turing()) skip();
+    ty_attention_options options = ty_attention_defaults();
+    options.causal = TY_CAUSAL_START;
+    ty_tensor *x = noise(TY_DIMS(192, 64), TY_BF16, 1);
+    counts_reset();
+    expect_ok(ty_scaled_dot_product_attention(x, x, x, &options));
+    assert_int_equal(counts_take().matrix_products, 6 * (IN_HALVES + IN_TF32));
+}
+
+/* The gradient of the queries takes the scores and two more products, and those of the keys and values three more. */
+TEST(the_gradients_of_causal_attention_skip_hidden_chunks) {
+    if (is_turing()) skip();
+    ty_attention_options options = ty_attention_defaults();
+    options.causal = TY_CAUSAL_START;
+    ty_tensor *in[3], *gradients[3];
+    for (int i = 0; i < 3; i++) in[i] = ty_parameter(noise(TY_DIMS(192, 64), TY_BF16, (uint64_t)i));
+    ty_tensor *y = ty_scaled_dot_product_attention(in[0], in[1], in[2], &options);
+    expect_ok(y);
+    counts_reset();
+    expect_ok(ty_gradients_with(y, noise(ty_shape(y), TY_BF16, 3), in, 3, gradients));
+    expect_ok(ty_eval(gradients, 3));
+    assert_in_range(counts_take().matrix_products, 1, 6 * (2 * IN_HALVES + 5 * IN_TF32));
+}
+
+TEST(half_precision_attention) {
+    ty_dtype dtype = is_turing() ? TY_F16 : TY_BF16;
     check_attention((attention_case){dtype, 2, 2, 70, 90, 64, TY_CAUSAL_END, .tolerance = 1e-2});
     assert_true(counts_take().matrix_products > 0);
 }

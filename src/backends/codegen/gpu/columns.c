@@ -133,10 +133,14 @@ static uint8_t readiness_of_load(const inference *in, int stage, const kernel_va
     return ready && writer < in->first ? READY : WAITING;
 }
 
-/* The peak, if the value is exp(x - peak); else NO_VALUE. */
+/* The peak, if the value is exp(x - peak); else NO_VALUE. Composites write -|x - peak| to show that the exponent is not
+ * positive, which is as true of a running peak. */
 static value_id peak_in(const inference *in, int stage, const kernel_value *v) {
-    const kernel_value *exponent = is_op(v, OP_EXP) ? &stage_of(in, stage)->values[v->operands[0]] : v;
-    if (exponent == v || !is_op(exponent, OP_SUB) || in->facts[stage][exponent->operands[0]] != READY) return NO_VALUE;
+    if (!is_op(v, OP_EXP)) return NO_VALUE;
+    const kernel_value *values = stage_of(in, stage)->values, *exponent = &values[v->operands[0]];
+    if (is_op(exponent, OP_NEG) && is_op(&values[exponent->operands[0]], OP_ABS))
+        exponent = &values[values[exponent->operands[0]].operands[0]];
+    if (!is_op(exponent, OP_SUB) || in->facts[stage][exponent->operands[0]] != READY) return NO_VALUE;
     return in->facts[stage][exponent->operands[1]] == PEAK ? exponent->operands[1] : NO_VALUE;
 }
 
