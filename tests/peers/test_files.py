@@ -130,3 +130,11 @@ def test_numpy_dtypes_that_tarry_lacks_are_refused(tmp_path, dtype):
 def test_fp8_is_refused_by_name(tmp_path):
     safetensors.torch.save_file({"w": torch.ones(2).to(torch.float8_e4m3fn)}, tmp_path / "in.safetensors")
     assert "'F8_E4M3' is unsupported" in refusal(tmp_path / "in.safetensors")
+
+
+def test_safetensors_reads_the_weights_and_the_graph_of_a_saved_function():
+    path = os.path.join(os.environ["TEST_SOURCE_DIR"], "data", "function-v1.safetensors")
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.get_tensor("scale").tolist() == [0.125, 0.25, 2]
+        graph = json.loads(file.metadata()["tarry.graph"])
+        assert sorted(tensor["name"] for tensor in graph["tensors"]) == sorted(file.keys())
