@@ -52,6 +52,16 @@ UNIT_TEST(masks_follow_positions_and_data) {
     kernels_check(0);
 }
 
+/* The last row ends half way through a vector of i64, which takes two registers. */
+UNIT_TEST(a_masked_row_is_not_read_past_its_end) {
+    kernels_start("i3 j12");
+    kernels_stage(STAGE_MAP, "ij", "");
+    value_id x = kernels_load(TY_I64, "ij", kernels_load_from(TY_BOOL, "i", (bool[]){false, true, true}));
+    kernels_store("ji", binary(OP_ADD, x, kernels_axis('j')));
+    kernels_store("ij", binary(OP_LT, kernels_axis('j'), binary(OP_ADD, x, kernels_axis('i'))));
+    kernels_check(0);
+}
+
 UNIT_TEST(sums_go_along_and_across) {
     FOR_EACH(size, "i3 j70001", "i301 j1100", "i20011 j3", "i5 j0") {
         for (int across = 0; across < 2; across++) {

@@ -220,10 +220,28 @@ static void print_shuffle(const printer *p, const ir_instruction *in) {
     text_free(&pattern);
 }
 
+/* When LLVM splits a load for AVX2 and finds one part of a combined mask to be all false, it may load that part whole
+ * (versions 19 to 22). So such a mask passes through a fence, which costs no instruction and hides it from folding. */
+static bool must_hide_mask(const printer *p, const ir_instruction *in) {
+    const ir_instruction *mask = ir_at(p->f, in->operands[1]);
+    bool combined = mask->opcode == IR_APPLY && mask->number == OP_AND;
+    return in->opcode == IR_LOAD && combined && in->type.lanes * dtype_size(in->type.dtype) > 32;
+}
+
+static void print_hidden_mask(const printer *p) {
+    line(p, "  %ka$# = sext $O1 to <$L1 x i32>\n  %kb$# = bitcast <$L1 x i32> %ka$# to <$L1 x float>");
+    line(p, "  %kc$# = call <$L1 x float> @llvm.arithmetic.fence.v$L1f32(<$L1 x float> %kb$#)");
+    line(p, "  %kd$# = bitcast <$L1 x float> %kc$# to <$L1 x i32>");
+    line(p, "  %k$# = icmp slt <$L1 x i32> %kd$#, zeroinitializer");
+}
+
 /* Gives the mask as an operand's text: %k, which is a vector even if it has one lane, or else a constant. */
 static const char *print_mask(const printer *p, const ir_instruction *in, char name[static 32]) {
     if (!in->operands[1]) return "splat (i1 1)";
-    line(p, "  %k$# = bitcast $O1 to <$L1 x i1>");
+    if (must_hide_mask(p, in))
+        print_hidden_mask(p);
+    else
+        line(p, "  %k$# = bitcast $O1 to <$L1 x i1>");
     snprintf(name, 32, "%%k%d", p->self);
     return name;
 }
