@@ -134,7 +134,7 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
     if (!trace_id()) {
         /* A value where a gradient was cut stays pending, so that the error can name the cut and the leaf. */
         if (!n->cut_by || n->requires_grad) eager_try(n);
-        bool over_budget = !n->requires_grad && (n->depth > MAX_PENDING_DEPTH || n->held_bytes > MAX_PENDING_BYTES);
+        bool over_budget = !n->requires_grad && evaluate_is_past(n, MAX_PENDING_DEPTH, MAX_PENDING_BYTES);
         *urgent = !node_value(n) && (over_budget || copies_pinned_memory(n));
     }
     return scope_adopt(tensor_new_handle(n));

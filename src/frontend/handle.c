@@ -112,7 +112,9 @@ void ty_keep(ty_tensor **slot, ty_tensor *t) {
     if (!slot) return;
     ty_tensor *old = *slot;
     *slot = ty_retain(t);
-    bool carried = old && old->cell && t && t->cell && old->cell != t->cell && !node_value(old->cell->node);
+    bool replaces = old && old->cell && t && t->cell && old->cell != t->cell;
+    if (replaces && !t->cell->node->requires_grad) node_hint(t->cell->node, HINT_STATE);
+    bool carried = replaces && !node_value(old->cell->node);
     int unread = carried ? old->cell->unread_writes : 0;
     ty_release(old);
     if (carried && !node_value(t->cell->node)) write_count_unread(t->cell, unread);

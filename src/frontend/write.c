@@ -16,7 +16,7 @@ void write_count_unread(cell *c, int earlier) {
     const node *n = c->node;
     if (trace_id() || n->traced || (n->requires_grad && n->op != OP_LEAF)) return;
     c->unread_writes = earlier < MIN_UNREAD_WRITES ? earlier + 1 : earlier;
-    if (c->unread_writes >= MIN_UNREAD_WRITES && (n->depth > MAX_UNREAD_DEPTH || n->held_bytes > MAX_UNREAD_BYTES))
+    if (c->unread_writes >= MIN_UNREAD_WRITES && evaluate_is_past(c->node, MAX_UNREAD_DEPTH, MAX_UNREAD_BYTES))
         (void)evaluate_nodes(&c->node, 1); /* on failure it stays pending */
 }
 

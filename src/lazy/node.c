@@ -105,6 +105,7 @@ static bool common_backend(node *const *sources, size_t count, ty_backend *backe
 
 static void inherit_pending_work(node *n) {
     int64_t own_bytes = 0, chain_bytes = 0;
+    int depth = 0;
     for (int i = 0; i < n->source_count; i++) {
         const node *source = n->sources[i];
         n->traced |= source->traced;
@@ -119,11 +120,11 @@ static void inherit_pending_work(node *n) {
         bool is_update = source->from_gradient && source->op == OP_LEAF;
         n->from_gradient |= source->from_gradient && !is_update;
         if (is_update && !pool.grad_disabled) continue; /* differentiating will evaluate it, so it adds no work */
-        if (source->depth > n->depth) n->depth = source->depth;
+        if (source->depth > depth) depth = source->depth;
         if (source->held_bytes > chain_bytes) chain_bytes = source->held_bytes;
     }
-    if (n->depth < INT32_MAX) n->depth++;
-    n->held_bytes = chain_bytes < SYM_LIMIT ? chain_bytes + own_bytes : chain_bytes;
+    atomic_init(&n->depth, depth < INT32_MAX ? depth + 1 : depth);
+    atomic_init(&n->held_bytes, chain_bytes < SYM_LIMIT ? chain_bytes + own_bytes : chain_bytes);
 }
 
 static void inherit_gradient(node *n) {

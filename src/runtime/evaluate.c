@@ -181,6 +181,44 @@ ty_status evaluate_nodes(node *const *roots, size_t count) {
     return evaluate(&(evaluation){.roots = roots, .count = count});
 }
 
+typedef struct chain {
+    int depth;
+    int64_t bytes;
+} chain;
+
+/* Measures as node.c does, over what is pending now. If that cannot be done, the node keeps its figures. */
+static void measure_again(snapshot *s, node *n) {
+    int32_t last = snapshot_add(s, n);
+    chain *chains = last < 0 ? NULL : ARENA_NEW(&s->arena, chain, s->visits.count);
+    if (!chains) return;
+    for (size_t i = 0; i < s->visits.count; i++) {
+        const visit *v = &s->visits.at[i];
+        int64_t own_bytes = 0;
+        for (int32_t k = 0; k < v->links; k++) {
+            const int32_t *link = &s->links.at[v->first_link + k];
+            const visit *source = &s->visits.at[*link];
+            if (source->input >= 0) own_bytes += source->node->count * (int64_t)dtype_size(source->node->dtype);
+            if (chains[*link].depth > chains[i].depth) chains[i].depth = chains[*link].depth;
+            if (chains[*link].bytes > chains[i].bytes) chains[i].bytes = chains[*link].bytes;
+        }
+        chains[i].depth += v->input < 0;
+        if (chains[i].bytes < SYM_LIMIT) chains[i].bytes += own_bytes;
+    }
+    /* It goes on counting as a long chain, or its loop would change what it keeps. */
+    n->depth = chains[last].depth > LONG_CHAIN ? chains[last].depth : LONG_CHAIN;
+    n->held_bytes = chains[last].bytes;
+}
+
+bool evaluate_is_past(node *n, int depth, int64_t bytes) {
+    if (n->depth <= depth && n->held_bytes <= bytes) return false;
+    snapshot s = {.follows_saved = true};
+    lock_acquire(LOCK_GRAPH);
+    measure_again(&s, n);
+    lock_release(LOCK_GRAPH);
+    snapshot_free(&s);
+    return n->depth > depth || n->held_bytes > bytes;
+}
+
 typedef LIST(node *) node_stack;
 
 /* Lists, with a reference each, the pending nodes behind n that are marked unchecked. */

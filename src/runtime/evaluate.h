@@ -6,7 +6,7 @@
 
 /* Bits of node.hints, which steer what an evaluation keeps beyond what it was asked for. */
 enum {
-    HINT_STATE = 1,    /* a tensor was written or is a parameter: store the value as soon as it is computed */
+    HINT_STATE = 1, /* a tensor was written, is carried or is a parameter: store the value as soon as it is computed */
     HINT_RETAINED = 2, /* the user holds on to it: keep the value if it is stored anyway */
     HINT_COMPUTED = 4, /* an evaluation has been through it without keeping it */
     HINT_BUNDLE = 8,   /* an ALIAS of a loss and its gradients, which are computed together */
@@ -31,6 +31,9 @@ ty_status evaluate(const evaluation *request);
 ty_status evaluate_nodes(node *const *roots, size_t count);
 /* Runs just the index checks that the node depends on. */
 ty_status evaluate_checks(node *n);
+
+/* Whether a pending node ends a chain that is deeper than this, or holds more bytes. */
+bool evaluate_is_past(node *n, int depth, int64_t bytes);
 
 /* Gives a node its value, unless it has one, and drops the sources that it no longer needs. */
 void evaluate_assign(node *n, buffer *value);

@@ -1,7 +1,6 @@
 #include "runtime/retention.h"
 
 enum {
-    LONG_CHAIN = 8, /* ops that are not worth computing a third time */
     MAX_UNDO_STEPS = 16,
     UNDO_OVERHEAD = 512 /* the bytes of the nodes of one step */
 };

@@ -8,6 +8,8 @@
 #include "runtime/evaluate.h"
 #include "runtime/snapshot.h"
 
+enum { LONG_CHAIN = 8 }; /* ops that are not worth computing a third time */
+
 /* The old value of a node whose buffer is overwritten in part although the node is exposed: the new value, with the
  * saved parts put back. A stale reader so costs the size of the write, not of the tensor. */
 typedef struct undo {

@@ -56,6 +56,23 @@ TEST(a_chain_that_is_only_read_through_others_is_not_recomputed_from_its_start) 
     assert_in_range(kernels_run() - before, 200, 410);
 }
 
+TEST(a_loop_that_reads_at_each_turn_is_never_cut_elsewhere) {
+    ty_tensor *position = ty_retain(noise(TY_DIMS(20), TY_F32, 1)), *speed = ty_retain(noise(TY_DIMS(20), TY_F32, 2));
+    int64_t plans = 0;
+    for (int i = 0; i < 3000; i++) {
+        ty_scope scope = ty_scope_open();
+        ty_tensor *slower = ty_sub(speed, ty_mul(position, ty_float(0.01)));
+        ty_keep(&position, ty_add(position, ty_mul(speed, ty_float(0.01))));
+        ty_keep(&speed, slower);
+        expect_ok(ty_sum(position, TY_ALL, false));
+        ty_scope_close(scope);
+        if (i == 20) plans = ty_stat(TY_STAT_PLANS_BUILT);
+    }
+    assert_int_equal(ty_stat(TY_STAT_PLANS_BUILT), plans);
+    ty_release(position);
+    ty_release(speed);
+}
+
 TEST(a_detached_value_lets_its_history_go) {
     ty_tensor *w = ty_parameter(noise(TY_DIMS(40, 40), TY_F32, 1)), *h = ty_retain(noise(TY_DIMS(40, 40), TY_F32, 2));
     int64_t settled = 0;
