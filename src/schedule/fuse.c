@@ -4,6 +4,7 @@
 
 enum {
     KERNEL_MAX_STAGES = 12,
+    KERNEL_MAX_WEIGHT = 2 * STAGE_MAX_WEIGHT, /* or the parts of a long chain, which are alike, each get compiled */
     ENOUGH_ROWS = 4,       /* with fewer, large stages are better off alone, where each can use every thread */
     SMALL_WORK = 1 << 16,  /* elements that are not worth a second thread */
     ROW_ELEMENTS = 1 << 18 /* a longer row leaves the cache, and fusing gains nothing */
@@ -84,7 +85,7 @@ bool schedule_fuse_stages(schedule *s) {
 
 typedef struct row_cluster {
     sym rows; /* ANY_ROWS for a stage on its own */
-    int32_t stage_count;
+    int32_t stage_count, weight;
     int64_t work, stored; /* the most elements that one of its stages goes over, and stores */
     bool multiplies_matrices;
 } row_cluster;
@@ -105,11 +106,15 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
     if (a == b) return;
     const row_cluster *x = &clusters[a], *y = &clusters[b];
     row_cluster joined = {dag_fold_labels(d, a, b, common_rows(x->rows, y->rows), common_rows),
-                          x->stage_count + y->stage_count, larger(x->work, y->work), larger(x->stored, y->stored),
+                          x->stage_count + y->stage_count,
+                          x->weight + y->weight,
+                          larger(x->work, y->work),
+                          larger(x->stored, y->stored),
                           x->multiplies_matrices || y->multiplies_matrices};
     if (joined.rows == NO_ROWS || joined.stage_count > KERNEL_MAX_STAGES) return;
     int64_t rows = larger(sym_high(joined.rows), 1);
     bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && joined.stored / rows <= ROW_ELEMENTS);
+    pays &= joined.weight <= KERNEL_MAX_WEIGHT;
     /* A matrix product tiles best on its own, so it shares a kernel only to keep a transient out of memory. */
     if ((transient || (pays && !joined.multiplies_matrices)) && dag_may_merge(d, a, b))
         clusters[dag_merge(d, a, b)] = joined;
@@ -145,7 +150,9 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
 
     int64_t stored = sym_high(graph_vertex(s->graph, reader->roots.at[0])->count);
     int64_t work = core ? sym_high(graph_vertex(s->graph, core->sources[0])->count) : stored;
-    clusters[number] = (row_cluster){ANY_ROWS, 1, work, stored, survey.multiplies_matrices};
+    int32_t weight = 0;
+    for (size_t i = 0; i < reader->roots.count; i++) weight += s->fates[reader->roots.at[i]].weight;
+    clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, survey.multiplies_matrices};
     for (size_t i = 0; i < survey.readings.count; i++)
         if (!dag_add_edge(d, s->fates[survey.readings.at[i].vertex].stage, number, survey.readings.at[i].rows))
             return false;

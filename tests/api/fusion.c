@@ -30,6 +30,15 @@ TEST(an_elementwise_chain_is_one_kernel) {
     expect_kernels(ty_mul(ty_gelu_tanh(y), ty_sigmoid(a)), 1);
 }
 
+TEST(a_very_long_chain_is_many_kernels_of_a_few_kinds) {
+    ty_tensor *a = input(TY_DIMS(100)), *y = a;
+    for (int i = 0; i < 3000; i++) y = ty_abs(y);
+    int64_t compiled = ty_stat(TY_STAT_KERNELS_COMPILED);
+    assert_in_range(check_kernels(HERE, y), 3, 8);
+    assert_in_range(ty_stat(TY_STAT_KERNELS_COMPILED) - compiled, 1, 3);
+    expect_same(y, ty_abs(a));
+}
+
 TEST(views_and_broadcasts_cost_no_kernel) {
     ty_tensor *x = ty_transpose(ty_reshape(ty_exp(input(TY_DIMS(600))), TY_DIMS(20, 30)), 0, 1);
     expect_kernels(ty_add(ty_slice(x, 0, 1, TY_END, 2), input(TY_DIMS(20))), 1);
