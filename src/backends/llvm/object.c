@@ -4,10 +4,20 @@
 #include "backends/disk_cache.h"
 #include "backends/llvm/library.h"
 #include "backends/llvm/print.h"
+#include "base/lock.h"
 #include "base/settings.h"
 
 #define PASSES "mem2reg"
 #define OPTIMISATION LLVMCodeGenLevelDefault
+
+/* ThreadSanitizer cannot see the atomics by which libLLVM's threads share its statics, so under it they take turns. */
+#if defined(__SANITIZE_THREAD__)
+#define TAKES_TURNS true
+#elif defined(__has_feature)
+#define TAKES_TURNS __has_feature(thread_sanitizer)
+#else
+#define TAKES_TURNS false
+#endif
 
 static ty_status failed(const char *doing, char *message) {
     error_set(TY_ERROR_INTERNAL, "LLVM failed to %s: %s", doing, message ? message : "it gave no reason");
@@ -57,7 +67,9 @@ static ty_status compile_source(const llvm_cpu *cpu, const text *source, text *b
 
 ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *bytes) {
     TRY(llvm_begin_visit());
+    if (TAKES_TURNS) lock_acquire(LOCK_JIT);
     ty_status status = compile_source(cpu, source, bytes);
+    if (TAKES_TURNS) lock_release(LOCK_JIT);
     llvm_end_visit();
     return status;
 }
