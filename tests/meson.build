@@ -97,7 +97,8 @@ foreach name : api_tests
   api_programs += {name: program}
   foreach backend : host_backends
     foreach mode, eager : {'eager': '1', 'lazy': '0'}
-      environment = test_environment + {'BACKEND': backend, 'TARRY_EAGER': eager}
+      # Each thread has a workspace, so the tests' bounds on memory hold only for a known number of them.
+      environment = test_environment + {'BACKEND': backend, 'TARRY_EAGER': eager, 'TARRY_THREADS': '2'}
       test('-'.join(name, backend, mode), program, suite: backend, env: environment, timeout: 300)
     endforeach
   endforeach
