@@ -1,6 +1,8 @@
 /* A container sees all of its host's CPUs and memory, so the limits of its cgroup are read too. */
 #include "base/machine.h"
 
+#include "base/integers.h"
+
 #include <fenv.h>
 #include <limits.h>
 #include <sched.h>
@@ -20,8 +22,6 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define NO_LIMIT INT64_MAX
 #define FOLDER_BYTES 1024
-
-static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* The number at a position on a file's first line. 0 stands for a missing file, and for "max" and -1. */
 static int64_t read_number(const char *folder, const char *name, int position) {

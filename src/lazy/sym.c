@@ -2,6 +2,7 @@
  * over symbols, never their values, so a program that keeps running adds nothing to it. */
 #include "lazy/sym.h"
 
+#include "base/integers.h"
 #include "base/lock.h"
 #include "base/table.h"
 
@@ -88,9 +89,7 @@ static sym intern(const void *key, size_t key_bytes, const entry *model, const t
     return result;
 }
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
-static int64_t saturate(int64_t x) { return least(greatest(x, -UNBOUNDED), UNBOUNDED); }
+static int64_t saturate(int64_t x) { return lesser(greater(x, -UNBOUNDED), UNBOUNDED); }
 
 static int64_t saturating_product(int64_t a, int64_t b) {
     int64_t product;
@@ -101,7 +100,7 @@ static int64_t saturating_product(int64_t a, int64_t b) {
 static range range_product(range a, range b) {
     int64_t p = saturating_product(a.low, b.low), q = saturating_product(a.low, b.high);
     int64_t r = saturating_product(a.high, b.low), s = saturating_product(a.high, b.high);
-    return (range){least(least(p, q), least(r, s)), greatest(greatest(p, q), greatest(r, s))};
+    return (range){lesser(lesser(p, q), lesser(r, s)), greater(greater(p, q), greater(r, s))};
 }
 
 static range range_sum(range a, range b) {
@@ -184,8 +183,8 @@ static entry describe(const polynomial *p) {
         for (int j = 0; j < degree_of(&p->terms[i]); j++) {
             const entry *atom = entry_at(p->terms[i].atoms[j]);
             product = range_product(product, atom->range);
-            e.last_slot = (int)greatest(e.last_slot, atom->last_slot);
-            e.nesting = (int)greatest(e.nesting, atom->nesting);
+            e.last_slot = (int)greater(e.last_slot, atom->last_slot);
+            e.nesting = (int)greater(e.nesting, atom->nesting);
             e.weight += atom->weight;
         }
         e.range = range_sum(e.range, product);
@@ -207,9 +206,9 @@ static sym make_atom(entry_kind kind, sym a, sym b, range r) {
     if (r.low == r.high) return r.low;
     entry model = {.kind = kind, .last_slot = (int)a, .weight = 1, .range = r, .a = a, .b = b};
     if (kind != ENTRY_SYMBOL) {
-        model.last_slot = (int)greatest(sym_last_slot(a), sym_last_slot(b));
-        model.nesting = 1 + (int)greatest(sym_is_constant(a) ? 0 : entry_of(a)->nesting,
-                                          sym_is_constant(b) ? 0 : entry_of(b)->nesting);
+        model.last_slot = (int)greater(sym_last_slot(a), sym_last_slot(b));
+        model.nesting = 1 + (int)greater(sym_is_constant(a) ? 0 : entry_of(a)->nesting,
+                                         sym_is_constant(b) ? 0 : entry_of(b)->nesting);
         model.weight += (sym_is_constant(a) ? 0 : entry_of(a)->weight) + (sym_is_constant(b) ? 0 : entry_of(b)->weight);
     }
     const int64_t key[] = {-(int64_t)kind, a, b, r.low, r.high}; /* a polynomial's key starts with a positive count */
@@ -304,7 +303,7 @@ sym sym_floor_div(sym a, sym b) {
     sym_split(a, b, &whole, &rest);
     if (rest == 0 || (sym_le(0, rest) && sym_lt(rest, b))) return whole;
     if (!sym_is_constant(b)) {
-        range r = {least(sym_low(a), 0), greatest(sym_high(a), 0)};
+        range r = {lesser(sym_low(a), 0), greater(sym_high(a), 0)};
         return make_atom(ENTRY_QUOTIENT, a, b, r);
     }
     if (rest == SYM_INVALID) return rest;
@@ -316,9 +315,9 @@ static sym extreme(entry_kind kind, sym a, sym b) {
     if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
     if (sym_le(a, b)) return kind == ENTRY_MIN ? a : b;
     if (sym_le(b, a)) return kind == ENTRY_MIN ? b : a;
-    int64_t (*pick)(int64_t, int64_t) = kind == ENTRY_MIN ? least : greatest;
+    int64_t (*pick)(int64_t, int64_t) = kind == ENTRY_MIN ? lesser : greater;
     range r = {pick(sym_low(a), sym_low(b)), pick(sym_high(a), sym_high(b))};
-    return make_atom(kind, least(a, b), greatest(a, b), r);
+    return make_atom(kind, lesser(a, b), greater(a, b), r);
 }
 
 sym sym_min(sym a, sym b) { return extreme(ENTRY_MIN, a, b); }
@@ -349,8 +348,8 @@ int64_t sym_evaluate(sym s, const int64_t *slots) {
     switch (e->kind) {
     case ENTRY_SYMBOL: return slots[e->a];
     case ENTRY_QUOTIENT: return floor_div(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
-    case ENTRY_MIN: return least(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
-    case ENTRY_MAX: return greatest(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
+    case ENTRY_MIN: return lesser(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
+    case ENTRY_MAX: return greater(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
     case ENTRY_POLYNOMIAL: break;
     }
     int64_t sum = 0;

@@ -2,6 +2,8 @@
  * with its epilogue. Then stages that read each other only within rows become one kernel: a softmax, or attention. */
 #include "schedule/lower.h"
 
+#include "base/integers.h"
+
 enum {
     KERNEL_MAX_STAGES = 12,
     KERNEL_MAX_WEIGHT = 2 * STAGE_MAX_WEIGHT, /* or the parts of a long chain, which are alike, each get compiled */
@@ -99,8 +101,6 @@ static sym common_rows(sym a, sym b) {
     return b == ANY_ROWS || sym_divides(a, b, NULL) ? a : 1;
 }
 
-static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
-
 static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t second, bool transient) {
     int32_t a = dag_cluster(d, first), b = dag_cluster(d, second);
     if (a == b) return;
@@ -108,11 +108,11 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
     row_cluster joined = {dag_fold_labels(d, a, b, common_rows(x->rows, y->rows), common_rows),
                           x->stage_count + y->stage_count,
                           x->weight + y->weight,
-                          larger(x->work, y->work),
-                          larger(x->stored, y->stored),
+                          greater(x->work, y->work),
+                          greater(x->stored, y->stored),
                           x->multiplies_matrices || y->multiplies_matrices};
     if (joined.rows == NO_ROWS || joined.stage_count > KERNEL_MAX_STAGES) return;
-    int64_t rows = larger(sym_high(joined.rows), 1);
+    int64_t rows = greater(sym_high(joined.rows), 1);
     bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && joined.stored / rows <= ROW_ELEMENTS);
     pays &= joined.weight <= KERNEL_MAX_WEIGHT;
     /* A matrix product tiles best on its own, so it shares a kernel only to keep a transient out of memory. */

@@ -163,3 +163,18 @@ partial arithmetic_combine(ir_function *f, op reduction, partial a, partial b) {
     if (ir_dtype(f, a.value) == TY_BOOL) o = o == OP_ADD ? OP_OR : OP_AND;
     return (partial){ir_binary(f, o, a.value, b.value), IR_NONE};
 }
+
+partial partial_variable(ir_function *f, partial initial) {
+    ir_value value = ir_variable(f, initial.value);
+    return (partial){value, initial.position ? ir_variable(f, initial.position) : IR_NONE};
+}
+
+partial partial_get(ir_function *f, partial variable) {
+    ir_value value = ir_get(f, variable.value);
+    return (partial){value, variable.position ? ir_get(f, variable.position) : IR_NONE};
+}
+
+void partial_set(ir_function *f, partial variable, partial x) {
+    ir_set(f, variable.value, x.value);
+    if (variable.position) ir_set(f, variable.position, x.position);
+}

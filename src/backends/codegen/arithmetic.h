@@ -20,4 +20,9 @@ partial arithmetic_identity(ir_function *f, op reduction, ty_dtype dtype, int la
 /* Of equal extremes the lower position wins, on whichever side it is. */
 partial arithmetic_combine(ir_function *f, op reduction, partial a, partial b);
 
+/* A partial in variables. */
+partial partial_variable(ir_function *f, partial initial);
+partial partial_get(ir_function *f, partial variable);
+void partial_set(ir_function *f, partial variable, partial x);
+
 #endif

@@ -2,25 +2,24 @@
  * sizes are known, the tails, clamps and single turns of loops that they do not need fold away. */
 #include "backends/codegen/ir_fold.h"
 
+#include "base/integers.h"
+
 static const ir_range unknown = {INT64_MIN, INT64_MAX, 0};
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
-
 static ir_range range_of_product(ir_range a, ir_range b) {
-    ir_range r = {INT64_MAX, INT64_MIN, (int)least(a.zeros + b.zeros, 63)};
+    ir_range r = {INT64_MAX, INT64_MIN, (int)lesser(a.zeros + b.zeros, 63)};
     for (int corner = 0; corner < 4; corner++) {
         int64_t product;
         if (__builtin_mul_overflow(corner & 1 ? a.low : a.high, corner & 2 ? b.low : b.high, &product))
             return (ir_range){INT64_MIN, INT64_MAX, r.zeros};
-        r.low = least(r.low, product);
-        r.high = greatest(r.high, product);
+        r.low = lesser(r.low, product);
+        r.high = greater(r.high, product);
     }
     return r;
 }
 
 static ir_range range_of_apply(op o, ir_range a, ir_range b, ir_range c) {
-    ir_range r = {INT64_MIN, INT64_MAX, (int)least(a.zeros, b.zeros)}, wrapped = r;
+    ir_range r = {INT64_MIN, INT64_MAX, (int)lesser(a.zeros, b.zeros)}, wrapped = r;
     bool natural = a.low >= 0 && b.low > 0;
     switch (o) {
     case OP_ADD:
@@ -31,20 +30,20 @@ static ir_range range_of_apply(op o, ir_range a, ir_range b, ir_range c) {
         return __builtin_sub_overflow(a.high, b.low, &r.high) ? wrapped : r;
     case OP_MUL: return range_of_product(a, b);
     case OP_DIV: return natural ? (ir_range){a.low / b.high, a.high / b.low, 0} : unknown;
-    case OP_REM: return natural ? (ir_range){0, least(a.high, b.high - 1), r.zeros} : unknown;
-    case OP_MIN: return (ir_range){least(a.low, b.low), least(a.high, b.high), r.zeros};
-    case OP_MAX: return (ir_range){greatest(a.low, b.low), greatest(a.high, b.high), r.zeros};
-    case OP_WHERE: return (ir_range){least(b.low, c.low), greatest(b.high, c.high), (int)least(b.zeros, c.zeros)};
+    case OP_REM: return natural ? (ir_range){0, lesser(a.high, b.high - 1), r.zeros} : unknown;
+    case OP_MIN: return (ir_range){lesser(a.low, b.low), lesser(a.high, b.high), r.zeros};
+    case OP_MAX: return (ir_range){greater(a.low, b.low), greater(a.high, b.high), r.zeros};
+    case OP_WHERE: return (ir_range){lesser(b.low, c.low), greater(b.high, c.high), (int)lesser(b.zeros, c.zeros)};
     default: return unknown;
     }
 }
 
 /* A counter is never taken for a constant, so what depends on it stays in its loop, which may not run at all. */
 static ir_range range_of_counter(ir_range begin, ir_range end, ir_range step) {
-    ir_range r = {begin.low, INT64_MAX, (int)least(least(begin.zeros, step.zeros), 62)};
+    ir_range r = {begin.low, INT64_MAX, (int)lesser(lesser(begin.zeros, step.zeros), 62)};
     if (begin.low < 0 || begin.low == INT64_MAX) return r;
     r.high = end.high > 0 ? (end.high - 1) >> r.zeros << r.zeros : 0;
-    r.high = greatest(r.high, r.low + 1);
+    r.high = greater(r.high, r.low + 1);
     return r;
 }
 

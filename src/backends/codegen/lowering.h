@@ -5,6 +5,7 @@
 
 #include "backends/codegen/lower.h"
 #include "backends/codegen/survey.h"
+#include "base/integers.h"
 
 /* An item's positions times their survey_work: a few microseconds, enough to be worth handing to another thread. */
 #define ITEM_WORK ((int64_t)1 << 16)
@@ -38,9 +39,6 @@ typedef struct lowering {
      */
     ir_value first_tile;
 } lowering;
-
-static inline int64_t clamped(int64_t x, int64_t low, int64_t high) { return x < low ? low : x > high ? high : x; }
-static inline int64_t rounded_up(int64_t x, int64_t multiple) { return (x + multiple - 1) / multiple * multiple; }
 
 /* Ends the phase, if there is one, and begins another. Like lowering_point, it gives false when memory runs out. */
 bool lowering_next_phase(lowering *l);

@@ -37,21 +37,6 @@ void partials_finish(const lowering *l, point p, const region *r, const partials
     map_region(l, p, r, &axes, STORES, NULL);
 }
 
-partial partial_variable(ir_function *f, partial initial) {
-    ir_value value = ir_variable(f, initial.value);
-    return (partial){value, initial.position ? ir_variable(f, initial.position) : IR_NONE};
-}
-
-partial partial_get(ir_function *f, partial variable) {
-    ir_value value = ir_get(f, variable.value);
-    return (partial){value, variable.position ? ir_get(f, variable.position) : IR_NONE};
-}
-
-void partial_set(ir_function *f, partial variable, partial x) {
-    ir_set(f, variable.value, x.value);
-    if (variable.position) ir_set(f, variable.position, x.position);
-}
-
 tiling split_parts(ir_function *f, const split *s, const region *whole) {
     tiling t = tiling_start(f);
     if (s->most_parts == 1) return t;

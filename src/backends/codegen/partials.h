@@ -16,11 +16,6 @@ void partials_store(const point *p, const partials *into, partial x);
 /* Takes the partials as the finished reduction, and makes the stage's stores. */
 void partials_finish(const lowering *l, point p, const region *r, const partials *results);
 
-/* A partial in variables. */
-partial partial_variable(ir_function *f, partial initial);
-partial partial_get(ir_function *f, partial variable);
-void partial_set(ir_function *f, partial variable, partial x);
-
 /* How a reduction with few results is shared out: each part of the inner axes is reduced by items of its own, and a
  * second phase combines the parts in order. They follow from the extents alone. */
 typedef struct split {

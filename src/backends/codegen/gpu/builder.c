@@ -29,14 +29,14 @@ bool gpu_end(gpu_builder *b) {
 ir_value gpu_grid(gpu_builder *b, ir_value blocks) {
     b->blocks = blocks;
     if (ir_highest(b->f, blocks) <= 1) return ir_int(b->f, 0);
-    return ir_assume(b->f, ir_input(b->f, IR_INPUT_BLOCK), 0, gpu_least(ir_highest(b->f, blocks), INT32_MAX) - 1);
+    return ir_assume(b->f, ir_input(b->f, IR_INPUT_BLOCK), 0, lesser(ir_highest(b->f, blocks), INT32_MAX) - 1);
 }
 
 ir_value gpu_shared(gpu_builder *b, ty_dtype dtype, int64_t elements) {
     ir_value start = ir_offset(b->f, b->shared, ir_int(b->f, b->shared_used));
     int64_t bytes = elements * (int64_t)dtype_size(dtype);
     b->shared_used += (int)((bytes + GPU_VECTOR_BYTES - 1) / GPU_VECTOR_BYTES * GPU_VECTOR_BYTES);
-    b->shape->shared_bytes = (int)gpu_greatest(b->shape->shared_bytes, b->shared_used);
+    b->shape->shared_bytes = (int)greater(b->shape->shared_bytes, b->shared_used);
     return ir_retype(b->f, start, ir_pointer(dtype));
 }
 
@@ -62,21 +62,6 @@ ir_value gpu_peel(ir_function *f, ir_value *x, ir_value count) {
 }
 
 ir_value gpu_rank(const gpu_builder *b, gpu_team team) { return gpu_digit(b->f, b->thread, team.stride, team.size); }
-
-partial gpu_partial_variable(ir_function *f, partial initial) {
-    ir_value value = ir_variable(f, initial.value);
-    return (partial){value, initial.position ? ir_variable(f, initial.position) : IR_NONE};
-}
-
-partial gpu_partial_get(ir_function *f, partial variable) {
-    ir_value value = ir_get(f, variable.value);
-    return (partial){value, variable.position ? ir_get(f, variable.position) : IR_NONE};
-}
-
-void gpu_partial_set(ir_function *f, partial variable, partial value) {
-    ir_set(f, variable.value, value.value);
-    if (variable.position) ir_set(f, variable.position, value.position);
-}
 
 /* A team is a team within each warp, which exchanges registers, and one across warps, which goes through memory. */
 static gpu_team within_warp(gpu_team team) {

@@ -4,6 +4,7 @@
 
 #include "backends/codegen/gpu/lower.h"
 #include "backends/codegen/point.h"
+#include "base/integers.h"
 
 #define GPU_WARP 32
 #define GPU_BLOCK_THREADS 256
@@ -50,14 +51,7 @@ ir_value gpu_rank(const gpu_builder *b, gpu_team team);
 partial gpu_combine(gpu_builder *b, gpu_team team, op reduction, partial mine);
 ir_value gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, ir_value mine, ir_value *total);
 
-/* A partial in variables. */
-partial gpu_partial_variable(ir_function *f, partial initial);
-partial gpu_partial_get(ir_function *f, partial variable);
-void gpu_partial_set(ir_function *f, partial variable, partial value);
-
-static inline int64_t gpu_least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t gpu_greatest(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int gpu_clamp(int64_t x, int low, int high) { return (int)gpu_least(gpu_greatest(x, low), high); }
+static inline int gpu_clamp(int64_t x, int low, int high) { return (int)lesser(greater(x, low), high); }
 static inline ir_value gpu_times(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_MUL, x, n); }
 static inline ir_value gpu_plus(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_ADD, x, n); }
 static inline ir_value gpu_tiles(ir_function *f, ir_value size, int64_t tile) {

@@ -17,8 +17,8 @@ static int pieces_for(const kernel_stage *stage, const contraction *c) {
     int64_t outputs = stage_volume(stage, outer_axes(stage)), depth = stage_volume(stage, inner_axes(stage));
     for (int side = 0; side < SIDE_COUNT; side++)
         if (outputs < OUTPUTS_WANTED && stage_volume(stage, c->sides[side]) < SMALLEST_TILE) outputs *= 4;
-    int64_t wanted = gpu_greatest(OUTPUTS_WANTED / outputs, depth / LONGEST_PIECE);
-    return gpu_clamp(gpu_least(wanted, depth / SHORTEST_PIECE), 1, MOST_PIECES);
+    int64_t wanted = greater(OUTPUTS_WANTED / outputs, depth / LONGEST_PIECE);
+    return gpu_clamp(lesser(wanted, depth / SHORTEST_PIECE), 1, MOST_PIECES);
 }
 
 /* The most positions that the axes can have. The tile does not change the order of a sum, so this may be exact. */

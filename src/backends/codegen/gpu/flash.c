@@ -118,8 +118,7 @@ static void start_sites(flash *x) {
 
 static bool start_product(flash *x, part *p, bool is_carrier) {
     if (!product_plan(&p->product, &p->site, &p->contraction, x->tf32)) return false;
-    int64_t width =
-        gpu_least(ir_highest(p->site.f, span_size(&p->site, p->product.factors[SIDE_N].side)), WIDEST_RESULT);
+    int64_t width = lesser(ir_highest(p->site.f, span_size(&p->site, p->product.factors[SIDE_N].side)), WIDEST_RESULT);
     int tile = is_carrier ? 16 * 16 * (GPU_BLOCK_THREADS / GPU_WARP) / x->rows : CHUNK;
     while (tile < width) tile *= 2;
     product_start(&p->product, x->rows, tile);

@@ -122,7 +122,7 @@ bool gpu_scatter(gpu_builder *b, const kernel_stage *stage) {
     grain g = grain_of_stores(stage, outer_axes(stage));
     span outer = span_along(&s, outer_axes(stage), (grain){g.axis, 1, g.element_bytes});
     span inner = span_along(&s, inner_axes(stage), (grain){NO_AXIS, 1, 1});
-    int64_t wanted = gpu_least(SCATTER_THREADS_WANTED / span_volume(&s, outer), span_volume(&s, inner) / 16);
+    int64_t wanted = lesser(SCATTER_THREADS_WANTED / span_volume(&s, outer), span_volume(&s, inner) / 16);
     int partitions = gpu_clamp(wanted, 1, MOST_PARTITIONS);
 
     ir_value block = gpu_grid(b, gpu_tiles(f, gpu_times(f, span_size(&s, outer), partitions), GPU_BLOCK_THREADS));

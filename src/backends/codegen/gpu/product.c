@@ -18,7 +18,7 @@ bool contraction_find(contraction *c, const kernel_stage *stage, int m_axis) {
     c->sides[swap ? SIDE_N : SIDE_M] = first & ~second;
     c->sides[swap ? SIDE_M : SIDE_N] = second & ~first;
     int64_t m = stage_volume(stage, c->sides[SIDE_M]), n = stage_volume(stage, c->sides[SIDE_N]);
-    return gpu_least(m, n) >= 4 && gpu_greatest(m, n) >= 16 && stage_volume(stage, inner_axes(stage)) >= 16;
+    return lesser(m, n) >= 4 && greater(m, n) >= 16 && stage_volume(stage, inner_axes(stage)) >= 16;
 }
 
 static value_id before_cast(const kernel_stage *stage, value_id id) {
@@ -41,7 +41,7 @@ static engine engine_for(ty_dtype source, const gpu_device *device, bool tf32) {
 /* Makes the span serve a vector along the grain, if that is its fastest axis. Gives the lanes that it then serves. */
 static int serve(const site *s, span *over, grain g) {
     if (g.axis == NO_AXIS || over->fastest != g.axis || !span_can_pad(s, *over)) return 1;
-    over->padding = (int)gpu_greatest(over->padding, g.lanes);
+    over->padding = (int)greater(over->padding, g.lanes);
     return g.lanes;
 }
 
@@ -59,7 +59,7 @@ static bool suits_copying(const kernel_stage *stage, const kernel_value *v, grai
 static void plan_reading(product *p, factor *x, grain g) {
     const site *s = p->site;
     int most_lanes = GPU_VECTOR_BYTES / (int)dtype_size(p->staged_dtype);
-    g.lanes = (int)gpu_least(g.lanes, most_lanes);
+    g.lanes = (int)lesser(g.lanes, most_lanes);
     x->reads_along_k = p->depth.axes & axis_bit(g.axis);
     x->lies_along_k = x->reads_along_k && p->engine != ENGINE_FMA;
     x->lanes = serve(s, x->reads_along_k ? &p->depth : &x->side, g);
@@ -162,7 +162,7 @@ static void put_down_results(const product *p, ir_value results, int pitch, ir_v
  * during the epilogue, whose registers then do not add to theirs. */
 static int bands_for(const product *p, int bytes) {
     const gpu_builder *b = p->site->builder;
-    int64_t room = gpu_greatest(RESULT_BYTES, b->device->shared_bytes / 2 - b->shared_used);
+    int64_t room = greater(RESULT_BYTES, b->device->shared_bytes / 2 - b->shared_used);
     int bands = 1;
     while (bands < p->factors[SIDE_M].warps && bytes / bands > room) bands *= 2;
     return bands;

@@ -33,16 +33,15 @@ bool reduction_plan(reduction *r, const site *s, const gpu_team *crew) {
 
     gpu_team all = crew ? *crew : (gpu_team){GPU_BLOCK_THREADS, 1};
     int64_t outputs = span_volume(s, r->outer) / r->outer.padding, inputs = span_volume(s, r->inner) / r->inner.padding;
-    int64_t most = gpu_greatest(inputs / (crew ? 1 : SHORTEST_RUN), 1);
-    int64_t ways = gpu_least(gpu_greatest((crew ? crew->size : THREADS_WANTED) / outputs, inputs / LONGEST_RUN), most);
+    int64_t most = greater(inputs / (crew ? 1 : SHORTEST_RUN), 1);
+    int64_t ways = lesser(greater((crew ? crew->size : THREADS_WANTED) / outputs, inputs / LONGEST_RUN), most);
     if (r->outer.axes & axis_bit(g.axis)) {
-        form_teams(r, all, gpu_clamp(ways, 1, all.size / gpu_clamp(outputs, 1, (int)gpu_least(all.size, GPU_WARP))),
+        form_teams(r, all, gpu_clamp(ways, 1, all.size / gpu_clamp(outputs, 1, (int)lesser(all.size, GPU_WARP))),
                    false);
     } else {
-        form_teams(r, all, gpu_clamp(gpu_greatest(ways, gpu_least(inputs / SHORTEST_RUN, GPU_WARP)), 1, all.size),
-                   true);
+        form_teams(r, all, gpu_clamp(greater(ways, lesser(inputs / SHORTEST_RUN, GPU_WARP)), 1, all.size), true);
     }
-    if (!crew) r->pieces = gpu_clamp(gpu_least(ways, inputs / SHORTEST_RUN_IN_PIECE) / r->team.size, 1, MOST_PIECES);
+    if (!crew) r->pieces = gpu_clamp(lesser(ways, inputs / SHORTEST_RUN_IN_PIECE) / r->team.size, 1, MOST_PIECES);
     return true;
 }
 
@@ -71,7 +70,7 @@ ir_value reduction_loop(const reduction *r, point *p, ir_value piece) {
 
 partial reduction_start(const reduction *r) {
     int lanes = r->outer.padding * r->inner.padding;
-    return gpu_partial_variable(r->site->f, arithmetic_identity(r->site->f, r->op, r->dtype, lanes));
+    return partial_variable(r->site->f, arithmetic_identity(r->site->f, r->op, r->dtype, lanes));
 }
 
 /* Row-major over the inner axes. */
@@ -100,11 +99,11 @@ void reduction_accumulate(const reduction *r, point at_output, ir_value exists, 
     ir_function *f = p->f;
     ir_if(f, exists);
     ir_if(f, reduction_loop(r, p, piece));
-    partial old = gpu_partial_get(f, share), next = with_point(r, p, old);
+    partial old = partial_get(f, share), next = with_point(r, p, old);
     ir_value mask = r->inner.padding > 1 ? point_mask(p) : IR_NONE;
     if (mask) next.value = ir_select(f, mask, next.value, old.value);
     if (mask && next.position) next.position = ir_select(f, mask, next.position, old.position);
-    gpu_partial_set(f, share, next);
+    partial_set(f, share, next);
     ir_end(f);
     ir_end(f);
     ir_end(f);
@@ -117,7 +116,7 @@ static partial lane_of(ir_function *f, partial vector, int lane) {
 
 partial reduction_total(const reduction *r, partial share) {
     ir_function *f = r->site->f;
-    partial vector = gpu_partial_get(f, share), mine = r->inner.padding > 1 ? lane_of(f, vector, 0) : vector;
+    partial vector = partial_get(f, share), mine = r->inner.padding > 1 ? lane_of(f, vector, 0) : vector;
     for (int lane = 1; lane < r->inner.padding; lane++)
         mine = arithmetic_combine(f, r->op, mine, lane_of(f, vector, lane));
     return gpu_combine(r->site->builder, r->team, r->op, mine);
@@ -182,7 +181,7 @@ void pieces_store(const piece_totals *t, const point *p, ir_value piece, partial
 
 partial pieces_combine(const piece_totals *t, const reduction *r, const point *p, ir_value exists, ir_value count) {
     ir_function *f = p->f;
-    partial share = gpu_partial_variable(f, arithmetic_identity(f, r->op, r->dtype, p->lanes));
+    partial share = partial_variable(f, arithmetic_identity(f, r->op, r->dtype, p->lanes));
     ir_if(f, exists);
     ir_value piece = ir_loop(f, gpu_rank(r->site->builder, r->team), count, ir_int(f, r->team.size));
     view v = of_piece(t, t->values, f, piece);
@@ -191,10 +190,10 @@ partial pieces_combine(const piece_totals *t, const reduction *r, const point *p
         v = of_piece(t, t->positions, f, piece);
         next.position = view_load(p, &v);
     }
-    gpu_partial_set(f, share, arithmetic_combine(f, r->op, gpu_partial_get(f, share), next));
+    partial_set(f, share, arithmetic_combine(f, r->op, partial_get(f, share), next));
     ir_end(f);
     ir_end(f);
-    return gpu_combine(r->site->builder, r->team, r->op, gpu_partial_get(f, share));
+    return gpu_combine(r->site->builder, r->team, r->op, partial_get(f, share));
 }
 
 bool pieces_reduce(const reduction *r) {

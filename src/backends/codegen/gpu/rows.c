@@ -20,7 +20,7 @@ static crews form_crews(const kernel *k) {
     for (int i = 1; i < k->stage_count; i++)
         if (stage_volume(&k->stages[i], ~rows) > stage_volume(longest, ~rows)) longest = &k->stages[i];
     int64_t work = stage_volume(longest, ~rows), count = stage_volume(longest, rows);
-    int64_t size = gpu_greatest(work / ELEMENTS_FOR_EACH_THREAD, gpu_least(THREADS_WANTED / count, work / 4));
+    int64_t size = greater(work / ELEMENTS_FOR_EACH_THREAD, lesser(THREADS_WANTED / count, work / 4));
 
     /* Where it is rows that lie side by side in memory, neighbouring threads take different rows. */
     grain g = grain_of_loads(longest, NULL, axes_below(longest->axis_count));

@@ -6,7 +6,7 @@
 #define SHORTEST_VECTOR_AXIS 16
 
 static int64_t grown(int64_t volume, int64_t magnitude) {
-    magnitude = gpu_greatest(magnitude, 1);
+    magnitude = greater(magnitude, 1);
     return magnitude > MOST_VOLUME / volume ? MOST_VOLUME : volume * magnitude;
 }
 
@@ -57,7 +57,7 @@ static void count_access(tally *t, const kernel_stage *stage, const kernel_acces
                          axis_mask varying, int axis) {
     if (!access_is_dense(stage, access, axis)) return;
     t->elements += (double)stage_volume(stage, varying);
-    t->element_bytes = (int)gpu_greatest(t->element_bytes, (int64_t)dtype_size(v->dtype));
+    t->element_bytes = (int)greater(t->element_bytes, (int64_t)dtype_size(v->dtype));
 }
 
 static tally tally_loads(const kernel_stage *stage, const bool *uses, int axis) {
@@ -162,7 +162,7 @@ ir_value span_size(const site *s, span over) {
 
 int64_t span_volume(const site *s, span over) {
     const window *w = window_on(s, over.axes);
-    return gpu_least(stage_volume(s->stage, over.axes), w ? w->size : MOST_VOLUME);
+    return lesser(stage_volume(s->stage, over.axes), w ? w->size : MOST_VOLUME);
 }
 
 ir_value span_enter(const site *s, point *p, span over, ir_value index, int lanes) {
