@@ -16,6 +16,8 @@ mpi_environment = test_environment + {
   'OMPI_MCA_btl': '^tcp,openib,ofi',
   'OMPI_MCA_pml': 'ob1',
   'OMPI_MCA_oob_tcp_if_include': 'lo',
+  # Open MPI 4.1's mpirun sometimes crashes while it relays its own notice of an MPI_Abort.
+  'OMPI_MCA_orte_execute_quiet': '1',
   'ASAN_OPTIONS': 'detect_leaks=0',
 }
 ranks = executable('mpi-ranks', 'ranks.c', dependencies: [test_support, tarry_mpi])
