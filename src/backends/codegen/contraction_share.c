@@ -4,6 +4,8 @@
 
 /* The multiplications that are worth an item. */
 #define LEAST_ITEM ((int64_t)1 << 18)
+/* The columns that are worth staging the scalars again for. */
+#define STAGED_COLUMNS 768
 
 static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
     return ir_mul(f, ir_divide_up(f, x, multiple), multiple);
@@ -46,7 +48,8 @@ sharing contraction_share(const lowering *l, const contraction *c, const region 
     ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
     s.slabs = cut_evenly(f, whole, &c->columns, slabs, c->slab_columns, c->width);
     s.of_slabs = ir_divide_up(f, s.slabs.count, ir_int(f, c->most_slabs));
-    if (!c->staged) s.of_slabs = ir_max(f, s.of_slabs, ir_divide_up(f, wanted, s.of_rows));
+    ir_value cheap = c->staged ? ir_with_int(f, OP_DIV, columns, STAGED_COLUMNS) : s.slabs.count;
+    s.of_slabs = ir_max(f, s.of_slabs, ir_min(f, cheap, ir_divide_up(f, wanted, s.of_rows)));
     s.of_slabs = ir_min(f, round_up_to(f, s.of_slabs, needed), s.slabs.count);
     return s;
 }
