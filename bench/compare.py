@@ -1,26 +1,36 @@
 """Times Tarry and its peers in turn, checks that their results agree, and prints a table in Markdown.
 
-Each side's time is the least of its medians over the rounds. The exit status is 1 if results disagree.
+Tarry and one peer take short turns on a workload, so that both meet the same load on the machine, and the speed-up is
+the median of the turns' ratios. The exit status is 1 if results disagree.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
+import math
 import os
 import random
+import signal
 import statistics
 import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
+import numpy as np
 import peers
 
 HERE = Path(__file__).parent
 TARGETS: dict[str, float] = json.loads((HERE / "targets.json").read_text())
+PEERS = ["numpy", "torch", "jax", "torch-compile"]
+TURN_S = 0.1
+FAR_BEHIND = 1.6
 OVERHEADS = ("tiny_op", "push")
 TOLERANCE = 2e-3  # Of the largest element that is compared.
 # Without these, the peers spend much of their time on page faults.
@@ -82,88 +92,124 @@ def sweep_names(seed: int, repeats: int) -> list[str]:
     ]
 
 
-def run(command: list[str], environment: dict[str, str]) -> list[dict[str, Any]]:
-    done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True, check=False)
-    if done.returncode != 0:
-        print(f"compare: exit status {done.returncode} from {' '.join(command)}", file=sys.stderr)
-    return [json.loads(line) for line in done.stdout.splitlines() if line.endswith("}")]
+class Side:
+    """A process that times the workloads that it is told to. Between turns it is stopped, so its threads do not spin."""
+
+    def __init__(self, name: str, args: argparse.Namespace) -> None:
+        self.name = name
+        command, environment = [args.bench, "--turns", "--results"], dict(os.environ)
+        if name != "tarry":
+            command = [sys.executable, str(HERE / "worker.py"), "--peer", name]
+            environment["GLIBC_TUNABLES"] = MALLOC
+        command += ["--threads", str(args.threads), "--seconds", str(TURN_S)]
+        self.process = subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True)
+
+    def take_turn(self, workload: str) -> dict[str, Any]:
+        assert self.process.stdin and self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self.process.stdin.fileno(), f"{workload}\n".encode())
+        line = self.process.stdout.readline()
+        if not line.endswith("}\n"):
+            sys.exit(f"compare: {self.name} ended with status {self.process.wait()} on {workload}")
+        self.process.send_signal(signal.SIGSTOP)
+        return dict(json.loads(line))
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
 
-class Timings:
-    """The best line of each side for each workload."""
+@dataclass
+class Match:
+    """Tarry and one peer on one workload: the lines of their turns."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
-        self.args = args
-        self.lines: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    ours: list[dict[str, Any]]
+    theirs: list[dict[str, Any]]
 
-    def take(self, side: str, names: list[str], seconds: float) -> None:
-        print(f"compare: {side}: {' '.join(names)[:100]}", file=sys.stderr)
-        options = ["--threads", str(self.args.threads), "--seconds", str(seconds), "--only", *names]
-        if side == "tarry":
-            lines = run([self.args.bench, "--results", *options], {})
-        else:
-            lines = run([sys.executable, str(HERE / "worker.py"), "--peer", side, *options], {"GLIBC_TUNABLES": MALLOC})
-        for line in lines:
-            known = self.lines[line["workload"]]
-            known[side] = min(known.get(side, line), line, key=lambda one: one["median_s"])
+    def ratios(self) -> list[float]:
+        return [b["median_s"] / a["median_s"] for a, b in zip(self.ours, self.theirs, strict=True)]
 
-    def take_rounds(self, names: list[str], seconds: float) -> None:
-        """After the first round, a peer runs only the workloads on which it came near the best of them."""
-        for turn in range(self.args.rounds):
-            self.take("tarry", names, seconds)
-            for peer in self.args.peers:
-                chosen = [name for name in names if turn == 0 or self.is_near_best(name, peer)]
-                if chosen:
-                    self.take(peer, chosen, seconds)
+    def speedup(self) -> float:
+        return statistics.median(self.ratios())
 
-    def seconds(self, name: str, side: str) -> float:
-        return float(self.lines[name][side]["median_s"])
-
-    def rivals(self, name: str) -> list[str]:
-        return sorted(set(self.lines[name]) - {"tarry"}, key=lambda side: self.seconds(name, side))
-
-    def is_near_best(self, name: str, peer: str) -> bool:
-        rivals = self.rivals(name)
-        return peer in rivals and self.seconds(name, peer) < 1.5 * self.seconds(name, rivals[0])
-
-    def speedup(self, name: str) -> float:
-        return self.seconds(name, self.rivals(name)[0]) / self.seconds(name, "tarry")
-
-    def disagreements(self, name: str) -> list[str]:
-        ours = self.lines[name]["tarry"]["results"]
-        allowed = TOLERANCE * max(map(abs, ours))
-        return [
-            side
-            for side in self.rivals(name)
-            if not all(abs(a - b) <= allowed for a, b in zip(ours, self.lines[name][side]["results"], strict=True))
-        ]
+    def agrees(self) -> bool:
+        ours, theirs = self.ours[0]["results"], self.theirs[0]["results"]
+        return all(abs(a - b) <= TOLERANCE * max(map(abs, ours)) for a, b in zip(ours, theirs, strict=True))
 
 
-def print_table(timings: Timings, names: list[str], sides: list[str]) -> None:
-    print(f"| workload | {' | '.join(sides)} | speed-up | target |\n| --- |{' --: |' * (len(sides) + 2)}")
-    for name in names:
-        times = [f"{1e3 * timings.seconds(name, s):.4g}" if s in timings.lines[name] else "" for s in sides]
-        target = f"{TARGETS[name]}x" if name in TARGETS else ""
-        print(f"| {name} | {' | '.join(times)} | {timings.speedup(name):.2f}x | {target} |")
+Matches = dict[str, Match]  # Of one workload, by peer.
+
+
+def closest(matches: Matches) -> Match:
+    return min(matches.values(), key=Match.speedup)
+
+
+def play(tarry: Side, peer: Side, workload: str, turns: int, matches: Matches) -> None:
+    """A peer that stays far behind an earlier one is spared the rest of its turns."""
+    behind = FAR_BEHIND * closest(matches).speedup() if matches else math.inf
+    match = Match([], [])
+    while len(match.ours) < turns and min(match.ratios(), default=0) <= behind:
+        line = peer.take_turn(workload)
+        if not line:
+            return
+        match.theirs.append(line)
+        match.ours.append(tarry.take_turn(workload))
+    matches[peer.name] = match
+
+
+def play_all(args: argparse.Namespace, workloads: list[str]) -> dict[str, Matches]:
+    table: dict[str, Matches] = {workload: {} for workload in workloads}
+    for name in args.peers:
+        with contextlib.closing(Side("tarry", args)) as tarry, contextlib.closing(Side(name, args)) as peer:
+            for workload, matches in table.items():
+                print(f"compare: {name}: {workload}", file=sys.stderr)
+                play(tarry, peer, workload, args.turns, matches)
+    return {workload: matches for workload, matches in table.items() if matches}
+
+
+def milliseconds(lines: list[dict[str, Any]]) -> str:
+    return f"{1e3 * statistics.median(line['median_s'] for line in lines):.4g}"
+
+
+def print_table(table: dict[str, Matches], names: list[str]) -> None:
+    print(f"| workload | tarry | {' | '.join(names)} | speed-up | quartiles | target |")
+    print(f"| --- |{' --: |' * (len(names) + 4)}")
     groups = defaultdict(list)
-    for name in names:
-        if name not in OVERHEADS:
-            groups[name.partition(":")[0] if ":" in name else "all but tiny_op and push"].append(timings.speedup(name))
+    for workload, matches in table.items():
+        best = closest(matches)
+        low, high = np.quantile(best.ratios(), [0.25, 0.75])
+        cells = [workload, milliseconds(best.ours)]
+        cells += [milliseconds(matches[name].theirs) if name in matches else "" for name in names]
+        cells += [f"{best.speedup():.2f}x", f"{low:.2f} to {high:.2f}"]
+        cells += [f"{TARGETS[workload]}x" if workload in TARGETS else ""]
+        print(f"| {' | '.join(cells)} |")
+        if workload not in OVERHEADS:
+            group = workload.partition(":")[0] if ":" in workload else "all but tiny_op and push"
+            groups[group].append(best.speedup())
     print()
     for group, speedups in groups.items():
         print(f"- {group}: geometric mean {statistics.geometric_mean(speedups):.2f}x, least {min(speedups):.2f}x")
 
 
-def write_chart(timings: Timings, names: list[str], path: Path) -> None:
+def print_setting(args: argparse.Namespace, table: dict[str, Matches]) -> None:
+    limits = json.loads(subprocess.check_output([args.bench, "--threads", str(args.threads), "--limits"]))
+    print(f"Milliseconds on {args.threads} threads, which reach {limits['gflop_per_s']:.0f} GFLOP/s of f32", end="")
+    print(f" multiply-adds and read {limits['gb_per_s']:.0f} GB/s.")
+    versions = {name: match.theirs[0]["version"] for matches in table.values() for name, match in matches.items()}
+    print(", ".join(f"{name} {version}" for name, version in versions.items()) + ".\n")
+
+
+def write_chart(table: dict[str, Matches], path: Path) -> None:
     left, unit, row, most = 130, 130, 22, 4.0
-    width, height = left + int(most * unit) + 60, row * (len(names) + 2)
+    width, height = left + int(most * unit) + 60, row * (len(table) + 2)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" style="font: 13px sans-serif">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
         f'<text x="{left}" y="16">The best peer\'s time over Tarry\'s. The line is 1x; ticks are targets.</text>',
     ]
-    for i, name in enumerate(names):
-        y, speedup = row * (i + 1) + 6, timings.speedup(name)
+    for i, (name, matches) in enumerate(table.items()):
+        y, speedup = row * (i + 1) + 6, closest(matches).speedup()
         length, tick = unit * min(speedup, most), left + unit * min(TARGETS.get(name, 1), most)
         parts += [
             f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{name}</text>',
@@ -179,33 +225,33 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
     parser.add_argument("bench", help=argparse.SUPPRESS)
     parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS), metavar="NAME")
-    parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=list(peers.PEERS))
+    parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, default=peers.available_cores())
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=15, help="that each side takes on a workload")
     parser.add_argument(
         "--sweep", type=int, nargs="?", const=3, metavar="N", help="N random shapes of each kind instead"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the sweep")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.turns < 1 or not 1 <= args.threads <= peers.available_cores():
+        parser.error(f"--turns must be positive, and --threads between 1 and {peers.available_cores()}")
+    return args
 
 
 def main() -> int:
     args = parse_arguments()
-    timings = Timings(args)
-    names = sweep_names(args.seed, args.sweep) if args.sweep else args.only
-    timings.take_rounds(names, 0.2 if args.sweep else 1.0)
-    compared = [name for name in names if "tarry" in timings.lines[name] and timings.rivals(name)]
-    versions = {side: line["version"] for name in compared for side, line in timings.lines[name].items()}
-    for limits in run([args.bench, "--threads", str(args.threads), "--limits"], {}):
-        print(f"Milliseconds on {args.threads} threads, which reach {limits['gflop_per_s']:.0f} GFLOP/s of f32", end="")
-        print(f" multiply-adds and read {limits['gb_per_s']:.0f} GB/s.")
-    print(", ".join(f"{side} {version}" for side, version in versions.items()) + ".\n")
-    print_table(timings, compared, list(versions))
+    table = play_all(args, sweep_names(args.seed, args.sweep) if args.sweep else args.only)
+    print_setting(args, table)
+    print_table(table, args.peers)
     if args.chart:
-        write_chart(timings, compared, args.chart)
-    problems = [f"{name} did not run on Tarry" for name in names if "tarry" not in timings.lines[name]]
-    problems += [f"{name} disagrees with {side}" for name in compared for side in timings.disagreements(name)]
+        write_chart(table, args.chart)
+    problems = [
+        f"{workload} disagrees with {name}"
+        for workload, matches in table.items()
+        for name, match in matches.items()
+        if not match.agrees()
+    ]
     print("\n" + ("\n".join(problems) or "All results agree."))
     return 1 if problems else 0
 

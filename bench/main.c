@@ -9,9 +9,11 @@
 #define WARM_UP_SHARE 0.2
 #define MAX_SAMPLES 300
 #define RESULT_SAMPLES 32
+#define NAME_BYTES 256
 
 static const char usage[] =
     "usage: tarry-bench [--only NAME...] [--threads N] [--seconds S] [--uncompiled] [--results] [--profile]\n"
+    "       tarry-bench --turns [--threads N] [--seconds S] [--uncompiled] [--results]\n"
     "       tarry-bench --limits [--threads N]\n"
     "\n"
     "  --only        the workloads to run, rather than all; those of any shape are\n"
@@ -27,13 +29,14 @@ static const char usage[] =
     "  --uncompiled  build the graph at every call, rather than use ty_compile\n"
     "  --results     print some elements of the second call's result too\n"
     "  --profile     print the time of each kernel to stderr\n"
+    "  --turns       time the workload that each line of stdin names; one that is named again is not built again\n"
     "  --limits      measure the machine's arithmetic and memory instead\n";
 
 typedef struct options {
     char **names;
     int name_count;
     double seconds;
-    bool uncompiled, results, profile, limits;
+    bool uncompiled, results, profile, turns, limits;
 } options;
 
 static _Noreturn void refuse(const char *problem, const char *word) {
@@ -126,28 +129,66 @@ static void print_first_call(job *j) {
     if (j->function) printf(", \"compile_s\": %.6g", outside);
 }
 
-static void measure(const char *name, const options *o, ty_group *ranks) {
-    job j = {.uncompiled = o->uncompiled, .ranks = ranks};
-    const workload *w = find(name, &j);
-    ty_scope scope = ty_scope_open();
+typedef struct trial {
+    job job;
+    const workload *workload;
+    ty_scope scope;
+} trial;
+
+/* Builds the workload and warms it up, and adds what it learns to the open line of JSON. */
+static void trial_begin(trial *t, const char *name, const options *o, ty_group *ranks) {
+    *t = (trial){.job = {.uncompiled = o->uncompiled, .ranks = ranks}, .scope = ty_scope_open()};
+    t->workload = find(name, &t->job);
     ty_reset_peak();
-    w->build(&j);
-    double samples[MAX_SAMPLES];
-    printf("{\"workload\": \"%s\", \"peer\": \"tarry\", \"version\": \"%s\", \"threads\": %d", name, ty_version(),
-           ty_get_threads());
+    t->workload->build(&t->job);
+    printf(", \"peer\": \"tarry\", \"version\": \"%s\", \"threads\": %d", ty_version(), ty_get_threads());
     if (ty_group_size(ranks) > 1) printf(", \"ranks\": %d", ty_group_size(ranks));
-    print_first_call(&j);
-    if (o->results) print_results(&j);
-    sample(&j, 1, 1, WARM_UP_SHARE * o->seconds, samples);
-    int count = sample(&j, w->calls_per_sample, w->least_samples, o->seconds, samples);
+    print_first_call(&t->job);
+    if (o->results) print_results(&t->job);
+    double samples[MAX_SAMPLES];
+    sample(&t->job, 1, 1, WARM_UP_SHARE * o->seconds, samples);
+}
+
+/* Ends the line, and gives the number of calls that it timed. */
+static int trial_time(trial *t, int at_least, double seconds) {
+    double samples[MAX_SAMPLES];
+    int count = sample(&t->job, t->workload->calls_per_sample, at_least, seconds, samples);
     qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
     printf(", \"median_s\": %.6g, \"min_s\": %.6g, \"peak_mib\": %.1f}\n",
            (samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0],
            (double)ty_stat(TY_STAT_BYTES_PEAK) / (1 << 20));
     fflush(stdout);
-    if (o->profile) print_profile(&j, count * w->calls_per_sample);
-    job_free(&j);
-    ty_scope_close(scope);
+    return count * t->workload->calls_per_sample;
+}
+
+static void trial_end(trial *t) {
+    job_free(&t->job);
+    ty_scope_close(t->scope);
+}
+
+static void measure(const char *name, const options *o, ty_group *ranks) {
+    trial t;
+    printf("{\"workload\": \"%s\"", name);
+    trial_begin(&t, name, o, ranks);
+    int calls = trial_time(&t, t.workload->least_samples, o->seconds);
+    if (o->profile) print_profile(&t.job, calls);
+    trial_end(&t);
+}
+
+static void take_turns(const options *o, ty_group *ranks) {
+    trial t = {0};
+    char name[NAME_BYTES], built[NAME_BYTES] = "";
+    while (scanf("%255s", name) == 1) {
+        find(name, &(job){0});
+        printf("{\"workload\": \"%s\"", name);
+        if (strcmp(name, built) != 0) {
+            if (t.workload) trial_end(&t);
+            trial_begin(&t, name, o, ranks);
+            memcpy(built, name, sizeof built);
+        }
+        trial_time(&t, 1, o->seconds);
+    }
+    if (t.workload) trial_end(&t);
 }
 
 static double positive_number(const char *flag, const char *word) {
@@ -175,6 +216,8 @@ static options parse(char **words) {
             o.results = true;
         } else if (strcmp(flag, "--profile") == 0) {
             o.profile = true;
+        } else if (strcmp(flag, "--turns") == 0) {
+            o.turns = true;
         } else if (strcmp(flag, "--limits") == 0) {
             o.limits = true;
         } else if (strcmp(flag, "--help") == 0) {
@@ -197,6 +240,10 @@ int main(int argc, char **argv) {
     }
     ty_group *ranks = launch_join();
     if (!ranks || (ty_group_rank(ranks) > 0 && !freopen("/dev/null", "w", stdout))) return launch_leave(ranks, 1);
+    if (o.turns) {
+        take_turns(&o, ranks);
+        return launch_leave(ranks, 0);
+    }
     for (int i = 0; i < o.name_count; i++) measure(o.names[i], &o, ranks);
     for (size_t i = 0; o.name_count == 0 && i < workload_count; i++)
         if (workloads[i].number_count == 0) measure(workloads[i].name, &o, ranks);

@@ -1,15 +1,19 @@
 """Times workloads on one peer for `compare`, as peers.py does but on the inputs that tarry-bench draws.
 
-It also knows the workloads of any shape, and prints some elements of each second call's result.
+Like `tarry-bench --turns --results`, it answers each name on stdin with a line of JSON, which is empty if the peer
+cannot run that workload.
 """
 
 from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 import json
 import math
 import statistics
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -97,32 +101,38 @@ def some_results(name: str, result: Any) -> list[float]:
     return [float(values[i * 1000003 % len(values)]) for i in range(min(RESULT_SAMPLES, len(values)))]
 
 
-def measure(peer_name: str, name: str, seconds: float) -> dict[str, Any]:
-    peer, work = peers.PEERS[peer_name](), find(name)
+def prepare(peer_name: str, name: str, seconds: float) -> tuple[Call, dict[str, Any]]:
+    peer = peers.PEERS[peer_name]()
     draws = Draws(peer)
     vars(peer).update(randn=draws.randn, randint=draws.randint)
-    call = work.build(peer)
+    call = find(name).build(peer)
     call()
     results = some_results(name, call())
     peers.sample(call, 1, 1, peers.WARM_UP_S * seconds)
-    samples = peers.sample(call, work.calls_per_sample, work.min_samples, seconds)
-    return {"version": peer.version, "median_s": statistics.median(samples), "results": results}
+    return call, {"version": peer.version, "results": results}
+
+
+def take_turns(peer_name: str, name: str, turns: Iterable[str], seconds: float) -> None:
+    try:
+        call, facts = prepare(peer_name, name, seconds)
+    except peers.UnsupportedError:
+        for _ in turns:
+            print("{}", flush=True)
+        return
+    for _ in turns:
+        samples = peers.sample(call, find(name).calls_per_sample, 1, seconds)
+        print(json.dumps(facts | {"median_s": statistics.median(samples)}), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True, choices=peers.PEERS)
-    parser.add_argument("--only", required=True, nargs="+")
     parser.add_argument("--threads", required=True, type=int)
     parser.add_argument("--seconds", required=True, type=float)
     args = parser.parse_args()
     peers.limit_threads(args.threads)
-    for name in args.only:
-        try:
-            line = measure(args.peer, name, args.seconds)
-        except peers.UnsupportedError:
-            continue
-        print(json.dumps({"workload": name, "peer": args.peer} | line), flush=True)
+    for name, turns in itertools.groupby(map(str.strip, sys.stdin)):
+        take_turns(args.peer, name, turns, args.seconds)
 
 
 if __name__ == "__main__":
