@@ -27,6 +27,7 @@ typedef enum arithmetic {
     ARITHMETIC_COS,
     ARITHMETIC_TAN,
     ARITHMETIC_TANH,
+    ARITHMETIC_SIGMOID,
     ARITHMETIC_ERF,
     ARITHMETIC_BITCAST, /* between dtypes of one size, bool aside */
     /* Float to integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is x != 0. To a

@@ -188,12 +188,18 @@ static void apply_to_integers(arithmetic op, bool is_signed, const u64 *const *o
     }
 }
 
+/* 1 / (1 + exp(-x)) would overflow to 0 where the result is still a subnormal. */
+static double sigmoid(double x) {
+    double tail = exp(-fabs(x));
+    return (x < 0 ? tail : 1) / (1 + tail);
+}
+
 /* In f64 and then rounded, these are exact in f32 where C's are, and otherwise as good as an f32 can be. */
 static double (*const libm_functions[ARITHMETIC_COUNT])(double) = {
     [ARITHMETIC_FLOOR] = floor, [ARITHMETIC_CEIL] = ceil, [ARITHMETIC_TRUNC] = trunc, [ARITHMETIC_ROUND] = nearbyint,
     [ARITHMETIC_EXP] = exp,     [ARITHMETIC_EXP2] = exp2, [ARITHMETIC_EXPM1] = expm1, [ARITHMETIC_LOG] = log,
     [ARITHMETIC_LOG2] = log2,   [ARITHMETIC_SIN] = sin,   [ARITHMETIC_LOG1P] = log1p, [ARITHMETIC_COS] = cos,
-    [ARITHMETIC_TAN] = tan,     [ARITHMETIC_TANH] = tanh, [ARITHMETIC_ERF] = erf,
+    [ARITHMETIC_TAN] = tan,     [ARITHMETIC_TANH] = tanh, [ARITHMETIC_ERF] = erf,     [ARITHMETIC_SIGMOID] = sigmoid,
 };
 
 #define DEFINE_APPLY_TO_FLOATS(type)                                                                                   \

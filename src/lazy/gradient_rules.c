@@ -34,6 +34,7 @@ static node *unary_rule(node *self, node *g, int source) {
     case OP_COS: return arith_mul(g, arith_neg(arith_unary(OP_SIN, x)));
     case OP_TAN: return arith_mul(g, arith_offset(arith_square(y), 1));
     case OP_TANH: return arith_mul(g, arith_sub(literal_const(y, 1), arith_square(y)));
+    case OP_SIGMOID: return arith_mul(arith_mul(g, arith_sub(literal_const(y, 1), y)), y);
     case OP_ERF: return arith_mul(g, arith_scale(arith_unary(OP_EXP, arith_neg(arith_square(x))), M_2_SQRTPI));
     case OP_CAST: return promote_like(g, x);
     default: return literal_const(x, 0); /* the roundings */
@@ -194,6 +195,7 @@ static const rule rules[OP_COUNT] = {
     [OP_COS] = unary_rule,
     [OP_TAN] = unary_rule,
     [OP_TANH] = unary_rule,
+    [OP_SIGMOID] = unary_rule,
     [OP_ERF] = unary_rule,
     [OP_CAST] = unary_rule,
     [OP_ADD] = identity_rule,

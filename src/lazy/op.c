@@ -29,6 +29,7 @@ const op_info op_table[OP_COUNT] = {
     [OP_COS] = {"cos", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
     [OP_TAN] = {"tan", OP_CLASS_ELEMENTWISE, 1, FLOATS, 64, false},
     [OP_TANH] = {"tanh", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
+    [OP_SIGMOID] = {"sigmoid", OP_CLASS_ELEMENTWISE, 1, FLOATS, 24, false},
     [OP_ERF] = {"erf", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
     [OP_BITCAST] = {"bitcast", OP_CLASS_ELEMENTWISE, 1, NUMBERS, 0, true},
     [OP_CAST] = {"cast", OP_CLASS_ELEMENTWISE, 1, ALL, 1, true},

@@ -24,6 +24,7 @@ typedef enum op {
     OP_COS,
     OP_TAN,
     OP_TANH,
+    OP_SIGMOID,
     OP_ERF,
     OP_BITCAST,
     OP_CAST,

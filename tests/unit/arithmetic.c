@@ -95,13 +95,15 @@ static double worst_error(op o, double (*exact)(double), size_t machine, uint64_
     return worst;
 }
 
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+
 UNIT_TEST(inlined_functions_are_accurate_over_their_whole_range) {
     static const struct {
         op op;
         double (*exact)(double), bound;
-    } functions[] = {{OP_EXP, exp, 1.5}, {OP_EXP2, exp2, 1.5}, {OP_EXPM1, expm1, 3}, {OP_LOG, log, 1.5},
-                     {OP_LOG2, log2, 3}, {OP_LOG1P, log1p, 2}, {OP_SIN, sin, 3},     {OP_COS, cos, 3},
-                     {OP_TANH, tanh, 3}, {OP_ERF, erf, 2}};
+    } functions[] = {{OP_EXP, exp, 1.5}, {OP_EXP2, exp2, 1.5}, {OP_EXPM1, expm1, 3},    {OP_LOG, log, 1.5},
+                     {OP_LOG2, log2, 3}, {OP_LOG1P, log1p, 2}, {OP_SIN, sin, 3},        {OP_COS, cos, 3},
+                     {OP_TANH, tanh, 3}, {OP_ERF, erf, 2},     {OP_SIGMOID, sigmoid, 3}};
     const char *setting = getenv("TEST_STRIDE");
     size_t count = kernels_machine_count();
     for (size_t i = 0; i < LENGTH_OF(functions); i++) {

@@ -72,10 +72,11 @@ typedef struct exponential {
     ir_value rounded, n, r;
 } exponential;
 
-static exponential split_exp(ir_function *f, ir_value x, int bias) {
-    exponential e = {.rounded = add_multiple(f, x, LOG2_E, ir_float_like(f, x, F32_ROUNDER + bias))};
+/* Of e^(sign * x), as 2^n * e^(sign * r). */
+static exponential split_exp(ir_function *f, ir_value x, int sign, int bias) {
+    exponential e = {.rounded = add_multiple(f, x, sign * LOG2_E, ir_float_like(f, x, F32_ROUNDER + bias))};
     e.n = ir_with_float(f, OP_SUB, e.rounded, F32_ROUNDER + bias);
-    e.r = add_multiple(f, e.n, -LN2_LOW, add_multiple(f, e.n, -LN2_HIGH, x));
+    e.r = add_multiple(f, e.n, -sign * LN2_LOW, add_multiple(f, e.n, -sign * LN2_HIGH, x));
     return e;
 }
 
@@ -86,10 +87,11 @@ static exponential split_exp2(ir_function *f, ir_value x, int bias) {
     return e;
 }
 
-/* e^r * 2^shift */
-static ir_value small_exp(ir_function *f, ir_value r, int shift) {
+/* e^(sign * r) * 2^shift */
+static ir_value small_exp(ir_function *f, ir_value r, int sign, int shift) {
     double series[2 + COUNT_OF(exp_series)];
-    for (size_t i = 0; i < COUNT_OF(series); i++) series[i] = ldexp(i < 2 ? 1 : exp_series[i - 2], shift);
+    for (size_t i = 0; i < COUNT_OF(series); i++)
+        series[i] = (i % 2 ? sign : 1) * ldexp(i < 2 ? 1 : exp_series[i - 2], shift);
     return POLYNOMIAL(f, r, series);
 }
 
@@ -110,13 +112,14 @@ static bool has_scaling(const ir_function *f, const target *t, ir_value x) {
 /* 2^n need not be a float itself, so it is applied in two steps, of which the first is exact. If x is not positive the
  * first can be a constant. */
 static ir_value finite_exp(ir_function *f, const target *t, op o, ir_value x, bool may_be_positive) {
-    exponential e = (o == OP_EXP ? split_exp : split_exp2)(f, x, BIAS + (may_be_positive ? BIAS : FIRST_STEP));
+    int bias = BIAS + (may_be_positive ? BIAS : FIRST_STEP);
+    exponential e = o == OP_EXP ? split_exp(f, x, 1, bias) : split_exp2(f, x, bias);
     ir_value power = ir_bitcast(f, e.rounded, TY_I32);
     if (has_scaling(f, t, x)) {
-        ir_value near_one = small_exp(f, e.r, 0);
+        ir_value near_one = small_exp(f, e.r, 1, 0);
         return ir_pure(f, (ir_instruction){.opcode = IR_SCALE, .type = ir_at(f, x)->type, .operands = {near_one, e.n}});
     }
-    ir_value product = small_exp(f, e.r, may_be_positive ? 0 : -FIRST_STEP);
+    ir_value product = small_exp(f, e.r, 1, may_be_positive ? 0 : -FIRST_STEP);
     if (may_be_positive) {
         ir_value half = ir_with_int(f, OP_SHR, power, 1);
         product = ir_mul(f, product, power_of_two(f, half));
@@ -135,7 +138,7 @@ static ir_value emit_exp(ir_function *f, const target *t, op o, ir_value x) {
 
 /* 2^(n - shift) * e^r - 2^-shift */
 static ir_value shifted_expm1(ir_function *f, ir_value x, int shift) {
-    exponential e = split_exp(f, x, BIAS - shift);
+    exponential e = split_exp(f, x, 1, BIAS - shift);
     ir_value power = power_of_two(f, ir_bitcast(f, e.rounded, TY_I32));
     ir_value rest = ir_with_float(f, OP_SUB, power, ldexp(1, -shift));
     return ir_mulacc(f, power, small_expm1(f, e.r), rest);
@@ -151,6 +154,19 @@ static ir_value emit_tanh(ir_function *f, ir_value x) {
     ir_value grown = shifted_expm1(f, ir_add(f, size, size), 0);
     ir_value result = ir_div(f, grown, ir_with_float(f, OP_ADD, grown, 2));
     return flip_sign(f, result, sign_bit(f, x));
+}
+
+/* s / (s + s * e^-x), where s is so small that the sum overflows only once the result is 0. */
+static ir_value emit_sigmoid(ir_function *f, ir_value x) {
+    exponential e = split_exp(f, at_least(f, at_most(f, x, 20), -111), -1, BIAS - FIRST_STEP);
+    ir_value power = power_of_two(f, ir_bitcast(f, e.rounded, TY_I32)), s = ir_float_like(f, x, ldexp(1, -FIRST_STEP));
+    return ir_div(f, s, ir_mulacc(f, small_exp(f, e.r, -1, 0), power, s));
+}
+
+static ir_value sigmoid_from_exp(ir_function *f, const target *t, ir_value x) {
+    ir_value tail = maths_emit(f, t, OP_EXP, ir_unary(f, OP_NEG, ir_unary(f, OP_ABS, x)), IR_NONE);
+    ir_value numerator = ir_select(f, ir_with_float(f, OP_LT, x, 0), tail, ir_float_like(f, x, 1));
+    return ir_div(f, numerator, ir_with_float(f, OP_ADD, tail, 1));
 }
 
 static ir_value emit_log(ir_function *f, op o, ir_value x) {
@@ -236,6 +252,7 @@ static ir_value emit_by_lane(ir_function *f, op o, ir_value x, ir_value y) {
 }
 
 ir_value maths_emit(ir_function *f, const target *t, op o, ir_value x, ir_value y) {
+    if (o == OP_SIGMOID && (t->library_maths || ir_dtype(f, x) != TY_F32)) return sigmoid_from_exp(f, t, x);
     if (t->library_maths) return emit_by_lane(f, o, x, y);
     if (ir_dtype(f, x) != TY_F32) return call_library(f, o, x, y);
     switch (o) {
@@ -248,6 +265,7 @@ ir_value maths_emit(ir_function *f, const target *t, op o, ir_value x, ir_value 
     case OP_SIN:
     case OP_COS: return emit_sine(f, o, x);
     case OP_TANH: return emit_tanh(f, x);
+    case OP_SIGMOID: return emit_sigmoid(f, x);
     case OP_ERF: return emit_erf(f, t, x);
     default: return call_library(f, o, x, y);
     }

@@ -33,6 +33,7 @@ static const word words[] = {
     {"cos", "op of", .op = OP_COS},
     {"tan", "op of", .op = OP_TAN},
     {"tanh", "op of", .op = OP_TANH},
+    {"sigmoid", "op of", .op = OP_SIGMOID},
     {"erf", "op of", .op = OP_ERF},
     {"bitcast", "op of dtype", .op = OP_BITCAST},
     {"cast", "op of dtype", .op = OP_CAST},

@@ -38,14 +38,11 @@ static node *sigmoid_slope(node *g, node *x, node *y, axis_set axes) {
     return arith_mul(arith_mul(g, arith_sub(literal_const(y, 1), y)), y);
 }
 
-/* 1 / (1 + exp(-x)) would overflow to 0 where the result is still a subnormal. */
+/* The composite keeps the gradient of a narrow float from rounding at every step. */
 node *activation_sigmoid(node *x) {
     static const activation sigmoid = {{"sigmoid", activation_gradient}, sigmoid_slope};
     x = promote_to_float(x);
-    node *wide = promote_widen(x);
-    node *tail = node_unary(OP_EXP, arith_neg(node_unary(OP_ABS, wide)));
-    node *numerator = arith_where(arith_compare(OP_LT, wide, 0), tail, literal_const(tail, 1));
-    return finish(&sigmoid, arith_div(numerator, arith_offset(tail, 1)), x, 0);
+    return finish(&sigmoid, node_unary(OP_SIGMOID, promote_widen(x)), x, 0);
 }
 
 static node *exp_slope(node *g, node *x, node *y, axis_set axes) {
