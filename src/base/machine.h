@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#define CACHE_LINE 64
+
 /* The CPUs that the affinity mask and the cgroup's quota allow; at least 1. */
 int machine_cpus(void);
 /* The memory that the process could ever touch: RAM, or its cgroup's limit, and swap. */

@@ -14,11 +14,10 @@
 #include <stdbool.h>
 #include <time.h>
 
-#define CACHE_LINE 64
 #define STACK_BYTES ((size_t)8 << 20)
 /* Waking a thread takes longer than a small kernel, so a waiter spins at first, then offers its CPU, then sleeps. */
 #define SPIN_NANOSECONDS 20000
-#define YIELD_NANOSECONDS 500000
+#define YIELD_NANOSECONDS 2000000
 
 /* The gate is one word: the job's serial number, then how many workers it admits (none once it is shut), then how many
  * are inside. */

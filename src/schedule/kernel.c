@@ -56,7 +56,7 @@ static void print_stage(text *out, const kernel_stage *stage) {
         if (stage->values[stage->axes[i].extent].kind != VALUE_CONST)
             text_printf(out, " <= %" PRId64, stage->axes[i].magnitude);
     }
-    text_printf(out, "\n");
+    text_printf(out, stage->sums_rows ? ", and over the rows\n" : "\n");
     for (value_id id = 0; id < stage->value_count; id++) print_value(out, stage, id);
     for (int32_t i = 0; i < stage->store_count; i++) {
         text_printf(out, "    ");

@@ -4,7 +4,7 @@
  * A kernel is a list of stages, run in order. Each stage is a nest of loops over its axes, with a list of values in
  * SSA form and the stores that it makes. In a kernel of several stages, all begin with the same `row_axes` axes, and
  * a stage reads only what earlier ones wrote in the same row. So a backend may take any tile of rows through all the
- * stages, with the values between them in scratch memory. */
+ * stages, with the values between them in scratch memory. The one exception is a stage that `sums_rows`. */
 #ifndef TARRY_SCHEDULE_KERNEL_H
 #define TARRY_SCHEDULE_KERNEL_H
 
@@ -85,6 +85,9 @@ typedef struct kernel_stage {
     stage_kind kind;
     /* The outer axes come first, slowest first in the stored results; their positions are independent. */
     int32_t axis_count, outer_count;
+    /* Its SUM runs over the last row axis too, so that axis is not shared out. It stores no scratch, its epilogue loads
+     * none, and no stage reads it. */
+    bool sums_rows;
     kernel_axis axes[KERNEL_MAX_AXES];
     int32_t value_count, store_count;
     kernel_value *values;

@@ -62,6 +62,22 @@ UNIT_TEST(a_masked_row_is_not_read_past_its_end) {
     kernels_check(0);
 }
 
+UNIT_TEST(long_chains_are_relayed) {
+    FOR_EACH(size, "i3 j1003", "i40 j37") {
+        for (int turned = 0; turned < 2; turned++) {
+            kernels_start(*size);
+            kernels_stage(STAGE_MAP, "ij", "");
+            value_id x = load(turned ? "ji" : "ij"), y = binary(OP_ADD, binary(OP_MUL, x, load("j")), load("i"));
+            value_id early = binary(OP_MUL, y, binary(OP_SUB, binary(OP_MUL, y, y), x)), late = early;
+            /* More values than a relay can hand on. */
+            for (int i = 0; i < 6; i++) late = binary(OP_ADD, unary(i % 2 ? OP_TANH : OP_SIGMOID, late), y);
+            kernels_store("ij", binary(OP_MUL, late, where(binary(OP_LT, y, x), unary(OP_SIGMOID, x), 1)));
+            kernels_store("ij", early);
+            kernels_check(1e-5);
+        }
+    }
+}
+
 UNIT_TEST(sums_go_along_and_across) {
     FOR_EACH(size, "i3 j70001", "i301 j1100", "i20011 j3", "i5 j0") {
         for (int across = 0; across < 2; across++) {
@@ -107,6 +123,7 @@ UNIT_TEST(matmuls_of_every_transposition) {
     check_product("m70 n259 k263", TY_F32, "mn", "k", "km", "nk");
     check_product("b3 m13 n50 k33", TY_F64, "bmn", "k", "bmk", "nk");
     check_product("m2500 n10 k7", TY_F32, "mn", "k", "mk", "nk");
+    check_product("m1100 n770 k41", TY_F32, "mn", "k", "km", "kn");
     check_product("m9 n9 k0", TY_F32, "mn", "k", "mk", "kn");
 }
 

@@ -90,8 +90,8 @@ static band band_of_terms(const finder *d, const point *p) {
         if (factor.zero_absorbs && factor.band.axis != NO_AXIS) terms = factor;
     }
     ir_value identity = arithmetic_identity(p->f, fold->op, fold->dtype, 1).value;
-    return s->inner & axis_bit(terms.band.axis) && terms.outside == ir_at(p->f, identity)->number ? terms.band
-                                                                                                  : no_band;
+    bool may_skip = s->inner & axis_bit(terms.band.axis) || s->stage->sums_rows;
+    return may_skip && terms.outside == ir_at(p->f, identity)->number ? terms.band : no_band;
 }
 
 static void note_stores(const finder *d, const point *p) {

@@ -12,6 +12,8 @@
 
 #include "backends/codegen/band.h"
 
+#include <math.h>
+
 /* A kernel of rows keeps its slabs if they take no more than this. */
 #define KEPT_BYTES ((int64_t)4 << 20)
 /* With less depth than this, listing the epilogue's memory costs more than fetching it saves. */
@@ -99,6 +101,7 @@ static void copy_factor(const nest *n, const region *r, const axis_list *axes, v
     point p = n->p;
     ir_if(p.f, n->filled);
     p.anchor = ir_anchor(p.f);
+    p.reaches_down = lowering_reads_large(n->l, factor);
     map_region(n->l, p, r, axes, factor, into);
     ir_end(p.f);
 }
@@ -120,6 +123,14 @@ static void locate_depth(nest *n, const region *r, view memory, tile_operands *o
     }
 }
 
+static ir_value packed_at(const nest *n, const slab *s, ir_value step, ir_value column) {
+    const contraction *c = n->c;
+    ir_function *f = n->p.f;
+    ir_value gaps = ir_with_int(f, OP_MUL, ir_with_int(f, OP_DIV, column, c->width), c->tile.panel_pitch - c->width);
+    ir_value top = ir_offset(f, s->packed, ir_add(f, column, gaps));
+    return ir_offset(f, top, ir_with_int(f, OP_MUL, step, c->tile.step_pitch));
+}
+
 /* Columns that the last tile lacks are 0: whatever else lay there could be slow to multiply. */
 static void pack(const nest *n, const slab *s) {
     const contraction *c = n->c;
@@ -127,16 +138,17 @@ static void pack(const nest *n, const slab *s) {
     ir_value columns = region_volume(f, &s->all, &c->columns), end = ir_round_up(f, columns, c->width);
     ir_value lacking = ir_sub(f, columns, ir_with_int(f, OP_REM, columns, c->tile.lanes));
     if (lacking != end) {
-        ir_value column = ir_offset(f, s->packed, ir_loop(f, lacking, end, ir_int(f, c->tile.lanes)));
+        ir_value column = ir_loop(f, lacking, end, ir_int(f, c->tile.lanes));
         ir_value step = ir_repeat(f, region_volume(f, &s->all, &c->depth));
-        ir_value zeros = ir_const(f, ir_vector(c->tile.dtype, c->tile.lanes), 0);
-        ir_store(f, ir_offset(f, column, ir_with_int(f, OP_MUL, step, c->tile.pitch)), zeros, IR_NONE);
+        ir_store(f, packed_at(n, s, step, column), ir_const(f, ir_vector(c->tile.dtype, c->tile.lanes), 0), IR_NONE);
         ir_end(f);
         ir_end(f);
     }
-    view packed = {.base = s->packed, .spills = true};
+    panels cut = {.columns.base = ir_int(f, 0), .width = c->width, .gap = c->tile.panel_pitch - c->width};
+    view packed = {.base = s->packed, .spills = true, .panels = cut.gap ? &cut : NULL};
+    region_lay_out(f, &s->all, &c->columns, ir_int(f, 1), &cut.columns);
     region_lay_out(f, &s->all, &c->columns, ir_int(f, 1), &packed);
-    region_lay_out(f, &s->all, &c->depth, ir_int(f, c->tile.pitch), &packed);
+    region_lay_out(f, &s->all, &c->depth, ir_int(f, c->tile.step_pitch), &packed);
     axis_list axes = joined(&c->depth, &c->columns);
     copy_factor(n, &s->all, &axes, c->vectors, &packed);
 }
@@ -160,9 +172,7 @@ static void finish(const nest *n, region strip, ir_value sums) {
     map_region(n->l, p, &strip, &c->split.outer, n->l->survey->fold, &shared.values);
 }
 
-/* One of `count` buffers of `lines` times the pitch. */
-static ir_value buffer_among(const nest *n, int64_t count, int64_t lines, ir_value which) {
-    int64_t elements = lines * n->c->tile.pitch;
+static ir_value buffer_among(const nest *n, int64_t count, int64_t elements, ir_value which) {
     ir_value memory = lowering_private(n->l, n->c->tile.dtype, count * elements);
     return count == 1 ? memory : ir_offset(n->p.f, memory, ir_with_int(n->p.f, OP_MUL, which, elements));
 }
@@ -182,6 +192,18 @@ static lookahead list_next_slab(nest *n, const block *b, const slab *s) {
     return ahead;
 }
 
+/* The lines that each turn of a tile's loop must fetch, to get through a strip's list. */
+static int turn_lines(const nest *n, bool stores, bool next_slab) {
+    const contraction *c = n->c;
+    const survey *s = n->l->survey;
+    double steps = (double)clamped(survey_size(s, s->inner), 1, BLOCK_DEPTH);
+    double rows = (double)clamped(survey_size(s, axes_set(&c->rows)), 1, c->block_rows);
+    double per_product = stores ? lookahead_density(n->l, STORES) / steps : 0;
+    if (next_slab) per_product += lookahead_density(n->l, c->vectors) / rows;
+    return (int)clamped((int64_t)ceil(per_product * c->width * c->tile.height * c->tile.turn_steps), 1,
+                        LOOKAHEAD_SPARE);
+}
+
 /* Lists what follows the multiplying of a strip: its epilogue, and some of the next slab. */
 static void look_ahead(nest *n, const block *b, const slab *s, const region *strip, ir_value first_row,
                        tile_operands *operands) {
@@ -191,6 +213,7 @@ static void look_ahead(nest *n, const block *b, const slab *s, const region *str
                   survey_size(n->l->survey, n->l->survey->inner) >= SHALLOW;
     if (!stores && !s->next.lines) return;
     operands->ahead = lookahead_start(n->l);
+    operands->turn_lines = turn_lines(n, stores, s->next.lines);
     if (s->next.lines) {
         ir_value size = ir_int(f, c->strip_rows);
         lookahead_add_share(f, &operands->ahead, &s->next, ir_divide_up(f, first_row, size),
@@ -208,8 +231,8 @@ static ir_value locate_sums(const nest *n, const slab *s, ir_value first_row) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
     if (survey_bound(n->l->survey, n->l->survey->inner) <= BLOCK_DEPTH)
-        return buffer_among(n, 1, c->strip_rows + c->tile.lanes, IR_NONE);
-    ir_value sums = buffer_among(n, c->most_slabs, c->block_rows + c->tile.lanes, s->own_index);
+        return buffer_among(n, 1, (c->strip_rows + c->tile.lanes) * c->tile.pitch, IR_NONE);
+    ir_value sums = buffer_among(n, c->most_slabs, (c->block_rows + c->tile.lanes) * c->tile.pitch, s->own_index);
     return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, c->tile.pitch));
 }
 
@@ -228,8 +251,7 @@ static void multiply_strips(nest *n, const block *b, const slab *s) {
     }
     ir_value sums = locate_sums(n, s, first_row);
     operands.rows = ir_offset(f, operands.rows, first_row);
-    operands.slab =
-        ir_offset(f, s->packed, ir_add(f, ir_with_int(f, OP_MUL, b->skipped, c->tile.pitch), s->first_column));
+    operands.slab = packed_at(n, s, b->skipped, s->first_column);
     operands.sums = ir_offset(f, sums, s->first_column);
     operands.column_count = ir_sub(f, s->end_column, s->first_column);
     look_ahead(n, b, s, &strip, first_row, &operands);
@@ -269,7 +291,7 @@ static void multiply_slabs(nest *n, const block *b) {
     s.all = tiling_tile(f, &n->shares.slabs, &b->all, s.index);
     int64_t buffers = c->keeps_slabs ? ir_highest(f, n->depth_blocks.count) * c->most_slabs : 1;
     ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, b->depth_index, c->most_slabs), s.own_index);
-    s.packed = buffer_among(n, buffers, block_steps(n), kept);
+    s.packed = buffer_among(n, buffers, c->slab_elements, kept);
     ir_if(f, c->keeps_slabs ? n->first_block : meets_band(n, &s.all));
     pack(n, &s);
     ir_end(f);
@@ -325,7 +347,7 @@ static void keep_for_next_tile(nest *n, contraction *c) {
     ir_function *f = n->p.f;
     int64_t slabs = ir_highest(f, n->shares.slabs.count),
             depth_blocks = clamped(ir_highest(f, n->depth_blocks.count), 1, INT32_MAX);
-    int64_t slab_bytes = depth_blocks * block_steps(n) * c->tile.pitch * (int64_t)dtype_size(c->tile.dtype);
+    int64_t slab_bytes = depth_blocks * c->slab_elements * (int64_t)dtype_size(c->tile.dtype);
     c->keeps_slabs &= n->band.axis == n->l->band.axis && slabs <= KEPT_BYTES / slab_bytes;
     n->first_block = n->l->first_tile;
     if (!c->keeps_slabs) return;

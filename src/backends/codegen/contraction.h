@@ -25,7 +25,7 @@ typedef struct contraction {
     bool keeps_slabs; /* from one block of rows to the next, for the whole depth */
     tile_shape tile;
     int width; /* of a tile, in elements */
-    int64_t block_rows, strip_rows, slab_columns;
+    int64_t block_rows, strip_rows, slab_columns, slab_elements;
     int64_t most_slabs; /* in an item */
     split split;
 } contraction;

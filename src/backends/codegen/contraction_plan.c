@@ -5,9 +5,13 @@
 
 #define MOST_SLABS 64
 #define SLAB_COLUMNS 256
+/* A slab shares the second cache with the next one, the scalars and the sums, and often with another thread. */
+#define SLABS_IN_CACHE 6
+/* Counting a loop's turns takes issue slots, which a core's other thread competes for. */
+#define TURN_STEPS 8
 /* A block has enough rows to repay packing a slab, or fewer if the slab is kept for the next. */
 #define BLOCK_ROWS 528
-#define KEPT_BLOCK_ROWS 132
+#define KEPT_BLOCK_ROWS 396
 /* Of an item, between blocks of the depth. */
 #define SUMS_BYTES ((int64_t)1 << 20)
 /* A contraction with at most this many results and at least this depth is split. */
@@ -18,8 +22,10 @@
 /* For a line from the second cache, and for one from memory. */
 #define LINE_WAIT 3.0
 #define MEMORY_WAIT 10.0
-/* The first cache holds this many lines, whatever their stride is likely to be. */
+/* The first cache holds this many lines, whatever their stride is likely to be; and more of a scratch, whose rows are
+ * staggered. */
 #define FEW_LINES 32
+#define SCRATCH_LINES 128
 
 /* The outer axes along which one factor varies and the other does not. */
 static uint32_t own_axes(const survey *s, value_id factor, value_id other) {
@@ -65,12 +71,16 @@ static double choose_staging(const survey *s, contraction *c) {
     double passes = ceil(slab_count(s, c) / (double)c->most_slabs), in_place = INFINITY;
     double staged = passes * copy_cost(s, c->scalars, axes, axes_last(&c->depth));
     if (is_plain_load(s, c->scalars, axes)) {
-        bool along = survey_access(s, &s->stage->values[c->scalars].access).unit & s->inner;
-        double visits =
-            survey_size(s, s->inner) <= FEW_LINES ? slab_count(s, c) : ceil(size_of(s, &c->columns) / c->width);
+        const kernel_access *access = &s->stage->values[c->scalars].access;
+        bool along = survey_access(s, access).unit & s->inner;
+        double visits = survey_size(s, s->inner) <= (access->scratch ? SCRATCH_LINES : FEW_LINES)
+                            ? slab_count(s, c)
+                            : ceil(size_of(s, &c->columns) / c->width);
         in_place = along ? 0 : LINE_WAIT * (double)survey_size(s, axes) / c->tile.height * visits;
     }
     c->staged = staged < in_place;
+    /* Several slabs in an item share the staging, but keep their sums waiting further away. */
+    if (!c->staged && survey_bound(s, s->inner) > BLOCK_DEPTH) c->most_slabs = 1;
     return fmin(staged, in_place);
 }
 
@@ -91,14 +101,29 @@ static bool turns_results(const survey *s, const contraction *c) {
     return axes_last(&stored) != axes_last(&c->columns);
 }
 
+/* A tile streams best through memory of its own, but a vector that is packed must not lie across two tiles. */
+static void choose_panels(const survey *s, contraction *c) {
+    int last = axes_last(&c->columns);
+    const kernel_value *extent = &s->stage->values[s->stage->axes[last].extent];
+    bool whole_vectors =
+        extent->kind == VALUE_CONST && extent->bits % c->tile.lanes == 0 && last >= s->kernel->row_axes;
+    bool has_panels = c->columns.count == 1 || whole_vectors;
+    int64_t steps = clamped(survey_bound(s, s->inner), 1, BLOCK_DEPTH);
+    c->tile.step_pitch = has_panels ? c->width : c->tile.pitch;
+    c->tile.panel_pitch = has_panels ? staggered(steps * c->width, c->tile.dtype) : c->width;
+    c->slab_elements = has_panels ? c->slab_columns / c->width * c->tile.panel_pitch : steps * c->tile.pitch;
+    c->tile.turn_steps = survey_size(s, s->inner) >= (int64_t)4 * TURN_STEPS ? TURN_STEPS : 1;
+}
+
 static void choose_blocks(const lowering *l, contraction *c) {
     const survey *s = l->survey;
     int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = survey_size(s, s->inner), height = c->tile.height;
     int64_t columns = rounded_up(survey_size(s, axes_set(&c->columns)), c->width);
-    int64_t fitting = l->target->l2_bytes / 8 / (clamped(depth, 1, BLOCK_DEPTH) * bytes);
+    int64_t fitting = l->target->l2_bytes / SLABS_IN_CACHE / (clamped(depth, 1, BLOCK_DEPTH) * bytes);
     c->slab_columns = clamped(rounded_up(clamped(fitting, 1, SLAB_COLUMNS), c->width), 1, columns);
     /* A row of several axes is packed a run at a time, and the last run may spill. */
     c->tile.pitch = staggered(c->slab_columns + (c->columns.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
+    choose_panels(s, c);
     c->keeps_slabs = can_keep_slabs(l, c, depth * bytes);
 
     int64_t rows = rounded_up(survey_size(s, axes_set(&c->rows)), height);
@@ -118,12 +143,12 @@ static double estimate(const lowering *l, contraction *c) {
     choose_blocks(l, c);
     double rows = size_of(s, &c->rows), depth = size_of(s, &c->depth), height = c->tile.height,
            vectors = c->tile.vectors;
-    /* A step waits for its multiplications, their latency or its loads, and each line of the slab delays it a little.
-     */
-    double step = fmax(fmax(height * vectors / 2, 4), 0.6 * (height + vectors)) + 0.06 * (height + vectors);
-    step += 0.3 * ceil(vectors * l->target->vector_bytes / CACHE_LINE);
+    /* A step waits for its multiplications, their latency or its loads. Each load and each line delays it a little. */
+    double step = fmax(fmax(height * vectors / 2, 4), 0.6 * (height + vectors)) + 0.2 * (height + vectors);
+    double lines = vectors * l->target->vector_bytes / CACHE_LINE;
+    step += c->tile.step_pitch == c->width ? 0.25 * lines : 0.5 * ceil(lines);
     double tiles = ceil(rows / height) * ceil(size_of(s, &c->columns) / c->width);
-    double cost = tiles * (depth * (step + 0.3) + 20 + height * vectors);
+    double cost = tiles * (depth * step + 20 + height * vectors);
 
     int along = axes_last(&c->columns);
     uint32_t columns = axes_set(&c->columns);

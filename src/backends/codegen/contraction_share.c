@@ -13,13 +13,20 @@ static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
 
 /* Cuts the axes into about `parts` tiles, which are no larger than `most` and begin on a multiple of `multiple`. Faster
  * axes that fit stay whole, which keeps their loops simple. */
-static tiling cut_evenly(ir_function *f, const region *whole, const axis_list *axes, ir_value parts, int64_t most,
+static tiling cut_evenly(const lowering *l, const region *whole, const axis_list *axes, ir_value parts, int64_t most,
                          int multiple) {
+    ir_function *f = l->f;
+    if (axes->count == 1 && lowering_is_parallel(l) && !ir_is(f, parts, 1))
+        return tiling_deal(f, whole, axes->at[0], parts, most, multiple);
     int64_t least = 1;
     for (int i = axes->count - 1; i > 0 && ir_highest(f, whole->count[axes->at[i]]) <= most / least; i--)
         least *= ir_highest(f, whole->count[axes->at[i]]);
     ir_value even = ir_divide_up(f, region_volume(f, whole, axes), parts);
-    even = ir_round_up(f, even, multiple);
+    /* The least run of those axes that leaves no tile of registers partly empty. */
+    int64_t run = least;
+    while (run % multiple != 0) run += least;
+    if (run <= most) most -= most % run;
+    even = ir_round_up(f, even, run <= most && lowering_is_parallel(l) ? run : multiple);
     even = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, even, rounded_up(least, multiple)), most);
     tiling t = tiling_start(f);
     tiling_fit_value(f, &t, whole, axes, even, multiple);
@@ -41,12 +48,12 @@ sharing contraction_share(const lowering *l, const contraction *c, const region 
     row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.height)));
     ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->block_rows));
     row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
-    sharing s = {.row_blocks = cut_evenly(f, whole, &c->rows, row_parts, c->block_rows, c->tile.height)};
+    sharing s = {.row_blocks = cut_evenly(l, whole, &c->rows, row_parts, c->block_rows, c->tile.height)};
     s.of_rows = ir_min(f, s.row_blocks.count, wanted);
 
     needed = ir_divide_up(f, needed, s.of_rows);
     ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
-    s.slabs = cut_evenly(f, whole, &c->columns, slabs, c->slab_columns, c->width);
+    s.slabs = cut_evenly(l, whole, &c->columns, slabs, c->slab_columns, c->width);
     s.of_slabs = ir_divide_up(f, s.slabs.count, ir_int(f, c->most_slabs));
     ir_value cheap = c->staged ? ir_with_int(f, OP_DIV, columns, STAGED_COLUMNS) : s.slabs.count;
     s.of_slabs = ir_max(f, s.of_slabs, ir_min(f, cheap, ir_divide_up(f, wanted, s.of_rows)));

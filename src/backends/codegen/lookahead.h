@@ -6,12 +6,17 @@
 #include "backends/codegen/lowering.h"
 
 /* A zeroed one lists nothing, and costs nothing. */
+/* This many entries of a list can be fetched, even if it is shorter. */
+#define LOOKAHEAD_SPARE 4
+
 typedef struct lookahead {
     ir_value lines, count; /* the list, and a variable */
 } lookahead;
 
 /* Whether the root reads or writes memory that is too large to be found in the cache. */
 bool lookahead_helps(const lowering *l, value_id root);
+/* The lines that it lists for each position. */
+double lookahead_density(const lowering *l, value_id root);
 lookahead lookahead_start(lowering *l);
 /* Lists such memory for the region's positions along the axes. The point has the other positions. */
 void lookahead_add(const lowering *l, const lookahead *ahead, point p, const region *r, uint32_t axes, value_id root);

@@ -35,6 +35,7 @@ typedef struct lowering {
     const survey *survey; /* of the stage that is being lowered */
     band band;            /* that the stage keeps to */
     scratch_view *scratches;
+    const view *carried; /* if set, the stage's results are only one tile's, and are added to this */
     /* In a kernel of several stages: whether this is the item's first tile. Its tiles differ in the last row axis only.
      */
     ir_value first_tile;

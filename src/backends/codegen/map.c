@@ -2,6 +2,7 @@
  * another axis than the vectors' is turned: squares of it are read along that axis and transposed in registers. */
 #include "backends/codegen/lowering.h"
 #include "backends/codegen/merge.h"
+#include "backends/codegen/relay.h"
 
 #define MAX_TURNED 4
 /* The tile of a map that turns, along the axis that it reads and in all. */
@@ -12,8 +13,9 @@
 #define BLOCK_WIDTH 64
 /* An output of this size would only push other things out of the caches. */
 #define STREAMING_BYTES ((int64_t)10 << 20)
-/* A loop that does more than this runs too far behind its loads for the hardware to keep fetching. */
+/* A loop that does more than this is a long chain of arithmetic. */
 #define BUSY_WORK 16
+#define ROWS_AHEAD 8
 
 typedef struct turn {
     int axis, count;
@@ -92,6 +94,21 @@ static ir_value position_in(ir_function *f, const region *square, int axis, int 
     return ir_add(f, square->first[axis], memory && memory->roomy ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
 }
 
+/* Prefetches what the root loads, some rows further down the axis. */
+static void reach_down(const survey *s, point p, value_id root, int axis) {
+    if (!p.reaches_down || axis == NO_AXIS) return;
+    p.positions[axis] = ir_with_int(p.f, OP_ADD, p.positions[axis], ROWS_AHEAD);
+    survey_mark(s, root);
+    for (value_id id = 0; id < s->stage->value_count; id++) {
+        const kernel_value *v = &s->stage->values[id];
+        if (!s->marks[id] || v->kind != VALUE_LOAD || v->access.scratch) continue;
+        slopes address = survey_access(s, &v->access);
+        if (address.varies == address.linear && address.varies & axis_bit(axis) &&
+            address.unit & axis_bit(p.vector_axis))
+            ir_prefetch(p.f, point_address(&p, &v->access), 1);
+    }
+}
+
 /* The reader has vectors along the turned axis. Whole vectors are stored, and the rows that do not count first. */
 static void turn_square(point reader, const region *square, int along, value_id id, const view *into) {
     ir_function *f = reader.f;
@@ -142,18 +159,24 @@ static void turn_region(const survey *s, point p, region square, int along, cons
     ir_end(p.f);
 }
 
-/* A long chain of arithmetic is done on two vectors at once, so that each fills the other's waits. */
 static int lanes_for(const survey *s, int along, value_id root) {
-    int lanes = survey_lanes(s, along);
-    bool paired = root == STORES && along != NO_AXIS && s->size[along] >= 8 * lanes && survey_work(s, root) > BUSY_WORK;
-    return paired && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
+    return root == STORES && survey_work(s, root) > BUSY_WORK ? survey_paired_lanes(s, along) : survey_lanes(s, along);
 }
 
-static void map_plainly(const survey *s, point p, const region *r, uint32_t others, int along, value_id root,
-                        const view *into) {
-    axis_list axes = axes_in(others);
-    region_enter(&p, r, &axes);
-    for (sweep v = sweep_start(&p, r, along, lanes_for(s, along, root), 1); sweep_next(&v);) finish(&p, root, into);
+static void map_plainly(const survey *s, point p, region r, int down, int along, value_id root, const view *into) {
+    axis_list axes = axes_in(axis_bit(down));
+    region_enter(&p, &r, &axes);
+    relay chain;
+    bool relayed = relay_plan(&chain, s, &p, along, root);
+    if (relayed) {
+        step_along(&p, &r, along, RELAY_POSITIONS);
+        relay_run(&chain, s, &p, &r, root);
+    }
+    for (sweep v = sweep_start(&p, &r, along, lanes_for(s, along, root), 1); sweep_next(&v);) {
+        reach_down(s, p, root, down);
+        finish(&p, root, into);
+    }
+    if (relayed) ir_end(p.f);
     region_leave(&p, &axes);
 }
 
@@ -176,7 +199,7 @@ static void map_turned(const survey *s, point p, region block, int along, const 
     }
     turn_region(s, p, block, along, t, turned);
     for (int i = 0; i < t->count; i++) point_substitute(&p, t->ids[i], IR_NONE, &turned[i]);
-    map_plainly(s, p, &block, axis_bit(t->axis), along, root, into);
+    map_plainly(s, p, block, t->axis, along, root, into);
     ir_end(f);
     ir_end(f);
 }
@@ -188,13 +211,14 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
     merge_axes(&s, &p, &merged, &left, root, into);
     int along = axes_last(&left);
     turn t = find_turn(&s, &p, &left, root);
+    int down = t.count > 0 || left.count < 2 ? t.axis : left.at[left.count - 2];
     for (int i = 0; i < left.count - 1; i++)
-        if (left.at[i] != t.axis) others.at[others.count++] = left.at[i];
+        if (left.at[i] != down) others.at[others.count++] = left.at[i];
     region_enter(&p, &merged, &others);
     if (t.count > 0)
         map_turned(&s, p, merged, along, &t, root, into);
     else
-        map_plainly(&s, p, &merged, 0, along, root, into);
+        map_plainly(&s, p, merged, down, along, root, into);
     region_leave(&p, &others);
 }
 
@@ -225,8 +249,7 @@ void lower_map(lowering *l, point *p, const region *r) {
         tile = tile_of_map(l, p, r, &axes);
     else
         lowering_items(l, p, ir_int(l->f, 1), s->outer);
-    if (lowering_is_parallel(l) && survey_work(s, STORES) > BUSY_WORK && lowering_reads_large(l, STORES))
-        p->reach = STREAM_REACH;
+    if (lowering_is_parallel(l) && lowering_reads_large(l, STORES)) p->reach = STREAM_REACH;
     p->streams = stores_huge(l);
     l->streamed |= p->streams;
     map_region(l, *p, &tile, &axes, STORES, NULL);

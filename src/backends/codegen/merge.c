@@ -54,6 +54,7 @@ void merge_axes(survey *s, point *p, region *r, axis_list *axes, value_id root, 
     accesses all = {.mergeable = axes_set(axes)};
     find_accesses(&all, s, p, root, all.mergeable);
     if (into) add_view(&all, *into);
+    if (into && into->panels) add_view(&all, into->panels->columns);
     for (int i = axes->count - 2; i >= 0; i--) {
         int slower = axes->at[i], faster = axes->at[i + 1];
         uint32_t both = axis_bit(slower) | axis_bit(faster);

@@ -17,6 +17,7 @@ sources += files(
   'point.c',
   'reduce.c',
   'region.c',
+  'relay.c',
   'rows.c',
   'survey.c',
   'tile.c',

@@ -34,7 +34,7 @@ void partials_store(const point *p, const partials *into, partial x) {
 void partials_finish(const lowering *l, point p, const region *r, const partials *results) {
     point_substitute(&p, l->survey->fold, IR_NONE, results->positions.base ? &results->positions : &results->values);
     axis_list axes = survey_order(l->survey, STORES, l->survey->outer);
-    map_region(l, p, r, &axes, STORES, NULL);
+    map_region(l, p, r, &axes, l->carried ? l->survey->fold : STORES, l->carried);
 }
 
 tiling split_parts(ir_function *f, const split *s, const region *whole) {

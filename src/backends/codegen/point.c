@@ -67,10 +67,21 @@ static lanes_of position(const point *p, int axis) {
     return (lanes_of){p->positions[axis], axis == p->vector_axis && p->lanes > 1 ? ir_int(p->f, 1) : IR_NONE};
 }
 
+static ir_value gaps_before(const point *p, const panels *cut) {
+    ir_function *f = p->f;
+    ir_value column = cut->columns.base;
+    for (int axis = 0; axis < p->stage->axis_count; axis++)
+        if (cut->columns.strides[axis])
+            column = ir_add(f, column, ir_mul(f, p->positions[axis], cut->columns.strides[axis]));
+    ir_value panel = ir_with_int(f, OP_DIV, ir_cast(f, column, TY_U32), cut->width);
+    return ir_with_int(f, OP_MUL, ir_cast(f, panel, TY_I64), cut->gap);
+}
+
 static place place_in_view(const point *p, const view *v) {
     place at = {.pointer = v->base};
     for (int axis = 0; axis < p->stage->axis_count; axis++)
         if (v->strides[axis]) advance(p, &at, position(p, axis), v->strides[axis]);
+    if (v->panels) at.pointer = ir_offset(p->f, at.pointer, gaps_before(p, v->panels));
     return at;
 }
 
@@ -203,6 +214,7 @@ ir_value view_address(const point *p, const view *v) { return place_in_view(p, v
 ir_value view_load(const point *p, const view *v) { return load(p, place_in_view(p, v), IR_NONE, IR_NONE); }
 
 void view_store(const point *p, const view *v, ir_value value) {
+    if (v->adds) value = ir_add(p->f, view_load(p, v), value);
     point whole = *p;
     whole.active = IR_NONE;
     store(v->spills ? &whole : p, place_in_view(p, v), value, false);
@@ -308,6 +320,11 @@ ir_value point_address(const point *p, const kernel_access *access) {
     need_terms(p, access);
     translate_needed(p);
     return place_of_access(p, access).pointer;
+}
+
+void point_reach(const point *p, const kernel_access *access) {
+    point_address(p, access);
+    reach_ahead(p, access, place_of_access(p, access));
 }
 
 view point_view(const point *p, const kernel_access *access, uint32_t axes) {

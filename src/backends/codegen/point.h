@@ -8,7 +8,7 @@
 #include "schedule/kernel.h"
 
 #define NO_AXIS (-1)
-#define POINT_MAX_SUBSTITUTES 8
+#define POINT_MAX_SUBSTITUTES 16
 /* A few positions of this size can be added without overflow. */
 #define MODERATE ((int64_t)1 << 60)
 
@@ -18,7 +18,16 @@ typedef struct view {
     ir_value strides[KERNEL_MAX_AXES];
     bool spills; /* it is filled from first to last and has room to spare, so lanes that do not count may be stored */
     bool roomy;  /* the same for the rows that a square lacks when it is turned, which may be read too */
+    bool adds;   /* a store adds to what is there */
+    const struct panels *panels;
 } view;
+
+/* Gaps in a view. Some of its axes number its columns, and every `width` columns are followed by a gap. No vector lies
+ * across one. */
+typedef struct panels {
+    view columns; /* its base is an i64, and it gives numbers rather than addresses */
+    int64_t width, gap;
+} panels;
 
 /* A scratch is a view over the row axes, within which the terms of an access count in steps of `stride`. */
 typedef struct scratch_view {
@@ -47,7 +56,8 @@ typedef struct point {
     ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
     bool streams;                        /* whole vectors are stored to arguments past the caches */
 
-    int64_t reach; /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
+    int64_t reach;     /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
+    bool reaches_down; /* a map prefetches its later rows, which lie too far apart for the hardware to foresee */
 
     int substitute_count;
     substitute substitutes[POINT_MAX_SUBSTITUTES];
@@ -67,6 +77,8 @@ ir_value point_extent(const point *p, int axis);
 ir_value point_mask(const point *p);
 /* The address that an access has at lane 0. */
 ir_value point_address(const point *p, const kernel_access *access);
+/* Prefetches what a load will come to, as loading it would. */
+void point_reach(const point *p, const kernel_access *access);
 /* An access that is linear along the axes, as a view over them. */
 view point_view(const point *p, const kernel_access *access, uint32_t axes);
 /* Computes all that the stage stores, and then stores it. */

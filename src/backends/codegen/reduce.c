@@ -51,7 +51,7 @@ static void choose_vectors(reducer *r) {
 
 /* The fastest outer axis along which one factor varies and the other does not. */
 static int sharing_axis(const reducer *r, int side) {
-    uint32_t own = r->s->values[r->factors[side]].varies & ~r->s->values[r->factors[!side]].varies;
+    uint32_t own = r->s->values[r->factors[side]].varies & ~r->s->values[r->factors[!side]].varies & r->s->outer;
     for (int axis = r->s->stage->outer_count - 1; axis >= 0; axis--)
         if (own & axis_bit(axis) && axis != r->vector_axis && r->s->bound[axis] > 1) return axis;
     return NO_AXIS;
@@ -309,7 +309,8 @@ static reducer start_reducer(lowering *l, const region *whole) {
     choose_vectors(&r);
     choose_registers(&r);
     ir_value place_value = ir_int(l->f, 1);
-    for (int axis = s->stage->axis_count - 1; axis >= s->stage->outer_count; axis--) {
+    for (int axis = s->stage->axis_count - 1; axis >= 0; axis--) {
+        if (!(s->inner & axis_bit(axis))) continue;
         r.place_values[axis] = place_value;
         place_value = ir_mul(l->f, place_value, whole->count[axis]);
     }

@@ -47,7 +47,8 @@ void region_lay_out(ir_function *f, const region *r, const axis_list *axes, ir_v
     for (int i = axes->count - 1; i >= 0; i--) {
         int axis = axes->at[i];
         v->strides[axis] = unit;
-        v->base = ir_offset(f, v->base, ir_with_int(f, OP_MUL, ir_mul(f, r->first[axis], unit), -1));
+        ir_value back = ir_with_int(f, OP_MUL, ir_mul(f, r->first[axis], unit), -1);
+        v->base = ir_at(f, v->base)->type.pointer ? ir_offset(f, v->base, back) : ir_add(f, v->base, back);
         unit = ir_mul(f, unit, r->count[axis]);
     }
 }
@@ -100,6 +101,20 @@ void tiling_fit(ir_function *f, tiling *t, const region *r, const axis_list *axe
     tiling_fit_value(f, t, r, axes, ir_int(f, budget), multiple);
 }
 
+tiling tiling_deal(ir_function *f, const region *r, int axis, ir_value parts, int64_t most, int64_t multiple) {
+    tiling t = {.axes = {1, {axis}}, .dealt = multiple};
+    t.count = ir_min(f, ir_with_int(f, OP_MAX, parts, 1), ir_divide_up(f, r->count[axis], ir_int(f, multiple)));
+    t.tiles[axis] = t.count;
+    t.size[axis] = ir_int(f, most);
+    return t;
+}
+
+static ir_value dealt_start(ir_function *f, const tiling *t, ir_value extent, ir_value index) {
+    ir_value runs = ir_divide_up(f, extent, ir_int(f, t->dealt));
+    ir_value before = ir_div(f, ir_mul(f, index, runs), ir_with_int(f, OP_MAX, t->count, 1));
+    return ir_with_int(f, OP_MUL, before, t->dealt);
+}
+
 void tiling_split(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value parts) {
     ir_value shares[KERNEL_MAX_AXES];
     for (int i = 0; i < axes->count; i++) {
@@ -120,8 +135,13 @@ region tiling_tile(ir_function *f, const tiling *t, const region *r, ir_value in
     region tile = *r;
     for (int i = 0; i < t->axes.count; i++) {
         int axis = t->axes.at[i];
-        ir_value start = ir_mul(f, index_digit(f, &index, t->tiles[axis]), t->size[axis]);
-        ir_value count = ir_min(f, t->size[axis], ir_sub(f, r->count[axis], start));
+        ir_value digit = index_digit(f, &index, t->tiles[axis]), size = t->size[axis], start = ir_mul(f, digit, size);
+        if (t->dealt) {
+            start = dealt_start(f, t, r->count[axis], digit);
+            size =
+                ir_min(f, size, ir_sub(f, dealt_start(f, t, r->count[axis], ir_with_int(f, OP_ADD, digit, 1)), start));
+        }
+        ir_value count = ir_min(f, size, ir_sub(f, r->count[axis], start));
         tile.first[axis] = ir_add(f, r->first[axis], start);
         tile.count[axis] = ir_is(f, t->size[axis], 1) ? t->size[axis] : region_positive(f, count);
     }

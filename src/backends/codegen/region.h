@@ -43,6 +43,7 @@ typedef struct tiling {
     axis_list axes;
     ir_value size[KERNEL_MAX_AXES], tiles[KERNEL_MAX_AXES];
     ir_value count;
+    int64_t dealt; /* if not 0, its one axis has tiles of differing numbers of this many positions */
 } tiling;
 
 tiling tiling_start(ir_function *f);
@@ -51,6 +52,9 @@ tiling tiling_start(ir_function *f);
 void tiling_fit(ir_function *f, tiling *t, const region *r, const axis_list *axes, int64_t budget, int64_t multiple);
 void tiling_fit_value(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value budget,
                       int64_t multiple);
+/* Deals runs of `multiple` positions into `parts` tiles, or as many as there are runs, that differ by at most a run.
+ * The caller sees to it that none has more than `most` positions. */
+tiling tiling_deal(ir_function *f, const region *r, int axis, ir_value parts, int64_t most, int64_t multiple);
 /* Cuts the axes, the slowest first, into at most `parts` tiles. */
 void tiling_split(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value parts);
 region tiling_tile(ir_function *f, const tiling *t, const region *r, ir_value index);

@@ -1,6 +1,7 @@
 /* A kernel of several stages. A tile is a run of rows along the last row axis, and goes through all the stages while
  * its scratch is in the cache. Its size follows from magnitudes and extents, never from the threads. An item is one or
- * more tiles, dealt out in turn, so that where rows differ in cost the items do not. */
+ * more tiles, dealt out in turn, so that where rows differ in cost the items do not. If a stage sums over the rows, an
+ * item is a whole line of tiles, and carries the sums from one to the next. */
 #include "backends/codegen/band.h"
 #include "backends/codegen/contraction.h"
 
@@ -12,7 +13,8 @@ typedef struct row_plan {
     survey *surveys;
     int64_t tile_rows, row_work;
     int busiest; /* of the stages that stream through an argument; it prefetches the next tile */
-    bool interleaved, contracts;
+    bool interleaved, contracts, sums_rows;
+    partials *carried; /* for each stage that sums over the rows */
 } row_plan;
 
 /* Whether more of the arguments' long accesses run across the rows than along them. */
@@ -33,6 +35,8 @@ static bool runs_across(const lowering *l, const survey *surveys) {
 static bool plan_rows(lowering *l, row_plan *plan) {
     const kernel *k = l->kernel;
     *plan = (row_plan){.surveys = ARENA_NEW(&l->memory, survey, k->stage_count), .row_work = 1};
+    plan->carried = ARENA_NEW(&l->memory, partials, k->stage_count);
+    if (!plan->carried) return false;
     int64_t longest = 1;
     for (int i = 0; i < k->stage_count; i++) {
         survey *s = plan->surveys ? &plan->surveys[i] : NULL;
@@ -43,7 +47,8 @@ static bool plan_rows(lowering *l, row_plan *plan) {
         longest = clamped(survey_bound(s, within), longest, INT64_MAX);
         survey tile = *s;
         survey_narrow(&tile, CONTRACTION_ROWS, false);
-        plan->contracts |= contraction_suits(&tile);
+        plan->contracts |= contraction_suits(&tile) || s->stage->sums_rows;
+        plan->sums_rows |= s->stage->sums_rows;
     }
     plan->interleaved = k->row_axes > 0 && !plan->contracts && runs_across(l, plan->surveys);
     int lanes = plan->surveys[0].lanes;
@@ -96,6 +101,42 @@ static int find_busiest(lowering *l, const survey *surveys) {
     return busiest;
 }
 
+/* The stage's positions in these rows. */
+static region region_in_rows(const point *p, const region *rows) {
+    region r = region_whole(p);
+    for (int axis = 0; axis < p->kernel->row_axes; axis++) {
+        r.first[axis] = rows->first[axis];
+        r.count[axis] = rows->count[axis];
+    }
+    return r;
+}
+
+static void clear_carried(lowering *l, point p, const region *r, partials *carried) {
+    axis_list axes = axes_in(l->survey->outer);
+    int64_t capacity = ir_highest(l->f, region_volume(l->f, r, &axes));
+    *carried = partials_private(l, r, &axes, clamped(capacity, 1, survey_bound(l->survey, l->survey->outer)));
+    point_substitute(&p, l->survey->fold, ir_const(l->f, ir_vector(ir_dtype(l->f, carried->values.base), 1), 0), NULL);
+    map_region(l, p, r, &axes, l->survey->fold, &carried->values);
+    carried->values.adds = true;
+}
+
+/* Clears the sums that are carried along a line, or runs their epilogues. */
+static void end_of_line(lowering *l, const row_plan *plan, const region *line, bool is_start) {
+    l->carried = NULL;
+    for (int i = 0; i < l->kernel->stage_count; i++) {
+        point p;
+        l->survey = &plan->surveys[i];
+        if (!l->survey->stage->sums_rows || !lowering_point(l, &p)) continue;
+        region r = region_in_rows(&p, line);
+        lowering_items(l, &p, ir_int(l->f, 1), l->survey->outer);
+        if (is_start)
+            clear_carried(l, p, &r, &plan->carried[i]);
+        else
+            partials_finish(l, p, &r, &plan->carried[i]);
+        ir_end(l->f);
+    }
+}
+
 static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
     band *bands = ARENA_NEW(&l->memory, band, l->kernel->stage_count);
     lay_out_scratches(l, plan, tile);
@@ -105,11 +146,8 @@ static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
         l->survey = &plan->surveys[i];
         l->band = bands[i];
         if (!lowering_point(l, &p)) return;
-        region r = region_whole(&p);
-        for (int axis = 0; axis < l->kernel->row_axes; axis++) {
-            r.first[axis] = tile->first[axis];
-            r.count[axis] = tile->count[axis];
-        }
+        l->carried = l->survey->stage->sums_rows ? &plan->carried[i].values : NULL;
+        region r = region_in_rows(&p, tile);
         p.reach = i == plan->busiest ? next_tile_bytes(l, plan) : 0;
         lower_stage(l, &p, &r);
     }
@@ -118,6 +156,7 @@ static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
 /* A contraction packs once for each item, so it wants few of them: only enough to keep every thread busy. */
 static ir_value items_along_rows(const lowering *l, const row_plan *plan, ir_value tiles, ir_value others) {
     ir_function *f = l->f;
+    if (plan->sums_rows) return ir_int(f, 1);
     int64_t tiles_per_item = clamped(ITEM_WORK / plan->row_work / plan->tile_rows, 1, ITEM_WORK);
     ir_value items = ir_divide_up(f, tiles, ir_int(f, tiles_per_item));
     if (!plan->contracts) return items;
@@ -141,19 +180,23 @@ void lower_rows(lowering *l) {
     tiling_fit(f, &lines, &whole, &others, 1, 1);
 
     ir_value shares = ir_with_int(f, OP_MAX, items_along_rows(l, &plan, tiles.count, lines.count), 1);
-    ir_value item = lowering_items(l, &p, ir_mul(f, shares, lines.count), rows), share = index_digit(f, &item, shares);
+    uint32_t summed = plan.sums_rows ? last : 0;
+    ir_value item = lowering_items(l, &p, ir_mul(f, shares, lines.count), rows & ~summed);
+    ir_value share = index_digit(f, &item, shares);
     region line = tiling_tile(f, &lines, &whole, item);
-    ir_value first = share, end = tiles.count, step = shares;
+    ir_value first = share, end = ir_select(f, region_filled(&p, summed), tiles.count, share), step = shares;
     if (!plan.contracts) {
         ir_value run = ir_divide_up(f, tiles.count, shares);
         first = ir_mul(f, share, run);
         end = ir_min(f, ir_add(f, first, run), end);
         step = ir_int(f, 1);
     }
+    end_of_line(l, &plan, &line, true);
     ir_value index = ir_loop(f, first, end, step);
     l->first_tile = ir_equal(f, index, first);
     region tile = tiling_tile(f, &tiles, &line, index);
     lower_tile(l, &plan, &tile);
     ir_end(f);
+    end_of_line(l, &plan, &line, false);
     ir_end(f);
 }

@@ -60,6 +60,10 @@ bool survey_stage(survey *s, arena *a, const target *t, const kernel *k, const k
     *s = (survey){.kernel = k, .stage = stage, .fold = NO_VALUE, .lanes = t->vector_bytes / (int)sizeof(float)};
     s->outer = axes_below(stage->outer_count);
     s->inner = axes_below(stage->axis_count) & ~s->outer;
+    if (stage->sums_rows) {
+        s->outer &= ~axis_bit(k->row_axes - 1);
+        s->inner |= axis_bit(k->row_axes - 1);
+    }
     s->values = ARENA_NEW(a, slopes, stage->value_count);
     s->marks = ARENA_NEW(a, bool, stage->value_count);
     if (!s->values || !s->marks) return false;
@@ -92,7 +96,9 @@ static void mark_terms(const survey *s, const kernel_access *access) {
     for (int i = 0; i < access->term_count; i++) s->marks[access->terms[i].index] = true;
 }
 
-void survey_mark(const survey *s, value_id root) {
+void survey_mark(const survey *s, value_id root) { survey_mark_until(s, root, NULL); }
+
+void survey_mark_until(const survey *s, value_id root, const bool *given) {
     for (value_id id = 0; id < s->stage->value_count; id++) s->marks[id] = id == root;
     for (int i = 0; root == STORES && i < s->stage->store_count; i++) {
         s->marks[s->stage->stores[i].value] = true;
@@ -100,7 +106,7 @@ void survey_mark(const survey *s, value_id root) {
     }
     for (value_id id = s->stage->value_count - 1; id >= 0; id--) {
         const kernel_value *v = &s->stage->values[id];
-        if (!s->marks[id] || id == s->fold) continue;
+        if (!s->marks[id] || id == s->fold || (given && given[id])) continue;
         if (v->kind == VALUE_LOAD) mark_terms(s, &v->access);
         if (v->kind == VALUE_LOAD && v->operands[0] != NO_VALUE) s->marks[v->operands[0]] = true;
         for (int i = 0; v->kind == VALUE_OP && i < op_table[v->op].arity; i++) s->marks[v->operands[i]] = true;
@@ -133,6 +139,11 @@ int survey_lanes(const survey *s, int axis) {
     int lanes = axis == NO_AXIS ? 1 : s->lanes;
     while (lanes > 1 && lanes / 2 >= s->bound[axis]) lanes /= 2;
     return lanes;
+}
+
+int survey_paired_lanes(const survey *s, int axis) {
+    int lanes = survey_lanes(s, axis);
+    return axis != NO_AXIS && s->size[axis] >= (int64_t)8 * lanes && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
 }
 
 int64_t survey_work(const survey *s, value_id root) {

@@ -37,6 +37,8 @@ void survey_narrow(survey *s, int64_t tile_rows, bool interleaved);
 slopes survey_access(const survey *s, const kernel_access *access);
 /* Marks the values that go into the root, and no others. */
 void survey_mark(const survey *s, value_id root);
+/* The same, but not past the values that are given. */
+void survey_mark_until(const survey *s, value_id root, const bool *given);
 /* Whether the stage sums a product of floats, and if so the two factors. */
 bool survey_factors(const survey *s, value_id factors[2]);
 
@@ -46,6 +48,8 @@ int64_t survey_size(const survey *s, uint32_t axes);
 int64_t survey_whole_size(const survey *s, uint32_t axes);
 /* The lanes of a vector along the axis. */
 int survey_lanes(const survey *s, int axis);
+/* For a long chain of arithmetic: those of two vectors, so that each fills the other's waits, if the axis is long. */
+int survey_paired_lanes(const survey *s, int axis);
 
 /* Roughly the instructions that one vector of the root takes, if every access is contiguous. */
 int64_t survey_work(const survey *s, value_id root);

@@ -2,10 +2,10 @@
 #ifndef TARRY_BACKENDS_CODEGEN_TARGET_H
 #define TARRY_BACKENDS_CODEGEN_TARGET_H
 
+#include "base/machine.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-
-#define CACHE_LINE 64
 
 typedef struct target {
     int vector_bytes, vector_registers;

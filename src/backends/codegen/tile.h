@@ -12,7 +12,9 @@
 typedef struct tile_shape {
     ty_dtype dtype;
     int lanes, vectors, height;
-    int64_t pitch; /* the elements from one step of the slab to the next, and from one row of the sums to the next */
+    /* In elements: from one row of the sums to the next; and in the slab, from one step and one tile to the next. */
+    int64_t pitch, step_pitch, panel_pitch;
+    int turn_steps; /* that one turn of the inner loop takes */
 } tile_shape;
 
 typedef struct tile_operands {
@@ -21,7 +23,8 @@ typedef struct tile_operands {
     ir_value rows, row_count, origin, steps, step_count;
     /* Both have the columns up to a multiple of the tile's width. The sums are added to, or if `is_first` replaced. */
     ir_value slab, sums, column_count, is_first;
-    lookahead ahead; /* to prefetch meanwhile */
+    lookahead ahead; /* to prefetch meanwhile, at this many lines a turn */
+    int turn_lines;
 } tile_operands;
 
 void tile_multiply(lowering *l, tile_shape shape, const tile_operands *operands);
