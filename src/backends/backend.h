@@ -20,6 +20,7 @@ typedef struct launch {
 typedef struct backend {
     const char *name;
     bool host_memory; /* its addresses can be read and written from C */
+    bool sums_rows;   /* it compiles stages that do */
 
     /* Loads what the backend needs, or says what is missing. Called under LOCK_BACKENDS until it first succeeds. */
     ty_status (*open)(void);

@@ -52,6 +52,7 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
     *x = (executable){
         .entry = {.references = 1, .destroy = destroy_executable}, .backend = which, .any_sizes = options.any_sizes};
     built_count++;
+    options.sums_rows = device_of(which)->sums_rows;
     if (plan_build(g, options, &x->plan) == TY_OK && lay_out_once(x)) {
         x->programs = ARENA_NEW(&x->plan.arena, loaded_program *, x->plan.kernels.count);
         if (x->programs && programs_load(&x->plan, which, x->programs, new_kernels) == TY_OK) return x;
@@ -98,7 +99,7 @@ static executable *find_by_key(const graph *g, ty_backend which, bool fuse, cons
     executable *x = (executable *)cache_find(&plans, key->bytes, key->length);
     if (x && !x->any_sizes) return x;
     uint64_t outline = graph_outline(g) + 4 * (uint64_t)which + 2 * (uint64_t)programs_use_tf32(which) + fuse;
-    plan_options options = {fuse, sizes_keep_changing(outline, key)};
+    plan_options options = {.fuse = fuse, .any_sizes = sizes_keep_changing(outline, key)};
     if (x && options.any_sizes) return x;
     executable_release(x);
 

@@ -34,12 +34,32 @@ typedef struct stage_cluster {
 
 static sym all_in_step(sym a, sym b) { return a && b; }
 
+static bool reads_transient(const schedule *s, vertex_id id) {
+    const reading_list *readings = &s->fates[id].readings;
+    for (size_t i = 0; i < readings->count; i++)
+        if (graph_vertex(s->graph, readings->at[i].vertex)->transient) return true;
+    return false;
+}
+
+/* An epilogue that waited for other stages could keep this one out of its transient's kernel. So a reduction of a
+ * transient is joined only by single maps of nothing but its own results. */
+static bool may_follow(const schedule *s, const dag *d, vertex_id core, vertex_id first, vertex_id second) {
+    if (core == NO_VERTEX || graph_vertex(s->graph, core)->transient || !reads_transient(s, core)) return true;
+    const reading_list *readings = &s->fates[second].readings;
+    for (size_t i = 0; i < readings->count; i++) {
+        reading r = readings->at[i];
+        if (r.in_step && needs_stage(s, r.vertex) && dag_cluster(d, r.vertex) != dag_cluster(d, core)) return false;
+    }
+    return dag_cluster(d, first) == dag_cluster(d, core) && d->items[second].next_member < 0;
+}
+
 static void try_one_stage(const schedule *s, dag *d, stage_cluster *clusters, vertex_id first, vertex_id second) {
     int32_t a = dag_cluster(d, first), b = dag_cluster(d, second);
     stage_cluster joined = {clusters[a].core == NO_VERTEX ? clusters[b].core : clusters[a].core,
                             clusters[a].weight + clusters[b].weight};
     if (a == b || (clusters[a].core != NO_VERTEX && clusters[b].core != NO_VERTEX)) return;
     if (!stores_in_order(s, joined.core) || joined.weight > STAGE_MAX_WEIGHT) return;
+    if (!may_follow(s, d, joined.core, first, second)) return;
     if (graph_vertex(s->graph, a)->segment != graph_vertex(s->graph, b)->segment) return;
     if (dag_fold_labels(d, a, b, true, all_in_step) && dag_may_merge(d, a, b)) clusters[dag_merge(d, a, b)] = joined;
 }
@@ -90,6 +110,7 @@ typedef struct row_cluster {
     int32_t stage_count, weight;
     int64_t work, stored; /* the most elements that one of its stages goes over, and stores */
     bool multiplies_matrices;
+    sym summed_rows; /* see unit; with these, the rows are settled */
 } row_cluster;
 
 enum { ANY_ROWS = 0, NO_ROWS = -1 };
@@ -101,6 +122,10 @@ static sym common_rows(sym a, sym b) {
     return b == ANY_ROWS || sym_divides(a, b, NULL) ? a : 1;
 }
 
+static bool keeps_summed_rows(const row_cluster *part, const row_cluster *joined) {
+    return !part->summed_rows || (part->summed_rows == joined->summed_rows && part->rows == joined->rows);
+}
+
 static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t second, bool transient) {
     int32_t a = dag_cluster(d, first), b = dag_cluster(d, second);
     if (a == b) return;
@@ -110,7 +135,9 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
                           x->weight + y->weight,
                           greater(x->work, y->work),
                           greater(x->stored, y->stored),
-                          x->multiplies_matrices || y->multiplies_matrices};
+                          x->multiplies_matrices || y->multiplies_matrices,
+                          x->summed_rows ? x->summed_rows : y->summed_rows};
+    if (!keeps_summed_rows(x, &joined) || !keeps_summed_rows(y, &joined)) return;
     if (joined.rows == NO_ROWS || joined.stage_count > KERNEL_MAX_STAGES) return;
     int64_t rows = greater(sym_high(joined.rows), 1);
     bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && joined.stored / rows <= ROW_ELEMENTS);
@@ -121,7 +148,7 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
 }
 
 static bool may_share_rows(const schedule *s, const stage *a, const stage *b) {
-    return s->options.fuse && stores_in_order(s, a->core) && stores_in_order(s, b->core) &&
+    return s->options.fuse && !a->sums_rows && stores_in_order(s, a->core) && stores_in_order(s, b->core) &&
            graph_vertex(s->graph, a->roots.at[0])->segment == graph_vertex(s->graph, b->roots.at[0])->segment;
 }
 
@@ -141,8 +168,23 @@ static bool add_stage_edges(schedule *s, dag *d, int32_t number, bool *candidate
     return true;
 }
 
+/* A product that sums over the rows of a transient takes them as they come, or the whole of it would be kept. */
+static void sum_over_rows(const schedule *s, stage_survey *survey, row_cluster *cluster) {
+    for (size_t i = 0; i < survey->readings.count; i++) {
+        const row_reading *r = &survey->readings.at[i];
+        if (!r->summed_rows || !graph_vertex(s->graph, r->vertex)->transient) continue;
+        cluster->rows = r->rows_if_summed;
+        cluster->summed_rows = r->summed_rows;
+    }
+    for (size_t i = 0; cluster->summed_rows && i < survey->readings.count; i++) {
+        row_reading *r = &survey->readings.at[i];
+        bool fits = r->summed_rows == cluster->summed_rows && r->rows_if_summed == cluster->rows;
+        r->rows = fits ? cluster->rows : NO_ROWS;
+    }
+}
+
 static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32_t number) {
-    const stage *reader = &s->stages.at[number];
+    stage *reader = &s->stages.at[number];
     const vertex *core = reader->core == NO_VERTEX ? NULL : graph_vertex(s->graph, reader->core);
     bool candidate = s->options.fuse && core && core->op == OP_SUM;
     stage_survey survey = {0};
@@ -152,7 +194,9 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
     int64_t work = core ? sym_high(graph_vertex(s->graph, core->sources[0])->count) : stored;
     int32_t weight = 0;
     for (size_t i = 0; i < reader->roots.count; i++) weight += s->fates[reader->roots.at[i]].weight;
-    clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, survey.multiplies_matrices};
+    clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, survey.multiplies_matrices, 0};
+    if (survey.multiplies_matrices && s->options.sums_rows) sum_over_rows(s, &survey, &clusters[number]);
+    reader->sums_rows = clusters[number].summed_rows != 0;
     for (size_t i = 0; i < survey.readings.count; i++)
         if (!dag_add_edge(d, s->fates[survey.readings.at[i].vertex].stage, number, survey.readings.at[i].rows))
             return false;
@@ -173,8 +217,12 @@ bool schedule_fuse_rows(schedule *s) {
     if (!dag_order(&d, &order)) return false;
 
     for (size_t i = 0; i < order.count; i++) {
-        sym rows = clusters[order.at[i]].rows;
-        unit made = {.rows = rows == ANY_ROWS ? 1 : rows, .probe = -1};
+        const row_cluster *cluster = &clusters[order.at[i]];
+        unit made = {.rows = 1, .probe = -1};
+        if (cluster->stage_count > 1) {
+            made.rows = cluster->rows == ANY_ROWS ? 1 : cluster->rows;
+            made.summed_rows = cluster->summed_rows;
+        }
         if (!dag_members(&d, order.at[i], &made.stages)) return false;
         for (size_t j = 0; j < made.stages.count; j++) s->stages.at[made.stages.at[j]].unit = (int32_t)i;
         if (!LIST_PUSH_IN(&s->arena, &s->units, made)) return false;

@@ -24,7 +24,7 @@ typedef struct lowering {
     const schedule *schedule;
     arena *arena;
     axis_group rows;
-    sym row_count;
+    sym row_count, summed_rows;
     LIST(unit_argument) arguments;
     LIST(kernel_argument) argument_types;
     id_list scratches;
@@ -109,24 +109,45 @@ static const linear *flatten(lowering *l, const linear *start, const axis_group 
     return start;
 }
 
-static sym rows_in_common(lowering *l, vertex_id id, const linear *index) {
-    const axis_group *outer = &l->axes->outer;
-    for (int count = outer->count; count > 0; count--) {
-        sym rows = 1, row_elements;
-        for (int i = 0; i < count; i++) rows = sym_mul(rows, outer->extents[i]);
-        if (!sym_divides(rows, vertex_of(l, id)->count, &row_elements)) continue;
-        const linear *row = flatten(l, index_constant(space_of(l), 0), outer, count, 0);
-        if (index_within(space_of(l), index_add(space_of(l), index, sym_sub(0, row_elements), row), row_elements))
-            return rows;
+static sym volume_of(const axis_group *group, int count) {
+    sym volume = 1;
+    for (int i = 0; i < count; i++) volume = sym_mul(volume, group->extents[i]);
+    return volume;
+}
+
+/* Whether the index stays within row number `row`, when the vertex is divided into `rows`. */
+static bool stays_in_row(lowering *l, vertex_id id, const linear *index, const linear *row, sym rows) {
+    sym row_elements;
+    return sym_divides(rows, vertex_of(l, id)->count, &row_elements) &&
+           index_within(space_of(l), index_add(space_of(l), index, sym_sub(0, row_elements), row), row_elements);
+}
+
+/* `varies` holds the axes along which the index does. */
+static row_reading survey_reading(lowering *l, vertex_id id, const linear *index, uint32_t varies) {
+    const axis_group *outer = &l->axes->outer, *inner = &l->axes->inner;
+    const linear *origin = index_constant(space_of(l), 0);
+    int count = outer->count;
+    while (count > 0 && !stays_in_row(l, id, index, flatten(l, origin, outer, count, 0), volume_of(outer, count)))
+        count--;
+    row_reading r = {.vertex = id, .rows = volume_of(outer, count)};
+    bool reads_across = (varies & (((uint32_t)1 << outer->count) - 1)) >> count;
+    for (int summed = inner->count; reads_across && summed > 0 && !r.summed_rows; summed--) {
+        const linear *row = flatten(l, flatten(l, origin, outer, count, 0), inner, summed, outer->count);
+        r.rows_if_summed = sym_mul(r.rows, volume_of(inner, summed));
+        if (stays_in_row(l, id, index, row, r.rows_if_summed)) r.summed_rows = volume_of(inner, summed);
     }
-    return 1;
+    return r;
 }
 
 static value_id lower_load(lowering *l, vertex_id id, const linear *index, value_id mask) {
-    if (l->survey && l->schedule->fates[id].stage >= 0)
-        (void)LIST_PUSH_IN(l->arena, &l->survey->readings, (row_reading){id, rows_in_common(l, id, index)});
-    return values_load(&l->builder, vertex_of(l, id)->dtype, access_to(l, id, index, false), mask);
+    value_id load = values_load(&l->builder, vertex_of(l, id)->dtype, access_to(l, id, index, false), mask);
+    if (l->survey && l->schedule->fates[id].stage >= 0 && !space_of(l)->arena.failed)
+        (void)LIST_PUSH_IN(l->arena, &l->survey->readings,
+                           survey_reading(l, id, index, l->builder.values.at[load].axes));
+    return load;
 }
+
+static bool sums_rows(const lowering *l, const stage *s) { return l->summed_rows && s->sums_rows; }
 
 static value_id both(lowering *l, value_id a, value_id b) {
     return a == NO_VALUE ? b : b == NO_VALUE ? a : binary(l, OP_AND, TY_BOOL, a, b);
@@ -179,6 +200,7 @@ static value_id lower_reduction(lowering *l, const vertex *v) {
 
     kernel_value *values = l->builder.values.at;
     uint32_t outer_axes = ((uint32_t)1 << (l->rows.count + l->axes->outer.count)) - 1;
+    if (sums_rows(l, l->stage)) outer_axes &= ~((uint32_t)1 << (l->rows.count - 1));
     values[result].axes &= outer_axes;
     const kernel_value *summed = &values[values[result].operands[0]];
     if (l->survey && v->op == OP_SUM && summed->kind == VALUE_OP && summed->op == OP_MUL) {
@@ -240,7 +262,9 @@ static stage_axes first_axes(const lowering *l, const stage *s) {
         outer = sym_mul(core->axes[0].extent, core->axes[2].extent);
         return (stage_axes){group_of(outer), {1, {core->axes[1].extent}}};
     }
-    return (stage_axes){group_of(per_row(l, outer)), group_of(inner)};
+    if (!sums_rows(l, s)) return (stage_axes){group_of(per_row(l, outer)), group_of(inner)};
+    return (stage_axes){group_of(sym_floor_div(outer, l->rows.extents[0])),
+                        group_of(sym_floor_div(inner, l->summed_rows))};
 }
 
 /* The store of a running op or a scatter, whose inner loop is the axis that it works along. */
@@ -289,14 +313,20 @@ static bool lower_stage(lowering *l, kernel_stage *out) {
     values_begin(&l->builder);
     l->builder.row_axes = l->rows.count;
     table_free(&l->lowered);
-    *out = (kernel_stage){.kind = kind_of(core_of(l, l->stage))};
+    *out = (kernel_stage){.kind = kind_of(core_of(l, l->stage)), .sums_rows = sums_rows(l, l->stage)};
     out->stores = ARENA_NEW(l->arena, kernel_store, l->stage->roots.count);
     if (!out->stores) return false;
     const linear *origin = index_constant(space_of(l), 0);
     l->row = open_loops(l, origin, &l->rows, out);
-    l->outer = open_loops(l, l->row, &l->axes->outer, out);
+    l->outer = l->row;
+    l->inner = origin;
+    if (out->sums_rows) {
+        l->outer = flatten(l, origin, &l->rows, l->rows.count - 1, 0);
+        l->inner = index_variable(space_of(l), ATOM_AXIS, l->rows.count - 1, l->summed_rows);
+    }
+    l->outer = open_loops(l, l->outer, &l->axes->outer, out);
     out->outer_count = out->axis_count;
-    l->inner = open_loops(l, origin, &l->axes->inner, out);
+    l->inner = open_loops(l, l->inner, &l->axes->inner, out);
     for (size_t i = 0; i < l->stage->roots.count; i++) lower_root(l, l->stage->roots.at[i], out);
     if (space_of(l)->arena.failed) return false;
     out->value_count = (int32_t)l->builder.values.count;
@@ -307,8 +337,8 @@ static bool lower_stage(lowering *l, kernel_stage *out) {
 /* Makes the split that the stage just lowered asked for, if it may be made. */
 static bool split_axis(lowering *l, const kernel_stage *lowered) {
     const index_space *space = space_of(l);
-    if (!space->wants_split) return false;
     int axis = space->split_axis;
+    if (!space->wants_split || (l->summed_rows && axis == l->rows.count - 1)) return false;
     axis_group *group = &l->rows;
     if (axis >= lowered->outer_count) {
         if (lowered->kind == STAGE_RUNNING) return false;
@@ -329,6 +359,7 @@ static bool lower_stages(lowering *l, const stage *const *stages, size_t count, 
     stage_axes *axes = ARENA_NEW(l->arena, stage_axes, count);
     if (!axes) return false;
     l->rows = group_of(l->row_count);
+    if (l->summed_rows) l->rows = (axis_group){2, {sym_floor_div(l->row_count, l->summed_rows), l->summed_rows}};
     l->builder = (value_builder){
         .kernel_arena = l->arena, .parameters = &l->parameters, .any_sizes = l->schedule->options.any_sizes};
     for (size_t i = 0; i < count; i++) axes[i] = first_axes(l, stages[i]);
@@ -350,7 +381,7 @@ static bool lower_stages(lowering *l, const stage *const *stages, size_t count, 
 
 bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result) {
     size_t count = u->stages.count;
-    lowering l = {.schedule = s, .arena = a, .row_count = u->rows};
+    lowering l = {.schedule = s, .arena = a, .row_count = u->rows, .summed_rows = u->summed_rows};
     const stage **stages = ARENA_NEW(a, const stage *, count);
     kernel_stage *lowered = ARENA_NEW(a, kernel_stage, count);
     if (a->failed) return false;

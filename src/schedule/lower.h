@@ -16,6 +16,8 @@ bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result
 typedef struct row_reading {
     vertex_id vertex;
     sym rows; /* the most rows into which both can be divided, so that each row reads only its like; at least 1 */
+    /* If each position of the slowest inner axes reads a row of its own: all such rows, and how many one sum takes. */
+    sym rows_if_summed, summed_rows;
 } row_reading;
 
 /* How a stage's loops run over what it reads. */

@@ -73,6 +73,7 @@ typedef struct plan {
 typedef struct plan_options {
     bool fuse;
     bool any_sizes; /* pass every size at launch, so that the kernels serve other sizes too */
+    bool sums_rows; /* the backend takes stages that do */
 } plan_options;
 
 /* Fills a zeroed plan, which is to be freed even on failure. */

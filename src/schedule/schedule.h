@@ -34,6 +34,7 @@ typedef struct stage {
     id_list roots;
     vertex_id core; /* the root that is more than a map, if any */
     int32_t unit;
+    bool sums_rows; /* if it shares its unit */
 } stage;
 
 typedef struct unit_argument {
@@ -45,7 +46,8 @@ typedef struct unit_argument {
 typedef struct unit {
     id_list stages;
     sym rows;
-    int32_t probe; /* or -1 */
+    sym summed_rows; /* the extent of the last row axis, if a stage sums over it; or 0 */
+    int32_t probe;   /* or -1 */
     id_list reads, writes;
     bool may_overwrite_inputs; /* no probe comes after it */
 } unit;

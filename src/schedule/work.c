@@ -100,6 +100,7 @@ static void print_loops(text *out, const step *s, const kernel_stage *stage, con
                     : i                     ? "x"
                                             : "",
                     extent_of(s, stage, i, slots));
+    if (stage->sums_rows) text_printf(out, " over rows");
 }
 
 /* The distinct ops on data, in order. Arithmetic on i64 and bool is taken to be addressing and masks. */

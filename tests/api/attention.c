@@ -1,6 +1,8 @@
 /* Attention, against the same thing made of a softmax and two matrix products. */
 #include "support.h"
 
+#include <string.h>
+
 enum { QUERY, KEY, VALUE, MASK };
 
 static ty_tensor *plain_attention(ty_tensor *const *in, const ty_attention_options *o) {
@@ -44,7 +46,9 @@ static void check(ty_dims query, ty_dims key, ty_dims value, const ty_attention_
     for (size_t i = 0; i < count; i++) expect_close(gradients[0][i], gradients[1][i], 1e-12);
 }
 
+/* With 8 heads or more, the gradients may take one pass. */
 static void check_heads(const ty_attention_options *o, int order) {
+    check(TY_DIMS(4, 2, 3, 5, 4), TY_DIMS(4, 2, 3, 7, 4), TY_DIMS(4, 2, 3, 7, 6), o, order);
     check(TY_DIMS(2, 3, 5, 4), TY_DIMS(2, 3, 7, 4), TY_DIMS(2, 3, 7, 6), o, order);
 }
 
@@ -60,6 +64,7 @@ TEST(causal_from_either_end) {
     for (o.causal = TY_CAUSAL_START; o.causal <= TY_CAUSAL_END; o.causal++) {
         check_heads(&o, 1);
         check(TY_DIMS(150, 8), TY_DIMS(170, 8), TY_DIMS(170, 8), &o, 1);
+        check(TY_DIMS(8, 101, 9), TY_DIMS(8, 110, 9), TY_DIMS(8, 110, 5), &o, 1);
     }
 }
 
@@ -82,6 +87,7 @@ TEST(grouped_heads_with_a_mask_for_each) {
     o.causal = TY_CAUSAL_START;
     o.attn_mask = ty_parameter(noise(TY_DIMS(6, 5, 7), TY_F64, 5));
     check(TY_DIMS(2, 6, 5, 4), TY_DIMS(2, 2, 7, 4), TY_DIMS(2, 2, 7, 3), &o, 1);
+    check(TY_DIMS(4, 6, 5, 6), TY_DIMS(4, 2, 7, 6), TY_DIMS(4, 2, 7, 3), &o, 1);
 }
 
 TEST(leading_axes_broadcast) {
@@ -100,6 +106,7 @@ TEST(gradients_can_be_differentiated) {
     ty_attention_options o = ty_attention_defaults();
     o.causal = TY_CAUSAL_END;
     check(TY_DIMS(2, 3, 4), TY_DIMS(2, 5, 4), TY_DIMS(2, 5, 2), &o, 2);
+    check(TY_DIMS(8, 3, 4), TY_DIMS(8, 5, 4), TY_DIMS(8, 5, 2), &o, 2);
 }
 
 TEST(a_query_that_sees_no_key_gives_zeros) {
@@ -161,6 +168,62 @@ TEST(scores_are_not_stored_with_a_mask_and_grouped_narrow_heads) {
     o.attn_mask = noise(TY_DIMS(LENGTH), TY_BF16, 7);
     o.enable_gqa = true;
     expect_no_stored_scores(&o, 1, TY_BF16);
+}
+
+TEST(scores_are_not_stored_when_the_gradients_meet) {
+    enum { MANY_HEADS = 8, SHORTER = 512 };
+    expect_ok(ty_set_threads(1));
+    ty_tensor *x = ty_parameter(noise(TY_DIMS(MANY_HEADS, SHORTER, 4), TY_F32, 1)), *gradient;
+    ty_tensor *mixed = ty_matmul(x, noise(TY_DIMS(4, 4), TY_F32, 2));
+    for (int own = QUERY; own <= MASK; own++) {
+        ty_tensor *in[] = {own == QUERY ? mixed : x, own == KEY ? mixed : x, own == VALUE ? mixed : x};
+        int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
+        ty_reset_peak();
+        expect_ok(ty_gradients(ty_sum(ty_square(fused_attention(in, NULL)), TY_ALL, false), &x, 1, &gradient));
+        expect_ok(gradient);
+        assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, (int64_t)MANY_HEADS * SHORTER * SHORTER / 2);
+    }
+}
+
+TEST(on_llvm_the_gradients_of_many_heads_take_one_pass) {
+    ty_backend backend;
+    expect_ok(ty_get_backend(&backend));
+    if (backend != TY_BACKEND_LLVM) skip();
+    ty_attention_options o = ty_attention_defaults();
+    o.causal = TY_CAUSAL_START;
+    ty_tensor *in[MASK], *gradients[2][MASK], *seed = noise(TY_DIMS(2, 4, 130, 16), TY_F32, 4);
+    for (int i = 0; i < MASK; i++) in[i] = ty_parameter(noise(ty_shape(seed), TY_F32, (uint64_t)i));
+    ty_tensor *y = fused_attention(in, &o);
+    expect_ok(y);
+    for (int way = 0; way < 2; way++) {
+        expect_ok(ty_set_threads(way ? 7 : 1));
+        ty_profile *profile = ty_profile_start();
+        expect_ok(ty_gradients_with(y, seed, in, MASK, gradients[way]));
+        expect_ok(ty_eval(gradients[way], MASK));
+        int passes = 0;
+        for (size_t i = 0; i < ty_profile_count(profile); i++)
+            passes += strstr(ty_profile_at(profile, i)->name, "130x130") != NULL;
+        ty_profile_free(profile);
+        assert_int_equal(passes, 1);
+    }
+    for (int i = 0; i < MASK; i++) expect_same(gradients[0][i], gradients[1][i]);
+}
+
+static ty_status cross_gradients(ty_tensor *const *in, ty_tensor **out, void *seed) {
+    return ty_gradients_with(fused_attention(in, NULL), seed, in, MASK, out);
+}
+
+TEST(one_trace_gives_the_gradients_for_every_number_of_keys) {
+    ty_tensor *seed = noise(TY_DIMS(8, 9, 6), TY_F64, 4), *compiled[MASK], *plain[MASK], *in[MASK];
+    ty_function *f = ty_compile(cross_gradients, seed, MASK, MASK, NULL);
+    for (size_t i = KEY; i <= VALUE; i++) expect_ok(ty_function_dynamic(f, i, 1, "keys", 100));
+    for (int64_t keys = 99; keys >= 0; keys -= 33) {
+        for (int i = 0; i < MASK; i++) in[i] = ty_parameter(noise(TY_DIMS(8, i ? keys : 9, 6), TY_F64, (uint64_t)i));
+        expect_ok(ty_call(f, in, MASK, compiled, MASK));
+        expect_ok(cross_gradients(in, plain, seed));
+        for (int i = 0; i < MASK; i++) expect_close(compiled[i], plain[i], 1e-12);
+    }
+    ty_function_free(f);
 }
 
 /* The queries attend to as many rows of the cache as the second input says. */

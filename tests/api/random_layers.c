@@ -71,7 +71,8 @@ static ty_tensor *pooling(layer *l) {
 
 static ty_tensor *attention(layer *l) {
     ty_attention_options o = ty_attention_defaults();
-    int64_t heads = extent(l, 3), queries = extent(l, 150), keys = choose(l, 2) ? queries : extent(l, 300);
+    int64_t heads = extent(l, 3) + 7 * choose(l, 2); /* with many, the gradients take one pass */
+    int64_t queries = extent(l, 150), keys = choose(l, 2) ? queries : extent(l, 300);
     int64_t width = extent(l, 40), value_width = choose(l, 2) ? width : extent(l, 40);
     o.causal = (ty_causal)choose(l, 3);
     o.enable_gqa = !choose(l, 4);

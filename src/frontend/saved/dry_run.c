@@ -44,7 +44,7 @@ ty_status dry_run_trace(dry_run *d, blueprint *b) {
 
 ty_status dry_run_plan(dry_run *d, blueprint *b) {
     TRY(dry_run_trace(d, b));
-    return plan_build(&d->snapshot.graph, (plan_options){.fuse = settings_fuse()}, &d->plan);
+    return plan_build(&d->snapshot.graph, (plan_options){.fuse = settings_fuse(), .sums_rows = true}, &d->plan);
 }
 
 void dry_run_free(dry_run *d) {

@@ -5,7 +5,7 @@
  * where a group is the query heads that share a key head. Each pass over the scores computes them afresh and marks them
  * transient, and all that it makes of them stays within one query. The scheduler can then take a few queries at a time
  * through the whole pass. The gradients of keys and values sum over queries, so their pass moves the key axis first and
- * stays within one key. */
+ * stays within one key. The queries' gradient has a pass of its own, or is summed over the keys in theirs. */
 #include "lazy/layers/attention.h"
 
 #include "lazy/composite/activation.h"
@@ -20,6 +20,9 @@
 
 /* Counted from the end. */
 enum { GROUP_AXIS = -4, QUERY_AXIS = -3, KEY_AXIS = -2, FEATURE_AXIS = -1 };
+
+/* A pass that sums over its rows can only share out the heads, so it needs this many. */
+#define ENOUGH_HEADS 8
 
 /* The composite's inputs. It leaves out those that are absent. */
 enum {
@@ -131,19 +134,36 @@ static node *score_gradient(const pass *p, node *odds, const arrival *a) {
     return where_seen(p, arith_mul(odds, arith_sub(gains, arranged(p, a->baseline))), 0);
 }
 
-static node *query_gradient(node *const *parts, const arrival *a) {
-    pass p = {PASS_QUERIES, parts};
-    node *sums = contract(score_gradient(&p, odds_of(&p, scores_of(&p)), a), parts[KEY], axis_of(parts[KEY], KEY_AXIS));
-    return arith_mul(sums, parts[SCALE]);
+/* One pass for all three gradients takes five contractions rather than seven. Only the llvm backend sums over rows. */
+static bool suits_one_pass(node *const *parts) {
+    const node *key = parts[KEY];
+    double heads = 1;
+    for (int axis = 0; axis < key->rank + GROUP_AXIS; axis++)
+        if (sym_is_constant(key->extents[axis])) heads *= (double)key->extents[axis];
+    bool multiplies_matrices = key->extents[key->rank + FEATURE_AXIS] != 1;
+    return parts[PEAK]->backend == TY_BACKEND_LLVM && heads >= ENOUGH_HEADS && multiplies_matrices;
 }
 
-static void key_and_value_gradients(node *const *parts, const arrival *a, node **gradients) {
+/* `of_scores` is the scores' gradient in this pass. */
+static node *query_gradient(const pass *p, node *of_scores) {
+    node *key = p->parts[KEY];
+    node *sums = contract(of_scores, arranged(p, key), axis_of(key, p->kind == PASS_KEYS ? GROUP_AXIS : KEY_AXIS));
+    return move_reshape_as(arith_mul(sums, p->parts[SCALE]), p->parts[QUERY]);
+}
+
+static node *query_gradient_alone(node *const *parts, const arrival *a) {
+    pass p = {PASS_QUERIES, parts};
+    return query_gradient(&p, score_gradient(&p, odds_of(&p, scores_of(&p)), a));
+}
+
+static void gradients_by_keys(node *const *parts, const arrival *a, bool with_queries, node **gradients) {
     pass p = {PASS_KEYS, parts};
     axis_set queries = axis_of(parts[KEY], GROUP_AXIS + 1) | axis_of(parts[KEY], QUERY_AXIS + 1);
-    node *odds = odds_of(&p, scores_of(&p));
-    node *key_sums = contract(score_gradient(&p, odds, a), arranged(&p, parts[QUERY]), queries);
+    node *odds = odds_of(&p, scores_of(&p)), *of_scores = score_gradient(&p, odds, a);
+    node *key_sums = contract(of_scores, arranged(&p, parts[QUERY]), queries);
     gradients[KEY] = move_reshape_as(arith_mul(key_sums, parts[SCALE]), parts[KEY]);
     gradients[VALUE] = move_reshape_as(contract(dropped(&p, odds), arranged(&p, a->gradient), queries), parts[VALUE]);
+    if (with_queries) gradients[QUERY] = query_gradient(&p, of_scores);
 }
 
 static node *mask_gradient(node *const *parts, const arrival *a) {
@@ -160,8 +180,9 @@ static bool attention_gradient(node *self, node *gradient, const bool *wanted, n
     a.baseline = contract(a.gradient, self, axis_of(self, FEATURE_AXIS));
 
     node *found[MASK + 1] = {0};
-    if (wanted[QUERY]) found[QUERY] = query_gradient(parts, &a);
-    if (wanted[KEY] || wanted[VALUE]) key_and_value_gradients(parts, &a, found);
+    bool by_keys = wanted[KEY] || wanted[VALUE], one_pass = by_keys && wanted[QUERY] && suits_one_pass(parts);
+    if (wanted[QUERY] && !one_pass) found[QUERY] = query_gradient_alone(parts, &a);
+    if (by_keys) gradients_by_keys(parts, &a, one_pass, found);
     if (parts[MASK] && wanted[MASK]) found[MASK] = mask_gradient(parts, &a);
     for (int part = 0; part <= MASK; part++) {
         if (!parts[part] || !wanted[part]) continue;
