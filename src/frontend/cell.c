@@ -31,8 +31,14 @@ cell *cell_retain(cell *c) {
     return c;
 }
 
+/* Only a leaf can be found again without a reference, so the sole holder of any other cell need not count. */
+static bool drop(cell *c) {
+    bool alone = atomic_load_explicit(&c->references, memory_order_acquire) == 1 && !c->leaf;
+    return alone || atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1;
+}
+
 void cell_release(cell *c) {
-    while (c && atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1) {
+    while (c && drop(c)) {
         cell *gradient = c->gradient;
         cell_stop_being_leaf(c);
         node_release(cell_exchange(c, NULL));

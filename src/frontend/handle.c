@@ -25,11 +25,18 @@ static ty_tensor *allocate(cell *c, size_t extra_bytes) {
     return t;
 }
 
-ty_tensor *handle_of_cell(cell *c) {
-    ty_tensor *t = c ? allocate(c, 0) : NULL;
-    if (t) t->whole = true;
+ty_tensor *handle_of_new_cell(cell *c) {
+    ty_tensor *t = c ? allocate(NULL, 0) : NULL;
+    if (!t) {
+        cell_release(c);
+        return NULL;
+    }
+    t->cell = c;
+    t->whole = true;
     return t;
 }
+
+ty_tensor *handle_of_cell(cell *c) { return handle_of_new_cell(cell_retain(c)); }
 
 static void join_detachment(ty_tensor *t, const ty_tensor *base) {
     t->detached = base->detached;

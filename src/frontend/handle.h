@@ -36,6 +36,7 @@ struct ty_tensor {
 
 /* Each gives a handle that is retained once and in no scope, or NULL. */
 ty_tensor *handle_of_cell(cell *c);
+ty_tensor *handle_of_new_cell(cell *c); /* takes over the reference, even on failure */
 ty_tensor *handle_of_view(const ty_tensor *base, const layout *view);
 ty_tensor *handle_copy(const ty_tensor *t);
 /* The same for the thread's current failure. */

@@ -46,10 +46,7 @@ static cell *new_leaf_cell(const call *c, node *value) {
 
 ty_tensor *ty_parameter(ty_tensor *initial) {
     call c = call_begin("parameter");
-    cell *made = new_leaf_cell(&c, call_input(&c, initial));
-    ty_tensor *t = handle_of_cell(made);
-    cell_release(made);
-    return call_handle(&c, t);
+    return call_handle(&c, handle_of_new_cell(new_leaf_cell(&c, call_input(&c, initial))));
 }
 
 static ty_status freeze(cell *c) {

@@ -69,9 +69,7 @@ ty_tensor *tensor_new_view(ty_tensor *t, const layout *view) {
 ty_tensor *tensor_new_handle(node *value) {
     cell *c = cell_new(value);
     if (c) c->trace = trace_id();
-    ty_tensor *t = handle_of_cell(c);
-    cell_release(c);
-    return t;
+    return handle_of_new_cell(c);
 }
 
 static bool is_plain(const ty_tensor *t) {

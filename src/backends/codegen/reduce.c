@@ -11,8 +11,9 @@
 #define TILE_ACROSS 4096
 /* Across wide rows a chunk is this many of them, which the hardware can follow as streams. */
 #define STREAMS 8
-/* Along them, a jammed position goes through this many in a tile. */
+/* Along them, a jammed position goes through this many in a tile, or fewer if they have so many positions. */
 #define STREAM_ROWS 16
+#define STREAM_POSITIONS 12288
 #define MOST_PARTS 64
 
 typedef struct reducer {
@@ -277,7 +278,8 @@ static int64_t choose_tile(const reducer *r, const split *parts) {
     int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
     if (!lowering_is_parallel(r->l) || (parts->most_parts > 1 && !r->along)) return most;
     int64_t work = survey_size(s, s->inner) * survey_work(s, r->operand) + survey_work(s, STORES);
-    int64_t least = r->along ? (jam_count(r) > 1 ? (int64_t)STREAM_ROWS * jam_count(r) : 4) : TILE_ACROSS / 4;
+    int64_t rows = clamped(STREAM_POSITIONS / survey_size(s, s->inner), 1, STREAM_ROWS);
+    int64_t least = r->along ? (jam_count(r) > 1 ? rows * jam_count(r) : 4) : TILE_ACROSS / 4;
     return rounded_up(clamped(ITEM_WORK / work, least, most), 4);
 }
 
