@@ -168,11 +168,14 @@ static bool add_stage_edges(schedule *s, dag *d, int32_t number, bool *candidate
     return true;
 }
 
-/* A product that sums over the rows of a transient takes them as they come, or the whole of it would be kept. */
+/* A product that sums over the rows of a transient takes them as they come. If the backend cannot do that, the
+ * transient is stored: as scratch, it would be one huge row. */
 static void sum_over_rows(const schedule *s, stage_survey *survey, row_cluster *cluster) {
     for (size_t i = 0; i < survey->readings.count; i++) {
-        const row_reading *r = &survey->readings.at[i];
+        row_reading *r = &survey->readings.at[i];
         if (!r->summed_rows || !graph_vertex(s->graph, r->vertex)->transient) continue;
+        r->rows = NO_ROWS;
+        if (!s->options.sums_rows) continue;
         cluster->rows = r->rows_if_summed;
         cluster->summed_rows = r->summed_rows;
     }
@@ -195,7 +198,7 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
     int32_t weight = 0;
     for (size_t i = 0; i < reader->roots.count; i++) weight += s->fates[reader->roots.at[i]].weight;
     clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, survey.multiplies_matrices, 0};
-    if (survey.multiplies_matrices && s->options.sums_rows) sum_over_rows(s, &survey, &clusters[number]);
+    if (survey.multiplies_matrices) sum_over_rows(s, &survey, &clusters[number]);
     reader->sums_rows = clusters[number].summed_rows != 0;
     for (size_t i = 0; i < survey.readings.count; i++)
         if (!dag_add_edge(d, s->fates[survey.readings.at[i].vertex].stage, number, survey.readings.at[i].rows))

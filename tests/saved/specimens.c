@@ -60,11 +60,11 @@ static void fill_training(int call, ty_tensor **in) {
     in[1] = I64(0, 2, call == 3 ? 3 : 1, 2);
 }
 
-/* Its gradient grows from call to call, by way of attention's backward pass. */
+/* Its gradient grows from call to call, by way of attention's backward pass, with enough heads for one pass. */
 static ty_status accumulating(ty_tensor *const *in, ty_tensor **out, void *user) {
     ty_attention_options options = ty_attention_defaults();
     options.causal = TY_CAUSAL_START;
-    ty_tensor *weight = named(user, "weight"), *x = ty_matmul(in[0], weight);
+    ty_tensor *weight = named(user, "weight"), *x = ty_sigmoid(ty_matmul(in[0], weight));
     ty_status status = ty_backward(ty_mean(ty_scaled_dot_product_attention(x, x, in[0], &options), TY_ALL, false));
     out[0] = ty_grad(weight);
     return status;
@@ -75,7 +75,7 @@ static void start_accumulating(specimen *s) {
     expect_ok(ty_set_grad(named(s, "weight"), ty_zeros(TY_DIMS(8, 8), TY_F32)));
 }
 
-static void fill_accumulating(int call, ty_tensor **in) { in[0] = noise(TY_DIMS(2, 7, 8), TY_F32, (uint64_t)call); }
+static void fill_accumulating(int call, ty_tensor **in) { in[0] = noise(TY_DIMS(8, 7, 8), TY_F32, (uint64_t)call); }
 
 /* Writes any number of tokens into a cache at a position, attends to it all and draws the next. One call overruns. */
 static ty_status decoder(ty_tensor *const *in, ty_tensor **out, void *user) {

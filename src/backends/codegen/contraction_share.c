@@ -1,11 +1,14 @@
 /* Each thread needs as many items as the others, and is better off with several. Cutting the columns costs nothing,
- * unless the scalars are staged, as they are for each share. Cutting the rows costs a packing. */
+ * unless the scalars are staged, as they are for each share. Cutting the rows costs a packing, but a block of them
+ * that packs for itself may as well be an item. */
 #include "backends/codegen/contraction.h"
 
 /* The multiplications that are worth an item. */
 #define LEAST_ITEM ((int64_t)1 << 18)
 /* The columns that are worth staging the scalars again for. */
 #define STAGED_COLUMNS 768
+/* The rows that are worth packing a kept slab again for. */
+#define KEPT_ROWS 2048
 
 static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
     return ir_mul(f, ir_divide_up(f, x, multiple), multiple);
@@ -49,7 +52,10 @@ sharing contraction_share(const lowering *l, const contraction *c, const region 
     ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->block_rows));
     row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
     sharing s = {.row_blocks = cut_evenly(l, whole, &c->rows, row_parts, c->block_rows, c->tile.height)};
-    s.of_rows = ir_min(f, s.row_blocks.count, wanted);
+    ir_value repaying = c->keeps_slabs ? ir_with_int(f, OP_DIV, rows, KEPT_ROWS) : s.row_blocks.count;
+    ir_value spare =
+        ir_select(f, ir_less(f, one, threads), ir_min(f, repaying, ir_with_int(f, OP_MUL, wanted, 4)), one);
+    s.of_rows = ir_min(f, s.row_blocks.count, ir_max(f, wanted, spare));
 
     needed = ir_divide_up(f, needed, s.of_rows);
     ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
