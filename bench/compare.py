@@ -93,7 +93,7 @@ def sweep_names(seed: int, repeats: int) -> list[str]:
 
 
 class Side:
-    """A process that times the workloads that it is told to. Between turns it is stopped, so its threads do not spin."""
+    """A process that times workloads on request. Between turns it is stopped, so that its threads do not spin."""
 
     def __init__(self, name: str, args: argparse.Namespace) -> None:
         self.name = name

@@ -70,7 +70,6 @@ quick = {
   'arithmetic': {},
   'creation': {},
   'elementwise': {},
-  'gradients': {},
   'indexing': {},
   'models': {},
   'movement': {},

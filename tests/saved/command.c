@@ -124,7 +124,7 @@ TEST(run_keeps_the_metadata_of_what_it_saves) {
     options.metadata_count = 1;
     expect_ok(ty_function_save(s->function, scratch("step"), &options));
     specimen_free(s);
-    expect_ok(ty_npy_save(ty_ones(TY_DIMS(2, 7, 8), TY_F32), scratch("x.npy")));
+    expect_ok(ty_npy_save(ty_ones(TY_DIMS(8, 7, 8), TY_F32), scratch("x.npy")));
     output_of("run step x.npy --save step");
     ty_safetensors *file = ty_safetensors_open(scratch("step"), NULL);
     assert_string_equal(ty_safetensors_metadata(file, "author"), "me");

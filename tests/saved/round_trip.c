@@ -251,7 +251,7 @@ static ty_status call_twice(ty_tensor *const *in, ty_tensor **out, void *user) {
 TEST(a_loaded_function_can_be_part_of_another) {
     specimen *s = specimen_new("accumulating");
     ty_function *inner = expect_load(specimen_save(s), NULL), *outer = ty_compile(call_twice, inner, 1, 1, NULL);
-    ty_tensor *x = noise(TY_DIMS(2, 7, 8), TY_F32, 1);
+    ty_tensor *x = noise(TY_DIMS(8, 7, 8), TY_F32, 1);
     expect_ok(trial_call(s->function, &x).status);
     expect_close(trial_call(outer, &x).out[0], trial_call(s->function, &x).out[0], ROUNDING);
     ty_function_free(outer);

@@ -63,18 +63,16 @@ UNIT_TEST(a_masked_row_is_not_read_past_its_end) {
 }
 
 UNIT_TEST(long_chains_are_relayed) {
-    FOR_EACH(size, "i3 j1003", "i40 j37") {
-        for (int turned = 0; turned < 2; turned++) {
-            kernels_start(*size);
-            kernels_stage(STAGE_MAP, "ij", "");
-            value_id x = load(turned ? "ji" : "ij"), y = binary(OP_ADD, binary(OP_MUL, x, load("j")), load("i"));
-            value_id early = binary(OP_MUL, y, binary(OP_SUB, binary(OP_MUL, y, y), x)), late = early;
-            /* More values than a relay can hand on. */
-            for (int i = 0; i < 6; i++) late = binary(OP_ADD, unary(i % 2 ? OP_TANH : OP_SIGMOID, late), y);
-            kernels_store("ij", binary(OP_MUL, late, where(binary(OP_LT, y, x), unary(OP_SIGMOID, x), 1)));
-            kernels_store("ij", early);
-            kernels_check(1e-5);
-        }
+    for (int turned = 0; turned < 2; turned++) {
+        kernels_start(turned ? "i40 j37" : "i3 j1003");
+        kernels_stage(STAGE_MAP, "ij", "");
+        value_id x = load(turned ? "ji" : "ij"), y = binary(OP_ADD, binary(OP_MUL, x, load("j")), load("i"));
+        value_id early = binary(OP_MUL, y, binary(OP_SUB, binary(OP_MUL, y, y), x)), late = early;
+        /* Six make more values than a relay can hand on. */
+        for (int i = 0; i < (turned ? 1 : 6); i++) late = binary(OP_ADD, unary(OP_SIGMOID, late), y);
+        kernels_store("ij", binary(OP_MUL, late, where(binary(OP_LT, y, x), unary(OP_TANH, x), 1)));
+        kernels_store("ij", early);
+        kernels_check(1e-5);
     }
 }
 

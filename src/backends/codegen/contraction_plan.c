@@ -7,8 +7,10 @@
 #define SLAB_COLUMNS 256
 /* A slab shares the second cache with the next one, the scalars and the sums, and often with another thread. */
 #define SLABS_IN_CACHE 6
-/* Counting a loop's turns takes issue slots, which a core's other thread competes for. */
-#define TURN_STEPS 8
+/* Counting a loop's turns takes issue slots, which a core's other thread competes for. So a turn has about this many
+ * vector products, if the contraction has enough in all to repay compiling that. */
+#define TURN_PRODUCTS 96
+#define UNROLLED_WORK ((int64_t)1 << 19)
 /* A block has enough rows to repay packing a slab, or fewer if the slab is kept for the next. */
 #define BLOCK_ROWS 528
 #define KEPT_BLOCK_ROWS 396
@@ -112,7 +114,12 @@ static void choose_panels(const survey *s, contraction *c) {
     c->tile.step_pitch = has_panels ? c->width : c->tile.pitch;
     c->tile.panel_pitch = has_panels ? staggered(steps * c->width, c->tile.dtype) : c->width;
     c->slab_elements = has_panels ? c->slab_columns / c->width * c->tile.panel_pitch : steps * c->tile.pitch;
-    c->tile.turn_steps = survey_size(s, s->inner) >= (int64_t)4 * TURN_STEPS ? TURN_STEPS : 1;
+}
+
+static int turn_steps(const survey *s, const tile_shape *tile) {
+    int steps = tile->height * tile->vectors > TURN_PRODUCTS / 8 ? 4 : 8;
+    bool repays = survey_whole_size(s, s->outer | s->inner) >= UNROLLED_WORK;
+    return repays && survey_size(s, s->inner) >= (int64_t)4 * steps ? steps : 1;
 }
 
 static void choose_blocks(const lowering *l, contraction *c) {
@@ -124,6 +131,7 @@ static void choose_blocks(const lowering *l, contraction *c) {
     /* A row of several axes is packed a run at a time, and the last run may spill. */
     c->tile.pitch = staggered(c->slab_columns + (c->columns.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
     choose_panels(s, c);
+    c->tile.turn_steps = turn_steps(s, &c->tile);
     c->keeps_slabs = can_keep_slabs(l, c, depth * bytes);
 
     int64_t rows = rounded_up(survey_size(s, axes_set(&c->rows)), height);
