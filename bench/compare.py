@@ -227,7 +227,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS), metavar="NAME")
     parser.add_argument("--peers", nargs="+", choices=peers.PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, default=peers.available_cores())
-    parser.add_argument("--turns", type=int, default=15, help="that each side takes on a workload")
+    parser.add_argument("--turns", type=int, default=9, help="that each side takes on a workload")
     parser.add_argument(
         "--sweep", type=int, nargs="?", const=3, metavar="N", help="N random shapes of each kind instead"
     )
@@ -241,6 +241,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Or a stopped side would be left behind.
     table = play_all(args, sweep_names(args.seed, args.sweep) if args.sweep else args.only)
     print_setting(args, table)
     print_table(table, args.peers)
