@@ -87,6 +87,16 @@ UNIT_TEST(sums_go_along_and_across) {
     }
 }
 
+/* Integers, so that a term that is dropped or taken twice shows. */
+UNIT_TEST(a_long_row_is_read_as_streams) {
+    FOR_EACH(size, "i1 j131101", "i2 j131072") {
+        kernels_start(*size);
+        kernels_stage(STAGE_REDUCE, "i", "j");
+        kernels_store("i", unary(OP_SUM, kernels_load(TY_I64, "ij", NO_VALUE)));
+        kernels_check(0);
+    }
+}
+
 UNIT_TEST(a_long_sum_goes_in_blocks) {
     kernels_start("i4100 j4100");
     kernels_stage(STAGE_REDUCE, "", "ij");

@@ -14,6 +14,8 @@
 /* Along them, a jammed position goes through this many in a tile, or fewer if they have so many positions. */
 #define STREAM_ROWS 16
 #define STREAM_POSITIONS 12288
+/* A row is read as several streams, one for each accumulator, if it is at least this long. */
+#define STREAMED_ROW_BYTES ((int64_t)1 << 20)
 #define MOST_PARTS 64
 
 typedef struct reducer {
@@ -30,6 +32,7 @@ typedef struct reducer {
     int64_t chunk, capacity; /* the most inner positions in a chunk, and results in a tile */
     /* Several positions of up to two outer axes are reduced at once, and share their loads. */
     int jammed_axes[2], jams[2];
+    ir_value stream_distance;               /* if set, between the unrolled vectors, which are otherwise neighbours */
     ir_value place_values[KERNEL_MAX_AXES]; /* of each inner axis, in the position that ARGMAX gives */
 } reducer;
 
@@ -173,12 +176,26 @@ static void write_results(const reducer *r, const block *b, const point *p, part
     }
 }
 
+static void feed_streams(const reducer *r, const block *b, const point *p) {
+    point q = *p;
+    for (int i = 0; i < r->unroll; i++) {
+        take_in(r, &q, b->accumulators[i]);
+        q.positions[r->vector_axis] = ir_add(q.f, q.positions[r->vector_axis], r->stream_distance);
+    }
+}
+
 static void reduce_along(const reducer *r, point *p, block *b) {
     axis_list others = r->inner;
     others.count--;
     clear_block(r, b, r->unroll);
     region_enter(p, b->tile, &others);
-    for (sweep s = sweep_start(p, b->tile, r->vector_axis, r->lanes, r->unroll); sweep_next(&s);) feed_block(r, b, &s);
+    for (sweep s = sweep_start(p, b->tile, r->vector_axis, r->lanes, r->stream_distance ? 1 : r->unroll);
+         sweep_next(&s);) {
+        if (r->stream_distance)
+            feed_streams(r, b, p);
+        else
+            feed_block(r, b, &s);
+    }
     region_leave(p, &others);
     partial results[MAX_ACCUMULATORS];
     for (int j = 0; j < jam_count(r); j++) results[j] = fold_lanes(r, b->accumulators + (ptrdiff_t)j * r->unroll);
@@ -248,6 +265,38 @@ static void reduce_tree(const reducer *r, const point *p, const region *tile, in
     ir_end(f);
 }
 
+/* Memory serves several streams faster than one. So a long row is cut into equal runs that are read side by side, and
+ * a short rest. */
+static void reduce_streams(const reducer *r, point p, const region *tile, int64_t bound, const partials *into) {
+    ir_function *f = p.f;
+    int axis = r->vector_axis;
+    reducer streamed = *r, single = *r;
+    ir_value vectors = ir_with_int(f, OP_DIV, tile->count[axis], (int64_t)r->lanes * r->unroll);
+    streamed.stream_distance = ir_with_int(f, OP_MUL, vectors, r->lanes);
+    streamed.chunk = r->chunk / r->unroll;
+    region run = *tile, rest = *tile;
+    run.count[axis] = region_positive(f, streamed.stream_distance);
+    ir_if(f, ir_with_int(f, OP_NE, vectors, 0));
+    p.anchor = ir_anchor(f);
+    reduce_tree(&streamed, &p, &run, bound / r->unroll, into);
+    ir_end(f);
+
+    ir_value covered = ir_with_int(f, OP_MUL, streamed.stream_distance, r->unroll);
+    ir_value left = ir_sub(f, tile->count[axis], covered);
+    rest.first[axis] = ir_add(f, tile->first[axis], covered);
+    rest.count[axis] = region_positive(f, left);
+    single.unroll = 1;
+    ir_if(f, ir_with_int(f, OP_NE, left, 0));
+    p.anchor = ir_anchor(f);
+    reduce_chunk(&single, p, &rest, into, true);
+    ir_end(f);
+}
+
+static bool has_long_row(const reducer *r) {
+    return r->along && r->unroll > 1 && r->inner.count == 1 &&
+           r->s->bound[r->vector_axis] >= STREAMED_ROW_BYTES / (int64_t)dtype_size(r->dtype);
+}
+
 static void reduce_tile(const reducer *r, point p, const region *tile, int64_t bound, const partials *into) {
     ir_function *f = p.f;
     ir_value filled = region_filled(&p, r->s->inner);
@@ -257,6 +306,8 @@ static void reduce_tile(const reducer *r, point p, const region *tile, int64_t b
     p.anchor = ir_anchor(f);
     if (is_short)
         reduce_chunk(r, p, tile, into, false);
+    else if (has_long_row(r))
+        reduce_streams(r, p, tile, bound, into);
     else
         reduce_tree(r, &p, tile, bound, into);
     ir_end(f);
