@@ -48,7 +48,7 @@ static void explain_refusal(const ty_tensor *t) {
 
 bool call_accept(call *c, const ty_tensor *t) {
     /* A growable's length is needed by tensor_layout, which cannot fail, so a trace captures it here. */
-    if (!t || t->status != TY_OK || has_escaped(t) || !trace_hold(t) ||
+    if (!t || t->status != TY_OK || has_escaped(t) || (trace_id() && !trace_hold(t)) ||
         (t->growing_axis >= 0 && !trace_resolve(t->cell))) {
         explain_refusal(t);
         return refuse(c, t);

@@ -8,17 +8,14 @@
 enum { MIN_LENGTH_BOUND = 1024, MAX_SIZE_DEPTH = 12 };
 
 static _Thread_local trace *current;
-/* In all threads. Every op asks whether it is traced, and in a shared library a thread's own variable costs a call. */
-static atomic_int open_traces;
-
-static bool is_tracing(void) { return atomic_load_explicit(&open_traces, memory_order_relaxed) > 0 && current; }
+atomic_int trace_open_count;
 
 void trace_begin(trace *t, int32_t reserved_slots) {
     static _Atomic uint64_t last_id;
     t->id = ++last_id;
     t->slot_count = reserved_slots;
     current = t;
-    open_traces++;
+    trace_open_count++;
 }
 
 void trace_end(void) {
@@ -26,11 +23,11 @@ void trace_end(void) {
     table_free(&current->captured);
     table_free(&current->held);
     current = NULL;
-    open_traces--;
+    trace_open_count--;
 }
 
-uint64_t trace_id(void) { return is_tracing() ? current->id : 0; }
-bool ty_is_tracing(void) { return is_tracing(); }
+uint64_t trace_own_id(void) { return current ? current->id : 0; }
+bool ty_is_tracing(void) { return trace_id() != 0; }
 
 void trace_free(trace *t) {
     for (size_t i = 0; i < t->bindings.count; i++) {
@@ -114,8 +111,8 @@ cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *l
     return bind(real, (origin){.kind = ORIGIN_INPUT, .number = number}, shape, length);
 }
 
-cell *trace_resolve(cell *c) {
-    if (!is_tracing() || c->trace == current->id) return c;
+cell *trace_shadow(cell *c) {
+    if (c->trace == current->id) return c;
     const int64_t *known = table_find(&current->captured, (const void *)&c, sizeof(cell *));
     if (known) return current->bindings.at[*known].shadow;
     cell *shadow = bind(c, (origin){.kind = ORIGIN_CAPTURED, .captured = c}, NULL, NULL);
@@ -124,9 +121,7 @@ cell *trace_resolve(cell *c) {
 }
 
 bool trace_hold(const ty_tensor *t) {
-    if (!is_tracing() || t->cell->trace == current->id ||
-        table_find(&current->held, (const void *)&t, sizeof(ty_tensor *)))
-        return true;
+    if (t->cell->trace == current->id || table_find(&current->held, (const void *)&t, sizeof(ty_tensor *))) return true;
     if (table_insert(&current->held, (const void *)&t, sizeof(ty_tensor *), 0) &&
         LIST_PUSH_IN(&current->arena, &current->handles, (ty_tensor *)t))
         return handle_hold((ty_tensor *)t);

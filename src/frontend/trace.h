@@ -82,16 +82,24 @@ typedef struct trace {
 void trace_begin(trace *t, int32_t reserved_slots);
 void trace_end(void);
 void trace_free(trace *t);
+/* In all threads. Every op asks whether it is traced, and in a shared library a thread's own variable costs a call. */
+extern atomic_int trace_open_count;
+uint64_t trace_own_id(void);
 /* Of the thread's current trace, or 0. */
-uint64_t trace_id(void);
+static inline uint64_t trace_id(void) {
+    return atomic_load_explicit(&trace_open_count, memory_order_relaxed) > 0 ? trace_own_id() : 0;
+}
 
 /* The shadow of an input's cell. `shape` and `length`, if given, replace the cell's own by symbolic ones. */
 cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *length);
 
-/* These work outside a trace too. The cell that a call is to read or write in place of this one, or NULL. */
-cell *trace_resolve(cell *c);
+/* The cell that the body is to read or write in place of this one, or NULL. */
+cell *trace_shadow(cell *c);
 /* Keeps a handle alive as long as the trace, if its cell is from outside. */
 bool trace_hold(const ty_tensor *t);
+
+/* These work outside a trace too. The cell that a call is to use in place of this one, or NULL. */
+static inline cell *trace_resolve(cell *c) { return trace_id() ? trace_shadow(c) : c; }
 /* Sets *gradient to that of a resolved cell, which may be NULL. */
 bool trace_gradient(cell *c, cell **gradient);
 /* Gives a cell that trace_gradient has seen another gradient, or none, and takes over the reference. */

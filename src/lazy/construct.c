@@ -134,9 +134,8 @@ static node *fold_or_make(op o, ty_dtype dtype, node *const *sources, int count)
 }
 
 node *node_cast(node *x, ty_dtype dtype) {
-    if (!x || !dtype_check(dtype)) return NULL;
-    if (x->dtype == dtype) return x->weak ? twin(x) : x;
-    return fold_or_make(OP_CAST, dtype, &x, 1);
+    if (x && x->dtype == dtype) return x->weak ? twin(x) : x;
+    return x && dtype_check(dtype) ? fold_or_make(OP_CAST, dtype, &x, 1) : NULL;
 }
 
 node *node_bitcast(node *x, ty_dtype dtype) {

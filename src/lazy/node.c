@@ -16,11 +16,6 @@ static _Thread_local struct node_pool {
     bool grad_disabled;
 } pool;
 
-node *node_retain(node *n) {
-    if (n) atomic_fetch_add_explicit(&n->references, 1, memory_order_relaxed);
-    return n;
-}
-
 void attachment_release(attachment *a) {
     if (a && atomic_fetch_sub_explicit(&a->references, 1, memory_order_acq_rel) == 1) a->destroy(a);
 }
@@ -40,7 +35,7 @@ void node_release(node *n) {
         for (int i = 0; i < n->source_count; i++) release_onto(n->sources[i], &dead);
         release_onto(n->replacement, &dead);
         buffer_release(node_value(n));
-        attachment_release(n->attachment);
+        if (n->attachment) attachment_release(n->attachment);
         memory_free(n);
     }
 }

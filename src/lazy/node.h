@@ -64,7 +64,11 @@ struct node {
     atomic_uint hints; /* for evaluation; see runtime/evaluate.h */
 };
 
-node *node_retain(node *n);
+static inline node *node_retain(node *n) {
+    if (n) atomic_fetch_add_explicit(&n->references, 1, memory_order_relaxed);
+    return n;
+}
+
 void node_release(node *n);
 void attachment_release(attachment *a);
 

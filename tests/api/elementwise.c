@@ -106,6 +106,10 @@ TEST(numbers_keep_their_bits) {
     expect_values(ty_where(positive, x, ty_float(NAN)), 1, NAN);
     expect_values(ty_where(positive, x, ty_float(-INFINITY)), 1, -INFINITY);
     expect_same(ty_add(I64(1), ty_int(INT64_MAX - 1)), I64(INT64_MAX));
+    /* By way of f64 it would round twice, to 2^53. */
+    expect_values(ty_mul(x, ty_int((1LL << 53) + (1 << 29) + 1)), 0x1p53 + 0x1p30, -0x1p53 - 0x1p30);
+    expect_values(ty_mul(VECTOR(TY_F64, 2), ty_float(0.1)), 0.2);
+    expect_values(ty_add(x, ty_bool(true)), 2, 0);
 }
 
 TEST(narrow_floats_round_at_every_op) {
