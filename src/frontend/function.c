@@ -125,13 +125,22 @@ static ty_status read_dynamic_extents(const invocation *v) {
 
 static bool is_copy(const invocation *v, size_t input) { return v->in[input] && v->in[input] != v->given[input]; }
 
+/* A view that has all of an evaluated storage in order, as a reshape does, shares the buffer and needs no plan. */
+static node *dense_value(ty_tensor *view) {
+    const node *stored = view->cell->node;
+    buffer *value = node_value(stored);
+    bool is_plain = value && !value->pinned && !stored->requires_grad && !tensor_own_history(view);
+    return is_plain && layout_is_whole(&view->view, stored->count)
+               ? node_buffer(value, &view->view.shape, stored->dtype)
+               : node_marker(OP_ALIAS, tensor_value(view));
+}
+
 /* The gradient at a view of a parameter must reach the parameter, so such a view is traced as it is. */
 static bool copy_views(const invocation *v) {
     for (size_t i = 0; i < v->function->recipe.input_count; i++) {
         ty_tensor *t = v->given[i];
         bool as_it_is = t->whole || t->growing_axis >= 0 || (t->cell->leaf && !t->detached);
-        node *value = as_it_is ? NULL : node_marker(OP_ALIAS, tensor_value(t));
-        v->in[i] = as_it_is ? t : tensor_new_retained(value);
+        v->in[i] = as_it_is ? t : tensor_new_retained(dense_value(t));
         if (!v->in[i]) return false;
     }
     return true;

@@ -112,6 +112,18 @@ FUNCTION_TEST(writes_go_through_views_and_aliases) {
     expect_error(CALL(f, ty_expand(F32(1), TY_DIMS(2)), y), TY_ERROR_ARGUMENT, "twice");
 }
 
+FUNCTION_TEST(a_reshaped_input_is_shared_only_until_it_is_written) {
+    ty_function *f = compiled(bump_then_read, 2);
+    ty_tensor *x = ty_ones(TY_DIMS(2, 20), TY_F32), *y = ty_zeros(TY_DIMS(2, 20), TY_F32);
+    expect_ok(ty_eval(ARRAY_OF(ty_tensor *, x, y)));
+    ty_tensor *stale = ty_sum(x, TY_ALL, false), *passed_through = CALL(f, ty_flatten(x, 0, 1), ty_flatten(y, 0, 1));
+    expect_ok(ty_add_(y, ty_float(1)));
+    expect_values(ty_sum(y, TY_ALL, false), 40);
+    expect_values(ty_sum(x, TY_ALL, false), 440);
+    expect_values(ty_sum(passed_through, TY_ALL, false), 0);
+    expect_values(stale, 40);
+}
+
 FUNCTION_TEST(writes_reach_wrapped_memory) {
     require_host_memory();
     static float data[2];
