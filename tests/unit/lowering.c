@@ -87,7 +87,16 @@ UNIT_TEST(sums_go_along_and_across) {
     }
 }
 
-/* Integers, so that a term that is dropped or taken twice shows. */
+/* These two add integers, so that a term that is dropped or taken twice shows. */
+UNIT_TEST(narrow_rows_go_to_several_accumulators) {
+    FOR_EACH(size, "h3 i103 j9", "h1 i40 j70") {
+        kernels_start(*size);
+        kernels_stage(STAGE_REDUCE, "j", "hi");
+        kernels_store("j", unary(OP_SUM, kernels_load(TY_I32, "hij", NO_VALUE)));
+        kernels_check(0);
+    }
+}
+
 UNIT_TEST(a_long_row_is_read_as_streams) {
     FOR_EACH(size, "i1 j131101", "i2 j131072") {
         kernels_start(*size);
@@ -139,6 +148,7 @@ UNIT_TEST(thin_and_deep_matmuls) {
     check_product("n301 k333", TY_F32, "n", "k", "k", "nk");
     check_product("m3 n301 k333", TY_F32, "mn", "k", "mk", "kn");
     check_product("m3 n31 k5000", TY_F32, "mn", "k", "mk", "nk");
+    check_product("m45 n3 k333", TY_F32, "mn", "k", "mk", "kn");
     check_product("m7 n21 k9001", TY_F32, "mn", "k", "mk", "kn");
 }
 

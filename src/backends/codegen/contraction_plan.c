@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+/* With no more rows or columns than this, a product is read in place, unless that takes gathers. */
+#define THIN 4
 #define MOST_SLABS 64
 #define SLAB_COLUMNS 256
 /* A slab shares the second cache with the next one, the scalars and the sums, and often with another thread. */
@@ -37,12 +39,27 @@ static uint32_t own_axes(const survey *s, value_id factor, value_id other) {
     return axes;
 }
 
+/* Whether vectors along any long axis would have to be gathered. */
+static bool is_crossed(const survey *s, value_id product) {
+    uint32_t long_axes = 0, strided = 0;
+    for (int axis = 0; axis < s->stage->axis_count; axis++) long_axes |= s->bound[axis] > THIN ? axis_bit(axis) : 0;
+    survey_mark(s, product);
+    for (value_id id = 0; id < s->stage->value_count; id++) {
+        if (!s->marks[id] || s->stage->values[id].kind != VALUE_LOAD) continue;
+        slopes address = survey_access(s, &s->stage->values[id].access);
+        strided |= address.varies & ~address.unit;
+    }
+    return !(long_axes & ~strided);
+}
+
 bool contraction_suits(const survey *s) {
     value_id factors[2];
     if (!survey_factors(s, factors) || !s->inner) return false;
     int64_t first = survey_bound(s, own_axes(s, factors[0], factors[1]));
     int64_t second = survey_bound(s, own_axes(s, factors[1], factors[0]));
-    return first > 4 && second > 4;
+    if (first > THIN && second > THIN) return true;
+    bool reuses_both = first > 1 && second > 1 && (first > FEW_ROWS || second > FEW_ROWS);
+    return reuses_both && survey_bound(s, s->inner) > FEW_ROWS && is_crossed(s, s->stage->values[s->fold].operands[0]);
 }
 
 static double size_of(const survey *s, const axis_list *axes) { return (double)survey_size(s, axes_set(axes)); }

@@ -4,6 +4,7 @@
 #include "backends/codegen/partials.h"
 
 #define MAX_ACCUMULATORS 16
+#define MAX_CHAINS 4
 #define FAN_IN 64
 #define LANE_FOLD_COST 24.0
 /* Results in one tile: with vectors across, they are the width of the rows that stream past. */
@@ -32,6 +33,7 @@ typedef struct reducer {
     int64_t chunk, capacity; /* the most inner positions in a chunk, and results in a tile */
     /* Several positions of up to two outer axes are reduced at once, and share their loads. */
     int jammed_axes[2], jams[2];
+    int chains; /* with vectors across, neighbours on the last inner axis go to this many accumulators in turn */
     ir_value stream_distance;               /* if set, between the unrolled vectors, which are otherwise neighbours */
     ir_value place_values[KERNEL_MAX_AXES]; /* of each inner axis, in the position that ARGMAX gives */
 } reducer;
@@ -74,6 +76,9 @@ static void choose_registers(reducer *r) {
         r->jams[side] = (int)clamped(axis == NO_AXIS ? 1 : s->size[axis], 1, clamped(room, 1, 4));
         room /= r->jams[side];
     }
+    /* With few vectors across, each would wait for the one before it. */
+    bool waits = !r->along && !shares && vectors <= 16 && survey_bound(s, axis_bit(axes_last(&r->inner))) > FAN_IN / 2;
+    r->chains = !waits ? 1 : r->unroll == 1 ? budget : 2;
     r->chunk = r->along ? (int64_t)FAN_IN * r->lanes * r->unroll : vectors > 16 ? STREAMS : FAN_IN;
 }
 
@@ -202,12 +207,50 @@ static void reduce_along(const reducer *r, point *p, block *b) {
     write_results(r, b, p, results);
 }
 
+/* Each chain has a block of its own, and at the end they all join the first. */
+static void feed_chains(const reducer *r, const block *b, const sweep *s) {
+    point *p = s->p;
+    ir_function *f = p->f;
+    axis_list others = r->inner;
+    int axis = others.at[--others.count];
+    block chains[MAX_CHAINS];
+    for (int i = 0; i < r->chains; i++) chains[i] = *b;
+    for (int i = 1; i < r->chains; i++) clear_block(r, &chains[i], s->vectors);
+
+    region_enter(p, b->tile, &others);
+    ir_value rest = ir_with_int(f, OP_REM, b->tile->count[axis], r->chains),
+             whole = ir_sub(f, b->tile->count[axis], rest);
+    ir_value first = ir_add(f, b->tile->first[axis], ir_loop(f, ir_int(f, 0), whole, ir_int(f, r->chains)));
+    for (int i = 0; i < r->chains; i++) {
+        p->positions[axis] = ir_with_int(f, OP_ADD, first, i);
+        feed_block(r, &chains[i], s);
+    }
+    ir_end(f);
+    if (!ir_is(f, rest, 0)) {
+        p->positions[axis] = ir_add(f, ir_add(f, b->tile->first[axis], whole), ir_repeat(f, rest));
+        feed_block(r, b, s);
+        ir_end(f);
+    }
+    region_leave(p, &others);
+
+    for (int vector = 0; vector < s->vectors; vector++) {
+        partial total = partial_get(f, b->accumulators[vector]);
+        for (int i = 1; i < r->chains; i++)
+            total = arithmetic_combine(f, r->op, total, partial_get(f, chains[i].accumulators[vector]));
+        partial_set(f, b->accumulators[vector], total);
+    }
+}
+
 static void reduce_across(const reducer *r, point *p, block *b) {
     for (sweep s = sweep_start(p, b->tile, r->vector_axis, r->lanes, r->unroll); sweep_next(&s);) {
         clear_block(r, b, s.vectors);
-        region_enter(p, b->tile, &r->inner);
-        feed_block(r, b, &s);
-        region_leave(p, &r->inner);
+        if (r->chains > 1) {
+            feed_chains(r, b, &s);
+        } else {
+            region_enter(p, b->tile, &r->inner);
+            feed_block(r, b, &s);
+            region_leave(p, &r->inner);
+        }
         for (int vector = 0; vector < s.vectors; vector++) {
             partial results[MAX_ACCUMULATORS];
             for (int j = 0; j < jam_count(r); j++)
