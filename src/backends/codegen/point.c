@@ -264,7 +264,7 @@ static lanes_of translate_op(const point *p, const kernel_value *v) {
 
 static void reach_ahead(const point *p, const kernel_access *access, place at) {
     ir_function *f = p->f;
-    if (p->reach == 0 || access->scratch || p->active || at.offsets || !ir_is(f, at.step, 1)) return;
+    if (p->reach == 0 || access->scratch || at.offsets || !ir_is(f, at.step, 1)) return;
     ir_prefetch(f, ir_offset(f, at.pointer, ir_int(f, p->reach / (int64_t)dtype_size(ir_dtype(f, at.pointer)))), 2);
 }
 

@@ -79,7 +79,9 @@ static void choose_registers(reducer *r) {
     /* With few vectors across, each would wait for the one before it. */
     bool waits = !r->along && !shares && vectors <= 16 && survey_bound(s, axis_bit(axes_last(&r->inner))) > FAN_IN / 2;
     r->chains = !waits ? 1 : r->unroll == 1 ? budget : 2;
-    r->chunk = r->along ? (int64_t)FAN_IN * r->lanes * r->unroll : vectors > 16 ? STREAMS : FAN_IN;
+    r->chunk = r->along       ? (int64_t)FAN_IN * r->lanes * r->unroll
+               : vectors > 16 ? STREAMS
+                              : FAN_IN * (r->unroll == 1 ? r->chains : 1);
 }
 
 static int jam_count(const reducer *r) { return r->jams[0] * r->jams[1]; }
@@ -213,6 +215,9 @@ static void feed_chains(const reducer *r, const block *b, const sweep *s) {
     ir_function *f = p->f;
     axis_list others = r->inner;
     int axis = others.at[--others.count];
+    /* The hardware does not follow masked loads, nor a row that is read a vector at a time. */
+    bool by_vectors = r->unroll == 1 || r->s->size[r->vector_axis] < (int64_t)r->unroll * r->lanes;
+    if (by_vectors && lowering_reads_large(r->l, r->operand)) p->reach = (int64_t)2 * STREAM_REACH;
     block chains[MAX_CHAINS];
     for (int i = 0; i < r->chains; i++) chains[i] = *b;
     for (int i = 1; i < r->chains; i++) clear_block(r, &chains[i], s->vectors);
@@ -356,9 +361,16 @@ static void reduce_tile(const reducer *r, point p, const region *tile, int64_t b
     ir_end(f);
 }
 
+/* The results that one row gives, with vectors across. A tile takes no more than its work needs, or each of its chunks
+ * would read a little from many places. */
+static int64_t row_results(const reducer *r) {
+    uint32_t axes = axis_bit(r->vector_axis) | axis_bit(r->jammed_axes[0]) | axis_bit(r->jammed_axes[1]);
+    return clamped(survey_bound(r->s, axes), 1, TILE_ACROSS);
+}
+
 static split choose_split(const reducer *r) {
     int64_t results = survey_bound(r->s, r->s->outer), terms = survey_bound(r->s, r->s->inner);
-    int64_t tile = clamped(results, 1, r->along ? 4 : TILE_ACROSS), tiles = (results + tile - 1) / tile;
+    int64_t tile = clamped(results, 1, r->along ? 4 : row_results(r)), tiles = (results + tile - 1) / tile;
     split s = {.most_parts = 1, .outer = r->outer, .inner = r->inner};
     s.least_part = clamped(ITEM_WORK / 2 / tile, (int64_t)4 * STREAMS, INT64_MAX);
     if (lowering_is_parallel(r->l) && terms >= 8 * s.least_part)
@@ -370,10 +382,12 @@ static split choose_split(const reducer *r) {
 static int64_t choose_tile(const reducer *r, const split *parts) {
     const survey *s = r->s;
     int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
-    if (!lowering_is_parallel(r->l) || (parts->most_parts > 1 && !r->along)) return most;
+    if (!lowering_is_parallel(r->l)) return most;
+    if (parts->most_parts > 1 && !r->along) return rounded_up(row_results(r), 4);
     int64_t work = survey_size(s, s->inner) * survey_work(s, r->operand) + survey_work(s, STORES);
     int64_t rows = clamped(STREAM_POSITIONS / survey_size(s, s->inner), 1, STREAM_ROWS);
-    int64_t least = r->along ? (jam_count(r) > 1 ? rows * jam_count(r) : 4) : TILE_ACROSS / 4;
+    int64_t least =
+        r->along ? (jam_count(r) > 1 ? rows * jam_count(r) : 4) : clamped(row_results(r), 1, TILE_ACROSS / 4);
     return rounded_up(clamped(ITEM_WORK / work, least, most), 4);
 }
 
