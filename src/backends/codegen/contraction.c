@@ -18,6 +18,9 @@
 #define KEPT_BYTES ((int64_t)4 << 20)
 /* With less depth than this, listing the epilogue's memory costs more than fetching it saves. */
 #define SHALLOW 16
+/* With less depth than this and at least these rows, the epilogue does better to prefetch its own later rows. */
+#define SELF_FETCHING_DEPTH 48
+#define SELF_FETCHING_ROWS 64
 
 typedef struct nest {
     lowering *l;
@@ -153,20 +156,31 @@ static void pack(const nest *n, const slab *s) {
     copy_factor(n, &s->all, &axes, c->vectors, &packed);
 }
 
+static bool stores_by_rows(const nest *n) {
+    axis_list stored = survey_order(n->l->survey, STORES, n->l->survey->outer);
+    return n->c->split.most_parts == 1 && axes_last(&stored) == axes_last(&n->c->rows);
+}
+
+static bool epilogue_fetches_itself(const nest *n) {
+    const survey *s = n->l->survey;
+    bool leaves_cache = survey_size(s, s->outer) > n->l->target->l2_bytes / 4 / (int64_t)dtype_size(n->c->tile.dtype);
+    return lowering_is_parallel(n->l) && leaves_cache && survey_size(s, s->inner) < SELF_FETCHING_DEPTH &&
+           survey_size(s, axes_set(&n->c->rows)) >= SELF_FETCHING_ROWS && !stores_by_rows(n);
+}
+
 static void finish(const nest *n, region strip, ir_value sums) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    axis_list stored = survey_order(n->l->survey, STORES, n->l->survey->outer);
-    bool by_rows = c->split.most_parts == 1 && axes_last(&stored) == axes_last(&c->rows);
-    partials results = {.values = {.base = sums, .roomy = by_rows}};
+    partials results = {.values = {.base = sums, .roomy = stores_by_rows(n)}};
     region_lay_out(f, &strip, &c->columns, ir_int(f, 1), &results.values);
     region_lay_out(f, &strip, &c->rows, ir_int(f, c->tile.pitch), &results.values);
     band_clip(f, &n->band, &strip);
+    point p = n->p;
     if (c->split.most_parts == 1) {
-        partials_finish(n->l, n->p, &strip, &results);
+        p.reaches_down = epilogue_fetches_itself(n);
+        partials_finish(n->l, p, &strip, &results);
         return;
     }
-    point p = n->p;
     partials shared = split_results(n->l, &c->split, n->whole, n->part);
     point_substitute(&p, n->l->survey->fold, IR_NONE, &results.values);
     map_region(n->l, p, &strip, &c->split.outer, n->l->survey->fold, &shared.values);
@@ -210,7 +224,7 @@ static void look_ahead(nest *n, const block *b, const slab *s, const region *str
     const contraction *c = n->c;
     ir_function *f = n->p.f;
     bool stores = c->split.most_parts == 1 && lookahead_helps(n->l, STORES) &&
-                  survey_size(n->l->survey, n->l->survey->inner) >= SHALLOW;
+                  survey_size(n->l->survey, n->l->survey->inner) >= SHALLOW && !epilogue_fetches_itself(n);
     if (!stores && !s->next.lines) return;
     operands->ahead = lookahead_start(n->l);
     operands->turn_lines = turn_lines(n, stores, s->next.lines);

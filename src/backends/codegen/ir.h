@@ -221,6 +221,8 @@ ir_value ir_gather(ir_function *f, ir_value pointer, ir_value offsets, ir_value 
 void ir_store(ir_function *f, ir_value pointer, ir_value value, ir_value mask);
 void ir_stream(ir_function *f, ir_value pointer, ir_value value);
 void ir_scatter(ir_function *f, ir_value pointer, ir_value offsets, ir_value value, ir_value mask);
+/* In place of a level: into the first cache, as a line that is about to be written. */
+#define IR_FOR_WRITING 0
 void ir_prefetch(ir_function *f, ir_value pointer, int level);
 void ir_barrier(ir_function *f);
 /* One element, in order and without a mask. */

@@ -94,19 +94,23 @@ static ir_value position_in(ir_function *f, const region *square, int axis, int 
     return ir_add(f, square->first[axis], memory && memory->roomy ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
 }
 
-/* Prefetches what the root loads, some rows further down the axis. */
+static void prefetch_row(const survey *s, const point *p, const kernel_access *access, int axis, int cache) {
+    slopes address = survey_access(s, access);
+    if (!access->scratch && address.varies == address.linear && address.varies & axis_bit(axis) &&
+        address.unit & axis_bit(p->vector_axis))
+        ir_prefetch(p->f, point_address(p, access), cache);
+}
+
+/* Prefetches what the root loads and stores, some rows further down the axis. */
 static void reach_down(const survey *s, point p, value_id root, int axis) {
     if (!p.reaches_down || axis == NO_AXIS) return;
     p.positions[axis] = ir_with_int(p.f, OP_ADD, p.positions[axis], ROWS_AHEAD);
     survey_mark(s, root);
-    for (value_id id = 0; id < s->stage->value_count; id++) {
-        const kernel_value *v = &s->stage->values[id];
-        if (!s->marks[id] || v->kind != VALUE_LOAD || v->access.scratch) continue;
-        slopes address = survey_access(s, &v->access);
-        if (address.varies == address.linear && address.varies & axis_bit(axis) &&
-            address.unit & axis_bit(p.vector_axis))
-            ir_prefetch(p.f, point_address(&p, &v->access), 1);
-    }
+    for (value_id id = 0; id < s->stage->value_count; id++)
+        if (s->marks[id] && s->stage->values[id].kind == VALUE_LOAD)
+            prefetch_row(s, &p, &s->stage->values[id].access, axis, 1);
+    for (int i = 0; root == STORES && i < s->stage->store_count; i++)
+        prefetch_row(s, &p, &s->stage->stores[i].access, axis, IR_FOR_WRITING);
 }
 
 /* The reader has vectors along the turned axis. Whole vectors are stored, and the rows that do not count first. */

@@ -339,7 +339,12 @@ static void print_instruction(printer *p, const ir_instruction *in) {
     case IR_GATHER: print_load(p, in); break;
     case IR_STORE:
     case IR_SCATTER: print_store(p, in); break;
-    case IR_PREFETCH: line(p, "  call void @llvm.prefetch.p0($O0, i32 0, i32 $N, i32 1)", 4 - in->number); break;
+    case IR_PREFETCH:
+        if (in->number == IR_FOR_WRITING)
+            line(p, "  call void @llvm.prefetch.p0($O0, i32 1, i32 3, i32 1)");
+        else
+            line(p, "  call void @llvm.prefetch.p0($O0, i32 0, i32 $N, i32 1)", 4 - in->number);
+        break;
     case IR_BARRIER: line(p, "  fence seq_cst"); break;
     case IR_CALL: line(p, "  call i64 @$S_routine$N($O0)", p->name, in->number); break;
     case IR_LOOP: print_loop(p, in); break;
