@@ -343,14 +343,9 @@ node *node_update(node *base, const layout *view, node *values) {
 }
 
 /* A marker that can have its value at once does not keep its source's history alive. */
-static buffer *shareable_value(const node *x) {
-    buffer *value = node_value(x);
-    return value && !value->pinned ? value : NULL;
-}
-
 node *node_marker(op o, node *x) {
     if (!x) return NULL;
-    buffer *value = o == OP_DETACH ? shareable_value(x) : NULL;
+    buffer *value = o == OP_DETACH ? node_shareable_value(x) : NULL;
     return value ? node_buffer_like(value, x) : like(o, x->dtype, &x, 1, NULL, 0);
 }
 
@@ -390,7 +385,7 @@ node *node_leaf(node *x, attachment *owner) {
     if (!x) return NULL;
     if (!dtype_is_float(x->dtype))
         return error_null(TY_ERROR_DTYPE, "only floats can require a gradient, and this is %s", dtype_name(x->dtype));
-    buffer *value = shareable_value(x);
+    buffer *value = node_shareable_value(x);
     ty_dims shape = node_shape(x);
     node *n = node_new(OP_LEAF, x->dtype, &shape, &x, value ? 0 : 1, NULL, 0);
     if (!n) return NULL;

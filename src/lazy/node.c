@@ -35,7 +35,7 @@ void node_release(node *n) {
         for (int i = 0; i < n->source_count; i++) release_onto(n->sources[i], &dead);
         release_onto(n->replacement, &dead);
         buffer_release(node_value(n));
-        if (n->attachment) attachment_release(n->attachment);
+        attachment_release(n->attachment);
         memory_free(n);
     }
 }

@@ -97,6 +97,12 @@ void node_make_leaf(node *n, attachment *owner);
 static inline buffer *node_value(const node *n) { return atomic_load_explicit(&n->value, memory_order_acquire); }
 static inline bool node_is_uniform(const node *n) { return n->op == OP_CONST || n->op == OP_SCALAR; }
 
+/* Its value, if it has one that another node may hold too: one that the caller cannot change. */
+static inline buffer *node_shareable_value(const node *n) {
+    buffer *value = node_value(n);
+    return value && !value->pinned ? value : NULL;
+}
+
 static inline ty_dims node_shape(const node *n) {
     ty_dims shape = {.rank = n->rank};
     for (int i = 0; i < n->rank; i++) shape.at[i] = n->extents[i];

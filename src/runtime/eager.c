@@ -72,32 +72,18 @@ void eager_try(node *n) {
     buffer_release(value);
 }
 
-/* A weak f64 or i64, rounded once to the operand's dtype and repeated for each of its elements. */
-static void spread_number(const node *number, const node *operand, void *into) {
-    int64_t whole = number->arguments[0];
-    double real;
-    memcpy(&real, &whole, sizeof real);
-    bool is_whole = number->dtype == TY_I64;
-    float narrow = is_whole ? (float)whole : (float)real;
-    double wide = is_whole ? (double)whole : real;
-    for (size_t i = 0; i < EAGER_MAX_ELEMENTS; i++) {
-        if (operand->dtype == TY_F32)
-            memcpy((char *)into + i * sizeof narrow, &narrow, sizeof narrow);
-        else
-            memcpy((char *)into + i * sizeof wide, &wide, sizeof wide);
-    }
-}
-
 buffer *eager_arithmetic(op o, const node *a, const node *b) {
     const buffer *left = node_value(a), *right = node_value(b);
     if (!left || a->count > EAGER_MAX_ELEMENTS || (a->dtype != TY_F32 && a->dtype != TY_F64)) return NULL;
     bool alike = right && b->dtype == a->dtype && b->backend == a->backend && node_same_shape(a, b);
-    if (!alike && !(b->weak && node_is_uniform(b) && (b->dtype == TY_F64 || b->dtype == TY_I64))) return NULL;
+    if (!alike && !(b->weak && node_is_uniform(b))) return NULL;
     if (!device_of(a->backend)->host_memory || !settings_eager()) return NULL;
 
     elements number;
-    if (!alike) spread_number(b, a, &number);
-    buffer *result = pool_allocate(a->backend, (size_t)a->count * dtype_size(a->dtype));
+    size_t size = dtype_size(a->dtype);
+    scalar bits = alike ? 0 : scalar_cast((scalar)b->arguments[0], b->dtype, a->dtype);
+    for (int64_t i = 0; !alike && i < a->count; i++) scalar_store((char *)&number + (size_t)i * size, a->dtype, bits);
+    buffer *result = pool_allocate(a->backend, (size_t)a->count * size);
     const void *operands[] = {left->data, alike ? right->data : &number};
     if (result) scalar_apply_array((arithmetic)o, a->dtype, a->dtype, operands, result->data, (size_t)a->count);
     return result;

@@ -87,23 +87,23 @@ UNIT_TEST(sums_go_along_and_across) {
     }
 }
 
-/* These two add integers, so that a term that is dropped or taken twice shows. */
+/* Of integers, so that a term that is dropped or taken twice shows. */
+static void check_exact_sum(const char *size, ty_dtype dtype, const char *outer, const char *inner,
+                            const char *layout) {
+    kernels_start(size);
+    kernels_stage(STAGE_REDUCE, outer, inner);
+    kernels_store(outer, unary(OP_SUM, kernels_load(dtype, layout, NO_VALUE)));
+    kernels_check(0);
+}
+
 UNIT_TEST(narrow_rows_go_to_several_accumulators) {
-    FOR_EACH(size, "h3 i103 j9", "h1 i40 j70") {
-        kernels_start(*size);
-        kernels_stage(STAGE_REDUCE, "j", "hi");
-        kernels_store("j", unary(OP_SUM, kernels_load(TY_I32, "hij", NO_VALUE)));
-        kernels_check(0);
-    }
+    check_exact_sum("h3 i103 j9", TY_I32, "j", "hi", "hij");
+    check_exact_sum("h1 i40 j70", TY_I32, "j", "hi", "hij");
 }
 
 UNIT_TEST(a_long_row_is_read_as_streams) {
-    FOR_EACH(size, "i1 j131101", "i2 j131072") {
-        kernels_start(*size);
-        kernels_stage(STAGE_REDUCE, "i", "j");
-        kernels_store("i", unary(OP_SUM, kernels_load(TY_I64, "ij", NO_VALUE)));
-        kernels_check(0);
-    }
+    check_exact_sum("i1 j131101", TY_I64, "i", "j", "ij");
+    check_exact_sum("i2 j131072", TY_I64, "i", "j", "ij");
 }
 
 UNIT_TEST(a_long_sum_goes_in_blocks) {

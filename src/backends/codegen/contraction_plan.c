@@ -3,8 +3,10 @@
 
 #include <math.h>
 
-/* With no more rows or columns than this, a product is read in place, unless that takes gathers. */
+/* With no more rows or columns than this, a product is read in place, unless that takes gathers and its other side and
+ * its depth are both long enough to repay packing. */
 #define THIN 4
+#define REPAYS_PACKING 16
 #define MOST_SLABS 64
 #define SLAB_COLUMNS 256
 /* A slab shares the second cache with the next one, the scalars and the sums, and often with another thread. */
@@ -58,8 +60,9 @@ bool contraction_suits(const survey *s) {
     int64_t first = survey_bound(s, own_axes(s, factors[0], factors[1]));
     int64_t second = survey_bound(s, own_axes(s, factors[1], factors[0]));
     if (first > THIN && second > THIN) return true;
-    bool reuses_both = first > 1 && second > 1 && (first > FEW_ROWS || second > FEW_ROWS);
-    return reuses_both && survey_bound(s, s->inner) > FEW_ROWS && is_crossed(s, s->stage->values[s->fold].operands[0]);
+    bool reuses_both = first > 1 && second > 1 && (first > REPAYS_PACKING || second > REPAYS_PACKING);
+    return reuses_both && survey_bound(s, s->inner) > REPAYS_PACKING &&
+           is_crossed(s, s->stage->values[s->fold].operands[0]);
 }
 
 static double size_of(const survey *s, const axis_list *axes) { return (double)survey_size(s, axes_set(axes)); }
