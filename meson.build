@@ -42,7 +42,7 @@ pkgconfig.generate(
 )
 
 subdir('cmake')
-subdir('mpi')
+subdir('extensions/mpi')
 
 if not meson.is_subproject()
   subdir('tools')

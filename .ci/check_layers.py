@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = ["base", "lazy", "schedule", "backends", "runtime", "frontend"]
 PUBLIC_TYPES = ["types.h", "collectives.h"]
-PUBLIC_ONLY = ["include", "mpi", "examples", "bench", "tools", "tests/api"]
+PUBLIC_ONLY = ["include", "extensions", "examples", "bench", "tools", "tests/api"]
 # What each folder of src/backends may include from the others. The interpreter judges them, so it shares nothing.
 BACKEND_USES = {"llvm": ["codegen"], "cuda": ["codegen"]}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]')

@@ -69,9 +69,7 @@ test_environment = {
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 
-support_sources = files('differences.c', 'fence.c', 'process.c', 'random_recipes.c', 'random_steps.c', 'runner.c', 'scratch.c', 'support.c')
-libsupport = static_library('support', support_sources, include_directories: public_includes, dependencies: cmocka)
-test_support = declare_dependency(link_with: libsupport, include_directories: '.', dependencies: [cmocka, libm, threads])
+subdir('support')
 
 foreach name : unit_tests
   program = executable('unit-' + name, 'unit' / name + '.c', dependencies: [test_support, tarry_internal])
@@ -80,7 +78,7 @@ endforeach
 
 # These build kernels by hand, and run them with the vectors of every CPU.
 foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
-  test_sources = ['unit' / name + '.c', 'kernels.c', 'kernels_llvm.c']
+  test_sources = ['unit' / name + '.c', 'support/kernels.c', 'support/kernels_llvm.c']
   program = executable('unit-' + name, test_sources, dependencies: [test_support, tarry_internal])
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach

@@ -2,7 +2,7 @@
 #ifndef TARRY_BACKENDS_BACKEND_H
 #define TARRY_BACKENDS_BACKEND_H
 
-#include "schedule/kernel.h"
+#include "schedule/kernel/kernel.h"
 
 /* A compiled kernel; each backend has its own struct behind the pointer. */
 typedef void *program;

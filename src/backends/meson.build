@@ -1,6 +1,9 @@
-sources += files('backend.c', 'disk_cache.c')
+sources += files(
+  'backend.c',
+  'disk_cache.c',
+)
 
-subdir('cpu')
 subdir('codegen')
-subdir('llvm')
 subdir('cuda')
+subdir('interpreter')
+subdir('llvm')

@@ -1,8 +1,8 @@
 /* A plan as an object file that runs by itself. The llvm backend makes it, with the kernels that it would run.
  *
  * The object defines NAME_workspace_bytes(axes..., int threads), NAME_run(pointers..., axes..., [state], [weights],
- * workspace, workspace_bytes, threads) and, if there is state, NAME_state_init(state, [weights]); docs/export.md says
- * what they do. */
+ * workspace, workspace_bytes, threads) and, if there is state, NAME_state_init(state, [weights]); docs/guide/export.md
+ * says what they do. */
 #ifndef TARRY_BACKENDS_ROUTINE_H
 #define TARRY_BACKENDS_ROUTINE_H
 

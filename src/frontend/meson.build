@@ -1,29 +1,10 @@
 sources += files(
-  'backward.c',
-  'call.c',
-  'cell.c',
-  'custom_gradient.c',
-  'data.c',
-  'format.c',
-  'function.c',
-  'group.c',
-  'growable.c',
-  'handle.c',
-  'leaves.c',
-  'pinned.c',
   'profile.c',
-  'properties.c',
-  'recording.c',
-  'replay.c',
-  'replicas.c',
-  'scope.c',
   'settings.c',
-  'tensor.c',
-  'trace.c',
-  'write.c',
 )
 
-subdir('ops')
+subdir('formats')
+subdir('jit')
 subdir('nn')
-subdir('io')
-subdir('saved')
+subdir('ops')
+subdir('tensor')

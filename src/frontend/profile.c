@@ -1,8 +1,8 @@
 /* A profile as users see it: totals, a table and a Chrome trace. */
 #include "runtime/profile.h"
 
-#include "frontend/call.h"
-#include "frontend/io/file.h"
+#include "frontend/formats/file.h"
+#include "frontend/tensor/call.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "base/settings.h"
 #include "backends/disk_cache.h"
 #include "config.h"
-#include "frontend/call.h"
+#include "frontend/tensor/call.h"
 #include "runtime/device.h"
 #include "runtime/execute.h"
 #include "runtime/plans.h"

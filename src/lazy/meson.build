@@ -1,8 +1,5 @@
 sources += files(
   'construct.c',
-  'gradient.c',
-  'gradient_rules.c',
-  'gradient_sum.c',
   'exchange.c',
   'node.c',
   'op.c',
@@ -10,6 +7,5 @@ sources += files(
   'sym.c',
 )
 
-subdir('composite')
-
-subdir('layers')
+subdir('ops')
+subdir('transforms')

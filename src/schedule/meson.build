@@ -5,10 +5,11 @@ sources += files(
   'fuse.c',
   'graph.c',
   'index.c',
-  'kernel.c',
   'lower.c',
   'order.c',
   'plan.c',
   'values.c',
   'work.c',
 )
+
+subdir('kernel')

@@ -5,7 +5,7 @@
 #define TARRY_SCHEDULE_PLAN_H
 
 #include "schedule/graph.h"
-#include "schedule/kernel.h"
+#include "schedule/kernel/kernel.h"
 
 enum { PLAN_ALIGNMENT = 64 };
 

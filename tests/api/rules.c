@@ -1,4 +1,4 @@
-/* The rules that hold on every backend, whatever is fused: see docs/architecture.md. */
+/* The rules that hold on every backend, whatever is fused: see docs/internals/architecture.md. */
 #include "support.h"
 
 #include <float.h>

@@ -46,7 +46,7 @@ programs = {}
 
 # These build kernels by hand. The first two are shared with the CPU's lowering.
 foreach name, source : {'arithmetic': '../unit/arithmetic.c', 'lowering': '../unit/lowering.c', 'schedules': 'schedules.c'}
-  test_sources = [source, '../kernels.c', 'kernels_cuda.c', 'counts.c']
+  test_sources = [source, '../support/kernels.c', 'kernels_cuda.c', 'counts.c']
   programs += {name: executable(name, test_sources, dependencies: [test_support, tarry_internal])}
 endforeach
 foreach name : ['models', 'runtime']

@@ -12,8 +12,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-HEADERS = [*ROOT.glob("include/tarry/*.h"), *ROOT.glob("mpi/include/tarry/*.h")]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+HEADERS = [*ROOT.glob("include/tarry/*.h"), *ROOT.glob("extensions/*/include/tarry/*.h")]
 SOURCES = [path for folder in ["src", "examples", "tests"] for path in (ROOT / folder).rglob("*.[ch]")]
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -79,7 +79,7 @@ def uncompilable_samples(*compiler):
     compiled = [squeezed(path.read_text(encoding="utf-8")) for path in SOURCES]
     flags = ["-std=c11", "-fsyntax-only", "-Wall", "-Wpedantic", "-Werror", "-Wno-unused", "-Wno-return-type"]
     flags += ["-Wno-unknown-pragmas"]  # OpenMP's
-    flags += [f"-I{folder}" for folder in [HERE, ROOT / "include", ROOT / "mpi" / "include"]]
+    flags += [f"-I{folder}" for folder in [HERE, ROOT / "include", *ROOT.glob("extensions/*/include")]]
     for page in PAGES:
         text = page.read_text(encoding="utf-8")
         for block in BLOCK.finditer(text):

@@ -1,4 +1,4 @@
-/* The program that docs/tour.md follows through the compiler. */
+/* The program that docs/internals/tour.md follows through the compiler. */
 #include <stdio.h>
 #include <tarry/tarry.h>
 

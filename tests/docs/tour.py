@@ -1,4 +1,4 @@
-"""Checks that the output shown in docs/tour.md is what tour.c prints today, or with --update makes it so."""
+"""Checks that the output shown in docs/internals/tour.md is what tour.c prints today, or with --update makes it so."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "tour.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "internals" / "tour.md"
 SHOWN = re.compile(r"(<!-- output: ([\w ]+) -->\n```\w*\n)(.*?)(?=^```$)", re.DOTALL | re.MULTILINE)
 SKIPPED = 77
 

@@ -2,7 +2,7 @@
  * bounds and at their least. */
 #include "fuzz.h"
 
-#include "frontend/saved/dry_run.h"
+#include "frontend/formats/saved/dry_run.h"
 
 enum { MOST_ELEMENTS = 20000, MOST_TENSORS = 16 };
 

@@ -1,4 +1,4 @@
-# The library inside someone else's process: docs/embedding.md. Each runs once, on the default backend.
+# The library inside someone else's process: docs/guide/embedding.md. Each runs once, on the default backend.
 guest_kit = static_library('guest', 'guest.c', dependencies: [test_support, tarry])
 
 foreach name : ['kernel_cache', 'process', 'saves', 'threads']

@@ -1,5 +1,5 @@
 /* The error of the f32 functions against libm in f64, over their whole range. It takes every TEST_STRIDE-th bit
- * pattern, and prints the figures of docs/ops.md. */
+ * pattern, and prints the figures of docs/reference/ops.md. */
 #include "support.h"
 
 #include <stdio.h>

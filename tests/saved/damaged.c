@@ -1,4 +1,4 @@
-/* Graphs written by hand from docs/function-format.md: sound, damaged, too large, and with hostile names. */
+/* Graphs written by hand from docs/reference/function-format.md: sound, damaged, too large, and with hostile names. */
 #include "scratch.h"
 #include "trials.h"
 
@@ -56,7 +56,8 @@ static trial call_once(const char *path, ty_tensor *x) {
 }
 
 TEST(the_example_of_the_specification_runs) {
-    char *page = contents_of(source_path("../docs/function-format.md"), NULL), *start = strstr(page, "```json\n");
+    char *page = contents_of(source_path("../docs/reference/function-format.md"), NULL),
+         *start = strstr(page, "```json\n");
     assert_non_null(start);
     *strstr(start + 1, "```") = '\0';
     ty_function *f = expect_load(file_of("1", strchr(start, '\n'), "total"), NULL);

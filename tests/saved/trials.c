@@ -64,7 +64,7 @@ toolchain aarch64_tools(void) {
     return (toolchain){"aarch64-linux-gnu-gcc -static", "qemu-aarch64"};
 }
 
-/* The entry point's arguments for one trial, as docs/export.md orders them; see host.c for how they travel. */
+/* The entry point's arguments for one trial, as docs/guide/export.md orders them; see host.c for how they travel. */
 typedef struct arguments {
     size_t pointer_count, axis_count;
     struct pointer {

@@ -1,4 +1,4 @@
-"""The deliberate differences in docs/pytorch.md: Tarry gives what that page says, and PyTorch does not."""
+"""The deliberate differences in docs/guide/pytorch.md: Tarry gives what that page says, and PyTorch does not."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from harness import attempt, read, real, results_of
 
 import tarry
 
-PAGE = (Path(__file__).parents[3] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs" / "guide" / "pytorch.md").read_text(encoding="utf-8")
 RAISES = "raises"
 # The words of the page, an expression in which x is a leaf of shape (2), and Tarry's result.
 DIFFERENCES = [

@@ -1,26 +1,3 @@
-sources += files(
-  'arithmetic.c',
-  'band.c',
-  'contraction.c',
-  'contraction_plan.c',
-  'contraction_share.c',
-  'ir.c',
-  'ir_build.c',
-  'ir_fold.c',
-  'lookahead.c',
-  'lower.c',
-  'map.c',
-  'maths.c',
-  'merge.c',
-  'ordered.c',
-  'partials.c',
-  'point.c',
-  'reduce.c',
-  'region.c',
-  'relay.c',
-  'rows.c',
-  'survey.c',
-  'tile.c',
-)
-
+subdir('cpu')
 subdir('gpu')
+subdir('ir')

@@ -5,7 +5,7 @@
 #ifndef TARRY_BACKENDS_CUDA_PRINTER_H
 #define TARRY_BACKENDS_CUDA_PRINTER_H
 
-#include "backends/codegen/ir.h"
+#include "backends/codegen/ir/ir.h"
 #include "backends/cuda/prelude.h"
 
 typedef struct printer {

@@ -2,7 +2,7 @@
 #ifndef TARRY_BACKENDS_LLVM_CPU_H
 #define TARRY_BACKENDS_LLVM_CPU_H
 
-#include "backends/codegen/target.h"
+#include "backends/codegen/ir/target.h"
 #include "base/error.h"
 
 /* The strings last as long as the process. */

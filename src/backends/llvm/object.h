@@ -2,7 +2,7 @@
 #ifndef TARRY_BACKENDS_LLVM_OBJECT_H
 #define TARRY_BACKENDS_LLVM_OBJECT_H
 
-#include "backends/codegen/lower.h"
+#include "backends/codegen/cpu/lower.h"
 #include "backends/llvm/cpu.h"
 
 /* Its functions are those of llvm_print, and it needs only libm. */

@@ -2,7 +2,7 @@
 #ifndef TARRY_BACKENDS_LLVM_PRINT_H
 #define TARRY_BACKENDS_LLVM_PRINT_H
 
-#include "backends/codegen/lower.h"
+#include "backends/codegen/cpu/lower.h"
 
 /* What a phase is in C. It returns its number of items. */
 typedef int64_t (*llvm_phase)(void *const *arguments, const scalar *parameters, void *workspace, void *private_memory,

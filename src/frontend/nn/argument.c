@@ -1,6 +1,6 @@
 #include "frontend/nn/argument.h"
 
-#include "frontend/call.h"
+#include "frontend/tensor/call.h"
 
 #include <inttypes.h>
 #include <stdio.h>

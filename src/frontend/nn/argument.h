@@ -2,7 +2,7 @@
 #ifndef TARRY_FRONTEND_NN_ARGUMENT_H
 #define TARRY_FRONTEND_NN_ARGUMENT_H
 
-#include "lazy/layers/window.h"
+#include "lazy/ops/window.h"
 
 #include <tarry/functional.h>
 

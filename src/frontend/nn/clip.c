@@ -3,8 +3,8 @@
 
 #include "frontend/nn/argument.h"
 #include "frontend/nn/module.h"
-#include "lazy/composite/literal.h"
-#include "lazy/layers/descent.h"
+#include "lazy/ops/descent.h"
+#include "lazy/ops/literal.h"
 
 #include <tarry/autograd.h>
 #include <tarry/tensor.h>

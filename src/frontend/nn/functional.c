@@ -5,14 +5,14 @@
 #include "frontend/nn/argument.h"
 #include "frontend/nn/generator.h"
 #include "frontend/nn/running.h"
-#include "frontend/tensor.h"
-#include "frontend/write.h"
-#include "lazy/composite/arith.h"
-#include "lazy/layers/attention.h"
-#include "lazy/layers/dense.h"
-#include "lazy/layers/nonlinear.h"
-#include "lazy/layers/norm.h"
-#include "lazy/layers/operand.h"
+#include "frontend/tensor/tensor.h"
+#include "frontend/tensor/write.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/attention.h"
+#include "lazy/ops/dense.h"
+#include "lazy/ops/nonlinear.h"
+#include "lazy/ops/norm.h"
+#include "lazy/ops/operand.h"
 
 #include <float.h>
 

@@ -2,9 +2,9 @@
  * and a compiled function reads them and moves the counter at each call. */
 #include "frontend/nn/generator.h"
 
-#include "frontend/handle.h"
 #include "frontend/nn/module.h"
-#include "frontend/write.h"
+#include "frontend/tensor/handle.h"
+#include "frontend/tensor/write.h"
 
 #include <pthread.h>
 #include <tarry/tensor.h>

@@ -2,8 +2,8 @@
 #ifndef TARRY_FRONTEND_NN_GENERATOR_H
 #define TARRY_FRONTEND_NN_GENERATOR_H
 
-#include "frontend/call.h"
-#include "lazy/layers/random.h"
+#include "frontend/tensor/call.h"
+#include "lazy/ops/random.h"
 
 #include <tarry/random.h>
 

@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "frontend/nn/argument.h"
 #include "frontend/nn/generator.h"
-#include "frontend/tensor.h"
-#include "lazy/composite/literal.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/promote.h"
+#include "frontend/tensor/tensor.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/promote.h"
 
 #include <math.h>
 

@@ -2,9 +2,9 @@
 #include <tarry/functional.h>
 
 #include "frontend/nn/argument.h"
-#include "frontend/tensor.h"
-#include "lazy/composite/arith.h"
-#include "lazy/layers/loss.h"
+#include "frontend/tensor/tensor.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/loss.h"
 
 static bool reduction_of(ty_reduction reduction, loss_reduction *how) {
     *how = reduction == TY_REDUCE_MEAN ? LOSS_MEAN : reduction == TY_REDUCE_SUM ? LOSS_SUM : LOSS_EACH;

@@ -1,8 +1,8 @@
 /* One module's own entries and forward function. What concerns a whole tree is in module_walk.c. */
 #include "frontend/nn/module.h"
 
-#include "frontend/handle.h"
 #include "frontend/nn/argument.h"
+#include "frontend/tensor/handle.h"
 
 #include <stdio.h>
 #include <string.h>

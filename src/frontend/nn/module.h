@@ -3,7 +3,7 @@
 #define TARRY_FRONTEND_NN_MODULE_H
 
 #include "base/list.h"
-#include "frontend/tensor.h"
+#include "frontend/tensor/tensor.h"
 
 #include <tarry/module.h>
 

@@ -3,8 +3,8 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "frontend/handle.h"
 #include "frontend/nn/argument.h"
+#include "frontend/tensor/handle.h"
 
 #include <string.h>
 #include <tarry/autograd.h>

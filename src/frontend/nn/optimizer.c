@@ -3,12 +3,12 @@
 #include "frontend/nn/optimizer.h"
 
 #include "base/table.h"
-#include "frontend/handle.h"
 #include "frontend/nn/argument.h"
 #include "frontend/nn/module.h"
-#include "frontend/replicas.h"
-#include "lazy/composite/promote.h"
-#include "lazy/layers/operand.h"
+#include "frontend/tensor/handle.h"
+#include "frontend/tensor/replicas.h"
+#include "lazy/ops/operand.h"
+#include "lazy/ops/promote.h"
 
 #include <stdio.h>
 #include <string.h>

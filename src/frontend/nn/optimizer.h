@@ -2,8 +2,8 @@
 #ifndef TARRY_FRONTEND_NN_OPTIMIZER_H
 #define TARRY_FRONTEND_NN_OPTIMIZER_H
 
-#include "frontend/call.h"
-#include "lazy/layers/descent.h"
+#include "frontend/tensor/call.h"
+#include "lazy/ops/descent.h"
 
 #include <tarry/optim.h>
 

@@ -2,8 +2,8 @@
 #include "frontend/nn/generator.h"
 
 #include "frontend/nn/argument.h"
-#include "frontend/tensor.h"
-#include "lazy/composite/promote.h"
+#include "frontend/tensor/tensor.h"
+#include "lazy/ops/promote.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,11 +2,11 @@
 #include <tarry/functional.h>
 
 #include "base/memory.h"
-#include "frontend/call.h"
 #include "frontend/nn/argument.h"
-#include "lazy/layers/convolution.h"
-#include "lazy/layers/pooling.h"
-#include "lazy/layers/resample.h"
+#include "frontend/tensor/call.h"
+#include "lazy/ops/convolution.h"
+#include "lazy/ops/pooling.h"
+#include "lazy/ops/resample.h"
 
 static bool kernel_size_of(const node *weight, int rank, ty_dims *kernel_size) {
     ty_dims shape = node_shape(weight);

@@ -1,10 +1,10 @@
 #include <tarry/creation.h>
 
 #include "frontend/ops/operands.h"
-#include "lazy/composite/arith.h"
-#include "lazy/composite/literal.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/promote.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/promote.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,12 +2,12 @@
 #include <tarry/tensor.h>
 
 #include "frontend/ops/operands.h"
-#include "lazy/composite/activation.h"
-#include "lazy/composite/arith.h"
-#include "lazy/composite/bitcast.h"
-#include "lazy/composite/elementary.h"
-#include "lazy/composite/literal.h"
-#include "lazy/composite/promote.h"
+#include "lazy/ops/activation.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/bitcast.h"
+#include "lazy/ops/elementary.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/promote.h"
 
 /* Like Python's arithmetic, an op on numbers alone gives a number. An absent operand is NULL. */
 static ty_tensor *finish(call *c, node *result, node *const *operands, size_t count) {

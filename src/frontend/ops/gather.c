@@ -2,10 +2,10 @@
 #include <tarry/indexing.h>
 
 #include "frontend/ops/operands.h"
-#include "lazy/composite/lookup.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/promote.h"
-#include "lazy/composite/reduce.h"
+#include "lazy/ops/lookup.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/promote.h"
+#include "lazy/ops/reduce.h"
 
 #include <inttypes.h>
 

@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "frontend/ops/operands.h"
-#include "lazy/composite/arith.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/promote.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/promote.h"
 
 /* Turns row-major positions into rows of coordinates, in place and so from the last. */
 static void unravel(int64_t *positions, int64_t count, const ty_dims *shape) {

@@ -2,7 +2,7 @@
 #ifndef TARRY_FRONTEND_OPS_MASKS_H
 #define TARRY_FRONTEND_OPS_MASKS_H
 
-#include "frontend/tensor.h"
+#include "frontend/tensor/tensor.h"
 
 /* The row-major positions of the elements that are not zero: i64, of rank 1. */
 node *mask_positions(const call *c, node *mask);

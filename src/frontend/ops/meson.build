@@ -1,5 +1,7 @@
 sources += files(
+  'backward.c',
   'creation.c',
+  'custom_gradient.c',
   'elementwise.c',
   'gather.c',
   'masks.c',

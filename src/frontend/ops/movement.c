@@ -3,10 +3,10 @@
 
 #include "base/memory.h"
 #include "frontend/ops/operands.h"
-#include "lazy/composite/literal.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/padding.h"
-#include "lazy/composite/promote.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/padding.h"
+#include "lazy/ops/promote.h"
 
 ty_tensor *ty_clone(ty_tensor *x) {
     call c = call_begin("clone");

@@ -1,8 +1,8 @@
 #include "frontend/ops/operands.h"
 
 #include "base/memory.h"
-#include "lazy/composite/lookup.h"
-#include "lazy/composite/promote.h"
+#include "lazy/ops/lookup.h"
+#include "lazy/ops/promote.h"
 
 node **operands_from_list(call *c, ty_tensor *const *tensors, size_t count) {
     if (!tensors && count) return (node **)error_null(TY_ERROR_ARGUMENT, "the list of tensors is NULL");

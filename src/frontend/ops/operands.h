@@ -2,7 +2,7 @@
 #ifndef TARRY_FRONTEND_OPS_OPERANDS_H
 #define TARRY_FRONTEND_OPS_OPERANDS_H
 
-#include "frontend/tensor.h"
+#include "frontend/tensor/tensor.h"
 
 /* The values of a user's array of tensors, to be freed with memory_free; or NULL. */
 node **operands_from_list(call *c, ty_tensor *const *tensors, size_t count);

@@ -1,6 +1,6 @@
 #include "frontend/ops/ranges.h"
 
-#include "frontend/trace.h"
+#include "frontend/jit/trace.h"
 
 #include <inttypes.h>
 

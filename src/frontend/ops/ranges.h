@@ -2,7 +2,7 @@
 #ifndef TARRY_FRONTEND_OPS_RANGES_H
 #define TARRY_FRONTEND_OPS_RANGES_H
 
-#include "frontend/tensor.h"
+#include "frontend/tensor/tensor.h"
 
 /* As ty_slice and ty_select. */
 bool range_slice(layout *view, int axis, int64_t start, int64_t stop, int64_t step);

@@ -2,11 +2,11 @@
 
 #include "base/memory.h"
 #include "frontend/ops/operands.h"
-#include "lazy/composite/activation.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/order.h"
-#include "lazy/composite/product.h"
-#include "lazy/composite/reduce.h"
+#include "lazy/ops/activation.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/order.h"
+#include "lazy/ops/product.h"
+#include "lazy/ops/reduce.h"
 
 #include <inttypes.h>
 

@@ -6,11 +6,11 @@
 #include "frontend/ops/masks.h"
 #include "frontend/ops/operands.h"
 #include "frontend/ops/ranges.h"
-#include "lazy/composite/arith.h"
-#include "lazy/composite/literal.h"
-#include "lazy/composite/lookup.h"
-#include "lazy/composite/move.h"
-#include "lazy/composite/promote.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/lookup.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/promote.h"
 
 /* An integer tensor that indexes one axis of the view, or a mask that indexes `rank` of them. */
 typedef struct selector {

@@ -3,7 +3,7 @@
 #define TARRY_BACKENDS_CODEGEN_GPU_BUILDER_H
 
 #include "backends/codegen/gpu/lower.h"
-#include "backends/codegen/point.h"
+#include "backends/codegen/ir/point.h"
 #include "base/integers.h"
 
 #define GPU_WARP 32

@@ -3,7 +3,7 @@
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_FORMULA_H
 #define TARRY_BACKENDS_CODEGEN_GPU_FORMULA_H
 
-#include "backends/codegen/ir.h"
+#include "backends/codegen/ir/ir.h"
 
 typedef struct formula {
     const struct formula_step *steps;

@@ -4,7 +4,7 @@
 #define TARRY_BACKENDS_CODEGEN_GPU_LOWER_H
 
 #include "backends/codegen/gpu/formula.h"
-#include "schedule/kernel.h"
+#include "schedule/kernel/kernel.h"
 
 typedef struct gpu_device {
     int arch;         /* 80 for sm_80 */

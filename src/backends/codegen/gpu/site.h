@@ -5,8 +5,8 @@
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_SITE_H
 #define TARRY_BACKENDS_CODEGEN_GPU_SITE_H
 
+#include "backends/codegen/cpu/survey.h"
 #include "backends/codegen/gpu/builder.h"
-#include "backends/codegen/survey.h"
 
 /* Bit i stands for axis i. */
 typedef uint32_t axis_mask;

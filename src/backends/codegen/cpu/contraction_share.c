@@ -1,0 +1,68 @@
+/* Each thread needs as many items as the others, and is better off with several. Cutting the columns costs nothing,
+ * unless the scalars are staged, as they are for each share. Cutting the rows costs a packing, but a block of them
+ * that packs for itself may as well be an item. */
+#include "backends/codegen/cpu/contraction.h"
+
+/* The multiplications that are worth an item. */
+#define LEAST_ITEM ((int64_t)1 << 18)
+/* The columns that are worth staging the scalars again for. */
+#define STAGED_COLUMNS 768
+/* The rows that are worth packing a kept slab again for. */
+#define KEPT_ROWS 2048
+
+static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
+    return ir_mul(f, ir_divide_up(f, x, multiple), multiple);
+}
+
+/* Cuts the axes into about `parts` tiles, which are no larger than `most` and begin on a multiple of `multiple`. Faster
+ * axes that fit stay whole, which keeps their loops simple. */
+static tiling cut_evenly(const lowering *l, const region *whole, const axis_list *axes, ir_value parts, int64_t most,
+                         int multiple) {
+    ir_function *f = l->f;
+    if (axes->count == 1 && lowering_is_parallel(l) && !ir_is(f, parts, 1))
+        return tiling_deal(f, whole, axes->at[0], parts, most, multiple);
+    int64_t least = 1;
+    for (int i = axes->count - 1; i > 0 && ir_highest(f, whole->count[axes->at[i]]) <= most / least; i--)
+        least *= ir_highest(f, whole->count[axes->at[i]]);
+    ir_value even = ir_divide_up(f, region_volume(f, whole, axes), parts);
+    /* The least run of those axes that leaves no tile of registers partly empty. */
+    int64_t run = least;
+    while (run % multiple != 0) run += least;
+    if (run <= most) most -= most % run;
+    even = ir_round_up(f, even, run <= most && lowering_is_parallel(l) ? run : multiple);
+    even = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, even, rounded_up(least, multiple)), most);
+    tiling t = tiling_start(f);
+    tiling_fit_value(f, &t, whole, axes, even, multiple);
+    return t;
+}
+
+sharing contraction_share(const lowering *l, const contraction *c, const region *whole, ir_value others) {
+    ir_function *f = l->f;
+    axis_list all = axes_in(axes_below(l->survey->stage->axis_count));
+    ir_value one = ir_int(f, 1), threads = lowering_is_parallel(l) ? ir_input(f, IR_INPUT_THREADS) : one;
+    ir_value worth = ir_with_int(f, OP_MAX, ir_with_int(f, OP_DIV, region_volume(f, whole, &all), LEAST_ITEM), 1);
+    ir_value plenty = ir_select(f, ir_less(f, one, threads), ir_with_int(f, OP_MUL, threads, 4), one);
+    ir_value wanted = ir_divide_up(f, ir_min(f, plenty, worth), others);
+    ir_value needed = ir_divide_up(f, ir_min(f, threads, worth), others);
+
+    ir_value rows = region_volume(f, whole, &c->rows), columns = region_volume(f, whole, &c->columns);
+    ir_value narrowest = ir_int(f, c->keeps_slabs || c->staged ? c->slab_columns : (int64_t)2 * c->width);
+    ir_value row_parts = ir_divide_up(f, needed, ir_divide_up(f, columns, narrowest));
+    row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.height)));
+    ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->block_rows));
+    row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
+    sharing s = {.row_blocks = cut_evenly(l, whole, &c->rows, row_parts, c->block_rows, c->tile.height)};
+    ir_value repaying = c->keeps_slabs ? ir_with_int(f, OP_DIV, rows, KEPT_ROWS) : s.row_blocks.count;
+    ir_value spare =
+        ir_select(f, ir_less(f, one, threads), ir_min(f, repaying, ir_with_int(f, OP_MUL, wanted, 4)), one);
+    s.of_rows = ir_min(f, s.row_blocks.count, ir_max(f, wanted, spare));
+
+    needed = ir_divide_up(f, needed, s.of_rows);
+    ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
+    s.slabs = cut_evenly(l, whole, &c->columns, slabs, c->slab_columns, c->width);
+    s.of_slabs = ir_divide_up(f, s.slabs.count, ir_int(f, c->most_slabs));
+    ir_value cheap = c->staged ? ir_with_int(f, OP_DIV, columns, STAGED_COLUMNS) : s.slabs.count;
+    s.of_slabs = ir_max(f, s.of_slabs, ir_min(f, cheap, ir_divide_up(f, wanted, s.of_rows)));
+    s.of_slabs = ir_min(f, round_up_to(f, s.of_slabs, needed), s.slabs.count);
+    return s;
+}

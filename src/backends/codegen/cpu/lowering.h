@@ -1,0 +1,81 @@
+/* What the parts of the CPU lowering share. Each kind of stage is lowered by one function, which does a region of the
+ * stage's outer axes: all of them, in parallel, if the stage is alone in its kernel, and else one tile of rows. */
+#ifndef TARRY_BACKENDS_CODEGEN_CPU_LOWERING_H
+#define TARRY_BACKENDS_CODEGEN_CPU_LOWERING_H
+
+#include "backends/codegen/cpu/lower.h"
+#include "backends/codegen/cpu/survey.h"
+#include "base/integers.h"
+
+/* An item's positions times their survey_work: a few microseconds, enough to be worth handing to another thread. */
+#define ITEM_WORK ((int64_t)1 << 16)
+
+/* How far ahead a loop that has arithmetic to do meanwhile prefetches, in bytes. */
+#define STREAM_REACH 1024
+
+/* The positions from `begin` to before `end` on one axis; see band.h. */
+typedef struct band {
+    int axis; /* or NO_AXIS for all positions */
+    ir_value begin, end;
+} band;
+
+typedef struct lowering {
+    const kernel *kernel;
+    const target *target;
+    lowered *result;
+    arena memory;
+    table routines;
+
+    ir_function *f; /* the phase that is being written */
+    ir_value items; /* its count of them, once its parallel loop has begun */
+    ir_value private_memory;
+    int64_t private_used, sort_bytes;
+    bool streamed;
+
+    const survey *survey; /* of the stage that is being lowered */
+    band band;            /* that the stage keeps to */
+    scratch_view *scratches;
+    const view *carried; /* if set, the stage's results are only one tile's, and are added to this */
+    /* In a kernel of several stages: whether this is the item's first tile. Its tiles differ in the last row axis only.
+     */
+    ir_value first_tile;
+} lowering;
+
+/* Ends the phase, if there is one, and begins another. Like lowering_point, it gives false when memory runs out. */
+bool lowering_next_phase(lowering *l);
+/* The number of the routine with this key. If it is new, *fresh is the function to write it in, and otherwise NULL. */
+int lowering_routine(lowering *l, const void *key, size_t key_bytes, ir_function **fresh);
+/* A point of the surveyed stage. */
+bool lowering_point(lowering *l, point *p);
+/* Whether the stage has the phase to itself. */
+static inline bool lowering_is_parallel(const lowering *l) { return !l->first_tile; }
+/* Opens a loop over `count` items, which is the phase's parallel one if that is still to come, and anchors the point
+ * in it. There are no items if one of the `axes` has extent 0. */
+ir_value lowering_items(lowering *l, point *p, ir_value count, uint32_t axes);
+/* The same over tiles of about `budget` positions, of which it gives the current one. */
+region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *axes, int64_t budget);
+/* About how much of an argument an access covers, over all of the kernel's rows; 0 for a scratch. */
+int64_t lowering_footprint(const lowering *l, const kernel_access *access);
+/* Whether that is too much to be found in a core's own caches. */
+static inline bool lowering_is_large(const lowering *l, const kernel_access *access) {
+    return lowering_footprint(l, access) > l->target->l2_bytes;
+}
+bool lowering_reads_large(const lowering *l, value_id root);
+/* Aligned memory of this worker's own. */
+ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements);
+
+void lower_map(lowering *l, point *p, const region *r);
+void lower_reduction(lowering *l, point *p, const region *whole);
+void lower_running(lowering *l, point *p, const region *r);
+void lower_scatter(lowering *l, point *p, const region *r);
+/* The private bytes that sorting takes for each element of a row. */
+#define SORT_BYTES_PER_ELEMENT 32
+
+/* Any kind of stage, and a kernel of several. */
+void lower_stage(lowering *l, point *p, const region *whole);
+void lower_rows(lowering *l);
+
+/* Goes over the axes, with vectors along the last. It puts the root's values into the view, or makes the STORES. */
+void map_region(const lowering *l, point p, const region *r, const axis_list *axes, value_id root, const view *into);
+
+#endif

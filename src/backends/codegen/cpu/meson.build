@@ -1,0 +1,17 @@
+sources += files(
+  'band.c',
+  'contraction.c',
+  'contraction_plan.c',
+  'contraction_share.c',
+  'lookahead.c',
+  'lower.c',
+  'map.c',
+  'merge.c',
+  'ordered.c',
+  'partials.c',
+  'reduce.c',
+  'relay.c',
+  'rows.c',
+  'survey.c',
+  'tile.c',
+)

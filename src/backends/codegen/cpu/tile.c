@@ -1,0 +1,179 @@
+/* A tile's scalars stay in the first cache while the slab streams past from the second. Prefetches are spread evenly
+ * over the steps, since a burst of them would hold up the slab's own loads. */
+#include "backends/codegen/cpu/tile.h"
+
+#define FRACTION_BITS 16
+
+enum {
+    ROWS,
+    ROW_COUNT,
+    ORIGIN,
+    STEPS,
+    STEP_COUNT,
+    SLAB,
+    SUMS,
+    COLUMN_COUNT,
+    IS_FIRST,
+    LINES,
+    LINE_COUNT,
+    PARAMETER_COUNT
+};
+
+typedef struct tile {
+    ir_function *f;
+    tile_shape shape;
+    bool listed, sums_wait;
+    int turn_lines;
+    ir_value row, panel; /* of its corner */
+    ir_value rows[TILE_MAX_HEIGHT], totals[TILE_MAX_HEIGHT][TILE_MAX_VECTORS];
+    ir_value fetched, pace; /* a variable that counts the lines, and what a turn adds; with FRACTION_BITS */
+} tile;
+
+static ir_value number(const tile *t, int parameter) { return ir_parameter(t->f, parameter, TY_I64); }
+
+static ir_value pointer(const tile *t, int parameter, ty_dtype dtype) {
+    return ir_retype(t->f, number(t, parameter), ir_pointer(dtype));
+}
+
+/* The scalars of a row, counted from the corner. */
+static ir_value row_address(const tile *t, int row) {
+    ir_function *f = t->f;
+    ir_value address = ir_read(f, pointer(t, ROWS, TY_I64), ir_with_int(f, OP_ADD, t->row, row));
+    address = ir_add(f, address, ir_with_int(f, OP_MUL, number(t, ORIGIN), (int64_t)dtype_size(t->shape.dtype)));
+    return ir_retype(f, address, ir_pointer(t->shape.dtype));
+}
+
+/* Where one of the tile's vectors lies in the slab or the sums, given the pitches of tiles and of lines there. */
+static ir_value vector_in(const tile *t, int memory, int64_t tiles, int64_t lines, ir_value line, int next,
+                          int vector) {
+    ir_function *f = t->f;
+    ir_value corner = ir_offset(f, pointer(t, memory, t->shape.dtype), ir_with_int(f, OP_MUL, t->panel, tiles));
+    ir_value start = ir_offset(f, corner, ir_with_int(f, OP_MUL, line, lines));
+    return ir_offset(f, start, ir_int(f, next * lines + (int64_t)vector * t->shape.lanes));
+}
+
+static ir_value sum_at(const tile *t, int row, int vector) {
+    return vector_in(t, SUMS, (int64_t)t->shape.vectors * t->shape.lanes, t->shape.pitch, t->row, row, vector);
+}
+
+/* Takes step `first` + `next`. */
+static void take_step(const tile *t, ir_value first, int next) {
+    ir_function *f = t->f;
+    const tile_shape *shape = &t->shape;
+    ir_value step = ir_with_int(f, OP_ADD, first, next), columns[TILE_MAX_VECTORS];
+    ir_value offset = t->listed ? ir_read(f, pointer(t, STEPS, TY_I64), step) : step;
+    for (int j = 0; j < shape->vectors; j++)
+        columns[j] = ir_load(f, vector_in(t, SLAB, shape->panel_pitch, shape->step_pitch, first, next, j), shape->lanes,
+                             IR_NONE, IR_NONE);
+    for (int i = 0; i < shape->height; i++) {
+        ir_value factor = ir_read(f, t->rows[i], offset);
+        for (int j = 0; j < shape->vectors; j++)
+            ir_set(f, t->totals[i][j], ir_mulacc(f, factor, columns[j], ir_get(f, t->totals[i][j])));
+    }
+}
+
+/* A short list has lines fetched twice, which is cheaper than a branch. */
+static void fetch_lines(const tile *t) {
+    ir_function *f = t->f;
+    if (t->turn_lines == 0) return;
+    ir_value fetched = ir_get(f, t->fetched);
+    ir_value lines = ir_offset(f, pointer(t, LINES, TY_I64), ir_with_int(f, OP_SHR, fetched, FRACTION_BITS));
+    for (int i = 0; i < t->turn_lines; i++)
+        ir_prefetch(f, ir_retype(f, ir_read(f, lines, ir_int(f, i)), ir_pointer(TY_U8)), 2);
+    ir_set(f, t->fetched, ir_add(f, fetched, t->pace));
+}
+
+static ir_value pace_of(const tile *t, ir_value across) {
+    ir_function *f = t->f;
+    ir_value tiles = ir_mul(f, across, ir_divide_up(f, number(t, ROW_COUNT), ir_int(f, t->shape.height)));
+    ir_value turns = ir_mul(f, tiles, ir_with_int(f, OP_DIV, number(t, STEP_COUNT), t->shape.turn_steps));
+    ir_value lines = ir_with_int(f, OP_MAX, ir_with_int(f, OP_SUB, number(t, LINE_COUNT), t->turn_lines - 1), 0);
+    ir_value pace = ir_div(f, ir_with_int(f, OP_SHL, lines, FRACTION_BITS), ir_with_int(f, OP_MAX, turns, 1));
+    return ir_with_int(f, OP_MIN, pace, (int64_t)t->turn_lines << FRACTION_BITS);
+}
+
+static void fetch_sums(const tile *t) {
+    int line_vectors = CACHE_LINE / (t->shape.lanes * (int)dtype_size(t->shape.dtype));
+    for (int i = 0; i < t->shape.height; i++)
+        for (int j = 0; j < t->shape.vectors; j += line_vectors) ir_prefetch(t->f, sum_at(t, i, j), 1);
+}
+
+static void write_sums(const tile *t) {
+    ir_function *f = t->f;
+    int vectors = t->shape.vectors, count = t->shape.height * vectors;
+    ir_if(f, ir_with_int(f, OP_EQ, number(t, IS_FIRST), 0));
+    for (int i = 0; i < count; i++) {
+        ir_value total = t->totals[i / vectors][i % vectors];
+        ir_value before = ir_load(f, sum_at(t, i / vectors, i % vectors), t->shape.lanes, IR_NONE, IR_NONE);
+        ir_set(f, total, ir_add(f, before, ir_get(f, total)));
+    }
+    ir_end(f);
+    for (int i = 0; i < count; i++)
+        ir_store(f, sum_at(t, i / vectors, i % vectors), ir_get(f, t->totals[i / vectors][i % vectors]), IR_NONE);
+}
+
+static void multiply_tile(tile *t) {
+    ir_function *f = t->f;
+    ir_value zero = ir_int(f, 0), steps = number(t, STEP_COUNT);
+    for (int i = 0; i < t->shape.height; i++)
+        for (int j = 0; j < t->shape.vectors; j++)
+            t->totals[i][j] = ir_variable(f, ir_const(f, ir_vector(t->shape.dtype, t->shape.lanes), 0));
+    if (t->sums_wait) fetch_sums(t);
+    ir_value whole = ir_sub(f, steps, ir_with_int(f, OP_AND, steps, t->shape.turn_steps - 1));
+    ir_value first = ir_loop(f, zero, whole, ir_int(f, t->shape.turn_steps));
+    fetch_lines(t);
+    for (int i = 0; i < t->shape.turn_steps; i++) take_step(t, first, i);
+    ir_end(f);
+    if (t->shape.turn_steps > 1) {
+        take_step(t, ir_loop(f, whole, steps, ir_int(f, 1)), 0);
+        ir_end(f);
+    }
+    write_sums(t);
+}
+
+static void write_routine(tile *t) {
+    ir_function *f = t->f;
+    ir_value zero = ir_int(f, 0), width = ir_int(f, (int64_t)t->shape.vectors * t->shape.lanes);
+    ir_value across = ir_divide_up(f, number(t, COLUMN_COUNT), width);
+    t->fetched = ir_variable(f, zero);
+    t->pace = pace_of(t, across);
+    t->row = ir_loop(f, zero, number(t, ROW_COUNT), ir_int(f, t->shape.height));
+    for (int i = 0; i < t->shape.height; i++) t->rows[i] = row_address(t, i);
+    t->panel = ir_repeat(f, across);
+    multiply_tile(t);
+    ir_end(f);
+    ir_end(f);
+    ir_return(f, zero);
+}
+
+void tile_multiply(lowering *l, tile_shape shape, const tile_operands *o) {
+    ir_function *f = l->f;
+    tile t = {.shape = shape, .listed = o->steps, .sums_wait = !ir_is(f, o->is_first, 1), .turn_lines = o->turn_lines};
+    const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.height,
+                           shape.pitch, shape.step_pitch, shape.panel_pitch, shape.turn_steps,
+                           t.listed,    t.sums_wait,      t.turn_lines};
+    int routine = lowering_routine(l, key, sizeof key, &t.f);
+    if (t.f) write_routine(&t);
+
+    const ir_value values[PARAMETER_COUNT] = {
+        [ROWS] = o->rows,
+        [ROW_COUNT] = o->row_count,
+        [ORIGIN] = o->origin,
+        [STEPS] = o->steps,
+        [STEP_COUNT] = o->step_count,
+        [SLAB] = o->slab,
+        [SUMS] = o->sums,
+        [COLUMN_COUNT] = o->column_count,
+        [IS_FIRST] = o->is_first,
+        [LINES] = o->ahead.lines,
+        [LINE_COUNT] = o->ahead.lines ? ir_get(f, o->ahead.count) : IR_NONE,
+    };
+    ir_value parameters = ir_array(f, TY_I64, PARAMETER_COUNT);
+    for (int i = 0; i < PARAMETER_COUNT; i++) {
+        if (!values[i]) continue;
+        bool is_pointer = ir_at(f, values[i])->type.pointer;
+        ir_value word = is_pointer ? ir_retype(f, values[i], ir_vector(TY_I64, 1)) : ir_cast(f, values[i], TY_I64);
+        ir_write(f, parameters, ir_int(f, i), word);
+    }
+    ir_ordered(f, (ir_instruction){.opcode = IR_CALL, .operands = {parameters}, .number = (uint64_t)routine});
+}

@@ -1,0 +1,174 @@
+/* Where instructions go. A loop or an IF joins its parent block only when it ends, so whatever is hoisted out of it
+ * meanwhile comes before it. An instruction's operands have lower numbers than it has. */
+#include "backends/codegen/ir/ir.h"
+
+#include "backends/codegen/ir/ir_fold.h"
+
+#include <string.h>
+
+bool ir_start(ir_function *f) {
+    *f = (ir_function){0};
+    ir_instruction nothing = {.type = ir_vector(TY_I64, 1), .range = {1, 1, 0}};
+    if (LIST_PUSH(&f->instructions, nothing) && LIST_PUSH(&f->blocks, (ir_block){.open = true})) return true;
+    ir_free(f);
+    return false;
+}
+
+void ir_free(ir_function *f) {
+    LIST_FREE(&f->instructions);
+    LIST_FREE(&f->blocks);
+    table_free(&f->known);
+    arena_free(&f->memory);
+}
+
+bool ir_finish(ir_function *f) {
+    if (f->failed || f->memory.failed) return false;
+    for (size_t v = f->instructions.count - 1; v > 0; v--) {
+        ir_instruction *in = &f->instructions.at[v];
+        in->live |= in->opcode >= IR_SET;
+        for (int i = 0; in->live && i < IR_MAX_OPERANDS; i++) f->instructions.at[in->operands[i]].live = true;
+    }
+    return true;
+}
+
+static ir_value create(ir_function *f, ir_instruction in, int32_t block) {
+    in.block = block;
+    in.range = ir_range_of(f, &in);
+    if (!f->failed && LIST_PUSH(&f->instructions, in)) return (ir_value)f->instructions.count - 1;
+    f->failed = true;
+    return IR_NONE;
+}
+
+static ir_value append(ir_function *f, ir_value v, int32_t block) {
+    if (f->failed) return IR_NONE;
+    ir_block *b = &f->blocks.at[block];
+    *(b->last ? &f->instructions.at[b->last].next : &b->first) = v;
+    b->last = v;
+    return v;
+}
+
+int ir_depth(const ir_function *f, ir_value v) { return f->blocks.at[ir_at(f, v)->block].depth; }
+
+/* Out of as many loops as the operands allow, but out of an IF only to leave a loop. */
+static int32_t place(const ir_function *f, const ir_instruction *in) {
+    int loop_depth = 0;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        int needed = f->blocks.at[ir_at(f, in->operands[i])->block].loop_depth;
+        if (needed > loop_depth) loop_depth = needed;
+    }
+    int32_t block = in->operands[0] ? f->current : 0;
+    while (f->blocks.at[block].loop_depth > loop_depth) block = f->blocks.at[block].parent;
+    return block;
+}
+
+ir_value ir_pure(ir_function *f, ir_instruction in) {
+    struct {
+        uint64_t number;
+        ir_value operands[IR_MAX_OPERANDS];
+        uint8_t pattern[IR_MAX_LANES], kind[8];
+    } key = {.number = in.number, .kind = {(uint8_t)in.opcode, in.type.dtype, in.type.lanes, in.type.pointer}};
+    memcpy(key.operands, in.operands, sizeof key.operands);
+    memcpy(key.pattern, in.pattern, sizeof key.pattern);
+    int64_t *known = f->failed ? NULL : table_insert(&f->known, &key, sizeof key, IR_NONE);
+    if (!known) {
+        f->failed = true;
+        return IR_NONE;
+    }
+    if (!*known || !f->blocks.at[ir_at(f, (ir_value)*known)->block].open) {
+        int32_t block = place(f, &in);
+        *known = append(f, create(f, in, block), block);
+    }
+    return (ir_value)*known;
+}
+
+ir_value ir_ordered(ir_function *f, ir_instruction in) { return append(f, create(f, in, f->current), f->current); }
+
+static ir_value declare(ir_function *f, ir_opcode opcode, ir_type type, int64_t elements) {
+    return append(f, create(f, (ir_instruction){.opcode = opcode, .type = type, .number = (uint64_t)elements}, 0), 0);
+}
+
+ir_value ir_array(ir_function *f, ty_dtype dtype, int64_t elements) {
+    return declare(f, IR_ARRAY, ir_pointer(dtype), elements);
+}
+
+ir_value ir_shared(ir_function *f, ty_dtype dtype, int64_t elements) {
+    return declare(f, IR_SHARED, ir_pointer(dtype), elements);
+}
+
+ir_value ir_variable(ir_function *f, ir_value initial) {
+    ir_value variable = declare(f, IR_VARIABLE, ir_at(f, initial)->type, 0);
+    ir_set(f, variable, initial);
+    return variable;
+}
+
+ir_value ir_get(ir_function *f, ir_value variable) {
+    return ir_ordered(f, (ir_instruction){.opcode = IR_GET, .type = ir_at(f, variable)->type, .operands = {variable}});
+}
+
+void ir_set(ir_function *f, ir_value variable, ir_value value) {
+    value = ir_splat(f, value, ir_lanes(f, variable));
+    ir_ordered(f, (ir_instruction){.opcode = IR_SET, .operands = {variable, value}});
+}
+
+/* Makes a new block inside the current one, and goes into it. */
+static int32_t enter(ir_function *f, ir_value owner) {
+    const ir_block *parent = &f->blocks.at[f->current];
+    ir_block block = {.owner = owner, .parent = f->current, .depth = parent->depth + 1, .open = true};
+    block.loop_depth = parent->loop_depth + (ir_at(f, owner)->opcode == IR_LOOP);
+    if (f->failed || !LIST_PUSH(&f->blocks, block)) {
+        f->failed = true;
+        return 0;
+    }
+    return f->current = (int32_t)f->blocks.count - 1;
+}
+
+static ir_value leave(ir_function *f) {
+    ir_block *block = &f->blocks.at[f->current];
+    block->open = false;
+    f->current = block->parent;
+    return block->owner;
+}
+
+ir_value ir_loop(ir_function *f, ir_value begin, ir_value end, ir_value step) {
+    ir_range span = ir_at(f, ir_sub(f, end, begin))->range;
+    if (span.low > 0 && span.high <= ir_lowest(f, step)) {
+        f->blocks.at[f->current].elided++;
+        return begin;
+    }
+    ir_instruction in = {.opcode = IR_LOOP, .type = ir_at(f, begin)->type, .operands = {begin, end, step}};
+    ir_value loop = create(f, in, f->current);
+    int32_t body = enter(f, loop);
+    f->instructions.at[loop].block = f->instructions.at[loop].body = body;
+    return loop;
+}
+
+ir_value ir_repeat(ir_function *f, ir_value count) {
+    return ir_loop(f, ir_int_like(f, count, 0), count, ir_int_like(f, count, 1));
+}
+
+void ir_if(ir_function *f, ir_value condition) {
+    ir_value branch = create(f, (ir_instruction){.opcode = IR_IF, .operands = {condition}}, f->current);
+    int32_t body = enter(f, branch);
+    f->instructions.at[branch].body = body;
+}
+
+void ir_else(ir_function *f) {
+    if (f->failed) return;
+    ir_value branch = leave(f);
+    int32_t otherwise = enter(f, branch);
+    f->instructions.at[branch].otherwise = otherwise;
+}
+
+void ir_end(ir_function *f) {
+    if (f->failed) return;
+    if (f->blocks.at[f->current].elided > 0) {
+        f->blocks.at[f->current].elided--;
+        return;
+    }
+    ir_value owner = leave(f);
+    append(f, owner, f->current);
+}
+
+void ir_return(ir_function *f, ir_value result) {
+    ir_ordered(f, (ir_instruction){.opcode = IR_RETURN, .operands = {result}});
+}

@@ -1,0 +1,365 @@
+/* An i64 that grows by a fixed step from lane to lane is kept as two scalars, and becomes a vector only if something
+ * needs one. That is what turns an access into a plain vector load, and a bound on an index into a count of lanes. */
+#include "backends/codegen/ir/point.h"
+
+/* Lane i holds value + i * step. Without a step, `value` is a vector or the same in every lane. */
+typedef struct lanes_of {
+    ir_value value, step;
+} lanes_of;
+
+typedef struct translation {
+    lanes_of result;
+    bool needed;
+} translation;
+
+/* Lane i is at pointer + i * step, or at pointer + offsets[i], or with neither at the pointer. */
+typedef struct place {
+    ir_value pointer, step, offsets;
+} place;
+
+bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage) {
+    *p = (point){.f = f, .target = t, .kernel = k, .stage = stage, .vector_axis = NO_AXIS, .lanes = 1};
+    p->work = ARENA_NEW(&f->memory, translation, stage->value_count);
+    return p->work != NULL;
+}
+
+void point_substitute(point *p, value_id id, ir_value known, const view *memory) {
+    int at = 0;
+    while (at < p->substitute_count && p->substitutes[at].id != id) at++;
+    if (at == p->substitute_count) p->substitute_count++;
+    p->substitutes[at] = (substitute){id, known, memory};
+}
+
+static const substitute *substitute_for(const point *p, value_id id) {
+    for (int i = 0; i < p->substitute_count; i++)
+        if (p->substitutes[i].id == id) return &p->substitutes[i];
+    return NULL;
+}
+
+const view *point_memory(const point *p, value_id id) {
+    const substitute *s = substitute_for(p, id);
+    return s ? s->memory : NULL;
+}
+
+ir_value point_mask(const point *p) { return p->active ? ir_first_lanes(p->f, p->active, p->lanes) : IR_NONE; }
+
+static ir_value steps(const point *p, ir_value step) {
+    return ir_mul(p->f, ir_lane_numbers(p->f, TY_I64, p->lanes), step);
+}
+
+static ir_value spelled_out(const point *p, lanes_of x) {
+    return x.step ? ir_add(p->f, steps(p, x.step), x.value) : x.value;
+}
+
+static void advance(const point *p, place *at, lanes_of index, ir_value stride) {
+    ir_function *f = p->f;
+    ir_value offset = ir_mul(f, index.value, stride);
+    if (ir_lanes(f, offset) > 1)
+        at->offsets = at->offsets ? ir_add(f, at->offsets, offset) : offset;
+    else
+        at->pointer = ir_offset(f, at->pointer, offset);
+    if (!index.step) return;
+    ir_value step = ir_mul(f, index.step, stride);
+    at->step = at->step ? ir_add(f, at->step, step) : step;
+}
+
+static lanes_of position(const point *p, int axis) {
+    return (lanes_of){p->positions[axis], axis == p->vector_axis && p->lanes > 1 ? ir_int(p->f, 1) : IR_NONE};
+}
+
+static ir_value gaps_before(const point *p, const panels *cut) {
+    ir_function *f = p->f;
+    ir_value column = cut->columns.base;
+    for (int axis = 0; axis < p->stage->axis_count; axis++)
+        if (cut->columns.strides[axis])
+            column = ir_add(f, column, ir_mul(f, p->positions[axis], cut->columns.strides[axis]));
+    ir_value panel = ir_with_int(f, OP_DIV, ir_cast(f, column, TY_U32), cut->width);
+    return ir_with_int(f, OP_MUL, ir_cast(f, panel, TY_I64), cut->gap);
+}
+
+static place place_in_view(const point *p, const view *v) {
+    place at = {.pointer = v->base};
+    for (int axis = 0; axis < p->stage->axis_count; axis++)
+        if (v->strides[axis]) advance(p, &at, position(p, axis), v->strides[axis]);
+    if (v->panels) at.pointer = ir_offset(p->f, at.pointer, gaps_before(p, v->panels));
+    return at;
+}
+
+/* Its terms have been translated. */
+static place place_of_access(const point *p, const kernel_access *access) {
+    place at = {0};
+    if (access->scratch)
+        at = place_in_view(p, &p->scratches[access->number].rows);
+    else
+        at.pointer = ir_argument(p->f, access->number, p->kernel->arguments[access->number].dtype);
+    for (int i = 0; i < access->term_count; i++) {
+        ir_value stride = p->work[access->terms[i].stride].result.value;
+        if (access->scratch) stride = ir_mul(p->f, stride, p->scratches[access->number].stride);
+        advance(p, &at, p->work[access->terms[i].index].result, stride);
+    }
+    return at;
+}
+
+static ir_value offsets_of(const point *p, place at) {
+    if (!at.step) return at.offsets;
+    ir_value regular = steps(p, at.step);
+    if (at.offsets) return ir_add(p->f, at.offsets, regular);
+    bool narrow = ir_lowest(p->f, regular) >= INT32_MIN && ir_highest(p->f, regular) <= INT32_MAX;
+    return narrow ? ir_cast(p->f, regular, TY_I32) : regular;
+}
+
+/* Lane i of the result is lane first + i * step of a followed by b. */
+static ir_value pick(const point *p, ir_value a, ir_value b, int first, int step) {
+    uint8_t pattern[IR_MAX_LANES];
+    for (int i = 0; i < p->lanes; i++) pattern[i] = (uint8_t)(first + i * step);
+    return ir_shuffle(p->f, a, b, pattern, p->lanes);
+}
+
+static ir_value reversed(const point *p, ir_value x) {
+    return x && ir_lanes(p->f, x) > 1 ? pick(p, x, x, p->lanes - 1, -1) : x;
+}
+
+/* Two loads that end with the last lane's element: what lies between two elements of one buffer can be read. */
+static ir_value load_alternate(const point *p, ir_value pointer, ir_value anchor) {
+    ir_function *f = p->f;
+    ir_value span = ir_with_int(f, OP_SUB, ir_with_int(f, OP_MUL, p->active ? p->active : ir_int(f, p->lanes), 2), 1);
+    ir_value low = ir_load(f, pointer, p->lanes, ir_first_lanes(f, span, p->lanes), anchor);
+    ir_value rest = ir_first_lanes(f, ir_with_int(f, OP_SUB, span, p->lanes - 1), p->lanes);
+    ir_value high = ir_load(f, ir_offset(f, pointer, ir_int(f, p->lanes - 1)), p->lanes, rest, anchor);
+    uint8_t pattern[IR_MAX_LANES];
+    for (int i = 0; i < p->lanes; i++) pattern[i] = (uint8_t)(2 * i + (2 * i >= p->lanes));
+    return ir_shuffle(f, low, high, pattern, p->lanes);
+}
+
+/* The lanes that count, if they are known and had best be reached one by one; or else 0. */
+static int lanes_to_step_through(const point *p, place at) {
+    if (at.offsets || p->target->masks || (p->active && !ir_is_const(p->f, p->active))) return 0;
+    return p->active ? (int)ir_highest(p->f, p->active) : p->lanes;
+}
+
+static ir_value lane_address(const point *p, place at, int lane) {
+    return ir_offset(p->f, at.pointer, ir_with_int(p->f, OP_MUL, at.step, lane));
+}
+
+static ir_value load(const point *p, place at, ir_value condition, ir_value anchor) {
+    ir_function *f = p->f;
+    bool uniform = !at.offsets && (!at.step || ir_is(f, at.step, 0));
+    if (uniform && ir_lanes(f, condition) == 1) return ir_load(f, at.pointer, 1, condition, anchor);
+    ir_value mask = ir_both(f, condition, point_mask(p));
+    if (uniform) {
+        ir_value element = ir_load(f, at.pointer, 1, ir_any(f, mask), anchor);
+        return ir_select(f, mask, element, ir_const(f, ir_at(f, element)->type, 0));
+    }
+    if (!at.offsets && ir_is(f, at.step, 1)) return ir_load(f, at.pointer, p->lanes, mask, anchor);
+    if (!at.offsets && ir_is(f, at.step, 2) && !condition) return load_alternate(p, at.pointer, anchor);
+    if (!at.offsets && ir_is(f, at.step, -1)) {
+        ir_value last = ir_offset(f, at.pointer, ir_int(f, 1 - p->lanes));
+        return reversed(p, ir_load(f, last, p->lanes, reversed(p, mask), anchor));
+    }
+    int count = condition ? 0 : lanes_to_step_through(p, at);
+    if (count == 0) return ir_gather(f, at.pointer, offsets_of(p, at), mask, anchor);
+    ir_value gathered = ir_const(f, ir_vector(ir_dtype(f, at.pointer), p->lanes), 0);
+    for (int i = 0; i < count; i++)
+        gathered = ir_insert(f, gathered, ir_load(f, lane_address(p, at, i), 1, IR_NONE, anchor), i);
+    return gathered;
+}
+
+static void stream(const point *p, ir_value pointer, ir_value value) {
+    ir_function *f = p->f;
+    ir_value address = ir_retype(f, pointer, ir_vector(TY_I64, 1));
+    ir_if(f, ir_with_int(f, OP_EQ, ir_with_int(f, OP_AND, address, p->target->vector_bytes - 1), 0));
+    ir_stream(f, pointer, value);
+    ir_else(f);
+    ir_store(f, pointer, value, IR_NONE);
+    ir_end(f);
+}
+
+/* The active lanes as a sum of powers of two, for a target whose masked stores are slow. */
+static void store_in_pieces(const point *p, ir_value pointer, ir_value value) {
+    ir_function *f = p->f;
+    for (int piece = p->lanes; piece > 0; piece /= 2) {
+        if (piece == p->lanes && ir_highest(f, p->active) < piece) continue;
+        ir_value stored = ir_with_int(f, OP_AND, p->active, piece), is_stored = ir_with_int(f, OP_NE, stored, 0);
+        ir_value low = piece < p->lanes ? ir_half(f, value, 0) : value;
+        if (!ir_is_const(f, is_stored)) ir_if(f, is_stored);
+        if (!ir_is(f, is_stored, 0)) ir_store(f, pointer, low, IR_NONE);
+        if (!ir_is_const(f, is_stored)) ir_end(f);
+        if (piece == p->lanes) continue;
+        value = ir_select(f, is_stored, ir_half(f, value, 1), low);
+        pointer = ir_offset(f, pointer, stored);
+    }
+}
+
+static void scatter(const point *p, place at, ir_value value) {
+    int count = lanes_to_step_through(p, at);
+    if (count == 0) ir_scatter(p->f, at.pointer, offsets_of(p, at), value, point_mask(p));
+    for (int i = 0; i < count; i++) ir_store(p->f, lane_address(p, at, i), ir_extract(p->f, value, i), IR_NONE);
+}
+
+static void store(const point *p, place at, ir_value value, bool streams) {
+    ir_function *f = p->f;
+    if (!at.step && !at.offsets)
+        ir_store(f, at.pointer, ir_extract(f, value, 0), IR_NONE);
+    else if (at.offsets || !ir_is(f, at.step, 1))
+        scatter(p, at, value);
+    else if (streams && !p->active && p->lanes * (int)dtype_size(ir_dtype(f, value)) >= p->target->vector_bytes)
+        stream(p, at.pointer, ir_splat(f, value, p->lanes));
+    else if (p->active && !p->target->masks)
+        store_in_pieces(p, at.pointer, ir_splat(f, value, p->lanes));
+    else
+        ir_store(f, at.pointer, ir_splat(f, value, p->lanes), point_mask(p));
+}
+
+ir_value view_address(const point *p, const view *v) { return place_in_view(p, v).pointer; }
+ir_value view_load(const point *p, const view *v) { return load(p, place_in_view(p, v), IR_NONE, IR_NONE); }
+
+void view_store(const point *p, const view *v, ir_value value) {
+    if (v->adds) value = ir_add(p->f, view_load(p, v), value);
+    point whole = *p;
+    whole.active = IR_NONE;
+    store(v->spills ? &whole : p, place_in_view(p, v), value, false);
+}
+
+static bool is_moderate(const ir_function *f, ir_value v) {
+    return ir_lowest(f, v) >= -MODERATE && ir_highest(f, v) <= MODERATE;
+}
+
+/* a < b or a <= b, where a - b goes up or down by one a lane: true in the first lanes, or in all but those. */
+static ir_value compare_lanes(const point *p, op o, lanes_of a, lanes_of b, ir_value step) {
+    ir_function *f = p->f;
+    if ((a.step && !is_moderate(f, a.value)) || (b.step && !is_moderate(f, b.value))) return IR_NONE;
+    a.value = ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, a.value, 2 * MODERATE), -2 * MODERATE);
+    b.value = ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, b.value, 2 * MODERATE), -2 * MODERATE);
+    if (ir_is(f, step, 1))
+        return ir_first_lanes(f, ir_with_int(f, OP_ADD, ir_sub(f, b.value, a.value), o == OP_LE), p->lanes);
+    if (!ir_is(f, step, -1)) return IR_NONE;
+    return ir_not(f, ir_first_lanes(f, ir_with_int(f, OP_ADD, ir_sub(f, a.value, b.value), o == OP_LT), p->lanes));
+}
+
+/* An op on scalars and stepping values that needs no vector of them. Its value is IR_NONE if there is no such form. */
+static lanes_of apply_to_steps(const point *p, op o, lanes_of a, lanes_of b) {
+    ir_function *f = p->f;
+    lanes_of result = {0};
+    if (ir_lanes(f, a.value) > 1 || ir_lanes(f, b.value) > 1) return result;
+    ir_value zero = ir_int(f, 0), a_step = a.step ? a.step : zero, b_step = b.step ? b.step : zero;
+    if (o == OP_LT || o == OP_LE) result.value = compare_lanes(p, o, a, b, ir_sub(f, a_step, b_step));
+    if (o == OP_ADD || o == OP_SUB) result.step = ir_binary(f, o, a_step, b_step);
+    if (o == OP_MUL && !(a.step && b.step))
+        result.step = a.step ? ir_mul(f, a.step, b.value) : ir_mul(f, a.value, b.step);
+    if (result.step) result.value = ir_binary(f, o, a.value, b.value);
+    return result;
+}
+
+static lanes_of translate_op(const point *p, const kernel_value *v) {
+    lanes_of operands[3] = {{0}};
+    for (int i = 0; i < op_table[v->op].arity; i++) operands[i] = p->work[v->operands[i]].result;
+    if (op_table[v->op].arity == 2 && (operands[0].step || operands[1].step)) {
+        lanes_of result = apply_to_steps(p, v->op, operands[0], operands[1]);
+        if (result.value) return result;
+    }
+    ir_value values[3];
+    for (int i = 0; i < 3; i++) values[i] = spelled_out(p, operands[i]);
+    return (lanes_of){arithmetic_emit(p->f, p->target, v->op, v->dtype, values), IR_NONE};
+}
+
+static void reach_ahead(const point *p, const kernel_access *access, place at) {
+    ir_function *f = p->f;
+    if (p->reach == 0 || access->scratch || at.offsets || !ir_is(f, at.step, 1)) return;
+    ir_prefetch(f, ir_offset(f, at.pointer, ir_int(f, p->reach / (int64_t)dtype_size(ir_dtype(f, at.pointer)))), 2);
+}
+
+static lanes_of translate(const point *p, value_id id) {
+    const kernel_value *v = &p->stage->values[id];
+    const substitute *s = substitute_for(p, id);
+    if (s) return (lanes_of){s->memory ? view_load(p, s->memory) : s->known, IR_NONE};
+    switch (v->kind) {
+    case VALUE_CONST: return (lanes_of){ir_const(p->f, ir_vector(v->dtype, 1), v->bits), IR_NONE};
+    case VALUE_PARAMETER: return (lanes_of){ir_parameter(p->f, v->number, v->dtype), IR_NONE};
+    case VALUE_AXIS: return position(p, v->number);
+    case VALUE_OP: return translate_op(p, v);
+    default: break;
+    }
+    ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->work[v->operands[0]].result.value;
+    place at = place_of_access(p, &v->access);
+    reach_ahead(p, &v->access, at);
+    return (lanes_of){load(p, at, condition, p->anchor), IR_NONE};
+}
+
+static void need_terms(const point *p, const kernel_access *access) {
+    for (int i = 0; i < access->term_count; i++)
+        p->work[access->terms[i].index].needed = p->work[access->terms[i].stride].needed = true;
+}
+
+/* Translates the values that are marked as needed and all that they use, and clears the marks. */
+static void translate_needed(const point *p) {
+    for (value_id id = p->stage->value_count - 1; id >= 0; id--) {
+        const kernel_value *v = &p->stage->values[id];
+        if (!p->work[id].needed || substitute_for(p, id)) continue;
+        if (v->kind == VALUE_LOAD) need_terms(p, &v->access);
+        if (v->kind == VALUE_LOAD && v->operands[0] != NO_VALUE) p->work[v->operands[0]].needed = true;
+        for (int i = 0; v->kind == VALUE_OP && i < op_table[v->op].arity; i++) p->work[v->operands[i]].needed = true;
+    }
+    for (value_id id = 0; id < p->stage->value_count; id++) {
+        if (p->work[id].needed) p->work[id].result = translate(p, id);
+        p->work[id].needed = false;
+    }
+}
+
+ir_value point_value(const point *p, value_id id) {
+    p->work[id].needed = true;
+    translate_needed(p);
+    return spelled_out(p, p->work[id].result);
+}
+
+ir_value point_extent(const point *p, int axis) {
+    const kernel_axis *a = &p->stage->axes[axis];
+    return ir_assume(p->f, point_value(p, a->extent), 0, a->magnitude);
+}
+
+ir_value point_address(const point *p, const kernel_access *access) {
+    need_terms(p, access);
+    translate_needed(p);
+    return place_of_access(p, access).pointer;
+}
+
+void point_reach(const point *p, const kernel_access *access) {
+    point_address(p, access);
+    reach_ahead(p, access, place_of_access(p, access));
+}
+
+view point_view(const point *p, const kernel_access *access, uint32_t axes) {
+    point origin = *p;
+    view v = {0};
+    for (int axis = 0; axis < p->stage->axis_count; axis++)
+        if (axes >> axis & 1) origin.positions[axis] = ir_int(p->f, 0);
+    v.base = point_address(&origin, access);
+    origin.lanes = 2;
+    for (origin.vector_axis = 0; origin.vector_axis < p->stage->axis_count; origin.vector_axis++) {
+        if (!(axes >> origin.vector_axis & 1)) continue;
+        point_address(&origin, access);
+        ir_value step = place_of_access(&origin, access).step;
+        v.strides[origin.vector_axis] = step ? step : ir_int(p->f, 0);
+    }
+    return v;
+}
+
+void point_store_all(const point *p) {
+    const kernel_store *stores = p->stage->stores;
+    for (int i = 0; i < p->stage->store_count; i++) {
+        need_terms(p, &stores[i].access);
+        p->work[stores[i].value].needed = true;
+    }
+    translate_needed(p);
+    for (int i = 0; i < p->stage->store_count; i++) {
+        place at = place_of_access(p, &stores[i].access);
+        ir_value value = spelled_out(p, p->work[stores[i].value].result);
+        if (stores[i].add) {
+            partial old = {load(p, at, IR_NONE, IR_NONE), IR_NONE};
+            ty_dtype dtype = ir_dtype(p->f, value), wide = dtype_is_narrow_float(dtype) ? TY_F32 : dtype;
+            old.value = arithmetic_cast(p->f, p->target, old.value, wide);
+            partial added = {arithmetic_cast(p->f, p->target, value, wide), IR_NONE};
+            value = arithmetic_cast(p->f, p->target, arithmetic_combine(p->f, OP_SUM, old, added).value, dtype);
+        }
+        store(p, at, value, p->streams && !stores[i].access.scratch);
+    }
+}

@@ -1,0 +1,91 @@
+/* Translates a stage's values to IR at one point of its loop nest, or at a vector of neighbouring points. It decides
+ * nothing about loops: a lowering sets the positions, asks for values and makes the stores. Asking twice costs nothing,
+ * since the builder shares equal instructions and hoists them, loads as far as the anchor. */
+#ifndef TARRY_BACKENDS_CODEGEN_IR_POINT_H
+#define TARRY_BACKENDS_CODEGEN_IR_POINT_H
+
+#include "backends/codegen/ir/arithmetic.h"
+#include "schedule/kernel/kernel.h"
+
+#define NO_AXIS (-1)
+#define POINT_MAX_SUBSTITUTES 16
+/* A few positions of this size can be added without overflow. */
+#define MODERATE ((int64_t)1 << 60)
+
+/* Memory that a lowering laid out: a point's element is at base + the sum of position * stride. IR_NONE is stride 0. */
+typedef struct view {
+    ir_value base;
+    ir_value strides[KERNEL_MAX_AXES];
+    bool spills; /* it is filled from first to last and has room to spare, so lanes that do not count may be stored */
+    bool roomy;  /* the same for the rows that a square lacks when it is turned, which may be read too */
+    bool adds;   /* a store adds to what is there */
+    const struct panels *panels;
+} view;
+
+/* Gaps in a view. Some of its axes number its columns, and every `width` columns are followed by a gap. No vector lies
+ * across one. */
+typedef struct panels {
+    view columns; /* its base is an i64, and it gives numbers rather than addresses */
+    int64_t width, gap;
+} panels;
+
+/* A scratch is a view over the row axes, within which the terms of an access count in steps of `stride`. */
+typedef struct scratch_view {
+    view rows;
+    ir_value stride;
+} scratch_view;
+
+/* A value that is not to be computed, since it is known, or else waits in memory. */
+typedef struct substitute {
+    value_id id;
+    ir_value known;
+    const view *memory;
+} substitute;
+
+/* Points are copied freely. */
+typedef struct point {
+    ir_function *f;
+    const target *target;
+    const kernel *kernel;
+    const kernel_stage *stage;
+    const scratch_view *scratches;
+    ir_value anchor; /* for the stage's loads, or IR_NONE to keep them in order */
+
+    ir_value positions[KERNEL_MAX_AXES]; /* scalar i64; along the vector axis, that of lane 0 */
+    int vector_axis, lanes;              /* NO_AXIS and 1 for a single point */
+    ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
+    bool streams;                        /* whole vectors are stored to arguments past the caches */
+
+    int64_t reach;     /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
+    bool reaches_down; /* a map prefetches its later rows, which lie too far apart for the hardware to foresee */
+
+    int substitute_count;
+    substitute substitutes[POINT_MAX_SUBSTITUTES];
+    struct translation *work; /* one for each of the stage's values */
+} point;
+
+/* A single point with no positions yet. Gives false when memory runs out. */
+bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage);
+void point_substitute(point *p, value_id id, ir_value known, const view *memory);
+/* Where a value waits, or NULL. */
+const view *point_memory(const point *p, value_id id);
+
+/* A value is a scalar if it does not vary along the vector axis. A reduction or running op needs a substitute. */
+ir_value point_value(const point *p, value_id id);
+ir_value point_extent(const point *p, int axis);
+/* The mask of the active lanes, or IR_NONE. */
+ir_value point_mask(const point *p);
+/* The address that an access has at lane 0. */
+ir_value point_address(const point *p, const kernel_access *access);
+/* Prefetches what a load will come to, as loading it would. */
+void point_reach(const point *p, const kernel_access *access);
+/* An access that is linear along the axes, as a view over them. */
+view point_view(const point *p, const kernel_access *access, uint32_t axes);
+/* Computes all that the stage stores, and then stores it. */
+void point_store_all(const point *p);
+
+ir_value view_address(const point *p, const view *v);
+ir_value view_load(const point *p, const view *v);
+void view_store(const point *p, const view *v, ir_value value);
+
+#endif

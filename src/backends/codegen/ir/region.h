@@ -1,0 +1,79 @@
+/* Boxes of a stage's positions: cutting them into tiles and looping over them. All sizes are IR values, so a tiling is
+ * the same function of the extents whether they are constants or parameters. */
+#ifndef TARRY_BACKENDS_CODEGEN_IR_REGION_H
+#define TARRY_BACKENDS_CODEGEN_IR_REGION_H
+
+#include "backends/codegen/ir/point.h"
+
+/* An order of axes, slowest first. */
+typedef struct axis_list {
+    int count;
+    int at[KERNEL_MAX_AXES];
+} axis_list;
+
+static inline uint32_t axis_bit(int axis) { return axis == NO_AXIS ? 0 : UINT32_C(1) << axis; }
+static inline uint32_t axes_below(int count) { return (uint32_t)((UINT64_C(1) << count) - 1); }
+static inline int axes_last(const axis_list *axes) { return axes->count > 0 ? axes->at[axes->count - 1] : NO_AXIS; }
+/* The axes of the set in their own order, but for `last`, if it is among them. */
+axis_list axes_ending_with(uint32_t set, int last);
+static inline axis_list axes_in(uint32_t set) { return axes_ending_with(set, NO_AXIS); }
+uint32_t axes_set(const axis_list *axes);
+
+/* A region is never empty. An extent of 0 counts as 1, and region_filled tells the two apart. */
+typedef struct region {
+    ir_value first[KERNEL_MAX_AXES], count[KERNEL_MAX_AXES];
+} region;
+
+region region_whole(const point *p);
+/* Whether none of these axes has extent 0. */
+ir_value region_filled(const point *p, uint32_t axes);
+ir_value region_volume(ir_function *f, const region *r, const axis_list *axes);
+/* A count that is positive wherever it is used, in a form that tells the builder so. */
+ir_value region_positive(ir_function *f, ir_value count);
+/* Lays the region out densely along the axes, with `unit` elements between neighbours. Its first position comes to lie
+ * at the view's base as it was. */
+void region_lay_out(ir_function *f, const region *r, const axis_list *axes, ir_value unit, view *v);
+
+/* Opens a loop for each axis, and sets the point's positions. */
+void region_enter(point *p, const region *r, const axis_list *axes);
+void region_leave(const point *p, const axis_list *axes);
+
+/* Tiles are numbered with the axis that was cut first changing fastest. An axis that is not cut stays whole. */
+typedef struct tiling {
+    axis_list axes;
+    ir_value size[KERNEL_MAX_AXES], tiles[KERNEL_MAX_AXES];
+    ir_value count;
+    int64_t dealt; /* if not 0, its one axis has tiles of differing numbers of this many positions */
+} tiling;
+
+tiling tiling_start(ir_function *f);
+/* Cuts the axes into even tiles of at most `budget` positions. Along the last axis they begin at multiples of
+ * `multiple`, which divides the budget. */
+void tiling_fit(ir_function *f, tiling *t, const region *r, const axis_list *axes, int64_t budget, int64_t multiple);
+void tiling_fit_value(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value budget,
+                      int64_t multiple);
+/* Deals runs of `multiple` positions into `parts` tiles, or as many as there are runs, that differ by at most a run.
+ * The caller sees to it that none has more than `most` positions. */
+tiling tiling_deal(ir_function *f, const region *r, int axis, ir_value parts, int64_t most, int64_t multiple);
+/* Cuts the axes, the slowest first, into at most `parts` tiles. */
+void tiling_split(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value parts);
+region tiling_tile(ir_function *f, const tiling *t, const region *r, ir_value index);
+/* Takes the last digit, in base `radix`, off a number that is not negative. */
+ir_value index_digit(ir_function *f, ir_value *index, ir_value radix);
+
+/* Vectors along one axis: `for (sweep s = sweep_start(...); sweep_next(&s);) body` writes the body once for groups of
+ * `unroll` whole vectors and once for single vectors that may be partial, unless it is known not to be needed. */
+typedef struct sweep {
+    point *p;
+    int axis, lanes, unroll, part;
+    ir_value first, count, position;
+    int vectors; /* in the body that is being written */
+} sweep;
+
+/* With NO_AXIS, the body is written once, for a single point. */
+sweep sweep_start(point *p, const region *r, int axis, int lanes, int unroll);
+bool sweep_next(sweep *s);
+/* Moves the point to a vector of the group. */
+void sweep_select(const sweep *s, int vector);
+
+#endif

@@ -1,0 +1,20 @@
+/* What lowering needs to know of the machine that the code is for. */
+#ifndef TARRY_BACKENDS_CODEGEN_IR_TARGET_H
+#define TARRY_BACKENDS_CODEGEN_IR_TARGET_H
+
+#include "base/machine.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct target {
+    int vector_bytes, vector_registers;
+    bool fused_multiply_add;
+    bool converts_f16;  /* between f16 and f32, by an instruction */
+    bool masks;         /* a masked load or store of any dtype costs little more than a plain one */
+    bool scales;        /* floats by a power of two, by an instruction */
+    bool library_maths; /* transcendentals are best left to the platform's own functions, as on a GPU */
+    int64_t l1_bytes, l2_bytes;
+} target;
+
+#endif

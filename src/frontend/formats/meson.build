@@ -1,0 +1,16 @@
+library_dependencies += dependency('jansson', version: '>=2.11')
+
+sources += files(
+  'checkpoint.c',
+  'document.c',
+  'file_read.c',
+  'file_write.c',
+  'npy.c',
+  'safetensors.c',
+  'safetensors_open.c',
+  'safetensors_read.c',
+  'safetensors_write.c',
+  'state.c',
+)
+
+subdir('saved')

@@ -1,0 +1,159 @@
+/* A graph's signature: its dynamic axes, inputs, outputs and captured tensors. */
+#include "frontend/formats/saved/blueprint.h"
+
+#include "frontend/formats/file.h"
+#include "frontend/formats/saved/field.h"
+#include "runtime/probe.h"
+
+#include <string.h>
+#include <tarry/tensor.h>
+
+static const struct {
+    const char *list, *entry, *members;
+} role_names[ROLE_COUNT] = {[TY_ROLE_INPUT] = {"inputs", "input", "name dtype shape number becomes"},
+                            [TY_ROLE_OUTPUT] = {"outputs", "output", "name value"},
+                            [TY_ROLE_CAPTURED] = {"tensors", "tensor", "name dtype shape number becomes"}};
+
+blueprint_tensor *blueprint_leaf(const blueprint *b, size_t number) {
+    size_t inputs = b->counts[TY_ROLE_INPUT];
+    return number < inputs ? &b->tensors[TY_ROLE_INPUT][number] : &b->tensors[TY_ROLE_CAPTURED][number - inputs];
+}
+
+/* Gives its name. */
+static const char *open_entry(const json_t *entry, const char *members, table *taken) {
+    const char *name = field_check_keys(entry, members) ? field_string(entry, "name", BLUEPRINT_MAX_NAME) : NULL;
+    int64_t *uses = name ? table_insert(taken, name, strlen(name) + 1, 0) : NULL;
+    if (!uses) return NULL;
+    return ++*uses == 1 ? name : error_null(TY_ERROR_FORMAT, "the name %s is given twice", file_quote(name).text);
+}
+
+static bool read_axes(blueprint *b) {
+    const json_t *axes = field_array(b->graph, "axes", BLUEPRINT_MAX_AXES);
+    b->axis_count = json_array_size(axes);
+    table taken = {0};
+    bool ok = axes != NULL;
+    for (size_t i = 0; ok && i < b->axis_count; i++) {
+        const json_t *axis = json_array_get(axes, i);
+        b->axis_names[i] = open_entry(axis, "name max", &taken);
+        ok = (b->axis_names[i] && field_integer(axis, "max", 1, PROBE_SIZE_LIMIT, &b->axis_bounds[i])) ||
+             field_blame("axis", i);
+    }
+    table_free(&taken);
+    return ok;
+}
+
+static bool read_extent(const blueprint *b, const json_t *extent, blueprint_tensor *t, int position) {
+    t->axes[position] = -1;
+    t->info.shape.at[position] = json_integer_value(extent);
+    if (json_is_integer(extent)) return true;
+    for (size_t i = 0; json_is_string(extent) && i < b->axis_count; i++) {
+        if (strcmp(json_string_value(extent), b->axis_names[i]) != 0) continue;
+        t->axes[position] = (int8_t)i;
+        t->info.dynamic[position] = b->axis_names[i];
+        t->info.shape.at[position] = b->axis_bounds[i];
+        return true;
+    }
+    return error_false(TY_ERROR_FORMAT, "extent %d is neither an integer nor the name of a dynamic axis", position);
+}
+
+static bool read_leaf(const blueprint *b, const json_t *entry, ty_role role, blueprint_tensor *t) {
+    const json_t *shape = field_array(entry, "shape", TY_MAX_RANK);
+    if (!shape || !field_dtype(entry, &t->info.dtype) || !field_flag(entry, "number", &t->info.number)) return false;
+    t->info.shape.rank = (int)json_array_size(shape);
+    t->value = json_object_get(entry, "becomes");
+    t->info.written = t->value != NULL;
+    for (int i = 0; i < t->info.shape.rank; i++) {
+        if (!read_extent(b, json_array_get(shape, (size_t)i), t, i)) return false;
+        if (t->info.number && (t->axes[i] >= 0 || t->info.shape.at[i] != 1))
+            return error_false(TY_ERROR_FORMAT, "a number must have one element");
+        if (t->axes[i] >= 0 && role != TY_ROLE_INPUT)
+            return error_false(TY_ERROR_FORMAT, "only an input can have a dynamic axis");
+    }
+    size_t bytes;
+    return file_tensor_bytes(&t->info.shape, t->info.dtype, &bytes);
+}
+
+static bool read_tensors(blueprint *b, ty_role role) {
+    const json_t *entries = field_array(b->graph, role_names[role].list, BLUEPRINT_MAX_TENSORS);
+    b->tensors[role] = entries ? ARENA_NEW(&b->arena, blueprint_tensor, json_array_size(entries)) : NULL;
+    if (!b->tensors[role]) return false;
+    b->counts[role] = json_array_size(entries);
+    table taken = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < b->counts[role]; i++) {
+        const json_t *entry = json_array_get(entries, i);
+        blueprint_tensor *t = &b->tensors[role][i];
+        t->info.name = open_entry(entry, role_names[role].members, &taken);
+        t->value = json_object_get(entry, "value");
+        ok = (t->info.name && (role == TY_ROLE_OUTPUT || read_leaf(b, entry, role, t))) ||
+             field_blame(role_names[role].entry, i);
+    }
+    table_free(&taken);
+    return ok;
+}
+
+/* Axes are listed in the order of their first use, so each has an input that gives its extent. */
+static bool check_axis_uses(const blueprint *b) {
+    size_t used = 0, uses = 0;
+    bool ordered = true;
+    for (size_t i = 0; i < b->counts[TY_ROLE_INPUT]; i++) {
+        const blueprint_tensor *t = &b->tensors[TY_ROLE_INPUT][i];
+        for (int j = 0; j < t->info.shape.rank; j++) {
+            ordered &= t->axes[j] <= (int)used;
+            used += t->axes[j] == (int)used;
+            uses += t->axes[j] >= 0;
+        }
+    }
+    if (uses > BLUEPRINT_MAX_AXIS_USES)
+        return error_false(TY_ERROR_FORMAT, "the inputs have %zu dynamic extents, but the limit is %d", uses,
+                           BLUEPRINT_MAX_AXIS_USES);
+    return (ordered && used == b->axis_count) ||
+           error_false(TY_ERROR_FORMAT, "'axes' must list the inputs' dynamic axes in the order of their first use");
+}
+
+blueprint *blueprint_new(json_t *root) {
+    blueprint *b = root ? memory_zeroed(1, sizeof *b) : NULL;
+    if (!b) {
+        json_decref(root);
+        return NULL;
+    }
+    b->graph = root;
+    bool ok = field_check_keys(root, "axes inputs outputs tensors steps") && read_axes(b);
+    for (ty_role role = TY_ROLE_INPUT; ok && role <= TY_ROLE_CAPTURED; role++) ok = read_tensors(b, role);
+    if (ok && check_axis_uses(b)) return b;
+    blueprint_free(b);
+    return NULL;
+}
+
+void blueprint_free(blueprint *b) {
+    if (!b) return;
+    for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++) ty_release(b->tensors[TY_ROLE_CAPTURED][i].tensor);
+    json_decref(b->graph);
+    arena_free(&b->arena);
+    memory_free(b);
+}
+
+static const char *formula_of(blueprint *b, sym extent) {
+    if (sym_last_slot(extent) >= (int)b->axis_count) return "?";
+    text formula = {0};
+    sym_print_named(&formula, extent, b->axis_names);
+    const char *kept = formula.failed ? NULL : arena_copy(&b->arena, formula.bytes, formula.length + 1, 1);
+    text_free(&formula);
+    return kept;
+}
+
+bool blueprint_describe_outputs(blueprint *b, node *const *outputs) {
+    for (size_t i = 0; i < b->counts[TY_ROLE_OUTPUT]; i++) {
+        ty_tensor_info *info = &b->tensors[TY_ROLE_OUTPUT][i].info;
+        info->dtype = outputs[i]->dtype;
+        info->shape.rank = outputs[i]->rank;
+        for (int j = 0; j < info->shape.rank; j++) {
+            sym extent = outputs[i]->extents[j];
+            info->shape.at[j] = sym_high(extent);
+            if (sym_is_constant(extent)) continue;
+            info->dynamic[j] = formula_of(b, extent);
+            if (!info->dynamic[j]) return false;
+        }
+    }
+    return true;
+}

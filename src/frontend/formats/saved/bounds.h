@@ -1,0 +1,30 @@
+/* What the constructors cannot prove of symbolic sizes, and take on trust from the library's own ops. A graph from a
+ * file gets no such trust: each condition that is not provable becomes a guard of the current trace. */
+#ifndef TARRY_FRONTEND_FORMATS_SAVED_BOUNDS_H
+#define TARRY_FRONTEND_FORMATS_SAVED_BOUNDS_H
+
+#include "frontend/formats/saved/blueprint.h"
+
+/* Zeroed but for `sample`; its table is to be freed. */
+typedef struct bounds {
+    table guarded;
+    /* NULL, or values for all the slots, at which the conditions are tried as long as the graph's own guards hold. */
+    const int64_t *sample;
+} bounds;
+
+/* A guard that the graph itself asks for. The strings are literals. */
+bool bounds_require(bounds *b, sym low, sym high, const char *op_name, const char *what);
+
+/* A size that was read lies in the range that its symbol claims, which nothing else sees to if it is a number's. */
+bool bounds_check_read(sym size);
+/* No extent is negative, and the shape cannot overflow. */
+bool bounds_check_shape(bounds *b, const ty_dims *shape);
+bool bounds_check_not_negative(bounds *b, const sym *sizes, int count, const char *what);
+/* The view lies within the elements of x. */
+bool bounds_check_view(bounds *b, const node *x, const layout *view);
+/* The view names no element twice. */
+bool bounds_check_disjoint(bounds *b, const layout *view);
+/* The axis has an element for the indices to be clamped to. */
+bool bounds_check_indexed(bounds *b, const node *x, const node *index, int axis);
+
+#endif

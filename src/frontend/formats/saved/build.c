@@ -1,0 +1,406 @@
+/* From a graph's steps to nodes, through the same constructors as any other graph. A step may use only earlier ones,
+ * so there can be no cycle. */
+#include "frontend/formats/saved/blueprint.h"
+
+#include "base/lock.h"
+#include "frontend/formats/file.h"
+#include "frontend/formats/saved/bounds.h"
+#include "frontend/formats/saved/field.h"
+#include "frontend/formats/saved/inspect.h"
+#include "frontend/formats/saved/vocabulary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TAG = 1 << 20, MAX_MESSAGE_BYTES = 256, MAX_MESSAGES = 4096 };
+
+/* What a step gives: a tensor, a size, or for a requirement neither. */
+typedef struct result {
+    node *tensor;
+    sym size;
+} result;
+
+typedef struct builder {
+    const blueprint *blueprint;
+    arena arena;
+    bounds bounds;
+    node **leaves;
+    sym axes[BLUEPRINT_MAX_AXES];
+    result *results;
+    size_t done, reads;
+    const json_t *step; /* the one in hand */
+} builder;
+
+static const result *resolve(const builder *b, const json_t *value) {
+    const char *name = json_string_value(value);
+    size_t digits = name && name[0] == '%' ? strspn(name + 1, "0123456789") : 0;
+    if (digits == 0 || digits > 9 || name[1 + digits])
+        return error_null(TY_ERROR_FORMAT, "a value is missing, or does not name a step as \"%%7\" does");
+    size_t number = strtoul(name + 1, NULL, 10);
+    if (number < b->done) return &b->results[number];
+    if (number >= json_array_size(json_object_get(b->blueprint->graph, "steps")))
+        return error_null(TY_ERROR_FORMAT, "it uses step %zu, which does not exist", number);
+    return error_null(TY_ERROR_FORMAT,
+                      "it uses step %zu, which is not an earlier one: that is a cycle, or out of order", number);
+}
+
+static node *tensor_from(const builder *b, const json_t *value) {
+    const result *r = resolve(b, value);
+    if (!r || r->tensor) return r ? r->tensor : NULL;
+    return error_null(TY_ERROR_FORMAT, "it needs a tensor, which step %td does not give", r - b->results);
+}
+
+static sym size_from(const builder *b, const json_t *value) {
+    if (json_is_integer(value)) return sym_constant(json_integer_value(value));
+    const result *r = resolve(b, value);
+    if (r && r->size == SYM_INVALID)
+        error_set(TY_ERROR_FORMAT, "it needs a size, which step %td does not give", r - b->results);
+    return r ? r->size : SYM_INVALID;
+}
+
+static bool read_size(const builder *b, const char *key, sym *size) {
+    *size = size_from(b, json_object_get(b->step, key));
+    return *size != SYM_INVALID;
+}
+
+static const json_t *list_of(const builder *b, const char *key, int count) {
+    const json_t *list = field_array(b->step, key, SIZE_MAX);
+    if (!list || json_array_size(list) == (size_t)count) return list;
+    return error_null(TY_ERROR_FORMAT, "'%s' has %zu entries, but must have %d", key, json_array_size(list), count);
+}
+
+static bool read_sizes(const builder *b, const char *key, sym *sizes, int count) {
+    const json_t *list = list_of(b, key, count);
+    for (int i = 0; list && i < count; i++) {
+        sizes[i] = size_from(b, json_array_get(list, (size_t)i));
+        if (sizes[i] == SYM_INVALID) return false;
+    }
+    return list != NULL;
+}
+
+static bool read_dims(const builder *b, const char *key, ty_dims *dims) {
+    const json_t *list = field_array(b->step, key, TY_MAX_RANK);
+    dims->rank = (int)json_array_size(list);
+    return list && read_sizes(b, key, dims->at, dims->rank);
+}
+
+static bool read_shape(builder *b, ty_dims *shape) {
+    return read_dims(b, "shape", shape) && bounds_check_shape(&b->bounds, shape);
+}
+
+static bool read_axis(const builder *b, const node *x, int *axis) {
+    int64_t value = 0;
+    bool ok = field_integer(b->step, "axis", 0, x->rank - 1, &value);
+    *axis = (int)value;
+    return ok;
+}
+
+/* Nodes and plans take the words of their errors for literals, so these are kept for good, up to a bound. */
+static const char *as_literal(const char *words, const char *otherwise) {
+    static table kept;
+    size_t bytes = strlen(words) + 1;
+    const char *literal = NULL;
+    lock_acquire(LOCK_SYMBOLS);
+    bool full = kept.count == MAX_MESSAGES;
+    int64_t *entry = full ? table_find(&kept, words, bytes) : table_insert(&kept, words, bytes, 0);
+    if (entry && !*entry) *entry = (intptr_t)memory_copy_string(words);
+    if (entry) memcpy((void *)&literal, entry, sizeof literal);
+    lock_release(LOCK_SYMBOLS);
+    return full && !entry ? otherwise : literal;
+}
+
+/* Copies the words without control characters, nor the colon that means something to node_check. */
+static bool read_plainly(const builder *b, const char *key, char plain[MAX_MESSAGE_BYTES + 1]) {
+    const char *words = field_string(b->step, key, MAX_MESSAGE_BYTES);
+    text shown = {0};
+    if (words) inspect_print_name(&shown, words);
+    for (size_t i = 0; i < shown.length; i++) plain[i] = shown.bytes[i] == ':' ? ';' : shown.bytes[i];
+    plain[shown.length] = '\0';
+    bool ok = words && !shown.failed;
+    text_free(&shown);
+    return ok;
+}
+
+static const char *read_words(const builder *b, const char *key) {
+    char words[MAX_MESSAGE_BYTES + 1];
+    return read_plainly(b, key, words) ? as_literal(words, "call") : NULL;
+}
+
+/* What node_check takes for a name. */
+static const char *read_check_name(const builder *b) {
+    if (!json_object_get(b->step, "message")) return read_words(b, "origin");
+    char op_name[MAX_MESSAGE_BYTES + 1], message[MAX_MESSAGE_BYTES + 1], joined[sizeof op_name + sizeof message + 1];
+    if (!read_plainly(b, "origin", op_name) || !read_plainly(b, "message", message)) return NULL;
+    snprintf(joined, sizeof joined, "%s: %s", op_name, message);
+    return as_literal(joined, "call: a value is out of range");
+}
+
+static node *build_uniform(builder *b, op o) {
+    ty_dtype dtype;
+    ty_dims shape;
+    const char *hex = field_string(b->step, "bits", SIZE_MAX);
+    if (!hex || !field_dtype(b->step, &dtype) || !read_shape(b, &shape)) return NULL;
+    size_t digits = strncmp(hex, "0x", 2) == 0 ? strspn(hex + 2, "0123456789abcdef") : 0;
+    scalar bits = strtoull(hex, NULL, 16);
+    if (digits == 0 || digits > 2 * dtype_size(dtype) || hex[2 + digits] || (dtype == TY_BOOL && bits > 1))
+        return error_null(TY_ERROR_FORMAT, "%s is not the bits of one %s", file_quote(hex).text, dtype_name(dtype));
+    return (o == OP_CONST ? node_const : node_scalar)(bits, &shape, dtype);
+}
+
+static node *build_leaf(builder *b, op o) {
+    ty_dims shape;
+    sym size;
+    if (o == OP_IOTA) return read_shape(b, &shape) ? node_iota(&shape) : NULL;
+    if (o == OP_SIZE) return read_size(b, "value", &size) ? node_size(size) : NULL;
+    return build_uniform(b, o);
+}
+
+static node *build_elementwise(const builder *b, op o, node *const *x) {
+    ty_dtype dtype;
+    if (o == OP_CAST || o == OP_BITCAST)
+        return field_dtype(b->step, &dtype) ? (o == OP_CAST ? node_cast : node_bitcast)(x[0], dtype) : NULL;
+    int arity = op_table[o].arity;
+    return arity == 1   ? node_unary(o, x[0])
+           : arity == 2 ? node_binary(o, x[0], x[1])
+                        : node_ternary(o, x[0], x[1], x[2]);
+}
+
+static node *build_reduction(const builder *b, op o, node *x) {
+    ty_dims axes;
+    axis_set chosen = 0;
+    if (!read_dims(b, "axes", &axes)) return NULL;
+    for (int i = 0; i < axes.rank; i++) {
+        if (axes.at[i] < 0 || axes.at[i] >= x->rank || chosen >> axes.at[i])
+            return error_null(TY_ERROR_FORMAT, "'axes' must be rising integers below the rank, %d", x->rank);
+        chosen |= (axis_set)1 << axes.at[i];
+    }
+    return node_reduce(o, x, chosen);
+}
+
+/* A view of x, or x with one view replaced by the values. */
+static node *build_strided(builder *b, node *x, node *values) {
+    layout view = {0};
+    if (values) view.shape = node_shape(values);
+    if ((!values && !read_shape(b, &view.shape)) || !read_sizes(b, "strides", view.strides, view.shape.rank) ||
+        !read_size(b, "offset", &view.offset))
+        return NULL;
+    node *made = values ? node_update(x, &view, values) : node_view(x, &view);
+    return made && bounds_check_view(&b->bounds, x, &view) && (!values || bounds_check_disjoint(&b->bounds, &view))
+               ? made
+               : NULL;
+}
+
+/* An empty tensor's other extents add up too, which no count of elements would notice. */
+static node *with_checked_shape(builder *b, node *made) {
+    ty_dims shape = made ? node_shape(made) : TY_SCALAR;
+    return bounds_check_shape(&b->bounds, &shape) ? made : NULL;
+}
+
+static node *build_pad(builder *b, node *x, node *fill) {
+    sym before[TY_MAX_RANK], after[TY_MAX_RANK];
+    const char *what = "the negation of a padding";
+    if (!read_sizes(b, "before", before, x->rank) || !read_sizes(b, "after", after, x->rank) ||
+        !bounds_check_not_negative(&b->bounds, before, x->rank, what) ||
+        !bounds_check_not_negative(&b->bounds, after, x->rank, what))
+        return NULL;
+    return with_checked_shape(b, node_pad(x, before, after, fill));
+}
+
+static node *build_movement(builder *b, op o, node *const *x, size_t count) {
+    if (o == OP_VIEW || o == OP_UPDATE) return build_strided(b, x[0], o == OP_UPDATE ? x[1] : NULL);
+    if (o == OP_PAD) return build_pad(b, x[0], x[1]);
+    int axis;
+    if (!read_axis(b, x[0], &axis)) return NULL;
+    if (o == OP_CONCAT) return with_checked_shape(b, node_concat(x, count, axis));
+    node *made = o == OP_GATHER ? node_gather(x[0], x[1], axis) : node_scatter(o, x[0], x[1], x[2], axis);
+    return made && bounds_check_indexed(&b->bounds, x[0], x[1], axis) ? made : NULL;
+}
+
+static node *build_marker(const builder *b, op o, node *x) {
+    int64_t tag;
+    if (o == OP_TRANSIENT) return field_integer(b->step, "tag", 0, MAX_TAG, &tag) ? node_transient(x, (int)tag) : NULL;
+    if (o != OP_CHECK) return node_marker(o, x);
+    sym low, extent;
+    const char *op_name = read_check_name(b);
+    return op_name && read_size(b, "low", &low) && read_size(b, "extent", &extent) ? node_check(x, low, extent, op_name)
+                                                                                   : NULL;
+}
+
+static node *build_tensor(builder *b, op o) {
+    if (op_is(o, OP_CLASS_LEAF)) return build_leaf(b, o);
+    const json_t *list =
+        o == OP_CONCAT ? field_array(b->step, "of", BLUEPRINT_MAX_STEPS) : list_of(b, "of", op_table[o].arity);
+    size_t count = json_array_size(list);
+    node **x = list ? ARENA_NEW(&b->arena, node *, count) : NULL;
+    if (!x) return NULL;
+    if (count == 0) return error_null(TY_ERROR_FORMAT, "'of' is empty");
+    for (size_t i = 0; i < count; i++) {
+        x[i] = tensor_from(b, json_array_get(list, i));
+        if (!x[i]) return NULL;
+    }
+    int axis;
+    switch (op_table[o].class) {
+    case OP_CLASS_ELEMENTWISE: return build_elementwise(b, o, x);
+    case OP_CLASS_REDUCE: return build_reduction(b, o, x[0]);
+    case OP_CLASS_RUNNING: return read_axis(b, x[0], &axis) ? node_running(o, x[0], axis) : NULL;
+    case OP_CLASS_MOVEMENT: return build_movement(b, o, x, count);
+    default: return build_marker(b, o, x[0]);
+    }
+}
+
+static bool read_index(const builder *b, size_t count, int64_t *index) {
+    return field_integer(b->step, "index", 0, (int64_t)count - 1, index);
+}
+
+static bool build_reading(builder *b, result *made) {
+    const json_t *list = list_of(b, "of", 1);
+    if (++b->reads > BLUEPRINT_MAX_READS)
+        return error_false(TY_ERROR_FORMAT, "the graph reads more sizes than the limit of %d", BLUEPRINT_MAX_READS);
+    return list && tensor_node_as_size(tensor_from(b, json_array_get(list, 0)), &made->size) &&
+           bounds_check_read(made->size);
+}
+
+static bool build_requirement(builder *b) {
+    sym sizes[2];
+    const char *op_name = read_words(b, "origin"), *what = op_name ? read_words(b, "what") : NULL;
+    return what && read_sizes(b, "of", sizes, 2) && bounds_require(&b->bounds, sizes[0], sizes[1], op_name, what);
+}
+
+static bool build_arithmetic(builder *b, sym (*operation)(sym, sym), result *made) {
+    sym sizes[2];
+    if (!read_sizes(b, "of", sizes, 2)) return false;
+    if (operation == sym_floor_div && !bounds_check_not_negative(&b->bounds, sizes + 1, 1, "the negation of a divisor"))
+        return false;
+    made->size = operation(sizes[0], sizes[1]);
+    return made->size != SYM_INVALID;
+}
+
+static bool build_leaf_use(const builder *b, ty_role role, result *made) {
+    const size_t *counts = b->blueprint->counts;
+    int64_t index;
+    if (!read_index(b, counts[role], &index)) return false;
+    made->tensor = b->leaves[(size_t)index + (role == TY_ROLE_INPUT ? 0 : counts[TY_ROLE_INPUT])];
+    return true;
+}
+
+static bool build_step(builder *b, result *made) {
+    const char *name = field_string(b->step, "op", SIZE_MAX);
+    const word *w = name ? vocabulary_find(name) : NULL;
+    if (!w) return name && error_false(TY_ERROR_FORMAT, "unknown op %s", file_quote(name).text);
+    if (!field_check_keys(b->step, w->members)) return false;
+    int64_t index;
+    switch (w->kind) {
+    case WORD_INPUT: return build_leaf_use(b, TY_ROLE_INPUT, made);
+    case WORD_TENSOR: return build_leaf_use(b, TY_ROLE_CAPTURED, made);
+    case WORD_AXIS:
+        if (read_index(b, b->blueprint->axis_count, &index)) made->size = b->axes[index];
+        return made->size != SYM_INVALID;
+    case WORD_READ: return build_reading(b, made);
+    case WORD_SIZE_OP: return build_arithmetic(b, w->size_op, made);
+    case WORD_REQUIRE: return build_requirement(b);
+    default: made->tensor = build_tensor(b, w->op); return made->tensor != NULL;
+    }
+}
+
+static bool build_steps(builder *b, const json_t *steps, bool verifying) {
+    int32_t interned = sym_interned();
+    for (; b->done < json_array_size(steps); b->done++) {
+        b->step = json_array_get(steps, b->done);
+        b->results[b->done].size = SYM_INVALID;
+        if (!build_step(b, &b->results[b->done])) return verifying && field_blame("step", b->done);
+        if (sym_interned() - interned > BLUEPRINT_MAX_SIZES)
+            return error_false(TY_ERROR_FORMAT, "the graph has more distinct dynamic sizes than the limit of %d",
+                               BLUEPRINT_MAX_SIZES);
+    }
+    return true;
+}
+
+static bool refuse_leaf(const blueprint_tensor *t, const node *given) {
+    text expected = {0};
+    inspect_print_type(&expected, &t->info);
+    ty_dims shape = node_shape(given);
+    if (!expected.failed)
+        error_set(given->dtype == t->info.dtype ? TY_ERROR_SHAPE : TY_ERROR_DTYPE,
+                  "%s is %s %s, but the function was saved for %.900s", file_quote(t->info.name).text,
+                  dtype_name(given->dtype), shape_name(&shape).text, expected.bytes);
+    text_free(&expected);
+    return false;
+}
+
+/* The first leaf with a dynamic axis gives its extent. */
+static bool accept_leaf(builder *b, const blueprint_tensor *t, const node *given) {
+    if (given->dtype != t->info.dtype || given->rank != t->info.shape.rank) return refuse_leaf(t, given);
+    for (int i = 0; i < given->rank; i++) {
+        int axis = (int)t->axes[i];
+        if (axis >= 0 && b->axes[axis] == SYM_INVALID) {
+            b->axes[axis] = given->extents[i];
+            if (!bounds_require(&b->bounds, b->axes[axis], t->info.shape.at[i], "call", "a dynamic axis's extent"))
+                return false;
+        }
+        if (given->extents[i] != (axis < 0 ? t->info.shape.at[i] : b->axes[axis])) return refuse_leaf(t, given);
+    }
+    return true;
+}
+
+/* The trace has a slot for each axis, and at most one more for each leaf and each size that is read. */
+static bool choose_sample(builder *b) {
+    size_t count = BLUEPRINT_MAX_AXES + blueprint_leaf_count(b->blueprint) + BLUEPRINT_MAX_READS;
+    int64_t *slots = ARENA_NEW(&b->arena, int64_t, count);
+    for (size_t i = 0; slots && i < count; i++)
+        slots[i] = i < b->blueprint->axis_count ? b->blueprint->axis_bounds[i] : 1;
+    b->bounds.sample = slots;
+    return slots != NULL;
+}
+
+static node *new_value_of(const builder *b, size_t leaf) {
+    node *value = tensor_from(b, blueprint_leaf(b->blueprint, leaf)->value);
+    const node *old = b->leaves[leaf];
+    ty_dims shape = node_shape(old), given = value ? node_shape(value) : shape;
+    if (!value || (value->dtype == old->dtype && shape_equal(&shape, &given))) return value;
+    return error_null(TY_ERROR_FORMAT, "it is %s %s, and cannot become %s %s", dtype_name(old->dtype),
+                      shape_name(&shape).text, dtype_name(value->dtype), shape_name(&given).text);
+}
+
+static bool write_leaves(const builder *b, ty_tensor *const *leaves) {
+    size_t inputs = b->blueprint->counts[TY_ROLE_INPUT];
+    for (size_t i = 0; i < blueprint_leaf_count(b->blueprint); i++) {
+        if (!blueprint_leaf(b->blueprint, i)->info.written) continue;
+        node *value = new_value_of(b, i);
+        if (!value) return i < inputs ? field_blame("input", i) : field_blame("tensor", i - inputs);
+        layout view = tensor_layout(leaves[i]);
+        if (tensor_write(leaves[i], &view, value) != TY_OK) return false;
+    }
+    return true;
+}
+
+static node **build(builder *b, call *c, ty_tensor *const *leaves, bool verifying) {
+    const blueprint *from = b->blueprint;
+    const json_t *steps = field_array(from->graph, "steps", BLUEPRINT_MAX_STEPS);
+    b->leaves = ARENA_NEW(&b->arena, node *, blueprint_leaf_count(from));
+    b->results = ARENA_NEW(&b->arena, result, json_array_size(steps));
+    node **outputs = ARENA_NEW(&b->arena, node *, from->counts[TY_ROLE_OUTPUT]);
+    if (!steps || b->arena.failed || (verifying && !choose_sample(b))) return NULL;
+    for (size_t i = 0; i < from->axis_count; i++) b->axes[i] = SYM_INVALID;
+    for (size_t i = 0; i < blueprint_leaf_count(from); i++) {
+        b->leaves[i] = call_input(c, leaves[i]);
+        if (!b->leaves[i] || !accept_leaf(b, blueprint_leaf(from, i), b->leaves[i])) return NULL;
+    }
+    if (!build_steps(b, steps, verifying)) return NULL;
+    for (size_t i = 0; i < from->counts[TY_ROLE_OUTPUT]; i++) {
+        outputs[i] = tensor_from(b, from->tensors[TY_ROLE_OUTPUT][i].value);
+        if (!outputs[i] && !field_blame("output", i)) return NULL;
+    }
+    return write_leaves(b, leaves) ? outputs : NULL;
+}
+
+ty_status blueprint_build(const blueprint *from, ty_tensor *const *leaves, ty_tensor **out, bool verifying) {
+    call c = call_begin(verifying ? "the graph" : "call");
+    builder b = {.blueprint = from};
+    bool grad_enabled = node_set_grad_mode(false);
+    ty_status status = call_results(&c, build(&b, &c, leaves, verifying), out, from->counts[TY_ROLE_OUTPUT]);
+    node_set_grad_mode(grad_enabled);
+    table_free(&b.bounds.guarded);
+    arena_free(&b.arena);
+    return status;
+}

@@ -1,0 +1,104 @@
+/* Exporting a function: plan it, compile it, and only then write its files. */
+#include "frontend/formats/saved/export.h"
+
+#include "frontend/formats/file.h"
+#include "runtime/device.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A program's code reaches its read-only data by 32-bit offsets, and has data of its own. */
+#define MAX_EMBEDDED_BYTES ((int64_t)3 << 29)
+
+typedef struct contents {
+    const text *start;
+    const exporter *weights; /* NULL, or whose weights follow */
+} contents;
+
+static ty_status write_padding(FILE *stream, int64_t after_bytes) {
+    static const char zeros[PLAN_ALIGNMENT];
+    return file_write(stream, zeros, (size_t)(-after_bytes & (PLAN_ALIGNMENT - 1)));
+}
+
+/* In the order in which they were placed. */
+static ty_status write_weights(FILE *stream, const exporter *x) {
+    const blueprint *b = x->run.blueprint;
+    TRY(file_write(stream, &x->routine.fingerprint, sizeof x->routine.fingerprint));
+    TRY(write_padding(stream, sizeof x->routine.fingerprint));
+    for (int32_t base = BASE_WEIGHTS; base <= BASE_STATE; base++) {
+        for (size_t i = 0; i < blueprint_leaf_count(b); i++) {
+            if (x->leaves[i].base != base || x->starts_as_zeros[i]) continue;
+            node *value = tensor_value(blueprint_leaf(b, i)->tensor);
+            TRY(value ? file_write_node(stream, value) : error_status());
+            TRY(write_padding(stream, export_bytes_of(&blueprint_leaf(b, i)->info)));
+        }
+    }
+    return TY_OK;
+}
+
+static ty_status write_contents(FILE *stream, const void *context) {
+    const contents *c = context;
+    if (c->start) TRY(file_write(stream, c->start->bytes, c->start->length));
+    return c->weights ? write_weights(stream, c->weights) : TY_OK;
+}
+
+static ty_status write_file(const char *name, const char *extension, contents c) {
+    text path = {0};
+    text_printf(&path, "%s%s", name, extension);
+    ty_status status = path.failed ? error_status() : file_replace(path.bytes, write_contents, &c);
+    if (status != TY_OK && !path.failed) file_blame(path.bytes);
+    text_free(&path);
+    return status;
+}
+
+typedef struct products {
+    text identifier, machine, object, header;
+} products;
+
+static ty_status choose_identifier(text *identifier, const char *name) {
+    if (!name) return error_set(TY_ERROR_ARGUMENT, "the name is NULL");
+    const char *last = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+    if ((*last | 0x20) < 'a' || (*last | 0x20) > 'z')
+        return error_set(TY_ERROR_ARGUMENT, "the name %s must begin with a letter, as it begins the names in C",
+                         file_quote(last).text);
+    export_print_identifier(identifier, last);
+    return identifier->failed ? error_status() : TY_OK;
+}
+
+static ty_status export_blueprint(exporter *x, products *made, blueprint *b, const char *name) {
+    routine *r = &x->routine;
+    TRY(choose_identifier(&made->identifier, name));
+    r->name = made->identifier.bytes;
+    if (!device_open(TY_BACKEND_LLVM)) return error_status();
+    TRY(dry_run_plan(&x->run, b));
+    TRY(export_place(x));
+    if (r->embeds_weights && r->weights_bytes > MAX_EMBEDDED_BYTES)
+        return error_set(TY_ERROR_ARGUMENT,
+                         "the weights have %" PRId64 " bytes, but an object holds at most %" PRId64
+                         "; keep them separate",
+                         r->weights_bytes, MAX_EMBEDDED_BYTES);
+    TRY(routine_compile(r, &made->object, &made->machine));
+    if (!made->machine.failed) export_print_header(&made->header, x, made->machine.bytes);
+    if (made->machine.failed || made->header.failed) return error_status();
+    if (!r->embeds_weights) TRY(write_file(name, ".weights", (contents){NULL, x}));
+    TRY(write_file(name, ".o", (contents){&made->object, r->embeds_weights ? x : NULL}));
+    return write_file(name, ".h", (contents){&made->header, NULL});
+}
+
+ty_status ty_function_export(ty_function *f, const char *name, const ty_export_options *options) {
+    call c = call_begin("function_export");
+    ty_export_options chosen = options ? *options : ty_export_defaults();
+    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
+    if (!b) return call_end(&c, error_status());
+    exporter x = {.routine = {.cpu = chosen.cpu, .embeds_weights = !chosen.separate_weights}};
+    products made = {0};
+    ty_status status = export_blueprint(&x, &made, b, name);
+    text_free(&made.identifier);
+    text_free(&made.machine);
+    text_free(&made.object);
+    text_free(&made.header);
+    dry_run_free(&x.run);
+    arena_free(&x.arena);
+    blueprint_release(f, b);
+    return call_end(&c, status);
+}

@@ -1,0 +1,181 @@
+/* A function's signature and plan, for people. Dynamic sizes are shown at their bounds. */
+#include "frontend/formats/saved/inspect.h"
+
+#include "frontend/formats/saved/dry_run.h"
+#include "schedule/work.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The bytes of a character that must not be shown: C0 and C1 controls, and those that reorder text. */
+static size_t unsafe_bytes(const char *at) {
+    const unsigned char *c = (const unsigned char *)at;
+    if (c[0] < ' ' || c[0] == 0x7f || strchr("\"\\&", c[0])) return 1;
+    if (strncmp(at, "*/", 2) == 0 || strncmp(at, "/*", 2) == 0 || strncmp(at, "??", 2) == 0) return 1;
+    if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) return 2;
+    bool reorders = c[0] == 0xe2 &&
+                    ((c[1] == 0x80 && c[2] >= 0xa8 && c[2] <= 0xae) || (c[1] == 0x81 && c[2] >= 0xa6 && c[2] <= 0xa9));
+    return reorders ? 3 : 0;
+}
+
+void inspect_print_name(text *out, const char *name) {
+    while (*name) {
+        size_t unsafe = unsafe_bytes(name);
+        text_append(out, unsafe ? "_" : name, 1);
+        name += unsafe ? unsafe : 1;
+    }
+}
+
+void inspect_print_type(text *out, const ty_tensor_info *info) {
+    text_printf(out, "%s (", dtype_name(info->dtype));
+    for (int i = 0; i < info->shape.rank; i++) {
+        if (i) text_printf(out, ", ");
+        if (info->dynamic[i]) inspect_print_name(out, info->dynamic[i]);
+        text_printf(out, "%s%" PRId64, info->dynamic[i] ? " <= " : "", info->shape.at[i]);
+    }
+    text_printf(out, ")");
+}
+
+static void print_bytes(text *out, double bytes) {
+    static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
+    size_t unit = 0;
+    for (; bytes >= 1000 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1000;
+    text_append_float(out, bytes, 'f', unit ? 1 : 0);
+    text_printf(out, " %s", units[unit]);
+}
+
+static void print_tensors(text *out, const blueprint *b, ty_role role, const char *heading) {
+    text_printf(out, "%s: %zu\n", heading, b->counts[role]);
+    for (const blueprint_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++) {
+        text_printf(out, "  ");
+        inspect_print_name(out, t->info.name);
+        text_printf(out, ": ");
+        inspect_print_type(out, &t->info);
+        text_printf(out, "%s%s\n", t->info.number ? ", a number" : "", t->info.written ? ", written" : "");
+    }
+}
+
+static void print_kernels(text *out, const plan *p) {
+    size_t launches = 0;
+    for (size_t i = 0; i < p->steps.count; i++) launches += p->steps.at[i].kind == STEP_KERNEL;
+    text_printf(out, "kernels: %zu, of which %zu are distinct\n", launches, p->kernels.count);
+    for (const step *s = p->steps.at; s < p->steps.at + p->steps.count; s++) {
+        work done = work_of(p, s, NULL);
+        text_printf(out, "  %4td  ", s - p->steps.at);
+        work_print_name(out, p, s, NULL);
+        text_printf(out, "; ");
+        text_append_float(out, done.flops / 1e6, 'f', 3);
+        text_printf(out, " MFLOP, ");
+        print_bytes(out, done.bytes);
+        text_printf(out, "\n");
+    }
+}
+
+static double bytes_of_tensors(const blueprint *b, ty_role role, bool only_written) {
+    double bytes = 0;
+    for (const blueprint_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++)
+        if (t->info.written || !only_written)
+            bytes += (double)shape_count(&t->info.shape) * (double)dtype_size(t->info.dtype);
+    return bytes;
+}
+
+static ty_status print_memory(text *out, const blueprint *b, plan *p) {
+    size_t *offsets = ARENA_NEW(&p->arena, size_t, p->storages.count), arena_bytes = 0;
+    for (size_t i = 0; i < p->storages.count; i++) p->storages.at[i].bytes = sym_high(p->storages.at[i].bytes);
+    if (!offsets || !plan_lay_out(p, NULL, offsets, &arena_bytes)) return error_status();
+    const struct {
+        const char *label;
+        double bytes;
+    } lines[] = {{"inputs", bytes_of_tensors(b, TY_ROLE_INPUT, false)},
+                 {"outputs", bytes_of_tensors(b, TY_ROLE_OUTPUT, false)},
+                 {"tensors", bytes_of_tensors(b, TY_ROLE_CAPTURED, false)},
+                 {"tensors that are written", bytes_of_tensors(b, TY_ROLE_CAPTURED, true)},
+                 {"intermediate results", (double)arena_bytes}};
+    text_printf(out, "memory:\n");
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        text_printf(out, "  %s: ", lines[i].label);
+        print_bytes(out, lines[i].bytes);
+        text_printf(out, "\n");
+    }
+    return TY_OK;
+}
+
+static ty_status print_text(text *out, dry_run *d) {
+    print_tensors(out, d->blueprint, TY_ROLE_INPUT, "inputs");
+    print_tensors(out, d->blueprint, TY_ROLE_OUTPUT, "outputs");
+    print_tensors(out, d->blueprint, TY_ROLE_CAPTURED, "tensors");
+    print_kernels(out, &d->plan);
+    return print_memory(out, d->blueprint, &d->plan);
+}
+
+/* Graph nodes are numbered: the leaves, then the steps, then the results. */
+static void draw_tensor(text *out, size_t number, const ty_tensor_info *info, const char *prefix, const char *colour) {
+    text_printf(out, "  n%zu [style=filled, fillcolor=%s, label=\"%s", number, colour, prefix);
+    inspect_print_name(out, info->name);
+    text_printf(out, "\\n");
+    inspect_print_type(out, info);
+    text_printf(out, "\"];\n");
+}
+
+static void draw_step(text *out, const plan *p, const step *s, size_t number, int64_t *writers) {
+    const kernel *k = s->kind == STEP_KERNEL ? p->kernels.at[s->number].kernel : NULL;
+    int32_t count = work_place_count(p, s);
+    text_printf(out, "  n%zu [shape=box, label=\"", number);
+    work_print_name(out, p, s, NULL);
+    text_printf(out, "\"];\n");
+    for (int32_t i = 0; i < count; i++) {
+        int64_t *writer = &writers[s->places[i].storage];
+        if (*writer >= 0 && *writer != (int64_t)number) text_printf(out, "  n%" PRId64 " -> n%zu;\n", *writer, number);
+    }
+    for (int32_t i = 0; i < count; i++)
+        if (k ? k->arguments[i].written : s->kind == STEP_COPY && i == 0)
+            writers[s->places[i].storage] = (int64_t)number;
+}
+
+static void draw_result(text *out, const plan *p, const int64_t *writers, size_t first, size_t result) {
+    int64_t writer = writers[p->outputs.at[result]];
+    if (writer >= 0) text_printf(out, "  n%" PRId64 " -> n%zu;\n", writer, first + result);
+}
+
+static ty_status print_dot(text *out, dry_run *d) {
+    const blueprint *b = d->blueprint;
+    const plan *p = &d->plan;
+    int64_t *writers = ARENA_NEW(&d->plan.arena, int64_t, p->storages.count);
+    if (!writers) return error_status();
+    for (size_t i = 0; i < p->storages.count; i++) writers[i] = -1;
+    size_t leaves = blueprint_leaf_count(b), first_result = leaves + p->steps.count;
+    text_printf(out, "strict digraph function {\n  node [fontname=\"sans-serif\"];\n");
+    for (size_t i = 0; i < leaves; i++) {
+        draw_tensor(out, i, &blueprint_leaf(b, i)->info, "", i < b->counts[TY_ROLE_INPUT] ? "lightblue" : "lightgrey");
+        if (d->recording->effects[i].input >= 0) writers[d->recording->effects[i].input] = (int64_t)i;
+    }
+    for (size_t i = 0; i < p->steps.count; i++) draw_step(out, p, &p->steps.at[i], leaves + i, writers);
+    for (size_t i = 0; i < b->counts[TY_ROLE_OUTPUT]; i++) {
+        draw_tensor(out, first_result + i, &b->tensors[TY_ROLE_OUTPUT][i].info, "", "palegreen");
+        draw_result(out, p, writers, first_result, i);
+    }
+    for (size_t i = 0; i < leaves; i++) {
+        int32_t result = d->recording->effects[i].new_value;
+        if (result < 0) continue;
+        draw_tensor(out, first_result + (size_t)result, &blueprint_leaf(b, i)->info, "new ", "wheat");
+        draw_result(out, p, writers, first_result, (size_t)result);
+    }
+    text_printf(out, "}\n");
+    return TY_OK;
+}
+
+ty_status ty_function_inspect(ty_function *f, ty_inspect_style style, char *destination, size_t capacity,
+                              size_t *length) {
+    call c = call_begin("function_inspect");
+    if (style != TY_INSPECT_TEXT && style != TY_INSPECT_DOT)
+        return call_end(&c, error_set(TY_ERROR_ARGUMENT, "%d is no style", (int)style));
+    blueprint *b = blueprint_acquire(f, &(naming_options){0});
+    if (!b) return call_end(&c, error_status());
+    dry_run d = {0};
+    text out = {0};
+    ty_status status = dry_run_plan(&d, b);
+    if (status == TY_OK) status = (style == TY_INSPECT_DOT ? print_dot : print_text)(&out, &d);
+    dry_run_free(&d);
+    blueprint_release(f, b);
+    return call_text(&c, status, &out, destination, capacity, length);
+}

@@ -1,0 +1,130 @@
+/* Loaded functions. The body of one builds its blueprint's steps on its inputs and its tensors, so it is traced,
+ * planned and replayed like any other, on whichever backend those are. */
+#include "frontend/formats/file.h"
+#include "frontend/formats/safetensors.h"
+#include "frontend/formats/saved/dry_run.h"
+#include "frontend/formats/saved/saved.h"
+
+#include <string.h>
+#include <tarry/tensor.h>
+
+static ty_status loaded_body(ty_tensor *const *in, ty_tensor **out, void *user) {
+    const blueprint *b = user;
+    size_t inputs = b->counts[TY_ROLE_INPUT], count = blueprint_leaf_count(b);
+    ty_tensor **leaves = (ty_tensor **)memory_zeroed(count, sizeof(ty_tensor *));
+    if (!leaves) {
+        trace_note_failure();
+        return error_status();
+    }
+    for (size_t i = 0; i < count; i++) leaves[i] = i < inputs ? in[i] : blueprint_leaf(b, i)->tensor;
+    ty_status status = blueprint_build(b, leaves, out, false);
+    memory_free((void *)leaves);
+    return status;
+}
+
+blueprint *blueprint_of_loaded(const ty_function *f) {
+    return f && f->recipe.body == loaded_body ? f->recipe.user : NULL;
+}
+
+static blueprint *read_blueprint(const ty_safetensors *file) {
+    const char *version = safetensors_metadata(file, SAVED_VERSION_KEY);
+    const char *source = safetensors_metadata(file, SAVED_GRAPH_KEY);
+    if (version && strcmp(version, SAVED_VERSION) != 0)
+        return error_null(TY_ERROR_FORMAT, "the function has version %s, but this Tarry reads only up to %s",
+                          file_quote(version).text, SAVED_VERSION);
+    if (!version || !source)
+        return error_null(TY_ERROR_FORMAT, "it holds tensors, but no saved function: its metadata lacks '%s'",
+                          version ? SAVED_GRAPH_KEY : SAVED_VERSION_KEY);
+    blueprint *b = blueprint_new(document_parse(source, strlen(source), "the graph"));
+    if (!b || dry_run_verify(b) == TY_OK) return b;
+    blueprint_free(b);
+    return NULL;
+}
+
+static bool check_tensor(const ty_tensor_info *info, ty_dtype dtype, const ty_dims *shape, const char *where) {
+    return (dtype == info->dtype && shape_equal(shape, &info->shape)) ||
+           error_false(TY_ERROR_FORMAT, "tensor %s is %s %s in %s, but the graph needs %s %s",
+                       file_quote(info->name).text, dtype_name(dtype), shape_name(shape).text, where,
+                       dtype_name(info->dtype), shape_name(&info->shape).text);
+}
+
+static ty_tensor *share_tensor(const ty_tensor_info *info, ty_module *m) {
+    ty_scope scope = ty_scope_open();
+    ty_tensor *t = ty_module_tensor(m, info->name);
+    bool fits = ty_check(t) == TY_OK && check_tensor(info, ty_dtype_of(t), (ty_dims[]){ty_shape(t)}, "the module");
+    ty_tensor *shared = fits ? handle_copy(t) : NULL;
+    ty_scope_close(scope);
+    return shared;
+}
+
+static ty_tensor *read_tensor(const ty_tensor_info *info, const safetensors_entry *entry, bool copy) {
+    if (info->number) {
+        scalar bits = scalar_load((const char *)entry->mapping->data + entry->offset, info->dtype);
+        return tensor_new_handle(node_scalar(bits, &info->shape, info->dtype));
+    }
+    return tensor_new_retained(
+        copy || info->written ? file_copy_node(entry->mapping, entry->offset, &info->shape, info->dtype, TY_BACKEND_ANY)
+                              : file_shared_node(entry->mapping, entry->offset, &info->shape, info->dtype));
+}
+
+static ty_tensor *find_tensor(const ty_tensor_info *info, const ty_safetensors *file, const ty_safetensors *weights,
+                              const ty_load_options *options) {
+    if (options->module && ty_module_has(options->module, info->name)) return share_tensor(info, options->module);
+    bool elsewhere = weights && safetensors_find(weights, info->name);
+    const safetensors_entry *entry = safetensors_find(elsewhere ? weights : file, info->name);
+    if (!entry)
+        return error_null(TY_ERROR_FORMAT, "tensor %s is not in it, and no module or file of weights supplies it",
+                          file_quote(info->name).text);
+    bool fits = check_tensor(info, entry->dtype, &entry->shape, elsewhere ? "the weights" : "the file");
+    return fits ? read_tensor(info, entry, options->copy) : NULL;
+}
+
+static bool find_tensors(const blueprint *b, const ty_safetensors *file, const ty_load_options *options) {
+    ty_safetensors *weights = options->weights ? safetensors_open(options->weights) : NULL;
+    bool ok = weights || !options->weights;
+    for (size_t i = 0; ok && i < b->counts[TY_ROLE_CAPTURED]; i++) {
+        blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        t->tensor = find_tensor(&t->info, file, weights, options);
+        ok = t->tensor != NULL;
+    }
+    safetensors_free(weights);
+    return ok;
+}
+
+static void free_blueprint(void *b) { blueprint_free(b); }
+
+static ty_status declare_axes(ty_function *f, const blueprint *b) {
+    for (size_t i = 0; i < b->counts[TY_ROLE_INPUT]; i++) {
+        const ty_tensor_info *info = &b->tensors[TY_ROLE_INPUT][i].info;
+        for (int j = 0; j < info->shape.rank; j++)
+            if (info->dynamic[j]) TRY(ty_function_dynamic(f, i, j, info->dynamic[j], info->shape.at[j]));
+    }
+    return TY_OK;
+}
+
+static ty_function *load(const ty_safetensors *file, const ty_load_options *options) {
+    blueprint *b = read_blueprint(file);
+    ty_function *f = b && find_tensors(b, file, options)
+                         ? ty_compile(loaded_body, b, b->counts[TY_ROLE_INPUT], b->counts[TY_ROLE_OUTPUT], NULL)
+                         : NULL;
+    if (f && declare_axes(f, b) == TY_OK) {
+        f->release = free_blueprint;
+        return f;
+    }
+    ty_function_free(f);
+    blueprint_free(b);
+    file_blame(file->path);
+    return NULL;
+}
+
+ty_function *ty_function_load(const char *path, const ty_load_options *options) {
+    call c = call_begin("function_load");
+    ty_load_options chosen = options ? *options : ty_load_defaults();
+    bool allowed = call_options_version(chosen.version, 1) &&
+                   (!trace_id() || error_false(TY_ERROR_STATE, "a function cannot be loaded while another is traced"));
+    ty_safetensors *file = allowed ? safetensors_open(path) : NULL;
+    ty_function *f = file ? load(file, &chosen) : NULL;
+    safetensors_free(file);
+    call_end(&c, f ? TY_OK : error_status());
+    return f;
+}

@@ -1,0 +1,202 @@
+/* Where an exported function keeps things. What it only reads is in the weights, and what it writes is in the caller's
+ * state. Intermediate results take turns in bins, each as large as its largest tenant, so that the workspace can be
+ * laid out for any extents of the dynamic axes with a sum and no search. */
+#include "frontend/formats/saved/export.h"
+
+#include "runtime/probe.h"
+
+#include <inttypes.h>
+
+/* The fingerprint's seed, which changes whenever the meaning of the weights' layout does. */
+enum { LAYOUT_VERSION = 1 };
+
+typedef struct placer {
+    exporter *exporter;
+    routine *routine;
+    const blueprint *blueprint;
+    const recording *recording;
+    location *storages;
+    bool *placed;           /* by storage */
+    LIST(int32_t) bin_ends; /* by bin: the last step of its latest tenant */
+} placer;
+
+static bool reserve(int64_t *used, int64_t bytes, int64_t *offset) {
+    *offset = *used;
+    *used += (bytes + PLAN_ALIGNMENT - 1) / PLAN_ALIGNMENT * PLAN_ALIGNMENT;
+    return *used <= SYM_LIMIT || error_false(TY_ERROR_SHAPE, "the tensors overflow 2^60 bytes");
+}
+
+static bool is_all_zeros(const blueprint_tensor *t, bool *zeros) {
+    size_t bytes = (size_t)export_bytes_of(&t->info), at = 0;
+    char *elements = memory_allocate(bytes + 1);
+    bool read = elements && tensor_read_node(tensor_value(t->tensor), elements) == TY_OK;
+    while (read && at < bytes && elements[at] == 0) at++;
+    memory_free(elements);
+    *zeros = at == bytes;
+    return read;
+}
+
+static bool place_captured(const placer *p, int32_t base, bool zeros, int64_t *used) {
+    exporter *x = p->exporter;
+    for (size_t i = p->blueprint->counts[TY_ROLE_INPUT]; i < blueprint_leaf_count(p->blueprint); i++) {
+        const ty_tensor_info *info = &blueprint_leaf(p->blueprint, i)->info;
+        if (info->written != (base == BASE_STATE) || x->starts_as_zeros[i] != zeros) continue;
+        x->leaves[i].base = base;
+        if (!reserve(used, export_bytes_of(info), &x->leaves[i].offset)) return false;
+        text facts = {0};
+        text_printf(&facts, "%s %s %s %d %" PRId64, info->name, dtype_name(info->dtype), shape_name(&info->shape).text,
+                    base + 2 * zeros, x->leaves[i].offset);
+        p->routine->fingerprint = hash_bytes(facts.bytes, facts.length, p->routine->fingerprint);
+        bool hashed = !facts.failed;
+        text_free(&facts);
+        if (!hashed) return false;
+    }
+    return true;
+}
+
+static bool place_leaves(const placer *p) {
+    exporter *x = p->exporter;
+    routine *r = p->routine;
+    for (size_t i = 0; i < blueprint_leaf_count(p->blueprint); i++) {
+        const blueprint_tensor *t = blueprint_leaf(p->blueprint, i);
+        x->leaves[i].base = BASE_POINTERS + (int32_t)i;
+        if (t->tensor && t->info.written && !is_all_zeros(t, &x->starts_as_zeros[i])) return false;
+    }
+    r->fingerprint = LAYOUT_VERSION;
+    r->stored_state_offset = EXPORT_PREAMBLE_BYTES;
+    if (!place_captured(p, BASE_WEIGHTS, false, &r->stored_state_offset) ||
+        !place_captured(p, BASE_STATE, false, &r->stored_state_bytes))
+        return false;
+    r->weights_bytes = r->stored_state_offset + r->stored_state_bytes;
+    r->state_bytes = r->stored_state_bytes;
+    return place_captured(p, BASE_STATE, true, &r->state_bytes);
+}
+
+static void settle(const placer *p, int32_t number, location at) {
+    p->storages[number] = at;
+    p->placed[number] = true;
+}
+
+static void bind_leaves(const placer *p) {
+    for (size_t i = 0; i < blueprint_leaf_count(p->blueprint); i++) {
+        const binding *b = &p->recording->trace.bindings.at[i];
+        routine_number number = {b->value_slot, b->placeholder->dtype, p->exporter->leaves[i]};
+        if (b->value_slot >= 0)
+            (void)LIST_PUSH_IN(&p->exporter->arena, &p->routine->numbers, number);
+        else
+            settle(p, p->recording->effects[i].input, number.from);
+    }
+}
+
+/* The smallest free bin that is large enough, or else the largest that can be made so, or a new one. */
+static location take_bin(placer *p, sym bytes, int32_t first, int32_t last) {
+    routine *r = p->routine;
+    if (sym_last_slot(bytes) >= r->axis_count) bytes = sym_high(bytes);
+    size_t none = r->bins.count, fitting = none, growing = none;
+    for (size_t i = 0; i < r->bins.count; i++) {
+        sym size = r->bins.at[i];
+        if (p->bin_ends.at[i] >= first) continue;
+        if (sym_le(bytes, size) && (fitting == none || sym_high(size) < sym_high(r->bins.at[fitting]))) fitting = i;
+        if (sym_le(size, bytes) && (growing == none || sym_high(size) > sym_high(r->bins.at[growing]))) growing = i;
+    }
+    size_t chosen = fitting != none ? fitting : growing;
+    arena *a = &p->exporter->arena;
+    if (chosen == none && !(LIST_PUSH_IN(a, &p->bin_ends, last) && LIST_PUSH_IN(a, &r->bins, bytes)))
+        return (location){0};
+    if (fitting == none) r->bins.at[chosen] = bytes;
+    p->bin_ends.at[chosen] = last;
+    return (location){BASE_POINTERS + r->pointer_count + (int32_t)chosen, 0};
+}
+
+static location output_location(const placer *p, size_t output) {
+    return (location){BASE_POINTERS + (int32_t)(p->blueprint->counts[TY_ROLE_INPUT] + output), 0};
+}
+
+/* An output is computed straight into the caller's memory, unless it is an input or an earlier output. */
+static void place_storages(placer *p) {
+    const plan *from = p->routine->plan;
+    for (size_t i = 0; i < p->blueprint->counts[TY_ROLE_OUTPUT]; i++)
+        if (!p->placed[from->outputs.at[i]]) settle(p, from->outputs.at[i], output_location(p, i));
+    for (size_t i = 0; i < from->storages.count; i++) {
+        const storage *s = &from->storages.at[i];
+        if (!p->placed[i])
+            settle(p, (int32_t)i, take_bin(p, s->bytes, s->first, s->kind == STORAGE_OUTPUT ? INT32_MAX : s->last));
+    }
+}
+
+static sym result_bytes(const placer *p, size_t result) {
+    const node *n = p->recording->results.at[result];
+    return sym_mul(n->count, (int64_t)dtype_size(n->dtype));
+}
+
+static bool is_same(location a, location b) { return a.base == b.base && a.offset == b.offset; }
+
+static void add_copy(const placer *p, location to, location from, sym bytes) {
+    if (!is_same(to, from))
+        (void)LIST_PUSH_IN(&p->exporter->arena, &p->routine->copies, (routine_copy){to, from, bytes});
+}
+
+/* A new value that lies in another leaf, as after a swap, goes by way of a bin, since that leaf is overwritten too. */
+static void add_copies(placer *p) {
+    const plan *from = p->routine->plan;
+    size_t leaves = blueprint_leaf_count(p->blueprint);
+    location *sources = ARENA_NEW(&p->exporter->arena, location, leaves);
+    for (size_t i = 0; i < p->blueprint->counts[TY_ROLE_OUTPUT]; i++)
+        add_copy(p, output_location(p, i), p->storages[from->outputs.at[i]], result_bytes(p, i));
+    for (size_t i = 0; sources && i < leaves; i++) {
+        int32_t result = p->recording->effects[i].new_value;
+        if (result < 0) continue;
+        int32_t holder = from->outputs.at[result];
+        sources[i] = p->storages[holder];
+        if ((size_t)holder >= from->input_count || is_same(sources[i], p->exporter->leaves[i])) continue;
+        sources[i] = take_bin(p, result_bytes(p, (size_t)result), (int32_t)from->steps.count, INT32_MAX);
+        add_copy(p, sources[i], p->storages[holder], result_bytes(p, (size_t)result));
+    }
+    for (size_t i = 0; sources && i < leaves; i++) {
+        int32_t result = p->recording->effects[i].new_value;
+        if (result >= 0) add_copy(p, p->exporter->leaves[i], sources[i], result_bytes(p, (size_t)result));
+    }
+}
+
+static bool is_plain_extent(const placer *p, sym extent) {
+    return sym_is_constant(extent) ||
+           (sym_last_slot(extent) < p->routine->axis_count && sym_take_apart(extent).form == SYM_SYMBOL);
+}
+
+static void add_reports(const placer *p) {
+    routine *r = p->routine;
+    for (size_t i = 0; i < p->blueprint->counts[TY_ROLE_OUTPUT]; i++) {
+        const node *n = p->recording->results.at[i];
+        bool *reports = &p->exporter->reports_shape[i];
+        for (int j = 0; j < n->rank; j++) *reports |= !is_plain_extent(p, n->extents[j]);
+        for (int j = 0; *reports && j < n->rank; j++) {
+            routine_report report = {{BASE_POINTERS + r->pointer_count, j * (int64_t)sizeof(int64_t)}, n->extents[j]};
+            (void)LIST_PUSH_IN(&p->exporter->arena, &r->reports, report);
+        }
+        r->pointer_count += *reports;
+    }
+}
+
+ty_status export_place(exporter *x) {
+    const blueprint *b = x->run.blueprint;
+    routine *r = &x->routine;
+    r->plan = &x->run.plan;
+    r->pointer_count = (int32_t)(b->counts[TY_ROLE_INPUT] + b->counts[TY_ROLE_OUTPUT]);
+    r->axis_count = (int32_t)b->axis_count;
+    r->axis_bounds = b->axis_bounds;
+    r->variable_slots = x->run.recording->trace.slot_count;
+    r->slots = x->run.snapshot.graph.slots.at;
+    r->size_limit = PROBE_SIZE_LIMIT;
+    placer p = {.exporter = x, .routine = r, .blueprint = b, .recording = x->run.recording};
+    r->storages = p.storages = ARENA_NEW(&x->arena, location, r->plan->storages.count);
+    p.placed = ARENA_NEW(&x->arena, bool, r->plan->storages.count);
+    x->leaves = ARENA_NEW(&x->arena, location, blueprint_leaf_count(b));
+    x->starts_as_zeros = ARENA_NEW(&x->arena, bool, blueprint_leaf_count(b));
+    x->reports_shape = ARENA_NEW(&x->arena, bool, b->counts[TY_ROLE_OUTPUT]);
+    if (x->arena.failed || !place_leaves(&p)) return error_status();
+    add_reports(&p);
+    bind_leaves(&p);
+    place_storages(&p);
+    add_copies(&p);
+    return x->arena.failed ? error_status() : TY_OK;
+}

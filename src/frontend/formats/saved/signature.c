@@ -1,0 +1,77 @@
+/* What a loaded function tells of its inputs, its outputs and the tensors that it captures. */
+#include "frontend/formats/file.h"
+#include "frontend/formats/saved/blueprint.h"
+
+#include <string.h>
+#include <tarry/tensor.h>
+
+enum { MAX_NAME_DEPTH = 32 };
+
+static const blueprint *loaded(const ty_function *f) {
+    if (blueprint_of_loaded(f)) return blueprint_of_loaded(f);
+    return error_null(TY_ERROR_ARGUMENT,
+                      f ? "only a function from ty_function_load has a fixed signature" : "the function is NULL");
+}
+
+size_t ty_function_count(const ty_function *f, ty_role role) {
+    if (!f) return 0;
+    if (role == TY_ROLE_INPUT) return f->recipe.input_count;
+    if (role == TY_ROLE_OUTPUT) return f->recipe.output_count;
+    return role == TY_ROLE_CAPTURED && blueprint_of_loaded(f) ? blueprint_of_loaded(f)->counts[role] : 0;
+}
+
+const ty_tensor_info *ty_function_info(const ty_function *f, ty_role role, size_t index) {
+    call c = call_begin("function_info");
+    const blueprint *b = loaded(f);
+    if (b && index >= ty_function_count(f, role))
+        b = error_null(TY_ERROR_INDEX, "index %zu is out of range: the function has %zu tensors of role %d", index,
+                       ty_function_count(f, role), (int)role);
+    call_end(&c, b ? TY_OK : error_status());
+    return b ? &b->tensors[role][index].info : NULL;
+}
+
+static ty_tensor *captured_by_name(const blueprint *b, const char *name) {
+    if (!name) return error_null(TY_ERROR_ARGUMENT, "the name is NULL");
+    for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++) {
+        const blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        if (strcmp(t->info.name, name) == 0) return handle_copy(t->tensor);
+    }
+    return error_null(TY_ERROR_ARGUMENT, "the function captures no tensor named %s", file_quote(name).text);
+}
+
+ty_tensor *ty_function_tensor(const ty_function *f, const char *name) {
+    call c = call_begin("function_tensor");
+    const blueprint *b = loaded(f);
+    return call_handle(&c, b ? captured_by_name(b, name) : NULL);
+}
+
+static bool register_at_path(ty_module *m, const blueprint_tensor *t) {
+    char path[BLUEPRINT_MAX_NAME + 1];
+    snprintf(path, sizeof path, "%s", t->info.name);
+    char *part = path;
+    for (int depth = 0; m && strchr(part, '.'); depth++) {
+        if (depth == MAX_NAME_DEPTH) return error_false(TY_ERROR_FORMAT, "it has more than %d dots", MAX_NAME_DEPTH);
+        *strchr(part, '.') = '\0';
+        m = ty_module_has(m, part) ? ty_module_child(m, part) : ty_module_adopt(m, part, ty_module_new());
+        part += strlen(part) + 1;
+    }
+    ty_tensor *own = m ? handle_copy(t->tensor) : NULL;
+    bool registered = own && ty_module_register_buffer(m, part, own) == TY_OK;
+    ty_release(own);
+    return registered;
+}
+
+ty_module *ty_function_module(const ty_function *f) {
+    call c = call_begin("function_module");
+    const blueprint *b = loaded(f);
+    ty_module *m = b ? ty_module_new() : NULL;
+    for (size_t i = 0; m && i < b->counts[TY_ROLE_CAPTURED]; i++) {
+        const blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        if (register_at_path(m, t)) continue;
+        file_blame(file_quote(t->info.name).text);
+        ty_module_free(m);
+        m = NULL;
+    }
+    call_end(&c, m ? TY_OK : error_status());
+    return m;
+}

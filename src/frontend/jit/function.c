@@ -1,0 +1,322 @@
+/* The public side of compiled functions: finding the recording for a call, or making it. */
+#include "frontend/jit/function.h"
+
+#include "frontend/tensor/scope.h"
+#include "runtime/device.h"
+#include "runtime/probe.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <tarry/autograd.h>
+#include <tarry/tensor.h>
+
+enum { MAX_TENSORS = 1 << 20 };
+
+static ty_function *new_function(ty_body body, void *user, size_t inputs, size_t outputs, ty_compile_options options) {
+    if (!call_options_version(options.version, 1)) return NULL;
+    if (!body) return error_null(TY_ERROR_ARGUMENT, "the body is NULL");
+    if (options.max_traces == 0) return error_null(TY_ERROR_ARGUMENT, "max_traces is 0, but must be at least 1");
+    if (inputs > MAX_TENSORS || outputs > MAX_TENSORS)
+        return error_null(TY_ERROR_ARGUMENT, "%zu inputs and %zu outputs exceed the limit of %d each", inputs, outputs,
+                          MAX_TENSORS);
+    ty_function *f = memory_allocate(sizeof *f);
+    if (f)
+        *f = (ty_function){.recipe = {.body = body,
+                                      .user = user,
+                                      .input_count = inputs,
+                                      .output_count = outputs,
+                                      .variable_outputs = options.variable_outputs},
+                           .max_recordings = options.max_traces};
+    return f;
+}
+
+ty_function *ty_compile(ty_body body, void *user, size_t inputs, size_t outputs, const ty_compile_options *options) {
+    call c = call_begin("compile");
+    ty_function *f = new_function(body, user, inputs, outputs, options ? *options : ty_compile_defaults());
+    call_end(&c, f ? TY_OK : error_status());
+    return f;
+}
+
+void ty_function_reset(ty_function *f) {
+    while (f) {
+        lock_acquire(LOCK_FUNCTIONS);
+        recording *last = f->recordings.count ? f->recordings.at[--f->recordings.count] : NULL;
+        lock_release(LOCK_FUNCTIONS);
+        if (!last) return;
+        recording_release(last);
+    }
+}
+
+void ty_function_free(ty_function *f) {
+    if (!f) return;
+    ty_function_reset(f);
+    for (size_t i = 0; i < f->recipe.dynamic_axes.count; i++) memory_free(f->recipe.dynamic_axes.at[i].name);
+    LIST_FREE(&f->recipe.dynamic_axes);
+    LIST_FREE(&f->recordings);
+    if (f->release) f->release(f->recipe.user);
+    memory_free(f);
+}
+
+static ty_status add_dynamic_axis(recipe *r, dynamic_axis added, const char *name) {
+    if (added.input >= r->input_count)
+        return error_set(TY_ERROR_INDEX, "input %zu is out of range: the function has %zu", added.input,
+                         r->input_count);
+    if (added.axis < -TY_MAX_RANK || added.axis >= TY_MAX_RANK)
+        return error_set(TY_ERROR_INDEX, "axis %d is out of range for any rank", added.axis);
+    if (!name || added.max < 1 || added.max > PROBE_SIZE_LIMIT)
+        return error_set(TY_ERROR_ARGUMENT, "a dynamic axis needs a name and a bound from 1 to 2^40, not %" PRId64,
+                         added.max);
+    added.slot = r->name_count;
+    for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
+        if (d->input == added.input && d->axis == added.axis)
+            return error_set(TY_ERROR_ARGUMENT, "axis %d of input %zu is already dynamic", d->axis, d->input);
+        if (strcmp(d->name, name) != 0) continue;
+        if (d->max != added.max)
+            return error_set(TY_ERROR_ARGUMENT, "\"%s\" already has the bound %" PRId64 ", not %" PRId64, name, d->max,
+                             added.max);
+        added.slot = d->slot;
+    }
+    added.name = memory_copy_string(name);
+    if (!added.name || !LIST_PUSH(&r->dynamic_axes, added)) {
+        memory_free(added.name);
+        return error_status();
+    }
+    r->name_count += added.slot == r->name_count;
+    return TY_OK;
+}
+
+ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char *name, int64_t max) {
+    call c = call_begin("function_dynamic");
+    if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
+    ty_status status = add_dynamic_axis(&f->recipe, (dynamic_axis){.input = input, .axis = axis, .max = max}, name);
+    if (status == TY_OK) ty_function_reset(f);
+    return call_end(&c, status);
+}
+
+/* One call. A view is passed as a dense copy, so that one trace serves all views and whole tensors of a shape. */
+typedef struct invocation {
+    ty_function *function;
+    ty_tensor *const *given;
+    ty_tensor **in;   /* the given inputs, or retained copies */
+    int64_t *extents; /* by name */
+    arena arena;
+    recording *recording;
+    match match;
+} invocation;
+
+static ty_status read_dynamic_extents(const invocation *v) {
+    const recipe *r = &v->function->recipe;
+    for (int32_t i = 0; i < r->name_count; i++) v->extents[i] = -1;
+    for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
+        ty_dims shape = tensor_layout(v->given[d->input]).shape;
+        if (d->axis < -shape.rank || d->axis >= shape.rank)
+            return error_set(TY_ERROR_SHAPE, "input %zu has shape %s, and so no dynamic axis %d", d->input,
+                             shape_name(&shape).text, d->axis);
+        int64_t extent = shape.at[d->axis < 0 ? d->axis + shape.rank : d->axis], known = v->extents[d->slot];
+        if (extent > d->max || (known >= 0 && known != extent))
+            return error_set(TY_ERROR_SHAPE, "axis %d of input %zu, \"%s\", has extent %" PRId64 ", but %s %" PRId64,
+                             d->axis, d->input, d->name, extent,
+                             extent > d->max ? "its bound is" : "another axis of that name has",
+                             extent > d->max ? d->max : known);
+        v->extents[d->slot] = extent;
+    }
+    return TY_OK;
+}
+
+static bool is_copy(const invocation *v, size_t input) { return v->in[input] && v->in[input] != v->given[input]; }
+
+/* A view that has all of an evaluated storage in order, as a reshape does, shares the buffer and needs no plan. */
+static node *dense_value(ty_tensor *view) {
+    const node *stored = view->cell->node;
+    buffer *value = node_shareable_value(stored);
+    bool is_plain = value && !stored->requires_grad && !tensor_own_history(view);
+    return is_plain && layout_is_whole(&view->view, stored->count)
+               ? node_buffer(value, &view->view.shape, stored->dtype)
+               : node_marker(OP_ALIAS, tensor_value(view));
+}
+
+/* The gradient at a view of a parameter must reach the parameter, so such a view is traced as it is. */
+static bool copy_views(const invocation *v) {
+    for (size_t i = 0; i < v->function->recipe.input_count; i++) {
+        ty_tensor *t = v->given[i];
+        bool as_it_is = t->whole || t->growing_axis >= 0 || (t->cell->leaf && !t->detached);
+        v->in[i] = as_it_is ? t : tensor_new_retained(dense_value(t));
+        if (!v->in[i]) return false;
+    }
+    return true;
+}
+
+static void drop_copies(const invocation *v) {
+    for (size_t i = 0; v->in && i < v->function->recipe.input_count; i++) {
+        if (is_copy(v, i)) ty_release(v->in[i]);
+        v->in[i] = v->given[i];
+    }
+}
+
+static bool try_recording(invocation *v, recording *r) {
+    const recipe *from = &v->function->recipe;
+    v->match =
+        (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count), ARENA_NEW(&v->arena, int64_t, r->slots.count)};
+    if (v->arena.failed) return false;
+    for (int32_t i = 0; i < from->name_count; i++) v->match.slots[i] = v->extents[i];
+    return recording_matches(r, v->in, from->input_count, &v->match);
+}
+
+/* Puts a recording first, over the one at `position`. */
+static void move_to_front(ty_function *f, size_t position, recording *r) {
+    memmove((void *)(f->recordings.at + 1), (const void *)f->recordings.at, position * sizeof(recording *));
+    f->recordings.at[0] = r;
+    r->references++;
+}
+
+static void remember(ty_function *f, recording *r) {
+    lock_acquire(LOCK_FUNCTIONS);
+    recording *evicted = f->recordings.count == f->max_recordings ? f->recordings.at[--f->recordings.count] : NULL;
+    if (LIST_PUSH(&f->recordings, r)) move_to_front(f, f->recordings.count - 1, r);
+    lock_release(LOCK_FUNCTIONS);
+    recording_release(evicted);
+}
+
+static ty_status find_recording(invocation *v) {
+    ty_function *f = v->function;
+    ty_backend which;
+    TRY(device_default(&which));
+    lock_acquire(LOCK_FUNCTIONS);
+    for (size_t i = 0; i < f->recordings.count && !v->recording; i++) {
+        if (f->recordings.at[i]->default_backend != which || !try_recording(v, f->recordings.at[i])) continue;
+        v->recording = f->recordings.at[i];
+        move_to_front(f, i, v->recording);
+    }
+    lock_release(LOCK_FUNCTIONS);
+    if (v->recording) return TY_OK;
+    v->recording = v->arena.failed ? NULL : recording_make(&f->recipe, v->in);
+    if (!v->recording) return error_status();
+    remember(f, v->recording);
+    if (try_recording(v, v->recording)) return TY_OK;
+    return v->arena.failed ? error_status()
+                           : error_set(TY_ERROR_STATE, "a tensor changed while the function was traced");
+}
+
+static bool writes_to(const invocation *v, const cell *c, bool *used) {
+    for (size_t i = 0; i < v->recording->trace.bindings.count; i++) {
+        if (v->match.cells[i] != c) continue;
+        *used = true;
+        return v->recording->effects[i].new_value >= 0;
+    }
+    return false;
+}
+
+/* Whether a copy would hide a write from another input or a captured tensor that shares the view's storage. */
+static bool copies_hide_aliasing(const invocation *v) {
+    size_t count = v->function->recipe.input_count;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_copy(v, i)) continue;
+        bool shared = false, unused;
+        bool written = writes_to(v, v->given[i]->cell, &shared) || writes_to(v, v->in[i]->cell, &unused);
+        for (size_t j = 0; j < count; j++) shared |= j != i && v->given[j]->cell == v->given[i]->cell;
+        if (shared && written) return true;
+    }
+    return false;
+}
+
+/* A write that its view would refuse must be refused before the call changes anything. */
+static ty_status write_copies_back(const invocation *v, bool rehearsal) {
+    bool unused, grad_mode = node_set_grad_mode(false);
+    ty_status status = TY_OK;
+    for (size_t i = 0; status == TY_OK && i < v->function->recipe.input_count; i++) {
+        if (!is_copy(v, i) || !writes_to(v, v->in[i]->cell, &unused)) continue;
+        size_t mark = node_pool_mark();
+        const layout *view = &v->given[i]->view;
+        if (rehearsal)
+            status = node_update(v->given[i]->cell->node, view, v->in[i]->cell->node) ? TY_OK : error_status();
+        else
+            status = tensor_write(v->given[i], view, v->in[i]->cell->node);
+        node_pool_drain(mark);
+    }
+    node_set_grad_mode(grad_mode);
+    return status;
+}
+
+static ty_status choose_recording(invocation *v) {
+    const recipe *r = &v->function->recipe;
+    v->in = ARENA_NEW(&v->arena, ty_tensor *, r->input_count);
+    v->extents = ARENA_NEW(&v->arena, int64_t, r->name_count);
+    if (v->arena.failed) return error_status();
+    TRY(read_dynamic_extents(v));
+    size_t mark = node_pool_mark();
+    bool copied = copy_views(v);
+    node_pool_drain(mark);
+    TRY(copied ? find_recording(v) : error_status());
+    if (copies_hide_aliasing(v)) {
+        drop_copies(v);
+        recording_release(v->recording);
+        v->recording = NULL;
+        TRY(find_recording(v));
+    }
+    return TY_OK;
+}
+
+recording *function_prepare(ty_function *f, ty_tensor *const *in) {
+    invocation v = {.function = f, .given = in};
+    bool chosen = choose_recording(&v) == TY_OK;
+    drop_copies(&v);
+    arena_free(&v.arena);
+    if (!chosen) recording_release(v.recording);
+    return chosen ? v.recording : NULL;
+}
+
+static ty_status invoke(invocation *v, ty_tensor **out) {
+    TRY(choose_recording(v));
+    TRY(write_copies_back(v, true));
+    for (size_t i = v->recording->output_count; i < v->function->recipe.output_count; i++) out[i] = NULL;
+    TRY(recording_replay(v->recording, &v->match, out, v->recording->output_count));
+    return write_copies_back(v, false);
+}
+
+/* Inside another function's trace, the body becomes part of that one. */
+static ty_status call_inline(call *c, const recipe *r, ty_tensor *const *in, ty_tensor **out) {
+    arena a = {0};
+    ty_tensor **made = ARENA_NEW(&a, ty_tensor *, r->output_count);
+    node **results = ARENA_NEW(&a, node *, r->output_count);
+    ty_scope scope = ty_scope_open();
+    ty_status status = a.failed ? error_status() : r->body(in, made, r->user);
+    if (status != TY_OK && !a.failed) error_set(status, "the body failed, with status %d", (int)status);
+    call reader = {.name = c->name};
+    size_t count = status == TY_OK ? recipe_outputs(r, made) : r->output_count;
+    for (size_t i = count; i < r->output_count; i++) out[i] = NULL;
+    for (size_t i = 0; status == TY_OK && i < count; i++) {
+        results[i] = node_marker(OP_DETACH, call_input(&reader, made[i]));
+        if (!results[i]) status = error_status();
+    }
+    ty_scope_close(scope);
+    status = call_results(c, status == TY_OK ? results : NULL, out, count);
+    arena_free(&a);
+    return status;
+}
+
+static bool check_call(call *c, const ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor *const *out,
+                       size_t outputs) {
+    if (!f || (inputs && !in) || (outputs && !out))
+        return error_false(TY_ERROR_ARGUMENT, "the function, its inputs or the place for its outputs is NULL");
+    if (inputs != f->recipe.input_count || outputs != f->recipe.output_count)
+        return error_false(TY_ERROR_ARGUMENT,
+                           "the function has %zu inputs and %zu outputs, but the call has %zu and %zu",
+                           f->recipe.input_count, f->recipe.output_count, inputs, outputs);
+    for (size_t i = 0; i < inputs; i++)
+        if (!call_accept(c, in[i])) return false;
+    return outputs == 0 || scope_is_open();
+}
+
+ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out, size_t outputs) {
+    call c = call_begin("call");
+    if (!check_call(&c, f, in, inputs, out, outputs)) return call_fail_all(&c, out, outputs);
+    if (trace_id()) return call_inline(&c, &f->recipe, in, out);
+    /* out[] may be in[] itself. */
+    invocation v = {.function = f};
+    v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));
+    ty_status status = v.given ? invoke(&v, out) : error_status();
+    drop_copies(&v);
+    recording_release(v.recording);
+    arena_free(&v.arena);
+    return status == TY_OK ? call_end(&c, TY_OK) : call_fail_all(&c, out, outputs);
+}

@@ -1,0 +1,6 @@
+sources += files(
+  'function.c',
+  'recording.c',
+  'replay.c',
+  'trace.c',
+)

@@ -1,0 +1,215 @@
+/* Making a recording: trace the body, read its effects off the shadows, and plan them with its outputs. */
+#include "frontend/jit/recording.h"
+
+#include "frontend/tensor/scope.h"
+#include "runtime/device.h"
+
+#include <tarry/tensor.h>
+
+uint64_t recording_thread(void) {
+    static _Atomic uint64_t last;
+    static _Thread_local uint64_t own;
+    if (!own) own = ++last;
+    return own;
+}
+
+void recording_release(recording *r) {
+    if (!r || atomic_fetch_sub_explicit(&r->references, 1, memory_order_acq_rel) != 1) return;
+    for (size_t i = 0; i < r->results.count; i++) node_release(r->results.at[i]);
+    for (size_t i = 0; i < r->constants.count; i++) buffer_release(r->constants.at[i]);
+    executable_release(r->executable);
+    trace_free(&r->trace);
+    memory_free(r);
+}
+
+static int resolved_axis(const dynamic_axis *d, const ty_tensor *t) {
+    return d->axis < 0 ? d->axis + ty_rank(t) : d->axis;
+}
+
+/* A view that is traced as it is has fixed strides and extents, and then so must all that share a name with it. */
+static bool may_be_dynamic(const recipe *from, ty_tensor *const *in) {
+    for (size_t i = 0; i < from->dynamic_axes.count; i++) {
+        const dynamic_axis *d = &from->dynamic_axes.at[i];
+        if (!in[d->input]->whole && in[d->input]->growing_axis != resolved_axis(d, in[d->input])) return false;
+    }
+    return true;
+}
+
+static ty_tensor *shadow_input(const recipe *from, ty_tensor *const *in, size_t number, bool dynamic) {
+    const ty_tensor *real = in[number];
+    ty_dims shape = node_shape(real->cell->node);
+    sym length = SYM_INVALID;
+    for (size_t i = 0; dynamic && i < from->dynamic_axes.count; i++) {
+        const dynamic_axis *d = &from->dynamic_axes.at[i];
+        if (d->input != number) continue;
+        sym extent = sym_symbol(d->slot, 0, d->max);
+        if (extent == SYM_INVALID) return NULL;
+        *(real->whole ? &shape.at[resolved_axis(d, real)] : &length) = extent;
+    }
+    cell *shadow = trace_input(real->cell, (int32_t)number, &shape, length == SYM_INVALID ? NULL : &length);
+    ty_tensor *t = shadow ? handle_copy(real) : NULL;
+    if (!t) return NULL;
+    cell_release(t->cell);
+    t->cell = cell_retain(shadow);
+    return scope_adopt(t);
+}
+
+static int32_t add_result(recording *r, node *value) {
+    if (!value || !LIST_PUSH_IN(&r->trace.arena, &r->results, value)) return -1;
+    node_retain(value);
+    return (int32_t)r->results.count - 1;
+}
+
+size_t recipe_outputs(const recipe *r, ty_tensor *const *out) {
+    size_t count = r->variable_outputs ? 0 : r->output_count;
+    while (count < r->output_count && out[count]) count++;
+    return count;
+}
+
+static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
+    ty_tensor **tensors = ARENA_NEW(&r->trace.arena, ty_tensor *, from->input_count + from->output_count);
+    if (!tensors) return false;
+    ty_tensor **out = tensors + from->input_count;
+    bool dynamic = may_be_dynamic(from, in);
+    for (size_t i = 0; i < from->input_count; i++) {
+        r->forms[i] = (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis,
+                                   in[i]->whole ? layout_dense(&TY_SCALAR) : in[i]->view};
+        tensors[i] = shadow_input(from, in, i, dynamic);
+        if (!tensors[i]) return false;
+    }
+    ty_status status = from->body(tensors, out, from->user);
+    if (status != TY_OK) return error_false(status, "the body failed, with status %d", (int)status);
+    call reader = {.name = "call"};
+    r->output_count = recipe_outputs(from, out);
+    for (size_t i = 0; i < r->output_count; i++) {
+        if (!out[i]) return error_false(TY_ERROR_ARGUMENT, "the body left output %zu NULL", i);
+        if (add_result(r, call_input(&reader, out[i])) < 0) return false;
+    }
+    return true;
+}
+
+/* Shapes show a dynamic extent by its slot, which the user knows by a name. */
+static void explain_symbols(const recipe *from) {
+    error *failure = error_current();
+    bool named = failure->named;
+    int32_t next = 0;
+    for (size_t i = 0; failure->status == TY_ERROR_SHAPE && i < from->dynamic_axes.count; i++) {
+        const dynamic_axis *d = &from->dynamic_axes.at[i];
+        if (d->slot != next) continue;
+        error_set(TY_ERROR_SHAPE, "%s; n%d is the dynamic axis \"%s\"", failure->message, (int)next++, d->name);
+    }
+    failure->named = named;
+}
+
+static bool trace_body(recording *r, const recipe *from, ty_tensor *const *in) {
+    size_t mark = node_pool_mark();
+    ty_scope scope = ty_scope_open();
+    trace_begin(&r->trace, from->name_count);
+    if (!run_body(r, from, in)) trace_note_failure();
+    trace_end();
+    ty_scope_close(scope);
+    node_pool_drain(mark);
+    if (r->trace.failure) {
+        *error_current() = *r->trace.failure;
+        explain_symbols(from);
+    }
+    return !r->trace.failed || (!r->trace.failure && error_false(TY_ERROR_MEMORY, "out of memory"));
+}
+
+static bool find_effects(recording *r) {
+    r->effects = ARENA_NEW(&r->trace.arena, effect, r->trace.bindings.count);
+    for (size_t i = 0; r->effects && i < r->trace.bindings.count; i++) {
+        const binding *b = &r->trace.bindings.at[i];
+        const cell *gradient = b->shadow->gradient;
+        effect *e = &r->effects[i];
+        *e = (effect){.input = -1, .new_value = -1, .new_gradient = -1};
+        if (b->shadow->node != b->initial_value) e->new_value = add_result(r, b->shadow->node);
+        e->clears_gradient = gradient != b->initial_gradient;
+        if (e->clears_gradient && gradient) e->new_gradient = add_result(r, gradient->node);
+        if (e->new_value >= 0 && b->value_slot >= 0) r->thread = recording_thread();
+    }
+    return !r->trace.arena.failed;
+}
+
+static bool join_backend(ty_backend *common, const node *n) {
+    if (n->backend == TY_BACKEND_ANY || n->backend == *common) return true;
+    if (*common != TY_BACKEND_ANY)
+        return error_false(TY_ERROR_BACKEND, "a compiled function runs on one backend, but this uses %s and %s",
+                           device_name(*common), device_name(n->backend));
+    *common = n->backend;
+    return true;
+}
+
+static vertex_id vertex_for(snapshot *s, node *n) {
+    int32_t position = snapshot_add(s, n);
+    if (s->blocker) error_set(TY_ERROR_BACKEND, "a compiled function cannot copy between backends");
+    return position < 0 ? NO_VERTEX : s->visits.at[position].vertex;
+}
+
+static bool snapshot_recording(recording *r, snapshot *s) {
+    const trace *t = &r->trace;
+    graph *g = &s->graph;
+    for (int32_t i = 0; i < t->slot_count; i++) (void)LIST_PUSH_IN(&g->arena, &g->slots, 0);
+    for (size_t i = 0; i < t->guards.count; i++) (void)LIST_PUSH_IN(&g->arena, &g->guards, t->guards.at[i]);
+    for (size_t i = 0; i < t->bindings.count; i++) {
+        int32_t position = snapshot_add_placeholder(s, t->bindings.at[i].placeholder, t->bindings.at[i].value_slot);
+        if (position < 0) return false;
+        r->effects[i].input = s->visits.at[position].input;
+    }
+    for (size_t i = 0; i < t->late_sizes.count; i++) {
+        vertex_id v = vertex_for(s, t->late_sizes.at[i].value);
+        if (v == NO_VERTEX) return false;
+        graph_add_binding(g, v, t->late_sizes.at[i].slot);
+    }
+    for (size_t i = 0; i < t->groups.count; i++)
+        if (t->groups.at[i].latest && vertex_for(s, t->groups.at[i].latest) == NO_VERTEX) return false;
+    for (size_t i = 0; i < r->results.count; i++) {
+        vertex_id v = vertex_for(s, r->results.at[i]);
+        if (v == NO_VERTEX) return false;
+        graph_add_output(g, v, true, -1);
+    }
+    for (const effect *e = r->effects; !g->arena.failed && e < r->effects + t->bindings.count; e++) {
+        if (e->new_value < 0 || e->input < 0) continue;
+        g->inputs.at[e->input].expendable = true;
+        g->outputs.at[e->new_value].replaces = e->input;
+    }
+    return !g->arena.failed;
+}
+
+static bool plan_recording(recording *r, const snapshot *s) {
+    bool ok = true;
+    ty_backend which = TY_BACKEND_ANY;
+    for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&which, s->visits.at[i].node);
+    if (!ok) return false;
+    r->executable = plans_build(&s->graph, which == TY_BACKEND_ANY ? r->default_backend : which);
+    for (size_t i = 0; i < s->graph.slots.count; i++)
+        (void)LIST_PUSH_IN(&r->trace.arena, &r->slots, s->graph.slots.at[i]);
+    for (size_t i = 0; i < s->inputs.count; i++)
+        if (LIST_PUSH_IN(&r->trace.arena, &r->constants, s->inputs.at[i])) buffer_retain(s->inputs.at[i]);
+    return r->executable && !r->trace.arena.failed;
+}
+
+recording *recording_trace(const recipe *from, ty_tensor *const *in, snapshot *s) {
+    recording *r = memory_zeroed(1, sizeof *r);
+    if (!r) return NULL;
+    r->references = 1;
+    r->grad_mode = node_grad_mode();
+    r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
+    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && trace_body(r, from, in) && find_effects(r);
+    lock_acquire(LOCK_GRAPH);
+    ok = ok && snapshot_recording(r, s);
+    lock_release(LOCK_GRAPH);
+    if (ok) return r;
+    recording_release(r);
+    return NULL;
+}
+
+recording *recording_make(const recipe *from, ty_tensor *const *in) {
+    snapshot s = {0};
+    recording *r = recording_trace(from, in, &s);
+    bool ok = r && plan_recording(r, &s);
+    snapshot_free(&s);
+    if (ok) return r;
+    recording_release(r);
+    return NULL;
+}

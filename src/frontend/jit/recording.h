@@ -1,0 +1,81 @@
+/* A finished trace with its plan: what a compiled function keeps for one signature. It never changes, so any number
+ * of threads may replay it. */
+#ifndef TARRY_FRONTEND_JIT_RECORDING_H
+#define TARRY_FRONTEND_JIT_RECORDING_H
+
+#include "frontend/jit/trace.h"
+#include "runtime/plans.h"
+#include "runtime/snapshot.h"
+
+/* An axis of an input whose extent is the symbol in `slot`. */
+typedef struct dynamic_axis {
+    size_t input;
+    int axis;
+    int32_t slot;
+    int64_t max;
+    char *name;
+} dynamic_axis;
+
+/* What is traced. */
+typedef struct recipe {
+    ty_status (*body)(ty_tensor *const *in, ty_tensor **out, void *user);
+    void *user;
+    size_t input_count, output_count;
+    bool variable_outputs; /* output_count is only a bound */
+    LIST(dynamic_axis) dynamic_axes;
+    int32_t name_count; /* the symbols of the names have the first slots */
+} recipe;
+
+/* How an input's handle views its cell. */
+typedef struct input_form {
+    bool whole, detached;
+    int growing_axis;
+    layout view;
+} input_form;
+
+/* Where a binding's cell meets the plan. Each is a position among the plan's inputs or outputs, or -1. */
+typedef struct effect {
+    int32_t input, new_value, new_gradient;
+    bool clears_gradient;
+} effect;
+
+typedef struct recording {
+    atomic_long references;
+    trace trace;
+    input_form *forms;
+    bool grad_mode;
+    ty_backend default_backend;
+    uint64_t thread; /* if it draws on state that each thread has for itself, or 0 */
+
+    size_t output_count;
+    LIST(node *) results; /* the plan's outputs: the function's, and then the effects' */
+    effect *effects;      /* by binding */
+    executable *executable;
+    LIST(buffer *) constants; /* by input of the plan; NULL for a binding's */
+    LIST(int64_t) slots;
+} recording;
+
+/* How many outputs a body has, given what it left in `out`. */
+size_t recipe_outputs(const recipe *r, ty_tensor *const *out);
+
+/* Traces the body on inputs like these, and compiles it. NULL on failure. */
+recording *recording_make(const recipe *from, ty_tensor *const *in);
+/* Only traces it: the recording has no executable, and its graph is left in a zeroed snapshot, which is to be freed. */
+recording *recording_trace(const recipe *from, ty_tensor *const *in, snapshot *s);
+void recording_release(recording *r);
+/* A number for the calling thread that no other has had. */
+uint64_t recording_thread(void);
+
+/* The real cells of a recording's bindings, and the values of its slots, for one call. */
+typedef struct match {
+    cell **cells;
+    int64_t *slots;
+} match;
+
+/* Whether the call has the recording's signature. The match must have room for its bindings and slots, and its first
+ * slots must hold the extents of the dynamic axes. */
+bool recording_matches(const recording *r, ty_tensor *const *in, size_t input_count, const match *m);
+/* Runs the plan, fills out[] in the current scope, and applies the effects; or fails and changes nothing. */
+ty_status recording_replay(const recording *r, const match *m, ty_tensor **out, size_t output_count);
+
+#endif

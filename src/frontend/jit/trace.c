@@ -1,0 +1,274 @@
+#include "frontend/jit/trace.h"
+
+#include "frontend/tensor/replicas.h"
+#include "runtime/probe.h"
+
+#include <tarry/function.h>
+
+enum { MIN_LENGTH_BOUND = 1024, MAX_SIZE_DEPTH = 12 };
+
+static _Thread_local trace *current;
+atomic_int trace_open_count;
+
+void trace_begin(trace *t, int32_t reserved_slots) {
+    static _Atomic uint64_t last_id;
+    t->id = ++last_id;
+    t->slot_count = reserved_slots;
+    current = t;
+    trace_open_count++;
+}
+
+void trace_end(void) {
+    table_free(&current->binding_of);
+    table_free(&current->captured);
+    table_free(&current->held);
+    current = NULL;
+    trace_open_count--;
+}
+
+uint64_t trace_own_id(void) { return current ? current->id : 0; }
+bool ty_is_tracing(void) { return trace_id() != 0; }
+
+void trace_free(trace *t) {
+    for (size_t i = 0; i < t->bindings.count; i++) {
+        node_release(t->bindings.at[i].placeholder);
+        node_release(t->bindings.at[i].initial_value);
+        cell_release(t->bindings.at[i].shadow);
+    }
+    for (size_t i = 0; i < t->origins.count; i++) cell_release(t->origins.at[i].captured);
+    for (size_t i = 0; i < t->handles.count; i++) handle_let_go(t->handles.at[i]);
+    for (size_t i = 0; i < t->modes.count; i++) mode_release(t->modes.at[i].mode);
+    for (size_t i = 0; i < t->late_sizes.count; i++) node_release(t->late_sizes.at[i].value);
+    for (size_t i = 0; i < t->groups.count; i++) {
+        node_release(t->groups.at[i].latest);
+        ty_group_free(t->groups.at[i].group);
+    }
+    arena_free(&t->arena);
+    *t = (trace){0};
+}
+
+void trace_note_failure(void) {
+    if (!current || current->failed) return;
+    current->failed = true;
+    error failure = *error_current();
+    current->failure = arena_copy(&current->arena, &failure, 1, sizeof failure);
+    *error_current() = failure;
+}
+
+/* The storage's size is a symbol too, so the trace outlasts the growable's moves. */
+static void bind_growth(binding *b, const growth *real, const sym *length, ty_dims *shape) {
+    int64_t bound = 2 * real->capacity > MIN_LENGTH_BOUND ? 2 * real->capacity : MIN_LENGTH_BOUND;
+    b->row_elements = real->row_elements;
+    b->length = length ? *length : sym_symbol(current->slot_count++, 0, bound);
+    b->capacity = sym_symbol(current->slot_count++, 0, SYM_LIMIT / 16 / (real->row_elements + 1));
+    shape->at[0] = sym_mul(b->capacity, real->row_elements);
+}
+
+static bool make_shadow(binding *b, const cell *real) {
+    b->shadow = cell_new(b->requires_grad && !b->leaf ? node_leaf(b->placeholder, NULL) : b->placeholder);
+    if (!b->shadow) return false;
+    b->shadow->trace = current->id;
+    b->shadow->binding = (int32_t)(b - current->bindings.at);
+    b->shadow->replicas = real->replicas;
+    b->shadow->growable = b->growable;
+    b->shadow->growth = (growth){b->length, real->growth.capacity, b->row_elements, 0};
+    if (b->leaf && !cell_become_leaf(b->shadow)) return false;
+    if (b->leaf) b->shadow->leaf->serial = real->leaf->serial;
+    b->initial_value = node_retain(b->shadow->node);
+    return true;
+}
+
+static bool add_binding(const cell *real, const ty_dims *symbolic_shape, const sym *length) {
+    const node *value = real->node;
+    ty_dims shape = symbolic_shape ? *symbolic_shape : node_shape(value);
+    binding b = {.leaf = real->leaf != NULL, .requires_grad = value->requires_grad, .growable = real->growable};
+    b.replicas = real->replicas ? real->replicas->id : 0;
+    b.value_slot = value->backend == TY_BACKEND_ANY ? current->slot_count++ : -1;
+    if (real->growable) bind_growth(&b, &real->growth, length, &shape);
+    b.placeholder = node_input((int)current->bindings.count, &shape, value->dtype, value->backend);
+    if (!b.placeholder || !LIST_PUSH_IN(&current->arena, &current->bindings, b)) return false;
+    node_retain(b.placeholder)->weak = value->weak;
+    return make_shadow(&current->bindings.at[current->bindings.count - 1], real);
+}
+
+/* A failure here fails the trace, whether or not the caller can report it. */
+static cell *bind(cell *real, origin from, const ty_dims *shape, const sym *length) {
+    size_t mark = node_pool_mark();
+    int64_t *known = table_insert(&current->binding_of, (const void *)&real, sizeof(cell *), -1);
+    if (known && *known < 0 && add_binding(real, shape, length)) *known = (int64_t)current->bindings.count - 1;
+    node_pool_drain(mark);
+    from.binding = known ? (int32_t)*known : -1;
+    if (from.binding < 0 || !LIST_PUSH_IN(&current->arena, &current->origins, from)) {
+        trace_note_failure();
+        return NULL;
+    }
+    cell_retain(from.captured);
+    current->bindings.at[from.binding].real = real;
+    return current->bindings.at[from.binding].shadow;
+}
+
+cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *length) {
+    return bind(real, (origin){.kind = ORIGIN_INPUT, .number = number}, shape, length);
+}
+
+cell *trace_shadow(cell *c) {
+    if (c->trace == current->id) return c;
+    const int64_t *known = table_find(&current->captured, (const void *)&c, sizeof(cell *));
+    if (known) return current->bindings.at[*known].shadow;
+    cell *shadow = bind(c, (origin){.kind = ORIGIN_CAPTURED, .captured = c}, NULL, NULL);
+    return shadow && table_insert(&current->captured, (const void *)&c, sizeof(cell *), shadow->binding) ? shadow
+                                                                                                         : NULL;
+}
+
+bool trace_hold(const ty_tensor *t) {
+    if (t->cell->trace == current->id || table_find(&current->held, (const void *)&t, sizeof(ty_tensor *))) return true;
+    if (table_insert(&current->held, (const void *)&t, sizeof(ty_tensor *), 0) &&
+        LIST_PUSH_IN(&current->arena, &current->handles, (ty_tensor *)t))
+        return handle_hold((ty_tensor *)t);
+    trace_note_failure();
+    return false;
+}
+
+bool trace_gradient(cell *c, cell **gradient) {
+    if (current && c->trace == current->id && c->binding >= 0 &&
+        current->bindings.at[c->binding].gradient == GRADIENT_UNSEEN) {
+        cell *real = current->bindings.at[c->binding].real->gradient;
+        c->gradient =
+            real ? cell_retain(bind(real, (origin){.kind = ORIGIN_GRADIENT, .number = c->binding}, NULL, NULL)) : NULL;
+        if (real && !c->gradient) return false;
+        current->bindings.at[c->binding].gradient = real ? GRADIENT_PRESENT : GRADIENT_ABSENT;
+        current->bindings.at[c->binding].initial_gradient = c->gradient;
+    }
+    *gradient = c->gradient;
+    return true;
+}
+
+void trace_set_gradient(cell *c, cell *gradient) {
+    binding *b = current && c->trace == current->id && c->binding >= 0 ? &current->bindings.at[c->binding] : NULL;
+    if (b) b->gradient_discarded |= c->gradient == b->initial_gradient;
+    cell_release(c->gradient);
+    c->gradient = gradient;
+}
+
+bool trace_reserve(cell *shadow, sym rows) {
+    binding *b = &current->bindings.at[shadow->binding];
+    b->rows_needed = sym_max(b->rows_needed, rows);
+    return b->rows_needed != SYM_INVALID;
+}
+
+node **trace_latest_exchange(ty_group *g) {
+    for (size_t i = 0; i < current->groups.count; i++)
+        if (current->groups.at[i].group == g) return &current->groups.at[i].latest;
+    if (!LIST_PUSH_IN(&current->arena, &current->groups, (group_use){g, NULL})) return NULL;
+    group_retain(g);
+    return &current->groups.at[current->groups.count - 1].latest;
+}
+
+static bool is_same_element(const node *a, const node *b) {
+    return a == b || (a->op == OP_VIEW && b->op == OP_VIEW && a->sources[0] == b->sources[0] &&
+                      a->arguments[0] == b->arguments[0]);
+}
+
+static sym size_in_slot(int32_t slot) { return sym_symbol(slot, -PROBE_SIZE_LIMIT, PROBE_SIZE_LIMIT); }
+
+static sym late_size_of(node *n) {
+    for (size_t i = 0; i < current->late_sizes.count; i++)
+        if (is_same_element(current->late_sizes.at[i].value, n)) return size_in_slot(current->late_sizes.at[i].slot);
+    if (!LIST_PUSH_IN(&current->arena, &current->late_sizes, (late_size){n, current->slot_count})) return SYM_INVALID;
+    node_retain(n);
+    return size_in_slot(current->slot_count++);
+}
+
+/* Arithmetic on sizes becomes arithmetic on symbols, so that sizes which are computed alike are equal. */
+static sym size_of(node *n, int depth) {
+    static sym (*const operations[OP_COUNT])(sym, sym) = {
+        [OP_ADD] = sym_add, [OP_SUB] = sym_sub, [OP_MUL] = sym_mul, [OP_MIN] = sym_min, [OP_MAX] = sym_max};
+    if (node_is_uniform(n)) return sym_constant(scalar_to_int((scalar)n->arguments[0], n->dtype));
+    if (n->op == OP_SIZE) return n->arguments[0];
+    if (n->op == OP_INPUT && n->backend == TY_BACKEND_ANY && n->dtype == TY_I64)
+        return size_in_slot(current->bindings.at[n->arguments[0]].value_slot);
+    if (depth == MAX_SIZE_DEPTH || node_value(n) || n->source_count == 0) return late_size_of(n);
+    if (operations[n->op] && (n->dtype == TY_I64 || n->dtype == TY_I32)) {
+        sym first = size_of(n->sources[0], depth + 1);
+        return operations[n->op](first, size_of(n->sources[1], depth + 1));
+    }
+    const node *source = n->sources[0];
+    bool widens = n->op == OP_CAST && dtype_is_integer(source->dtype) && (n->dtype == TY_I64 || source->weak);
+    bool passes =
+        widens || (n->op == OP_VIEW && source->count == 1) || (op_is(n->op, OP_CLASS_MARKER) && n->op != OP_CHECK);
+    return passes ? size_of(n->sources[0], depth + 1) : late_size_of(n);
+}
+
+sym trace_size_of(node *n) { return size_of(n, 0); }
+
+sym trace_extent_of(sym size, int64_t limit) {
+    if (!current || sym_high(size) - sym_low(size) < PROBE_SIZE_LIMIT) return size;
+    for (size_t i = 0; i < current->bounded_sizes.count; i++)
+        if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
+    bounded_size made = {size, sym_min(sym_max(size, 0), limit)};
+    return LIST_PUSH_IN(&current->arena, &current->bounded_sizes, made) ? made.extent : SYM_INVALID;
+}
+
+bool trace_add_guard(sym low, sym high, const char *op_name, const char *what) {
+    for (size_t i = 0; i < current->guards.count; i++)
+        if (current->guards.at[i].low == low && current->guards.at[i].high == high) return true;
+    graph_guard guard = {low, high, (int32_t)current->late_sizes.count, op_name, what};
+    return LIST_PUSH_IN(&current->arena, &current->guards, guard);
+}
+
+struct mode {
+    atomic_long references;
+    atomic_bool value;
+};
+
+mode *mode_new(bool value) {
+    mode *m = memory_allocate(sizeof *m);
+    if (m) *m = (mode){1, value};
+    return m;
+}
+
+void mode_release(mode *m) {
+    if (m && atomic_fetch_sub_explicit(&m->references, 1, memory_order_acq_rel) == 1) memory_free(m);
+}
+
+static mode_use *use_of(mode *m) {
+    if (!current) return NULL;
+    for (size_t i = 0; i < current->modes.count; i++)
+        if (current->modes.at[i].mode == m) return &current->modes.at[i];
+    if (!LIST_PUSH_IN(&current->arena, &current->modes, (mode_use){.mode = m})) {
+        trace_note_failure();
+        return NULL;
+    }
+    m->references++;
+    return &current->modes.at[current->modes.count - 1];
+}
+
+bool mode_get(mode *m) {
+    mode_use *use = use_of(m);
+    if (!use) return m->value;
+    if (use->written) return use->value_written;
+    use->read = true;
+    use->value_read = m->value;
+    return use->value_read;
+}
+
+void mode_set(mode *m, bool value) {
+    mode_use *use = use_of(m);
+    if (use) {
+        use->written = true;
+        use->value_written = value;
+    } else if (!current) {
+        m->value = value;
+    }
+}
+
+bool trace_modes_hold(const trace *t) {
+    for (size_t i = 0; i < t->modes.count; i++)
+        if (t->modes.at[i].read && t->modes.at[i].mode->value != t->modes.at[i].value_read) return false;
+    return true;
+}
+
+void trace_replay_modes(const trace *t) {
+    for (size_t i = 0; i < t->modes.count; i++)
+        if (t->modes.at[i].written) t->modes.at[i].mode->value = t->modes.at[i].value_written;
+}

@@ -1,0 +1,124 @@
+/* Tracing a function's body. The body works on shadows: the first time that it touches a cell from outside, the trace
+ * makes a cell that stands for it and holds a placeholder. So the real tensors stay as they are, for other threads and
+ * if the trace fails, and at the end the shadows show what the body did to them. */
+#ifndef TARRY_FRONTEND_JIT_TRACE_H
+#define TARRY_FRONTEND_JIT_TRACE_H
+
+#include "frontend/tensor/group.h"
+#include "frontend/tensor/handle.h"
+#include "frontend/tensor/tensor.h"
+#include "schedule/graph.h"
+
+typedef enum gradient_state { GRADIENT_UNSEEN, GRADIENT_ABSENT, GRADIENT_PRESENT } gradient_state;
+
+/* A cell from outside: what it must be like for the trace to hold, and what the body did to it. */
+typedef struct binding {
+    node *placeholder; /* it has the shape, the dtype, the backend and the weakness */
+    bool leaf, requires_grad, growable;
+    uint64_t replicas; /* their id, or 0 */
+    gradient_state gradient;
+    bool gradient_discarded;            /* the body began by clearing or setting it */
+    int32_t value_slot;                 /* for a number, or -1 */
+    sym length, capacity, row_elements; /* for a growable */
+
+    cell *shadow;
+    const cell *real; /* while the body runs */
+    node *initial_value;
+    cell *initial_gradient;
+    sym rows_needed;
+} binding;
+
+typedef enum origin_kind { ORIGIN_INPUT, ORIGIN_CAPTURED, ORIGIN_GRADIENT } origin_kind;
+
+/* A way in which the body came by a binding's cell. */
+typedef struct origin {
+    origin_kind kind;
+    int32_t binding;
+    int32_t number; /* of the input, or of the binding whose gradient it is */
+    cell *captured;
+} origin;
+
+typedef struct mode_use {
+    mode *mode;
+    bool read, value_read; /* before any write */
+    bool written, value_written;
+} mode_use;
+
+/* A size that is the value of a node, and so is known only once that is computed. */
+typedef struct late_size {
+    node *value;
+    int32_t slot;
+} late_size;
+
+/* A size that could be anything, and the extent that stands for it since it was required to fit an axis. */
+typedef struct bounded_size {
+    sym size, extent;
+} bounded_size;
+
+typedef struct group_use {
+    ty_group *group;
+    node *latest; /* exchange */
+} group_use;
+
+/* Holds a reference to each node, cell, handle, group and mode that it names. */
+typedef struct trace {
+    uint64_t id;
+    arena arena;
+    LIST(binding) bindings;
+    LIST(origin) origins;
+    LIST(ty_tensor *) handles; /* on captured cells: the body needs them if it is traced again */
+    LIST(mode_use) modes;
+    LIST(group_use) groups;
+    LIST(late_size) late_sizes;
+    LIST(bounded_size) bounded_sizes;
+    LIST(graph_guard) guards;
+    int32_t slot_count;
+    table binding_of, captured, held;
+    error *failure; /* the first, once there is one */
+    bool failed;
+} trace;
+
+/* Makes a zeroed trace the thread's current one, with its first slots set aside; and ends that. */
+void trace_begin(trace *t, int32_t reserved_slots);
+void trace_end(void);
+void trace_free(trace *t);
+/* In all threads. Every op asks whether it is traced, and in a shared library a thread's own variable costs a call. */
+extern atomic_int trace_open_count;
+uint64_t trace_own_id(void);
+/* Of the thread's current trace, or 0. */
+static inline uint64_t trace_id(void) {
+    return atomic_load_explicit(&trace_open_count, memory_order_relaxed) > 0 ? trace_own_id() : 0;
+}
+
+/* The shadow of an input's cell. `shape` and `length`, if given, replace the cell's own by symbolic ones. */
+cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *length);
+
+/* The cell that the body is to read or write in place of this one, or NULL. */
+cell *trace_shadow(cell *c);
+/* Keeps a handle alive as long as the trace, if its cell is from outside. */
+bool trace_hold(const ty_tensor *t);
+
+/* These work outside a trace too. The cell that a call is to use in place of this one, or NULL. */
+static inline cell *trace_resolve(cell *c) { return trace_id() ? trace_shadow(c) : c; }
+/* Sets *gradient to that of a resolved cell, which may be NULL. */
+bool trace_gradient(cell *c, cell **gradient);
+/* Gives a cell that trace_gradient has seen another gradient, or none, and takes over the reference. */
+void trace_set_gradient(cell *c, cell *gradient);
+/* Fails the trace with the thread's current error. */
+void trace_note_failure(void);
+
+/* Has each call make room for this many rows in the growable that the shadow stands for. */
+bool trace_reserve(cell *shadow, sym rows);
+/* Where the trace keeps its reference to the group's latest exchange, or NULL on failure. */
+node **trace_latest_exchange(ty_group *g);
+sym trace_size_of(node *n);
+/* A size that guards keep within [0, limit], as a sym that shows a bound: plans lay out their memory by the bounds of
+ * extents. Equal sizes give equal extents, whatever their limits. */
+sym trace_extent_of(sym size, int64_t limit);
+bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
+
+/* Whether the modes are as the trace found them; and setting them as it left them. */
+bool trace_modes_hold(const trace *t);
+void trace_replay_modes(const trace *t);
+
+#endif

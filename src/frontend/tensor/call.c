@@ -1,0 +1,197 @@
+#include "frontend/tensor/call.h"
+
+#include "frontend/jit/trace.h"
+#include "frontend/tensor/scope.h"
+#include "frontend/tensor/tensor.h"
+#include "frontend/tensor/write.h"
+#include "runtime/device.h"
+#include "runtime/eager.h"
+#include "runtime/evaluate.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <tarry/tensor.h>
+
+/* Pending work past either bound is evaluated as it is built, so that a loop that reads nothing stays in bounds. */
+#define MAX_PENDING_DEPTH 4096
+#define MAX_PENDING_BYTES ((int64_t)1 << 30)
+
+static _Thread_local error published;
+
+const char *ty_last_error(void) { return published.message; }
+ty_status ty_last_status(void) { return published.status; }
+
+call call_begin(const char *name) { return (call){.name = name, .pool_mark = node_pool_mark()}; }
+
+static bool refuse(call *c, const ty_tensor *culprit) {
+    if (!c->failed) c->culprit = culprit;
+    c->failed = true;
+    return false;
+}
+
+static bool has_escaped(const ty_tensor *t) {
+    uint64_t made_in = t->trace ? t->trace : t->cell->node->traced ? t->cell->trace : 0;
+    return made_in && made_in != trace_id();
+}
+
+static void explain_refusal(const ty_tensor *t) {
+    if (!t) {
+        error_set(TY_ERROR_ARGUMENT, "a tensor is NULL");
+    } else if (t->status != TY_OK) {
+        error_set(t->status, "%s", t->message);
+        error_current()->named = true;
+    } else if (has_escaped(t)) {
+        error_set(TY_ERROR_STATE, "a tensor made inside a compiled function's body has no value outside it; return "
+                                  "it, or write it to a tensor that the body captures");
+    }
+}
+
+bool call_accept(call *c, const ty_tensor *t) {
+    /* A growable's length is needed by tensor_layout, which cannot fail, so a trace captures it here. */
+    if (!t || t->status != TY_OK || has_escaped(t) || (trace_id() && !trace_hold(t)) ||
+        (t->growing_axis >= 0 && !trace_resolve(t->cell))) {
+        explain_refusal(t);
+        return refuse(c, t);
+    }
+    if (c->backend == TY_BACKEND_ANY) c->backend = t->cell->node->backend;
+    return true;
+}
+
+node *call_input(call *c, ty_tensor *t) {
+    node *value = call_accept(c, t) ? tensor_value(t) : NULL;
+    if (!value) refuse(c, t);
+    return value;
+}
+
+node *call_optional(call *c, ty_tensor *t) { return t ? call_input(c, t) : NULL; }
+
+bool call_options_version(uint32_t version, uint32_t latest) {
+    if (version == 0)
+        return error_false(TY_ERROR_ARGUMENT, "the options have version 0: start from the ty_..._defaults() function");
+    return version <= latest ||
+           error_false(TY_ERROR_ARGUMENT, "the options have version %u, but this library knows only up to %u", version,
+                       latest);
+}
+
+/* Releasing nodes may run a user's callback, so the failure is published first and restored after. */
+ty_status call_end(call *c, ty_status status) {
+    if (status == TY_OK && !c->failed) {
+        node_pool_drain(c->pool_mark);
+        return TY_OK;
+    }
+    if (c->failed) explain_refusal(c->culprit);
+    if (error_status() == TY_OK) error_set(TY_ERROR_INTERNAL, "failed without a cause");
+    error_name(c->name);
+    error failure = *error_current();
+    trace_note_failure();
+    node_pool_drain(c->pool_mark);
+    published = *error_current() = failure;
+    return failure.status;
+}
+
+ty_status call_text(call *c, ty_status status, text *made, char *destination, size_t capacity, size_t *length) {
+    if (status == TY_OK && made->failed) status = error_status();
+    if (status == TY_OK && !destination && capacity > 0)
+        status = error_set(TY_ERROR_ARGUMENT, "the destination is NULL, but its capacity is %zu", capacity);
+    if (status == TY_OK && capacity > 0) snprintf(destination, capacity, "%s", made->bytes ? made->bytes : "");
+    if (status == TY_OK && length) *length = made->length;
+    text_free(made);
+    return call_end(c, status);
+}
+
+ty_tensor *call_fail(call *c) {
+    call_end(c, TY_ERROR_INTERNAL);
+    return scope_error();
+}
+
+ty_tensor *call_handle(call *c, ty_tensor *made) {
+    if (made && c->failed) handle_drop(made, HOLD_RETAIN);
+    if (c->failed || !scope_adopt(made)) return call_fail(c);
+    call_end(c, TY_OK);
+    return made;
+}
+
+/* A copy of the caller's memory must be made before the caller can change it. */
+static bool copies_pinned_memory(const node *n) {
+    return n->reads_pinned && n->op != OP_COMPOSITE &&
+           (op_is(n->op, OP_CLASS_MARKER) || op_is(n->op, OP_CLASS_MOVEMENT)) && n->depth <= 4;
+}
+
+static node *as_result(const call *c, node *n) {
+    if (!n || c->failed) return NULL;
+    if (n->backend == TY_BACKEND_ANY && !n->weak) {
+        ty_backend which = c->backend;
+        return which != TY_BACKEND_ANY || device_default(&which) == TY_OK ? node_copy(n, which) : NULL;
+    }
+    if (n->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, n);
+    bool pinned = node_value(n) && node_value(n)->pinned;
+    return pinned || (n->requires_grad && n->cells > 0) ? node_marker(OP_ALIAS, n) : n;
+}
+
+static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
+    n = cell_holdable(as_result(c, n));
+    if (!n) return NULL;
+    if (!trace_id()) {
+        /* A value where a gradient was cut stays pending, so that the error can name the cut and the leaf. */
+        if (!n->cut_by || n->requires_grad) eager_try(n);
+        bool over_budget = !n->requires_grad && evaluate_is_past(n, MAX_PENDING_DEPTH, MAX_PENDING_BYTES);
+        *urgent = !node_value(n) && (over_budget || copies_pinned_memory(n));
+    }
+    return scope_adopt(tensor_new_handle(n));
+}
+
+/* A failure here sticks to the pending value, and is reported when that is read. */
+static void evaluate_early(const ty_tensor *t) { (void)evaluate_nodes(&t->cell->node, 1); }
+
+ty_tensor *call_result(call *c, node *result) {
+    bool urgent = false;
+    ty_tensor *t = new_result(c, result, &urgent);
+    if (!t) return call_fail(c);
+    call_end(c, TY_OK);
+    if (urgent) evaluate_early(t);
+    return t;
+}
+
+ty_status call_results(call *c, node *const *results, ty_tensor **out, size_t count) {
+    bool ok = results && !c->failed && (out || !count || error_false(TY_ERROR_ARGUMENT, "out is NULL"));
+    for (size_t i = 0; ok && i < count; i++) ok = results[i] != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        bool urgent = false;
+        out[i] = new_result(c, results[i], &urgent);
+        ok = out[i] != NULL;
+    }
+    return ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
+}
+
+ty_status call_fail_all(call *c, ty_tensor **out, size_t count) {
+    ty_tensor *failure = call_fail(c);
+    for (size_t i = 0; out && i < count; i++) out[i] = failure;
+    return error_status();
+}
+
+ty_tensor *call_view(call *c, ty_tensor *base, const layout *view) {
+    ty_tensor *t = view && !c->failed ? tensor_new_view(base, view) : NULL;
+    if (!t) return call_fail(c);
+    call_end(c, TY_OK);
+    return t;
+}
+
+ty_status call_write(call *c, ty_tensor *destination, node *values) {
+    if (!call_accept(c, destination) || c->failed || !values) return call_end(c, TY_ERROR_INTERNAL);
+    layout view = tensor_layout(destination);
+    return call_end(c, write_view(destination, &view, values, c->pool_mark));
+}
+
+ty_status ty_check(const ty_tensor *t) {
+    call c = call_begin("check");
+    call_accept(&c, t);
+    return call_end(&c, TY_OK);
+}
+
+ty_status ty_set_error(ty_status status, const char *message) {
+    if (status == TY_OK) return TY_OK;
+    call c = call_begin("set_error");
+    error_set(status, "%s", message ? message : "an error with no message");
+    error_current()->named = true;
+    return call_end(&c, status);
+}

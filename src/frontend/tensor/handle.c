@@ -1,0 +1,128 @@
+#include "frontend/tensor/handle.h"
+
+#include "base/memory.h"
+#include "frontend/tensor/write.h"
+#include "runtime/evaluate.h"
+
+#include <string.h>
+#include <tarry/tensor.h>
+
+static ty_tensor no_scope = {.status = TY_ERROR_STATE,
+                             .message = "no scope is open to own the result: call ty_scope_open first"};
+static ty_tensor no_memory = {.status = TY_ERROR_MEMORY, .message = "out of memory"};
+
+ty_tensor *handle_permanent_error(ty_status status) { return status == TY_ERROR_MEMORY ? &no_memory : &no_scope; }
+
+static bool is_permanent(const ty_tensor *t) { return t == &no_scope || t == &no_memory; }
+
+static ty_tensor *allocate(cell *c, size_t extra_bytes) {
+    ty_tensor *t = memory_allocate(sizeof *t + extra_bytes);
+    if (!t) return NULL;
+    memset(t, 0, offsetof(ty_tensor, view));
+    atomic_init(&t->holds, HOLD_RETAIN);
+    t->cell = cell_retain(c);
+    t->growing_axis = -1;
+    return t;
+}
+
+ty_tensor *handle_of_new_cell(cell *c) {
+    ty_tensor *t = c ? allocate(NULL, 0) : NULL;
+    if (!t) {
+        cell_release(c);
+        return NULL;
+    }
+    t->cell = c;
+    t->whole = true;
+    return t;
+}
+
+ty_tensor *handle_of_cell(cell *c) { return handle_of_new_cell(cell_retain(c)); }
+
+static void join_detachment(ty_tensor *t, const ty_tensor *base) {
+    t->detached = base->detached;
+    t->detachment = base->detachment;
+    if (t->detachment) atomic_fetch_add_explicit(&t->detachment->references, 1, memory_order_relaxed);
+}
+
+void handle_leave_detachment(ty_tensor *t) {
+    detachment *d = t->detachment;
+    t->detachment = NULL;
+    if (!d || !count_drop(&d->references, 1)) return;
+    node_release(d->history);
+    memory_free(d);
+}
+
+bool handle_detach(ty_tensor *t) {
+    handle_leave_detachment(t);
+    t->detached = true;
+    t->detachment = memory_allocate(sizeof *t->detachment);
+    if (t->detachment) *t->detachment = (detachment){.references = 1};
+    return t->detachment != NULL;
+}
+
+ty_tensor *handle_of_view(const ty_tensor *base, const layout *view) {
+    ty_tensor *t = allocate(base->cell, 0);
+    if (!t) return NULL;
+    join_detachment(t, base);
+    t->view = *view;
+    return t;
+}
+
+static ty_tensor *error_handle(ty_status status, const char *message) {
+    size_t bytes = strlen(message) + 1;
+    ty_tensor *t = allocate(NULL, bytes);
+    if (!t) return NULL;
+    t->status = status;
+    t->message = memcpy(t + 1, message, bytes);
+    return t;
+}
+
+ty_tensor *handle_of_error(void) { return error_handle(error_status(), error_current()->message); }
+
+ty_tensor *handle_copy(const ty_tensor *t) {
+    if (!t->cell) return error_handle(t->status, t->message);
+    ty_tensor *copy = t->whole ? handle_of_cell(t->cell) : handle_of_view(t, &t->view);
+    if (!copy) return NULL;
+    if (t->whole) join_detachment(copy, t);
+    copy->growing_axis = t->growing_axis;
+    copy->trace = t->trace;
+    return copy;
+}
+
+void handle_drop(ty_tensor *t, long hold) {
+    if (!count_drop(&t->holds, hold)) return;
+    handle_leave_detachment(t);
+    cell_release(t->cell);
+    memory_free(t);
+}
+
+static ty_tensor *add_hold(ty_tensor *t, long hold) {
+    if (!t || is_permanent(t)) return t;
+    atomic_fetch_add_explicit(&t->holds, hold, memory_order_relaxed);
+    if (t->cell) node_hint(t->cell->node, HINT_RETAINED);
+    return t;
+}
+
+ty_tensor *handle_hold(ty_tensor *t) { return add_hold(t, HOLD_OBJECT); }
+
+void handle_let_go(ty_tensor *t) {
+    if (t && !is_permanent(t)) handle_drop(t, HOLD_OBJECT);
+}
+
+ty_tensor *ty_retain(ty_tensor *t) { return add_hold(t, HOLD_RETAIN); }
+
+void ty_release(ty_tensor *t) {
+    if (t && atomic_load_explicit(&t->holds, memory_order_relaxed) >= HOLD_RETAIN) handle_drop(t, HOLD_RETAIN);
+}
+
+void ty_keep(ty_tensor **slot, ty_tensor *t) {
+    if (!slot) return;
+    ty_tensor *old = *slot;
+    *slot = ty_retain(t);
+    bool replaces = old && old->cell && t && t->cell && old->cell != t->cell;
+    if (replaces && !t->cell->node->requires_grad) node_hint(t->cell->node, HINT_STATE);
+    bool carried = replaces && !node_value(old->cell->node);
+    int unread = carried ? old->cell->unread_writes : 0;
+    ty_release(old);
+    if (carried && !node_value(t->cell->node)) write_count_unread(t->cell, unread);
+}

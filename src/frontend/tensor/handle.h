@@ -1,0 +1,55 @@
+/* A handle is a cell and a view of it, or else an error. It lives while it is in a scope, retained or held. */
+#ifndef TARRY_FRONTEND_TENSOR_HANDLE_H
+#define TARRY_FRONTEND_TENSOR_HANDLE_H
+
+#include "frontend/tensor/cell.h"
+
+/* What the handle that ty_detach gave shares with its views. To autograd they are a tensor apart from their cell, and
+ * writing a differentiable value through one of them gives them a history that the cell's other handles do not see. */
+typedef struct detachment {
+    atomic_long references;
+    node *history;  /* of the whole storage, or NULL; its values may be out of date */
+    uint64_t trace; /* in which that was made, or 0 */
+} detachment;
+
+struct ty_tensor {
+    atomic_long holds;           /* a sum of the HOLD_ values */
+    _Atomic(const void *) owner; /* the scopes of the thread that it is in, or NULL */
+    ty_tensor *next_in_scope;
+
+    ty_status status;
+    const char *message;
+
+    cell *cell;
+    bool whole;             /* the view is the cell's node as it is */
+    bool detached;          /* no gradient flows through it to the cell's node */
+    detachment *detachment; /* or NULL */
+    int growing_axis;       /* -1, or the axis whose extent is the cell's length */
+    uint64_t trace;         /* the trace whose symbols the view uses, or 0 */
+    layout view;
+};
+
+/* Each kind of hold is counted apart, so a ty_release too many takes nothing from a scope or an object. */
+#define HOLD_SCOPE 1L
+#define HOLD_OBJECT 2L
+#define HOLD_RETAIN (1L << 32)
+
+/* Each gives a handle that is retained once and in no scope, or NULL. */
+ty_tensor *handle_of_cell(cell *c);
+ty_tensor *handle_of_new_cell(cell *c); /* takes over the reference, even on failure */
+ty_tensor *handle_of_view(const ty_tensor *base, const layout *view);
+ty_tensor *handle_copy(const ty_tensor *t);
+/* The same for the thread's current failure. */
+ty_tensor *handle_of_error(void);
+void handle_drop(ty_tensor *t, long hold);
+/* Gives the handle a detachment of its own, or fails; and takes away the one that it has, if any. */
+bool handle_detach(ty_tensor *t);
+void handle_leave_detachment(ty_tensor *t);
+/* As ty_retain and ty_release, for an object that keeps a handle which the user has too. */
+ty_tensor *handle_hold(ty_tensor *t);
+void handle_let_go(ty_tensor *t);
+
+/* An error tensor that needs no scope and is never freed, for when none can be made. */
+ty_tensor *handle_permanent_error(ty_status status);
+
+#endif

@@ -1,0 +1,16 @@
+sources += files(
+  'call.c',
+  'cell.c',
+  'data.c',
+  'format.c',
+  'group.c',
+  'growable.c',
+  'handle.c',
+  'leaves.c',
+  'pinned.c',
+  'properties.c',
+  'replicas.c',
+  'scope.c',
+  'tensor.c',
+  'write.c',
+)

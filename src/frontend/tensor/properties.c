@@ -1,0 +1,81 @@
+/* What a tensor is, short of its values. */
+#include "frontend/jit/trace.h"
+#include "frontend/tensor/handle.h"
+#include "frontend/tensor/tensor.h"
+
+#include <tarry/tensor.h>
+
+static const ty_dims no_shape = {.rank = -2};
+
+static bool is_tensor(const ty_tensor *t) { return t && t->status == TY_OK; }
+
+static ty_status check_static(const int64_t *sizes, int count) {
+    for (int i = 0; i < count; i++)
+        if (!sym_is_constant(sizes[i]))
+            return error_set(TY_ERROR_STATE, "a dynamic extent cannot be read on the host while a function is traced; "
+                                             "ty_size gives it as a tensor, and ty_extent reads a static one");
+    return TY_OK;
+}
+
+ty_dims ty_shape(const ty_tensor *t) {
+    call c = call_begin("shape");
+    ty_dims shape = call_accept(&c, t) ? tensor_layout(t).shape : no_shape;
+    return call_end(&c, check_static(shape.at, shape.rank)) == TY_OK ? shape : no_shape;
+}
+
+ty_dims ty_strides(const ty_tensor *t) {
+    call c = call_begin("strides");
+    layout view = call_accept(&c, t) ? tensor_layout(t) : (layout){0};
+    ty_dims strides = ty_dims_from(view.strides, (size_t)view.shape.rank);
+    return call_end(&c, check_static(strides.at, strides.rank)) == TY_OK ? strides : no_shape;
+}
+
+int ty_rank(const ty_tensor *t) {
+    if (!is_tensor(t)) return no_shape.rank;
+    return t->whole ? t->cell->node->rank : t->view.shape.rank;
+}
+
+static sym extent_of(call *c, const ty_tensor *t, int axis) {
+    if (!call_accept(c, t)) return SYM_INVALID;
+    ty_dims shape = tensor_layout(t).shape;
+    if (shape.rank == 0) error_set(TY_ERROR_INDEX, "a tensor of rank 0 has no axis %d", axis);
+    return shape.rank > 0 && axis_resolve(axis, shape.rank, &axis) ? shape.at[axis] : SYM_INVALID;
+}
+
+static int64_t end_with_size(call *c, sym size) {
+    return call_end(c, size == SYM_INVALID ? error_status() : check_static(&size, 1)) == TY_OK ? size : -1;
+}
+
+int64_t ty_extent(const ty_tensor *t, int axis) {
+    call c = call_begin("extent");
+    return end_with_size(&c, extent_of(&c, t, axis));
+}
+
+int64_t ty_numel(const ty_tensor *t) {
+    call c = call_begin("numel");
+    if (!call_accept(&c, t)) return end_with_size(&c, SYM_INVALID);
+    ty_dims shape = tensor_layout(t).shape;
+    return end_with_size(&c, shape_count(&shape));
+}
+
+bool ty_is_dynamic(const ty_tensor *t, int axis) {
+    int rank = ty_rank(t);
+    if (!trace_id() || axis < -rank || axis >= rank) return false;
+    call c = call_begin("is_dynamic");
+    sym extent = extent_of(&c, t, axis);
+    return call_end(&c, TY_OK) == TY_OK && !sym_is_constant(extent);
+}
+
+ty_tensor *ty_size(ty_tensor *x, int axis) {
+    call c = call_begin("size");
+    return call_result(&c, node_weaken(node_size(extent_of(&c, x, axis))));
+}
+
+ty_dtype ty_dtype_of(const ty_tensor *t) { return is_tensor(t) ? t->cell->node->dtype : TY_F32; }
+ty_backend ty_backend_of(const ty_tensor *t) { return is_tensor(t) ? t->cell->node->backend : TY_BACKEND_ANY; }
+
+bool ty_is_contiguous(const ty_tensor *t) {
+    call c = call_begin("is_contiguous");
+    layout view = call_accept(&c, t) ? tensor_layout(t) : (layout){0};
+    return call_end(&c, TY_OK) == TY_OK && layout_is_contiguous(&view);
+}

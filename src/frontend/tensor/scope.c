@@ -1,0 +1,118 @@
+#include "frontend/tensor/scope.h"
+
+#include "base/list.h"
+#include "base/machine.h"
+#include "frontend/tensor/call.h"
+
+#include <tarry/tensor.h>
+
+enum { FIRST_FRAMES = 16 };
+
+typedef struct frame {
+    uint64_t id;
+    ty_tensor *outer_handles;
+    bool grad_mode;
+} frame;
+
+/* The overflow is freed whenever it empties, so a thread that has closed its scopes leaves nothing. */
+static _Thread_local struct scopes {
+    ty_tensor *handles;
+    size_t depth;
+    uint64_t last_id;
+    frame first[FIRST_FRAMES];
+    LIST(frame) overflow;
+} scopes;
+
+static frame *frame_at(struct scopes *s, size_t depth) {
+    return depth < FIRST_FRAMES ? &s->first[depth] : &s->overflow.at[depth - FIRST_FRAMES];
+}
+
+bool scope_is_open(void) {
+    return scopes.depth > 0 || error_false(TY_ERROR_STATE, "%s", handle_permanent_error(TY_ERROR_STATE)->message);
+}
+
+/* If there is no memory for it, the scope's tensors belong to the one outside, and closing it does nothing. */
+ty_scope ty_scope_open(void) {
+    static _Atomic uint64_t threads;
+    struct scopes *s = machine_local(&scopes);
+    if (!s->last_id) s->last_id = ++threads << 44; /* so that another thread's scope is no scope here */
+    frame opened = {++s->last_id, s->handles, node_grad_mode()};
+    if (s->depth < FIRST_FRAMES)
+        s->first[s->depth] = opened;
+    else if (!LIST_PUSH(&s->overflow, opened))
+        return (ty_scope){0};
+    s->depth++;
+    return (ty_scope){opened.id};
+}
+
+void ty_scope_close(ty_scope scope) {
+    struct scopes *s = machine_local(&scopes);
+    size_t depth = s->depth;
+    while (depth > 0 && frame_at(s, depth - 1)->id > scope.id) depth--;
+    if (depth == 0 || frame_at(s, depth - 1)->id != scope.id) return;
+    frame closed = *frame_at(s, --depth);
+    s->depth = depth;
+    if (depth > FIRST_FRAMES)
+        s->overflow.count = depth - FIRST_FRAMES;
+    else if (s->overflow.at)
+        LIST_FREE(&s->overflow);
+    node_set_grad_mode(closed.grad_mode);
+
+    /* Releasing may run a user's callback, which may use scopes, so the chain is cut first. */
+    ty_tensor *t = s->handles;
+    s->handles = closed.outer_handles;
+    while (t != closed.outer_handles) {
+        ty_tensor *next = t->next_in_scope;
+        atomic_store_explicit(&t->owner, NULL, memory_order_release);
+        handle_drop(t, HOLD_SCOPE);
+        t = next;
+    }
+}
+
+static ty_tensor *link_in(struct scopes *s, ty_tensor *t) {
+    t->next_in_scope = s->handles;
+    s->handles = t;
+    return t;
+}
+
+ty_tensor *scope_adopt(ty_tensor *t) {
+    struct scopes *s = machine_local(&scopes);
+    if (!t) return NULL;
+    if (s->depth == 0 && !scope_is_open()) {
+        handle_drop(t, HOLD_RETAIN);
+        return NULL;
+    }
+    atomic_store_explicit(&t->holds, HOLD_SCOPE, memory_order_relaxed);
+    atomic_store_explicit(&t->owner, s, memory_order_relaxed);
+    return link_in(s, t);
+}
+
+ty_tensor *scope_error(void) {
+    if (scopes.depth == 0) return handle_permanent_error(TY_ERROR_STATE);
+    error failure = *error_current();
+    ty_tensor *t = scope_adopt(handle_of_error());
+    *error_current() = failure;
+    return t ? t : handle_permanent_error(TY_ERROR_MEMORY);
+}
+
+/* A handle is in one chain at most, so one that another thread's scope owns is copied. */
+static ty_tensor *bring_into_scope(ty_tensor *t) {
+    const void *owner = NULL;
+    if (t == handle_permanent_error(t->status)) return t;
+    if (!scope_is_open()) return NULL;
+    if (!atomic_compare_exchange_strong(&t->owner, &owner, &scopes))
+        return owner == &scopes ? t : scope_adopt(handle_copy(t));
+    atomic_fetch_add_explicit(&t->holds, HOLD_SCOPE, memory_order_relaxed);
+    return link_in(&scopes, t);
+}
+
+ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t) {
+    bool counted = t && t != handle_permanent_error(t->status);
+    if (counted) atomic_fetch_add_explicit(&t->holds, HOLD_RETAIN, memory_order_relaxed);
+    ty_scope_close(scope);
+    ty_tensor *result = t ? bring_into_scope(t) : error_null(TY_ERROR_ARGUMENT, "the tensor is NULL");
+    if (counted) handle_drop(t, HOLD_RETAIN);
+    if (result) return result;
+    call c = call_begin("scope_yield");
+    return call_fail(&c);
+}

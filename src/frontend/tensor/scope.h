@@ -1,0 +1,13 @@
+/* The thread's scopes. Their handles form one chain, newest first, and a scope is a place in it. */
+#ifndef TARRY_FRONTEND_TENSOR_SCOPE_H
+#define TARRY_FRONTEND_TENSOR_SCOPE_H
+
+#include "frontend/tensor/handle.h"
+
+/* Moves a new handle into the innermost scope. Gives NULL for NULL, and if no scope is open, which frees the handle. */
+ty_tensor *scope_adopt(ty_tensor *t);
+/* An error tensor for the thread's current failure, which stays as it is. */
+ty_tensor *scope_error(void);
+bool scope_is_open(void);
+
+#endif

@@ -1,0 +1,325 @@
+/* Inside the composite every value ends in the same four axes, with extent 1 where it does not vary:
+ *
+ *     (batch and key heads..., group, query, key, feature)
+ *
+ * where a group is the query heads that share a key head. Each pass over the scores computes them afresh and marks them
+ * transient, and all that it makes of them stays within one query. The scheduler can then take a few queries at a time
+ * through the whole pass. The gradients of keys and values sum over queries, so their pass moves the key axis first and
+ * stays within one key. The queries' gradient has a pass of its own, or is summed over the keys in theirs. */
+#include "lazy/ops/attention.h"
+
+#include "lazy/ops/activation.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/operand.h"
+#include "lazy/ops/promote.h"
+#include "lazy/ops/reduce.h"
+
+#include <math.h>
+
+/* Counted from the end. */
+enum { GROUP_AXIS = -4, QUERY_AXIS = -3, KEY_AXIS = -2, FEATURE_AXIS = -1 };
+
+/* A pass that sums over its rows can only share out the heads, so it needs this many. */
+#define ENOUGH_HEADS 8
+
+/* The composite's inputs. It leaves out those that are absent. */
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    MASK,
+    SCALE,
+    DIAGONAL, /* query i sees the keys up to i + this */
+    DROP_ORIGIN,
+    DROP_PROBABILITY,
+    DROP_GAIN,
+    /* A query's log-sum-exp, in two parts, so that a large maximum does not swallow the rest. */
+    PEAK,
+    INVERSE_MASS,
+    PART_COUNT
+};
+
+/* Also the tags that keep one pass's scores from being merged with another's. */
+typedef enum pass_kind { PASS_FORWARD = 1, PASS_QUERIES, PASS_KEYS, PASS_MASK } pass_kind;
+
+typedef struct pass {
+    pass_kind kind;
+    node *const *parts;
+} pass;
+
+static axis_set axis_of(const node *x, int from_end) { return (axis_set)1 << (x->rank + from_end); }
+
+static ty_dims score_shape(node *const *parts) {
+    ty_dims shape = node_shape(parts[QUERY]);
+    shape.at[shape.rank + KEY_AXIS] = parts[KEY]->extents[shape.rank + KEY_AXIS];
+    shape.at[shape.rank + FEATURE_AXIS] = 1;
+    return shape;
+}
+
+/* x with its axes in the order of the pass. */
+static node *arranged(const pass *p, node *x) {
+    if (!x || p->kind != PASS_KEYS) return x;
+    return move_axis(x, x->rank + KEY_AXIS, x->rank + GROUP_AXIS);
+}
+
+/* The sum of a * b over axes that are kept. */
+static node *contract(node *a, node *b, axis_set axes) { return node_reduce(OP_SUM, arith_mul(a, b), axes); }
+
+/* The dot product of each query's features with each key's. */
+static node *pair_products(const pass *p, node *per_query, node *per_key) {
+    axis_set features = axis_of(p->parts[QUERY], FEATURE_AXIS);
+    return node_transient(contract(arranged(p, per_query), arranged(p, per_key), features), (int)p->kind);
+}
+
+static node *positions_along(const pass *p, int from_end) {
+    ty_dims shape = score_shape(p->parts);
+    return arranged(p, literal_positions(&shape, shape.rank + from_end));
+}
+
+/* x where causality lets the query see the key, and `fill` elsewhere. Every value that is summed over pairs goes
+ * through this last, which lets a backend skip the tiles that are hidden throughout. */
+static node *where_seen(const pass *p, node *x, double fill) {
+    if (!p->parts[DIAGONAL]) return x;
+    node *last_seen = arith_add(positions_along(p, QUERY_AXIS), p->parts[DIAGONAL]);
+    return arith_where(node_binary(OP_LE, positions_along(p, KEY_AXIS), last_seen), x, literal_const(x, fill));
+}
+
+static node *scores_of(const pass *p) {
+    node *const *parts = p->parts;
+    node *scores = arith_mul(pair_products(p, parts[QUERY], parts[KEY]), parts[SCALE]);
+    if (!parts[MASK]) return scores;
+    node *mask = arranged(p, parts[MASK]);
+    if (parts[MASK]->dtype != TY_BOOL) return arith_add(scores, mask);
+    return arith_where(mask, scores, literal_const(scores, -INFINITY));
+}
+
+/* The weights, before they are divided by the query's mass. */
+static node *odds_of(const pass *p, node *scores) {
+    return where_seen(p, activation_decay(arith_sub(scores, arranged(p, p->parts[PEAK]))), 0);
+}
+
+/* Every pass draws the same words again, rather than keep a bit for each score. */
+static node *dropped(const pass *p, node *x) {
+    node *const *parts = p->parts;
+    if (!parts[DROP_ORIGIN]) return x;
+    ty_dims shape = score_shape(parts);
+    node *positions = node_transient(arranged(p, node_iota(&shape)), (int)p->kind);
+    node *survives = random_survives(parts[DROP_ORIGIN], positions, parts[DROP_PROBABILITY]);
+    return where_seen(p, arith_keep(survives, arith_mul(x, parts[DROP_GAIN])), 0);
+}
+
+/* Also sets the two parts of the log-sum-exp. A query that sees no key gets 0 and 1 for them, and so weights of 0. */
+static node *forward(node **parts) {
+    pass p = {PASS_FORWARD, parts};
+    axis_set keys = axis_of(parts[QUERY], KEY_AXIS);
+    node *scores = scores_of(&p);
+    node *peak = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, where_seen(&p, scores, -INFINITY), keys));
+    parts[PEAK] = arith_drop(arith_compare(OP_EQ, peak, -INFINITY), peak);
+    node *odds = odds_of(&p, scores);
+    node *mass = node_reduce(OP_SUM, odds, keys);
+    parts[INVERSE_MASS] = arith_reciprocal(arith_where(arith_compare(OP_EQ, mass, 0), literal_const(mass, 1), mass));
+    return arith_mul(contract(dropped(&p, odds), parts[VALUE], keys), parts[INVERSE_MASS]);
+}
+
+/* What the backward passes start from. Both are divided by the query's mass, which spares dividing every score. */
+typedef struct arrival {
+    node *gradient;
+    node *baseline; /* its dot product with the output */
+} arrival;
+
+static node *score_gradient(const pass *p, node *odds, const arrival *a) {
+    node *gains = dropped(p, pair_products(p, a->gradient, p->parts[VALUE]));
+    return where_seen(p, arith_mul(odds, arith_sub(gains, arranged(p, a->baseline))), 0);
+}
+
+/* One pass for all three gradients takes five contractions rather than seven. Only the llvm backend sums over rows. */
+static bool suits_one_pass(node *const *parts) {
+    const node *key = parts[KEY];
+    double heads = 1;
+    for (int axis = 0; axis < key->rank + GROUP_AXIS; axis++)
+        if (sym_is_constant(key->extents[axis])) heads *= (double)key->extents[axis];
+    bool multiplies_matrices = key->extents[key->rank + FEATURE_AXIS] != 1;
+    return parts[PEAK]->backend == TY_BACKEND_LLVM && heads >= ENOUGH_HEADS && multiplies_matrices;
+}
+
+/* `of_scores` is the scores' gradient in this pass. */
+static node *query_gradient(const pass *p, node *of_scores) {
+    node *key = p->parts[KEY];
+    node *sums = contract(of_scores, arranged(p, key), axis_of(key, p->kind == PASS_KEYS ? GROUP_AXIS : KEY_AXIS));
+    return move_reshape_as(arith_mul(sums, p->parts[SCALE]), p->parts[QUERY]);
+}
+
+static node *query_gradient_alone(node *const *parts, const arrival *a) {
+    pass p = {PASS_QUERIES, parts};
+    return query_gradient(&p, score_gradient(&p, odds_of(&p, scores_of(&p)), a));
+}
+
+static void gradients_by_keys(node *const *parts, const arrival *a, bool with_queries, node **gradients) {
+    pass p = {PASS_KEYS, parts};
+    axis_set queries = axis_of(parts[KEY], GROUP_AXIS + 1) | axis_of(parts[KEY], QUERY_AXIS + 1);
+    node *odds = odds_of(&p, scores_of(&p)), *of_scores = score_gradient(&p, odds, a);
+    node *key_sums = contract(of_scores, arranged(&p, parts[QUERY]), queries);
+    gradients[KEY] = move_reshape_as(arith_mul(key_sums, parts[SCALE]), parts[KEY]);
+    gradients[VALUE] = move_reshape_as(contract(dropped(&p, odds), arranged(&p, a->gradient), queries), parts[VALUE]);
+    if (with_queries) gradients[QUERY] = query_gradient(&p, of_scores);
+}
+
+static node *mask_gradient(node *const *parts, const arrival *a) {
+    pass p = {PASS_MASK, parts};
+    ty_dims shape = node_shape(parts[MASK]);
+    return reduce_to_shape(score_gradient(&p, odds_of(&p, scores_of(&p)), a), &shape);
+}
+
+static bool attention_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    node *parts[PART_COUNT];
+    for (int part = 0, source = 1; part < PART_COUNT; part++)
+        parts[part] = self->arguments[0] >> part & 1 ? self->sources[source++] : NULL;
+    arrival a = {.gradient = arith_mul(gradient, parts[INVERSE_MASS])};
+    a.baseline = contract(a.gradient, self, axis_of(self, FEATURE_AXIS));
+
+    node *found[MASK + 1] = {0};
+    bool by_keys = wanted[KEY] || wanted[VALUE], one_pass = by_keys && wanted[QUERY] && suits_one_pass(parts);
+    if (wanted[QUERY] && !one_pass) found[QUERY] = query_gradient_alone(parts, &a);
+    if (by_keys) gradients_by_keys(parts, &a, one_pass, found);
+    if (parts[MASK] && wanted[MASK]) found[MASK] = mask_gradient(parts, &a);
+    for (int part = 0; part <= MASK; part++) {
+        if (!parts[part] || !wanted[part]) continue;
+        if (!found[part]) return false;
+        gradients[part] = found[part];
+    }
+    return true;
+}
+
+static node *attend(node **parts) {
+    static const composite kind = {"attention", attention_gradient};
+    node *output = forward(parts);
+    node *inputs[PART_COUNT];
+    size_t count = 0;
+    int64_t present = 0;
+    for (int part = 0; part < PART_COUNT; part++) {
+        if (!parts[part]) continue;
+        inputs[count++] = parts[part];
+        present |= 1 << part;
+    }
+    return node_composite(&kind, output, inputs, count, &present, 1, NULL);
+}
+
+/* How the heads of queries and keys line up: the axes before the last two, once broadcast. */
+typedef struct heads {
+    ty_dims of_queries, of_keys;
+    sym group;
+} heads;
+
+static ty_dims leading_shape(const node *x) {
+    ty_dims shape = node_shape(x);
+    shape.rank -= 2;
+    return shape;
+}
+
+/* Records no error of its own. */
+static bool line_up(heads *h, const node *query, const node *key, const node *value, bool grouped) {
+    if (query->rank < 2 || key->rank < 2 || value->rank < 2) return false;
+    if (query->extents[query->rank - 1] != key->extents[key->rank - 1]) return false;
+    if (key->extents[key->rank - 2] != value->extents[value->rank - 2]) return false;
+    ty_dims queries = leading_shape(query), keys = leading_shape(key), values = leading_shape(value), pairs;
+    if (!shape_broadcast(&keys, &values, &pairs)) return false;
+    h->group = 1;
+    if (grouped && queries.rank > 0 && pairs.rank > 0 && queries.at[queries.rank - 1] != pairs.at[pairs.rank - 1]) {
+        sym key_heads = pairs.at[pairs.rank - 1];
+        if (key_heads == 0 || !sym_divides(key_heads, queries.at[queries.rank - 1], &h->group)) return false;
+        queries.at[queries.rank - 1] = key_heads;
+    }
+    if (!shape_broadcast(&queries, &pairs, &h->of_keys)) return false;
+    h->of_queries = h->of_keys;
+    if (h->group != 1) h->of_queries.at[h->of_keys.rank - 1] = sym_mul(h->of_keys.at[h->of_keys.rank - 1], h->group);
+    return true;
+}
+
+static ty_dims followed_by(const ty_dims *leading, const ty_dims *rest) {
+    ty_dims shape = *leading;
+    for (int axis = 0; axis < rest->rank; axis++) shape.at[shape.rank++] = rest->at[axis];
+    return shape;
+}
+
+/* Broadcasts x to the leading shape, and gives its last two axes and its groups the shape `frame`. */
+static node *framed(node *x, const ty_dims *leading, const heads *h, const ty_dims *frame) {
+    ty_dims whole = followed_by(leading, &TY_DIMS(x->extents[x->rank - 2], x->extents[x->rank - 1]));
+    ty_dims split = followed_by(&h->of_keys, frame);
+    return node_reshape(node_expand(promote_widen(x), &whole), &split);
+}
+
+/* The mask keeps its extents of 1, so that its gradient is summed as it is made. */
+static node *framed_mask(node *mask, const heads *h, node *const *parts) {
+    int rank = h->of_queries.rank + 2;
+    ty_dims scores = score_shape(parts);
+    ty_dims expected = followed_by(&h->of_queries, &TY_DIMS(scores.at[rank - 1], scores.at[rank]));
+    if (!operand_expands_to(mask, &expected, "mask")) return NULL;
+    if (dtype_is_integer(mask->dtype))
+        return error_null(TY_ERROR_DTYPE, "the mask is %s, but must be bool or a float", dtype_name(mask->dtype));
+    if (mask->dtype != TY_BOOL) mask = promote_like(mask, parts[QUERY]);
+    mask = operand_spread(mask, 0, mask ? rank - mask->rank : 0);
+    if (!mask) return NULL;
+
+    ty_dims leading = leading_shape(mask);
+    bool has_groups = h->group != 1 && leading.at[leading.rank - 1] != 1;
+    if (has_groups) leading.at[leading.rank - 1] = h->of_keys.at[leading.rank - 1];
+    ty_dims frame = TY_DIMS(has_groups ? h->group : 1, mask->extents[rank - 2], mask->extents[rank - 1], 1);
+    ty_dims shape = followed_by(&leading, &frame);
+    return node_reshape(mask, &shape);
+}
+
+/* Sets the parts of rank 0. */
+static bool add_settings(node **parts, const attention_settings *settings) {
+    const node *query = parts[QUERY];
+    ty_dims scores = score_shape(parts);
+    sym queries = scores.at[scores.rank + QUERY_AXIS], keys = scores.at[scores.rank + KEY_AXIS];
+    node *features = node_cast(node_size(sym_max(query->extents[query->rank + FEATURE_AXIS], 1)), TY_F64);
+    parts[SCALE] =
+        promote_like(isnan(settings->scale) ? arith_rsqrt(features) : operand_number(settings->scale, TY_F64), query);
+    if (!parts[SCALE]) return false;
+
+    /* One query at the end sees every key. */
+    if (settings->causal && !(settings->queries_at_end && queries == 1)) {
+        parts[DIAGONAL] = node_size(settings->queries_at_end ? sym_sub(keys, queries) : 0);
+        if (!parts[DIAGONAL]) return false;
+    }
+    if (settings->dropout_p == 0) return true;
+    parts[DROP_ORIGIN] = random_reserve(settings->stream, shape_count(&scores));
+    parts[DROP_PROBABILITY] = operand_number(settings->dropout_p, TY_F32);
+    parts[DROP_GAIN] = operand_number(random_dropout_gain(settings->dropout_p), query->dtype);
+    return parts[DROP_ORIGIN] && parts[DROP_PROBABILITY] && parts[DROP_GAIN];
+}
+
+static node *misfit(const node *query, const node *key, const node *value, bool grouped) {
+    ty_dims shapes[] = {node_shape(query), node_shape(key), node_shape(value)};
+    return error_null(TY_ERROR_SHAPE,
+                      "a query, a key and a value of shapes %s, %s and %s do not fit; expected (..., L, E), "
+                      "(..., S, E) and (..., S, V), whose leading axes broadcast%s",
+                      shape_name(&shapes[0]).text, shape_name(&shapes[1]).text, shape_name(&shapes[2]).text,
+                      grouped ? ", but for key heads that divide the query heads" : "");
+}
+
+node *attention_apply(node *query, node *key, node *value, const attention_settings *settings) {
+    if (!operand_has_dtype(key, promote_require_float(query), "key") || !operand_has_dtype(value, query, "value"))
+        return NULL;
+    heads h;
+    if (!line_up(&h, query, key, value, settings->grouped)) return misfit(query, key, value, settings->grouped);
+    if (h.of_keys.rank > TY_MAX_RANK + GROUP_AXIS)
+        return error_null(TY_ERROR_SHAPE, "the operands have rank %d, but may have at most %d", h.of_keys.rank + 2,
+                          TY_MAX_RANK - 2);
+
+    sym queries = query->extents[query->rank - 2], keys = key->extents[key->rank - 2];
+    sym features = query->extents[query->rank - 1], outputs = value->extents[value->rank - 1];
+    node *parts[PART_COUNT] = {
+        [QUERY] = framed(query, &h.of_queries, &h, &TY_DIMS(h.group, queries, 1, features)),
+        [KEY] = framed(key, &h.of_keys, &h, &TY_DIMS(1, 1, keys, features)),
+        [VALUE] = framed(value, &h.of_keys, &h, &TY_DIMS(1, 1, keys, outputs)),
+    };
+    if (!parts[QUERY] || !parts[KEY] || !parts[VALUE]) return NULL;
+    if (settings->mask) parts[MASK] = framed_mask(settings->mask, &h, parts);
+    if ((settings->mask && !parts[MASK]) || !add_settings(parts, settings)) return NULL;
+    ty_dims shape = followed_by(&h.of_queries, &TY_DIMS(queries, outputs));
+    return promote_like(node_reshape(attend(parts), &shape), query);
+}

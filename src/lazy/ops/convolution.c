@@ -1,0 +1,129 @@
+/* Inside the composite the groups have an axis of their own: the input is (batch, group, in, extents...), the weight
+ * (group, out, in, taps...) and the result (batch, group, out, counts...). */
+#include "lazy/ops/convolution.h"
+
+#include "lazy/ops/arith.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/operand.h"
+#include "lazy/ops/product.h"
+#include "lazy/ops/promote.h"
+
+enum { BATCH_AXIS, GROUP_AXIS, CHANNEL_AXIS, FIRST_SPATIAL_AXIS };
+enum { INPUT_X, INPUT_WEIGHT, INPUT_COUNT };
+
+/* As (batch, group, 1, counts..., in, taps...). */
+static node *patches_of(node *x, const window *w) {
+    int rank = (int)w->rank;
+    return move_unsqueeze(move_axis(window_view(x, w, 0), CHANNEL_AXIS, CHANNEL_AXIS + rank), CHANNEL_AXIS);
+}
+
+static node *correlate(node *x, node *weight, const window *w) {
+    int rank = (int)w->rank;
+    node *patches = patches_of(x, w);
+    if (!patches) return NULL;
+    return product_sum(patches, operand_spread(weight, 2, rank), window_last_axes(patches->rank, 1 + rank));
+}
+
+static node *weight_gradient(node *x, node *gradient, const window *w) {
+    int rank = (int)w->rank;
+    axis_set positions = (axis_set)1 << BATCH_AXIS | window_last_axes(gradient->rank, rank);
+    return product_sum(operand_spread(gradient, gradient->rank, 1 + rank), patches_of(x, w), positions);
+}
+
+/* The product is (batch, group, in, phases..., blocks..., out, lags...). */
+static node *input_gradient(node *weight, node *gradient, const window *w) {
+    int rank = (int)w->rank, out_axis = FIRST_SPATIAL_AXIS + 2 * rank;
+    node *arriving = move_axis(move_unsqueeze(window_by_block(gradient, w), CHANNEL_AXIS + 1), CHANNEL_AXIS, out_axis);
+    node *taps = move_axis(move_unsqueeze(window_by_phase(weight, w, 0), BATCH_AXIS), CHANNEL_AXIS, out_axis);
+    return window_join(product_sum(arriving, taps, window_last_axes(out_axis + 1 + rank, 1 + rank)), w);
+}
+
+static bool convolution_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    node *const *inputs = self->sources + 1;
+    window w = window_of(self);
+    if (wanted[INPUT_X]) gradients[INPUT_X] = input_gradient(inputs[INPUT_WEIGHT], gradient, &w);
+    if (wanted[INPUT_X] && !gradients[INPUT_X]) return false;
+    if (wanted[INPUT_WEIGHT]) gradients[INPUT_WEIGHT] = weight_gradient(inputs[INPUT_X], gradient, &w);
+    return !wanted[INPUT_WEIGHT] || gradients[INPUT_WEIGHT];
+}
+
+/* Splits an axis, which the groups divide, in two. */
+static node *split_groups(node *x, int axis, sym groups) {
+    if (!x) return NULL;
+    ty_dims shape = node_shape(x);
+    shape.at[axis] = sym_floor_div(shape.at[axis], groups);
+    return shape_insert(&shape, axis, groups) ? node_reshape(x, &shape) : NULL;
+}
+
+static bool channels_fit(const node *x, const node *weight, int channel_axis, sym groups) {
+    ty_dims x_shape = node_shape(x), weight_shape = node_shape(weight);
+    if (!sym_divides(groups, weight->extents[0], NULL))
+        return error_false(TY_ERROR_SHAPE, "the outputs of a weight of shape %s do not divide into %s groups",
+                           shape_name(&weight_shape).text, extent_name(groups).text);
+    sym expected = sym_mul(weight->extents[1], groups);
+    if (x->extents[channel_axis] == expected) return true;
+    return error_false(TY_ERROR_SHAPE,
+                       "the input of shape %s has %s channels, but a weight of shape %s with groups = %s expects %s",
+                       shape_name(&x_shape).text, extent_name(x->extents[channel_axis]).text,
+                       shape_name(&weight_shape).text, extent_name(groups).text, extent_name(expected).text);
+}
+
+node *convolution_apply(node *x, node *weight, node *bias, const window *w, sym groups) {
+    static const composite kind = {"convolution", convolution_gradient};
+    if (!operand_has_dtype(weight, promote_require_float(x), "weight")) return NULL;
+    if (bias && !operand_has_dtype(bias, x, "bias")) return NULL;
+    bool batched = x->rank == w->rank + 2;
+    if (!channels_fit(x, weight, batched ? 1 : 0, groups)) return NULL;
+
+    node *batch = promote_widen(batched ? x : move_unsqueeze(x, BATCH_AXIS));
+    node *inputs[INPUT_COUNT] = {split_groups(batch, GROUP_AXIS, groups),
+                                 split_groups(promote_widen(weight), 0, groups)};
+    node *y = window_composite(&kind, correlate(inputs[INPUT_X], inputs[INPUT_WEIGHT], w), inputs, INPUT_COUNT, w);
+    y = move_flatten(y, GROUP_AXIS, CHANNEL_AXIS);
+    if (bias) y = arith_add(y, operand_along(bias, y, 1, "bias"));
+    return promote_like(batched ? y : move_squeeze(y, (axis_set)1 << BATCH_AXIS), x);
+}
+
+/* The transpose is the gradient of a convolution at its input, so here the two swap parts. */
+static bool transpose_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    node *const *inputs = self->sources + 1;
+    window w = window_of(self);
+    if (wanted[INPUT_X]) gradients[INPUT_X] = correlate(gradient, inputs[INPUT_WEIGHT], &w);
+    if (wanted[INPUT_X] && !gradients[INPUT_X]) return false;
+    if (wanted[INPUT_WEIGHT]) gradients[INPUT_WEIGHT] = weight_gradient(gradient, inputs[INPUT_X], &w);
+    return !wanted[INPUT_WEIGHT] || gradients[INPUT_WEIGHT];
+}
+
+/* A result that was padded by a whole stride or more has windows for which x has no value. */
+static node *with_every_window(node *x, const window *w) {
+    sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
+    bool lacks_some = false;
+    for (int i = 0; x && i < w->rank; i++) {
+        int axis = x->rank - (int)w->rank + i;
+        after[axis] = sym_sub(w->axes[i].count, x->extents[axis]);
+        lacks_some |= after[axis] != 0;
+    }
+    return lacks_some ? node_pad(x, before, after, node_const(0, &TY_SCALAR, x->dtype)) : x;
+}
+
+node *convolution_transpose(node *x, node *weight, node *bias, const window *w, sym groups) {
+    static const composite kind = {"conv_transpose", transpose_gradient};
+    if (!operand_has_dtype(weight, promote_require_float(x), "weight")) return NULL;
+    if (bias && !operand_has_dtype(bias, x, "bias")) return NULL;
+    bool batched = x->rank == w->rank + 2;
+    if (x->extents[batched] != weight->extents[0] || !sym_divides(groups, weight->extents[0], NULL)) {
+        ty_dims x_shape = node_shape(x), weight_shape = node_shape(weight);
+        return error_null(TY_ERROR_SHAPE,
+                          "the channels of an input of shape %s must be the first extent of the weight's %s, and "
+                          "divide into %s groups",
+                          shape_name(&x_shape).text, shape_name(&weight_shape).text, extent_name(groups).text);
+    }
+    node *batch = with_every_window(promote_widen(batched ? x : move_unsqueeze(x, BATCH_AXIS)), w);
+    node *inputs[INPUT_COUNT] = {split_groups(batch, GROUP_AXIS, groups),
+                                 split_groups(promote_widen(weight), 0, groups)};
+    if (!inputs[INPUT_X] || !inputs[INPUT_WEIGHT]) return NULL;
+    node *y = window_composite(&kind, input_gradient(inputs[INPUT_WEIGHT], inputs[INPUT_X], w), inputs, INPUT_COUNT, w);
+    y = move_flatten(y, GROUP_AXIS, CHANNEL_AXIS);
+    if (bias) y = arith_add(y, operand_along(bias, y, 1, "bias"));
+    return promote_like(batched ? y : move_squeeze(y, (axis_set)1 << BATCH_AXIS), x);
+}

@@ -1,0 +1,13 @@
+/* Convolution and its two gradients, each one contraction over views. */
+#ifndef TARRY_LAZY_OPS_CONVOLUTION_H
+#define TARRY_LAZY_OPS_CONVOLUTION_H
+
+#include "lazy/ops/window.h"
+
+/* The window is fitted to x, and has the taps of the weight's last axes. The bias is NULL if there is none. */
+node *convolution_apply(node *x, node *weight, node *bias, const window *w, sym groups);
+/* Its transpose, with a weight of (in, out / groups, taps...). The window is fitted to the result, and its counts are
+ * at least the extents of x. */
+node *convolution_transpose(node *x, node *weight, node *bias, const window *w, sym groups);
+
+#endif

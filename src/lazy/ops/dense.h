@@ -1,0 +1,12 @@
+/* The layers whose weight is a matrix. */
+#ifndef TARRY_LAZY_OPS_DENSE_H
+#define TARRY_LAZY_OPS_DENSE_H
+
+#include "lazy/node.h"
+
+/* The bias is NULL if there is none. */
+node *dense_linear(node *x, node *weight, node *bias);
+/* The weight is a matrix, and the indices are checked. No gradient reaches `frozen_row`, unless that is negative. */
+node *dense_embedding(node *indices, node *weight, int64_t frozen_row);
+
+#endif

@@ -1,0 +1,38 @@
+/* Elementary functions that are made of the primitive ones. Bools and integers give f32, and narrow floats are computed
+ * in f32 and rounded once. */
+#ifndef TARRY_LAZY_OPS_ELEMENTARY_H
+#define TARRY_LAZY_OPS_ELEMENTARY_H
+
+#include "lazy/node.h"
+
+/* A function whose gradient needs only its input. `value` and `slope` take and give wide floats, and the rule of `kind`
+ * is elementary_gradient. */
+typedef struct elementary {
+    composite kind;
+    node *(*value)(node *x);
+    node *(*slope)(node *x);
+} elementary;
+
+bool elementary_gradient(node *self, node *gradient, const bool *wanted, node **gradients);
+node *elementary_apply(const elementary *f, node *x);
+
+node *elementary_log10(node *x);
+node *elementary_asin(node *x);
+node *elementary_acos(node *x);
+node *elementary_atan(node *x);
+node *elementary_sinh(node *x);
+node *elementary_cosh(node *x);
+node *elementary_asinh(node *x);
+node *elementary_acosh(node *x);
+node *elementary_atanh(node *x);
+
+/* Their operands promote and broadcast. */
+node *elementary_logaddexp(node *a, node *b);
+node *elementary_hypot(node *a, node *b);
+node *elementary_xlogy(node *x, node *y);
+node *elementary_copysign(node *x, node *sign);
+
+/* Bools: whether the sign bit is set, as it is in -0. */
+node *elementary_signbit(node *x);
+
+#endif

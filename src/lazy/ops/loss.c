@@ -1,0 +1,160 @@
+/* A loss over classes keeps the class axis, with extent 1, until its last step, so that all its values broadcast. */
+#include "lazy/ops/loss.h"
+
+#include "lazy/ops/activation.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/lookup.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/nonlinear.h"
+#include "lazy/ops/operand.h"
+#include "lazy/ops/promote.h"
+#include "lazy/ops/reduce.h"
+
+static node *total(node *x) { return x ? reduce_sum(x, reduce_every_axis(x->rank), false) : NULL; }
+
+static node *reduced(node *losses, loss_reduction reduction) {
+    if (!losses || reduction == LOSS_EACH) return losses;
+    return reduction == LOSS_SUM ? total(losses) : reduce_mean(losses, reduce_every_axis(losses->rank), false);
+}
+
+enum { INPUT_LOGITS, INPUT_LABELS, INPUT_PEAK, INPUT_MASS, INPUT_COUNT };
+
+/* The softmax, less 1 at the label. */
+static bool surprise_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    (void)wanted;
+    node *const *inputs = self->sources + 1;
+    node *logits = inputs[INPUT_LOGITS];
+    ty_dims shape = node_shape(logits);
+    node *odds = activation_decay(arith_sub(logits, inputs[INPUT_PEAK]));
+    node *softmax = arith_mul(odds, arith_reciprocal(inputs[INPUT_MASS]));
+    node *is_label = arith_binary(OP_EQ, literal_positions(&shape, loss_class_axis(logits)), inputs[INPUT_LABELS]);
+    gradients[INPUT_LOGITS] = arith_mul(arith_where(is_label, arith_offset(softmax, -1), softmax), gradient);
+    return gradients[INPUT_LOGITS] != NULL;
+}
+
+/* -log softmax(logits)[label], without the log-probabilities of the other classes. */
+static node *surprise(node *logits, node *labels) {
+    static const composite kind = {"cross_entropy", surprise_gradient};
+    int axis = loss_class_axis(logits);
+    axis_set classes = (axis_set)1 << axis;
+    node *peak = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, logits, classes));
+    node *mass = node_reduce(OP_SUM, activation_decay(arith_sub(logits, peak)), classes);
+    node *value = arith_sub(node_unary(OP_LOG, mass), arith_sub(node_gather(logits, labels, axis), peak));
+    node *inputs[INPUT_COUNT] = {logits, labels, peak, mass};
+    return node_composite(&kind, value, inputs, INPUT_COUNT, NULL, 0, NULL);
+}
+
+/* The log-probabilities, each times the weight of its class. */
+static node *weighted_logs(const class_loss *loss, node *scores) {
+    int axis = loss_class_axis(scores);
+    node *logs = loss->normalised ? scores : activation_log_softmax(scores, (axis_set)1 << axis);
+    return loss->weight ? arith_mul(logs, operand_along(loss->weight, logs, axis, "weight")) : logs;
+}
+
+/* Mixes the losses with those against a target that is uniform over the classes. */
+static node *smoothed(const class_loss *loss, node *scores, node *losses) {
+    if (!losses || loss->smoothing == 0) return losses;
+    node *uniform = reduce_mean(weighted_logs(loss, scores), (axis_set)1 << loss_class_axis(scores), true);
+    return arith_sub(arith_mul(losses, literal_scalar(losses, 1 - loss->smoothing)),
+                     arith_mul(uniform, literal_scalar(uniform, loss->smoothing)));
+}
+
+node *loss_of_labels(const class_loss *loss, node *labels, node *counted) {
+    node *scores = operand_float(loss->scores);
+    if (!scores || !labels || !counted) return NULL;
+    int axis = loss_class_axis(scores);
+    ty_dims rows = node_shape(scores);
+    shape_remove(&rows, axis);
+    if (!operand_has_shape(labels, &rows, "target")) return NULL;
+    if (loss->weight && !operand_has_shape(loss->weight, &TY_DIMS(scores->extents[axis]), "weight")) return NULL;
+
+    labels = move_unsqueeze(labels, axis);
+    node *losses = loss->normalised ? arith_neg(node_gather(scores, labels, axis)) : surprise(scores, labels);
+    node *weights = literal_const(losses, 1);
+    if (loss->weight) {
+        weights = lookup_take(promote_like(loss->weight, scores), 0, labels);
+        losses = arith_mul(losses, weights);
+    }
+    losses = arith_keep(counted, node_reshape(smoothed(loss, scores, losses), &rows));
+    if (loss->reduction != LOSS_MEAN) return promote_like(reduced(losses, loss->reduction), loss->scores);
+    node *counted_weight = total(arith_keep(counted, node_reshape(weights, &rows)));
+    return promote_like(arith_div(total(losses), counted_weight), loss->scores);
+}
+
+node *loss_of_distributions(const class_loss *loss, node *target) {
+    node *scores = operand_float(loss->scores);
+    if (!scores) return NULL;
+    ty_dims shape = node_shape(scores);
+    if (!operand_has_shape(target, &shape, "target, being probabilities rather than integer labels,")) return NULL;
+    axis_set classes = (axis_set)1 << loss_class_axis(scores);
+    node *terms = arith_mul(weighted_logs(loss, scores), promote_like(target, scores));
+    node *losses = smoothed(loss, scores, arith_neg(reduce_sum(terms, classes, true)));
+    return promote_like(reduced(move_squeeze(losses, classes), loss->reduction), loss->scores);
+}
+
+static node *loss_of_difference(node *(*penalty)(node *), node *x, node *target, loss_reduction reduction) {
+    node *operands[] = {x, target};
+    ty_dtype dtype;
+    if (!x || !target || !promote_dtype(operands, 2, &dtype)) return NULL;
+    if (!promote_operands(operands, 2, promote_wide_dtype(dtype))) return NULL;
+    node *difference = promote_require_float(node_binary(OP_SUB, operands[0], operands[1]));
+    return node_cast(reduced(penalty(difference), reduction), dtype);
+}
+
+static node *absolute(node *x) { return node_unary(OP_ABS, x); }
+
+node *loss_squared(node *x, node *target, loss_reduction reduction) {
+    return loss_of_difference(arith_square, x, target, reduction);
+}
+
+node *loss_absolute(node *x, node *target, loss_reduction reduction) {
+    return loss_of_difference(absolute, x, target, reduction);
+}
+
+static node *one_minus(node *x) { return arith_offset(arith_neg(x), 1); }
+
+static node *at_least(node *x, double floor) { return node_binary(OP_MAX, x, literal_const(x, floor)); }
+
+/* As in PyTorch, the logarithms stop at -100 and the gradient's divisor at 1e-12, so that 0 and 1 give numbers. */
+static node *log_of_yes(node *p) { return at_least(node_unary(OP_LOG, p), -100); }
+static node *log_of_no(node *p) { return at_least(node_unary(OP_LOG1P, arith_neg(p)), -100); }
+
+static bool binary_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    node *p = self->sources[1], *target = self->sources[2];
+    if (wanted[0])
+        gradients[0] =
+            arith_div(arith_mul(gradient, arith_sub(p, target)), at_least(arith_mul(p, one_minus(p)), 1e-12));
+    if (wanted[1]) gradients[1] = arith_mul(gradient, arith_sub(log_of_no(p), log_of_yes(p)));
+    return (!wanted[0] || gradients[0]) && (!wanted[1] || gradients[1]);
+}
+
+static node *binary_target(node *target, const node *x) {
+    if (!x) return NULL;
+    ty_dims shape = node_shape(x);
+    return operand_has_shape(target, &shape, "target") ? promote_like(target, x) : NULL;
+}
+
+static node *weighted(node *x, node *weight, const char *role) {
+    if (!x || !weight) return x;
+    ty_dims shape = node_shape(x);
+    return operand_expands_to(weight, &shape, role) ? arith_mul(x, promote_like(weight, x)) : NULL;
+}
+
+node *loss_binary(node *probabilities, node *target, node *weight, loss_reduction reduction) {
+    static const composite kind = {"binary_cross_entropy", binary_gradient};
+    node *p = operand_probabilities(operand_float(probabilities),
+                                    "binary_cross_entropy: probabilities must lie between 0 and 1");
+    target = binary_target(target, p);
+    node *value = arith_sub(arith_mul(arith_offset(target, -1), log_of_no(p)), arith_mul(target, log_of_yes(p)));
+    node *losses = node_composite(&kind, value, (node *[]){p, target}, 2, NULL, 0, NULL);
+    return promote_like(reduced(weighted(losses, weight, "weight"), reduction), probabilities);
+}
+
+node *loss_binary_logits(node *logits, node *target, node *weight, node *positive_weight, loss_reduction reduction) {
+    node *x = operand_float(logits);
+    target = binary_target(target, x);
+    node *yes = arith_mul(weighted(target, positive_weight, "pos_weight"), nonlinear_logsigmoid(x));
+    node *losses = arith_sub(arith_mul(arith_offset(target, -1), nonlinear_logsigmoid(arith_neg(x))), yes);
+    return promote_like(reduced(weighted(losses, weight, "weight"), reduction), logits);
+}

@@ -1,0 +1,19 @@
+/* Finding elements by their order. Positions are i64, ties go to the first, and NaN is the most extreme value. Rank 0
+ * counts as one axis of extent 1. */
+#ifndef TARRY_LAZY_OPS_ORDER_H
+#define TARRY_LAZY_OPS_ORDER_H
+
+#include "lazy/node.h"
+
+/* Where the largest or the smallest element is. The axes are kept, with extent 1. */
+node *order_extreme(node *x, axis_set axes, bool largest);
+node *order_sort(node *x, int axis, bool descending);
+/* The first k positions of order_sort; k is checked by the caller. */
+node *order_top(node *x, int axis, sym k, bool largest);
+
+/* The elements at positions that one of the above gave. */
+node *order_values(node *x, int axis, node *positions);
+/* Positions below `limit` in an integer dtype; an error if it cannot hold them all. */
+node *order_positions_as(node *positions, sym limit, ty_dtype dtype);
+
+#endif

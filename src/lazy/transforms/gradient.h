@@ -1,0 +1,17 @@
+/* Autograd: a rewrite from a graph to the graph of its gradients. */
+#ifndef TARRY_LAZY_TRANSFORMS_GRADIENT_H
+#define TARRY_LAZY_TRANSFORMS_GRADIENT_H
+
+#include "base/list.h"
+#include "lazy/node.h"
+
+typedef LIST(node *) node_list;
+
+/* Appends the LEAF nodes that a gradient reaches from y, each once, in an order that depends only on the graph. */
+bool gradient_leaves(node *y, node_list *leaves);
+
+/* Sets gradients[i] to the gradient at xs[i], given `seed` at y, or to NULL if none arrives there. The results are
+ * in the pool, and require gradients themselves only if the grad mode is on. */
+bool gradient_build(node *y, node *seed, node *const *xs, size_t count, node **gradients);
+
+#endif

@@ -1,0 +1,5 @@
+sources += files(
+  'gradient.c',
+  'gradient_rules.c',
+  'gradient_sum.c',
+)

@@ -1,0 +1,100 @@
+#include "schedule/kernel/kernel.h"
+
+#include <inttypes.h>
+
+/* Values that only name a constant, a parameter or an axis are printed where they are used. */
+static void print_operand(text *out, const kernel_stage *stage, value_id id) {
+    const kernel_value *v = &stage->values[id];
+    if (v->kind == VALUE_AXIS)
+        text_printf(out, "i%d", v->number);
+    else if (v->kind == VALUE_PARAMETER)
+        text_printf(out, "p%d:%s", v->number, dtype_name(v->dtype));
+    else if (v->kind != VALUE_CONST)
+        text_printf(out, "t%d", id);
+    else if (v->dtype == TY_I64)
+        text_printf(out, "%" PRId64, (int64_t)v->bits);
+    else
+        text_printf(out, "0x%" PRIx64 ":%s", v->bits, dtype_name(v->dtype));
+}
+
+static void print_access(text *out, const kernel_stage *stage, const kernel_access *access) {
+    text_printf(out, "%s%d[", access->scratch ? "scratch" : "a", access->number);
+    for (int32_t i = 0; i < access->term_count; i++) {
+        const kernel_value *stride = &stage->values[access->terms[i].stride];
+        if (i) text_printf(out, " + ");
+        print_operand(out, stage, access->terms[i].index);
+        if (stride->kind == VALUE_CONST && stride->bits == 1) continue;
+        text_printf(out, " * ");
+        print_operand(out, stage, access->terms[i].stride);
+    }
+    text_printf(out, access->term_count ? "]" : "0]");
+}
+
+static void print_value(text *out, const kernel_stage *stage, value_id id) {
+    const kernel_value *v = &stage->values[id];
+    if (v->kind != VALUE_LOAD && v->kind != VALUE_OP) return;
+    text_printf(out, "    t%d = ", id);
+    if (v->kind == VALUE_LOAD) {
+        print_access(out, stage, &v->access);
+        if (v->operands[0] != NO_VALUE) text_printf(out, " if");
+    } else {
+        text_printf(out, "%s %s", dtype_name(v->dtype), op_table[v->op].name);
+    }
+    for (int i = 0; i < 3 && v->operands[i] != NO_VALUE; i++) {
+        text_printf(out, " ");
+        print_operand(out, stage, v->operands[i]);
+    }
+    text_printf(out, "\n");
+}
+
+static void print_stage(text *out, const kernel_stage *stage) {
+    static const char *const kinds[] = {"map", "reduce", "running", "scatter"};
+    text_printf(out, "  %s", kinds[stage->kind]);
+    for (int32_t i = 0; i < stage->axis_count; i++) {
+        text_printf(out, "%s i%d < ", i == stage->outer_count ? " over" : i ? "," : "", i);
+        print_operand(out, stage, stage->axes[i].extent);
+        if (stage->values[stage->axes[i].extent].kind != VALUE_CONST)
+            text_printf(out, " <= %" PRId64, stage->axes[i].magnitude);
+    }
+    text_printf(out, stage->sums_rows ? ", and over the rows\n" : "\n");
+    for (value_id id = 0; id < stage->value_count; id++) print_value(out, stage, id);
+    for (int32_t i = 0; i < stage->store_count; i++) {
+        text_printf(out, "    ");
+        print_access(out, stage, &stage->stores[i].access);
+        text_printf(out, stage->stores[i].add ? " += " : " = ");
+        print_operand(out, stage, stage->stores[i].value);
+        text_printf(out, "\n");
+    }
+}
+
+void kernel_print(text *out, const kernel *k) {
+    text_printf(out, "kernel(");
+    for (int32_t i = 0; i < k->argument_count; i++)
+        text_printf(out, "%s%s%s a%d", i ? ", " : "", k->arguments[i].written ? "out " : "",
+                    dtype_name(k->arguments[i].dtype), i);
+    text_printf(out, "; %d parameters)", k->parameter_count);
+    if (k->stage_count > 1) text_printf(out, ", %d row axes", k->row_axes);
+    for (int32_t i = 0; i < k->scratch_count; i++)
+        text_printf(out, ", %s%s scratch%d[%" PRId64 "]", k->scratches[i].transient ? "transient " : "",
+                    dtype_name(k->scratches[i].dtype), i, k->scratches[i].row_elements);
+    text_printf(out, "\n");
+    for (int32_t i = 0; i < k->stage_count; i++) print_stage(out, &k->stages[i]);
+}
+
+#define COPY_ARRAY(a, array, count) ((array) = arena_copy(a, array, (size_t)(count), sizeof *(array)))
+
+kernel *kernel_copy(arena *a, const kernel *k) {
+    kernel *copy = arena_copy(a, k, 1, sizeof *k);
+    if (!copy || !COPY_ARRAY(a, copy->stages, k->stage_count)) return NULL;
+    COPY_ARRAY(a, copy->arguments, k->argument_count);
+    COPY_ARRAY(a, copy->scratches, k->scratch_count);
+    for (kernel_stage *stage = copy->stages; stage < copy->stages + k->stage_count; stage++) {
+        if (!COPY_ARRAY(a, stage->values, stage->value_count) || !COPY_ARRAY(a, stage->stores, stage->store_count))
+            return NULL;
+        for (kernel_value *v = stage->values; v < stage->values + stage->value_count; v++)
+            if (v->kind == VALUE_LOAD) COPY_ARRAY(a, v->access.terms, v->access.term_count);
+        for (kernel_store *store = stage->stores; store < stage->stores + stage->store_count; store++)
+            COPY_ARRAY(a, store->access.terms, store->access.term_count);
+    }
+    return a->failed ? NULL : copy;
+}
