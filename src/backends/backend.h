@@ -8,7 +8,7 @@
 typedef void *program;
 
 /* What a backend keeps from one run of a plan to the next. NULL at first. */
-typedef void *replay;
+typedef void *launch_graph;
 
 typedef struct launch {
     void *const *arguments;
@@ -46,9 +46,9 @@ typedef struct backend {
 
     /* Optional, around the steps of a plan that runs again and again. Between the two, the thread's launches may be
      * held back and sent together, so it must not give up any memory or program that they use. */
-    void (*replay_begin)(replay *r);
-    ty_status (*replay_end)(void);
-    void (*replay_free)(replay r);
+    void (*launch_graph_begin)(launch_graph *r);
+    ty_status (*launch_graph_end)(void);
+    void (*launch_graph_free)(launch_graph r);
 } backend;
 
 /* Each exists in every build; one that was left out says so when it is opened. */

@@ -11,8 +11,8 @@ typedef struct buffer {
     void *data;
     size_t bytes;
     ty_backend backend;
-    bool foreign; /* someone outside the library knows this memory, so no plan may take it over */
-    bool pinned;  /* foreign, and they may write to it and expect to see one tensor's writes */
+    bool foreign;            /* someone outside the library knows this memory, so no plan may take it over */
+    bool shared_with_caller; /* foreign, and they may write to it and expect to see one tensor's writes */
     /* Frees the memory and this struct, which may be the first member of a larger one. */
     void (*destroy)(struct buffer *b);
 } buffer;

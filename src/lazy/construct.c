@@ -204,7 +204,7 @@ node *node_reduce(op o, node *x, axis_set axes) {
     return accumulate(o, x, &shape, axes);
 }
 
-node *node_running(op o, node *x, int axis) {
+node *node_scan(op o, node *x, int axis) {
     if (!x || !check_axis(x, axis)) return NULL;
     ty_dims shape = node_shape(x);
     return accumulate(o, x, &shape, axis);

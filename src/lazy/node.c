@@ -105,7 +105,7 @@ static void inherit_pending_work(node *n) {
         const node *source = n->sources[i];
         n->traced |= source->traced;
         const buffer *value = node_value(source);
-        n->reads_pinned |= value ? value->pinned : source->reads_pinned;
+        n->reads_caller_memory |= value ? value->shared_with_caller : source->reads_caller_memory;
         if (value) {
             own_bytes += source->count * (int64_t)dtype_size(source->dtype);
             continue;

@@ -35,14 +35,14 @@ struct node {
     const int64_t *arguments;
     sym count; /* of elements */
 
-    bool weak;             /* a number such as ty_float(2), which yields to a tensor's dtype */
-    bool requires_grad;    /* it is a LEAF, or a gradient flows from it to one */
-    atomic_bool unchecked; /* a CHECK among its ancestors may not have run */
-    bool traced;           /* it depends on an INPUT or a symbol, and so has no value of its own */
-    bool reads_pinned;     /* when it was made, it was to read memory that the caller may change */
-    bool from_backward;    /* when it was made, it depended on a leaf's gradient that was pending */
-    bool from_gradient;    /* the same for any gradient; on a LEAF, this marks an update that is written by hand */
-    const char *cut_by;    /* an op that stopped a gradient on the way here, or NULL */
+    bool weak;                /* a number such as ty_float(2), which yields to a tensor's dtype */
+    bool requires_grad;       /* it is a LEAF, or a gradient flows from it to one */
+    atomic_bool unchecked;    /* a CHECK among its ancestors may not have run */
+    bool traced;              /* it depends on an INPUT or a symbol, and so has no value of its own */
+    bool reads_caller_memory; /* when it was made, it was to read memory that the caller may change */
+    bool from_backward;       /* when it was made, it depended on a leaf's gradient that was pending */
+    bool from_gradient;       /* the same for any gradient; on a LEAF, this marks an update that is written by hand */
+    const char *cut_by;       /* an op that stopped a gradient on the way here, or NULL */
     /* The longest chain of pending nodes that ends here, and the evaluated bytes that such a chain keeps alive. Both
      * become too large when a part of the chain is evaluated, until evaluate_is_past corrects them. */
     atomic_int depth;
@@ -100,7 +100,7 @@ static inline bool node_is_uniform(const node *n) { return n->op == OP_CONST || 
 /* Its value, if it has one that another node may hold too: one that the caller cannot change. */
 static inline buffer *node_shareable_value(const node *n) {
     buffer *value = node_value(n);
-    return value && !value->pinned ? value : NULL;
+    return value && !value->shared_with_caller ? value : NULL;
 }
 
 static inline ty_dims node_shape(const node *n) {
@@ -143,7 +143,7 @@ node *node_bitcast(node *x, ty_dtype dtype);
 
 /* Narrow floats accumulate in f32. Of no elements, MAX and MIN give the end of the dtype's range, and ARGMAX 0. */
 node *node_reduce(op o, node *x, axis_set axes);
-node *node_running(op o, node *x, int axis);
+node *node_scan(op o, node *x, int axis);
 
 /* The view must lie within x. A view of a view is one node where the strides allow. */
 node *node_view(node *x, const layout *view);

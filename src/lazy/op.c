@@ -61,9 +61,9 @@ const op_info op_table[OP_COUNT] = {
     [OP_ARGMAX] = {"argmax", OP_CLASS_REDUCE, 1, ALL, 3, true},
     [OP_ARGMIN] = {"argmin", OP_CLASS_REDUCE, 1, ALL, 3, true},
 
-    [OP_CUMSUM] = {"cumsum", OP_CLASS_RUNNING, 1, NUMBERS, 1, false},
-    [OP_CUMPROD] = {"cumprod", OP_CLASS_RUNNING, 1, NUMBERS, 1, false},
-    [OP_ARGSORT] = {"argsort", OP_CLASS_RUNNING, 1, ALL, 64, true},
+    [OP_CUMSUM] = {"cumsum", OP_CLASS_SCAN, 1, NUMBERS, 1, false},
+    [OP_CUMPROD] = {"cumprod", OP_CLASS_SCAN, 1, NUMBERS, 1, false},
+    [OP_ARGSORT] = {"argsort", OP_CLASS_SCAN, 1, ALL, 64, true},
 
     [OP_VIEW] = {"view", OP_CLASS_MOVEMENT, 1, ALL, 0, true},
     [OP_PAD] = {"pad", OP_CLASS_MOVEMENT, 2, ALL, 8, true},

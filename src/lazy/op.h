@@ -99,7 +99,7 @@ typedef enum op {
 typedef enum op_class {
     OP_CLASS_ELEMENTWISE,
     OP_CLASS_REDUCE,
-    OP_CLASS_RUNNING,
+    OP_CLASS_SCAN,
     OP_CLASS_MOVEMENT,
     OP_CLASS_LEAF,
     OP_CLASS_MARKER,

@@ -4,8 +4,8 @@
 
 #include "runtime/device.h"
 #include "runtime/execute.h"
+#include "runtime/liveness.h"
 #include "runtime/pool.h"
-#include "runtime/retention.h"
 
 #include <time.h>
 
@@ -49,7 +49,7 @@ static void apply_undo(undo *u, buffer *result) {
     u->updated->debt = u->debt;
 }
 
-static ty_status run_and_commit(snapshot *s, retention *r, ty_backend which) {
+static ty_status run_and_commit(snapshot *s, liveness *r, ty_backend which) {
     size_t count = r->receivers.count;
     buffer **values = ARENA_NEW(&s->arena, buffer *, count);
     dropped *drops = ARENA_NEW(&s->arena, dropped, count + r->bundles.count);
@@ -103,16 +103,16 @@ typedef struct crossing {
 /* Evaluates the roots on one backend, unless a crossing has to come first or another thread is in the way. */
 static ty_status attempt(const evaluation *request, ty_backend which, crossing *first) {
     snapshot s = {0};
-    retention r = {0};
+    liveness r = {0};
     lock_acquire(LOCK_GRAPH);
     const int32_t *roots = visit_roots(&s, request, which);
     bool must_wait = roots && reads_claimed_input(&s);
-    bool ready = roots && !must_wait && retention_decide(&r, &s, request, roots);
+    bool ready = roots && !must_wait && liveness_decide(&r, &s, request, roots);
     if (s.blocker) *first = (crossing){node_retain(s.blocker), node_retain(s.blocker->sources[0])};
     lock_release(LOCK_GRAPH);
 
     ty_status status = ready ? run_and_commit(&s, &r, which) : must_wait || s.blocker ? TY_OK : error_status();
-    retention_free(&r);
+    liveness_free(&r);
     snapshot_free(&s);
     if (must_wait) nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
     return status;

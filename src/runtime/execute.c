@@ -3,8 +3,8 @@
 #include "base/machine.h"
 #include "base/settings.h"
 #include "runtime/device.h"
+#include "runtime/host_check.h"
 #include "runtime/pool.h"
-#include "runtime/probe.h"
 #include "runtime/profile.h"
 #include "runtime/transfer.h"
 
@@ -113,10 +113,10 @@ static ty_status run_step(run *r, const step *s) {
     if (s->kind == STEP_COPY)
         return r->device->copy(address_of(r, &s->places[0]), address_of(r, &s->places[1]),
                                (size_t)sym_evaluate(s->bytes, r->slots));
-    if (s->kind == STEP_PROBE) {
-        const plan_probe *probe = &r->plan->probes.at[s->number];
-        TRY(probe_run(probe, r->device, address_of(r, s->places), r->slots));
-        return probe->probe.slot < 0 ? TY_OK : probe_guards(r->plan, ++r->bindings_done, r->slots);
+    if (s->kind == STEP_HOST_CHECK) {
+        const plan_host_check *host_check = &r->plan->host_checks.at[s->number];
+        TRY(host_check_run(host_check, r->device, address_of(r, s->places), r->slots));
+        return host_check->host_check.slot < 0 ? TY_OK : host_check_guards(r->plan, ++r->bindings_done, r->slots);
     }
     if (s->kind == STEP_EXCHANGE)
         return transfers_start(&r->transfers, s->number, address_of(r, s->places),
@@ -148,19 +148,19 @@ static ty_status run_each_step(run *r) {
 
 /* A thread that finds the replay taken makes another, and the one that is put back last stays. */
 static ty_status run_steps(run *r) {
-    _Atomic(replay) *kept = r->executable->kept;
+    _Atomic(launch_graph) *kept = r->executable->kept;
     if (profile_is_wanted()) return run_steps_timed(r);
     if (!kept) return run_each_step(r);
-    replay own = atomic_exchange(kept, NULL);
-    r->device->replay_begin(&own);
-    ty_status status = run_each_step(r), sent = r->device->replay_end();
-    r->device->replay_free(atomic_exchange(kept, own));
+    launch_graph own = atomic_exchange(kept, NULL);
+    r->device->launch_graph_begin(&own);
+    ty_status status = run_each_step(r), sent = r->device->launch_graph_end();
+    r->device->launch_graph_free(atomic_exchange(kept, own));
     return status == TY_OK ? sent : status;
 }
 
 ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs) {
     const plan *p = &x->plan;
-    TRY(probe_guards(p, 0, slots));
+    TRY(host_check_guards(p, 0, slots));
     run r = {
         .executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
     ty_status status = allocate_bookkeeping(&r) && allocate_storages(&r, inputs) ? run_steps(&r) : error_status();

@@ -30,7 +30,7 @@ void executable_release(executable *x) { cache_release(x ? &x->entry : NULL); }
 
 static void destroy_executable(cache_entry *entry) {
     executable *x = (executable *)entry;
-    if (x->kept) device_of(x->backend)->replay_free(*x->kept);
+    if (x->kept) device_of(x->backend)->launch_graph_free(*x->kept);
     for (size_t i = 0; x->programs && i < x->plan.kernels.count; i++)
         if (x->programs[i]) cache_release(&x->programs[i]->entry);
     plan_free(&x->plan);
@@ -64,8 +64,8 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
 executable *plans_build(const graph *g, ty_backend which) {
     size_t new_kernels;
     executable *x = build(g, which, (plan_options){.fuse = settings_fuse()}, &new_kernels);
-    if (!x || !device_of(which)->replay_begin) return x;
-    x->kept = ARENA_NEW(&x->plan.arena, _Atomic(replay), 1);
+    if (!x || !device_of(which)->launch_graph_begin) return x;
+    x->kept = ARENA_NEW(&x->plan.arena, _Atomic(launch_graph), 1);
     if (x->kept) return x;
     executable_release(x);
     return NULL;

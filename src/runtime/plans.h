@@ -14,7 +14,7 @@ typedef struct executable {
     const size_t *offsets; /* the arena's layout, unless that depends on slots */
     size_t arena_bytes;
     /* Of a compiled function's plan, and the one part that changes: a run takes it, and puts it back when it ends. */
-    _Atomic(replay) *kept;
+    _Atomic(launch_graph) *kept;
 } executable;
 
 /* A reference to the graph's plan, or NULL. Where graphs keep coming that differ only in their sizes, the kernels take

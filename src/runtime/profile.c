@@ -51,7 +51,7 @@ static int32_t add_row(profile *into, const plan *p, const step *s, const int64_
 /* -1 if there is no room for another. */
 static int32_t row_for(profile *into, const plan *p, const step *s, const int64_t *slots) {
     const plan_kernel *k = s->kind == STEP_KERNEL ? &p->kernels.at[s->number] : NULL;
-    bool reads_size = s->kind == STEP_PROBE && p->probes.at[s->number].probe.slot >= 0;
+    bool reads_size = s->kind == STEP_HOST_CHECK && p->host_checks.at[s->number].host_check.slot >= 0;
     const uint64_t key[] = {s->kind, k ? hash_bytes(k->text, k->text_length, 0) : reads_size};
     bool full = into->rows.count == PROFILE_MAX_ROWS;
     int64_t *row = full ? table_find(&into->row_of, key, sizeof key) : table_insert(&into->row_of, key, sizeof key, -1);

@@ -44,7 +44,7 @@ static int source_count(const vertex *v) {
 static bool is_computed_leaf(const vertex *v) { return op_is(v->op, OP_CLASS_LEAF) && v->op != OP_INPUT; }
 
 static bool needs_own_loop(const vertex *v) {
-    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_RUNNING) || vertex_writes_base(v);
+    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_SCAN) || vertex_writes_base(v);
 }
 
 /* Whether source i is needed at the vertex's own position. */
@@ -78,7 +78,7 @@ static void find_live(cutter *c) {
         c->fates[g->outputs.at[i].vertex].required = true;
         cut(c, g->outputs.at[i].vertex, "it is an output");
     }
-    for (size_t i = 0; i < g->probes.count; i++) cut(c, g->probes.at[i].vertex, "the host reads it");
+    for (size_t i = 0; i < g->host_checks.count; i++) cut(c, g->host_checks.at[i].vertex, "the host reads it");
     for (vertex_id id = (vertex_id)g->vertices.count - 1; id >= 0; id--) {
         const vertex *v = &c->vertices[id];
         if (op_is(v->op, OP_CLASS_EFFECT)) cut(c, id, "other processes take part");

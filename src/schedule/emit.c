@@ -47,7 +47,7 @@ static bool add_step(emitter *e, step made, const place *places, size_t place_co
 static bool may_take_over(const emitter *e, const unit *u, int32_t position, vertex_id old) {
     const vertex *v = vertex_of(e, old);
     if (v->op == OP_EMPTY || e->schedule->fates[old].kept || e->last_read[old] > position) return false;
-    return v->op != OP_INPUT || (u->may_overwrite_inputs && e->schedule->graph->inputs.at[v->argument].expendable);
+    return v->op != OP_INPUT || (u->may_overwrite_inputs && e->schedule->graph->inputs.at[v->argument].donated);
 }
 
 static bool assign_storage(emitter *e, const unit *u, int32_t position, vertex_id id) {
@@ -94,11 +94,12 @@ static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
 
 static bool emit_unit(emitter *e, const unit *u, int32_t position) {
     plan *p = e->plan;
-    if (u->probe >= 0) {
-        const graph_probe *probe = &e->schedule->graph->probes.at[u->probe];
-        place read = place_of(e, probe->vertex, 0);
-        return add_step(e, (step){.kind = STEP_PROBE, .number = (int32_t)p->probes.count}, &read, 1) &&
-               LIST_PUSH_IN(&p->arena, &p->probes, (plan_probe){*probe, vertex_of(e, probe->vertex)->dtype});
+    if (u->host_check >= 0) {
+        const graph_host_check *host_check = &e->schedule->graph->host_checks.at[u->host_check];
+        place read = place_of(e, host_check->vertex, 0);
+        return add_step(e, (step){.kind = STEP_HOST_CHECK, .number = (int32_t)p->host_checks.count}, &read, 1) &&
+               LIST_PUSH_IN(&p->arena, &p->host_checks,
+                            (plan_host_check){*host_check, vertex_of(e, host_check->vertex)->dtype});
     }
     for (size_t i = 0; i < u->writes.count; i++)
         if (!assign_storage(e, u, position, u->writes.at[i])) return false;
@@ -134,9 +135,9 @@ bool schedule_emit(schedule *s, plan *p) {
     if (s->arena.failed) return false;
     p->input_count = g->inputs.count;
     p->first_late_slot = INT32_MAX;
-    for (size_t i = 0; i < g->probes.count; i++)
-        if (g->probes.at[i].slot >= 0 && g->probes.at[i].slot < p->first_late_slot)
-            p->first_late_slot = g->probes.at[i].slot;
+    for (size_t i = 0; i < g->host_checks.count; i++)
+        if (g->host_checks.at[i].slot >= 0 && g->host_checks.at[i].slot < p->first_late_slot)
+            p->first_late_slot = g->host_checks.at[i].slot;
     for (size_t i = 0; i < g->guards.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->guards, g->guards.at[i]);
     for (size_t i = 0; i < g->exchanges.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->exchanges, g->exchanges.at[i]);
 

@@ -19,7 +19,7 @@ static bool needs_stage(const schedule *s, vertex_id id) {
 }
 
 static bool is_map(const vertex *v) {
-    return !op_is(v->op, OP_CLASS_REDUCE) && !op_is(v->op, OP_CLASS_RUNNING) && !vertex_writes_base(v);
+    return !op_is(v->op, OP_CLASS_REDUCE) && !op_is(v->op, OP_CLASS_SCAN) && !vertex_writes_base(v);
 }
 
 /* Whether the stage stores element i of each root at position i of its outer loops. */
@@ -170,17 +170,17 @@ static bool add_stage_edges(schedule *s, dag *d, int32_t number, bool *candidate
 
 /* A product that sums over the rows of a transient takes them as they come. If the backend cannot do that, the
  * transient is stored: as scratch, it would be one huge row. */
-static void sum_over_rows(const schedule *s, stage_survey *survey, row_cluster *cluster) {
-    for (size_t i = 0; i < survey->readings.count; i++) {
-        row_reading *r = &survey->readings.at[i];
+static void sum_over_rows(const schedule *s, stage_reads *reads, row_cluster *cluster) {
+    for (size_t i = 0; i < reads->readings.count; i++) {
+        row_reading *r = &reads->readings.at[i];
         if (!r->summed_rows || !graph_vertex(s->graph, r->vertex)->transient) continue;
         r->rows = NO_ROWS;
         if (!s->options.sums_rows) continue;
         cluster->rows = r->rows_if_summed;
         cluster->summed_rows = r->summed_rows;
     }
-    for (size_t i = 0; cluster->summed_rows && i < survey->readings.count; i++) {
-        row_reading *r = &survey->readings.at[i];
+    for (size_t i = 0; cluster->summed_rows && i < reads->readings.count; i++) {
+        row_reading *r = &reads->readings.at[i];
         bool fits = r->summed_rows == cluster->summed_rows && r->rows_if_summed == cluster->rows;
         r->rows = fits ? cluster->rows : NO_ROWS;
     }
@@ -190,21 +190,21 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
     stage *reader = &s->stages.at[number];
     const vertex *core = reader->core == NO_VERTEX ? NULL : graph_vertex(s->graph, reader->core);
     bool candidate = s->options.fuse && core && core->op == OP_SUM;
-    stage_survey survey = {0};
-    if (!add_stage_edges(s, d, number, &candidate) || (candidate && !lower_survey(s, reader, &survey))) return false;
+    stage_reads reads = {0};
+    if (!add_stage_edges(s, d, number, &candidate) || (candidate && !lower_find_reads(s, reader, &reads))) return false;
 
     int64_t stored = sym_high(graph_vertex(s->graph, reader->roots.at[0])->count);
     int64_t work = core ? sym_high(graph_vertex(s->graph, core->sources[0])->count) : stored;
     int32_t weight = 0;
     for (size_t i = 0; i < reader->roots.count; i++) weight += s->fates[reader->roots.at[i]].weight;
-    clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, survey.multiplies_matrices, 0};
-    if (survey.multiplies_matrices) sum_over_rows(s, &survey, &clusters[number]);
+    clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, reads.multiplies_matrices, 0};
+    if (reads.multiplies_matrices) sum_over_rows(s, &reads, &clusters[number]);
     reader->sums_rows = clusters[number].summed_rows != 0;
-    for (size_t i = 0; i < survey.readings.count; i++)
-        if (!dag_add_edge(d, s->fates[survey.readings.at[i].vertex].stage, number, survey.readings.at[i].rows))
+    for (size_t i = 0; i < reads.readings.count; i++)
+        if (!dag_add_edge(d, s->fates[reads.readings.at[i].vertex].stage, number, reads.readings.at[i].rows))
             return false;
-    for (size_t i = 0; i < survey.readings.count; i++) {
-        vertex_id read = survey.readings.at[i].vertex;
+    for (size_t i = 0; i < reads.readings.count; i++) {
+        vertex_id read = reads.readings.at[i].vertex;
         try_one_kernel(d, clusters, s->fates[read].stage, number, graph_vertex(s->graph, read)->transient);
     }
     return true;
@@ -221,7 +221,7 @@ bool schedule_fuse_rows(schedule *s) {
 
     for (size_t i = 0; i < order.count; i++) {
         const row_cluster *cluster = &clusters[order.at[i]];
-        unit made = {.rows = 1, .probe = -1};
+        unit made = {.rows = 1, .host_check = -1};
         if (cluster->stage_count > 1) {
             made.rows = cluster->rows == ANY_ROWS ? 1 : cluster->rows;
             made.summed_rows = cluster->summed_rows;
@@ -230,8 +230,8 @@ bool schedule_fuse_rows(schedule *s) {
         for (size_t j = 0; j < made.stages.count; j++) s->stages.at[made.stages.at[j]].unit = (int32_t)i;
         if (!LIST_PUSH_IN(&s->arena, &s->units, made)) return false;
     }
-    for (size_t i = 0; i < s->graph->probes.count; i++)
-        if (!LIST_PUSH_IN(&s->arena, &s->units, (unit){.probe = (int32_t)i})) return false;
+    for (size_t i = 0; i < s->graph->host_checks.count; i++)
+        if (!LIST_PUSH_IN(&s->arena, &s->units, (unit){.host_check = (int32_t)i})) return false;
     return true;
 }
 
@@ -260,7 +260,7 @@ bool schedule_find_homes(schedule *s) {
                 note_read(s, f->readings.at[i].vertex, f->stage, s->stages.at[f->stage].unit);
     }
     for (int32_t i = 0; i < (int32_t)s->units.count; i++)
-        if (s->units.at[i].probe >= 0) note_read(s, g->probes.at[s->units.at[i].probe].vertex, -1, i);
+        if (s->units.at[i].host_check >= 0) note_read(s, g->host_checks.at[s->units.at[i].host_check].vertex, -1, i);
 
     /* An optional output is not worth copying a base for. */
     for (size_t i = 0; i < g->outputs.count; i++) {

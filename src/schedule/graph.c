@@ -172,24 +172,24 @@ static void draft_pad(draft *d, const node *n) {
 }
 
 /* The host reads the indices where they already are, through a cast and a view, so a check needs no kernel. */
-static void add_probe(graph *g, graph_probe probe) {
-    const vertex *v = graph_vertex(g, probe.vertex);
-    if (v->op == OP_CAST && dtype_is_integer(graph_vertex(g, v->sources[0])->dtype)) probe.vertex = v->sources[0];
-    v = graph_vertex(g, probe.vertex);
-    probe.view = layout_dense(&(ty_dims){1, {v->count}});
+static void add_host_check(graph *g, graph_host_check host_check) {
+    const vertex *v = graph_vertex(g, host_check.vertex);
+    if (v->op == OP_CAST && dtype_is_integer(graph_vertex(g, v->sources[0])->dtype)) host_check.vertex = v->sources[0];
+    v = graph_vertex(g, host_check.vertex);
+    host_check.view = layout_dense(&(ty_dims){1, {v->count}});
     if (v->op == OP_VIEW && graph_vertex(g, v->sources[0])->op == OP_INPUT) {
-        probe.vertex = v->sources[0];
-        probe.view = (layout){.shape.rank = v->rank, .offset = v->argument};
+        host_check.vertex = v->sources[0];
+        host_check.view = (layout){.shape.rank = v->rank, .offset = v->argument};
         for (int i = 0; i < v->rank; i++) {
-            probe.view.shape.at[i] = v->axes[i].extent;
-            probe.view.strides[i] = v->axes[i].stride;
+            host_check.view.shape.at[i] = v->axes[i].extent;
+            host_check.view.strides[i] = v->axes[i].stride;
         }
     }
-    (void)LIST_PUSH_IN(&g->arena, &g->probes, probe);
+    (void)LIST_PUSH_IN(&g->arena, &g->host_checks, host_check);
 }
 
 void graph_add_binding(graph *g, vertex_id v, int32_t slot) {
-    add_probe(g, (graph_probe){.vertex = v, .slot = slot});
+    add_host_check(g, (graph_host_check){.vertex = v, .slot = slot});
     g->binding_count++;
 }
 
@@ -197,9 +197,9 @@ static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
     vertex *v = &g->vertices.at[source];
     if (n->op == OP_CONTIGUOUS) v->contiguous = true;
     if (n->op == OP_CHECK) {
-        graph_probe probe = {.vertex = source, .slot = -1, .low = n->arguments[0], .extent = n->arguments[1]};
-        memcpy((void *)&probe.op_name, &n->arguments[2], sizeof probe.op_name);
-        add_probe(g, probe);
+        graph_host_check host_check = {.vertex = source, .slot = -1, .low = n->arguments[0], .extent = n->arguments[1]};
+        memcpy((void *)&host_check.op_name, &n->arguments[2], sizeof host_check.op_name);
+        add_host_check(g, host_check);
     }
     if (n->op != OP_TRANSIENT || op_is(v->op, OP_CLASS_LEAF)) return source;
     draft d = {.vertex = *v};
@@ -250,7 +250,7 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     } else if (n->op == OP_PAD) {
         if (of_nothing) return graph_add_view(g, sources[1], &(layout){.shape = {1, {n->count}}});
         draft_pad(&d, n);
-    } else if (op_is(n->op, OP_CLASS_RUNNING)) {
+    } else if (op_is(n->op, OP_CLASS_SCAN)) {
         draft_along(&d, n, n, (int)n->arguments[0]);
     } else if (!op_is(n->op, OP_CLASS_ELEMENTWISE)) {
         if (n->sources[1]->count == 0) return sources[0];
@@ -278,10 +278,10 @@ static void append_numbers(text *key, const int64_t *numbers, size_t count) {
 #define APPEND(key, ...) append_numbers(key, (const int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__})))
 
 void graph_key(const graph *g, text *key) {
-    APPEND(key, (int64_t)g->vertices.count, (int64_t)g->outputs.count, (int64_t)g->probes.count);
+    APPEND(key, (int64_t)g->vertices.count, (int64_t)g->outputs.count, (int64_t)g->host_checks.count);
     for (size_t i = 0; i < g->vertices.count; i++) {
         const vertex *v = &g->vertices.at[i];
-        char flags = (char)(v->contiguous | (v->op == OP_INPUT && g->inputs.at[v->argument].expendable) << 1);
+        char flags = (char)(v->contiguous | (v->op == OP_INPUT && g->inputs.at[v->argument].donated) << 1);
         text_append(key, (const char *)v, IDENTITY_BYTES);
         text_append(key, &flags, 1);
         if (v->rank) text_append(key, (const char *)v->axes, (size_t)v->rank * sizeof(vertex_axis));
@@ -289,8 +289,8 @@ void graph_key(const graph *g, text *key) {
     }
     for (size_t i = 0; i < g->outputs.count; i++)
         APPEND(key, g->outputs.at[i].vertex, g->outputs.at[i].required, g->outputs.at[i].replaces);
-    for (size_t i = 0; i < g->probes.count; i++) {
-        const graph_probe *p = &g->probes.at[i];
+    for (size_t i = 0; i < g->host_checks.count; i++) {
+        const graph_host_check *p = &g->host_checks.at[i];
         APPEND(key, p->vertex, p->slot, p->low, p->extent, (intptr_t)p->op_name, p->view.offset, p->view.shape.rank);
         append_numbers(key, p->view.shape.at, (size_t)p->view.shape.rank);
         append_numbers(key, p->view.strides, (size_t)p->view.shape.rank);
@@ -341,8 +341,8 @@ void graph_print(text *out, const graph *g) {
         print_vertex(out, &g->vertices.at[i]);
         text_printf(out, "\n");
     }
-    for (size_t i = 0; i < g->probes.count; i++)
-        text_printf(out, "  %s v%d\n", g->probes.at[i].slot < 0 ? "check" : "bind", g->probes.at[i].vertex);
+    for (size_t i = 0; i < g->host_checks.count; i++)
+        text_printf(out, "  %s v%d\n", g->host_checks.at[i].slot < 0 ? "check" : "bind", g->host_checks.at[i].vertex);
     for (size_t i = 0; i < g->outputs.count; i++)
         text_printf(out, "  %s v%d\n", g->outputs.at[i].required ? "output" : "keep if stored",
                     g->outputs.at[i].vertex);

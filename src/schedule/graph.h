@@ -40,7 +40,7 @@ typedef struct vertex {
 
 typedef struct graph_input {
     vertex_id vertex;
-    bool expendable; /* nothing else needs its contents, so an output may take over its memory */
+    bool donated; /* nothing else needs its contents, so an output may take over its memory */
 } graph_input;
 
 typedef struct graph_output {
@@ -50,13 +50,13 @@ typedef struct graph_output {
 } graph_output;
 
 /* Integers that the host reads while the plan runs: to check indices, or to bind a symbol. */
-typedef struct graph_probe {
+typedef struct graph_host_check {
     vertex_id vertex;
     int32_t slot; /* to bind, or -1 to check that low <= index < extent */
     layout view;
     sym low, extent;
     const char *op_name;
-} graph_probe;
+} graph_host_check;
 
 /* low <= high, checked once `segment` bindings have run. */
 typedef struct graph_guard {
@@ -78,7 +78,7 @@ typedef struct graph {
     LIST(vertex) vertices;
     LIST(graph_input) inputs;
     LIST(graph_output) outputs;
-    LIST(graph_probe) probes;
+    LIST(graph_host_check) host_checks;
     LIST(graph_guard) guards;
     LIST(graph_exchange) exchanges; /* in the order in which they must start */
     LIST(int64_t) slots;

@@ -29,7 +29,7 @@ typedef struct lowering {
     LIST(kernel_argument) argument_types;
     id_list scratches;
     parameter_list parameters;
-    stage_survey *survey; /* if set, nothing has a home yet and no stores are made */
+    stage_reads *reads; /* if set, nothing has a home yet and no stores are made */
 
     /* The stage in hand. */
     const stage *stage;
@@ -92,7 +92,7 @@ static sym per_row(const lowering *l, sym count) { return sym_floor_div(count, l
 
 /* An index's constant goes to the argument's address, which keeps offsets out of kernels. */
 static kernel_access access_to(lowering *l, vertex_id id, const linear *index, bool written) {
-    bool scratch = !l->survey && l->schedule->fates[id].home == HOME_SCRATCH;
+    bool scratch = !l->reads && l->schedule->fates[id].home == HOME_SCRATCH;
     if (scratch) index = index_add(space_of(l), index, sym_sub(0, per_row(l, vertex_of(l, id)->count)), l->row);
     kernel_access access = values_access(&l->builder, index, scratch);
     access.scratch = scratch;
@@ -123,7 +123,7 @@ static bool stays_in_row(lowering *l, vertex_id id, const linear *index, const l
 }
 
 /* `varies` holds the axes along which the index does. */
-static row_reading survey_reading(lowering *l, vertex_id id, const linear *index, uint32_t varies) {
+static row_reading row_reading_of(lowering *l, vertex_id id, const linear *index, uint32_t varies) {
     const axis_group *outer = &l->axes->outer, *inner = &l->axes->inner;
     const linear *origin = index_constant(space_of(l), 0);
     int count = outer->count;
@@ -141,9 +141,9 @@ static row_reading survey_reading(lowering *l, vertex_id id, const linear *index
 
 static value_id lower_load(lowering *l, vertex_id id, const linear *index, value_id mask) {
     value_id load = values_load(&l->builder, vertex_of(l, id)->dtype, access_to(l, id, index, false), mask);
-    if (l->survey && l->schedule->fates[id].stage >= 0 && !space_of(l)->arena.failed)
-        (void)LIST_PUSH_IN(l->arena, &l->survey->readings,
-                           survey_reading(l, id, index, l->builder.values.at[load].axes));
+    if (l->reads && l->schedule->fates[id].stage >= 0 && !space_of(l)->arena.failed)
+        (void)LIST_PUSH_IN(l->arena, &l->reads->readings,
+                           row_reading_of(l, id, index, l->builder.values.at[load].axes));
     return load;
 }
 
@@ -203,9 +203,9 @@ static value_id lower_reduction(lowering *l, const vertex *v) {
     if (sums_rows(l, l->stage)) outer_axes &= ~((uint32_t)1 << (l->rows.count - 1));
     values[result].axes &= outer_axes;
     const kernel_value *summed = &values[values[result].operands[0]];
-    if (l->survey && v->op == OP_SUM && summed->kind == VALUE_OP && summed->op == OP_MUL) {
+    if (l->reads && v->op == OP_SUM && summed->kind == VALUE_OP && summed->op == OP_MUL) {
         uint32_t a = values[summed->operands[0]].axes & outer_axes, b = values[summed->operands[1]].axes & outer_axes;
-        l->survey->multiplies_matrices = (a & ~b) && (b & ~a);
+        l->reads->multiplies_matrices = (a & ~b) && (b & ~a);
     }
     return result;
 }
@@ -244,7 +244,7 @@ static value_id lower(lowering *l, vertex_id id, const linear *index, value_id m
 static stage_kind kind_of(const vertex *core) {
     if (!core || core->op == OP_UPDATE) return STAGE_MAP;
     if (op_is(core->op, OP_CLASS_REDUCE)) return STAGE_REDUCE;
-    return op_is(core->op, OP_CLASS_RUNNING) ? STAGE_RUNNING : STAGE_SCATTER;
+    return op_is(core->op, OP_CLASS_SCAN) ? STAGE_SCAN : STAGE_SCATTER;
 }
 
 static const vertex *core_of(const lowering *l, const stage *s) {
@@ -267,7 +267,7 @@ static stage_axes first_axes(const lowering *l, const stage *s) {
                         group_of(sym_floor_div(inner, l->summed_rows))};
 }
 
-/* The store of a running op or a scatter, whose inner loop is the axis that it works along. */
+/* The store of a scan or a scatter, whose inner loop is the axis that it works along. */
 static kernel_store store_along(lowering *l, vertex_id id) {
     const vertex *v = vertex_of(l, id);
     const vertex_axis outer[] = {{.extent = v->axes[0].extent, .stride = sym_mul(v->axes[1].extent, v->axes[2].extent)},
@@ -285,12 +285,12 @@ static kernel_store store_along(lowering *l, vertex_id id) {
 
 static void lower_root(lowering *l, vertex_id id, kernel_stage *out) {
     const vertex *v = vertex_of(l, id);
-    if (out->kind == STAGE_RUNNING || out->kind == STAGE_SCATTER) {
+    if (out->kind == STAGE_SCAN || out->kind == STAGE_SCATTER) {
         out->stores[out->store_count++] = store_along(l, id);
         return;
     }
     value_id value = lower(l, v->op == OP_UPDATE ? v->sources[1] : id, l->outer, NO_VALUE);
-    if (l->survey || l->schedule->fates[id].home == HOME_REGISTERS) return;
+    if (l->reads || l->schedule->fates[id].home == HOME_REGISTERS) return;
     const linear *at = v->op == OP_UPDATE ? through_view(l, v, l->outer) : l->outer;
     out->stores[out->store_count++] = (kernel_store){.access = access_to(l, id, at, true), .value = value};
 }
@@ -341,7 +341,7 @@ static bool split_axis(lowering *l, const kernel_stage *lowered) {
     if (!space->wants_split || (l->summed_rows && axis == l->rows.count - 1)) return false;
     axis_group *group = &l->rows;
     if (axis >= lowered->outer_count) {
-        if (lowered->kind == STAGE_RUNNING) return false;
+        if (lowered->kind == STAGE_SCAN) return false;
         group = &l->axes->inner;
         axis -= lowered->outer_count;
     } else if (axis >= l->rows.count) {
@@ -367,7 +367,7 @@ static bool lower_stages(lowering *l, const stage *const *stages, size_t count, 
     for (size_t i = 0; ok && i < count;) {
         if (i == 0) {
             l->arguments.count = l->argument_types.count = l->scratches.count = l->parameters.count = 0;
-            if (l->survey) l->survey->readings.count = 0;
+            if (l->reads) l->reads->readings.count = 0;
         }
         l->stage = stages[i];
         l->axes = &axes[i];
@@ -409,14 +409,13 @@ bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result
     return true;
 }
 
-bool lower_survey(schedule *s, const stage *surveyed, stage_survey *survey) {
+bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads) {
     arena temporary = {0};
-    *survey = (stage_survey){0};
-    lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .survey = survey};
+    *reads = (stage_reads){0};
+    lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .reads = reads};
     kernel_stage lowered;
-    bool ok = lower_stages(&l, &surveyed, 1, &lowered);
-    if (ok)
-        survey->readings.at = arena_copy(&s->arena, survey->readings.at, survey->readings.count, sizeof(row_reading));
+    bool ok = lower_stages(&l, &reader, 1, &lowered);
+    if (ok) reads->readings.at = arena_copy(&s->arena, reads->readings.at, reads->readings.count, sizeof(row_reading));
     arena_free(&temporary);
     return ok && !s->arena.failed;
 }

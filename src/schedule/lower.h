@@ -21,11 +21,11 @@ typedef struct row_reading {
 } row_reading;
 
 /* How a stage's loops run over what it reads. */
-typedef struct stage_survey {
+typedef struct stage_reads {
     LIST(row_reading) readings; /* one for each load */
     bool multiplies_matrices;   /* it sums products whose factors are both reused */
-} stage_survey;
+} stage_reads;
 
-bool lower_survey(schedule *s, const stage *surveyed, stage_survey *survey);
+bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads);
 
 #endif

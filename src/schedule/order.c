@@ -1,4 +1,4 @@
-/* The order of the units. Probes and what they need come first. After that a unit waits, if it can, for the other
+/* The order of the units. Host checks and what they need come first. After that a unit waits, if it can, for the other
  * readers of the memory that it wants to overwrite; and one that needs no new memory goes before one that does, so a
  * weight is updated as soon as its gradient exists. An exchange is awaited only when nothing else can run. */
 #include "schedule/schedule.h"
@@ -28,7 +28,7 @@ static int64_t bytes_of(const schedule *s, vertex_id id) {
 /* Whether the unit that writes `id` may store it over `input`, as far as that unit's own loads go. */
 static bool may_overwrite(const schedule *s, vertex_id id, vertex_id input) {
     const vertex *v = graph_vertex(s->graph, id), *old = graph_vertex(s->graph, input);
-    if (old->op != OP_INPUT || !s->graph->inputs.at[old->argument].expendable) return false;
+    if (old->op != OP_INPUT || !s->graph->inputs.at[old->argument].donated) return false;
     if (old->count != v->count || old->dtype != v->dtype) return false;
     const unit *u = &s->units.at[unit_of(s, id)];
     for (size_t i = 0; i < u->stages.count; i++) {
@@ -96,7 +96,7 @@ static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
 }
 
 /* Binding i and what it needs are phase 2i and 2i + 1; then come the checks, and then the rest. Units are still in a
- * topological order, with the probes last. */
+ * topological order, with the host checks last. */
 static void assign_phases(orderer *o) {
     schedule *s = o->schedule;
     int32_t checks = 2 * s->graph->binding_count, binding = s->graph->binding_count;
@@ -104,7 +104,8 @@ static void assign_phases(orderer *o) {
         unit *u = &s->units.at[i];
         task *t = &o->tasks[i];
         t->phase = checks + 1;
-        if (u->probe >= 0) t->phase = s->graph->probes.at[u->probe].slot < 0 ? checks : 2 * --binding + 1;
+        if (u->host_check >= 0)
+            t->phase = s->graph->host_checks.at[u->host_check].slot < 0 ? checks : 2 * --binding + 1;
         for (size_t j = 0; j < t->followers.count; j++) {
             int32_t later = o->tasks[t->followers.at[j]].phase;
             if (later < t->phase) t->phase = later < checks ? later & ~1 : later;

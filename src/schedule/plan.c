@@ -5,7 +5,7 @@
 #include <string.h>
 
 const char *step_name(step_kind kind) {
-    static const char *const names[] = {"kernel", "copy", "probe", "exchange", "await"};
+    static const char *const names[] = {"kernel", "copy", "host-check", "exchange", "await"};
     return names[kind];
 }
 

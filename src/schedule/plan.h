@@ -1,6 +1,6 @@
 /* A plan: the steps that compute a graph's outputs, and the memory that they use. It holds no buffers and no values
- * of slots, so one plan serves every graph with the same key. Its probes all come before its first write to an input,
- * so a run that fails has changed nothing. */
+ * of slots, so one plan serves every graph with the same key. Its host checks all come before its first write to an
+ * input, so a run that fails has changed nothing. */
 #ifndef TARRY_SCHEDULE_PLAN_H
 #define TARRY_SCHEDULE_PLAN_H
 
@@ -32,15 +32,15 @@ typedef struct parameter {
 
 typedef enum step_kind {
     STEP_KERNEL,
-    STEP_COPY,     /* `bytes` from places[1] to places[0] */
-    STEP_PROBE,    /* reads places[0] */
-    STEP_EXCHANGE, /* starts one, on `bytes` at places[0] */
+    STEP_COPY,       /* `bytes` from places[1] to places[0] */
+    STEP_HOST_CHECK, /* reads places[0] */
+    STEP_EXCHANGE,   /* starts one, on `bytes` at places[0] */
     STEP_AWAIT
 } step_kind;
 
 typedef struct step {
     step_kind kind;
-    int32_t number; /* of the kernel, the probe or the exchange */
+    int32_t number; /* of the kernel, the host check or the exchange */
     const place *places;
     const parameter *parameters;
     sym bytes;
@@ -52,22 +52,22 @@ typedef struct plan_kernel {
     size_t text_length;
 } plan_kernel;
 
-typedef struct plan_probe {
-    graph_probe probe;
+typedef struct plan_host_check {
+    graph_host_check host_check;
     ty_dtype dtype;
-} plan_probe;
+} plan_host_check;
 
 typedef struct plan {
     arena arena;
     LIST(step) steps;
     LIST(plan_kernel) kernels; /* each distinct kernel once */
     LIST(storage) storages;
-    LIST(plan_probe) probes;
+    LIST(plan_host_check) host_checks;
     LIST(graph_guard) guards;
     LIST(graph_exchange) exchanges; /* their transports are alive whenever a graph has this key */
     LIST(int32_t) outputs;          /* a storage, or -1 for an optional output that was not stored */
     size_t input_count;
-    int32_t first_late_slot; /* this slot and those after it may be unknown until a probe has run */
+    int32_t first_late_slot; /* this slot and those after it may be unknown until a host check has run */
 } plan;
 
 typedef struct plan_options {

@@ -42,14 +42,14 @@ typedef struct unit_argument {
     sym offset;
 } unit_argument;
 
-/* What runs as one step: the stages of a kernel, a probe, or one end of an exchange. */
+/* What runs as one step: the stages of a kernel, a host check, or one end of an exchange. */
 typedef struct unit {
     id_list stages;
     sym rows;
-    sym summed_rows; /* the extent of the last row axis, if a stage sums over it; or 0 */
-    int32_t probe;   /* or -1 */
+    sym summed_rows;    /* the extent of the last row axis, if a stage sums over it; or 0 */
+    int32_t host_check; /* or -1 */
     id_list reads, writes;
-    bool may_overwrite_inputs; /* no probe comes after it */
+    bool may_overwrite_inputs; /* no host check comes after it */
 } unit;
 
 typedef struct schedule {

@@ -121,8 +121,8 @@ static void print_ops(text *out, const kernel *k) {
 
 void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots) {
     if (s->kind == STEP_COPY) text_printf(out, "copy %" PRId64 " bytes", size_of(s->bytes, slots));
-    if (s->kind == STEP_PROBE)
-        text_printf(out, p->probes.at[s->number].probe.slot < 0 ? "check indices" : "read a size");
+    if (s->kind == STEP_HOST_CHECK)
+        text_printf(out, p->host_checks.at[s->number].host_check.slot < 0 ? "check indices" : "read a size");
     if (s->kind == STEP_EXCHANGE || s->kind == STEP_AWAIT) text_printf(out, "%s", step_name(s->kind));
     if (s->kind != STEP_KERNEL) return;
     const kernel *k = p->kernels.at[s->number].kernel;

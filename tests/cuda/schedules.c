@@ -73,7 +73,7 @@ UNIT_TEST(a_sum_with_few_outputs_is_spread_over_blocks) { assert_int_equal(sum("
 UNIT_TEST(long_scans_are_spread_over_blocks) {
     for (int across = 0; across < 2; across++) {
         kernels_start(across ? "i37 j1500" : "i2 j40003");
-        kernels_stage(STAGE_RUNNING, "i", "j");
+        kernels_stage(STAGE_SCAN, "i", "j");
         kernels_store(across ? "ji" : "ij", unary(OP_CUMSUM, load(across ? "ji" : "ij")));
         assert_int_equal(checked(1e-6).kernels, 2);
     }

@@ -8,7 +8,7 @@ enum { MOST_ELEMENTS = 20000, MOST_TENSORS = 16 };
 
 static bool is_small(ty_function *f) {
     dry_run d = {0};
-    bool small = dry_run_trace(&d, blueprint_of_loaded(f)) == TY_OK;
+    bool small = dry_run_trace(&d, saved_graph_of_loaded(f)) == TY_OK;
     for (size_t i = 0; small && i < d.snapshot.visits.count; i++)
         small = sym_high(d.snapshot.visits.at[i].node->count) <= MOST_ELEMENTS;
     dry_run_free(&d);

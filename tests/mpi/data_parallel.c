@@ -1,5 +1,5 @@
 /* The data-parallel classifier against the plain one. MPIRUN, DATA_PARALLEL and CLASSIFY name the programs. */
-#include "examples/data_set.h"
+#include "../examples/data_set.h"
 #include "process.h"
 #include "scratch.h"
 #include "support.h"

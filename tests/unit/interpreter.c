@@ -169,7 +169,7 @@ static const int64_t *positions_of(op o, double *x, int64_t count) {
     int64_t *positions = ARENA_NEW(&memory, int64_t, count + 1);
     positions[0] = -1;
     built.stage_count = 0;
-    add_stage(o == OP_ARGSORT ? STAGE_RUNNING : STAGE_REDUCE, 1, 0);
+    add_stage(o == OP_ARGSORT ? STAGE_SCAN : STAGE_REDUCE, 1, 0);
     store(at(1, 0, o == OP_ARGSORT, 0, 0), apply(o, TY_I64, load(TY_F64, at(0, 0, 1, 0, 0), NO_VALUE), NO_VALUE));
     run((void *[]){x, positions}, (scalar[]){count}, 1);
     return positions;
@@ -186,7 +186,7 @@ KERNEL_TEST(positions_go_to_the_first_of_equals_and_nan_is_extreme) {
 
 KERNEL_TEST(a_scan_carries_across_blocks) {
     int64_t sums[2][700];
-    add_stage(STAGE_RUNNING, 2, 1);
+    add_stage(STAGE_SCAN, 2, 1);
     store(at(0, 0, 700, 1, 1), apply(OP_CUMSUM, TY_I64, 1, NO_VALUE));
     run((void *[]){sums}, (scalar[]){2, 700}, 2);
     for (int i = 0; i < 700; i++) assert_int_equal(sums[1][i], i * (i + 1) / 2);

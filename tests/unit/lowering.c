@@ -228,7 +228,7 @@ UNIT_TEST(running_ops_and_sorts) {
                  {OP_ARGSORT, TY_F64}, {OP_ARGSORT, TY_I8},  {OP_ARGSORT, TY_BOOL}};
     for (size_t i = 0; i < 2 * LENGTH_OF(cases); i++) {
         kernels_start(i % 2 ? "i37 j50" : "i5 j3001");
-        kernels_stage(STAGE_RUNNING, "i", "j");
+        kernels_stage(STAGE_SCAN, "i", "j");
         const char *layout = i % 2 ? "ji" : "ij";
         kernels_store(layout, unary(cases[i / 2].op, kernels_load(cases[i / 2].dtype, layout, NO_VALUE)));
         kernels_check(1e-6);

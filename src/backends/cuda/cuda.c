@@ -1,7 +1,7 @@
 /* The CUDA backend's table. Everything is queued on one stream, so memory that is freed to the pool may be handed out
  * again at once, and the host waits only when it reads. */
+#include "backends/cuda/launch_graph.h"
 #include "backends/cuda/print.h"
-#include "backends/cuda/replay.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -37,15 +37,16 @@ static ty_status enter_in_order(void) {
     return cuda_enter();
 }
 
-/* The driver has read ordinary host memory by the time it returns. Memory that it knows, because someone has pinned it,
- * it reads later. */
+/* The driver has read ordinary host memory by the time it returns. Memory that it knows, because someone has shared
+ * with the caller it, it reads later. */
 static ty_status cuda_copy_in(void *destination, const void *host, size_t bytes) {
     if (bytes == 0) return TY_OK;
     TRY(enter_in_order());
     unsigned kind = 0;
-    bool pinned = cuda.cuPointerGetAttribute(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address_of(host)) == CUDA_SUCCESS;
+    bool shared_with_caller =
+        cuda.cuPointerGetAttribute(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address_of(host)) == CUDA_SUCCESS;
     CUresult result = cuda.cuMemcpyHtoDAsync(address_of(destination), host, bytes, cuda_gpu.stream);
-    if (result == CUDA_SUCCESS && pinned) result = cuda.cuStreamSynchronize(cuda_gpu.stream);
+    if (result == CUDA_SUCCESS && shared_with_caller) result = cuda.cuStreamSynchronize(cuda_gpu.stream);
     return cuda_leave(result, "copying from the host");
 }
 
@@ -133,7 +134,7 @@ const backend backend_cuda = {
     .workspace_bytes = cuda_workspace_bytes,
     .launch = cuda_launch_program,
     .synchronise = cuda_synchronise,
-    .replay_begin = cuda_replay_begin,
-    .replay_end = cuda_replay_end,
-    .replay_free = cuda_replay_free,
+    .launch_graph_begin = cuda_launch_graph_begin,
+    .launch_graph_end = cuda_launch_graph_end,
+    .launch_graph_free = cuda_launch_graph_free,
 };

@@ -16,11 +16,11 @@ if have_cuda
     'context.c',
     'cuda.c',
     'expression.c',
+    'launch_graph.c',
     'libraries.c',
     'prelude.c',
     'print.c',
     'program.c',
-    'replay.c',
   )
 else
   sources += files('absent.c')

@@ -132,7 +132,7 @@ void cpu_fold_finish(fold *f, void *results, ty_dtype to) {
         cast(f->values, wide_dtype(f->dtype), results, to, f->width);
 }
 
-void cpu_fold_running(fold *f, const void *elements, void *results, int count) {
+void cpu_fold_scan(fold *f, const void *elements, void *results, int count) {
     wide x[CPU_LANES];
     cast(elements, f->dtype, x, wide_dtype(f->dtype), count);
     for (int i = 0; i < count; i++) {

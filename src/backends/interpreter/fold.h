@@ -1,4 +1,4 @@
-/* Reductions and running ops, on blocks of lanes.
+/* Reductions and scans, on blocks of lanes.
  *
  * A result depends only on the elements and their order, never on how they were cut into blocks or which way the lanes
  * ran. Floats accumulate in f64, and sums of f64 carry their rounding errors along, so length costs no accuracy. */
@@ -36,7 +36,7 @@ void cpu_fold_along(fold *f, const void *elements, int count);
 void cpu_fold_finish(fold *f, void *results, ty_dtype to);
 
 /* The next results of a CUMSUM or a CUMPROD, begun with a width of 1. */
-void cpu_fold_running(fold *f, const void *elements, void *results, int count);
+void cpu_fold_scan(fold *f, const void *elements, void *results, int count);
 
 typedef struct sort_item {
     uint64_t key;

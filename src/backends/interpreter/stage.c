@@ -85,7 +85,7 @@ cpu_loops cpu_stage_loops(const cpu_stage *s, const scalar *parameters, int firs
     double least = INFINITY;
     for (int axis = 0; axis < stage->axis_count; axis++) {
         loops.extents[axis] = size_of(stage, stage->axes[axis].extent, parameters);
-        bool outer = axis < stage->outer_count && stage->kind != STAGE_RUNNING;
+        bool outer = axis < stage->outer_count && stage->kind != STAGE_SCAN;
         if (axis < first_axis || !(outer || axis == stage->axis_count - 1)) continue;
         double cost = lane_cost(s, parameters, axis, loops.extents[axis]);
         if (cost > least) continue;
@@ -155,7 +155,7 @@ static void run_scan(cpu_thread *t, const cpu_stage *s) {
     cpu_cursor *c = &t->cursor;
     cpu_fold_begin(t->fold, s->stage->values[s->folded].op, folded_dtype(s), 1);
     for (bool more = inner_first(c); more; more = inner_next(c)) {
-        cpu_fold_running(t->fold, folded_elements(c, s), cpu_cursor_define(c, s->folded), c->lane_count);
+        cpu_fold_scan(t->fold, folded_elements(c, s), cpu_cursor_define(c, s->folded), c->lane_count);
         run_epilogue(c, s);
     }
 }
@@ -176,7 +176,7 @@ void cpu_stage_run(cpu_thread *t, const cpu_stage *s, const cpu_loops *loops, in
                    int64_t end) {
     void (*run_block)(cpu_thread *, const cpu_stage *) = run_stores;
     if (s->stage->kind == STAGE_REDUCE) run_block = run_reduction;
-    if (s->stage->kind == STAGE_RUNNING) run_block = sorts(s) ? run_sort : run_scan;
+    if (s->stage->kind == STAGE_SCAN) run_block = sorts(s) ? run_sort : run_scan;
     cpu_cursor_enter(&t->cursor, s->stage, loops);
     cpu_cursor_seek(&t->cursor, first_axis, s->stage->outer_count, begin);
     for (int64_t block = begin; block < end; block++) {

@@ -6,7 +6,7 @@
 
 typedef struct cpu_stage {
     const kernel_stage *stage;
-    value_id folded;    /* the reduction or the running op, or NO_VALUE */
+    value_id folded;    /* the reduction or the scan, or NO_VALUE */
     cpu_steps body;     /* what that takes; without one, what the stores take */
     cpu_steps epilogue; /* what the stores take besides it */
 } cpu_stage;

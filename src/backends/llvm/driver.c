@@ -234,14 +234,14 @@ static void check_guards(driver *d, int32_t segment) {
 
 /* A view's sizes as values, with the range that its elements must lie in. */
 typedef struct checked_view {
-    const plan_probe *probe;
+    const plan_host_check *host_check;
     operand extents[TY_MAX_RANK], strides[TY_MAX_RANK], low, extent;
 } checked_view;
 
 static void check_from_axis(driver *d, const checked_view *v, int axis, operand address) {
-    if (axis == v->probe->probe.view.shape.rank) {
-        operand index = load_element(d, address, v->probe->dtype, true);
-        ty_status status = strchr(v->probe->probe.op_name, ':') ? TY_ERROR_ARGUMENT : TY_ERROR_INDEX;
+    if (axis == v->host_check->host_check.view.shape.rank) {
+        operand index = load_element(d, address, v->host_check->dtype, true);
+        ty_status status = strchr(v->host_check->host_check.op_name, ':') ? TY_ERROR_ARGUMENT : TY_ERROR_INDEX;
         fail_if(d, value(d, "icmp slt i64 %s, %s", index.text, v->low.text), status);
         fail_if(d, value(d, "icmp sge i64 %s, %s", index.text, v->extent.text), status);
         return;
@@ -253,26 +253,26 @@ static void check_from_axis(driver *d, const checked_view *v, int axis, operand 
     text_printf(d->out, "  br i1 %s, label %%body%" PRId64 ", label %%after%" PRId64 "\nbody%" PRId64 ":\n",
                 value(d, "icmp slt i64 %s, %s", i.text, v->extents[axis].text).text, n, n, n);
     operand steps = value(d, "mul i64 %s, %s", i.text, v->strides[axis].text);
-    check_from_axis(d, v, axis + 1, element_address(d, address, steps, dtype_size(v->probe->dtype)));
+    check_from_axis(d, v, axis + 1, element_address(d, address, steps, dtype_size(v->host_check->dtype)));
     text_printf(d->out, "  br label %%again%" PRId64 "\nagain%" PRId64 ":\n", n, n);
     text_printf(d->out, "  %%next%" PRId64 " = add i64 %s, 1\n", n, i.text);
     text_printf(d->out, "  br label %%test%" PRId64 "\nafter%" PRId64 ":\n", n, n);
 }
 
-static void print_probe(driver *d, const step *s, int32_t *bindings_done) {
-    const plan_probe *p = &d->routine->plan->probes.at[s->number];
-    const layout *view = &p->probe.view;
+static void print_host_check(driver *d, const step *s, int32_t *bindings_done) {
+    const plan_host_check *p = &d->routine->plan->host_checks.at[s->number];
+    const layout *view = &p->host_check.view;
     operand start = place_address(d, s->places);
     start = element_address(d, start, size_value(d, view->offset), dtype_size(p->dtype));
-    if (p->probe.slot >= 0) {
+    if (p->host_check.slot >= 0) {
         operand size = intrinsic(d, "smin", load_element(d, start, p->dtype, true), constant(d->routine->size_limit));
         size = intrinsic(d, "smax", size, constant(-d->routine->size_limit));
-        put_word(d, "%frame", FRAME_SLOTS + p->probe.slot, "i64", size.text);
+        put_word(d, "%frame", FRAME_SLOTS + p->host_check.slot, "i64", size.text);
         check_guards(d, ++*bindings_done);
         return;
     }
-    checked_view v = {.probe = p, .low = size_value(d, p->probe.low)};
-    v.extent = size_value(d, p->probe.extent);
+    checked_view v = {.host_check = p, .low = size_value(d, p->host_check.low)};
+    v.extent = size_value(d, p->host_check.extent);
     for (int i = 0; i < view->shape.rank; i++) {
         v.extents[i] = size_value(d, view->strides[i] == 0 ? sym_min(view->shape.at[i], 1) : view->shape.at[i]);
         v.strides[i] = size_value(d, view->strides[i]);
@@ -351,7 +351,7 @@ static void print_steps(driver *d) {
         const step *s = &p->steps.at[i];
         begin_step(d, i + 1);
         if (s->kind == STEP_KERNEL) print_launch(d, s);
-        if (s->kind == STEP_PROBE) print_probe(d, s, &bindings_done);
+        if (s->kind == STEP_HOST_CHECK) print_host_check(d, s, &bindings_done);
         if (s->kind == STEP_COPY) {
             operand to = place_address(d, &s->places[0]), from = place_address(d, &s->places[1]);
             copy_bytes(d, to.text, from.text, size_value(d, s->bytes));
@@ -469,7 +469,7 @@ static void print_run(driver *d) {
                  value(d, "bitcast ptr %%pointer%d to ptr", i).text);
     for (size_t i = 0; i < r->plan->steps.count + 2; i++) {
         operand status = value(d, "call i32 @step.%zu(ptr %%frame)", i);
-        if (i > 0 && (i > r->plan->steps.count || r->plan->steps.at[i - 1].kind != STEP_PROBE)) continue;
+        if (i > 0 && (i > r->plan->steps.count || r->plan->steps.at[i - 1].kind != STEP_HOST_CHECK)) continue;
         char result[32];
         snprintf(result, sizeof result, "i32 %s", status.text);
         return_if(d, value(d, "icmp ne i32 %s, 0", status.text), result);

@@ -346,7 +346,7 @@ static void print_instruction(printer *p, const ir_instruction *in) {
             line(p, "  call void @llvm.prefetch.p0($O0, i32 0, i32 $N, i32 1)", 4 - in->number);
         break;
     case IR_BARRIER: line(p, "  fence seq_cst"); break;
-    case IR_CALL: line(p, "  call i64 @$S_routine$N($O0)", p->name, in->number); break;
+    case IR_CALL: line(p, "  call i64 @$S_microkernel$N($O0)", p->name, in->number); break;
     case IR_LOOP: print_loop(p, in); break;
     case IR_IF: print_if(p, in); break;
     case IR_RETURN: line(p, "  ret $O0"); break;
@@ -391,9 +391,9 @@ void llvm_print_phases(text *out, const lowered *code, const target *t, const ch
         put(&p, "ptr %private, i64 %threads, i64 %begin, i64 %end)");
         print_body(&p, &code->phases[i]);
     }
-    for (size_t i = 0; i < code->routines.count; i++) {
-        text_printf(out, "define internal i64 @%s_routine%zu(ptr %%parameters)", name, i);
-        print_body(&p, &code->routines.at[i]);
+    for (size_t i = 0; i < code->microkernels.count; i++) {
+        text_printf(out, "define internal i64 @%s_microkernel%zu(ptr %%parameters)", name, i);
+        print_body(&p, &code->microkernels.at[i]);
     }
 }
 

@@ -1,9 +1,9 @@
-/* The public side of compiled functions: finding the recording for a call, or making it. */
+/* The public side of compiled functions: finding the compiled trace for a call, or making it. */
 #include "frontend/jit/function.h"
 
 #include "frontend/tensor/scope.h"
 #include "runtime/device.h"
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -21,12 +21,12 @@ static ty_function *new_function(ty_body body, void *user, size_t inputs, size_t
                           MAX_TENSORS);
     ty_function *f = memory_allocate(sizeof *f);
     if (f)
-        *f = (ty_function){.recipe = {.body = body,
-                                      .user = user,
-                                      .input_count = inputs,
-                                      .output_count = outputs,
-                                      .variable_outputs = options.variable_outputs},
-                           .max_recordings = options.max_traces};
+        *f = (ty_function){.spec = {.body = body,
+                                    .user = user,
+                                    .input_count = inputs,
+                                    .output_count = outputs,
+                                    .variable_outputs = options.variable_outputs},
+                           .max_traces = options.max_traces};
     return f;
 }
 
@@ -40,30 +40,30 @@ ty_function *ty_compile(ty_body body, void *user, size_t inputs, size_t outputs,
 void ty_function_reset(ty_function *f) {
     while (f) {
         lock_acquire(LOCK_FUNCTIONS);
-        recording *last = f->recordings.count ? f->recordings.at[--f->recordings.count] : NULL;
+        compiled_trace *last = f->traces.count ? f->traces.at[--f->traces.count] : NULL;
         lock_release(LOCK_FUNCTIONS);
         if (!last) return;
-        recording_release(last);
+        compiled_trace_release(last);
     }
 }
 
 void ty_function_free(ty_function *f) {
     if (!f) return;
     ty_function_reset(f);
-    for (size_t i = 0; i < f->recipe.dynamic_axes.count; i++) memory_free(f->recipe.dynamic_axes.at[i].name);
-    LIST_FREE(&f->recipe.dynamic_axes);
-    LIST_FREE(&f->recordings);
-    if (f->release) f->release(f->recipe.user);
+    for (size_t i = 0; i < f->spec.dynamic_axes.count; i++) memory_free(f->spec.dynamic_axes.at[i].name);
+    LIST_FREE(&f->spec.dynamic_axes);
+    LIST_FREE(&f->traces);
+    if (f->release) f->release(f->spec.user);
     memory_free(f);
 }
 
-static ty_status add_dynamic_axis(recipe *r, dynamic_axis added, const char *name) {
+static ty_status add_dynamic_axis(function_spec *r, dynamic_axis added, const char *name) {
     if (added.input >= r->input_count)
         return error_set(TY_ERROR_INDEX, "input %zu is out of range: the function has %zu", added.input,
                          r->input_count);
     if (added.axis < -TY_MAX_RANK || added.axis >= TY_MAX_RANK)
         return error_set(TY_ERROR_INDEX, "axis %d is out of range for any rank", added.axis);
-    if (!name || added.max < 1 || added.max > PROBE_SIZE_LIMIT)
+    if (!name || added.max < 1 || added.max > HOST_CHECK_SIZE_LIMIT)
         return error_set(TY_ERROR_ARGUMENT, "a dynamic axis needs a name and a bound from 1 to 2^40, not %" PRId64,
                          added.max);
     added.slot = r->name_count;
@@ -88,7 +88,7 @@ static ty_status add_dynamic_axis(recipe *r, dynamic_axis added, const char *nam
 ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char *name, int64_t max) {
     call c = call_begin("function_dynamic");
     if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
-    ty_status status = add_dynamic_axis(&f->recipe, (dynamic_axis){.input = input, .axis = axis, .max = max}, name);
+    ty_status status = add_dynamic_axis(&f->spec, (dynamic_axis){.input = input, .axis = axis, .max = max}, name);
     if (status == TY_OK) ty_function_reset(f);
     return call_end(&c, status);
 }
@@ -100,12 +100,12 @@ typedef struct invocation {
     ty_tensor **in;   /* the given inputs, or retained copies */
     int64_t *extents; /* by name */
     arena arena;
-    recording *recording;
+    compiled_trace *compiled_trace;
     match match;
 } invocation;
 
 static ty_status read_dynamic_extents(const invocation *v) {
-    const recipe *r = &v->function->recipe;
+    const function_spec *r = &v->function->spec;
     for (int32_t i = 0; i < r->name_count; i++) v->extents[i] = -1;
     for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
         ty_dims shape = tensor_layout(v->given[d->input]).shape;
@@ -137,7 +137,7 @@ static node *dense_value(ty_tensor *view) {
 
 /* The gradient at a view of a parameter must reach the parameter, so such a view is traced as it is. */
 static bool copy_views(const invocation *v) {
-    for (size_t i = 0; i < v->function->recipe.input_count; i++) {
+    for (size_t i = 0; i < v->function->spec.input_count; i++) {
         ty_tensor *t = v->given[i];
         bool as_it_is = t->whole || t->growing_axis >= 0 || (t->cell->leaf && !t->detached);
         v->in[i] = as_it_is ? t : tensor_new_retained(dense_value(t));
@@ -147,68 +147,68 @@ static bool copy_views(const invocation *v) {
 }
 
 static void drop_copies(const invocation *v) {
-    for (size_t i = 0; v->in && i < v->function->recipe.input_count; i++) {
+    for (size_t i = 0; v->in && i < v->function->spec.input_count; i++) {
         if (is_copy(v, i)) ty_release(v->in[i]);
         v->in[i] = v->given[i];
     }
 }
 
-static bool try_recording(invocation *v, recording *r) {
-    const recipe *from = &v->function->recipe;
+static bool try_trace(invocation *v, compiled_trace *r) {
+    const function_spec *from = &v->function->spec;
     v->match =
         (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count), ARENA_NEW(&v->arena, int64_t, r->slots.count)};
     if (v->arena.failed) return false;
     for (int32_t i = 0; i < from->name_count; i++) v->match.slots[i] = v->extents[i];
-    return recording_matches(r, v->in, from->input_count, &v->match);
+    return compiled_trace_matches(r, v->in, from->input_count, &v->match);
 }
 
-/* Puts a recording first, over the one at `position`. */
-static void move_to_front(ty_function *f, size_t position, recording *r) {
-    memmove((void *)(f->recordings.at + 1), (const void *)f->recordings.at, position * sizeof(recording *));
-    f->recordings.at[0] = r;
+/* Puts a compiled trace first, over the one at `position`. */
+static void move_to_front(ty_function *f, size_t position, compiled_trace *r) {
+    memmove((void *)(f->traces.at + 1), (const void *)f->traces.at, position * sizeof(compiled_trace *));
+    f->traces.at[0] = r;
     r->references++;
 }
 
-static void remember(ty_function *f, recording *r) {
+static void remember(ty_function *f, compiled_trace *r) {
     lock_acquire(LOCK_FUNCTIONS);
-    recording *evicted = f->recordings.count == f->max_recordings ? f->recordings.at[--f->recordings.count] : NULL;
-    if (LIST_PUSH(&f->recordings, r)) move_to_front(f, f->recordings.count - 1, r);
+    compiled_trace *evicted = f->traces.count == f->max_traces ? f->traces.at[--f->traces.count] : NULL;
+    if (LIST_PUSH(&f->traces, r)) move_to_front(f, f->traces.count - 1, r);
     lock_release(LOCK_FUNCTIONS);
-    recording_release(evicted);
+    compiled_trace_release(evicted);
 }
 
-static ty_status find_recording(invocation *v) {
+static ty_status find_trace(invocation *v) {
     ty_function *f = v->function;
     ty_backend which;
     TRY(device_default(&which));
     lock_acquire(LOCK_FUNCTIONS);
-    for (size_t i = 0; i < f->recordings.count && !v->recording; i++) {
-        if (f->recordings.at[i]->default_backend != which || !try_recording(v, f->recordings.at[i])) continue;
-        v->recording = f->recordings.at[i];
-        move_to_front(f, i, v->recording);
+    for (size_t i = 0; i < f->traces.count && !v->compiled_trace; i++) {
+        if (f->traces.at[i]->default_backend != which || !try_trace(v, f->traces.at[i])) continue;
+        v->compiled_trace = f->traces.at[i];
+        move_to_front(f, i, v->compiled_trace);
     }
     lock_release(LOCK_FUNCTIONS);
-    if (v->recording) return TY_OK;
-    v->recording = v->arena.failed ? NULL : recording_make(&f->recipe, v->in);
-    if (!v->recording) return error_status();
-    remember(f, v->recording);
-    if (try_recording(v, v->recording)) return TY_OK;
+    if (v->compiled_trace) return TY_OK;
+    v->compiled_trace = v->arena.failed ? NULL : compiled_trace_make(&f->spec, v->in);
+    if (!v->compiled_trace) return error_status();
+    remember(f, v->compiled_trace);
+    if (try_trace(v, v->compiled_trace)) return TY_OK;
     return v->arena.failed ? error_status()
                            : error_set(TY_ERROR_STATE, "a tensor changed while the function was traced");
 }
 
 static bool writes_to(const invocation *v, const cell *c, bool *used) {
-    for (size_t i = 0; i < v->recording->trace.bindings.count; i++) {
+    for (size_t i = 0; i < v->compiled_trace->trace.bindings.count; i++) {
         if (v->match.cells[i] != c) continue;
         *used = true;
-        return v->recording->effects[i].new_value >= 0;
+        return v->compiled_trace->effects[i].new_value >= 0;
     }
     return false;
 }
 
 /* Whether a copy would hide a write from another input or a captured tensor that shares the view's storage. */
 static bool copies_hide_aliasing(const invocation *v) {
-    size_t count = v->function->recipe.input_count;
+    size_t count = v->function->spec.input_count;
     for (size_t i = 0; i < count; i++) {
         if (!is_copy(v, i)) continue;
         bool shared = false, unused;
@@ -223,7 +223,7 @@ static bool copies_hide_aliasing(const invocation *v) {
 static ty_status write_copies_back(const invocation *v, bool rehearsal) {
     bool unused, grad_mode = node_set_grad_mode(false);
     ty_status status = TY_OK;
-    for (size_t i = 0; status == TY_OK && i < v->function->recipe.input_count; i++) {
+    for (size_t i = 0; status == TY_OK && i < v->function->spec.input_count; i++) {
         if (!is_copy(v, i) || !writes_to(v, v->in[i]->cell, &unused)) continue;
         size_t mark = node_pool_mark();
         const layout *view = &v->given[i]->view;
@@ -237,8 +237,8 @@ static ty_status write_copies_back(const invocation *v, bool rehearsal) {
     return status;
 }
 
-static ty_status choose_recording(invocation *v) {
-    const recipe *r = &v->function->recipe;
+static ty_status choose_trace(invocation *v) {
+    const function_spec *r = &v->function->spec;
     v->in = ARENA_NEW(&v->arena, ty_tensor *, r->input_count);
     v->extents = ARENA_NEW(&v->arena, int64_t, r->name_count);
     if (v->arena.failed) return error_status();
@@ -246,35 +246,35 @@ static ty_status choose_recording(invocation *v) {
     size_t mark = node_pool_mark();
     bool copied = copy_views(v);
     node_pool_drain(mark);
-    TRY(copied ? find_recording(v) : error_status());
+    TRY(copied ? find_trace(v) : error_status());
     if (copies_hide_aliasing(v)) {
         drop_copies(v);
-        recording_release(v->recording);
-        v->recording = NULL;
-        TRY(find_recording(v));
+        compiled_trace_release(v->compiled_trace);
+        v->compiled_trace = NULL;
+        TRY(find_trace(v));
     }
     return TY_OK;
 }
 
-recording *function_prepare(ty_function *f, ty_tensor *const *in) {
+compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in) {
     invocation v = {.function = f, .given = in};
-    bool chosen = choose_recording(&v) == TY_OK;
+    bool chosen = choose_trace(&v) == TY_OK;
     drop_copies(&v);
     arena_free(&v.arena);
-    if (!chosen) recording_release(v.recording);
-    return chosen ? v.recording : NULL;
+    if (!chosen) compiled_trace_release(v.compiled_trace);
+    return chosen ? v.compiled_trace : NULL;
 }
 
 static ty_status invoke(invocation *v, ty_tensor **out) {
-    TRY(choose_recording(v));
+    TRY(choose_trace(v));
     TRY(write_copies_back(v, true));
-    for (size_t i = v->recording->output_count; i < v->function->recipe.output_count; i++) out[i] = NULL;
-    TRY(recording_replay(v->recording, &v->match, out, v->recording->output_count));
+    for (size_t i = v->compiled_trace->output_count; i < v->function->spec.output_count; i++) out[i] = NULL;
+    TRY(compiled_trace_replay(v->compiled_trace, &v->match, out, v->compiled_trace->output_count));
     return write_copies_back(v, false);
 }
 
 /* Inside another function's trace, the body becomes part of that one. */
-static ty_status call_inline(call *c, const recipe *r, ty_tensor *const *in, ty_tensor **out) {
+static ty_status call_inline(call *c, const function_spec *r, ty_tensor *const *in, ty_tensor **out) {
     arena a = {0};
     ty_tensor **made = ARENA_NEW(&a, ty_tensor *, r->output_count);
     node **results = ARENA_NEW(&a, node *, r->output_count);
@@ -282,7 +282,7 @@ static ty_status call_inline(call *c, const recipe *r, ty_tensor *const *in, ty_
     ty_status status = a.failed ? error_status() : r->body(in, made, r->user);
     if (status != TY_OK && !a.failed) error_set(status, "the body failed, with status %d", (int)status);
     call reader = {.name = c->name};
-    size_t count = status == TY_OK ? recipe_outputs(r, made) : r->output_count;
+    size_t count = status == TY_OK ? function_spec_outputs(r, made) : r->output_count;
     for (size_t i = count; i < r->output_count; i++) out[i] = NULL;
     for (size_t i = 0; status == TY_OK && i < count; i++) {
         results[i] = node_marker(OP_DETACH, call_input(&reader, made[i]));
@@ -298,10 +298,10 @@ static bool check_call(call *c, const ty_function *f, ty_tensor *const *in, size
                        size_t outputs) {
     if (!f || (inputs && !in) || (outputs && !out))
         return error_false(TY_ERROR_ARGUMENT, "the function, its inputs or the place for its outputs is NULL");
-    if (inputs != f->recipe.input_count || outputs != f->recipe.output_count)
+    if (inputs != f->spec.input_count || outputs != f->spec.output_count)
         return error_false(TY_ERROR_ARGUMENT,
                            "the function has %zu inputs and %zu outputs, but the call has %zu and %zu",
-                           f->recipe.input_count, f->recipe.output_count, inputs, outputs);
+                           f->spec.input_count, f->spec.output_count, inputs, outputs);
     for (size_t i = 0; i < inputs; i++)
         if (!call_accept(c, in[i])) return false;
     return outputs == 0 || scope_is_open();
@@ -310,13 +310,13 @@ static bool check_call(call *c, const ty_function *f, ty_tensor *const *in, size
 ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out, size_t outputs) {
     call c = call_begin("call");
     if (!check_call(&c, f, in, inputs, out, outputs)) return call_fail_all(&c, out, outputs);
-    if (trace_id()) return call_inline(&c, &f->recipe, in, out);
+    if (trace_id()) return call_inline(&c, &f->spec, in, out);
     /* out[] may be in[] itself. */
     invocation v = {.function = f};
     v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));
     ty_status status = v.given ? invoke(&v, out) : error_status();
     drop_copies(&v);
-    recording_release(v.recording);
+    compiled_trace_release(v.compiled_trace);
     arena_free(&v.arena);
     return status == TY_OK ? call_end(&c, TY_OK) : call_fail_all(&c, out, outputs);
 }

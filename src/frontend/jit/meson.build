@@ -1,6 +1,6 @@
 sources += files(
+  'compiled_trace.c',
   'function.c',
-  'recording.c',
   'replay.c',
   'trace.c',
 )

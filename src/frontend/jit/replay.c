@@ -1,9 +1,10 @@
-/* Replaying a recording. Everything that can fail comes before the plan runs, and what follows it only moves pointers.
+/* Replaying a compiled trace. Everything that can fail comes before the plan runs, and what follows it only moves
+ * pointers.
  */
-#include "frontend/jit/recording.h"
+#include "frontend/jit/compiled_trace.h"
 
+#include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/growth.h"
-#include "frontend/tensor/pinned.h"
 #include "frontend/tensor/replicas.h"
 #include "frontend/tensor/scope.h"
 #include "runtime/device.h"
@@ -46,9 +47,9 @@ static bool is_distinct(const trace *t, const match *m, const origin *o) {
     return true;
 }
 
-bool recording_matches(const recording *r, ty_tensor *const *in, size_t input_count, const match *m) {
+bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_t input_count, const match *m) {
     const trace *t = &r->trace;
-    if (r->grad_mode != node_grad_mode() || (r->thread && r->thread != recording_thread()) || !trace_modes_hold(t))
+    if (r->grad_mode != node_grad_mode() || (r->thread && r->thread != compiled_trace_thread()) || !trace_modes_hold(t))
         return false;
     for (size_t i = 0; i < input_count; i++)
         if (!form_matches(&r->forms[i], in[i])) return false;
@@ -68,7 +69,7 @@ bool recording_matches(const recording *r, ty_tensor *const *in, size_t input_co
 }
 
 typedef struct playback {
-    const recording *recording;
+    const compiled_trace *compiled_trace;
     const plan *plan;
     cell **cells;
     int64_t *slots;
@@ -87,7 +88,7 @@ static ty_status make_room(const playback *p, const binding *b, cell *c) {
 }
 
 static ty_status evaluate_cells(playback *p) {
-    const trace *t = &p->recording->trace;
+    const trace *t = &p->compiled_trace->trace;
     node **roots = ARENA_NEW(&p->arena, node *, t->bindings.count);
     if (!roots) return error_status();
     for (size_t i = 0; i < t->groups.count; i++) TRY(group_flush(t->groups.at[i].group));
@@ -107,7 +108,7 @@ static ty_status evaluate_cells(playback *p) {
 
 /* The plan may overwrite a buffer that only its cell can see. Otherwise it gets a copy. */
 static bool gather_inputs(playback *p) {
-    const recording *r = p->recording;
+    const compiled_trace *r = p->compiled_trace;
     for (size_t i = 0; i < r->constants.count; i++) p->inputs[i] = buffer_retain(r->constants.at[i]);
     for (size_t i = 0; i < r->trace.bindings.count; i++) {
         int32_t input = r->effects[i].input;
@@ -122,17 +123,17 @@ static bool gather_inputs(playback *p) {
 
 /* Its extents are filled in with its value. */
 static node *new_receiver(const playback *p, int32_t output, bool number) {
-    const node *traced = p->recording->results.at[output];
+    const node *traced = p->compiled_trace->results.at[output];
     ty_dims shape = {.rank = traced->rank};
     node *n =
         number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL, 0);
-    if (n && !number) n->backend = p->recording->executable->backend;
+    if (n && !number) n->backend = p->compiled_trace->executable->backend;
     p->receivers[output] = n;
     return n;
 }
 
 static bool prepare_effect(playback *p, size_t number) {
-    const effect *e = &p->recording->effects[number];
+    const effect *e = &p->compiled_trace->effects[number];
     const cell *c = p->cells[number];
     if (e->new_value >= 0) {
         node *n = new_receiver(p, e->new_value, e->input < 0);
@@ -145,7 +146,7 @@ static bool prepare_effect(playback *p, size_t number) {
 }
 
 static ty_status prepare(playback *p, ty_tensor **out, size_t output_count) {
-    const recording *r = p->recording;
+    const compiled_trace *r = p->compiled_trace;
     p->inputs = ARENA_NEW(&p->arena, buffer *, r->constants.count);
     p->outputs = ARENA_NEW(&p->arena, buffer *, r->results.count);
     p->receivers = ARENA_NEW(&p->arena, node *, r->results.count);
@@ -168,7 +169,7 @@ static ty_status prepare(playback *p, ty_tensor **out, size_t output_count) {
 static ty_status fill_receiver(playback *p, size_t output) {
     node *n = p->receivers[output];
     buffer *value = p->outputs[output];
-    ty_dims shape = node_shape(p->recording->results.at[output]);
+    ty_dims shape = node_shape(p->compiled_trace->results.at[output]);
     for (int i = 0; i < shape.rank; i++) shape.at[i] = sym_evaluate(shape.at[i], p->slots);
     if (n->op == OP_SCALAR) {
         scalar bits = 0;
@@ -176,7 +177,7 @@ static ty_status fill_receiver(playback *p, size_t output) {
         node_fill(n, &shape, NULL, scalar_load(&bits, n->dtype));
         return TY_OK;
     }
-    if (value->pinned) { /* an input, passed through */
+    if (value->shared_with_caller) { /* an input, passed through */
         p->outputs[output] = pool_copy(value, value->backend);
         buffer_release(value);
     }
@@ -186,8 +187,8 @@ static ty_status fill_receiver(playback *p, size_t output) {
 }
 
 static bool apply_effect(playback *p, size_t number) {
-    const effect *e = &p->recording->effects[number];
-    const binding *b = &p->recording->trace.bindings.at[number];
+    const effect *e = &p->compiled_trace->effects[number];
+    const binding *b = &p->compiled_trace->trace.bindings.at[number];
     cell *c = p->cells[number];
     if (b->growable && b->shadow->growth.length != b->length) {
         c->growth.rows_seen =
@@ -195,15 +196,15 @@ static bool apply_effect(playback *p, size_t number) {
         growth_set_length(c, sym_evaluate(b->shadow->growth.length, p->slots));
     }
     if (e->new_value < 0) return true;
-    buffer *memory = pinned_buffer(c->node);
+    buffer *memory = caller_memory_of(c->node);
     node_release(cell_exchange(c, p->receivers[e->new_value]));
-    bool ok = !memory || pinned_write_back(c, memory);
+    bool ok = !memory || caller_memory_write_back(c, memory);
     buffer_release(memory);
     return ok;
 }
 
 static ty_status commit(playback *p) {
-    const recording *r = p->recording;
+    const compiled_trace *r = p->compiled_trace;
     for (size_t i = 0; i < r->results.count; i++) TRY(fill_receiver(p, i));
     for (size_t i = 0; i < r->constants.count; i++) {
         buffer_release(p->inputs[i]);
@@ -221,8 +222,8 @@ static ty_status commit(playback *p) {
     return ok ? TY_OK : error_status();
 }
 
-ty_status recording_replay(const recording *r, const match *m, ty_tensor **out, size_t output_count) {
-    playback p = {.recording = r, .plan = &r->executable->plan, .cells = m->cells, .slots = m->slots};
+ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tensor **out, size_t output_count) {
+    playback p = {.compiled_trace = r, .plan = &r->executable->plan, .cells = m->cells, .slots = m->slots};
     size_t mark = node_pool_mark();
     for (size_t i = (size_t)r->trace.slot_count; i < r->slots.count; i++) m->slots[i] = r->slots.at[i];
     ty_status status = prepare(&p, out, output_count);

@@ -1,7 +1,7 @@
 #include "frontend/jit/trace.h"
 
 #include "frontend/tensor/replicas.h"
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 #include <tarry/function.h>
 
@@ -169,7 +169,7 @@ static bool is_same_element(const node *a, const node *b) {
                       a->arguments[0] == b->arguments[0]);
 }
 
-static sym size_in_slot(int32_t slot) { return sym_symbol(slot, -PROBE_SIZE_LIMIT, PROBE_SIZE_LIMIT); }
+static sym size_in_slot(int32_t slot) { return sym_symbol(slot, -HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT); }
 
 static sym late_size_of(node *n) {
     for (size_t i = 0; i < current->late_sizes.count; i++)
@@ -202,7 +202,7 @@ static sym size_of(node *n, int depth) {
 sym trace_size_of(node *n) { return size_of(n, 0); }
 
 sym trace_extent_of(sym size, int64_t limit) {
-    if (!current || sym_high(size) - sym_low(size) < PROBE_SIZE_LIMIT) return size;
+    if (!current || sym_high(size) - sym_low(size) < HOST_CHECK_SIZE_LIMIT) return size;
     for (size_t i = 0; i < current->bounded_sizes.count; i++)
         if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
     bounded_size made = {size, sym_min(sym_max(size, 0), limit)};

@@ -3,8 +3,8 @@
 
 #include "base/memory.h"
 #include "frontend/nn/argument.h"
+#include "frontend/nn/batch_norm.h"
 #include "frontend/nn/generator.h"
-#include "frontend/nn/running.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/write.h"
 #include "lazy/ops/arith.h"

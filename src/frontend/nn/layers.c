@@ -3,8 +3,8 @@
 #include <tarry/layers.h>
 
 #include "frontend/nn/argument.h"
+#include "frontend/nn/batch_norm.h"
 #include "frontend/nn/module.h"
-#include "frontend/nn/running.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -73,7 +73,7 @@ ty_tensor *ty_log_softmax(ty_tensor *x, int axis) { return normalised("log_softm
 static ty_tensor *running(const char *name, op o, ty_tensor *x, int axis) {
     call c = call_begin(name);
     node *value = operand_with_axis(&c, x, &axis);
-    return call_result(&c, reduce_running(o, value, axis));
+    return call_result(&c, reduce_scan(o, value, axis));
 }
 
 ty_tensor *ty_cumsum(ty_tensor *x, int axis) { return running("cumsum", OP_CUMSUM, x, axis); }

@@ -112,8 +112,8 @@ ty_tensor *call_handle(call *c, ty_tensor *made) {
 }
 
 /* A copy of the caller's memory must be made before the caller can change it. */
-static bool copies_pinned_memory(const node *n) {
-    return n->reads_pinned && n->op != OP_COMPOSITE &&
+static bool copies_caller_memory(const node *n) {
+    return n->reads_caller_memory && n->op != OP_COMPOSITE &&
            (op_is(n->op, OP_CLASS_MARKER) || op_is(n->op, OP_CLASS_MOVEMENT)) && n->depth <= 4;
 }
 
@@ -124,8 +124,8 @@ static node *as_result(const call *c, node *n) {
         return which != TY_BACKEND_ANY || device_default(&which) == TY_OK ? node_copy(n, which) : NULL;
     }
     if (n->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, n);
-    bool pinned = node_value(n) && node_value(n)->pinned;
-    return pinned || (n->requires_grad && n->cells > 0) ? node_marker(OP_ALIAS, n) : n;
+    bool shared_with_caller = node_value(n) && node_value(n)->shared_with_caller;
+    return shared_with_caller || (n->requires_grad && n->cells > 0) ? node_marker(OP_ALIAS, n) : n;
 }
 
 static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
@@ -135,7 +135,7 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
         /* A value where a gradient was cut stays pending, so that the error can name the cut and the leaf. */
         if (!n->cut_by || n->requires_grad) eager_try(n);
         bool over_budget = !n->requires_grad && evaluate_is_past(n, MAX_PENDING_DEPTH, MAX_PENDING_BYTES);
-        *urgent = !node_value(n) && (over_budget || copies_pinned_memory(n));
+        *urgent = !node_value(n) && (over_budget || copies_caller_memory(n));
     }
     return scope_adopt(tensor_new_handle(n));
 }

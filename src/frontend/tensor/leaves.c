@@ -28,10 +28,10 @@ static cell *new_plain_cell(const call *c, node *value) {
     ty_backend which = c->backend;
     if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
     if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
-    bool pinned = value && node_value(value) && node_value(value)->pinned;
+    bool shared_with_caller = value && node_value(value) && node_value(value)->shared_with_caller;
     value = node_marker(OP_DETACH, node_copy(value, which));
     if (value && !trace_id()) eager_try(value);
-    if (!value || (pinned && evaluate_nodes(&value, 1) != TY_OK)) return NULL;
+    if (!value || (shared_with_caller && evaluate_nodes(&value, 1) != TY_OK)) return NULL;
     cell *made = cell_new(value);
     if (made) made->trace = trace_id();
     return made;

@@ -1,5 +1,6 @@
 sources += files(
   'call.c',
+  'caller_memory.c',
   'cell.c',
   'data.c',
   'format.c',
@@ -7,7 +8,6 @@ sources += files(
   'growable.c',
   'handle.c',
   'leaves.c',
-  'pinned.c',
   'properties.c',
   'replicas.c',
   'scope.c',

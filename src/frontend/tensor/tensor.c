@@ -7,7 +7,7 @@
 #include "runtime/device.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 #include <tarry/tensor.h>
 
@@ -106,11 +106,11 @@ static bool check_on_host(node *index, sym low, sym extent, bool *in_range) {
     const buffer *value = node_value(base);
     if (node_is_uniform(base)) {
         int64_t only = scalar_to_int((scalar)base->arguments[0], base->dtype);
-        *in_range = base->count == 0 || probe_indices(&only, TY_I64, &(layout){0}, low, extent);
+        *in_range = base->count == 0 || host_check_indices(&only, TY_I64, &(layout){0}, low, extent);
         return true;
     }
-    if (!value || value->pinned || !device_of(value->backend)->host_memory) return false;
-    *in_range = probe_indices(value->data, base->dtype, &view, low, extent);
+    if (!value || value->shared_with_caller || !device_of(value->backend)->host_memory) return false;
+    *in_range = host_check_indices(value->data, base->dtype, &view, low, extent);
     return true;
 }
 
@@ -146,7 +146,7 @@ bool tensor_node_as_size(node *n, sym *size) {
 
 bool tensor_require_le(const call *c, sym low, sym high, const char *what) {
     if (low == SYM_INVALID || high == SYM_INVALID) return false;
-    if (sym_is_constant(low) && sym_is_constant(high)) return probe_order(low, high, what);
+    if (sym_is_constant(low) && sym_is_constant(high)) return host_check_order(low, high, what);
     if (sym_lt(high, low))
         return error_false(TY_ERROR_INDEX, "%s is %s, but must be at most %s", what, extent_name(low).text,
                            extent_name(high).text);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "frontend/jit/trace.h"
-#include "frontend/tensor/pinned.h"
+#include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/tensor.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
@@ -55,8 +55,9 @@ static node *replace_view(node *old, const layout *view, node *values) {
     if (!result) return NULL;
     if (old->weak) return node_weaken(result);
     if (result->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, result);
-    /* A tensor's value is never another's pinned memory, nor another's place in the gradient graph. */
-    bool borrowed = result->cells > 0 && (result->requires_grad || (node_value(result) && node_value(result)->pinned));
+    /* A tensor's value is never another's shared with the caller memory, nor another's place in the gradient graph. */
+    bool borrowed =
+        result->cells > 0 && (result->requires_grad || (node_value(result) && node_value(result)->shared_with_caller));
     return borrowed ? node_marker(OP_ALIAS, result) : cell_holdable(result);
 }
 
@@ -77,31 +78,33 @@ typedef struct transaction {
     size_t count, superseded_count;
     cell **cells;
     node **roots, **superseded;
-    buffer **pinned;
+    buffer **shared_with_caller;
 } transaction;
 
 static void transaction_write(transaction *t, cell *c, node *value) {
     t->cells[t->count] = c;
-    t->pinned[t->count] = pinned_buffer(c->node);
+    t->shared_with_caller[t->count] = caller_memory_of(c->node);
     t->superseded[t->count++] = cell_exchange(c, value);
     t->superseded_count = t->count;
 }
 
 static ty_status transaction_end(transaction *t, ty_status status) {
     for (size_t i = 0; i < t->count; i++) t->roots[i] = t->cells[i]->node;
-    /* While the plan runs, only the old node may hold pinned memory, or it could not be written in place. */
-    for (size_t i = 0; i < t->count; i++) buffer_release(t->pinned[i]);
+    /* While the plan runs, only the old node may hold shared with the caller memory, or it could not be written in
+     * place. */
+    for (size_t i = 0; i < t->count; i++) buffer_release(t->shared_with_caller[i]);
     if (status == TY_OK && !trace_id())
         status = evaluate(&(evaluation){t->roots, t->count, t->superseded, t->superseded_count});
     for (size_t i = t->count; i-- > 0;) {
         if (status != TY_OK) node_release(cell_exchange(t->cells[i], t->superseded[i]));
-        buffer_retain(t->pinned[i]);
+        buffer_retain(t->shared_with_caller[i]);
         node_release(t->superseded[i]);
     }
     bool committed = status == TY_OK;
     for (size_t i = 0; i < t->count; i++) {
-        if (committed && t->pinned[i] && !pinned_write_back(t->cells[i], t->pinned[i])) status = error_status();
-        buffer_release(t->pinned[i]);
+        if (committed && t->shared_with_caller[i] && !caller_memory_write_back(t->cells[i], t->shared_with_caller[i]))
+            status = error_status();
+        buffer_release(t->shared_with_caller[i]);
     }
     return status;
 }
@@ -111,7 +114,7 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     if (!trace_id()) TRY(evaluate_checks(value));
     node_hint(value, HINT_STATE);
     /* The caller's memory is written, and read for a write, before the call returns. */
-    if (value->reads_pinned || (node_value(c->node) && node_value(c->node)->pinned)) {
+    if (value->reads_caller_memory || (node_value(c->node) && node_value(c->node)->shared_with_caller)) {
         transaction t = {0, 0, &(cell *){0}, &(node *){0}, &(node *){0}, &(buffer *){0}};
         transaction_write(&t, c, value);
         node_pool_drain(pool_mark);
@@ -185,7 +188,7 @@ static ty_status commit(call *c, arena *a, ty_tensor *const *tensors, node *cons
     transaction t = {.cells = ARENA_NEW(a, cell *, count),
                      .roots = ARENA_NEW(a, node *, count),
                      .superseded = ARENA_NEW(a, node *, 2 * count),
-                     .pinned = ARENA_NEW(a, buffer *, count)};
+                     .shared_with_caller = ARENA_NEW(a, buffer *, count)};
     cell **gradients = ARENA_NEW(a, cell *, count);
     if (a->failed) return error_status();
     ty_status status = write_all(&t, tensors, values, count);

@@ -19,7 +19,7 @@ node *order_sort(node *x, int axis, bool descending) {
     node *lines = move_at_least_1d(x);
     if (!lines) return NULL;
     axis_set reversed = (axis_set)descending << axis;
-    node *positions = move_flip(node_running(OP_ARGSORT, move_flip(lines, reversed), axis), reversed);
+    node *positions = move_flip(node_scan(OP_ARGSORT, move_flip(lines, reversed), axis), reversed);
     if (descending) positions = arith_sub(literal_size(positions, sym_sub(lines->extents[axis], 1)), positions);
     return move_reshape_as(positions, x);
 }
@@ -38,7 +38,7 @@ static node *keys_of(node *x, bool largest) {
     return largest ? arith_bitwise_not(x) : x;
 }
 
-static node *first_in_order(node *rows, sym k) { return node_slice(node_running(OP_ARGSORT, rows, 1), 1, 0, k, 1); }
+static node *first_in_order(node *rows, sym k) { return node_slice(node_scan(OP_ARGSORT, rows, 1), 1, 0, k, 1); }
 
 /* The k first keys of a row lie in the k blocks whose own first keys come first, so only those blocks are sorted. They
  * stay in their order, for the sake of ties. */

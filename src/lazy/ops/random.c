@@ -153,7 +153,7 @@ node *random_integers(random_stream *stream, int64_t low, int64_t high, const ty
 
 /* The words of a stream are all different, so no tie favours the original order. */
 node *random_permutation(random_stream *stream, sym count) {
-    return node_running(OP_ARGSORT, draw_words(stream, &TY_DIMS(count)), 0);
+    return node_scan(OP_ARGSORT, draw_words(stream, &TY_DIMS(count)), 0);
 }
 
 /* A binary search of the running totals for the first that exceeds a uniform share of the whole. */
@@ -162,7 +162,7 @@ static node *choose_with_replacement(random_stream *stream, node *weights, sym c
     sym classes = weights->extents[axis];
     ty_dims shape = node_shape(weights);
     shape.at[axis] = count;
-    node *totals = node_running(OP_CUMSUM, weights, axis);
+    node *totals = node_scan(OP_CUMSUM, weights, axis);
     node *whole = node_slice(totals, axis, sym_sub(classes, 1), 1, 1);
     node *share = arith_mul(draw_fractions(stream, &shape, TY_F64), whole);
     node *passed = literal_zeros(&shape, TY_I64);
@@ -181,7 +181,7 @@ static node *choose_by_race(random_stream *stream, node *weights, sym count) {
     ty_dims shape = node_shape(weights);
     node *times = arith_div(exponential(draw_words(stream, &shape), TY_F64), node_unary(OP_ABS, weights));
     if (count == 1) return node_reduce(OP_ARGMIN, times, (axis_set)1 << axis);
-    return node_slice(node_running(OP_ARGSORT, times, axis), axis, 0, count, 1);
+    return node_slice(node_scan(OP_ARGSORT, times, axis), axis, 0, count, 1);
 }
 
 node *random_choice(random_stream *stream, node *weights, sym count, bool replacement) {

@@ -40,8 +40,8 @@ node *reduce_count_nonzero(node *x, axis_set axes, bool keepdim) {
     return reduce_sum(node_cast(x, TY_BOOL), axes, keepdim);
 }
 
-node *reduce_running(op o, node *x, int axis) {
-    return move_reshape_as(node_running(o, move_at_least_1d(as_total(x)), axis), x);
+node *reduce_scan(op o, node *x, int axis) {
+    return move_reshape_as(node_scan(o, move_at_least_1d(as_total(x)), axis), x);
 }
 
 node *reduce_any(node *x, axis_set axes, bool keepdim) {

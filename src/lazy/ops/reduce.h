@@ -17,7 +17,7 @@ node *reduce_sum(node *x, axis_set axes, bool keepdim);
 node *reduce_prod(node *x, axis_set axes, bool keepdim);
 node *reduce_count_nonzero(node *x, axis_set axes, bool keepdim);
 /* CUMSUM or CUMPROD. */
-node *reduce_running(op o, node *x, int axis);
+node *reduce_scan(op o, node *x, int axis);
 
 node *reduce_any(node *x, axis_set axes, bool keepdim);
 node *reduce_all(node *x, axis_set axes, bool keepdim);

@@ -110,7 +110,7 @@ static node *lengthened(node *x, int axis, const node *like, bool in_front, doub
 
 /* At each position, the product of the elements before it. */
 static node *product_before(node *x, int axis) {
-    return lengthened(node_running(OP_CUMPROD, shortened(x, axis, 0, 1), axis), axis, x, true, 1);
+    return lengthened(node_scan(OP_CUMPROD, shortened(x, axis, 0, 1), axis), axis, x, true, 1);
 }
 
 /* At each position, the product of the other elements of its line. Dividing the whole product would fail at zeros. */
@@ -132,7 +132,7 @@ static node *prod_rule(node *self, node *g, int source) {
 static node *cumsum_rule(node *self, node *g, int source) {
     (void)source;
     axis_set line = (axis_set)1 << axis_of(self);
-    return move_flip(node_running(OP_CUMSUM, move_flip(g, line), axis_of(self)), line);
+    return move_flip(node_scan(OP_CUMSUM, move_flip(g, line), axis_of(self)), line);
 }
 
 /* The gradient at x[i] is s[i] times the product before it, where s[i] = g[i] + x[i + 1] * s[i + 1]. That recurrence is

@@ -48,7 +48,7 @@ static void print_value(text *out, const kernel_stage *stage, value_id id) {
 }
 
 static void print_stage(text *out, const kernel_stage *stage) {
-    static const char *const kinds[] = {"map", "reduce", "running", "scatter"};
+    static const char *const kinds[] = {"map", "reduce", "scan", "scatter"};
     text_printf(out, "  %s", kinds[stage->kind]);
     for (int32_t i = 0; i < stage->axis_count; i++) {
         text_printf(out, "%s i%d < ", i == stage->outer_count ? " over" : i ? "," : "", i);

@@ -38,7 +38,7 @@ typedef enum value_kind {
     VALUE_PARAMETER, /* launch parameter `number`, as a scalar of the dtype */
     VALUE_AXIS,      /* the i64 position on axis `number` */
     VALUE_LOAD,      /* `access`; where operands[0], if any, is false it touches no memory and gives 0 */
-    VALUE_OP         /* `op` on the operands: elementwise, or a reduction or running op over the inner axes */
+    VALUE_OP         /* `op` on the operands: elementwise, or a reduction or scan over the inner axes */
 } value_kind;
 
 /* Narrow floats are only loaded, stored, selected and cast; see base/scalar.h. */
@@ -68,7 +68,7 @@ typedef enum stage_kind {
      * contraction, whose M, N and batch axes follow from the `axes` of the two factors. */
     STAGE_REDUCE,
     /* One inner axis, and one store: of a CUMSUM, CUMPROD or ARGSORT along it. */
-    STAGE_RUNNING,
+    STAGE_SCAN,
     /* One store, made in order along the inner axes. Different outer positions never store to one element. */
     STAGE_SCATTER
 } stage_kind;

@@ -34,9 +34,9 @@ static ir_value is_moderate(ir_function *f, ir_value x) {
 /* One side is a position on the axis and the other one on the rows, each plus what is the same everywhere. */
 static band band_of_comparison(const finder *d, point p, const kernel_value *v) {
     ir_function *f = p.f;
-    const survey *s = d->l->survey;
+    const analysis *s = d->l->analysis;
     int rows = s->kernel->row_axes - 1, side = s->values[v->operands[0]].varies == axis_bit(rows);
-    slopes column = s->values[v->operands[side]], row = s->values[v->operands[!side]];
+    stride_sets column = s->values[v->operands[side]], row = s->values[v->operands[!side]];
     if (row.varies != axis_bit(rows) || row.unit != row.varies || column.unit != column.varies) return no_band;
     axis_list axes = axes_in(column.varies);
     if (axes.count != 1 || axes.at[0] <= rows) return no_band;
@@ -79,13 +79,13 @@ static known known_of(const finder *d, const point *p, value_id id) {
 
 /* The band outside which the stage's reduction takes in nothing. */
 static band band_of_terms(const finder *d, const point *p) {
-    const survey *s = d->l->survey;
+    const analysis *s = d->l->analysis;
     if (s->stage->kind != STAGE_REDUCE) return no_band;
     const kernel_value *fold = &s->stage->values[s->fold];
     if (op_gives_positions(fold->op)) return no_band;
     known terms = known_of(d, p, fold->operands[0]);
     value_id factors[2];
-    for (int i = 0; i < 2 && survey_factors(s, factors); i++) {
+    for (int i = 0; i < 2 && analysis_factors(s, factors); i++) {
         known factor = known_of(d, p, factors[i]);
         if (factor.zero_absorbs && factor.band.axis != NO_AXIS) terms = factor;
     }
@@ -148,13 +148,13 @@ static band settled(const point *p, band b) {
     return b;
 }
 
-bool band_find(lowering *l, const survey *surveys, const region *tile, band *bands) {
+bool band_find(lowering *l, const analysis *analyses, const region *tile, band *bands) {
     const kernel *k = l->kernel;
     finder d = {l, tile, ARENA_NEW(&l->memory, known, k->scratch_count)};
     if (!d.scratches) return false;
     for (int i = 0; i < k->stage_count; i++) {
         point p;
-        l->survey = &surveys[i];
+        l->analysis = &analyses[i];
         if (!lowering_point(l, &p)) return false;
         p.anchor = ir_anchor(l->f);
         bands[i] = k->row_axes > 0 ? settled(&p, band_of_terms(&d, &p)) : no_band;

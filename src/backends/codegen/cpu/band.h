@@ -10,7 +10,7 @@
 #include "backends/codegen/cpu/lowering.h"
 
 /* For each stage, the band that covers the tile's rows. Gives false when memory runs out. */
-bool band_find(lowering *l, const survey *surveys, const region *tile, band *bands);
+bool band_find(lowering *l, const analysis *analyses, const region *tile, band *bands);
 /* Narrows the region to the band, if there is one and they overlap. */
 void band_clip(ir_function *f, const band *b, region *r);
 

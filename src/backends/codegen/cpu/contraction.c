@@ -50,7 +50,7 @@ typedef struct slab {
     ir_value index, own_index; /* among all slabs, and among the item's */
     ir_value packed;
     ir_value first_column, end_column; /* those that the band leaves, from the start of a tile */
-    lookahead next;                    /* what the next slab is packed from */
+    prefetch_list next;                /* what the next slab is packed from */
 } slab;
 
 /* Lists a value of each position of the region's axes, and then the last one `spare` times more. It is the address in
@@ -73,7 +73,7 @@ static ir_value list_places(nest *n, const view *v, const region *r, const axis_
 }
 
 static int64_t block_steps(const nest *n) {
-    return clamped(survey_bound(n->l->survey, n->l->survey->inner), 1, BLOCK_DEPTH);
+    return clamped(analysis_bound(n->l->analysis, n->l->analysis->inner), 1, BLOCK_DEPTH);
 }
 
 /* Where the scalars of a block of rows are, or will be staged. */
@@ -104,7 +104,7 @@ static void copy_factor(const nest *n, const region *r, const axis_list *axes, v
     point p = n->p;
     ir_if(p.f, n->filled);
     p.anchor = ir_anchor(p.f);
-    p.reaches_down = lowering_reads_large(n->l, factor);
+    p.prefetches_rows = lowering_reads_large(n->l, factor);
     map_region(n->l, p, r, axes, factor, into);
     ir_end(p.f);
 }
@@ -157,15 +157,15 @@ static void pack(const nest *n, const slab *s) {
 }
 
 static bool stores_by_rows(const nest *n) {
-    axis_list stored = survey_order(n->l->survey, STORES, n->l->survey->outer);
+    axis_list stored = analysis_order(n->l->analysis, STORES, n->l->analysis->outer);
     return n->c->split.most_parts == 1 && axes_last(&stored) == axes_last(&n->c->rows);
 }
 
 static bool epilogue_fetches_itself(const nest *n) {
-    const survey *s = n->l->survey;
-    bool leaves_cache = survey_size(s, s->outer) > n->l->target->l2_bytes / 4 / (int64_t)dtype_size(n->c->tile.dtype);
-    return lowering_is_parallel(n->l) && leaves_cache && survey_size(s, s->inner) < SELF_FETCHING_DEPTH &&
-           survey_size(s, axes_set(&n->c->rows)) >= SELF_FETCHING_ROWS && !stores_by_rows(n);
+    const analysis *s = n->l->analysis;
+    bool leaves_cache = analysis_size(s, s->outer) > n->l->target->l2_bytes / 4 / (int64_t)dtype_size(n->c->tile.dtype);
+    return lowering_is_parallel(n->l) && leaves_cache && analysis_size(s, s->inner) < SELF_FETCHING_DEPTH &&
+           analysis_size(s, axes_set(&n->c->rows)) >= SELF_FETCHING_ROWS && !stores_by_rows(n);
 }
 
 static void finish(const nest *n, region strip, ir_value sums) {
@@ -177,13 +177,13 @@ static void finish(const nest *n, region strip, ir_value sums) {
     band_clip(f, &n->band, &strip);
     point p = n->p;
     if (c->split.most_parts == 1) {
-        p.reaches_down = epilogue_fetches_itself(n);
+        p.prefetches_rows = epilogue_fetches_itself(n);
         partials_finish(n->l, p, &strip, &results);
         return;
     }
     partials shared = split_results(n->l, &c->split, n->whole, n->part);
-    point_substitute(&p, n->l->survey->fold, IR_NONE, &results.values);
-    map_region(n->l, p, &strip, &c->split.outer, n->l->survey->fold, &shared.values);
+    point_substitute(&p, n->l->analysis->fold, IR_NONE, &results.values);
+    map_region(n->l, p, &strip, &c->split.outer, n->l->analysis->fold, &shared.values);
 }
 
 static ir_value buffer_among(const nest *n, int64_t count, int64_t elements, ir_value which) {
@@ -191,31 +191,30 @@ static ir_value buffer_among(const nest *n, int64_t count, int64_t elements, ir_
     return count == 1 ? memory : ir_offset(n->p.f, memory, ir_with_int(n->p.f, OP_MUL, which, elements));
 }
 
-static lookahead list_next_slab(nest *n, const block *b, const slab *s) {
+static prefetch_list list_next_slab(nest *n, const block *b, const slab *s) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    if (c->keeps_slabs || !lookahead_helps(n->l, c->vectors) ||
-        survey_size(n->l->survey, axes_set(&c->rows)) < FEW_ROWS)
-        return (lookahead){0};
-    lookahead ahead = lookahead_start(n->l);
+    if (c->keeps_slabs || !prefetch_list_helps(n->l, c->vectors) ||
+        analysis_size(n->l->analysis, axes_set(&c->rows)) < FEW_ROWS)
+        return (prefetch_list){0};
+    prefetch_list ahead = prefetch_list_start(n->l);
     ir_value next = ir_with_int(f, OP_ADD, s->index, 1);
     ir_value wraps = ir_both(f, ir_equal(f, next, n->end_slab), ir_not(f, b->is_last));
     region after = tiling_tile(f, &n->depth_blocks, &b->rows, ir_add(f, b->depth_index, ir_cast(f, wraps, TY_I64)));
     after = tiling_tile(f, &n->shares.slabs, &after, ir_select(f, wraps, n->first_slab, next));
-    lookahead_add(n->l, &ahead, n->p, &after, axes_set(&c->depth) | axes_set(&c->columns), c->vectors);
+    prefetch_list_add(n->l, &ahead, n->p, &after, axes_set(&c->depth) | axes_set(&c->columns), c->vectors);
     return ahead;
 }
 
 /* The lines that each turn of a tile's loop must fetch, to get through a strip's list. */
-static int turn_lines(const nest *n, bool stores, bool next_slab) {
+static int iteration_lines(const nest *n, bool stores, bool next_slab) {
     const contraction *c = n->c;
-    const survey *s = n->l->survey;
-    double steps = (double)clamped(survey_size(s, s->inner), 1, BLOCK_DEPTH);
-    double rows = (double)clamped(survey_size(s, axes_set(&c->rows)), 1, c->block_rows);
-    double per_product = stores ? lookahead_density(n->l, STORES) / steps : 0;
-    if (next_slab) per_product += lookahead_density(n->l, c->vectors) / rows;
-    return (int)clamped((int64_t)ceil(per_product * c->width * c->tile.height * c->tile.turn_steps), 1,
-                        LOOKAHEAD_SPARE);
+    const analysis *s = n->l->analysis;
+    double steps = (double)clamped(analysis_size(s, s->inner), 1, BLOCK_DEPTH);
+    double rows = (double)clamped(analysis_size(s, axes_set(&c->rows)), 1, c->block_rows);
+    double per_product = stores ? prefetch_list_density(n->l, STORES) / steps : 0;
+    if (next_slab) per_product += prefetch_list_density(n->l, c->vectors) / rows;
+    return (int)clamped((int64_t)ceil(per_product * c->width * c->tile.height * c->tile.unroll), 1, PREFETCH_SPARE);
 }
 
 /* Lists what follows the multiplying of a strip: its epilogue, and some of the next slab. */
@@ -223,19 +222,19 @@ static void look_ahead(nest *n, const block *b, const slab *s, const region *str
                        tile_operands *operands) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    bool stores = c->split.most_parts == 1 && lookahead_helps(n->l, STORES) &&
-                  survey_size(n->l->survey, n->l->survey->inner) >= SHALLOW && !epilogue_fetches_itself(n);
+    bool stores = c->split.most_parts == 1 && prefetch_list_helps(n->l, STORES) &&
+                  analysis_size(n->l->analysis, n->l->analysis->inner) >= SHALLOW && !epilogue_fetches_itself(n);
     if (!stores && !s->next.lines) return;
-    operands->ahead = lookahead_start(n->l);
-    operands->turn_lines = turn_lines(n, stores, s->next.lines);
+    operands->ahead = prefetch_list_start(n->l);
+    operands->iteration_lines = iteration_lines(n, stores, s->next.lines);
     if (s->next.lines) {
         ir_value size = ir_int(f, c->strip_rows);
-        lookahead_add_share(f, &operands->ahead, &s->next, ir_divide_up(f, first_row, size),
-                            ir_divide_up(f, b->operands.row_count, size));
+        prefetch_list_add_share(f, &operands->ahead, &s->next, ir_divide_up(f, first_row, size),
+                                ir_divide_up(f, b->operands.row_count, size));
     }
     if (stores) {
         ir_if(f, b->is_last);
-        lookahead_add(n->l, &operands->ahead, n->p, strip, axes_set(&c->rows) | axes_set(&c->columns), STORES);
+        prefetch_list_add(n->l, &operands->ahead, n->p, strip, axes_set(&c->rows) | axes_set(&c->columns), STORES);
         ir_end(f);
     }
 }
@@ -244,7 +243,7 @@ static void look_ahead(nest *n, const block *b, const slab *s, const region *str
 static ir_value locate_sums(const nest *n, const slab *s, ir_value first_row) {
     const contraction *c = n->c;
     ir_function *f = n->p.f;
-    if (survey_bound(n->l->survey, n->l->survey->inner) <= BLOCK_DEPTH)
+    if (analysis_bound(n->l->analysis, n->l->analysis->inner) <= BLOCK_DEPTH)
         return buffer_among(n, 1, (c->strip_rows + c->tile.lanes) * c->tile.pitch, IR_NONE);
     ir_value sums = buffer_among(n, c->most_slabs, (c->block_rows + c->tile.lanes) * c->tile.pitch, s->own_index);
     return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, c->tile.pitch));
@@ -269,7 +268,7 @@ static void multiply_strips(nest *n, const block *b, const slab *s) {
     operands.sums = ir_offset(f, sums, s->first_column);
     operands.column_count = ir_sub(f, s->end_column, s->first_column);
     look_ahead(n, b, s, &strip, first_row, &operands);
-    tile_multiply(n->l, c->tile, &operands);
+    microkernel_call(n->l, c->tile, &operands);
     ir_if(f, b->is_last);
     finish(n, strip, sums);
     ir_end(f);
@@ -327,7 +326,7 @@ static void multiply_depth(nest *n, block *b, const view *scalars) {
     b->skipped = ir_int(f, 0);
     region used = b->all;
     int axis = n->band.axis;
-    if (n->l->survey->inner & axis_bit(axis)) {
+    if (n->l->analysis->inner & axis_bit(axis)) {
         ir_value end = ir_add(f, used.first[axis], used.count[axis]);
         b->operands.is_first = ir_binary(f, OP_LE, used.first[axis], n->band.begin);
         b->is_last = ir_binary(f, OP_LE, n->band.end, end);
@@ -387,7 +386,7 @@ void lower_contraction(lowering *l, point *p, const region *all) {
     ir_function *f = l->f;
     contraction c = contraction_plan(l);
     region narrowed = *all, *whole = &narrowed;
-    nest n = {.l = l, .c = &c, .p = *p, .whole = whole, .filled = region_filled(p, l->survey->inner)};
+    nest n = {.l = l, .c = &c, .p = *p, .whole = whole, .filled = region_filled(p, l->analysis->inner)};
     take_band(&n, whole);
     tiling batches = tiling_start(f), parts = split_parts(f, &c.split, whole);
     tiling_fit(f, &batches, whole, &c.batch, 1, 1);
@@ -397,7 +396,7 @@ void lower_contraction(lowering *l, point *p, const region *all) {
     if (!lowering_is_parallel(l)) keep_for_next_tile(&n, &c);
 
     const sharing s = n.shares;
-    ir_value index = lowering_items(l, &n.p, ir_mul(f, others, ir_mul(f, s.of_slabs, s.of_rows)), l->survey->outer);
+    ir_value index = lowering_items(l, &n.p, ir_mul(f, others, ir_mul(f, s.of_slabs, s.of_rows)), l->analysis->outer);
     ir_value slab_share = index_digit(f, &index, s.of_slabs), row_share = index_digit(f, &index, s.of_rows);
     n.part = index_digit(f, &index, parts.count);
     region item = tiling_tile(f, &batches, whole, index);

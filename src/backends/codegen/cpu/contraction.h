@@ -10,8 +10,8 @@
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_CONTRACTION_H
 #define TARRY_BACKENDS_CODEGEN_CPU_CONTRACTION_H
 
+#include "backends/codegen/cpu/microkernel.h"
 #include "backends/codegen/cpu/partials.h"
-#include "backends/codegen/cpu/tile.h"
 
 /* As many terms as a sum should take in a row. */
 #define BLOCK_DEPTH 256
@@ -43,7 +43,7 @@ static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
 }
 
 /* Whether the stage is such a sum, with enough rows and columns to repay packing. */
-bool contraction_suits(const survey *s);
+bool contraction_suits(const analysis *s);
 contraction contraction_plan(const lowering *l);
 /* `others` is the number of batches times that of parts, each of which has this many shares. */
 sharing contraction_share(const lowering *l, const contraction *c, const region *whole, ir_value others);

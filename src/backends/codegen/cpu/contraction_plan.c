@@ -13,7 +13,7 @@
 #define SLABS_IN_CACHE 6
 /* Counting a loop's turns takes issue slots, which a core's other thread competes for. So a turn has about this many
  * vector products, if the contraction has enough in all to repay compiling that. */
-#define TURN_PRODUCTS 96
+#define ITERATION_PRODUCTS 96
 #define UNROLLED_WORK ((int64_t)1 << 19)
 /* A block has enough rows to repay packing a slab, or fewer if the slab is kept for the next. */
 #define BLOCK_ROWS 528
@@ -34,7 +34,7 @@
 #define SCRATCH_LINES 128
 
 /* The outer axes along which one factor varies and the other does not. */
-static uint32_t own_axes(const survey *s, value_id factor, value_id other) {
+static uint32_t own_axes(const analysis *s, value_id factor, value_id other) {
     uint32_t axes = s->values[factor].varies & ~s->values[other].varies & s->outer;
     for (int axis = 0; axis < s->stage->outer_count; axis++)
         if (s->bound[axis] == 1) axes &= ~axis_bit(axis);
@@ -42,119 +42,119 @@ static uint32_t own_axes(const survey *s, value_id factor, value_id other) {
 }
 
 /* Whether vectors along any long axis would have to be gathered. */
-static bool is_crossed(const survey *s, value_id product) {
+static bool is_crossed(const analysis *s, value_id product) {
     uint32_t long_axes = 0, strided = 0;
     for (int axis = 0; axis < s->stage->axis_count; axis++) long_axes |= s->bound[axis] > THIN ? axis_bit(axis) : 0;
-    survey_mark(s, product);
+    analysis_mark(s, product);
     for (value_id id = 0; id < s->stage->value_count; id++) {
         if (!s->marks[id] || s->stage->values[id].kind != VALUE_LOAD) continue;
-        slopes address = survey_access(s, &s->stage->values[id].access);
+        stride_sets address = analysis_access(s, &s->stage->values[id].access);
         strided |= address.varies & ~address.unit;
     }
     return !(long_axes & ~strided);
 }
 
-bool contraction_suits(const survey *s) {
+bool contraction_suits(const analysis *s) {
     value_id factors[2];
-    if (!survey_factors(s, factors) || !s->inner) return false;
-    int64_t first = survey_bound(s, own_axes(s, factors[0], factors[1]));
-    int64_t second = survey_bound(s, own_axes(s, factors[1], factors[0]));
+    if (!analysis_factors(s, factors) || !s->inner) return false;
+    int64_t first = analysis_bound(s, own_axes(s, factors[0], factors[1]));
+    int64_t second = analysis_bound(s, own_axes(s, factors[1], factors[0]));
     if (first > THIN && second > THIN) return true;
     bool reuses_both = first > 1 && second > 1 && (first > REPAYS_PACKING || second > REPAYS_PACKING);
-    return reuses_both && survey_bound(s, s->inner) > REPAYS_PACKING &&
+    return reuses_both && analysis_bound(s, s->inner) > REPAYS_PACKING &&
            is_crossed(s, s->stage->values[s->fold].operands[0]);
 }
 
-static double size_of(const survey *s, const axis_list *axes) { return (double)survey_size(s, axes_set(axes)); }
+static double size_of(const analysis *s, const axis_list *axes) { return (double)analysis_size(s, axes_set(axes)); }
 
 /* The vectors that it takes to cover the axes, with vectors along one of them. */
-static double vectors_over(const survey *s, uint32_t axes, int along) {
-    return (double)survey_size(s, axes & ~axis_bit(along)) * ceil((double)s->size[along] / survey_lanes(s, along));
+static double vectors_over(const analysis *s, uint32_t axes, int along) {
+    return (double)analysis_size(s, axes & ~axis_bit(along)) * ceil((double)s->size[along] / analysis_lanes(s, along));
 }
 
-static double slab_count(const survey *s, const contraction *c) {
+static double slab_count(const analysis *s, const contraction *c) {
     return ceil(size_of(s, &c->columns) / (double)c->slab_columns);
 }
 
-static double copy_cost(const survey *s, value_id root, uint32_t axes, int along) {
-    return vectors_over(s, axes, along) * (1 + survey_vector_cost(s, root, along, axes));
+static double copy_cost(const analysis *s, value_id root, uint32_t axes, int along) {
+    return vectors_over(s, axes, along) * (1 + analysis_vector_cost(s, root, along, axes));
 }
 
-static bool is_plain_load(const survey *s, value_id id, uint32_t axes) {
+static bool is_plain_load(const analysis *s, value_id id, uint32_t axes) {
     const kernel_value *v = &s->stage->values[id];
     if (v->kind != VALUE_LOAD || v->operands[0] != NO_VALUE) return false;
-    slopes address = survey_access(s, &v->access);
+    stride_sets address = analysis_access(s, &v->access);
     return !(address.varies & ~address.linear & axes);
 }
 
 /* Scalars that lie along neither the depth nor a window take a new cache line at every step, for every slab. */
-static double choose_staging(const survey *s, contraction *c) {
+static double choose_staging(const analysis *s, contraction *c) {
     uint32_t axes = axes_set(&c->rows) | s->inner;
     double passes = ceil(slab_count(s, c) / (double)c->most_slabs), in_place = INFINITY;
     double staged = passes * copy_cost(s, c->scalars, axes, axes_last(&c->depth));
     if (is_plain_load(s, c->scalars, axes)) {
         const kernel_access *access = &s->stage->values[c->scalars].access;
-        bool along = survey_access(s, access).unit & s->inner;
-        double visits = survey_size(s, s->inner) <= (access->scratch ? SCRATCH_LINES : FEW_LINES)
+        bool along = analysis_access(s, access).unit & s->inner;
+        double visits = analysis_size(s, s->inner) <= (access->scratch ? SCRATCH_LINES : FEW_LINES)
                             ? slab_count(s, c)
                             : ceil(size_of(s, &c->columns) / c->width);
-        in_place = along ? 0 : LINE_WAIT * (double)survey_size(s, axes) / c->tile.height * visits;
+        in_place = along ? 0 : LINE_WAIT * (double)analysis_size(s, axes) / c->tile.height * visits;
     }
     c->staged = staged < in_place;
     /* Several slabs in an item share the staging, but keep their sums waiting further away. */
-    if (!c->staged && survey_bound(s, s->inner) > BLOCK_DEPTH) c->most_slabs = 1;
+    if (!c->staged && analysis_bound(s, s->inner) > BLOCK_DEPTH) c->most_slabs = 1;
     return fmin(staged, in_place);
 }
 
 /* Alone, a contraction keeps one slab that has all the columns and fits the cache at its whole depth. In a kernel of
  * rows, slabs outlive a tile only if they are the same for the next, and for all of the batch. */
 static bool can_keep_slabs(const lowering *l, const contraction *c, int64_t column_bytes) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     if (lowering_is_parallel(l))
-        return c->split.most_parts == 1 && survey_size(s, axes_set(&c->rows)) > BLOCK_ROWS &&
-               c->slab_columns >= survey_size(s, axes_set(&c->columns)) &&
+        return c->split.most_parts == 1 && analysis_size(s, axes_set(&c->rows)) > BLOCK_ROWS &&
+               c->slab_columns >= analysis_size(s, axes_set(&c->columns)) &&
                column_bytes <= l->target->l2_bytes / c->slab_columns;
     bool same = !(s->values[c->vectors].varies & axis_bit(l->kernel->row_axes - 1));
-    return same && survey_bound(s, axes_set(&c->batch)) == 1;
+    return same && analysis_bound(s, axes_set(&c->batch)) == 1;
 }
 
-static bool turns_results(const survey *s, const contraction *c) {
-    axis_list stored = survey_order(s, STORES, axes_set(&c->rows) | axes_set(&c->columns));
+static bool turns_results(const analysis *s, const contraction *c) {
+    axis_list stored = analysis_order(s, STORES, axes_set(&c->rows) | axes_set(&c->columns));
     return axes_last(&stored) != axes_last(&c->columns);
 }
 
 /* A tile streams best through memory of its own, but a vector that is packed must not lie across two tiles. */
-static void choose_panels(const survey *s, contraction *c) {
+static void choose_panels(const analysis *s, contraction *c) {
     int last = axes_last(&c->columns);
     const kernel_value *extent = &s->stage->values[s->stage->axes[last].extent];
     bool whole_vectors =
         extent->kind == VALUE_CONST && extent->bits % c->tile.lanes == 0 && last >= s->kernel->row_axes;
     bool has_panels = c->columns.count == 1 || whole_vectors;
-    int64_t steps = clamped(survey_bound(s, s->inner), 1, BLOCK_DEPTH);
+    int64_t steps = clamped(analysis_bound(s, s->inner), 1, BLOCK_DEPTH);
     c->tile.step_pitch = has_panels ? c->width : c->tile.pitch;
     c->tile.panel_pitch = has_panels ? staggered(steps * c->width, c->tile.dtype) : c->width;
     c->slab_elements = has_panels ? c->slab_columns / c->width * c->tile.panel_pitch : steps * c->tile.pitch;
 }
 
-static int turn_steps(const survey *s, const tile_shape *tile) {
-    int steps = tile->height * tile->vectors > TURN_PRODUCTS / 8 ? 4 : 8;
-    bool repays = survey_whole_size(s, s->outer | s->inner) >= UNROLLED_WORK;
-    return repays && survey_size(s, s->inner) >= (int64_t)4 * steps ? steps : 1;
+static int unroll(const analysis *s, const tile_shape *tile) {
+    int steps = tile->height * tile->vectors > ITERATION_PRODUCTS / 8 ? 4 : 8;
+    bool repays = analysis_whole_size(s, s->outer | s->inner) >= UNROLLED_WORK;
+    return repays && analysis_size(s, s->inner) >= (int64_t)4 * steps ? steps : 1;
 }
 
 static void choose_blocks(const lowering *l, contraction *c) {
-    const survey *s = l->survey;
-    int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = survey_size(s, s->inner), height = c->tile.height;
-    int64_t columns = rounded_up(survey_size(s, axes_set(&c->columns)), c->width);
+    const analysis *s = l->analysis;
+    int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = analysis_size(s, s->inner), height = c->tile.height;
+    int64_t columns = rounded_up(analysis_size(s, axes_set(&c->columns)), c->width);
     int64_t fitting = l->target->l2_bytes / SLABS_IN_CACHE / (clamped(depth, 1, BLOCK_DEPTH) * bytes);
     c->slab_columns = clamped(rounded_up(clamped(fitting, 1, SLAB_COLUMNS), c->width), 1, columns);
     /* A row of several axes is packed a run at a time, and the last run may spill. */
     c->tile.pitch = staggered(c->slab_columns + (c->columns.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
     choose_panels(s, c);
-    c->tile.turn_steps = turn_steps(s, &c->tile);
+    c->tile.unroll = unroll(s, &c->tile);
     c->keeps_slabs = can_keep_slabs(l, c, depth * bytes);
 
-    int64_t rows = rounded_up(survey_size(s, axes_set(&c->rows)), height);
+    int64_t rows = rounded_up(analysis_size(s, axes_set(&c->rows)), height);
     c->block_rows = clamped(rounded_up(c->keeps_slabs ? KEPT_BLOCK_ROWS : BLOCK_ROWS, height), 1, rows);
     /* A strip's sums stay in the first cache, but whole squares must be there to be turned. */
     int64_t tiles = clamped(l->target->l1_bytes / 2 / (height * c->slab_columns * bytes), 1, 8);
@@ -162,12 +162,12 @@ static void choose_blocks(const lowering *l, contraction *c) {
     /* Rows of several axes cannot be cut into strips of whole tiles. */
     c->strip_rows = c->rows.count > 1 ? c->block_rows : clamped(tiles * height, 1, c->block_rows);
     int64_t slabs = clamped((int64_t)slab_count(s, c), 1, c->keeps_slabs ? 1 : MOST_SLABS);
-    bool sums_wait = survey_bound(s, s->inner) > BLOCK_DEPTH;
+    bool sums_wait = analysis_bound(s, s->inner) > BLOCK_DEPTH;
     c->most_slabs = sums_wait ? clamped(SUMS_BYTES / (c->block_rows * c->tile.pitch * bytes), 1, slabs) : slabs;
 }
 
 static double estimate(const lowering *l, contraction *c) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     choose_blocks(l, c);
     double rows = size_of(s, &c->rows), depth = size_of(s, &c->depth), height = c->tile.height,
            vectors = c->tile.vectors;
@@ -182,7 +182,7 @@ static double estimate(const lowering *l, contraction *c) {
     uint32_t columns = axes_set(&c->columns);
     double packings = c->keeps_slabs ? 1 : ceil(rows / (double)c->block_rows);
     /* Slabs that are kept serve the other tiles of rows too. */
-    if (c->keeps_slabs) packings *= rows / (double)survey_whole_size(s, axes_set(&c->rows));
+    if (c->keeps_slabs) packings *= rows / (double)analysis_whole_size(s, axes_set(&c->rows));
     cost += packings * copy_cost(s, c->vectors, columns | s->inner, along);
     if (rows < 3.0 * FEW_ROWS && lowering_reads_large(l, c->vectors))
         cost += MEMORY_WAIT * vectors_over(s, columns | s->inner, along);
@@ -191,19 +191,19 @@ static double estimate(const lowering *l, contraction *c) {
 }
 
 static split choose_split(const lowering *l) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     split parts = {.most_parts = 1, .least_part = (int64_t)4 * BLOCK_DEPTH, .inner = axes_in(s->inner)};
-    parts.outer = survey_order(s, STORES, s->outer);
-    int64_t results = survey_bound(s, s->outer);
-    if (lowering_is_parallel(l) && results <= SPLIT_RESULTS && survey_bound(s, s->inner) >= SPLIT_DEPTH)
+    parts.outer = analysis_order(s, STORES, s->outer);
+    int64_t results = analysis_bound(s, s->outer);
+    if (lowering_is_parallel(l) && results <= SPLIT_RESULTS && analysis_bound(s, s->inner) >= SPLIT_DEPTH)
         parts.most_parts = clamped(SPLIT_PARTIALS / results, 1, MOST_PARTS);
     return parts;
 }
 
 contraction contraction_plan(const lowering *l) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     value_id factors[2];
-    survey_factors(s, factors);
+    analysis_factors(s, factors);
     contraction c = {.depth = axes_in(s->inner)};
     c.tile = (tile_shape){.dtype = s->stage->values[s->fold].dtype, .lanes = s->lanes};
     c.split = choose_split(l);

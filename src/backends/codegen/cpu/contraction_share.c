@@ -38,7 +38,7 @@ static tiling cut_evenly(const lowering *l, const region *whole, const axis_list
 
 sharing contraction_share(const lowering *l, const contraction *c, const region *whole, ir_value others) {
     ir_function *f = l->f;
-    axis_list all = axes_in(axes_below(l->survey->stage->axis_count));
+    axis_list all = axes_in(axes_below(l->analysis->stage->axis_count));
     ir_value one = ir_int(f, 1), threads = lowering_is_parallel(l) ? ir_input(f, IR_INPUT_THREADS) : one;
     ir_value worth = ir_with_int(f, OP_MAX, ir_with_int(f, OP_DIV, region_volume(f, whole, &all), LEAST_ITEM), 1);
     ir_value plenty = ir_select(f, ir_less(f, one, threads), ir_with_int(f, OP_MUL, threads, 4), one);

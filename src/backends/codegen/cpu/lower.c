@@ -62,19 +62,20 @@ bool lowering_next_phase(lowering *l) {
     return true;
 }
 
-int lowering_routine(lowering *l, const void *key, size_t key_bytes, ir_function **fresh) {
-    int count = (int)l->result->routines.count;
-    const int64_t *number = table_insert(&l->routines, key, key_bytes, count);
+int lowering_microkernel(lowering *l, const void *key, size_t key_bytes, ir_function **fresh) {
+    int count = (int)l->result->microkernels.count;
+    const int64_t *number = table_insert(&l->microkernels, key, key_bytes, count);
     *fresh = NULL;
     if (number && *number < count) return (int)*number;
-    if (number && LIST_RESERVE(&l->result->routines, (size_t)count + 1) && ir_start(&l->result->routines.at[count]))
-        *fresh = &l->result->routines.at[l->result->routines.count++];
+    if (number && LIST_RESERVE(&l->result->microkernels, (size_t)count + 1) &&
+        ir_start(&l->result->microkernels.at[count]))
+        *fresh = &l->result->microkernels.at[l->result->microkernels.count++];
     l->memory.failed |= !*fresh;
     return count;
 }
 
 bool lowering_point(lowering *l, point *p) {
-    if (!point_start(p, l->f, l->target, l->kernel, l->survey->stage)) return false;
+    if (!point_start(p, l->f, l->target, l->kernel, l->analysis->stage)) return false;
     p->scratches = l->scratches;
     return true;
 }
@@ -102,8 +103,8 @@ region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *a
 /* Axes of one stride overlap, as those of a window do, and only the longest counts. */
 int64_t lowering_footprint(const lowering *l, const kernel_access *access) {
     if (access->scratch) return 0;
-    const survey *s = l->survey;
-    uint32_t axes = survey_access(s, access).varies;
+    const analysis *s = l->analysis;
+    uint32_t axes = analysis_access(s, access).varies;
     for (int i = 0; i < access->term_count; i++) {
         for (int j = 0; j < access->term_count; j++) {
             const kernel_value *a = &s->stage->values[access->terms[i].stride],
@@ -111,17 +112,17 @@ int64_t lowering_footprint(const lowering *l, const kernel_access *access) {
             uint32_t first = s->values[access->terms[i].index].varies,
                      second = s->values[access->terms[j].index].varies;
             bool overlap = a->kind == VALUE_CONST && b->kind == VALUE_CONST && a->bits == b->bits;
-            if (overlap && survey_whole_size(s, first) < survey_whole_size(s, second)) axes &= ~first;
+            if (overlap && analysis_whole_size(s, first) < analysis_whole_size(s, second)) axes &= ~first;
         }
     }
-    return survey_whole_size(s, axes) * (int64_t)dtype_size(l->kernel->arguments[access->number].dtype);
+    return analysis_whole_size(s, axes) * (int64_t)dtype_size(l->kernel->arguments[access->number].dtype);
 }
 
 bool lowering_reads_large(const lowering *l, value_id root) {
-    const kernel_stage *stage = l->survey->stage;
-    survey_mark(l->survey, root);
+    const kernel_stage *stage = l->analysis->stage;
+    analysis_mark(l->analysis, root);
     for (value_id id = 0; id < stage->value_count; id++)
-        if (l->survey->marks[id] && stage->values[id].kind == VALUE_LOAD &&
+        if (l->analysis->marks[id] && stage->values[id].kind == VALUE_LOAD &&
             lowering_is_large(l, &stage->values[id].access))
             return true;
     return false;
@@ -134,7 +135,7 @@ ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements) {
 }
 
 void lower_stage(lowering *l, point *p, const region *whole) {
-    if (contraction_suits(l->survey)) {
+    if (contraction_suits(l->analysis)) {
         lower_contraction(l, p, whole);
         return;
     }
@@ -143,16 +144,16 @@ void lower_stage(lowering *l, point *p, const region *whole) {
     switch (p->stage->kind) {
     case STAGE_MAP: lower_map(l, p, r); break;
     case STAGE_REDUCE: lower_reduction(l, p, r); break;
-    case STAGE_RUNNING: lower_running(l, p, r); break;
+    case STAGE_SCAN: lower_scan(l, p, r); break;
     case STAGE_SCATTER: lower_scatter(l, p, r); break;
     }
 }
 
 static void lower_single_stage(lowering *l) {
-    survey *s = ARENA_NEW(&l->memory, survey, 1);
+    analysis *s = ARENA_NEW(&l->memory, analysis, 1);
     point p;
-    l->survey = s;
-    if (!s || !survey_stage(s, &l->memory, l->target, l->kernel, l->kernel->stages) || !lowering_point(l, &p)) return;
+    l->analysis = s;
+    if (!s || !analyse_stage(s, &l->memory, l->target, l->kernel, l->kernel->stages) || !lowering_point(l, &p)) return;
     region whole = region_whole(&p);
     lower_stage(l, &p, &whole);
 }
@@ -168,15 +169,15 @@ bool lower_kernel(const kernel *k, const target *t, lowered *result) {
     end_phase(&l);
     bool done = !l.memory.failed;
     for (int i = 0; i < result->phase_count; i++) done = done && ir_finish(&result->phases[i]);
-    for (size_t i = 0; i < result->routines.count; i++) done = done && ir_finish(&result->routines.at[i]);
-    table_free(&l.routines);
+    for (size_t i = 0; i < result->microkernels.count; i++) done = done && ir_finish(&result->microkernels.at[i]);
+    table_free(&l.microkernels);
     arena_free(&l.memory);
     return done;
 }
 
 void lowered_free(lowered *result) {
     for (int i = 0; i < result->phase_count; i++) ir_free(&result->phases[i]);
-    for (size_t i = 0; i < result->routines.count; i++) ir_free(&result->routines.at[i]);
-    LIST_FREE(&result->routines);
+    for (size_t i = 0; i < result->microkernels.count; i++) ir_free(&result->microkernels.at[i]);
+    LIST_FREE(&result->microkernels);
     memory_free(result->workspace.growth);
 }

@@ -22,7 +22,7 @@ typedef struct workspace_needs {
 typedef struct lowered {
     int phase_count;
     ir_function phases[LOWER_MAX_PHASES];
-    LIST(ir_function) routines; /* what IR_CALL calls */
+    LIST(ir_function) microkernels; /* what IR_CALL calls */
     workspace_needs workspace;
 } lowered;
 

@@ -3,15 +3,15 @@
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_LOWERING_H
 #define TARRY_BACKENDS_CODEGEN_CPU_LOWERING_H
 
+#include "backends/codegen/cpu/analysis.h"
 #include "backends/codegen/cpu/lower.h"
-#include "backends/codegen/cpu/survey.h"
 #include "base/integers.h"
 
-/* An item's positions times their survey_work: a few microseconds, enough to be worth handing to another thread. */
+/* An item's positions times their analysis_work: a few microseconds, enough to be worth handing to another thread. */
 #define ITEM_WORK ((int64_t)1 << 16)
 
 /* How far ahead a loop that has arithmetic to do meanwhile prefetches, in bytes. */
-#define STREAM_REACH 1024
+#define STREAM_PREFETCH_DISTANCE 1024
 
 /* The positions from `begin` to before `end` on one axis; see band.h. */
 typedef struct band {
@@ -24,7 +24,7 @@ typedef struct lowering {
     const target *target;
     lowered *result;
     arena memory;
-    table routines;
+    table microkernels;
 
     ir_function *f; /* the phase that is being written */
     ir_value items; /* its count of them, once its parallel loop has begun */
@@ -32,8 +32,8 @@ typedef struct lowering {
     int64_t private_used, sort_bytes;
     bool streamed;
 
-    const survey *survey; /* of the stage that is being lowered */
-    band band;            /* that the stage keeps to */
+    const analysis *analysis; /* of the stage that is being lowered */
+    band band;                /* that the stage keeps to */
     scratch_view *scratches;
     const view *carried; /* if set, the stage's results are only one tile's, and are added to this */
     /* In a kernel of several stages: whether this is the item's first tile. Its tiles differ in the last row axis only.
@@ -43,9 +43,10 @@ typedef struct lowering {
 
 /* Ends the phase, if there is one, and begins another. Like lowering_point, it gives false when memory runs out. */
 bool lowering_next_phase(lowering *l);
-/* The number of the routine with this key. If it is new, *fresh is the function to write it in, and otherwise NULL. */
-int lowering_routine(lowering *l, const void *key, size_t key_bytes, ir_function **fresh);
-/* A point of the surveyed stage. */
+/* The number of the microkernel with this key. If it is new, *fresh is the function to write it in, and otherwise NULL.
+ */
+int lowering_microkernel(lowering *l, const void *key, size_t key_bytes, ir_function **fresh);
+/* A point of the analysed stage. */
 bool lowering_point(lowering *l, point *p);
 /* Whether the stage has the phase to itself. */
 static inline bool lowering_is_parallel(const lowering *l) { return !l->first_tile; }
@@ -66,7 +67,7 @@ ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements);
 
 void lower_map(lowering *l, point *p, const region *r);
 void lower_reduction(lowering *l, point *p, const region *whole);
-void lower_running(lowering *l, point *p, const region *r);
+void lower_scan(lowering *l, point *p, const region *r);
 void lower_scatter(lowering *l, point *p, const region *r);
 /* The private bytes that sorting takes for each element of a row. */
 #define SORT_BYTES_PER_ELEMENT 32

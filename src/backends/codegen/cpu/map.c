@@ -1,8 +1,8 @@
 /* Elementwise work over a region: map stages, epilogues and the packing of operands. A value that is contiguous along
  * another axis than the vectors' is turned: squares of it are read along that axis and transposed in registers. */
+#include "backends/codegen/cpu/fission.h"
 #include "backends/codegen/cpu/lowering.h"
 #include "backends/codegen/cpu/merge.h"
-#include "backends/codegen/cpu/relay.h"
 
 #define MAX_TURNED 4
 /* The tile of a map that turns, along the axis that it reads and in all. */
@@ -22,8 +22,8 @@ typedef struct turn {
     value_id ids[MAX_TURNED];
 } turn;
 
-static slopes slopes_of_view(const point *p, const view *v) {
-    slopes address = {0};
+static stride_sets strides_of_view(const point *p, const view *v) {
+    stride_sets address = {0};
     for (int axis = 0; axis < p->stage->axis_count; axis++) {
         if (v->strides[axis]) address.varies |= axis_bit(axis);
         if (ir_is(p->f, v->strides[axis], 1)) address.unit |= axis_bit(axis);
@@ -31,19 +31,19 @@ static slopes slopes_of_view(const point *p, const view *v) {
     return address;
 }
 
-static slopes slopes_in_memory(const survey *s, const point *p, value_id id) {
-    if (point_memory(p, id)) return slopes_of_view(p, point_memory(p, id));
+static stride_sets strides_in_memory(const analysis *s, const point *p, value_id id) {
+    if (point_memory(p, id)) return strides_of_view(p, point_memory(p, id));
     const kernel_value *v = &s->stage->values[id];
-    return v->kind == VALUE_LOAD ? survey_access(s, &v->access) : (slopes){0};
+    return v->kind == VALUE_LOAD ? analysis_access(s, &v->access) : (stride_sets){0};
 }
 
-static turn find_turn(const survey *s, const point *p, const axis_list *axes, value_id root) {
+static turn find_turn(const analysis *s, const point *p, const axis_list *axes, value_id root) {
     turn t = {.axis = NO_AXIS};
-    int along = axes_last(axes), lanes = survey_lanes(s, along);
+    int along = axes_last(axes), lanes = analysis_lanes(s, along);
     if (lanes < 4 || s->size[along] < 4) return t;
-    survey_mark(s, root);
+    analysis_mark(s, root);
     for (value_id id = 0; id < s->stage->value_count && t.count < MAX_TURNED; id++) {
-        slopes address = s->marks[id] ? slopes_in_memory(s, p, id) : (slopes){0};
+        stride_sets address = s->marks[id] ? strides_in_memory(s, p, id) : (stride_sets){0};
         if (!(address.varies & ~address.unit & axis_bit(along))) continue;
         for (int i = 0; t.axis == NO_AXIS && i < axes->count; i++)
             if (address.unit & axis_bit(axes->at[i]) && s->size[axes->at[i]] > 4) t.axis = axes->at[i];
@@ -94,18 +94,18 @@ static ir_value position_in(ir_function *f, const region *square, int axis, int 
     return ir_add(f, square->first[axis], memory && memory->roomy ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
 }
 
-static void prefetch_row(const survey *s, const point *p, const kernel_access *access, int axis, int cache) {
-    slopes address = survey_access(s, access);
+static void prefetch_row(const analysis *s, const point *p, const kernel_access *access, int axis, int cache) {
+    stride_sets address = analysis_access(s, access);
     if (!access->scratch && address.varies == address.linear && address.varies & axis_bit(axis) &&
         address.unit & axis_bit(p->vector_axis))
         ir_prefetch(p->f, point_address(p, access), cache);
 }
 
 /* Prefetches what the root loads and stores, some rows further down the axis. */
-static void reach_down(const survey *s, point p, value_id root, int axis) {
-    if (!p.reaches_down || axis == NO_AXIS) return;
+static void prefetch_rows(const analysis *s, point p, value_id root, int axis) {
+    if (!p.prefetches_rows || axis == NO_AXIS) return;
     p.positions[axis] = ir_with_int(p.f, OP_ADD, p.positions[axis], ROWS_AHEAD);
-    survey_mark(s, root);
+    analysis_mark(s, root);
     for (value_id id = 0; id < s->stage->value_count; id++)
         if (s->marks[id] && s->stage->values[id].kind == VALUE_LOAD)
             prefetch_row(s, &p, &s->stage->values[id].access, axis, 1);
@@ -153,9 +153,9 @@ static ir_value step_along(point *p, region *r, int axis, int64_t step) {
     return whole ? IR_NONE : r->count[axis];
 }
 
-static void turn_region(const survey *s, point p, region square, int along, const turn *t, const view *into) {
+static void turn_region(const analysis *s, point p, region square, int along, const turn *t, const view *into) {
     p.vector_axis = t->axis;
-    p.lanes = survey_lanes(s, along);
+    p.lanes = analysis_lanes(s, along);
     step_along(&p, &square, along, p.lanes);
     p.active = step_along(&p, &square, t->axis, p.lanes);
     for (int i = 0; i < t->count; i++) turn_square(p, &square, along, t->ids[i], &into[i]);
@@ -163,28 +163,29 @@ static void turn_region(const survey *s, point p, region square, int along, cons
     ir_end(p.f);
 }
 
-static int lanes_for(const survey *s, int along, value_id root) {
-    return root == STORES && survey_work(s, root) > BUSY_WORK ? survey_paired_lanes(s, along) : survey_lanes(s, along);
+static int lanes_for(const analysis *s, int along, value_id root) {
+    return root == STORES && analysis_work(s, root) > BUSY_WORK ? analysis_paired_lanes(s, along)
+                                                                : analysis_lanes(s, along);
 }
 
-static void map_plainly(const survey *s, point p, region r, int down, int along, value_id root, const view *into) {
+static void map_plainly(const analysis *s, point p, region r, int down, int along, value_id root, const view *into) {
     axis_list axes = axes_in(axis_bit(down));
     region_enter(&p, &r, &axes);
-    relay chain;
-    bool relayed = relay_plan(&chain, s, &p, along, root);
-    if (relayed) {
-        step_along(&p, &r, along, RELAY_POSITIONS);
-        relay_run(&chain, s, &p, &r, root);
+    fission chain;
+    bool fissioned = fission_plan(&chain, s, &p, along, root);
+    if (fissioned) {
+        step_along(&p, &r, along, FISSION_POSITIONS);
+        fission_run(&chain, s, &p, &r, root);
     }
     for (sweep v = sweep_start(&p, &r, along, lanes_for(s, along, root), 1); sweep_next(&v);) {
-        reach_down(s, p, root, down);
+        prefetch_rows(s, p, root, down);
         finish(&p, root, into);
     }
-    if (relayed) ir_end(p.f);
+    if (fissioned) ir_end(p.f);
     region_leave(&p, &axes);
 }
 
-static void map_turned(const survey *s, point p, region block, int along, const turn *t, value_id root,
+static void map_turned(const analysis *s, point p, region block, int along, const turn *t, value_id root,
                        const view *into) {
     ir_function *f = p.f;
     if (root == t->ids[0] && into->spills) {
@@ -209,7 +210,7 @@ static void map_turned(const survey *s, point p, region block, int along, const 
 }
 
 void map_region(const lowering *l, point p, const region *r, const axis_list *axes, value_id root, const view *into) {
-    survey s = *l->survey;
+    analysis s = *l->analysis;
     region merged = *r;
     axis_list left = *axes, others = {0};
     merge_axes(&s, &p, &merged, &left, root, into);
@@ -227,16 +228,16 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
 }
 
 static bool stores_huge(const lowering *l) {
-    const kernel_stage *stage = l->survey->stage;
+    const kernel_stage *stage = l->analysis->stage;
     for (int i = 0; i < stage->store_count; i++)
         if (lowering_footprint(l, &stage->stores[i].access) >= STREAMING_BYTES) return true;
     return false;
 }
 
 static region tile_of_map(lowering *l, point *p, const region *r, const axis_list *axes) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     int turned = find_turn(s, p, axes, STORES).axis, along = axes_last(axes);
-    if (turned == NO_AXIS) return lowering_tiles(l, p, r, axes, ITEM_WORK / survey_work(s, STORES) + IR_MAX_LANES);
+    if (turned == NO_AXIS) return lowering_tiles(l, p, r, axes, ITEM_WORK / analysis_work(s, STORES) + IR_MAX_LANES);
     int64_t depth = clamped(rounded_up(s->size[turned], s->lanes), 1, TURNED_TILE_DEPTH);
     axis_list first = axes_in(axis_bit(turned)), rest = axes_ending_with(s->outer & ~axis_bit(turned), along);
     tiling t = tiling_start(l->f);
@@ -246,14 +247,14 @@ static region tile_of_map(lowering *l, point *p, const region *r, const axis_lis
 }
 
 void lower_map(lowering *l, point *p, const region *r) {
-    const survey *s = l->survey;
-    axis_list axes = survey_order(s, STORES, s->outer);
+    const analysis *s = l->analysis;
+    axis_list axes = analysis_order(s, STORES, s->outer);
     region tile = *r;
     if (lowering_is_parallel(l))
         tile = tile_of_map(l, p, r, &axes);
     else
         lowering_items(l, p, ir_int(l->f, 1), s->outer);
-    if (lowering_is_parallel(l) && lowering_reads_large(l, STORES)) p->reach = STREAM_REACH;
+    if (lowering_is_parallel(l) && lowering_reads_large(l, STORES)) p->prefetch_distance = STREAM_PREFETCH_DISTANCE;
     p->streams = stores_huge(l);
     l->streamed |= p->streams;
     map_region(l, *p, &tile, &axes, STORES, NULL);

@@ -16,15 +16,15 @@ static void add_view(accesses *all, view v) {
         all->mergeable = 0;
 }
 
-static void add_access(accesses *all, const survey *s, const point *p, const kernel_access *access, uint32_t axes) {
-    slopes address = survey_access(s, access);
+static void add_access(accesses *all, const analysis *s, const point *p, const kernel_access *access, uint32_t axes) {
+    stride_sets address = analysis_access(s, access);
     if (address.varies != address.linear) all->mergeable = 0;
     if (all->mergeable) add_view(all, point_view(p, access, axes));
 }
 
-static void find_accesses(accesses *all, const survey *s, const point *p, value_id root, uint32_t axes) {
+static void find_accesses(accesses *all, const analysis *s, const point *p, value_id root, uint32_t axes) {
     const kernel_stage *stage = s->stage;
-    survey_mark(s, root);
+    analysis_mark(s, root);
     for (value_id id = 0; id < stage->value_count; id++) {
         const kernel_value *v = &stage->values[id];
         if (!s->marks[id] || id == s->fold) continue;
@@ -49,7 +49,7 @@ static bool step_as_one(ir_function *f, const accesses *all, const region *r, in
     return true;
 }
 
-void merge_axes(survey *s, point *p, region *r, axis_list *axes, value_id root, const view *into) {
+void merge_axes(analysis *s, point *p, region *r, axis_list *axes, value_id root, const view *into) {
     if (axes->count < 2) return;
     accesses all = {.mergeable = axes_set(axes)};
     find_accesses(&all, s, p, root, all.mergeable);
@@ -61,8 +61,8 @@ void merge_axes(survey *s, point *p, region *r, axis_list *axes, value_id root, 
         if (both & ~all.mergeable || !step_as_one(p->f, &all, r, slower, faster)) continue;
         p->positions[slower] = r->first[slower];
         r->count[faster] = ir_mul(p->f, r->count[faster], r->count[slower]);
-        s->size[faster] = survey_size(s, both);
-        s->bound[faster] = survey_bound(s, both);
+        s->size[faster] = analysis_size(s, both);
+        s->bound[faster] = analysis_bound(s, both);
         axes->count--;
         for (int j = i; j < axes->count; j++) axes->at[j] = axes->at[j + 1];
     }

@@ -3,10 +3,10 @@
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_MERGE_H
 #define TARRY_BACKENDS_CODEGEN_CPU_MERGE_H
 
-#include "backends/codegen/cpu/survey.h"
+#include "backends/codegen/cpu/analysis.h"
 
-/* The axis that stays runs on past its extent, in the region and in the survey. The other leaves the list, and the
+/* The axis that stays runs on past its extent, in the region and in the analysis. The other leaves the list, and the
  * point rests at its start. The last of the list always stays. */
-void merge_axes(survey *s, point *p, region *r, axis_list *axes, value_id root, const view *into);
+void merge_axes(analysis *s, point *p, region *r, axis_list *axes, value_id root, const view *into);
 
 #endif

@@ -6,8 +6,8 @@
 #define LEAST_WIDTH 128
 
 /* The outer axis along which the stage stores neighbours, if there is one. */
-static int axis_across(const survey *s) {
-    uint32_t contiguous = survey_access(s, &s->stage->stores[0].access).unit & s->outer;
+static int axis_across(const analysis *s) {
+    uint32_t contiguous = analysis_access(s, &s->stage->stores[0].access).unit & s->outer;
     for (int axis = s->stage->outer_count - 1; axis >= 0; axis--)
         if (contiguous & axis_bit(axis) && s->bound[axis] > 1) return axis;
     return NO_AXIS;
@@ -15,9 +15,9 @@ static int axis_across(const survey *s) {
 
 /* Opens the loops over tiles and over their outer axes, all but the one across. Gives the tile. */
 static region begin(lowering *l, point *p, const region *r, int across, axis_list *loops) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     ir_function *f = l->f;
-    int64_t work = survey_size(s, s->inner) * survey_work(s, STORES);
+    int64_t work = analysis_size(s, s->inner) * analysis_work(s, STORES);
     axis_list outer = axes_ending_with(s->outer, across);
     region tile =
         lowering_tiles(l, p, r, &outer, clamped(ITEM_WORK / 4 / work, across == NO_AXIS ? 1 : LEAST_WIDTH, ITEM_WORK));
@@ -35,18 +35,18 @@ static void end(const point *p, const axis_list *loops) {
 }
 
 void lower_scatter(lowering *l, point *p, const region *r) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     int across = axis_across(s);
     axis_list loops, inner = axes_in(s->inner);
     region tile = begin(l, p, r, across, &loops);
     region_enter(p, &tile, &inner);
-    for (sweep v = sweep_start(p, &tile, across, survey_lanes(s, across), 1); sweep_next(&v);) point_store_all(p);
+    for (sweep v = sweep_start(p, &tile, across, analysis_lanes(s, across), 1); sweep_next(&v);) point_store_all(p);
     region_leave(p, &inner);
     end(p, &loops);
 }
 
 /* An f32 runs in f64, so a long sum loses nothing that shows. */
-static void accumulate(const survey *s, point *p, const region *tile) {
+static void accumulate(const analysis *s, point *p, const region *tile) {
     ir_function *f = p->f;
     const kernel_value *fold = &s->stage->values[s->fold];
     ty_dtype wide = dtype_is_float(fold->dtype) && fold->op == OP_CUMSUM ? TY_F64 : fold->dtype;
@@ -114,7 +114,7 @@ static void distribute(lowering *l, ir_value from, ir_value to, ir_value length,
 
 /* The entries go to and fro between the two halves of the memory for sorting. */
 static void sort(lowering *l, point *p, const region *tile) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     ir_function *f = p->f;
     int axis = s->stage->outer_count, bits, digit_bits = s->size[axis] > 64 ? 8 : 4;
     ir_value length = tile->count[axis], memory = ir_retype(f, ir_input(f, IR_INPUT_PRIVATE), ir_pointer(TY_I64));
@@ -137,8 +137,8 @@ static void sort(lowering *l, point *p, const region *tile) {
     ir_end(f);
 }
 
-void lower_running(lowering *l, point *p, const region *r) {
-    const survey *s = l->survey;
+void lower_scan(lowering *l, point *p, const region *r) {
+    const analysis *s = l->analysis;
     bool sorts = s->stage->values[s->fold].op == OP_ARGSORT;
     int across = sorts ? NO_AXIS : axis_across(s);
     axis_list loops;
@@ -146,7 +146,7 @@ void lower_running(lowering *l, point *p, const region *r) {
     if (sorts)
         sort(l, p, &tile);
     else
-        for (sweep v = sweep_start(p, &tile, across, survey_lanes(s, across), 1); sweep_next(&v);)
+        for (sweep v = sweep_start(p, &tile, across, analysis_lanes(s, across), 1); sweep_next(&v);)
             accumulate(s, p, &tile);
     end(p, &loops);
 }

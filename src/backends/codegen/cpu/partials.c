@@ -3,9 +3,9 @@
 
 #define COMBINED_PER_ITEM 16384
 
-static const kernel_value *reduction_of(const lowering *l) { return &l->survey->stage->values[l->survey->fold]; }
+static const kernel_value *reduction_of(const lowering *l) { return &l->analysis->stage->values[l->analysis->fold]; }
 static ty_dtype reduced_dtype(const lowering *l) {
-    return l->survey->stage->values[reduction_of(l)->operands[0]].dtype;
+    return l->analysis->stage->values[reduction_of(l)->operands[0]].dtype;
 }
 
 static partials laid_out(ir_function *f, ir_value values, ir_value positions, const region *r, const axis_list *outer) {
@@ -32,9 +32,9 @@ void partials_store(const point *p, const partials *into, partial x) {
 }
 
 void partials_finish(const lowering *l, point p, const region *r, const partials *results) {
-    point_substitute(&p, l->survey->fold, IR_NONE, results->positions.base ? &results->positions : &results->values);
-    axis_list axes = survey_order(l->survey, STORES, l->survey->outer);
-    map_region(l, p, r, &axes, l->carried ? l->survey->fold : STORES, l->carried);
+    point_substitute(&p, l->analysis->fold, IR_NONE, results->positions.base ? &results->positions : &results->values);
+    axis_list axes = analysis_order(l->analysis, STORES, l->analysis->outer);
+    map_region(l, p, r, &axes, l->carried ? l->analysis->fold : STORES, l->carried);
 }
 
 tiling split_parts(ir_function *f, const split *s, const region *whole) {
@@ -86,7 +86,7 @@ void split_combine(lowering *l, const split *s) {
     ir_value parts = split_parts(f, s, &whole).count;
     partials part = split_results(l, s, &whole, ir_loop(f, ir_int(f, 1), parts, ir_int(f, 1)));
     part = flattened(&corner, &part);
-    for (sweep v = sweep_start(&flat, &line, 0, l->survey->lanes, 1); sweep_next(&v);) {
+    for (sweep v = sweep_start(&flat, &line, 0, l->analysis->lanes, 1); sweep_next(&v);) {
         partial so_far = partials_load(&flat, &sums);
         partials_store(&flat, &sums, arithmetic_combine(f, reduction_of(l)->op, so_far, partials_load(&flat, &part)));
     }

@@ -21,7 +21,7 @@
 
 typedef struct reducer {
     lowering *l;
-    const survey *s;
+    const analysis *s;
     op op;
     ty_dtype dtype;
     value_id operand, factors[2];
@@ -39,18 +39,18 @@ typedef struct reducer {
 } reducer;
 
 static void choose_vectors(reducer *r) {
-    const survey *s = r->s;
+    const analysis *s = r->s;
     double least = 0;
     r->vector_axis = NO_AXIS;
     for (int axis = 0; axis < s->stage->axis_count; axis++) {
-        double cost = survey_position_cost(s, r->operand, axis, 0);
-        if (s->inner & axis_bit(axis)) cost += LANE_FOLD_COST / (double)survey_bound(s, s->inner);
+        double cost = analysis_position_cost(s, r->operand, axis, 0);
+        if (s->inner & axis_bit(axis)) cost += LANE_FOLD_COST / (double)analysis_bound(s, s->inner);
         if (s->bound[axis] == 1 || (r->vector_axis != NO_AXIS && cost > least)) continue;
         r->vector_axis = axis;
         least = cost;
     }
     r->along = s->inner & axis_bit(r->vector_axis);
-    r->lanes = survey_lanes(s, r->vector_axis);
+    r->lanes = analysis_lanes(s, r->vector_axis);
     r->outer = axes_ending_with(s->outer, r->vector_axis);
     r->inner = axes_ending_with(s->inner, r->vector_axis);
 }
@@ -64,8 +64,8 @@ static int sharing_axis(const reducer *r, int side) {
 }
 
 static void choose_registers(reducer *r) {
-    const survey *s = r->s;
-    int64_t work = survey_work(s, r->operand), vectors = survey_bound(s, axis_bit(r->vector_axis)) / r->lanes;
+    const analysis *s = r->s;
+    int64_t work = analysis_work(s, r->operand), vectors = analysis_bound(s, axis_bit(r->vector_axis)) / r->lanes;
     int budget = op_gives_positions(r->op) || work > 40 ? 1 : work > 16 ? 2 : 4;
     for (int side = 0; side < 2; side++) r->jammed_axes[side] = r->is_product ? sharing_axis(r, side) : NO_AXIS;
     bool shares = r->jammed_axes[0] != NO_AXIS || r->jammed_axes[1] != NO_AXIS;
@@ -77,7 +77,8 @@ static void choose_registers(reducer *r) {
         room /= r->jams[side];
     }
     /* With few vectors across, each would wait for the one before it. */
-    bool waits = !r->along && !shares && vectors <= 16 && survey_bound(s, axis_bit(axes_last(&r->inner))) > FAN_IN / 2;
+    bool waits =
+        !r->along && !shares && vectors <= 16 && analysis_bound(s, axis_bit(axes_last(&r->inner))) > FAN_IN / 2;
     r->chains = !waits ? 1 : r->unroll == 1 ? budget : 2;
     r->chunk = r->along       ? (int64_t)FAN_IN * r->lanes * r->unroll
                : vectors > 16 ? STREAMS
@@ -217,7 +218,8 @@ static void feed_chains(const reducer *r, const block *b, const sweep *s) {
     int axis = others.at[--others.count];
     /* The hardware does not follow masked loads, nor a row that is read a vector at a time. */
     bool by_vectors = r->unroll == 1 || r->s->size[r->vector_axis] < (int64_t)r->unroll * r->lanes;
-    if (by_vectors && lowering_reads_large(r->l, r->operand)) p->reach = (int64_t)2 * STREAM_REACH;
+    if (by_vectors && lowering_reads_large(r->l, r->operand))
+        p->prefetch_distance = (int64_t)2 * STREAM_PREFETCH_DISTANCE;
     block chains[MAX_CHAINS];
     for (int i = 0; i < r->chains; i++) chains[i] = *b;
     for (int i = 1; i < r->chains; i++) clear_block(r, &chains[i], s->vectors);
@@ -287,7 +289,7 @@ static void merge(const reducer *r, point p, const region *tile, const partials 
     int along = axes_last(&r->outer);
     axis_list others = axes_in(r->s->outer & ~axis_bit(along));
     region_enter(&p, tile, &others);
-    for (sweep s = sweep_start(&p, tile, along, survey_lanes(r->s, along), 1); sweep_next(&s);) {
+    for (sweep s = sweep_start(&p, tile, along, analysis_lanes(r->s, along), 1); sweep_next(&s);) {
         partial x = from ? partials_load(&p, into) : arithmetic_identity(p.f, r->op, r->dtype, 1);
         partials_store(&p, into, from ? arithmetic_combine(p.f, r->op, x, partials_load(&p, from)) : x);
     }
@@ -365,11 +367,11 @@ static void reduce_tile(const reducer *r, point p, const region *tile, int64_t b
  * would read a little from many places. */
 static int64_t row_results(const reducer *r) {
     uint32_t axes = axis_bit(r->vector_axis) | axis_bit(r->jammed_axes[0]) | axis_bit(r->jammed_axes[1]);
-    return clamped(survey_bound(r->s, axes), 1, TILE_ACROSS);
+    return clamped(analysis_bound(r->s, axes), 1, TILE_ACROSS);
 }
 
 static split choose_split(const reducer *r) {
-    int64_t results = survey_bound(r->s, r->s->outer), terms = survey_bound(r->s, r->s->inner);
+    int64_t results = analysis_bound(r->s, r->s->outer), terms = analysis_bound(r->s, r->s->inner);
     int64_t tile = clamped(results, 1, r->along ? 4 : row_results(r)), tiles = (results + tile - 1) / tile;
     split s = {.most_parts = 1, .outer = r->outer, .inner = r->inner};
     s.least_part = clamped(ITEM_WORK / 2 / tile, (int64_t)4 * STREAMS, INT64_MAX);
@@ -380,12 +382,12 @@ static split choose_split(const reducer *r) {
 }
 
 static int64_t choose_tile(const reducer *r, const split *parts) {
-    const survey *s = r->s;
+    const analysis *s = r->s;
     int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
     if (!lowering_is_parallel(r->l)) return most;
     if (parts->most_parts > 1 && !r->along) return rounded_up(row_results(r), 4);
-    int64_t work = survey_size(s, s->inner) * survey_work(s, r->operand) + survey_work(s, STORES);
-    int64_t rows = clamped(STREAM_POSITIONS / survey_size(s, s->inner), 1, STREAM_ROWS);
+    int64_t work = analysis_size(s, s->inner) * analysis_work(s, r->operand) + analysis_work(s, STORES);
+    int64_t rows = clamped(STREAM_POSITIONS / analysis_size(s, s->inner), 1, STREAM_ROWS);
     int64_t least =
         r->along ? (jam_count(r) > 1 ? rows * jam_count(r) : 4) : clamped(row_results(r), 1, TILE_ACROSS / 4);
     return rounded_up(clamped(ITEM_WORK / work, least, most), 4);
@@ -411,11 +413,11 @@ static tiling cut_outer(reducer *r, const region *whole, int64_t budget) {
 }
 
 static reducer start_reducer(lowering *l, const region *whole) {
-    const survey *s = l->survey;
+    const analysis *s = l->analysis;
     const kernel_value *fold = &s->stage->values[s->fold];
     reducer r = {.l = l, .s = s, .op = fold->op, .operand = fold->operands[0]};
     r.dtype = s->stage->values[r.operand].dtype;
-    r.is_product = survey_factors(s, r.factors);
+    r.is_product = analysis_factors(s, r.factors);
     choose_vectors(&r);
     choose_registers(&r);
     ir_value place_value = ir_int(l->f, 1);
@@ -437,7 +439,7 @@ void lower_reduction(lowering *l, point *p, const region *whole) {
     tile = tiling_tile(f, &parts, &tile, item);
     bool is_split = s.most_parts > 1;
     partials results = is_split ? split_results(l, &s, whole, item) : partials_private(l, &tile, &r.outer, r.capacity);
-    reduce_tile(&r, *p, &tile, survey_bound(r.s, r.s->inner), &results);
+    reduce_tile(&r, *p, &tile, analysis_bound(r.s, r.s->inner), &results);
     if (!is_split) partials_finish(l, *p, &tile, &results);
     ir_end(f);
     split_combine(l, &s);

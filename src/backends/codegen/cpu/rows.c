@@ -10,7 +10,7 @@
 #define MOST_ROWS 256
 
 typedef struct row_plan {
-    survey *surveys;
+    analysis *analyses;
     int64_t tile_rows, row_work;
     int busiest; /* of the stages that stream through an argument; it prefetches the next tile */
     bool interleaved, contracts, sums_rows;
@@ -18,14 +18,14 @@ typedef struct row_plan {
 } row_plan;
 
 /* Whether more of the arguments' long accesses run across the rows than along them. */
-static bool runs_across(const lowering *l, const survey *surveys) {
+static bool runs_across(const lowering *l, const analysis *analyses) {
     int votes = 0;
     uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
-    for (const survey *s = surveys; s < surveys + l->kernel->stage_count; s++) {
+    for (const analysis *s = analyses; s < analyses + l->kernel->stage_count; s++) {
         for (value_id id = 0; id < s->stage->value_count; id++) {
             const kernel_value *v = &s->stage->values[id];
             if (v->kind != VALUE_LOAD || v->access.scratch) continue;
-            slopes address = survey_access(s, &v->access);
+            stride_sets address = analysis_access(s, &v->access);
             if (address.varies & ~rows && address.varies & last) votes += address.unit & last ? 1 : -1;
         }
     }
@@ -34,29 +34,29 @@ static bool runs_across(const lowering *l, const survey *surveys) {
 
 static bool plan_rows(lowering *l, row_plan *plan) {
     const kernel *k = l->kernel;
-    *plan = (row_plan){.surveys = ARENA_NEW(&l->memory, survey, k->stage_count), .row_work = 1};
+    *plan = (row_plan){.analyses = ARENA_NEW(&l->memory, analysis, k->stage_count), .row_work = 1};
     plan->carried = ARENA_NEW(&l->memory, partials, k->stage_count);
     if (!plan->carried) return false;
     int64_t longest = 1;
     for (int i = 0; i < k->stage_count; i++) {
-        survey *s = plan->surveys ? &plan->surveys[i] : NULL;
-        if (!s || !survey_stage(s, &l->memory, l->target, k, &k->stages[i])) return false;
+        analysis *s = plan->analyses ? &plan->analyses[i] : NULL;
+        if (!s || !analyse_stage(s, &l->memory, l->target, k, &k->stages[i])) return false;
         uint32_t within = (s->outer | s->inner) & ~axes_below(k->row_axes);
         value_id root = s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
-        plan->row_work += survey_size(s, within) * survey_work(s, root);
-        longest = clamped(survey_bound(s, within), longest, INT64_MAX);
-        survey tile = *s;
-        survey_narrow(&tile, CONTRACTION_ROWS, false);
+        plan->row_work += analysis_size(s, within) * analysis_work(s, root);
+        longest = clamped(analysis_bound(s, within), longest, INT64_MAX);
+        analysis tile = *s;
+        analysis_narrow(&tile, CONTRACTION_ROWS, false);
         plan->contracts |= contraction_suits(&tile) || s->stage->sums_rows;
         plan->sums_rows |= s->stage->sums_rows;
     }
-    plan->interleaved = k->row_axes > 0 && !plan->contracts && runs_across(l, plan->surveys);
-    int lanes = plan->surveys[0].lanes;
+    plan->interleaved = k->row_axes > 0 && !plan->contracts && runs_across(l, plan->analyses);
+    int lanes = plan->analyses[0].lanes;
     plan->tile_rows = clamped(4096 / longest, plan->interleaved ? 4 * (int64_t)lanes : 1, MOST_ROWS);
     if (plan->interleaved && longest > 4096) plan->tile_rows = lanes;
     if (plan->contracts) plan->tile_rows = CONTRACTION_ROWS;
-    plan->tile_rows = k->row_axes > 0 ? clamped(plan->tile_rows, 1, plan->surveys[0].bound[k->row_axes - 1]) : 1;
-    for (int i = 0; i < k->stage_count; i++) survey_narrow(&plan->surveys[i], plan->tile_rows, plan->interleaved);
+    plan->tile_rows = k->row_axes > 0 ? clamped(plan->tile_rows, 1, plan->analyses[0].bound[k->row_axes - 1]) : 1;
+    for (int i = 0; i < k->stage_count; i++) analysis_narrow(&plan->analyses[i], plan->tile_rows, plan->interleaved);
     return true;
 }
 
@@ -82,18 +82,18 @@ static void lay_out_scratches(lowering *l, const row_plan *plan, const region *t
 
 /* If the rows lie one after another, this is how far the next tile is. */
 static int64_t next_tile_bytes(const lowering *l, const row_plan *plan) {
-    const survey *s = l->survey;
-    int64_t bytes = survey_size(s, s->outer | s->inner) * (int64_t)sizeof(float);
-    return plan->contracts || plan->interleaved ? 0 : clamped(bytes, STREAM_REACH, l->target->l2_bytes / 8);
+    const analysis *s = l->analysis;
+    int64_t bytes = analysis_size(s, s->outer | s->inner) * (int64_t)sizeof(float);
+    return plan->contracts || plan->interleaved ? 0 : clamped(bytes, STREAM_PREFETCH_DISTANCE, l->target->l2_bytes / 8);
 }
 
-static int find_busiest(lowering *l, const survey *surveys) {
+static int find_busiest(lowering *l, const analysis *analyses) {
     int busiest = -1;
     int64_t most = 0;
     for (int i = 0; i < l->kernel->stage_count; i++) {
-        const survey *s = l->survey = &surveys[i];
+        const analysis *s = l->analysis = &analyses[i];
         value_id root = s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
-        int64_t work = survey_size(s, s->outer | s->inner) * survey_work(s, root);
+        int64_t work = analysis_size(s, s->outer | s->inner) * analysis_work(s, root);
         if (work <= most || !lowering_reads_large(l, root)) continue;
         busiest = i;
         most = work;
@@ -112,11 +112,12 @@ static region region_in_rows(const point *p, const region *rows) {
 }
 
 static void clear_carried(lowering *l, point p, const region *r, partials *carried) {
-    axis_list axes = axes_in(l->survey->outer);
+    axis_list axes = axes_in(l->analysis->outer);
     int64_t capacity = ir_highest(l->f, region_volume(l->f, r, &axes));
-    *carried = partials_private(l, r, &axes, clamped(capacity, 1, survey_bound(l->survey, l->survey->outer)));
-    point_substitute(&p, l->survey->fold, ir_const(l->f, ir_vector(ir_dtype(l->f, carried->values.base), 1), 0), NULL);
-    map_region(l, p, r, &axes, l->survey->fold, &carried->values);
+    *carried = partials_private(l, r, &axes, clamped(capacity, 1, analysis_bound(l->analysis, l->analysis->outer)));
+    point_substitute(&p, l->analysis->fold, ir_const(l->f, ir_vector(ir_dtype(l->f, carried->values.base), 1), 0),
+                     NULL);
+    map_region(l, p, r, &axes, l->analysis->fold, &carried->values);
     carried->values.adds = true;
 }
 
@@ -125,10 +126,10 @@ static void end_of_line(lowering *l, const row_plan *plan, const region *line, b
     l->carried = NULL;
     for (int i = 0; i < l->kernel->stage_count; i++) {
         point p;
-        l->survey = &plan->surveys[i];
-        if (!l->survey->stage->sums_rows || !lowering_point(l, &p)) continue;
+        l->analysis = &plan->analyses[i];
+        if (!l->analysis->stage->sums_rows || !lowering_point(l, &p)) continue;
         region r = region_in_rows(&p, line);
-        lowering_items(l, &p, ir_int(l->f, 1), l->survey->outer);
+        lowering_items(l, &p, ir_int(l->f, 1), l->analysis->outer);
         if (is_start)
             clear_carried(l, p, &r, &plan->carried[i]);
         else
@@ -140,15 +141,15 @@ static void end_of_line(lowering *l, const row_plan *plan, const region *line, b
 static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
     band *bands = ARENA_NEW(&l->memory, band, l->kernel->stage_count);
     lay_out_scratches(l, plan, tile);
-    if (!bands || !band_find(l, plan->surveys, tile, bands)) return;
+    if (!bands || !band_find(l, plan->analyses, tile, bands)) return;
     for (int i = 0; i < l->kernel->stage_count; i++) {
         point p;
-        l->survey = &plan->surveys[i];
+        l->analysis = &plan->analyses[i];
         l->band = bands[i];
         if (!lowering_point(l, &p)) return;
-        l->carried = l->survey->stage->sums_rows ? &plan->carried[i].values : NULL;
+        l->carried = l->analysis->stage->sums_rows ? &plan->carried[i].values : NULL;
         region r = region_in_rows(&p, tile);
-        p.reach = i == plan->busiest ? next_tile_bytes(l, plan) : 0;
+        p.prefetch_distance = i == plan->busiest ? next_tile_bytes(l, plan) : 0;
         lower_stage(l, &p, &r);
     }
 }
@@ -169,8 +170,8 @@ void lower_rows(lowering *l) {
     point p;
     l->scratches = ARENA_NEW(&l->memory, scratch_view, l->kernel->scratch_count);
     if (!l->scratches || !plan_rows(l, &plan)) return;
-    plan.busiest = find_busiest(l, plan.surveys);
-    l->survey = plan.surveys;
+    plan.busiest = find_busiest(l, plan.analyses);
+    l->analysis = plan.analyses;
     if (!lowering_point(l, &p)) return;
     uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
     axis_list along = axes_in(last), others = axes_in(rows & ~last);

@@ -224,10 +224,10 @@ static bool hidden_chunks_add_nothing(inference *in) {
 }
 
 /* Of values that change by even steps with the row and the column, so that the corners of a chunk tell all. */
-static bool compares_positions(const survey *s, const kernel_value *v, axis_mask axes) {
+static bool compares_positions(const analysis *s, const kernel_value *v, axis_mask axes) {
     if ((!is_op(v, OP_LE) && !is_op(v, OP_LT)) || !v->axes) return false;
     for (int i = 0; i < 2; i++) {
-        slopes side = s->values[v->operands[i]];
+        stride_sets side = s->values[v->operands[i]];
         if (s->stage->values[v->operands[i]].dtype != TY_I64 || side.varies & ~(side.linear & axes)) return false;
     }
     return true;
@@ -237,9 +237,9 @@ static bool find_comparisons(inference *in, const target *t, arena *a) {
     const kernel *k = in->columns->kernel;
     walk *w = in->walk;
     for (int i = 0; i < k->stage_count; i++) {
-        survey s;
+        analysis s;
         if (!(w->stages >> i & 1)) continue;
-        if (!survey_stage(&s, a, t, k, &k->stages[i])) return false;
+        if (!analyse_stage(&s, a, t, k, &k->stages[i])) return false;
         for (value_id id = 0; id < k->stages[i].value_count && w->comparison_count < MOST_COMPARISONS; id++)
             if (compares_positions(&s, &k->stages[i].values[id], axes_below(k->row_axes) | in->columns->axes[i]))
                 w->comparisons[w->comparison_count++] = (value_of_stage){i, id};

@@ -10,7 +10,7 @@ sources += files(
   'product.c',
   'reduce.c',
   'rows.c',
-  'running.c',
+  'scan.c',
   'site.c',
   'slices.c',
 )

@@ -20,7 +20,7 @@ static void describe(reduction *r, const site *s) {
     r->operand = s->stage->values[r->id].operands[0];
     r->dtype = s->stage->values[r->operand].dtype;
     /* As on the other backends, so that a running sum does not drift. */
-    if (r->dtype == TY_F32 && op_is(r->op, OP_CLASS_RUNNING)) r->dtype = TY_F64;
+    if (r->dtype == TY_F32 && op_is(r->op, OP_CLASS_SCAN)) r->dtype = TY_F64;
 }
 
 bool reduction_plan(reduction *r, const site *s, const gpu_team *crew) {

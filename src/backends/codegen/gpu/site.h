@@ -5,7 +5,7 @@
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_SITE_H
 #define TARRY_BACKENDS_CODEGEN_GPU_SITE_H
 
-#include "backends/codegen/cpu/survey.h"
+#include "backends/codegen/cpu/analysis.h"
 #include "backends/codegen/gpu/builder.h"
 
 /* Bit i stands for axis i. */
@@ -19,7 +19,7 @@ static inline axis_mask inner_axes(const kernel_stage *stage) {
 
 /* The product of the axes' magnitudes, or 2^60 if it is more. */
 int64_t stage_volume(const kernel_stage *stage, axis_mask axes);
-/* The stage's reduction or running op, or NO_VALUE. */
+/* The stage's reduction or scan, or NO_VALUE. */
 value_id stage_reduction(const kernel_stage *stage);
 /* Sets uses[v] for the value and for all that it is computed from. */
 void stage_mark_uses(const kernel_stage *stage, value_id id, bool *uses);

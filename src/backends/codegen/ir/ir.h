@@ -62,7 +62,7 @@ typedef enum ir_opcode {
     IR_SCATTER,  /* (pointer, mask, value, offsets) */
     IR_PREFETCH, /* (pointer, which may be any address; the level of the cache) */
     IR_BARRIER,  /* on a GPU, the block's threads meet; on a CPU, streamed stores become visible */
-    IR_CALL,     /* (pointer to i64s; routine): calls another function, with these as its parameters */
+    IR_CALL,     /* (pointer to i64s; microkernel): calls another function, with these as its parameters */
     IR_LOOP,     /* (begin, end, step): runs `body` while its own value, the counter, is below the end */
     IR_IF,       /* (bool): runs `body`, or else `otherwise` */
     IR_RETURN,   /* (i64): the last instruction of a function that has a result */

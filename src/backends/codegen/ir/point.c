@@ -262,10 +262,11 @@ static lanes_of translate_op(const point *p, const kernel_value *v) {
     return (lanes_of){arithmetic_emit(p->f, p->target, v->op, v->dtype, values), IR_NONE};
 }
 
-static void reach_ahead(const point *p, const kernel_access *access, place at) {
+static void prefetch_ahead(const point *p, const kernel_access *access, place at) {
     ir_function *f = p->f;
-    if (p->reach == 0 || access->scratch || at.offsets || !ir_is(f, at.step, 1)) return;
-    ir_prefetch(f, ir_offset(f, at.pointer, ir_int(f, p->reach / (int64_t)dtype_size(ir_dtype(f, at.pointer)))), 2);
+    if (p->prefetch_distance == 0 || access->scratch || at.offsets || !ir_is(f, at.step, 1)) return;
+    ir_prefetch(
+        f, ir_offset(f, at.pointer, ir_int(f, p->prefetch_distance / (int64_t)dtype_size(ir_dtype(f, at.pointer)))), 2);
 }
 
 static lanes_of translate(const point *p, value_id id) {
@@ -281,7 +282,7 @@ static lanes_of translate(const point *p, value_id id) {
     }
     ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->work[v->operands[0]].result.value;
     place at = place_of_access(p, &v->access);
-    reach_ahead(p, &v->access, at);
+    prefetch_ahead(p, &v->access, at);
     return (lanes_of){load(p, at, condition, p->anchor), IR_NONE};
 }
 
@@ -322,9 +323,9 @@ ir_value point_address(const point *p, const kernel_access *access) {
     return place_of_access(p, access).pointer;
 }
 
-void point_reach(const point *p, const kernel_access *access) {
+void point_prefetch(const point *p, const kernel_access *access) {
     point_address(p, access);
-    reach_ahead(p, access, place_of_access(p, access));
+    prefetch_ahead(p, access, place_of_access(p, access));
 }
 
 view point_view(const point *p, const kernel_access *access, uint32_t axes) {

@@ -56,8 +56,8 @@ typedef struct point {
     ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
     bool streams;                        /* whole vectors are stored to arguments past the caches */
 
-    int64_t reach;     /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
-    bool reaches_down; /* a map prefetches its later rows, which lie too far apart for the hardware to foresee */
+    int64_t prefetch_distance; /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
+    bool prefetches_rows; /* a map prefetches its later rows, which lie too far apart for the hardware to foresee */
 
     int substitute_count;
     substitute substitutes[POINT_MAX_SUBSTITUTES];
@@ -70,7 +70,7 @@ void point_substitute(point *p, value_id id, ir_value known, const view *memory)
 /* Where a value waits, or NULL. */
 const view *point_memory(const point *p, value_id id);
 
-/* A value is a scalar if it does not vary along the vector axis. A reduction or running op needs a substitute. */
+/* A value is a scalar if it does not vary along the vector axis. A reduction or scan needs a substitute. */
 ir_value point_value(const point *p, value_id id);
 ir_value point_extent(const point *p, int axis);
 /* The mask of the active lanes, or IR_NONE. */
@@ -78,7 +78,7 @@ ir_value point_mask(const point *p);
 /* The address that an access has at lane 0. */
 ir_value point_address(const point *p, const kernel_access *access);
 /* Prefetches what a load will come to, as loading it would. */
-void point_reach(const point *p, const kernel_access *access);
+void point_prefetch(const point *p, const kernel_access *access);
 /* An access that is linear along the axes, as a view over them. */
 view point_view(const point *p, const kernel_access *access, uint32_t axes);
 /* Computes all that the stage stores, and then stores it. */

@@ -1,7 +1,7 @@
 /* "If count > 0 then excess <= 0" is the single guard min(count, excess) <= 0. */
 #include "frontend/formats/saved/bounds.h"
 
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 static bool holds_at_sample(const bounds *b, sym low, sym high) {
     return sym_evaluate(low, b->sample) <= sym_evaluate(high, b->sample);
@@ -10,9 +10,9 @@ static bool holds_at_sample(const bounds *b, sym low, sym high) {
 static bool add_guard(bounds *b, sym low, sym high, const char *op_name, const char *what) {
     const sym key[] = {low, high};
     if (sym_le(low, high) || table_find(&b->guarded, key, sizeof key)) return true;
-    if (b->guarded.count == BLUEPRINT_MAX_GUARDS)
+    if (b->guarded.count == SAVED_GRAPH_MAX_GUARDS)
         return error_false(TY_ERROR_FORMAT, "the graph needs more run-time checks than the limit of %d",
-                           BLUEPRINT_MAX_GUARDS);
+                           SAVED_GRAPH_MAX_GUARDS);
     return table_insert(&b->guarded, key, sizeof key, 0) &&
            tensor_require_le(&(call){.name = op_name}, low, high, what);
 }
@@ -25,7 +25,7 @@ bool bounds_require(bounds *b, sym low, sym high, const char *op_name, const cha
 
 static bool forbid(bounds *b, sym excess, const char *what) {
     if (!add_guard(b, excess, 0, "call", what)) return false;
-    return !b->sample || probe_order(sym_evaluate(excess, b->sample), 0, what);
+    return !b->sample || host_check_order(sym_evaluate(excess, b->sample), 0, what);
 }
 
 static bool forbid_unless_empty(bounds *b, sym count, sym excess, const char *what) {
@@ -56,8 +56,8 @@ static bool forbid_overflow(bounds *b, sym size) {
 }
 
 bool bounds_check_read(sym size) {
-    return sym_is_constant(size) || (trace_add_guard(size, PROBE_SIZE_LIMIT, "call", "a position or a length") &&
-                                     trace_add_guard(-PROBE_SIZE_LIMIT, size, "call", "the least position"));
+    return sym_is_constant(size) || (trace_add_guard(size, HOST_CHECK_SIZE_LIMIT, "call", "a position or a length") &&
+                                     trace_add_guard(-HOST_CHECK_SIZE_LIMIT, size, "call", "the least position"));
 }
 
 bool bounds_check_view(bounds *b, const node *x, const layout *view) {

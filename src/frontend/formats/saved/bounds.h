@@ -3,7 +3,7 @@
 #ifndef TARRY_FRONTEND_FORMATS_SAVED_BOUNDS_H
 #define TARRY_FRONTEND_FORMATS_SAVED_BOUNDS_H
 
-#include "frontend/formats/saved/blueprint.h"
+#include "frontend/formats/saved/saved_graph.h"
 
 /* Zeroed but for `sample`; its table is to be freed. */
 typedef struct bounds {

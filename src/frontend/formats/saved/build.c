@@ -1,13 +1,13 @@
 /* From a graph's steps to nodes, through the same constructors as any other graph. A step may use only earlier ones,
  * so there can be no cycle. */
-#include "frontend/formats/saved/blueprint.h"
+#include "frontend/formats/saved/saved_graph.h"
 
 #include "base/lock.h"
 #include "frontend/formats/file.h"
 #include "frontend/formats/saved/bounds.h"
 #include "frontend/formats/saved/field.h"
 #include "frontend/formats/saved/inspect.h"
-#include "frontend/formats/saved/vocabulary.h"
+#include "frontend/formats/saved/schema.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,11 +22,11 @@ typedef struct result {
 } result;
 
 typedef struct builder {
-    const blueprint *blueprint;
+    const saved_graph *saved_graph;
     arena arena;
     bounds bounds;
     node **leaves;
-    sym axes[BLUEPRINT_MAX_AXES];
+    sym axes[SAVED_GRAPH_MAX_AXES];
     result *results;
     size_t done, reads;
     const json_t *step; /* the one in hand */
@@ -39,7 +39,7 @@ static const result *resolve(const builder *b, const json_t *value) {
         return error_null(TY_ERROR_FORMAT, "a value is missing, or does not name a step as \"%%7\" does");
     size_t number = strtoul(name + 1, NULL, 10);
     if (number < b->done) return &b->results[number];
-    if (number >= json_array_size(json_object_get(b->blueprint->graph, "steps")))
+    if (number >= json_array_size(json_object_get(b->saved_graph->graph, "steps")))
         return error_null(TY_ERROR_FORMAT, "it uses step %zu, which does not exist", number);
     return error_null(TY_ERROR_FORMAT,
                       "it uses step %zu, which is not an earlier one: that is a cycle, or out of order", number);
@@ -230,7 +230,7 @@ static node *build_marker(const builder *b, op o, node *x) {
 static node *build_tensor(builder *b, op o) {
     if (op_is(o, OP_CLASS_LEAF)) return build_leaf(b, o);
     const json_t *list =
-        o == OP_CONCAT ? field_array(b->step, "of", BLUEPRINT_MAX_STEPS) : list_of(b, "of", op_table[o].arity);
+        o == OP_CONCAT ? field_array(b->step, "of", SAVED_GRAPH_MAX_STEPS) : list_of(b, "of", op_table[o].arity);
     size_t count = json_array_size(list);
     node **x = list ? ARENA_NEW(&b->arena, node *, count) : NULL;
     if (!x) return NULL;
@@ -243,7 +243,7 @@ static node *build_tensor(builder *b, op o) {
     switch (op_table[o].class) {
     case OP_CLASS_ELEMENTWISE: return build_elementwise(b, o, x);
     case OP_CLASS_REDUCE: return build_reduction(b, o, x[0]);
-    case OP_CLASS_RUNNING: return read_axis(b, x[0], &axis) ? node_running(o, x[0], axis) : NULL;
+    case OP_CLASS_SCAN: return read_axis(b, x[0], &axis) ? node_scan(o, x[0], axis) : NULL;
     case OP_CLASS_MOVEMENT: return build_movement(b, o, x, count);
     default: return build_marker(b, o, x[0]);
     }
@@ -255,8 +255,8 @@ static bool read_index(const builder *b, size_t count, int64_t *index) {
 
 static bool build_reading(builder *b, result *made) {
     const json_t *list = list_of(b, "of", 1);
-    if (++b->reads > BLUEPRINT_MAX_READS)
-        return error_false(TY_ERROR_FORMAT, "the graph reads more sizes than the limit of %d", BLUEPRINT_MAX_READS);
+    if (++b->reads > SAVED_GRAPH_MAX_READS)
+        return error_false(TY_ERROR_FORMAT, "the graph reads more sizes than the limit of %d", SAVED_GRAPH_MAX_READS);
     return list && tensor_node_as_size(tensor_from(b, json_array_get(list, 0)), &made->size) &&
            bounds_check_read(made->size);
 }
@@ -277,7 +277,7 @@ static bool build_arithmetic(builder *b, sym (*operation)(sym, sym), result *mad
 }
 
 static bool build_leaf_use(const builder *b, ty_role role, result *made) {
-    const size_t *counts = b->blueprint->counts;
+    const size_t *counts = b->saved_graph->counts;
     int64_t index;
     if (!read_index(b, counts[role], &index)) return false;
     made->tensor = b->leaves[(size_t)index + (role == TY_ROLE_INPUT ? 0 : counts[TY_ROLE_INPUT])];
@@ -286,7 +286,7 @@ static bool build_leaf_use(const builder *b, ty_role role, result *made) {
 
 static bool build_step(builder *b, result *made) {
     const char *name = field_string(b->step, "op", SIZE_MAX);
-    const word *w = name ? vocabulary_find(name) : NULL;
+    const word *w = name ? schema_find(name) : NULL;
     if (!w) return name && error_false(TY_ERROR_FORMAT, "unknown op %s", file_quote(name).text);
     if (!field_check_keys(b->step, w->members)) return false;
     int64_t index;
@@ -294,7 +294,7 @@ static bool build_step(builder *b, result *made) {
     case WORD_INPUT: return build_leaf_use(b, TY_ROLE_INPUT, made);
     case WORD_TENSOR: return build_leaf_use(b, TY_ROLE_CAPTURED, made);
     case WORD_AXIS:
-        if (read_index(b, b->blueprint->axis_count, &index)) made->size = b->axes[index];
+        if (read_index(b, b->saved_graph->axis_count, &index)) made->size = b->axes[index];
         return made->size != SYM_INVALID;
     case WORD_READ: return build_reading(b, made);
     case WORD_SIZE_OP: return build_arithmetic(b, w->size_op, made);
@@ -309,14 +309,14 @@ static bool build_steps(builder *b, const json_t *steps, bool verifying) {
         b->step = json_array_get(steps, b->done);
         b->results[b->done].size = SYM_INVALID;
         if (!build_step(b, &b->results[b->done])) return verifying && field_blame("step", b->done);
-        if (sym_interned() - interned > BLUEPRINT_MAX_SIZES)
+        if (sym_interned() - interned > SAVED_GRAPH_MAX_SIZES)
             return error_false(TY_ERROR_FORMAT, "the graph has more distinct dynamic sizes than the limit of %d",
-                               BLUEPRINT_MAX_SIZES);
+                               SAVED_GRAPH_MAX_SIZES);
     }
     return true;
 }
 
-static bool refuse_leaf(const blueprint_tensor *t, const node *given) {
+static bool refuse_leaf(const saved_graph_tensor *t, const node *given) {
     text expected = {0};
     inspect_print_type(&expected, &t->info);
     ty_dims shape = node_shape(given);
@@ -329,7 +329,7 @@ static bool refuse_leaf(const blueprint_tensor *t, const node *given) {
 }
 
 /* The first leaf with a dynamic axis gives its extent. */
-static bool accept_leaf(builder *b, const blueprint_tensor *t, const node *given) {
+static bool accept_leaf(builder *b, const saved_graph_tensor *t, const node *given) {
     if (given->dtype != t->info.dtype || given->rank != t->info.shape.rank) return refuse_leaf(t, given);
     for (int i = 0; i < given->rank; i++) {
         int axis = (int)t->axes[i];
@@ -345,16 +345,16 @@ static bool accept_leaf(builder *b, const blueprint_tensor *t, const node *given
 
 /* The trace has a slot for each axis, and at most one more for each leaf and each size that is read. */
 static bool choose_sample(builder *b) {
-    size_t count = BLUEPRINT_MAX_AXES + blueprint_leaf_count(b->blueprint) + BLUEPRINT_MAX_READS;
+    size_t count = SAVED_GRAPH_MAX_AXES + saved_graph_leaf_count(b->saved_graph) + SAVED_GRAPH_MAX_READS;
     int64_t *slots = ARENA_NEW(&b->arena, int64_t, count);
     for (size_t i = 0; slots && i < count; i++)
-        slots[i] = i < b->blueprint->axis_count ? b->blueprint->axis_bounds[i] : 1;
+        slots[i] = i < b->saved_graph->axis_count ? b->saved_graph->axis_bounds[i] : 1;
     b->bounds.sample = slots;
     return slots != NULL;
 }
 
 static node *new_value_of(const builder *b, size_t leaf) {
-    node *value = tensor_from(b, blueprint_leaf(b->blueprint, leaf)->value);
+    node *value = tensor_from(b, saved_graph_leaf(b->saved_graph, leaf)->value);
     const node *old = b->leaves[leaf];
     ty_dims shape = node_shape(old), given = value ? node_shape(value) : shape;
     if (!value || (value->dtype == old->dtype && shape_equal(&shape, &given))) return value;
@@ -363,9 +363,9 @@ static node *new_value_of(const builder *b, size_t leaf) {
 }
 
 static bool write_leaves(const builder *b, ty_tensor *const *leaves) {
-    size_t inputs = b->blueprint->counts[TY_ROLE_INPUT];
-    for (size_t i = 0; i < blueprint_leaf_count(b->blueprint); i++) {
-        if (!blueprint_leaf(b->blueprint, i)->info.written) continue;
+    size_t inputs = b->saved_graph->counts[TY_ROLE_INPUT];
+    for (size_t i = 0; i < saved_graph_leaf_count(b->saved_graph); i++) {
+        if (!saved_graph_leaf(b->saved_graph, i)->info.written) continue;
         node *value = new_value_of(b, i);
         if (!value) return i < inputs ? field_blame("input", i) : field_blame("tensor", i - inputs);
         layout view = tensor_layout(leaves[i]);
@@ -375,16 +375,16 @@ static bool write_leaves(const builder *b, ty_tensor *const *leaves) {
 }
 
 static node **build(builder *b, call *c, ty_tensor *const *leaves, bool verifying) {
-    const blueprint *from = b->blueprint;
-    const json_t *steps = field_array(from->graph, "steps", BLUEPRINT_MAX_STEPS);
-    b->leaves = ARENA_NEW(&b->arena, node *, blueprint_leaf_count(from));
+    const saved_graph *from = b->saved_graph;
+    const json_t *steps = field_array(from->graph, "steps", SAVED_GRAPH_MAX_STEPS);
+    b->leaves = ARENA_NEW(&b->arena, node *, saved_graph_leaf_count(from));
     b->results = ARENA_NEW(&b->arena, result, json_array_size(steps));
     node **outputs = ARENA_NEW(&b->arena, node *, from->counts[TY_ROLE_OUTPUT]);
     if (!steps || b->arena.failed || (verifying && !choose_sample(b))) return NULL;
     for (size_t i = 0; i < from->axis_count; i++) b->axes[i] = SYM_INVALID;
-    for (size_t i = 0; i < blueprint_leaf_count(from); i++) {
+    for (size_t i = 0; i < saved_graph_leaf_count(from); i++) {
         b->leaves[i] = call_input(c, leaves[i]);
-        if (!b->leaves[i] || !accept_leaf(b, blueprint_leaf(from, i), b->leaves[i])) return NULL;
+        if (!b->leaves[i] || !accept_leaf(b, saved_graph_leaf(from, i), b->leaves[i])) return NULL;
     }
     if (!build_steps(b, steps, verifying)) return NULL;
     for (size_t i = 0; i < from->counts[TY_ROLE_OUTPUT]; i++) {
@@ -394,9 +394,9 @@ static node **build(builder *b, call *c, ty_tensor *const *leaves, bool verifyin
     return write_leaves(b, leaves) ? outputs : NULL;
 }
 
-ty_status blueprint_build(const blueprint *from, ty_tensor *const *leaves, ty_tensor **out, bool verifying) {
+ty_status saved_graph_build(const saved_graph *from, ty_tensor *const *leaves, ty_tensor **out, bool verifying) {
     call c = call_begin(verifying ? "the graph" : "call");
-    builder b = {.blueprint = from};
+    builder b = {.saved_graph = from};
     bool grad_enabled = node_set_grad_mode(false);
     ty_status status = call_results(&c, build(&b, &c, leaves, verifying), out, from->counts[TY_ROLE_OUTPUT]);
     node_set_grad_mode(grad_enabled);

@@ -5,16 +5,16 @@
 #include <tarry/tensor.h>
 
 static ty_status verify_body(ty_tensor *const *in, ty_tensor **out, void *user) {
-    return blueprint_build(user, in, out, true);
+    return saved_graph_build(user, in, out, true);
 }
 
 static ty_tensor *stand_in(const ty_tensor_info *info) {
     return tensor_new_handle(node_input(0, &info->shape, info->dtype, info->number ? TY_BACKEND_ANY : TY_BACKEND_LLVM));
 }
 
-static bool add_dynamic_axes(arena *a, recipe *r, const blueprint *b) {
+static bool add_dynamic_axes(arena *a, function_spec *r, const saved_graph *b) {
     for (size_t i = 0; i < b->counts[TY_ROLE_INPUT]; i++) {
-        const blueprint_tensor *t = &b->tensors[TY_ROLE_INPUT][i];
+        const saved_graph_tensor *t = &b->tensors[TY_ROLE_INPUT][i];
         for (int j = 0; j < t->info.shape.rank; j++) {
             dynamic_axis added = {.input = i, .axis = j, .slot = (int32_t)t->axes[j], .max = t->info.shape.at[j]};
             if (added.slot >= 0 && !LIST_PUSH_IN(a, &r->dynamic_axes, added)) return false;
@@ -23,26 +23,26 @@ static bool add_dynamic_axes(arena *a, recipe *r, const blueprint *b) {
     return true;
 }
 
-ty_status dry_run_trace(dry_run *d, blueprint *b) {
-    size_t count = blueprint_leaf_count(b);
-    recipe r = {verify_body, b, count, b->counts[TY_ROLE_OUTPUT], .name_count = (int32_t)b->axis_count};
+ty_status dry_run_trace(dry_run *d, saved_graph *b) {
+    size_t count = saved_graph_leaf_count(b);
+    function_spec r = {verify_body, b, count, b->counts[TY_ROLE_OUTPUT], .name_count = (int32_t)b->axis_count};
     arena a = {0};
     ty_tensor **leaves = ARENA_NEW(&a, ty_tensor *, count);
     bool ok = leaves && add_dynamic_axes(&a, &r, b);
     for (size_t i = 0; ok && i < count; i++) {
-        leaves[i] = stand_in(&blueprint_leaf(b, i)->info);
+        leaves[i] = stand_in(&saved_graph_leaf(b, i)->info);
         ok = leaves[i] != NULL;
     }
-    d->blueprint = b;
-    d->recording = ok ? recording_trace(&r, leaves, &d->snapshot) : NULL;
+    d->saved_graph = b;
+    d->compiled_trace = ok ? compiled_trace_unplanned(&r, leaves, &d->snapshot) : NULL;
     for (size_t i = 0; leaves && i < count; i++) ty_release(leaves[i]);
     arena_free(&a);
-    if (!d->recording) return error_status();
-    if (!b->described) b->described = blueprint_describe_outputs(b, d->recording->results.at);
+    if (!d->compiled_trace) return error_status();
+    if (!b->described) b->described = saved_graph_describe_outputs(b, d->compiled_trace->results.at);
     return b->described ? TY_OK : error_status();
 }
 
-ty_status dry_run_plan(dry_run *d, blueprint *b) {
+ty_status dry_run_plan(dry_run *d, saved_graph *b) {
     TRY(dry_run_trace(d, b));
     return plan_build(&d->snapshot.graph, (plan_options){.fuse = settings_fuse(), .sums_rows = true}, &d->plan);
 }
@@ -50,10 +50,10 @@ ty_status dry_run_plan(dry_run *d, blueprint *b) {
 void dry_run_free(dry_run *d) {
     plan_free(&d->plan);
     snapshot_free(&d->snapshot);
-    recording_release(d->recording);
+    compiled_trace_release(d->compiled_trace);
 }
 
-ty_status dry_run_verify(blueprint *b) {
+ty_status dry_run_verify(saved_graph *b) {
     dry_run d = {0};
     ty_status status = dry_run_trace(&d, b);
     dry_run_free(&d);

@@ -1,13 +1,13 @@
-/* From a recording to a blueprint. What the format has no word for becomes plain tensors: a gradient is a tensor of its
- * own, and a growable is its storage at the present capacity together with a number for its length.
+/* From a compiled trace to a saved graph. What the format has no word for becomes plain tensors: a gradient is a tensor
+ * of its own, and a growable is its storage at the present capacity together with a number for its length.
  *
  * A value is a JSON string that names a step, or an integer for a constant size. Builders take over the values that
  * they are given, and accept NULL after a failure, which is checked once at the end. */
-#include "frontend/formats/saved/blueprint.h"
+#include "frontend/formats/saved/saved_graph.h"
 
 #include "base/lock.h"
 #include "frontend/formats/file.h"
-#include "frontend/formats/saved/vocabulary.h"
+#include "frontend/formats/saved/schema.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -23,8 +23,8 @@ typedef struct bound_cell {
 } bound_cell;
 
 typedef struct encoder {
-    const recipe *recipe;
-    const recording *recording;
+    const function_spec *spec;
+    const compiled_trace *compiled_trace;
     const naming_options *names;
     arena arena;
     bool failed; /* with the error recorded */
@@ -107,7 +107,7 @@ static json_t *add_entry(encoder *e, json_t *list, const char *name) {
 }
 
 static const dynamic_axis *axis_in_slot(const encoder *e, int slot) {
-    const dynamic_axis *d = e->recipe->dynamic_axes.at;
+    const dynamic_axis *d = e->spec->dynamic_axes.at;
     while (d->slot != slot) d++;
     return d;
 }
@@ -144,7 +144,7 @@ static int64_t capture(encoder *e, const char *name, ty_tensor *t, json_t **entr
 
 static ty_tensor *zeros_like(const encoder *e, const node *n) {
     ty_dims shape = node_shape(n);
-    return tensor_new_handle(node_copy(node_const(0, &shape, n->dtype), e->recording->executable->backend));
+    return tensor_new_handle(node_copy(node_const(0, &shape, n->dtype), e->compiled_trace->executable->backend));
 }
 
 /* The rows past the length have never been set, and are saved as zeros. */
@@ -182,7 +182,7 @@ static void capture_binding(encoder *e, bound_cell *c, const binding *b) {
 
 static void add_input(encoder *e, bound_cell *c, const binding *b) {
     size_t number = (size_t)c->origin->number;
-    if (!e->recording->forms[number].whole) {
+    if (!e->compiled_trace->forms[number].whole) {
         note(e, error_false(TY_ERROR_ARGUMENT,
                             "input %zu was a growable or a view that shares its storage; trace with a clone of it",
                             number));
@@ -195,7 +195,7 @@ static void add_input(encoder *e, bound_cell *c, const binding *b) {
 
 /* Origins list the inputs first, and a gradient after its owner. */
 static void encode_leaves(encoder *e) {
-    const trace *t = &e->recording->trace;
+    const trace *t = &e->compiled_trace->trace;
     for (const origin *o = t->origins.at; !e->failed && o < t->origins.at + t->origins.count; o++) {
         bound_cell *c = &e->cells[o->binding];
         if (c->origin && c->origin->kind == ORIGIN_INPUT) {
@@ -210,7 +210,7 @@ static void encode_leaves(encoder *e) {
 }
 
 static const binding *binding_with_symbol(const encoder *e, sym symbol) {
-    const binding *b = e->recording->trace.bindings.at;
+    const binding *b = e->compiled_trace->trace.bindings.at;
     while (b->growable ? b->length != symbol && b->capacity != symbol : b->value_slot != sym_last_slot(symbol)) b++;
     return b;
 }
@@ -218,9 +218,9 @@ static const binding *binding_with_symbol(const encoder *e, sym symbol) {
 /* A late size has its step before anything uses it, so this is an axis, a number, or a growable's length. */
 static int64_t encode_symbol(encoder *e, sym symbol) {
     int slot = sym_last_slot(symbol);
-    if (slot < e->recipe->name_count) return add_indexed(e, "axis", (size_t)e->axis_numbers[slot] - 1);
+    if (slot < e->spec->name_count) return add_indexed(e, "axis", (size_t)e->axis_numbers[slot] - 1);
     const binding *b = binding_with_symbol(e, symbol);
-    const bound_cell *c = &e->cells[b - e->recording->trace.bindings.at];
+    const bound_cell *c = &e->cells[b - e->compiled_trace->trace.bindings.at];
     if (!b->growable) return add_unary(e, "read", reference(c->step));
     int64_t capacity = c->real->growth.capacity;
     if (symbol == b->capacity) return add_binary(e, "size_add", json_integer(capacity), json_integer(0));
@@ -296,7 +296,7 @@ static void put_arguments(encoder *e, json_t *made, const node *n) {
     if (node_is_uniform(n)) put(e, made, "bits", json_sprintf("0x%" PRIx64, (uint64_t)n->arguments[0]));
     if (n->op == OP_SIZE) put(e, made, "value", encode_size(e, n->arguments[0]));
     if (n->op == OP_TRANSIENT) put(e, made, "tag", json_integer(n->arguments[0]));
-    if (op_is(n->op, OP_CLASS_MOVEMENT) || op_is(n->op, OP_CLASS_RUNNING)) put_movement(e, made, n);
+    if (op_is(n->op, OP_CLASS_MOVEMENT) || op_is(n->op, OP_CLASS_SCAN)) put_movement(e, made, n);
     if (op_is(n->op, OP_CLASS_REDUCE)) {
         sym axes[TY_MAX_RANK];
         int count = 0;
@@ -344,7 +344,7 @@ static int64_t encode_visit(encoder *e, const visit *v) {
         int64_t passed = e->node_steps.at[links[v->first_link]];
         return source->op == OP_VIEW || node_is_uniform(source) ? add_unary(e, "alias", reference(passed)) : passed;
     }
-    const word *w = vocabulary_of_op(n->op);
+    const word *w = schema_of_op(n->op);
     if (!w) {
         note(e, error_false(TY_ERROR_INTERNAL, "the format has no step for %s", op_table[n->op].name));
         return -1;
@@ -370,7 +370,7 @@ static json_t *encode_node(encoder *e, node *n) {
 
 /* Each guard comes as early as it did, so that it is checked before the work that relies on it. */
 static void encode_late_sizes(encoder *e) {
-    const trace *t = &e->recording->trace;
+    const trace *t = &e->compiled_trace->trace;
     size_t guard = 0;
     for (size_t known = 0;; known++) {
         for (; guard < t->guards.count && (size_t)t->guards.at[guard].segment == known; guard++)
@@ -403,13 +403,13 @@ static void encode_gradient(encoder *e, bound_cell *c, const binding *b, const e
         capture(e, new_name(e, c->name, "_grad"), t, &c->gradient_entry);
     }
     ty_dims shape = node_shape(b->placeholder);
-    node *value = change->new_gradient >= 0 ? e->recording->results.at[change->new_gradient]
+    node *value = change->new_gradient >= 0 ? e->compiled_trace->results.at[change->new_gradient]
                                             : node_const(0, &shape, b->placeholder->dtype);
     put(e, c->gradient_entry, "becomes", encode_node(e, value));
 }
 
 static void encode_results(encoder *e) {
-    const recording *r = e->recording;
+    const compiled_trace *r = e->compiled_trace;
     for (size_t i = 0; i < r->trace.bindings.count; i++)
         if (r->trace.bindings.at[i].growable) encode_growth(e, &e->cells[i], &r->trace.bindings.at[i]);
     for (size_t i = 0; i < r->output_count; i++) {
@@ -430,14 +430,14 @@ static json_t *add_list(encoder *e, json_t *root, const char *key) {
 }
 
 static void encode(encoder *e, json_t *root) {
-    const trace *t = &e->recording->trace;
+    const trace *t = &e->compiled_trace->trace;
     e->axes = add_list(e, root, "axes");
     e->inputs = add_list(e, root, "inputs");
     e->outputs = add_list(e, root, "outputs");
     e->tensors = add_list(e, root, "tensors");
     e->steps = add_list(e, root, "steps");
     e->cells = ARENA_NEW(&e->arena, bound_cell, t->bindings.count);
-    e->axis_numbers = ARENA_NEW(&e->arena, int, e->recipe->name_count);
+    e->axis_numbers = ARENA_NEW(&e->arena, int, e->spec->name_count);
     note(e, !e->arena.failed);
     note(e, !e->failed && naming_add_options(&e->naming, e->names) == TY_OK);
     encode_leaves(e);
@@ -447,9 +447,9 @@ static void encode(encoder *e, json_t *root) {
     if (!e->failed) encode_results(e);
 }
 
-static recording *last_recording(ty_function *f) {
+static compiled_trace *last_trace(ty_function *f) {
     lock_acquire(LOCK_FUNCTIONS);
-    recording *r = f->recordings.count ? f->recordings.at[0] : NULL;
+    compiled_trace *r = f->traces.count ? f->traces.at[0] : NULL;
     if (r) r->references++;
     lock_release(LOCK_FUNCTIONS);
     return r ? r : error_null(TY_ERROR_STATE, "the function has no trace yet: call it first, or use ty_function_trace");
@@ -461,29 +461,29 @@ static bool check_name_count(const char *const *names, size_t count, size_t tens
                        role, role, names ? "set" : "NULL", role, count);
 }
 
-static bool check_encodable(const ty_function *f, const recording *r, const naming_options *names) {
+static bool check_encodable(const ty_function *f, const compiled_trace *r, const naming_options *names) {
     for (size_t i = 0; i < r->trace.groups.count; i++)
         if (r->trace.groups.at[i].latest)
             return error_false(TY_ERROR_ARGUMENT,
                                "the function has a collective, such as an all-reduce or a distributed optimiser's "
                                "averaging, which needs its group of processes; compile the body without a group");
-    return check_name_count(names->inputs, names->input_count, f->recipe.input_count, "input") &&
+    return check_name_count(names->inputs, names->input_count, f->spec.input_count, "input") &&
            check_name_count(names->outputs, names->output_count, r->output_count, "output");
 }
 
-blueprint *blueprint_encode(ty_function *f, const naming_options *names) {
-    recording *r = last_recording(f);
+saved_graph *saved_graph_encode(ty_function *f, const naming_options *names) {
+    compiled_trace *r = last_trace(f);
     if (!r || !check_encodable(f, r, names)) {
-        recording_release(r);
+        compiled_trace_release(r);
         return NULL;
     }
-    encoder e = {.recipe = &f->recipe, .recording = r, .names = names};
+    encoder e = {.spec = &f->spec, .compiled_trace = r, .names = names};
     bool grad_enabled = node_set_grad_mode(false);
     json_t *root = json_object();
     encode(&e, root);
     node_set_grad_mode(grad_enabled);
     if (e.failed) json_decref(root);
-    blueprint *b = e.failed ? NULL : blueprint_new(root);
+    saved_graph *b = e.failed ? NULL : saved_graph_new(root);
     if (!b && error_status() == TY_ERROR_FORMAT) error_current()->status = TY_ERROR_ARGUMENT; /* a name, or a limit */
     for (size_t i = 0; i < e.captured.count; i++) {
         if (b) b->tensors[TY_ROLE_CAPTURED][i].tensor = ty_retain(e.captured.at[i]);
@@ -493,6 +493,6 @@ blueprint *blueprint_encode(ty_function *f, const naming_options *names) {
     table_free(&e.size_steps);
     naming_free(&e.naming);
     arena_free(&e.arena);
-    recording_release(r);
+    compiled_trace_release(r);
     return b;
 }

@@ -22,15 +22,15 @@ static ty_status write_padding(FILE *stream, int64_t after_bytes) {
 
 /* In the order in which they were placed. */
 static ty_status write_weights(FILE *stream, const exporter *x) {
-    const blueprint *b = x->run.blueprint;
+    const saved_graph *b = x->run.saved_graph;
     TRY(file_write(stream, &x->routine.fingerprint, sizeof x->routine.fingerprint));
     TRY(write_padding(stream, sizeof x->routine.fingerprint));
     for (int32_t base = BASE_WEIGHTS; base <= BASE_STATE; base++) {
-        for (size_t i = 0; i < blueprint_leaf_count(b); i++) {
+        for (size_t i = 0; i < saved_graph_leaf_count(b); i++) {
             if (x->leaves[i].base != base || x->starts_as_zeros[i]) continue;
-            node *value = tensor_value(blueprint_leaf(b, i)->tensor);
+            node *value = tensor_value(saved_graph_leaf(b, i)->tensor);
             TRY(value ? file_write_node(stream, value) : error_status());
-            TRY(write_padding(stream, export_bytes_of(&blueprint_leaf(b, i)->info)));
+            TRY(write_padding(stream, export_bytes_of(&saved_graph_leaf(b, i)->info)));
         }
     }
     return TY_OK;
@@ -65,7 +65,7 @@ static ty_status choose_identifier(text *identifier, const char *name) {
     return identifier->failed ? error_status() : TY_OK;
 }
 
-static ty_status export_blueprint(exporter *x, products *made, blueprint *b, const char *name) {
+static ty_status export_saved_graph(exporter *x, products *made, saved_graph *b, const char *name) {
     routine *r = &x->routine;
     TRY(choose_identifier(&made->identifier, name));
     r->name = made->identifier.bytes;
@@ -88,17 +88,17 @@ static ty_status export_blueprint(exporter *x, products *made, blueprint *b, con
 ty_status ty_function_export(ty_function *f, const char *name, const ty_export_options *options) {
     call c = call_begin("function_export");
     ty_export_options chosen = options ? *options : ty_export_defaults();
-    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
+    saved_graph *b = call_options_version(chosen.version, 1) ? saved_graph_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
     if (!b) return call_end(&c, error_status());
     exporter x = {.routine = {.cpu = chosen.cpu, .embeds_weights = !chosen.separate_weights}};
     products made = {0};
-    ty_status status = export_blueprint(&x, &made, b, name);
+    ty_status status = export_saved_graph(&x, &made, b, name);
     text_free(&made.identifier);
     text_free(&made.machine);
     text_free(&made.object);
     text_free(&made.header);
     dry_run_free(&x.run);
     arena_free(&x.arena);
-    blueprint_release(f, b);
+    saved_graph_release(f, b);
     return call_end(&c, status);
 }

@@ -10,7 +10,7 @@ enum { MAX_IDENTIFIER = 64 };
 typedef struct header {
     text *out;
     exporter *exporter;
-    const blueprint *blueprint;
+    const saved_graph *saved_graph;
     const routine *routine;
     const char *macro; /* the routine's name in capitals */
     const char **pointers, **axes;
@@ -68,17 +68,17 @@ static const char *c_type(ty_dtype dtype) {
 }
 
 static size_t tensor_count(const header *h) {
-    return h->blueprint->counts[TY_ROLE_INPUT] + h->blueprint->counts[TY_ROLE_OUTPUT];
+    return h->saved_graph->counts[TY_ROLE_INPUT] + h->saved_graph->counts[TY_ROLE_OUTPUT];
 }
 
 /* The inputs and then the outputs. */
 static const ty_tensor_info *tensor_at(const header *h, size_t i) {
-    size_t inputs = h->blueprint->counts[TY_ROLE_INPUT];
-    return &h->blueprint->tensors[i < inputs ? TY_ROLE_INPUT : TY_ROLE_OUTPUT][i < inputs ? i : i - inputs].info;
+    size_t inputs = h->saved_graph->counts[TY_ROLE_INPUT];
+    return &h->saved_graph->tensors[i < inputs ? TY_ROLE_INPUT : TY_ROLE_OUTPUT][i < inputs ? i : i - inputs].info;
 }
 
 static void name_parameters(header *h) {
-    const blueprint *b = h->blueprint;
+    const saved_graph *b = h->saved_graph;
     size_t inputs = b->counts[TY_ROLE_INPUT], next = 0;
     for (; next < tensor_count(h); next++)
         h->pointers[next] = new_identifier(h, next < inputs ? "in_" : "out_", tensor_at(h, next)->name);
@@ -108,11 +108,11 @@ static void print_opening(const header *h, const char *machine) {
 }
 
 static void print_bounds(header *h) {
-    for (size_t i = 0; i < h->blueprint->axis_count; i++) {
-        const char *macro = new_identifier(h, "MAX_", in_capitals(h, h->blueprint->axis_names[i]));
-        text_printf(h->out, "#define %s_%s %" PRId64 "\n", h->macro, macro, h->blueprint->axis_bounds[i]);
+    for (size_t i = 0; i < h->saved_graph->axis_count; i++) {
+        const char *macro = new_identifier(h, "MAX_", in_capitals(h, h->saved_graph->axis_names[i]));
+        text_printf(h->out, "#define %s_%s %" PRId64 "\n", h->macro, macro, h->saved_graph->axis_bounds[i]);
     }
-    if (h->blueprint->axis_count) text_printf(h->out, "\n");
+    if (h->saved_graph->axis_count) text_printf(h->out, "\n");
 }
 
 static void print_weights(const header *h) {
@@ -125,8 +125,8 @@ static void print_state(header *h) {
     print_lines(
         h, "/* The state holds the tensors that calls write, at these byte offsets. Align it as malloc does. */\n");
     text_printf(h->out, "#define %s_STATE_BYTES %" PRId64 "\n", h->macro, h->routine->state_bytes);
-    for (size_t i = h->blueprint->counts[TY_ROLE_INPUT]; i < blueprint_leaf_count(h->blueprint); i++) {
-        const ty_tensor_info *info = &blueprint_leaf(h->blueprint, i)->info;
+    for (size_t i = h->saved_graph->counts[TY_ROLE_INPUT]; i < saved_graph_leaf_count(h->saved_graph); i++) {
+        const ty_tensor_info *info = &saved_graph_leaf(h->saved_graph, i)->info;
         if (!info->written) continue;
         const char *macro = new_identifier(h, "AT_", in_capitals(h, info->name));
         text_printf(h->out, "#define %s_%s %" PRId64 " /* ", h->macro, macro, h->exporter->leaves[i].offset);
@@ -142,7 +142,7 @@ static void print_workspace_bytes(const header *h) {
         h,
         "/* The workspace that a call with these extents and this many threads needs, or 0 if one is out of range. */\n"
         "size_t $name_workspace_bytes(");
-    for (size_t i = 0; i < h->blueprint->axis_count; i++) text_printf(h->out, "int64_t %s, ", h->axes[i]);
+    for (size_t i = 0; i < h->saved_graph->axis_count; i++) text_printf(h->out, "int64_t %s, ", h->axes[i]);
     text_printf(h->out, "int threads);\n\n");
 }
 
@@ -152,7 +152,7 @@ static void print_pointer(const header *h, size_t i) {
         return;
     }
     const ty_tensor_info *info = tensor_at(h, i);
-    bool read_only = i < h->blueprint->counts[TY_ROLE_INPUT] && !info->written;
+    bool read_only = i < h->saved_graph->counts[TY_ROLE_INPUT] && !info->written;
     text_printf(h->out, "    %s%s *%s, /* ", read_only ? "const " : "", c_type(info->dtype), h->pointers[i]);
     inspect_print_type(h->out, info);
     text_printf(h->out, "%s */\n", info->written ? ", read and written" : "");
@@ -167,8 +167,8 @@ static void print_run(const header *h) {
            " * After an error only the outputs and the workspace may have changed. */\n"
            "int $name_run(\n");
     for (size_t i = 0; i < (size_t)h->routine->pointer_count; i++) print_pointer(h, i);
-    for (size_t i = 0; i < h->blueprint->axis_count; i++)
-        text_printf(h->out, "    int64_t %s, /* 0 to %" PRId64 " */\n", h->axes[i], h->blueprint->axis_bounds[i]);
+    for (size_t i = 0; i < h->saved_graph->axis_count; i++)
+        text_printf(h->out, "    int64_t %s, /* 0 to %" PRId64 " */\n", h->axes[i], h->saved_graph->axis_bounds[i]);
     if (h->routine->state_bytes) text_printf(h->out, "    void *state,\n");
     if (!h->routine->embeds_weights) text_printf(h->out, "    const void *weights,\n");
     print_lines(h, "    void *workspace, /* with any contents and any alignment */\n    size_t workspace_bytes,\n"
@@ -177,7 +177,7 @@ static void print_run(const header *h) {
 }
 
 void export_print_header(text *out, exporter *x, const char *machine) {
-    header h = {.out = out, .exporter = x, .blueprint = x->run.blueprint, .routine = &x->routine};
+    header h = {.out = out, .exporter = x, .saved_graph = x->run.saved_graph, .routine = &x->routine};
     h.macro = in_capitals(&h, x->routine.name);
     h.pointers = ARENA_NEW(&x->arena, const char *, x->routine.pointer_count);
     h.axes = ARENA_NEW(&x->arena, const char *, x->routine.axis_count);

@@ -44,9 +44,9 @@ static void print_bytes(text *out, double bytes) {
     text_printf(out, " %s", units[unit]);
 }
 
-static void print_tensors(text *out, const blueprint *b, ty_role role, const char *heading) {
+static void print_tensors(text *out, const saved_graph *b, ty_role role, const char *heading) {
     text_printf(out, "%s: %zu\n", heading, b->counts[role]);
-    for (const blueprint_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++) {
+    for (const saved_graph_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++) {
         text_printf(out, "  ");
         inspect_print_name(out, t->info.name);
         text_printf(out, ": ");
@@ -71,15 +71,15 @@ static void print_kernels(text *out, const plan *p) {
     }
 }
 
-static double bytes_of_tensors(const blueprint *b, ty_role role, bool only_written) {
+static double bytes_of_tensors(const saved_graph *b, ty_role role, bool only_written) {
     double bytes = 0;
-    for (const blueprint_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++)
+    for (const saved_graph_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++)
         if (t->info.written || !only_written)
             bytes += (double)shape_count(&t->info.shape) * (double)dtype_size(t->info.dtype);
     return bytes;
 }
 
-static ty_status print_memory(text *out, const blueprint *b, plan *p) {
+static ty_status print_memory(text *out, const saved_graph *b, plan *p) {
     size_t *offsets = ARENA_NEW(&p->arena, size_t, p->storages.count), arena_bytes = 0;
     for (size_t i = 0; i < p->storages.count; i++) p->storages.at[i].bytes = sym_high(p->storages.at[i].bytes);
     if (!offsets || !plan_lay_out(p, NULL, offsets, &arena_bytes)) return error_status();
@@ -101,11 +101,11 @@ static ty_status print_memory(text *out, const blueprint *b, plan *p) {
 }
 
 static ty_status print_text(text *out, dry_run *d) {
-    print_tensors(out, d->blueprint, TY_ROLE_INPUT, "inputs");
-    print_tensors(out, d->blueprint, TY_ROLE_OUTPUT, "outputs");
-    print_tensors(out, d->blueprint, TY_ROLE_CAPTURED, "tensors");
+    print_tensors(out, d->saved_graph, TY_ROLE_INPUT, "inputs");
+    print_tensors(out, d->saved_graph, TY_ROLE_OUTPUT, "outputs");
+    print_tensors(out, d->saved_graph, TY_ROLE_CAPTURED, "tensors");
     print_kernels(out, &d->plan);
-    return print_memory(out, d->blueprint, &d->plan);
+    return print_memory(out, d->saved_graph, &d->plan);
 }
 
 /* Graph nodes are numbered: the leaves, then the steps, then the results. */
@@ -138,16 +138,17 @@ static void draw_result(text *out, const plan *p, const int64_t *writers, size_t
 }
 
 static ty_status print_dot(text *out, dry_run *d) {
-    const blueprint *b = d->blueprint;
+    const saved_graph *b = d->saved_graph;
     const plan *p = &d->plan;
     int64_t *writers = ARENA_NEW(&d->plan.arena, int64_t, p->storages.count);
     if (!writers) return error_status();
     for (size_t i = 0; i < p->storages.count; i++) writers[i] = -1;
-    size_t leaves = blueprint_leaf_count(b), first_result = leaves + p->steps.count;
+    size_t leaves = saved_graph_leaf_count(b), first_result = leaves + p->steps.count;
     text_printf(out, "strict digraph function {\n  node [fontname=\"sans-serif\"];\n");
     for (size_t i = 0; i < leaves; i++) {
-        draw_tensor(out, i, &blueprint_leaf(b, i)->info, "", i < b->counts[TY_ROLE_INPUT] ? "lightblue" : "lightgrey");
-        if (d->recording->effects[i].input >= 0) writers[d->recording->effects[i].input] = (int64_t)i;
+        draw_tensor(out, i, &saved_graph_leaf(b, i)->info, "",
+                    i < b->counts[TY_ROLE_INPUT] ? "lightblue" : "lightgrey");
+        if (d->compiled_trace->effects[i].input >= 0) writers[d->compiled_trace->effects[i].input] = (int64_t)i;
     }
     for (size_t i = 0; i < p->steps.count; i++) draw_step(out, p, &p->steps.at[i], leaves + i, writers);
     for (size_t i = 0; i < b->counts[TY_ROLE_OUTPUT]; i++) {
@@ -155,9 +156,9 @@ static ty_status print_dot(text *out, dry_run *d) {
         draw_result(out, p, writers, first_result, i);
     }
     for (size_t i = 0; i < leaves; i++) {
-        int32_t result = d->recording->effects[i].new_value;
+        int32_t result = d->compiled_trace->effects[i].new_value;
         if (result < 0) continue;
-        draw_tensor(out, first_result + (size_t)result, &blueprint_leaf(b, i)->info, "new ", "wheat");
+        draw_tensor(out, first_result + (size_t)result, &saved_graph_leaf(b, i)->info, "new ", "wheat");
         draw_result(out, p, writers, first_result, (size_t)result);
     }
     text_printf(out, "}\n");
@@ -169,13 +170,13 @@ ty_status ty_function_inspect(ty_function *f, ty_inspect_style style, char *dest
     call c = call_begin("function_inspect");
     if (style != TY_INSPECT_TEXT && style != TY_INSPECT_DOT)
         return call_end(&c, error_set(TY_ERROR_ARGUMENT, "%d is no style", (int)style));
-    blueprint *b = blueprint_acquire(f, &(naming_options){0});
+    saved_graph *b = saved_graph_acquire(f, &(naming_options){0});
     if (!b) return call_end(&c, error_status());
     dry_run d = {0};
     text out = {0};
     ty_status status = dry_run_plan(&d, b);
     if (status == TY_OK) status = (style == TY_INSPECT_DOT ? print_dot : print_text)(&out, &d);
     dry_run_free(&d);
-    blueprint_release(f, b);
+    saved_graph_release(f, b);
     return call_text(&c, status, &out, destination, capacity, length);
 }

@@ -1,4 +1,4 @@
-/* Loaded functions. The body of one builds its blueprint's steps on its inputs and its tensors, so it is traced,
+/* Loaded functions. The body of one builds its saved graph's steps on its inputs and its tensors, so it is traced,
  * planned and replayed like any other, on whichever backend those are. */
 #include "frontend/formats/file.h"
 #include "frontend/formats/safetensors.h"
@@ -9,24 +9,24 @@
 #include <tarry/tensor.h>
 
 static ty_status loaded_body(ty_tensor *const *in, ty_tensor **out, void *user) {
-    const blueprint *b = user;
-    size_t inputs = b->counts[TY_ROLE_INPUT], count = blueprint_leaf_count(b);
+    const saved_graph *b = user;
+    size_t inputs = b->counts[TY_ROLE_INPUT], count = saved_graph_leaf_count(b);
     ty_tensor **leaves = (ty_tensor **)memory_zeroed(count, sizeof(ty_tensor *));
     if (!leaves) {
         trace_note_failure();
         return error_status();
     }
-    for (size_t i = 0; i < count; i++) leaves[i] = i < inputs ? in[i] : blueprint_leaf(b, i)->tensor;
-    ty_status status = blueprint_build(b, leaves, out, false);
+    for (size_t i = 0; i < count; i++) leaves[i] = i < inputs ? in[i] : saved_graph_leaf(b, i)->tensor;
+    ty_status status = saved_graph_build(b, leaves, out, false);
     memory_free((void *)leaves);
     return status;
 }
 
-blueprint *blueprint_of_loaded(const ty_function *f) {
-    return f && f->recipe.body == loaded_body ? f->recipe.user : NULL;
+saved_graph *saved_graph_of_loaded(const ty_function *f) {
+    return f && f->spec.body == loaded_body ? f->spec.user : NULL;
 }
 
-static blueprint *read_blueprint(const ty_safetensors *file) {
+static saved_graph *read_saved_graph(const ty_safetensors *file) {
     const char *version = safetensors_metadata(file, SAVED_VERSION_KEY);
     const char *source = safetensors_metadata(file, SAVED_GRAPH_KEY);
     if (version && strcmp(version, SAVED_VERSION) != 0)
@@ -35,9 +35,9 @@ static blueprint *read_blueprint(const ty_safetensors *file) {
     if (!version || !source)
         return error_null(TY_ERROR_FORMAT, "it holds tensors, but no saved function: its metadata lacks '%s'",
                           version ? SAVED_GRAPH_KEY : SAVED_VERSION_KEY);
-    blueprint *b = blueprint_new(document_parse(source, strlen(source), "the graph"));
+    saved_graph *b = saved_graph_new(document_parse(source, strlen(source), "the graph"));
     if (!b || dry_run_verify(b) == TY_OK) return b;
-    blueprint_free(b);
+    saved_graph_free(b);
     return NULL;
 }
 
@@ -79,11 +79,11 @@ static ty_tensor *find_tensor(const ty_tensor_info *info, const ty_safetensors *
     return fits ? read_tensor(info, entry, options->copy) : NULL;
 }
 
-static bool find_tensors(const blueprint *b, const ty_safetensors *file, const ty_load_options *options) {
+static bool find_tensors(const saved_graph *b, const ty_safetensors *file, const ty_load_options *options) {
     ty_safetensors *weights = options->weights ? safetensors_open(options->weights) : NULL;
     bool ok = weights || !options->weights;
     for (size_t i = 0; ok && i < b->counts[TY_ROLE_CAPTURED]; i++) {
-        blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        saved_graph_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
         t->tensor = find_tensor(&t->info, file, weights, options);
         ok = t->tensor != NULL;
     }
@@ -91,9 +91,9 @@ static bool find_tensors(const blueprint *b, const ty_safetensors *file, const t
     return ok;
 }
 
-static void free_blueprint(void *b) { blueprint_free(b); }
+static void free_saved_graph(void *b) { saved_graph_free(b); }
 
-static ty_status declare_axes(ty_function *f, const blueprint *b) {
+static ty_status declare_axes(ty_function *f, const saved_graph *b) {
     for (size_t i = 0; i < b->counts[TY_ROLE_INPUT]; i++) {
         const ty_tensor_info *info = &b->tensors[TY_ROLE_INPUT][i].info;
         for (int j = 0; j < info->shape.rank; j++)
@@ -103,16 +103,16 @@ static ty_status declare_axes(ty_function *f, const blueprint *b) {
 }
 
 static ty_function *load(const ty_safetensors *file, const ty_load_options *options) {
-    blueprint *b = read_blueprint(file);
+    saved_graph *b = read_saved_graph(file);
     ty_function *f = b && find_tensors(b, file, options)
                          ? ty_compile(loaded_body, b, b->counts[TY_ROLE_INPUT], b->counts[TY_ROLE_OUTPUT], NULL)
                          : NULL;
     if (f && declare_axes(f, b) == TY_OK) {
-        f->release = free_blueprint;
+        f->release = free_saved_graph;
         return f;
     }
     ty_function_free(f);
-    blueprint_free(b);
+    saved_graph_free(b);
     file_blame(file->path);
     return NULL;
 }

@@ -1,5 +1,4 @@
 sources += files(
-  'blueprint.c',
   'bounds.c',
   'build.c',
   'dry_run.c',
@@ -12,6 +11,7 @@ sources += files(
   'naming.c',
   'placement.c',
   'save.c',
+  'saved_graph.c',
+  'schema.c',
   'signature.c',
-  'vocabulary.c',
 )

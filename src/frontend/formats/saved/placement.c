@@ -3,7 +3,7 @@
  * laid out for any extents of the dynamic axes with a sum and no search. */
 #include "frontend/formats/saved/export.h"
 
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 #include <inttypes.h>
 
@@ -13,8 +13,8 @@ enum { LAYOUT_VERSION = 1 };
 typedef struct placer {
     exporter *exporter;
     routine *routine;
-    const blueprint *blueprint;
-    const recording *recording;
+    const saved_graph *saved_graph;
+    const compiled_trace *compiled_trace;
     location *storages;
     bool *placed;           /* by storage */
     LIST(int32_t) bin_ends; /* by bin: the last step of its latest tenant */
@@ -26,7 +26,7 @@ static bool reserve(int64_t *used, int64_t bytes, int64_t *offset) {
     return *used <= SYM_LIMIT || error_false(TY_ERROR_SHAPE, "the tensors overflow 2^60 bytes");
 }
 
-static bool is_all_zeros(const blueprint_tensor *t, bool *zeros) {
+static bool is_all_zeros(const saved_graph_tensor *t, bool *zeros) {
     size_t bytes = (size_t)export_bytes_of(&t->info), at = 0;
     char *elements = memory_allocate(bytes + 1);
     bool read = elements && tensor_read_node(tensor_value(t->tensor), elements) == TY_OK;
@@ -38,8 +38,8 @@ static bool is_all_zeros(const blueprint_tensor *t, bool *zeros) {
 
 static bool place_captured(const placer *p, int32_t base, bool zeros, int64_t *used) {
     exporter *x = p->exporter;
-    for (size_t i = p->blueprint->counts[TY_ROLE_INPUT]; i < blueprint_leaf_count(p->blueprint); i++) {
-        const ty_tensor_info *info = &blueprint_leaf(p->blueprint, i)->info;
+    for (size_t i = p->saved_graph->counts[TY_ROLE_INPUT]; i < saved_graph_leaf_count(p->saved_graph); i++) {
+        const ty_tensor_info *info = &saved_graph_leaf(p->saved_graph, i)->info;
         if (info->written != (base == BASE_STATE) || x->starts_as_zeros[i] != zeros) continue;
         x->leaves[i].base = base;
         if (!reserve(used, export_bytes_of(info), &x->leaves[i].offset)) return false;
@@ -57,8 +57,8 @@ static bool place_captured(const placer *p, int32_t base, bool zeros, int64_t *u
 static bool place_leaves(const placer *p) {
     exporter *x = p->exporter;
     routine *r = p->routine;
-    for (size_t i = 0; i < blueprint_leaf_count(p->blueprint); i++) {
-        const blueprint_tensor *t = blueprint_leaf(p->blueprint, i);
+    for (size_t i = 0; i < saved_graph_leaf_count(p->saved_graph); i++) {
+        const saved_graph_tensor *t = saved_graph_leaf(p->saved_graph, i);
         x->leaves[i].base = BASE_POINTERS + (int32_t)i;
         if (t->tensor && t->info.written && !is_all_zeros(t, &x->starts_as_zeros[i])) return false;
     }
@@ -78,13 +78,13 @@ static void settle(const placer *p, int32_t number, location at) {
 }
 
 static void bind_leaves(const placer *p) {
-    for (size_t i = 0; i < blueprint_leaf_count(p->blueprint); i++) {
-        const binding *b = &p->recording->trace.bindings.at[i];
+    for (size_t i = 0; i < saved_graph_leaf_count(p->saved_graph); i++) {
+        const binding *b = &p->compiled_trace->trace.bindings.at[i];
         routine_number number = {b->value_slot, b->placeholder->dtype, p->exporter->leaves[i]};
         if (b->value_slot >= 0)
             (void)LIST_PUSH_IN(&p->exporter->arena, &p->routine->numbers, number);
         else
-            settle(p, p->recording->effects[i].input, number.from);
+            settle(p, p->compiled_trace->effects[i].input, number.from);
     }
 }
 
@@ -109,13 +109,13 @@ static location take_bin(placer *p, sym bytes, int32_t first, int32_t last) {
 }
 
 static location output_location(const placer *p, size_t output) {
-    return (location){BASE_POINTERS + (int32_t)(p->blueprint->counts[TY_ROLE_INPUT] + output), 0};
+    return (location){BASE_POINTERS + (int32_t)(p->saved_graph->counts[TY_ROLE_INPUT] + output), 0};
 }
 
 /* An output is computed straight into the caller's memory, unless it is an input or an earlier output. */
 static void place_storages(placer *p) {
     const plan *from = p->routine->plan;
-    for (size_t i = 0; i < p->blueprint->counts[TY_ROLE_OUTPUT]; i++)
+    for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++)
         if (!p->placed[from->outputs.at[i]]) settle(p, from->outputs.at[i], output_location(p, i));
     for (size_t i = 0; i < from->storages.count; i++) {
         const storage *s = &from->storages.at[i];
@@ -125,7 +125,7 @@ static void place_storages(placer *p) {
 }
 
 static sym result_bytes(const placer *p, size_t result) {
-    const node *n = p->recording->results.at[result];
+    const node *n = p->compiled_trace->results.at[result];
     return sym_mul(n->count, (int64_t)dtype_size(n->dtype));
 }
 
@@ -139,12 +139,12 @@ static void add_copy(const placer *p, location to, location from, sym bytes) {
 /* A new value that lies in another leaf, as after a swap, goes by way of a bin, since that leaf is overwritten too. */
 static void add_copies(placer *p) {
     const plan *from = p->routine->plan;
-    size_t leaves = blueprint_leaf_count(p->blueprint);
+    size_t leaves = saved_graph_leaf_count(p->saved_graph);
     location *sources = ARENA_NEW(&p->exporter->arena, location, leaves);
-    for (size_t i = 0; i < p->blueprint->counts[TY_ROLE_OUTPUT]; i++)
+    for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++)
         add_copy(p, output_location(p, i), p->storages[from->outputs.at[i]], result_bytes(p, i));
     for (size_t i = 0; sources && i < leaves; i++) {
-        int32_t result = p->recording->effects[i].new_value;
+        int32_t result = p->compiled_trace->effects[i].new_value;
         if (result < 0) continue;
         int32_t holder = from->outputs.at[result];
         sources[i] = p->storages[holder];
@@ -153,7 +153,7 @@ static void add_copies(placer *p) {
         add_copy(p, sources[i], p->storages[holder], result_bytes(p, (size_t)result));
     }
     for (size_t i = 0; sources && i < leaves; i++) {
-        int32_t result = p->recording->effects[i].new_value;
+        int32_t result = p->compiled_trace->effects[i].new_value;
         if (result >= 0) add_copy(p, p->exporter->leaves[i], sources[i], result_bytes(p, (size_t)result));
     }
 }
@@ -165,8 +165,8 @@ static bool is_plain_extent(const placer *p, sym extent) {
 
 static void add_reports(const placer *p) {
     routine *r = p->routine;
-    for (size_t i = 0; i < p->blueprint->counts[TY_ROLE_OUTPUT]; i++) {
-        const node *n = p->recording->results.at[i];
+    for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++) {
+        const node *n = p->compiled_trace->results.at[i];
         bool *reports = &p->exporter->reports_shape[i];
         for (int j = 0; j < n->rank; j++) *reports |= !is_plain_extent(p, n->extents[j]);
         for (int j = 0; *reports && j < n->rank; j++) {
@@ -178,20 +178,20 @@ static void add_reports(const placer *p) {
 }
 
 ty_status export_place(exporter *x) {
-    const blueprint *b = x->run.blueprint;
+    const saved_graph *b = x->run.saved_graph;
     routine *r = &x->routine;
     r->plan = &x->run.plan;
     r->pointer_count = (int32_t)(b->counts[TY_ROLE_INPUT] + b->counts[TY_ROLE_OUTPUT]);
     r->axis_count = (int32_t)b->axis_count;
     r->axis_bounds = b->axis_bounds;
-    r->variable_slots = x->run.recording->trace.slot_count;
+    r->variable_slots = x->run.compiled_trace->trace.slot_count;
     r->slots = x->run.snapshot.graph.slots.at;
-    r->size_limit = PROBE_SIZE_LIMIT;
-    placer p = {.exporter = x, .routine = r, .blueprint = b, .recording = x->run.recording};
+    r->size_limit = HOST_CHECK_SIZE_LIMIT;
+    placer p = {.exporter = x, .routine = r, .saved_graph = b, .compiled_trace = x->run.compiled_trace};
     r->storages = p.storages = ARENA_NEW(&x->arena, location, r->plan->storages.count);
     p.placed = ARENA_NEW(&x->arena, bool, r->plan->storages.count);
-    x->leaves = ARENA_NEW(&x->arena, location, blueprint_leaf_count(b));
-    x->starts_as_zeros = ARENA_NEW(&x->arena, bool, blueprint_leaf_count(b));
+    x->leaves = ARENA_NEW(&x->arena, location, saved_graph_leaf_count(b));
+    x->starts_as_zeros = ARENA_NEW(&x->arena, bool, saved_graph_leaf_count(b));
     x->reports_shape = ARENA_NEW(&x->arena, bool, b->counts[TY_ROLE_OUTPUT]);
     if (x->arena.failed || !place_leaves(&p)) return error_status();
     add_reports(&p);

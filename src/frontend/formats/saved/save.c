@@ -13,24 +13,24 @@ static bool check_usable(const ty_function *f) {
 ty_status ty_function_trace(ty_function *f, ty_tensor *const *in, size_t inputs) {
     call c = call_begin("function_trace");
     if (!check_usable(f)) return call_end(&c, error_status());
-    if (inputs != f->recipe.input_count || (inputs && !in))
+    if (inputs != f->spec.input_count || (inputs && !in))
         return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function has %zu inputs, but %zu were given",
-                                      f->recipe.input_count, in ? inputs : 0));
+                                      f->spec.input_count, in ? inputs : 0));
     for (size_t i = 0; i < inputs; i++)
         if (!call_accept(&c, in[i])) return call_end(&c, error_status());
-    recording *r = function_prepare(f, in);
+    compiled_trace *r = function_prepare(f, in);
     ty_status status = r ? TY_OK : error_status();
-    recording_release(r);
+    compiled_trace_release(r);
     return call_end(&c, status);
 }
 
-blueprint *blueprint_acquire(ty_function *f, const naming_options *names) {
+saved_graph *saved_graph_acquire(ty_function *f, const naming_options *names) {
     if (!check_usable(f)) return NULL;
-    return blueprint_of_loaded(f) ? blueprint_of_loaded(f) : blueprint_encode(f, names);
+    return saved_graph_of_loaded(f) ? saved_graph_of_loaded(f) : saved_graph_encode(f, names);
 }
 
-void blueprint_release(const ty_function *f, blueprint *b) {
-    if (b != blueprint_of_loaded(f)) blueprint_free(b);
+void saved_graph_release(const ty_function *f, saved_graph *b) {
+    if (b != saved_graph_of_loaded(f)) saved_graph_free(b);
 }
 
 typedef struct saver {
@@ -39,7 +39,7 @@ typedef struct saver {
     text graph;
 } saver;
 
-static ty_status write_file(saver *s, const blueprint *b, const char *path, const ty_save_options *options) {
+static ty_status write_file(saver *s, const saved_graph *b, const char *path, const ty_save_options *options) {
     const ty_metadata ours[] = {{SAVED_VERSION_KEY, SAVED_VERSION}, {SAVED_GRAPH_KEY, s->graph.bytes}};
     size_t count = 0, metadata_count = COUNT_OF(ours) + options->metadata_count;
     ty_tensor **tensors = ARENA_NEW(&s->arena, ty_tensor *, b->counts[TY_ROLE_CAPTURED]);
@@ -49,7 +49,7 @@ static ty_status write_file(saver *s, const blueprint *b, const char *path, cons
     for (size_t i = 0; i < metadata_count; i++)
         metadata[i] = i < COUNT_OF(ours) ? ours[i] : options->metadata[i - COUNT_OF(ours)];
     for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++) {
-        const blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        const saved_graph_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
         if (naming_of_cell(&s->omitted, t->tensor->cell)) continue;
         items[count].name = t->info.name;
         tensors[count++] = t->tensor;
@@ -62,7 +62,7 @@ static ty_status write_file(saver *s, const blueprint *b, const char *path, cons
     return safetensors_write(path, items, count, metadata, metadata_count);
 }
 
-static ty_status save(saver *s, blueprint *b, const char *path, const ty_save_options *options) {
+static ty_status save(saver *s, saved_graph *b, const char *path, const ty_save_options *options) {
     if (options->metadata_count > 0 && !options->metadata)
         return error_set(TY_ERROR_ARGUMENT, "the metadata is NULL, but its count is %zu", options->metadata_count);
     if (options->omit_weights && !options->module)
@@ -76,13 +76,13 @@ static ty_status save(saver *s, blueprint *b, const char *path, const ty_save_op
 ty_status ty_function_save(ty_function *f, const char *path, const ty_save_options *options) {
     call c = call_begin("function_save");
     ty_save_options chosen = options ? *options : ty_save_defaults();
-    blueprint *b = call_options_version(chosen.version, 1) ? blueprint_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
+    saved_graph *b = call_options_version(chosen.version, 1) ? saved_graph_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
     if (!b) return call_end(&c, error_status());
     saver s = {0};
     ty_status status = save(&s, b, path, &chosen);
     text_free(&s.graph);
     naming_free(&s.omitted);
     arena_free(&s.arena);
-    blueprint_release(f, b);
+    saved_graph_release(f, b);
     return call_end(&c, status);
 }

@@ -1,28 +1,28 @@
 /* What a loaded function tells of its inputs, its outputs and the tensors that it captures. */
 #include "frontend/formats/file.h"
-#include "frontend/formats/saved/blueprint.h"
+#include "frontend/formats/saved/saved_graph.h"
 
 #include <string.h>
 #include <tarry/tensor.h>
 
 enum { MAX_NAME_DEPTH = 32 };
 
-static const blueprint *loaded(const ty_function *f) {
-    if (blueprint_of_loaded(f)) return blueprint_of_loaded(f);
+static const saved_graph *loaded(const ty_function *f) {
+    if (saved_graph_of_loaded(f)) return saved_graph_of_loaded(f);
     return error_null(TY_ERROR_ARGUMENT,
                       f ? "only a function from ty_function_load has a fixed signature" : "the function is NULL");
 }
 
 size_t ty_function_count(const ty_function *f, ty_role role) {
     if (!f) return 0;
-    if (role == TY_ROLE_INPUT) return f->recipe.input_count;
-    if (role == TY_ROLE_OUTPUT) return f->recipe.output_count;
-    return role == TY_ROLE_CAPTURED && blueprint_of_loaded(f) ? blueprint_of_loaded(f)->counts[role] : 0;
+    if (role == TY_ROLE_INPUT) return f->spec.input_count;
+    if (role == TY_ROLE_OUTPUT) return f->spec.output_count;
+    return role == TY_ROLE_CAPTURED && saved_graph_of_loaded(f) ? saved_graph_of_loaded(f)->counts[role] : 0;
 }
 
 const ty_tensor_info *ty_function_info(const ty_function *f, ty_role role, size_t index) {
     call c = call_begin("function_info");
-    const blueprint *b = loaded(f);
+    const saved_graph *b = loaded(f);
     if (b && index >= ty_function_count(f, role))
         b = error_null(TY_ERROR_INDEX, "index %zu is out of range: the function has %zu tensors of role %d", index,
                        ty_function_count(f, role), (int)role);
@@ -30,10 +30,10 @@ const ty_tensor_info *ty_function_info(const ty_function *f, ty_role role, size_
     return b ? &b->tensors[role][index].info : NULL;
 }
 
-static ty_tensor *captured_by_name(const blueprint *b, const char *name) {
+static ty_tensor *captured_by_name(const saved_graph *b, const char *name) {
     if (!name) return error_null(TY_ERROR_ARGUMENT, "the name is NULL");
     for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++) {
-        const blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        const saved_graph_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
         if (strcmp(t->info.name, name) == 0) return handle_copy(t->tensor);
     }
     return error_null(TY_ERROR_ARGUMENT, "the function captures no tensor named %s", file_quote(name).text);
@@ -41,12 +41,12 @@ static ty_tensor *captured_by_name(const blueprint *b, const char *name) {
 
 ty_tensor *ty_function_tensor(const ty_function *f, const char *name) {
     call c = call_begin("function_tensor");
-    const blueprint *b = loaded(f);
+    const saved_graph *b = loaded(f);
     return call_handle(&c, b ? captured_by_name(b, name) : NULL);
 }
 
-static bool register_at_path(ty_module *m, const blueprint_tensor *t) {
-    char path[BLUEPRINT_MAX_NAME + 1];
+static bool register_at_path(ty_module *m, const saved_graph_tensor *t) {
+    char path[SAVED_GRAPH_MAX_NAME + 1];
     snprintf(path, sizeof path, "%s", t->info.name);
     char *part = path;
     for (int depth = 0; m && strchr(part, '.'); depth++) {
@@ -63,10 +63,10 @@ static bool register_at_path(ty_module *m, const blueprint_tensor *t) {
 
 ty_module *ty_function_module(const ty_function *f) {
     call c = call_begin("function_module");
-    const blueprint *b = loaded(f);
+    const saved_graph *b = loaded(f);
     ty_module *m = b ? ty_module_new() : NULL;
     for (size_t i = 0; m && i < b->counts[TY_ROLE_CAPTURED]; i++) {
-        const blueprint_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
+        const saved_graph_tensor *t = &b->tensors[TY_ROLE_CAPTURED][i];
         if (register_at_path(m, t)) continue;
         file_blame(file_quote(t->info.name).text);
         ty_module_free(m);

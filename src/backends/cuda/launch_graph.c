@@ -2,7 +2,7 @@
  * when the same functions come again it only updates the nodes whose grids, pointers or parameters have changed.
  * Nothing is captured from the stream, so other threads may use that meanwhile. Graphs only save time: when there is no
  * memory for one, the launches go one by one. */
-#include "backends/cuda/replay.h"
+#include "backends/cuda/launch_graph.h"
 
 #include <string.h>
 
@@ -20,13 +20,13 @@ typedef struct graph {
     LIST(CUgraphNode) nodes;
 } graph;
 
-typedef struct cuda_replay {
+typedef struct cuda_launch_graph {
     LIST(graph) graphs;
     size_t next;
     sequence held;
-} cuda_replay;
+} cuda_launch_graph;
 
-static _Thread_local cuda_replay *current;
+static _Thread_local cuda_launch_graph *current;
 
 /* `slot` must last as long as the result. */
 static CUDA_KERNEL_NODE_PARAMS describe(const cuda_launch *l, void **slot) {
@@ -92,7 +92,7 @@ static bool update_graph(graph *g, const sequence *s) {
     return true;
 }
 
-static CUresult send_held(cuda_replay *r) {
+static CUresult send_held(cuda_launch_graph *r) {
     if (r->held.launches.count < SHORTEST_GRAPH || (r->next == r->graphs.count && !LIST_PUSH(&r->graphs, (graph){0})))
         return launch_each(&r->held);
     graph *g = &r->graphs.at[r->next++];
@@ -107,7 +107,7 @@ static CUresult send_held(cuda_replay *r) {
 }
 
 ty_status cuda_flush(void) {
-    cuda_replay *r = current;
+    cuda_launch_graph *r = current;
     if (!r || r->held.launches.count == 0) return TY_OK;
     ty_status status = cuda_enter();
     if (status == TY_OK) status = cuda_leave(send_held(r), "launching kernels");
@@ -129,13 +129,13 @@ ty_status cuda_submit(const cuda_launch *l, const uint64_t *words) {
     return cuda_leave(launch_one(l, words), "launching a kernel");
 }
 
-void cuda_replay_begin(replay *r) {
-    if (!*r) *r = memory_zeroed(1, sizeof(cuda_replay));
+void cuda_launch_graph_begin(launch_graph *r) {
+    if (!*r) *r = memory_zeroed(1, sizeof(cuda_launch_graph));
     current = *r;
     if (current) current->next = 0;
 }
 
-ty_status cuda_replay_end(void) {
+ty_status cuda_launch_graph_end(void) {
     ty_status status = cuda_flush();
     current = NULL;
     return status;
@@ -146,8 +146,8 @@ static void free_sequence(sequence *s) {
     LIST_FREE(&s->words);
 }
 
-void cuda_replay_free(replay freed) {
-    cuda_replay *r = freed;
+void cuda_launch_graph_free(launch_graph freed) {
+    cuda_launch_graph *r = freed;
     if (!r) return;
     bool entered = cuda_enter_idle();
     for (size_t i = 0; i < r->graphs.count; i++) {

@@ -1,4 +1,4 @@
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -8,7 +8,7 @@ static int64_t integer_at(const void *data, ty_dtype dtype, int64_t offset) {
     return scalar_to_int(scalar_load((const char *)data + offset * (int64_t)dtype_size(dtype), dtype), dtype);
 }
 
-bool probe_indices(const void *data, ty_dtype dtype, const layout *view, int64_t low, int64_t extent) {
+bool host_check_indices(const void *data, ty_dtype dtype, const layout *view, int64_t low, int64_t extent) {
     if (shape_count(&view->shape) == 0) return true;
     layout cursor = layout_is_contiguous(view) ? layout_dense(&TY_DIMS(shape_count(&view->shape))) : *view;
     cursor.offset = view->offset;
@@ -28,35 +28,37 @@ bool probe_indices(const void *data, ty_dtype dtype, const layout *view, int64_t
     return true;
 }
 
-bool probe_order(int64_t low, int64_t high, const char *what) {
+bool host_check_order(int64_t low, int64_t high, const char *what) {
     return low <= high ||
            error_false(TY_ERROR_INDEX, "%s is %" PRId64 ", but must be at most %" PRId64, what, low, high);
 }
 
-static ty_status probe_host(const plan_probe *p, const void *data, const layout *view, int64_t *slots) {
-    const graph_probe *probe = &p->probe;
-    if (probe->slot >= 0) {
+static ty_status host_check_host(const plan_host_check *p, const void *data, const layout *view, int64_t *slots) {
+    const graph_host_check *host_check = &p->host_check;
+    if (host_check->slot >= 0) {
         int64_t size = integer_at(data, p->dtype, view->offset);
-        slots[probe->slot] = sym_max(-PROBE_SIZE_LIMIT, size < PROBE_SIZE_LIMIT ? size : PROBE_SIZE_LIMIT);
+        slots[host_check->slot] =
+            sym_max(-HOST_CHECK_SIZE_LIMIT, size < HOST_CHECK_SIZE_LIMIT ? size : HOST_CHECK_SIZE_LIMIT);
         return TY_OK;
     }
-    if (probe_indices(data, p->dtype, view, sym_evaluate(probe->low, slots), sym_evaluate(probe->extent, slots)))
+    if (host_check_indices(data, p->dtype, view, sym_evaluate(host_check->low, slots),
+                           sym_evaluate(host_check->extent, slots)))
         return TY_OK;
-    if (!strchr(probe->op_name, ':')) return error_name(probe->op_name);
-    error_set(TY_ERROR_ARGUMENT, "%s", probe->op_name);
+    if (!strchr(host_check->op_name, ':')) return error_name(host_check->op_name);
+    error_set(TY_ERROR_ARGUMENT, "%s", host_check->op_name);
     error_current()->named = true;
     return TY_ERROR_ARGUMENT;
 }
 
-ty_status probe_run(const plan_probe *p, const backend *device, const void *data, int64_t *slots) {
-    layout view = p->probe.view;
+ty_status host_check_run(const plan_host_check *p, const backend *device, const void *data, int64_t *slots) {
+    layout view = p->host_check.view;
     view.offset = sym_evaluate(view.offset, slots);
     for (int i = 0; i < view.shape.rank; i++) {
         view.shape.at[i] = sym_evaluate(view.shape.at[i], slots);
         view.strides[i] = sym_evaluate(view.strides[i], slots);
     }
     if (shape_count(&view.shape) == 0) return TY_OK;
-    if (device->host_memory) return probe_host(p, data, &view, slots);
+    if (device->host_memory) return host_check_host(p, data, &view, slots);
 
     sym first, last;
     layout_span(&view, &first, &last);
@@ -65,16 +67,16 @@ ty_status probe_run(const plan_probe *p, const backend *device, const void *data
     if (!copy) return error_status();
     view.offset -= first;
     ty_status status = device->copy_out(copy, (const char *)data + (size_t)first * size, bytes);
-    if (status == TY_OK) status = probe_host(p, copy, &view, slots);
+    if (status == TY_OK) status = host_check_host(p, copy, &view, slots);
     memory_free(copy);
     return status;
 }
 
-ty_status probe_guards(const plan *p, int32_t segment, const int64_t *slots) {
+ty_status host_check_guards(const plan *p, int32_t segment, const int64_t *slots) {
     for (size_t i = 0; i < p->guards.count; i++) {
         const graph_guard *guard = &p->guards.at[i];
         if (guard->segment == segment &&
-            !probe_order(sym_evaluate(guard->low, slots), sym_evaluate(guard->high, slots), guard->what))
+            !host_check_order(sym_evaluate(guard->low, slots), sym_evaluate(guard->high, slots), guard->what))
             return error_name(guard->op_name);
     }
     return TY_OK;

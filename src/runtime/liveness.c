@@ -1,4 +1,4 @@
-#include "runtime/retention.h"
+#include "runtime/liveness.h"
 
 enum {
     MAX_UNDO_STEPS = 16,
@@ -9,7 +9,7 @@ typedef enum keeping { KEEP_NEVER, KEEP_IF_STORED, KEEP_ALWAYS } keeping;
 
 typedef struct standing {
     int32_t released; /* references that the caller gives up */
-    bool root, exposed, bundled;
+    bool root, escapes, bundled;
     bool newly_used;      /* by a node that no evaluation has been through */
     bool after_reduction; /* a pending reduction is among its ancestors */
     bool on_gradient_path, needed_by_rule;
@@ -20,15 +20,15 @@ typedef struct standing {
 
 typedef struct input_standing {
     int32_t nodes;
-    bool exposed, superseded;
+    bool escapes, superseded;
 } input_standing;
 
 typedef struct judge {
-    retention *retention;
+    liveness *liveness;
     snapshot *snapshot;
     standing *standings;
     input_standing *inputs;
-    bool overwrites_pinned;
+    bool overwrites_caller_memory;
 } judge;
 
 static unsigned hints_of(const node *n) { return atomic_load_explicit(&n->hints, memory_order_relaxed); }
@@ -44,9 +44,9 @@ static bool may_hold_value(const judge *j, const visit *v) {
 static keeping keeping_of(const judge *j, const visit *v, const standing *st) {
     const node *n = v->node;
     if (st->root) return KEEP_ALWAYS;
-    if (!st->exposed || !may_hold_value(j, v)) return KEEP_NEVER;
+    if (!st->escapes || !may_hold_value(j, v)) return KEEP_NEVER;
     if (st->bundled || n->op == OP_EXCHANGE) return KEEP_ALWAYS;
-    if (j->overwrites_pinned) return KEEP_NEVER; /* no other value may end up in the caller's memory */
+    if (j->overwrites_caller_memory) return KEEP_NEVER; /* no other value may end up in the caller's memory */
     bool current = atomic_load_explicit(&n->cells, memory_order_relaxed) > 0;
     if (current && (hints_of(n) & HINT_STATE)) return KEEP_ALWAYS;
     /* Left pending, this would keep the whole history that it cuts off. */
@@ -56,7 +56,7 @@ static keeping keeping_of(const judge *j, const visit *v, const standing *st) {
     return current && (hints_of(n) & HINT_RETAINED) ? KEEP_IF_STORED : KEEP_NEVER;
 }
 
-static void find_exposed(judge *j) {
+static void find_escapes(judge *j) {
     const snapshot *s = j->snapshot;
     for (size_t i = 0; i < s->visits.count; i++) {
         const visit *v = &s->visits.at[i];
@@ -67,19 +67,19 @@ static void find_exposed(judge *j) {
     for (size_t i = s->visits.count; i-- > 0;) {
         const visit *v = &s->visits.at[i];
         standing *st = &j->standings[i];
-        st->exposed |= st->root || atomic_load(&v->node->references) > v->references_reached + st->released;
+        st->escapes |= st->root || atomic_load(&v->node->references) > v->references_reached + st->released;
         st->keeping = v->input < 0 ? keeping_of(j, v, st) : KEEP_NEVER;
         bool bundle = hints_of(v->node) & HINT_BUNDLE, fresh = !(hints_of(v->node) & HINT_COMPUTED);
         bool drops_sources = bundle || (st->keeping == KEEP_ALWAYS && !node_keeps_sources(v->node));
         for (int32_t k = 0; k < v->links; k++) {
             standing *source = &j->standings[linked(j, v, k)];
-            source->exposed |= st->exposed && !drops_sources;
+            source->escapes |= st->escapes && !drops_sources;
             source->newly_used |= fresh;
             source->bundled |= bundle;
         }
         if (v->input >= 0) {
             j->inputs[v->input].nodes++;
-            j->inputs[v->input].exposed |= st->exposed;
+            j->inputs[v->input].escapes |= st->escapes;
         }
     }
 }
@@ -96,7 +96,7 @@ static void find_needed_by_rules(judge *j) {
         const visit *v = &s->visits.at[i];
         const node *n = v->node;
         standing *st = &j->standings[i];
-        st->on_gradient_path = n->requires_grad && st->exposed && (st->on_gradient_path || st->root || n->cells > 0);
+        st->on_gradient_path = n->requires_grad && st->escapes && (st->on_gradient_path || st->root || n->cells > 0);
         bool reads = st->on_gradient_path && rule_reads_values(n->op);
         st->needed_by_rule |= reads && n->op == OP_COMPOSITE;
         for (int32_t k = n->op == OP_COMPOSITE; k < v->links; k++) {
@@ -116,7 +116,7 @@ static void keep_for_gradients(judge *j) {
         const visit *v = &s->visits.at[i];
         standing *st = &j->standings[i];
         st->recomputes_reduction =
-            v->input < 0 && (op_is(v->node->op, OP_CLASS_REDUCE) || op_is(v->node->op, OP_CLASS_RUNNING));
+            v->input < 0 && (op_is(v->node->op, OP_CLASS_REDUCE) || op_is(v->node->op, OP_CLASS_SCAN));
         for (int32_t k = 0; k < (v->node->op == OP_COMPOSITE && v->links ? 1 : v->links); k++)
             st->recomputes_reduction |= j->standings[linked(j, v, k)].recomputes_reduction;
         if (st->needed_by_rule && st->keeping != KEEP_ALWAYS && may_hold_value(j, v))
@@ -125,12 +125,12 @@ static void keep_for_gradients(judge *j) {
     }
 }
 
-#define HOLD(j, list, n) (LIST_PUSH_IN(&(j)->snapshot->arena, &(j)->retention->list, n) && node_retain(n))
+#define HOLD(j, list, n) (LIST_PUSH_IN(&(j)->snapshot->arena, &(j)->liveness->list, n) && node_retain(n))
 
 static bool add_output(judge *j, node *receiver, vertex_id v, bool required, int32_t replaces) {
     graph *g = &j->snapshot->graph;
     const vertex *from = graph_vertex(g, v);
-    if (from->op == OP_INPUT && j->snapshot->inputs.at[from->argument]->pinned) v = graph_add_copy(g, v);
+    if (from->op == OP_INPUT && j->snapshot->inputs.at[from->argument]->shared_with_caller) v = graph_add_copy(g, v);
     graph_add_output(g, v, required, replaces);
     return HOLD(j, receivers, receiver);
 }
@@ -141,7 +141,7 @@ static bool is_accounted_for(const judge *j, int32_t input) {
 }
 
 static bool claim(judge *j, const visit *v) {
-    j->snapshot->graph.inputs.at[v->input].expendable = true;
+    j->snapshot->graph.inputs.at[v->input].donated = true;
     if (!HOLD(j, claimed, v->node)) return false;
     node_hint(v->node, HINT_CLAIMED);
     return true;
@@ -159,13 +159,13 @@ static bool add_undo(judge *j, const visit *updated, const visit *base, undo mad
         if (!made.replacement || j->snapshot->graph.arena.failed || !add_output(j, saved, contents, true, -1))
             return false;
     }
-    if (!LIST_PUSH_IN(&j->snapshot->arena, &j->retention->undos, made)) return false;
+    if (!LIST_PUSH_IN(&j->snapshot->arena, &j->liveness->undos, made)) return false;
     node_retain(made.replacement);
     return claim(j, base);
 }
 
-/* Saves what a chain of updates overwrites, where that is cheaper than copying its exposed base. Once the saved parts
- * outweigh the base it is copied after all, which ends the chain that a stale reader keeps alive. */
+/* Saves what a chain of updates overwrites, where that is cheaper than copying a base that escapes. Once the saved
+ * parts outweigh the base it is copied after all, which ends the chain that a stale reader keeps alive. */
 static bool consider_undo(judge *j, size_t position) {
     const snapshot *s = j->snapshot;
     const visit *updated = &s->visits.at[position], *base = updated;
@@ -193,8 +193,8 @@ static bool apply_decisions(judge *j) {
         if (v->input >= 0) {
             const input_standing *input = &j->inputs[v->input];
             const buffer *value = s->inputs.at[v->input];
-            bool ours = !value->foreign || (value->pinned && input->superseded);
-            if (!input->exposed && ours && is_accounted_for(j, v->input) && !claim(j, v)) return false;
+            bool ours = !value->foreign || (value->shared_with_caller && input->superseded);
+            if (!input->escapes && ours && is_accounted_for(j, v->input) && !claim(j, v)) return false;
             continue;
         }
         node_hint(v->node, HINT_COMPUTED);
@@ -209,7 +209,7 @@ static bool apply_decisions(judge *j) {
     return !s->graph.arena.failed;
 }
 
-bool retention_decide(retention *r, snapshot *s, const evaluation *request, const int32_t *roots) {
+bool liveness_decide(liveness *r, snapshot *s, const evaluation *request, const int32_t *roots) {
     judge j = {r, s, ARENA_NEW(&s->arena, standing, s->visits.count),
                ARENA_NEW(&s->arena, input_standing, s->inputs.count), false};
     if (s->arena.failed) return false;
@@ -224,14 +224,14 @@ bool retention_decide(retention *r, snapshot *s, const evaluation *request, cons
         j.standings[roots[i]].replaces = input + 1;
         /* With other roots about, one of them might take the caller's memory. */
         j.inputs[input].superseded = request->count == 1;
-        j.overwrites_pinned |= request->count == 1 && s->inputs.at[input]->pinned;
+        j.overwrites_caller_memory |= request->count == 1 && s->inputs.at[input]->shared_with_caller;
     }
-    find_exposed(&j);
-    if (s->follows_saved && !j.overwrites_pinned) keep_for_gradients(&j);
+    find_escapes(&j);
+    if (s->follows_saved && !j.overwrites_caller_memory) keep_for_gradients(&j);
     return apply_decisions(&j);
 }
 
-void retention_free(retention *r) {
+void liveness_free(liveness *r) {
     for (size_t i = 0; i < r->claimed.count; i++) {
         atomic_fetch_and(&r->claimed.at[i]->hints, ~(unsigned)HINT_CLAIMED);
         node_release(r->claimed.at[i]);

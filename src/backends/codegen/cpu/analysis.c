@@ -1,5 +1,5 @@
 /* Costs are in cycles, as a guess: only their order matters. */
-#include "backends/codegen/cpu/survey.h"
+#include "backends/codegen/cpu/analysis.h"
 
 #define SATURATED ((int64_t)1 << 40)
 #define TRANSPOSED_LOAD_COST 5.0
@@ -7,29 +7,29 @@
 #define SCATTER_LANE_COST 1.5
 #define FAR_LANE_COST 6.0
 
-static bool is_one(const survey *s, value_id id) {
+static bool is_one(const analysis *s, value_id id) {
     return s->stage->values[id].kind == VALUE_CONST && s->stage->values[id].bits == 1;
 }
 
-static slopes slopes_of_sum(slopes a, slopes b) {
+static stride_sets strides_of_sum(stride_sets a, stride_sets b) {
     uint32_t uneven = (a.varies & ~a.linear) | (b.varies & ~b.linear), varies = a.varies | b.varies;
-    return (slopes){varies, varies & ~uneven, (a.unit & ~b.varies) | (b.unit & ~a.varies)};
+    return (stride_sets){varies, varies & ~uneven, (a.unit & ~b.varies) | (b.unit & ~a.varies)};
 }
 
-static slopes slopes_of_op(const survey *s, const kernel_value *v) {
-    slopes of[3] = {{0}};
+static stride_sets strides_of_op(const analysis *s, const kernel_value *v) {
+    stride_sets of[3] = {{0}};
     for (int i = 0; i < op_table[v->op].arity; i++) of[i] = s->values[v->operands[i]];
-    slopes result = {of[0].varies | of[1].varies | of[2].varies, 0, 0};
-    if (op_is(v->op, OP_CLASS_REDUCE)) return (slopes){s->outer, 0, 0};
+    stride_sets result = {of[0].varies | of[1].varies | of[2].varies, 0, 0};
+    if (op_is(v->op, OP_CLASS_REDUCE)) return (stride_sets){s->outer, 0, 0};
     if (v->dtype != TY_I64) return result;
     if (v->op == OP_SUB) of[1].unit = 0;
-    if (v->op == OP_ADD || v->op == OP_SUB) return slopes_of_sum(of[0], of[1]);
+    if (v->op == OP_ADD || v->op == OP_SUB) return strides_of_sum(of[0], of[1]);
     if (v->op == OP_MUL && !(of[0].varies && of[1].varies)) result.linear = of[0].linear | of[1].linear;
     return result;
 }
 
-slopes survey_access(const survey *s, const kernel_access *access) {
-    slopes address = {0};
+stride_sets analysis_access(const analysis *s, const kernel_access *access) {
+    stride_sets address = {0};
     bool spread = access->scratch && s->rows_interleaved;
     if (access->scratch && s->kernel->row_axes > 0) {
         address.varies = address.linear = axes_below(s->kernel->row_axes);
@@ -37,34 +37,34 @@ slopes survey_access(const survey *s, const kernel_access *access) {
             address.unit = axis_bit(s->kernel->row_axes - 1);
     }
     for (int i = 0; i < access->term_count; i++) {
-        slopes term = s->values[access->terms[i].index];
+        stride_sets term = s->values[access->terms[i].index];
         if (spread || !is_one(s, access->terms[i].stride)) term.unit = 0;
-        address = slopes_of_sum(address, term);
+        address = strides_of_sum(address, term);
     }
     return address;
 }
 
-static void find_slopes(survey *s) {
+static void find_strides(analysis *s) {
     for (value_id id = 0; id < s->stage->value_count; id++) {
         const kernel_value *v = &s->stage->values[id];
-        slopes *result = &s->values[id];
+        stride_sets *result = &s->values[id];
         if (v->kind == VALUE_AXIS) result->varies = result->linear = result->unit = axis_bit(v->number);
-        if (v->kind == VALUE_OP) *result = slopes_of_op(s, v);
+        if (v->kind == VALUE_OP) *result = strides_of_op(s, v);
         if (v->kind != VALUE_LOAD) continue;
-        result->varies = survey_access(s, &v->access).varies;
+        result->varies = analysis_access(s, &v->access).varies;
         if (v->operands[0] != NO_VALUE) result->varies |= s->values[v->operands[0]].varies;
     }
 }
 
-bool survey_stage(survey *s, arena *a, const target *t, const kernel *k, const kernel_stage *stage) {
-    *s = (survey){.kernel = k, .stage = stage, .fold = NO_VALUE, .lanes = t->vector_bytes / (int)sizeof(float)};
+bool analyse_stage(analysis *s, arena *a, const target *t, const kernel *k, const kernel_stage *stage) {
+    *s = (analysis){.kernel = k, .stage = stage, .fold = NO_VALUE, .lanes = t->vector_bytes / (int)sizeof(float)};
     s->outer = axes_below(stage->outer_count);
     s->inner = axes_below(stage->axis_count) & ~s->outer;
     if (stage->sums_rows) {
         s->outer &= ~axis_bit(k->row_axes - 1);
         s->inner |= axis_bit(k->row_axes - 1);
     }
-    s->values = ARENA_NEW(a, slopes, stage->value_count);
+    s->values = ARENA_NEW(a, stride_sets, stage->value_count);
     s->marks = ARENA_NEW(a, bool, stage->value_count);
     if (!s->values || !s->marks) return false;
     for (value_id id = 0; id < stage->value_count; id++) {
@@ -79,11 +79,11 @@ bool survey_stage(survey *s, arena *a, const target *t, const kernel *k, const k
         if (s->size[axis] < 1) s->size[axis] = 1;
         s->whole_size[axis] = s->size[axis];
     }
-    find_slopes(s);
+    find_strides(s);
     return true;
 }
 
-void survey_narrow(survey *s, int64_t tile_rows, bool interleaved) {
+void analysis_narrow(analysis *s, int64_t tile_rows, bool interleaved) {
     for (int axis = 0; axis < s->kernel->row_axes; axis++) {
         int64_t most = axis == s->kernel->row_axes - 1 ? tile_rows : 1;
         if (s->bound[axis] > most) s->bound[axis] = most;
@@ -92,13 +92,13 @@ void survey_narrow(survey *s, int64_t tile_rows, bool interleaved) {
     s->rows_interleaved = interleaved;
 }
 
-static void mark_terms(const survey *s, const kernel_access *access) {
+static void mark_terms(const analysis *s, const kernel_access *access) {
     for (int i = 0; i < access->term_count; i++) s->marks[access->terms[i].index] = true;
 }
 
-void survey_mark(const survey *s, value_id root) { survey_mark_until(s, root, NULL); }
+void analysis_mark(const analysis *s, value_id root) { analysis_mark_until(s, root, NULL); }
 
-void survey_mark_until(const survey *s, value_id root, const bool *given) {
+void analysis_mark_until(const analysis *s, value_id root, const bool *given) {
     for (value_id id = 0; id < s->stage->value_count; id++) s->marks[id] = id == root;
     for (int i = 0; root == STORES && i < s->stage->store_count; i++) {
         s->marks[s->stage->stores[i].value] = true;
@@ -113,7 +113,7 @@ void survey_mark_until(const survey *s, value_id root, const bool *given) {
     }
 }
 
-bool survey_factors(const survey *s, value_id factors[2]) {
+bool analysis_factors(const analysis *s, value_id factors[2]) {
     if (s->fold == NO_VALUE) return false;
     const kernel_value *sum = &s->stage->values[s->fold], *product = &s->stage->values[sum->operands[0]];
     if (sum->op != OP_SUM || !dtype_is_float(sum->dtype)) return false;
@@ -130,25 +130,25 @@ static int64_t product_over(const int64_t *factors, uint32_t axes) {
     return product;
 }
 
-int64_t survey_bound(const survey *s, uint32_t axes) { return product_over(s->bound, axes); }
-int64_t survey_size(const survey *s, uint32_t axes) { return product_over(s->size, axes); }
+int64_t analysis_bound(const analysis *s, uint32_t axes) { return product_over(s->bound, axes); }
+int64_t analysis_size(const analysis *s, uint32_t axes) { return product_over(s->size, axes); }
 
-int64_t survey_whole_size(const survey *s, uint32_t axes) { return product_over(s->whole_size, axes); }
+int64_t analysis_whole_size(const analysis *s, uint32_t axes) { return product_over(s->whole_size, axes); }
 
-int survey_lanes(const survey *s, int axis) {
+int analysis_lanes(const analysis *s, int axis) {
     int lanes = axis == NO_AXIS ? 1 : s->lanes;
     while (lanes > 1 && lanes / 2 >= s->bound[axis]) lanes /= 2;
     return lanes;
 }
 
-int survey_paired_lanes(const survey *s, int axis) {
-    int lanes = survey_lanes(s, axis);
+int analysis_paired_lanes(const analysis *s, int axis) {
+    int lanes = analysis_lanes(s, axis);
     return axis != NO_AXIS && s->size[axis] >= (int64_t)8 * lanes && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
 }
 
-int64_t survey_work(const survey *s, value_id root) {
+int64_t analysis_work(const analysis *s, value_id root) {
     int64_t work = root == STORES ? 2 * (int64_t)s->stage->store_count : 1;
-    survey_mark(s, root);
+    analysis_mark(s, root);
     for (value_id id = 0; id < s->stage->value_count; id++) {
         const kernel_value *v = &s->stage->values[id];
         if (!s->marks[id] || !s->values[id].varies || s->values[id].linear) continue;
@@ -157,43 +157,43 @@ int64_t survey_work(const survey *s, value_id root) {
     return work > 0 ? work : 1;
 }
 
-static double load_cost(const survey *s, slopes address, int axis, uint32_t turnable) {
+static double load_cost(const analysis *s, stride_sets address, int axis, uint32_t turnable) {
     if (!(address.varies & axis_bit(axis))) return 0.25;
     if (address.unit & axis_bit(axis)) return 1;
     for (int other = 0; other < s->stage->axis_count; other++)
         if (address.unit & turnable & axis_bit(other) && s->bound[other] > 4) return TRANSPOSED_LOAD_COST;
-    return GATHER_LANE_COST * survey_lanes(s, axis);
+    return GATHER_LANE_COST * analysis_lanes(s, axis);
 }
 
-double survey_vector_cost(const survey *s, value_id root, int axis, uint32_t turnable) {
+double analysis_vector_cost(const analysis *s, value_id root, int axis, uint32_t turnable) {
     double cost = 0.5;
-    survey_mark(s, root);
+    analysis_mark(s, root);
     for (value_id id = 0; id < s->stage->value_count; id++) {
         const kernel_value *v = &s->stage->values[id];
         if (!s->marks[id] || id == s->fold || !(s->values[id].varies & axis_bit(axis))) continue;
-        if (v->kind == VALUE_LOAD) cost += load_cost(s, survey_access(s, &v->access), axis, turnable);
+        if (v->kind == VALUE_LOAD) cost += load_cost(s, analysis_access(s, &v->access), axis, turnable);
         if (v->kind == VALUE_OP && !(s->values[id].linear & axis_bit(axis))) cost += 0.5 * op_table[v->op].cost;
     }
     /* Results lie in the order of the axes, so across many faster ones each lane has a cache line to itself. */
-    bool far = axis != NO_AXIS && survey_bound(s, s->outer & ~axes_below(axis + 1)) > IR_MAX_LANES;
+    bool far = axis != NO_AXIS && analysis_bound(s, s->outer & ~axes_below(axis + 1)) > IR_MAX_LANES;
     for (int i = 0; root == STORES && i < s->stage->store_count; i++) {
-        bool contiguous = survey_access(s, &s->stage->stores[i].access).unit & axis_bit(axis);
-        cost += contiguous ? 1 : (far ? FAR_LANE_COST : SCATTER_LANE_COST) * survey_lanes(s, axis);
+        bool contiguous = analysis_access(s, &s->stage->stores[i].access).unit & axis_bit(axis);
+        cost += contiguous ? 1 : (far ? FAR_LANE_COST : SCATTER_LANE_COST) * analysis_lanes(s, axis);
     }
     return cost;
 }
 
-double survey_position_cost(const survey *s, value_id root, int axis, uint32_t turnable) {
+double analysis_position_cost(const analysis *s, value_id root, int axis, uint32_t turnable) {
     double likely = 0.7 * (double)s->bound[axis], used = likely < s->lanes ? likely : s->lanes;
-    return survey_vector_cost(s, root, axis, turnable) / used;
+    return analysis_vector_cost(s, root, axis, turnable) / used;
 }
 
-axis_list survey_order(const survey *s, value_id root, uint32_t axes) {
+axis_list analysis_order(const analysis *s, value_id root, uint32_t axes) {
     int best = NO_AXIS;
     double least = 0;
     for (int axis = 0; axis < s->stage->axis_count; axis++) {
         if (!(axes & axis_bit(axis))) continue;
-        double cost = survey_position_cost(s, root, axis, axes);
+        double cost = analysis_position_cost(s, root, axis, axes);
         if (best != NO_AXIS && cost > least) continue;
         best = axis;
         least = cost;

@@ -1,10 +1,11 @@
 /* The inner loops of a contraction: tiles of registers, each a few rows of scalars times a few vectors of a slab. They
- * are a routine of their own, so the registers are all theirs, and the stages of a kernel with equal tiles share one.
+ * are a microkernel of their own, so the registers are all theirs, and the stages of a kernel with equal tiles share
+ * one.
  */
-#ifndef TARRY_BACKENDS_CODEGEN_CPU_TILE_H
-#define TARRY_BACKENDS_CODEGEN_CPU_TILE_H
+#ifndef TARRY_BACKENDS_CODEGEN_CPU_MICROKERNEL_H
+#define TARRY_BACKENDS_CODEGEN_CPU_MICROKERNEL_H
 
-#include "backends/codegen/cpu/lookahead.h"
+#include "backends/codegen/cpu/prefetch.h"
 
 #define TILE_MAX_HEIGHT 8
 #define TILE_MAX_VECTORS 4
@@ -14,7 +15,7 @@ typedef struct tile_shape {
     int lanes, vectors, height;
     /* In elements: from one row of the sums to the next; and in the slab, from one step and one tile to the next. */
     int64_t pitch, step_pitch, panel_pitch;
-    int turn_steps; /* that one turn of the inner loop takes */
+    int unroll; /* that one turn of the inner loop takes */
 } tile_shape;
 
 typedef struct tile_operands {
@@ -23,10 +24,10 @@ typedef struct tile_operands {
     ir_value rows, row_count, origin, steps, step_count;
     /* Both have the columns up to a multiple of the tile's width. The sums are added to, or if `is_first` replaced. */
     ir_value slab, sums, column_count, is_first;
-    lookahead ahead; /* to prefetch meanwhile, at this many lines a turn */
-    int turn_lines;
+    prefetch_list ahead; /* to prefetch meanwhile, at this many lines a turn */
+    int iteration_lines;
 } tile_operands;
 
-void tile_multiply(lowering *l, tile_shape shape, const tile_operands *operands);
+void microkernel_call(lowering *l, tile_shape shape, const tile_operands *operands);
 
 #endif

@@ -1,6 +1,7 @@
-/* Launches, which go to the stream at once, or between cuda_replay_begin and cuda_replay_end as CUDA graphs. */
-#ifndef TARRY_BACKENDS_CUDA_REPLAY_H
-#define TARRY_BACKENDS_CUDA_REPLAY_H
+/* Launches, which go to the stream at once, or between cuda_launch_graph_begin and cuda_launch_graph_end as CUDA
+ * graphs. */
+#ifndef TARRY_BACKENDS_CUDA_LAUNCH_GRAPH_H
+#define TARRY_BACKENDS_CUDA_LAUNCH_GRAPH_H
 
 #include "backends/cuda/program.h"
 
@@ -15,8 +16,8 @@ ty_status cuda_submit(const cuda_launch *l, const uint64_t *words);
 /* Sends the launches that this thread has held back. Whatever else goes on the stream must come after this. */
 ty_status cuda_flush(void);
 
-void cuda_replay_begin(replay *r);
-ty_status cuda_replay_end(void);
-void cuda_replay_free(replay freed);
+void cuda_launch_graph_begin(launch_graph *r);
+ty_status cuda_launch_graph_end(void);
+void cuda_launch_graph_free(launch_graph freed);
 
 #endif

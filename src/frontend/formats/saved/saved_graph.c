@@ -1,9 +1,9 @@
 /* A graph's signature: its dynamic axes, inputs, outputs and captured tensors. */
-#include "frontend/formats/saved/blueprint.h"
+#include "frontend/formats/saved/saved_graph.h"
 
 #include "frontend/formats/file.h"
 #include "frontend/formats/saved/field.h"
-#include "runtime/probe.h"
+#include "runtime/host_check.h"
 
 #include <string.h>
 #include <tarry/tensor.h>
@@ -14,35 +14,35 @@ static const struct {
                             [TY_ROLE_OUTPUT] = {"outputs", "output", "name value"},
                             [TY_ROLE_CAPTURED] = {"tensors", "tensor", "name dtype shape number becomes"}};
 
-blueprint_tensor *blueprint_leaf(const blueprint *b, size_t number) {
+saved_graph_tensor *saved_graph_leaf(const saved_graph *b, size_t number) {
     size_t inputs = b->counts[TY_ROLE_INPUT];
     return number < inputs ? &b->tensors[TY_ROLE_INPUT][number] : &b->tensors[TY_ROLE_CAPTURED][number - inputs];
 }
 
 /* Gives its name. */
 static const char *open_entry(const json_t *entry, const char *members, table *taken) {
-    const char *name = field_check_keys(entry, members) ? field_string(entry, "name", BLUEPRINT_MAX_NAME) : NULL;
+    const char *name = field_check_keys(entry, members) ? field_string(entry, "name", SAVED_GRAPH_MAX_NAME) : NULL;
     int64_t *uses = name ? table_insert(taken, name, strlen(name) + 1, 0) : NULL;
     if (!uses) return NULL;
     return ++*uses == 1 ? name : error_null(TY_ERROR_FORMAT, "the name %s is given twice", file_quote(name).text);
 }
 
-static bool read_axes(blueprint *b) {
-    const json_t *axes = field_array(b->graph, "axes", BLUEPRINT_MAX_AXES);
+static bool read_axes(saved_graph *b) {
+    const json_t *axes = field_array(b->graph, "axes", SAVED_GRAPH_MAX_AXES);
     b->axis_count = json_array_size(axes);
     table taken = {0};
     bool ok = axes != NULL;
     for (size_t i = 0; ok && i < b->axis_count; i++) {
         const json_t *axis = json_array_get(axes, i);
         b->axis_names[i] = open_entry(axis, "name max", &taken);
-        ok = (b->axis_names[i] && field_integer(axis, "max", 1, PROBE_SIZE_LIMIT, &b->axis_bounds[i])) ||
+        ok = (b->axis_names[i] && field_integer(axis, "max", 1, HOST_CHECK_SIZE_LIMIT, &b->axis_bounds[i])) ||
              field_blame("axis", i);
     }
     table_free(&taken);
     return ok;
 }
 
-static bool read_extent(const blueprint *b, const json_t *extent, blueprint_tensor *t, int position) {
+static bool read_extent(const saved_graph *b, const json_t *extent, saved_graph_tensor *t, int position) {
     t->axes[position] = -1;
     t->info.shape.at[position] = json_integer_value(extent);
     if (json_is_integer(extent)) return true;
@@ -56,7 +56,7 @@ static bool read_extent(const blueprint *b, const json_t *extent, blueprint_tens
     return error_false(TY_ERROR_FORMAT, "extent %d is neither an integer nor the name of a dynamic axis", position);
 }
 
-static bool read_leaf(const blueprint *b, const json_t *entry, ty_role role, blueprint_tensor *t) {
+static bool read_leaf(const saved_graph *b, const json_t *entry, ty_role role, saved_graph_tensor *t) {
     const json_t *shape = field_array(entry, "shape", TY_MAX_RANK);
     if (!shape || !field_dtype(entry, &t->info.dtype) || !field_flag(entry, "number", &t->info.number)) return false;
     t->info.shape.rank = (int)json_array_size(shape);
@@ -73,16 +73,16 @@ static bool read_leaf(const blueprint *b, const json_t *entry, ty_role role, blu
     return file_tensor_bytes(&t->info.shape, t->info.dtype, &bytes);
 }
 
-static bool read_tensors(blueprint *b, ty_role role) {
-    const json_t *entries = field_array(b->graph, role_names[role].list, BLUEPRINT_MAX_TENSORS);
-    b->tensors[role] = entries ? ARENA_NEW(&b->arena, blueprint_tensor, json_array_size(entries)) : NULL;
+static bool read_tensors(saved_graph *b, ty_role role) {
+    const json_t *entries = field_array(b->graph, role_names[role].list, SAVED_GRAPH_MAX_TENSORS);
+    b->tensors[role] = entries ? ARENA_NEW(&b->arena, saved_graph_tensor, json_array_size(entries)) : NULL;
     if (!b->tensors[role]) return false;
     b->counts[role] = json_array_size(entries);
     table taken = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < b->counts[role]; i++) {
         const json_t *entry = json_array_get(entries, i);
-        blueprint_tensor *t = &b->tensors[role][i];
+        saved_graph_tensor *t = &b->tensors[role][i];
         t->info.name = open_entry(entry, role_names[role].members, &taken);
         t->value = json_object_get(entry, "value");
         ok = (t->info.name && (role == TY_ROLE_OUTPUT || read_leaf(b, entry, role, t))) ||
@@ -93,26 +93,26 @@ static bool read_tensors(blueprint *b, ty_role role) {
 }
 
 /* Axes are listed in the order of their first use, so each has an input that gives its extent. */
-static bool check_axis_uses(const blueprint *b) {
+static bool check_axis_uses(const saved_graph *b) {
     size_t used = 0, uses = 0;
     bool ordered = true;
     for (size_t i = 0; i < b->counts[TY_ROLE_INPUT]; i++) {
-        const blueprint_tensor *t = &b->tensors[TY_ROLE_INPUT][i];
+        const saved_graph_tensor *t = &b->tensors[TY_ROLE_INPUT][i];
         for (int j = 0; j < t->info.shape.rank; j++) {
             ordered &= t->axes[j] <= (int)used;
             used += t->axes[j] == (int)used;
             uses += t->axes[j] >= 0;
         }
     }
-    if (uses > BLUEPRINT_MAX_AXIS_USES)
+    if (uses > SAVED_GRAPH_MAX_AXIS_USES)
         return error_false(TY_ERROR_FORMAT, "the inputs have %zu dynamic extents, but the limit is %d", uses,
-                           BLUEPRINT_MAX_AXIS_USES);
+                           SAVED_GRAPH_MAX_AXIS_USES);
     return (ordered && used == b->axis_count) ||
            error_false(TY_ERROR_FORMAT, "'axes' must list the inputs' dynamic axes in the order of their first use");
 }
 
-blueprint *blueprint_new(json_t *root) {
-    blueprint *b = root ? memory_zeroed(1, sizeof *b) : NULL;
+saved_graph *saved_graph_new(json_t *root) {
+    saved_graph *b = root ? memory_zeroed(1, sizeof *b) : NULL;
     if (!b) {
         json_decref(root);
         return NULL;
@@ -121,11 +121,11 @@ blueprint *blueprint_new(json_t *root) {
     bool ok = field_check_keys(root, "axes inputs outputs tensors steps") && read_axes(b);
     for (ty_role role = TY_ROLE_INPUT; ok && role <= TY_ROLE_CAPTURED; role++) ok = read_tensors(b, role);
     if (ok && check_axis_uses(b)) return b;
-    blueprint_free(b);
+    saved_graph_free(b);
     return NULL;
 }
 
-void blueprint_free(blueprint *b) {
+void saved_graph_free(saved_graph *b) {
     if (!b) return;
     for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++) ty_release(b->tensors[TY_ROLE_CAPTURED][i].tensor);
     json_decref(b->graph);
@@ -133,7 +133,7 @@ void blueprint_free(blueprint *b) {
     memory_free(b);
 }
 
-static const char *formula_of(blueprint *b, sym extent) {
+static const char *formula_of(saved_graph *b, sym extent) {
     if (sym_last_slot(extent) >= (int)b->axis_count) return "?";
     text formula = {0};
     sym_print_named(&formula, extent, b->axis_names);
@@ -142,7 +142,7 @@ static const char *formula_of(blueprint *b, sym extent) {
     return kept;
 }
 
-bool blueprint_describe_outputs(blueprint *b, node *const *outputs) {
+bool saved_graph_describe_outputs(saved_graph *b, node *const *outputs) {
     for (size_t i = 0; i < b->counts[TY_ROLE_OUTPUT]; i++) {
         ty_tensor_info *info = &b->tensors[TY_ROLE_OUTPUT][i].info;
         info->dtype = outputs[i]->dtype;

@@ -1,6 +1,6 @@
 /* A tile's scalars stay in the first cache while the slab streams past from the second. Prefetches are spread evenly
  * over the steps, since a burst of them would hold up the slab's own loads. */
-#include "backends/codegen/cpu/tile.h"
+#include "backends/codegen/cpu/microkernel.h"
 
 #define FRACTION_BITS 16
 
@@ -23,7 +23,7 @@ typedef struct tile {
     ir_function *f;
     tile_shape shape;
     bool listed, sums_wait;
-    int turn_lines;
+    int iteration_lines;
     ir_value row, panel; /* of its corner */
     ir_value rows[TILE_MAX_HEIGHT], totals[TILE_MAX_HEIGHT][TILE_MAX_VECTORS];
     ir_value fetched, pace; /* a variable that counts the lines, and what a turn adds; with FRACTION_BITS */
@@ -75,10 +75,10 @@ static void take_step(const tile *t, ir_value first, int next) {
 /* A short list has lines fetched twice, which is cheaper than a branch. */
 static void fetch_lines(const tile *t) {
     ir_function *f = t->f;
-    if (t->turn_lines == 0) return;
+    if (t->iteration_lines == 0) return;
     ir_value fetched = ir_get(f, t->fetched);
     ir_value lines = ir_offset(f, pointer(t, LINES, TY_I64), ir_with_int(f, OP_SHR, fetched, FRACTION_BITS));
-    for (int i = 0; i < t->turn_lines; i++)
+    for (int i = 0; i < t->iteration_lines; i++)
         ir_prefetch(f, ir_retype(f, ir_read(f, lines, ir_int(f, i)), ir_pointer(TY_U8)), 2);
     ir_set(f, t->fetched, ir_add(f, fetched, t->pace));
 }
@@ -86,10 +86,10 @@ static void fetch_lines(const tile *t) {
 static ir_value pace_of(const tile *t, ir_value across) {
     ir_function *f = t->f;
     ir_value tiles = ir_mul(f, across, ir_divide_up(f, number(t, ROW_COUNT), ir_int(f, t->shape.height)));
-    ir_value turns = ir_mul(f, tiles, ir_with_int(f, OP_DIV, number(t, STEP_COUNT), t->shape.turn_steps));
-    ir_value lines = ir_with_int(f, OP_MAX, ir_with_int(f, OP_SUB, number(t, LINE_COUNT), t->turn_lines - 1), 0);
+    ir_value turns = ir_mul(f, tiles, ir_with_int(f, OP_DIV, number(t, STEP_COUNT), t->shape.unroll));
+    ir_value lines = ir_with_int(f, OP_MAX, ir_with_int(f, OP_SUB, number(t, LINE_COUNT), t->iteration_lines - 1), 0);
     ir_value pace = ir_div(f, ir_with_int(f, OP_SHL, lines, FRACTION_BITS), ir_with_int(f, OP_MAX, turns, 1));
-    return ir_with_int(f, OP_MIN, pace, (int64_t)t->turn_lines << FRACTION_BITS);
+    return ir_with_int(f, OP_MIN, pace, (int64_t)t->iteration_lines << FRACTION_BITS);
 }
 
 static void fetch_sums(const tile *t) {
@@ -119,19 +119,19 @@ static void multiply_tile(tile *t) {
         for (int j = 0; j < t->shape.vectors; j++)
             t->totals[i][j] = ir_variable(f, ir_const(f, ir_vector(t->shape.dtype, t->shape.lanes), 0));
     if (t->sums_wait) fetch_sums(t);
-    ir_value whole = ir_sub(f, steps, ir_with_int(f, OP_AND, steps, t->shape.turn_steps - 1));
-    ir_value first = ir_loop(f, zero, whole, ir_int(f, t->shape.turn_steps));
+    ir_value whole = ir_sub(f, steps, ir_with_int(f, OP_AND, steps, t->shape.unroll - 1));
+    ir_value first = ir_loop(f, zero, whole, ir_int(f, t->shape.unroll));
     fetch_lines(t);
-    for (int i = 0; i < t->shape.turn_steps; i++) take_step(t, first, i);
+    for (int i = 0; i < t->shape.unroll; i++) take_step(t, first, i);
     ir_end(f);
-    if (t->shape.turn_steps > 1) {
+    if (t->shape.unroll > 1) {
         take_step(t, ir_loop(f, whole, steps, ir_int(f, 1)), 0);
         ir_end(f);
     }
     write_sums(t);
 }
 
-static void write_routine(tile *t) {
+static void write_microkernel(tile *t) {
     ir_function *f = t->f;
     ir_value zero = ir_int(f, 0), width = ir_int(f, (int64_t)t->shape.vectors * t->shape.lanes);
     ir_value across = ir_divide_up(f, number(t, COLUMN_COUNT), width);
@@ -146,14 +146,17 @@ static void write_routine(tile *t) {
     ir_return(f, zero);
 }
 
-void tile_multiply(lowering *l, tile_shape shape, const tile_operands *o) {
+void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
     ir_function *f = l->f;
-    tile t = {.shape = shape, .listed = o->steps, .sums_wait = !ir_is(f, o->is_first, 1), .turn_lines = o->turn_lines};
+    tile t = {.shape = shape,
+              .listed = o->steps,
+              .sums_wait = !ir_is(f, o->is_first, 1),
+              .iteration_lines = o->iteration_lines};
     const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.height,
-                           shape.pitch, shape.step_pitch, shape.panel_pitch, shape.turn_steps,
-                           t.listed,    t.sums_wait,      t.turn_lines};
-    int routine = lowering_routine(l, key, sizeof key, &t.f);
-    if (t.f) write_routine(&t);
+                           shape.pitch, shape.step_pitch, shape.panel_pitch, shape.unroll,
+                           t.listed,    t.sums_wait,      t.iteration_lines};
+    int microkernel = lowering_microkernel(l, key, sizeof key, &t.f);
+    if (t.f) write_microkernel(&t);
 
     const ir_value values[PARAMETER_COUNT] = {
         [ROWS] = o->rows,
@@ -175,5 +178,5 @@ void tile_multiply(lowering *l, tile_shape shape, const tile_operands *o) {
         ir_value word = is_pointer ? ir_retype(f, values[i], ir_vector(TY_I64, 1)) : ir_cast(f, values[i], TY_I64);
         ir_write(f, parameters, ir_int(f, i), word);
     }
-    ir_ordered(f, (ir_instruction){.opcode = IR_CALL, .operands = {parameters}, .number = (uint64_t)routine});
+    ir_ordered(f, (ir_instruction){.opcode = IR_CALL, .operands = {parameters}, .number = (uint64_t)microkernel});
 }

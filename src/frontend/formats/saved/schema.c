@@ -1,4 +1,4 @@
-#include "frontend/formats/saved/vocabulary.h"
+#include "frontend/formats/saved/schema.h"
 
 #include "base/memory.h"
 
@@ -83,13 +83,13 @@ static const word words[] = {
     {"check", "op of low extent origin message", .op = OP_CHECK},
 };
 
-const word *vocabulary_find(const char *name) {
+const word *schema_find(const char *name) {
     for (const word *w = words; w < words + COUNT_OF(words); w++)
         if (strcmp(w->name, name) == 0) return w;
     return NULL;
 }
 
-const word *vocabulary_of_op(op o) {
+const word *schema_of_op(op o) {
     for (const word *w = words; w < words + COUNT_OF(words); w++)
         if (w->kind == WORD_OP && w->op == o) return w;
     return NULL;

@@ -1,19 +1,19 @@
-/* Making a recording: trace the body, read its effects off the shadows, and plan them with its outputs. */
-#include "frontend/jit/recording.h"
+/* Making a compiled trace: trace the body, read its effects off the shadows, and plan them with its outputs. */
+#include "frontend/jit/compiled_trace.h"
 
 #include "frontend/tensor/scope.h"
 #include "runtime/device.h"
 
 #include <tarry/tensor.h>
 
-uint64_t recording_thread(void) {
+uint64_t compiled_trace_thread(void) {
     static _Atomic uint64_t last;
     static _Thread_local uint64_t own;
     if (!own) own = ++last;
     return own;
 }
 
-void recording_release(recording *r) {
+void compiled_trace_release(compiled_trace *r) {
     if (!r || atomic_fetch_sub_explicit(&r->references, 1, memory_order_acq_rel) != 1) return;
     for (size_t i = 0; i < r->results.count; i++) node_release(r->results.at[i]);
     for (size_t i = 0; i < r->constants.count; i++) buffer_release(r->constants.at[i]);
@@ -27,7 +27,7 @@ static int resolved_axis(const dynamic_axis *d, const ty_tensor *t) {
 }
 
 /* A view that is traced as it is has fixed strides and extents, and then so must all that share a name with it. */
-static bool may_be_dynamic(const recipe *from, ty_tensor *const *in) {
+static bool may_be_dynamic(const function_spec *from, ty_tensor *const *in) {
     for (size_t i = 0; i < from->dynamic_axes.count; i++) {
         const dynamic_axis *d = &from->dynamic_axes.at[i];
         if (!in[d->input]->whole && in[d->input]->growing_axis != resolved_axis(d, in[d->input])) return false;
@@ -35,7 +35,7 @@ static bool may_be_dynamic(const recipe *from, ty_tensor *const *in) {
     return true;
 }
 
-static ty_tensor *shadow_input(const recipe *from, ty_tensor *const *in, size_t number, bool dynamic) {
+static ty_tensor *shadow_input(const function_spec *from, ty_tensor *const *in, size_t number, bool dynamic) {
     const ty_tensor *real = in[number];
     ty_dims shape = node_shape(real->cell->node);
     sym length = SYM_INVALID;
@@ -54,19 +54,19 @@ static ty_tensor *shadow_input(const recipe *from, ty_tensor *const *in, size_t 
     return scope_adopt(t);
 }
 
-static int32_t add_result(recording *r, node *value) {
+static int32_t add_result(compiled_trace *r, node *value) {
     if (!value || !LIST_PUSH_IN(&r->trace.arena, &r->results, value)) return -1;
     node_retain(value);
     return (int32_t)r->results.count - 1;
 }
 
-size_t recipe_outputs(const recipe *r, ty_tensor *const *out) {
+size_t function_spec_outputs(const function_spec *r, ty_tensor *const *out) {
     size_t count = r->variable_outputs ? 0 : r->output_count;
     while (count < r->output_count && out[count]) count++;
     return count;
 }
 
-static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
+static bool run_body(compiled_trace *r, const function_spec *from, ty_tensor *const *in) {
     ty_tensor **tensors = ARENA_NEW(&r->trace.arena, ty_tensor *, from->input_count + from->output_count);
     if (!tensors) return false;
     ty_tensor **out = tensors + from->input_count;
@@ -80,7 +80,7 @@ static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
     ty_status status = from->body(tensors, out, from->user);
     if (status != TY_OK) return error_false(status, "the body failed, with status %d", (int)status);
     call reader = {.name = "call"};
-    r->output_count = recipe_outputs(from, out);
+    r->output_count = function_spec_outputs(from, out);
     for (size_t i = 0; i < r->output_count; i++) {
         if (!out[i]) return error_false(TY_ERROR_ARGUMENT, "the body left output %zu NULL", i);
         if (add_result(r, call_input(&reader, out[i])) < 0) return false;
@@ -89,7 +89,7 @@ static bool run_body(recording *r, const recipe *from, ty_tensor *const *in) {
 }
 
 /* Shapes show a dynamic extent by its slot, which the user knows by a name. */
-static void explain_symbols(const recipe *from) {
+static void explain_symbols(const function_spec *from) {
     error *failure = error_current();
     bool named = failure->named;
     int32_t next = 0;
@@ -101,7 +101,7 @@ static void explain_symbols(const recipe *from) {
     failure->named = named;
 }
 
-static bool trace_body(recording *r, const recipe *from, ty_tensor *const *in) {
+static bool trace_body(compiled_trace *r, const function_spec *from, ty_tensor *const *in) {
     size_t mark = node_pool_mark();
     ty_scope scope = ty_scope_open();
     trace_begin(&r->trace, from->name_count);
@@ -116,7 +116,7 @@ static bool trace_body(recording *r, const recipe *from, ty_tensor *const *in) {
     return !r->trace.failed || (!r->trace.failure && error_false(TY_ERROR_MEMORY, "out of memory"));
 }
 
-static bool find_effects(recording *r) {
+static bool find_effects(compiled_trace *r) {
     r->effects = ARENA_NEW(&r->trace.arena, effect, r->trace.bindings.count);
     for (size_t i = 0; r->effects && i < r->trace.bindings.count; i++) {
         const binding *b = &r->trace.bindings.at[i];
@@ -126,7 +126,7 @@ static bool find_effects(recording *r) {
         if (b->shadow->node != b->initial_value) e->new_value = add_result(r, b->shadow->node);
         e->clears_gradient = gradient != b->initial_gradient;
         if (e->clears_gradient && gradient) e->new_gradient = add_result(r, gradient->node);
-        if (e->new_value >= 0 && b->value_slot >= 0) r->thread = recording_thread();
+        if (e->new_value >= 0 && b->value_slot >= 0) r->thread = compiled_trace_thread();
     }
     return !r->trace.arena.failed;
 }
@@ -146,7 +146,7 @@ static vertex_id vertex_for(snapshot *s, node *n) {
     return position < 0 ? NO_VERTEX : s->visits.at[position].vertex;
 }
 
-static bool snapshot_recording(recording *r, snapshot *s) {
+static bool snapshot_trace(compiled_trace *r, snapshot *s) {
     const trace *t = &r->trace;
     graph *g = &s->graph;
     for (int32_t i = 0; i < t->slot_count; i++) (void)LIST_PUSH_IN(&g->arena, &g->slots, 0);
@@ -170,13 +170,13 @@ static bool snapshot_recording(recording *r, snapshot *s) {
     }
     for (const effect *e = r->effects; !g->arena.failed && e < r->effects + t->bindings.count; e++) {
         if (e->new_value < 0 || e->input < 0) continue;
-        g->inputs.at[e->input].expendable = true;
+        g->inputs.at[e->input].donated = true;
         g->outputs.at[e->new_value].replaces = e->input;
     }
     return !g->arena.failed;
 }
 
-static bool plan_recording(recording *r, const snapshot *s) {
+static bool plan_trace(compiled_trace *r, const snapshot *s) {
     bool ok = true;
     ty_backend which = TY_BACKEND_ANY;
     for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&which, s->visits.at[i].node);
@@ -189,27 +189,27 @@ static bool plan_recording(recording *r, const snapshot *s) {
     return r->executable && !r->trace.arena.failed;
 }
 
-recording *recording_trace(const recipe *from, ty_tensor *const *in, snapshot *s) {
-    recording *r = memory_zeroed(1, sizeof *r);
+compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *const *in, snapshot *s) {
+    compiled_trace *r = memory_zeroed(1, sizeof *r);
     if (!r) return NULL;
     r->references = 1;
     r->grad_mode = node_grad_mode();
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
     bool ok = r->forms && device_default(&r->default_backend) == TY_OK && trace_body(r, from, in) && find_effects(r);
     lock_acquire(LOCK_GRAPH);
-    ok = ok && snapshot_recording(r, s);
+    ok = ok && snapshot_trace(r, s);
     lock_release(LOCK_GRAPH);
     if (ok) return r;
-    recording_release(r);
+    compiled_trace_release(r);
     return NULL;
 }
 
-recording *recording_make(const recipe *from, ty_tensor *const *in) {
+compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const *in) {
     snapshot s = {0};
-    recording *r = recording_trace(from, in, &s);
-    bool ok = r && plan_recording(r, &s);
+    compiled_trace *r = compiled_trace_unplanned(from, in, &s);
+    bool ok = r && plan_trace(r, &s);
     snapshot_free(&s);
     if (ok) return r;
-    recording_release(r);
+    compiled_trace_release(r);
     return NULL;
 }

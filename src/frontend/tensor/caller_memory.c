@@ -1,4 +1,4 @@
-#include "frontend/tensor/pinned.h"
+#include "frontend/tensor/caller_memory.h"
 
 #include "frontend/jit/trace.h"
 #include "frontend/tensor/handle.h"
@@ -26,7 +26,7 @@ static void destroy_wrapper(buffer *b) {
     memory_free(w);
 }
 
-static wrapper *new_wrapper(void *data, size_t bytes, ty_backend which, bool pinned) {
+static wrapper *new_wrapper(void *data, size_t bytes, ty_backend which, bool shared_with_caller) {
     wrapper *w = memory_allocate(sizeof *w);
     if (!w) return NULL;
     *w = (wrapper){.buffer = {.references = 1,
@@ -34,14 +34,14 @@ static wrapper *new_wrapper(void *data, size_t bytes, ty_backend which, bool pin
                               .bytes = bytes,
                               .backend = which,
                               .foreign = true,
-                              .pinned = pinned,
+                              .shared_with_caller = shared_with_caller,
                               .destroy = destroy_wrapper}};
     return w;
 }
 
-buffer *pinned_buffer(const node *n) {
+buffer *caller_memory_of(const node *n) {
     buffer *value = node_value(n);
-    return value && value->pinned ? buffer_retain(value) : NULL;
+    return value && value->shared_with_caller ? buffer_retain(value) : NULL;
 }
 
 /* A new buffer takes the memory over, and the old one becomes an ordinary buffer with a copy of it. */
@@ -58,11 +58,11 @@ static buffer *evict(wrapper *old) {
     old->owner = copy;
     old->release = NULL;
     old->buffer.data = copy->data;
-    old->buffer.pinned = old->buffer.foreign = false;
+    old->buffer.shared_with_caller = old->buffer.foreign = false;
     return &heir->buffer;
 }
 
-bool pinned_write_back(cell *c, buffer *memory) {
+bool caller_memory_write_back(cell *c, buffer *memory) {
     const buffer *value = node_value(c->node);
     if (value == memory) return true;
     buffer *target = memory->references > 1 ? evict((wrapper *)memory) : buffer_retain(memory);
@@ -131,7 +131,7 @@ static ty_status pin(cell *c) {
     if (!check_host(c->node->backend)) return error_status();
     TRY(evaluate_nodes(&c->node, 1));
     buffer *value = node_value(c->node);
-    if (value->pinned) return TY_OK;
+    if (value->shared_with_caller) return TY_OK;
     buffer *own = cell_is_exclusive(c) ? buffer_retain(value) : pool_copy(value, value->backend);
     wrapper *w = own ? new_wrapper(own->data, own->bytes, own->backend, true) : NULL;
     if (!w) {
@@ -155,5 +155,5 @@ ty_status ty_data(ty_tensor *t, void **data) {
 
 bool ty_is_shared(const ty_tensor *t) {
     const buffer *value = t && t->status == TY_OK ? node_value(t->cell->node) : NULL;
-    return value && value->pinned;
+    return value && value->shared_with_caller;
 }

@@ -1,8 +1,8 @@
 /* The steps of docs/reference/function-format.md. The names and what they mean are fixed for good, whatever becomes of
  * the op table: an op that is dropped there must still be built here, and a new one must be spelt out in these or wait
  * for a new version. */
-#ifndef TARRY_FRONTEND_FORMATS_SAVED_VOCABULARY_H
-#define TARRY_FRONTEND_FORMATS_SAVED_VOCABULARY_H
+#ifndef TARRY_FRONTEND_FORMATS_SAVED_SCHEMA_H
+#define TARRY_FRONTEND_FORMATS_SAVED_SCHEMA_H
 
 #include "lazy/op.h"
 #include "lazy/sym.h"
@@ -18,7 +18,7 @@ typedef struct word {
 } word;
 
 /* NULL, with no error recorded, if the format has none. */
-const word *vocabulary_find(const char *name);
-const word *vocabulary_of_op(op o);
+const word *schema_find(const char *name);
+const word *schema_of_op(op o);
 
 #endif

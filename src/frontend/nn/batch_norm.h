@@ -1,6 +1,6 @@
 /* Batch norm as its layer needs it, with a count of the batches. */
-#ifndef TARRY_FRONTEND_NN_RUNNING_H
-#define TARRY_FRONTEND_NN_RUNNING_H
+#ifndef TARRY_FRONTEND_NN_BATCH_NORM_H
+#define TARRY_FRONTEND_NN_BATCH_NORM_H
 
 #include <tarry/types.h>
 

@@ -1,7 +1,7 @@
 /* A finished trace with its plan: what a compiled function keeps for one signature. It never changes, so any number
  * of threads may replay it. */
-#ifndef TARRY_FRONTEND_JIT_RECORDING_H
-#define TARRY_FRONTEND_JIT_RECORDING_H
+#ifndef TARRY_FRONTEND_JIT_COMPILED_TRACE_H
+#define TARRY_FRONTEND_JIT_COMPILED_TRACE_H
 
 #include "frontend/jit/trace.h"
 #include "runtime/plans.h"
@@ -17,14 +17,14 @@ typedef struct dynamic_axis {
 } dynamic_axis;
 
 /* What is traced. */
-typedef struct recipe {
+typedef struct function_spec {
     ty_status (*body)(ty_tensor *const *in, ty_tensor **out, void *user);
     void *user;
     size_t input_count, output_count;
     bool variable_outputs; /* output_count is only a bound */
     LIST(dynamic_axis) dynamic_axes;
     int32_t name_count; /* the symbols of the names have the first slots */
-} recipe;
+} function_spec;
 
 /* How an input's handle views its cell. */
 typedef struct input_form {
@@ -39,7 +39,7 @@ typedef struct effect {
     bool clears_gradient;
 } effect;
 
-typedef struct recording {
+typedef struct compiled_trace {
     atomic_long references;
     trace trace;
     input_form *forms;
@@ -53,29 +53,30 @@ typedef struct recording {
     executable *executable;
     LIST(buffer *) constants; /* by input of the plan; NULL for a binding's */
     LIST(int64_t) slots;
-} recording;
+} compiled_trace;
 
 /* How many outputs a body has, given what it left in `out`. */
-size_t recipe_outputs(const recipe *r, ty_tensor *const *out);
+size_t function_spec_outputs(const function_spec *r, ty_tensor *const *out);
 
 /* Traces the body on inputs like these, and compiles it. NULL on failure. */
-recording *recording_make(const recipe *from, ty_tensor *const *in);
-/* Only traces it: the recording has no executable, and its graph is left in a zeroed snapshot, which is to be freed. */
-recording *recording_trace(const recipe *from, ty_tensor *const *in, snapshot *s);
-void recording_release(recording *r);
+compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const *in);
+/* Only traces it: the compiled trace has no executable, and its graph is left in a zeroed snapshot, which is to be
+ * freed. */
+compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *const *in, snapshot *s);
+void compiled_trace_release(compiled_trace *r);
 /* A number for the calling thread that no other has had. */
-uint64_t recording_thread(void);
+uint64_t compiled_trace_thread(void);
 
-/* The real cells of a recording's bindings, and the values of its slots, for one call. */
+/* The real cells of a compiled trace's bindings, and the values of its slots, for one call. */
 typedef struct match {
     cell **cells;
     int64_t *slots;
 } match;
 
-/* Whether the call has the recording's signature. The match must have room for its bindings and slots, and its first
- * slots must hold the extents of the dynamic axes. */
-bool recording_matches(const recording *r, ty_tensor *const *in, size_t input_count, const match *m);
+/* Whether the call has the compiled trace's signature. The match must have room for its bindings and slots, and its
+ * first slots must hold the extents of the dynamic axes. */
+bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_t input_count, const match *m);
 /* Runs the plan, fills out[] in the current scope, and applies the effects; or fails and changes nothing. */
-ty_status recording_replay(const recording *r, const match *m, ty_tensor **out, size_t output_count);
+ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tensor **out, size_t output_count);
 
 #endif
