@@ -66,6 +66,7 @@ add_test_setup('default', exclude_suites: ['long', 'peers'], timeout_multiplier:
 host_backends = have_llvm ? ['cpu', 'llvm'] : ['cpu']
 test_environment = {
   'TARRY_CACHE_DIR': meson.current_build_dir() / 'kernel-cache',
+  'TARRY_VERIFY': '1',
   'TEST_SOURCE_DIR': meson.current_source_dir(),
 }
 

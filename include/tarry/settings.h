@@ -32,7 +32,8 @@ TY_API TY_CHECKED ty_status ty_get_cache_dir(char *destination, size_t capacity,
 TY_API void ty_cache_dir_usage(int64_t *kernels, int64_t *bytes);
 /* Removes the kernels from that folder, and nothing else. */
 TY_API TY_CHECKED ty_status ty_cache_dir_clear(void);
-/* TARRY_DEBUG: a comma-separated list out of graph, schedule, source and time, which are printed to stderr. */
+/* TARRY_DEBUG: a comma-separated list out of nodes, graph, schedule, loops, source and time, which are printed to
+ * stderr. */
 TY_API TY_CHECKED ty_status ty_set_debug(const char *topics);
 /* TARRY_EAGER: whether tiny elementwise ops run at once. Returns the old setting. */
 TY_API bool ty_set_eager(bool enabled);

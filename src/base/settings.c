@@ -24,6 +24,7 @@ typedef enum setting {
     SETTING_FUSE,
     SETTING_CUDA_DEVICE,
     SETTING_TF32,
+    SETTING_VERIFY,
     SETTING_COUNT
 } setting;
 
@@ -49,7 +50,8 @@ static int parse_device(const char *string) { return parse_up_to(string, INT16_M
 static int parse_switch(const char *string) { return strcmp(string, "0") == 0 ? 0 : strcmp(string, "1") == 0 ? 1 : -1; }
 
 static int parse_topics(const char *string) {
-    static const char *const names[] = {"graph", "schedule", "source", "time"}; /* in the order of debug_topic's bits */
+    /* In the order of debug_topic's bits. */
+    static const char *const names[] = {"nodes", "graph", "schedule", "loops", "source", "time"};
     int topics = 0;
     while (*(string += strspn(string, ", ")) != '\0') {
         size_t length = strcspn(string, ", "), i = 0;
@@ -67,11 +69,13 @@ static const struct {
     int otherwise;
 } variables[SETTING_COUNT] = {
     [SETTING_THREADS] = {"TARRY_THREADS", "1 to " TEXT_OF(WORKERS_MAX) ", or 0 for the default", parse_threads, 0},
-    [SETTING_DEBUG] = {"TARRY_DEBUG", "a comma-separated list out of graph, schedule, source, time", parse_topics, 0},
+    [SETTING_DEBUG] = {"TARRY_DEBUG", "a comma-separated list out of nodes, graph, schedule, loops, source, time",
+                       parse_topics, 0},
     [SETTING_EAGER] = {"TARRY_EAGER", "0 or 1", parse_switch, 1},
     [SETTING_FUSE] = {"TARRY_FUSE", "0 or 1", parse_switch, 1},
     [SETTING_CUDA_DEVICE] = {"TARRY_CUDA_DEVICE", "the number of a GPU, from 0", parse_device, 0},
     [SETTING_TF32] = {"TARRY_TF32", "0 or 1", parse_switch, 0},
+    [SETTING_VERIFY] = {"TARRY_VERIFY", "0 or 1", parse_switch, 0},
 };
 
 static atomic_int values[SETTING_COUNT];
@@ -150,6 +154,7 @@ bool settings_eager(void) { return get(SETTING_EAGER); }
 bool settings_fuse(void) { return get(SETTING_FUSE); }
 int settings_cuda_device(void) { return get(SETTING_CUDA_DEVICE); }
 bool settings_tf32(void) { return get(SETTING_TF32); }
+bool settings_verify(void) { return get(SETTING_VERIFY); }
 
 bool settings_cache_dir(text *path) {
     load();

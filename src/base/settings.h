@@ -4,7 +4,14 @@
 
 #include "base/text.h"
 
-typedef enum debug_topic { DEBUG_GRAPH = 1, DEBUG_SCHEDULE = 2, DEBUG_SOURCE = 4, DEBUG_TIME = 8 } debug_topic;
+typedef enum debug_topic {
+    DEBUG_NODES = 1,
+    DEBUG_GRAPH = 2,
+    DEBUG_SCHEDULE = 4,
+    DEBUG_LOOPS = 8,
+    DEBUG_SOURCE = 16,
+    DEBUG_TIME = 32
+} debug_topic;
 
 /* An error that names the variable if a TARRY_ variable makes no sense and no setter has replaced it. */
 ty_status settings_check(void);
@@ -15,6 +22,8 @@ bool settings_eager(void);
 bool settings_fuse(void);
 int settings_cuda_device(void);
 bool settings_tf32(void);
+/* Whether each form is verified after each pass. A fault is TY_ERROR_INTERNAL, and names the broken invariant. */
+bool settings_verify(void);
 /* Appends the cache folder, and gives false if there is none. */
 bool settings_cache_dir(text *path);
 
