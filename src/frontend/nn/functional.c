@@ -7,10 +7,10 @@
 #include "frontend/nn/generator.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/write.h"
+#include "lazy/ops/activation.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/attention.h"
 #include "lazy/ops/dense.h"
-#include "lazy/ops/nonlinear.h"
 #include "lazy/ops/norm.h"
 #include "lazy/ops/operand.h"
 
@@ -21,24 +21,24 @@ static ty_tensor *activation(const char *name, node *(*function)(node *), ty_ten
     return call_result(&c, function(call_input(&c, x)));
 }
 
-ty_tensor *ty_gelu(ty_tensor *x) { return activation("gelu", nonlinear_gelu, x); }
-ty_tensor *ty_gelu_tanh(ty_tensor *x) { return activation("gelu_tanh", nonlinear_gelu_tanh, x); }
-ty_tensor *ty_silu(ty_tensor *x) { return activation("silu", nonlinear_silu, x); }
-ty_tensor *ty_logsigmoid(ty_tensor *x) { return activation("logsigmoid", nonlinear_logsigmoid, x); }
+ty_tensor *ty_gelu(ty_tensor *x) { return activation("gelu", activation_gelu, x); }
+ty_tensor *ty_gelu_tanh(ty_tensor *x) { return activation("gelu_tanh", activation_gelu_tanh, x); }
+ty_tensor *ty_silu(ty_tensor *x) { return activation("silu", activation_silu, x); }
+ty_tensor *ty_logsigmoid(ty_tensor *x) { return activation("logsigmoid", activation_logsigmoid, x); }
 
 ty_tensor *ty_leaky_relu(ty_tensor *x, double negative_slope) {
     call c = call_begin("leaky_relu");
-    return call_result(&c, nonlinear_leaky_relu(call_input(&c, x), negative_slope));
+    return call_result(&c, activation_leaky_relu(call_input(&c, x), negative_slope));
 }
 
 ty_tensor *ty_elu(ty_tensor *x, double alpha) {
     call c = call_begin("elu");
-    return call_result(&c, nonlinear_elu(call_input(&c, x), alpha));
+    return call_result(&c, activation_elu(call_input(&c, x), alpha));
 }
 
 ty_tensor *ty_softplus(ty_tensor *x, double beta, double threshold) {
     call c = call_begin("softplus");
-    return call_result(&c, nonlinear_softplus(call_input(&c, x), beta, threshold));
+    return call_result(&c, activation_softplus(call_input(&c, x), beta, threshold));
 }
 
 ty_tensor *ty_linear(ty_tensor *x, ty_tensor *weight, ty_tensor *bias) {

@@ -2,11 +2,11 @@
 
 #include "base/memory.h"
 #include "frontend/ops/operands.h"
-#include "lazy/ops/activation.h"
 #include "lazy/ops/move.h"
 #include "lazy/ops/order.h"
 #include "lazy/ops/product.h"
 #include "lazy/ops/reduce.h"
+#include "lazy/ops/softmax.h"
 
 #include <inttypes.h>
 
@@ -20,7 +20,7 @@ static ty_tensor *reduced(const char *name, reducer f, ty_tensor *x, const ty_di
 }
 
 static node *logsumexp(node *x, axis_set axes, bool keepdim) {
-    return reduce_finish(activation_logsumexp(x, axes), axes, keepdim);
+    return reduce_finish(softmax_logsumexp(x, axes), axes, keepdim);
 }
 
 ty_tensor *ty_sum(ty_tensor *x, ty_dims axes, bool keepdim) { return reduced("sum", reduce_sum, x, &axes, keepdim); }
@@ -67,8 +67,8 @@ static ty_tensor *normalised(const char *name, node *(*f)(node *, axis_set), ty_
     return call_result(&c, f(value, set));
 }
 
-ty_tensor *ty_softmax(ty_tensor *x, int axis) { return normalised("softmax", activation_softmax, x, axis); }
-ty_tensor *ty_log_softmax(ty_tensor *x, int axis) { return normalised("log_softmax", activation_log_softmax, x, axis); }
+ty_tensor *ty_softmax(ty_tensor *x, int axis) { return normalised("softmax", softmax_apply, x, axis); }
+ty_tensor *ty_log_softmax(ty_tensor *x, int axis) { return normalised("log_softmax", softmax_log, x, axis); }
 
 static ty_tensor *running(const char *name, op o, ty_tensor *x, int axis) {
     call c = call_begin(name);

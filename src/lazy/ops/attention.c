@@ -8,13 +8,13 @@
  * stays within one key. The queries' gradient has a pass of its own, or is summed over the keys in theirs. */
 #include "lazy/ops/attention.h"
 
-#include "lazy/ops/activation.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
+#include "lazy/ops/softmax.h"
 
 #include <math.h>
 
@@ -97,7 +97,7 @@ static node *scores_of(const pass *p) {
 
 /* The weights, before they are divided by the query's mass. */
 static node *odds_of(const pass *p, node *scores) {
-    return where_seen(p, activation_decay(arith_sub(scores, arranged(p, p->parts[PEAK]))), 0);
+    return where_seen(p, softmax_exp(arith_sub(scores, arranged(p, p->parts[PEAK]))), 0);
 }
 
 /* Every pass draws the same words again, rather than keep a bit for each score. */

@@ -1,22 +1,22 @@
 #include "lazy/ops/elementary.h"
 
-#include "lazy/ops/activation.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/promote.h"
+#include "lazy/ops/vjp.h"
 
 #include <math.h>
 
-bool elementary_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    (void)wanted;
-    const elementary *f = (const elementary *)self->composite;
-    gradients[0] = promote_like(arith_mul(promote_widen(gradient), f->slope(promote_widen(self->sources[1]))), self);
-    return gradients[0] != NULL;
+static node *sigmoid_vjp(node *g, node *x, node *y, axis_set axes) {
+    (void)x, (void)axes;
+    return arith_mul(arith_mul(g, arith_sub(literal_const(y, 1), y)), y);
 }
 
-node *elementary_apply(const elementary *f, node *x) {
+/* The composite keeps the gradient of a narrow float from rounding at every step. */
+node *elementary_sigmoid(node *x) {
+    static const vjp_of_output sigmoid = {{"sigmoid", vjp_of_output_rule}, sigmoid_vjp};
     x = promote_to_float(x);
-    return node_composite(&f->kind, promote_like(f->value(promote_widen(x)), x), &x, 1, NULL, 0, NULL);
+    return vjp_of_output_attach(&sigmoid, node_unary(OP_SIGMOID, promote_widen(x)), x, 0);
 }
 
 /* Exact at the powers of ten, where callers go on to take the floor. The scaled logarithm is not, except once it has
@@ -30,19 +30,19 @@ static node *log10_value(node *x) {
     return arith_where(is_whole, whole, y);
 }
 
-static node *log10_slope(node *x) { return arith_reciprocal(arith_scale(x, M_LN10)); }
+static node *log10_derivative(node *x) { return arith_reciprocal(arith_scale(x, M_LN10)); }
 
 /* sqrt(1 - x^2), without the cancellation near 1. */
-static node *other_leg(node *x) {
+static node *root_below_one(node *x) {
     return node_unary(OP_SQRT, arith_mul(arith_sub(literal_const(x, 1), x), arith_offset(x, 1)));
 }
 
-static node *asin_value(node *x) { return node_binary(OP_ATAN2, x, other_leg(x)); }
-static node *asin_slope(node *x) { return arith_reciprocal(other_leg(x)); }
-static node *acos_value(node *x) { return node_binary(OP_ATAN2, other_leg(x), x); }
-static node *acos_slope(node *x) { return arith_neg(asin_slope(x)); }
+static node *asin_value(node *x) { return node_binary(OP_ATAN2, x, root_below_one(x)); }
+static node *asin_derivative(node *x) { return arith_reciprocal(root_below_one(x)); }
+static node *acos_value(node *x) { return node_binary(OP_ATAN2, root_below_one(x), x); }
+static node *acos_derivative(node *x) { return arith_neg(asin_derivative(x)); }
 static node *atan_value(node *x) { return node_binary(OP_ATAN2, x, literal_const(x, 1)); }
-static node *atan_slope(node *x) { return arith_reciprocal(arith_offset(arith_square(x), 1)); }
+static node *atan_derivative(node *x) { return arith_reciprocal(arith_offset(arith_square(x), 1)); }
 
 /* exp(x) / 2, which is finite a little beyond where exp(x) is. */
 static node *half_exp(node *x) {
@@ -58,18 +58,19 @@ static node *sinh_value(node *x) {
     return arith_where(arith_compare(OP_LT, node_unary(OP_ABS, x), 64), small, large);
 }
 
-/* log(x + sqrt(x^2 +- 1)) for x >= 0, given that less 1. Where x^2 might overflow, the root is x to the last digit. */
-static node *area(node *x, node *excess) {
+/* log(u), for u = x + sqrt(x^2 +- 1) and x >= 0, given excess = u - 1. Where x^2 might overflow, the root is x to the
+ * last digit. */
+static node *inverse_hyperbolic(node *x, node *excess) {
     node *far = arith_offset(node_unary(OP_LOG, x), M_LN2);
     return arith_where(arith_compare(OP_LE, x, 0x1p28), node_unary(OP_LOG1P, excess), far);
 }
 
-static node *asinh_slope(node *x) { return arith_reciprocal(elementary_hypot(x, literal_const(x, 1))); }
+static node *asinh_derivative(node *x) { return arith_reciprocal(elementary_hypot(x, literal_const(x, 1))); }
 
 static node *asinh_value(node *x) {
     node *size = node_unary(OP_ABS, x), *square = arith_square(x);
     node *excess = arith_add(size, arith_div(square, arith_offset(node_unary(OP_SQRT, arith_offset(square, 1)), 1)));
-    return elementary_copysign(area(size, excess), x);
+    return elementary_copysign(inverse_hyperbolic(size, excess), x);
 }
 
 /* sqrt(x^2 - 1), which is NaN for every x below 1. */
@@ -77,67 +78,67 @@ static node *root_above_one(node *x) {
     return arith_mul(node_unary(OP_SQRT, arith_offset(x, -1)), node_unary(OP_SQRT, arith_offset(x, 1)));
 }
 
-static node *acosh_value(node *x) { return area(x, arith_add(arith_offset(x, -1), root_above_one(x))); }
-static node *acosh_slope(node *x) { return arith_rsqrt(arith_offset(arith_square(x), -1)); }
+static node *acosh_value(node *x) { return inverse_hyperbolic(x, arith_add(arith_offset(x, -1), root_above_one(x))); }
+static node *acosh_derivative(node *x) { return arith_rsqrt(arith_offset(arith_square(x), -1)); }
 
 static node *atanh_value(node *x) {
     return arith_scale(arith_sub(node_unary(OP_LOG1P, x), node_unary(OP_LOG1P, arith_neg(x))), 0.5);
 }
 
-static node *atanh_slope(node *x) {
+static node *atanh_derivative(node *x) {
     return arith_reciprocal(arith_mul(arith_sub(literal_const(x, 1), x), arith_offset(x, 1)));
 }
 
 node *elementary_log10(node *x) {
-    static const elementary f = {{"log10", elementary_gradient}, log10_value, log10_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"log10", vjp_of_input_rule}, log10_value, log10_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_asin(node *x) {
-    static const elementary f = {{"asin", elementary_gradient}, asin_value, asin_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"asin", vjp_of_input_rule}, asin_value, asin_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_acos(node *x) {
-    static const elementary f = {{"acos", elementary_gradient}, acos_value, acos_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"acos", vjp_of_input_rule}, acos_value, acos_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_atan(node *x) {
-    static const elementary f = {{"atan", elementary_gradient}, atan_value, atan_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"atan", vjp_of_input_rule}, atan_value, atan_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_sinh(node *x) {
-    static const elementary f = {{"sinh", elementary_gradient}, sinh_value, elementary_cosh};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"sinh", vjp_of_input_rule}, sinh_value, elementary_cosh};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_cosh(node *x) {
-    static const elementary f = {{"cosh", elementary_gradient}, cosh_value, elementary_sinh};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"cosh", vjp_of_input_rule}, cosh_value, elementary_sinh};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_asinh(node *x) {
-    static const elementary f = {{"asinh", elementary_gradient}, asinh_value, asinh_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"asinh", vjp_of_input_rule}, asinh_value, asinh_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_acosh(node *x) {
-    static const elementary f = {{"acosh", elementary_gradient}, acosh_value, acosh_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"acosh", vjp_of_input_rule}, acosh_value, acosh_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_atanh(node *x) {
-    static const elementary f = {{"atanh", elementary_gradient}, atanh_value, atanh_slope};
-    return elementary_apply(&f, x);
+    static const vjp_of_input f = {{"atanh", vjp_of_input_rule}, atanh_value, atanh_derivative};
+    return vjp_of_input_apply(&f, x);
 }
 
-/* The same for a function of two inputs. `slope` gives the derivative by the first of them, or by the second. */
+/* Like vjp_of_input, for a function of two operands. `derivative` is by the first of them, or by the second. */
 typedef struct elementary_pair {
     composite kind;
     node *(*value)(node *a, node *b);
-    node *(*slope)(node *a, node *b, bool by_second);
+    node *(*derivative)(node *a, node *b, bool by_second);
 } elementary_pair;
 
 static bool pair_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
@@ -145,7 +146,7 @@ static bool pair_gradient(node *self, node *gradient, const bool *wanted, node *
     node *a = promote_widen(self->sources[1]), *b = promote_widen(self->sources[2]);
     for (int i = 0; i < 2; i++) {
         if (!wanted[i]) continue;
-        gradients[i] = promote_like(arith_mul(promote_widen(gradient), f->slope(a, b, i == 1)), self);
+        gradients[i] = promote_like(arith_mul(promote_widen(gradient), f->derivative(a, b, i == 1)), self);
         if (!gradients[i]) return false;
     }
     return true;
@@ -161,14 +162,14 @@ static node *pair_apply(const elementary_pair *f, node *a, node *b) {
     return node_composite(&f->kind, value, pair, 2, NULL, 0, NULL);
 }
 
-/* Equal infinities are no distance apart. */
+/* max(a, b) + log1p(exp(-|a - b|)), where a - b counts as 0 for equal infinities. */
 static node *logaddexp_value(node *a, node *b) {
     node *distance = arith_drop(node_binary(OP_EQ, a, b), node_unary(OP_ABS, arith_sub(a, b)));
     return arith_add(node_binary(OP_MAX, a, b), node_unary(OP_LOG1P, node_unary(OP_EXP, arith_neg(distance))));
 }
 
-static node *logaddexp_slope(node *a, node *b, bool by_second) {
-    return activation_sigmoid(by_second ? arith_sub(b, a) : arith_sub(a, b));
+static node *logaddexp_derivative(node *a, node *b, bool by_second) {
+    return elementary_sigmoid(by_second ? arith_sub(b, a) : arith_sub(a, b));
 }
 
 /* The squares would overflow or vanish long before the result does. An infinity wins even over a NaN. */
@@ -179,7 +180,7 @@ static node *hypot_value(node *a, node *b) {
     return arith_where(node_binary(OP_OR, arith_isinf(a), arith_isinf(b)), literal_const(a, INFINITY), length);
 }
 
-static node *hypot_slope(node *a, node *b, bool by_second) {
+static node *hypot_derivative(node *a, node *b, bool by_second) {
     node *length = elementary_hypot(a, b);
     return arith_drop(arith_compare(OP_EQ, length, 0), arith_div(by_second ? b : a, length));
 }
@@ -189,7 +190,7 @@ static node *xlogy_value(node *x, node *y) {
     return arith_drop(vanishes, arith_mul(x, node_unary(OP_LOG, y)));
 }
 
-static node *xlogy_slope(node *x, node *y, bool by_second) {
+static node *xlogy_derivative(node *x, node *y, bool by_second) {
     if (by_second) return arith_div(x, y);
     return arith_drop(node_binary(OP_AND, arith_compare(OP_EQ, x, 0), arith_compare(OP_LE, y, 0)),
                       node_unary(OP_LOG, y));
@@ -206,27 +207,27 @@ static node *copysign_value(node *x, node *sign) {
     return arith_where(elementary_signbit(sign), arith_neg(size), size);
 }
 
-static node *copysign_slope(node *x, node *sign, bool by_second) {
+static node *copysign_derivative(node *x, node *sign, bool by_second) {
     if (by_second) return literal_const(x, 0);
     return arith_where(elementary_signbit(sign), arith_neg(arith_sign(x)), arith_sign(x));
 }
 
 node *elementary_logaddexp(node *a, node *b) {
-    static const elementary_pair f = {{"logaddexp", pair_gradient}, logaddexp_value, logaddexp_slope};
+    static const elementary_pair f = {{"logaddexp", pair_gradient}, logaddexp_value, logaddexp_derivative};
     return pair_apply(&f, a, b);
 }
 
 node *elementary_hypot(node *a, node *b) {
-    static const elementary_pair f = {{"hypot", pair_gradient}, hypot_value, hypot_slope};
+    static const elementary_pair f = {{"hypot", pair_gradient}, hypot_value, hypot_derivative};
     return pair_apply(&f, a, b);
 }
 
 node *elementary_xlogy(node *x, node *y) {
-    static const elementary_pair f = {{"xlogy", pair_gradient}, xlogy_value, xlogy_slope};
+    static const elementary_pair f = {{"xlogy", pair_gradient}, xlogy_value, xlogy_derivative};
     return pair_apply(&f, x, y);
 }
 
 node *elementary_copysign(node *x, node *sign) {
-    static const elementary_pair f = {{"copysign", pair_gradient}, copysign_value, copysign_slope};
+    static const elementary_pair f = {{"copysign", pair_gradient}, copysign_value, copysign_derivative};
     return pair_apply(&f, x, sign);
 }

@@ -5,17 +5,7 @@
 
 #include "lazy/node.h"
 
-/* A function whose gradient needs only its input. `value` and `slope` take and give wide floats, and the rule of `kind`
- * is elementary_gradient. */
-typedef struct elementary {
-    composite kind;
-    node *(*value)(node *x);
-    node *(*slope)(node *x);
-} elementary;
-
-bool elementary_gradient(node *self, node *gradient, const bool *wanted, node **gradients);
-node *elementary_apply(const elementary *f, node *x);
-
+node *elementary_sigmoid(node *x);
 node *elementary_log10(node *x);
 node *elementary_asin(node *x);
 node *elementary_acos(node *x);

@@ -6,10 +6,10 @@
 #include "lazy/ops/literal.h"
 #include "lazy/ops/lookup.h"
 #include "lazy/ops/move.h"
-#include "lazy/ops/nonlinear.h"
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
+#include "lazy/ops/softmax.h"
 
 static node *total(node *x) { return x ? reduce_sum(x, reduce_every_axis(x->rank), false) : NULL; }
 
@@ -18,37 +18,37 @@ static node *reduced(node *losses, loss_reduction reduction) {
     return reduction == LOSS_SUM ? total(losses) : reduce_mean(losses, reduce_every_axis(losses->rank), false);
 }
 
-enum { INPUT_LOGITS, INPUT_LABELS, INPUT_PEAK, INPUT_MASS, INPUT_COUNT };
+enum { INPUT_LOGITS, INPUT_LABELS, INPUT_ROW_MAXIMUM, INPUT_ROW_SUM, INPUT_COUNT };
 
-/* The softmax, less 1 at the label. */
-static bool surprise_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+/* d NLL / d logits = softmax(logits) - one_hot(label). */
+static bool nll_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     (void)wanted;
     node *const *inputs = self->sources + 1;
     node *logits = inputs[INPUT_LOGITS];
     ty_dims shape = node_shape(logits);
-    node *odds = activation_decay(arith_sub(logits, inputs[INPUT_PEAK]));
-    node *softmax = arith_mul(odds, arith_reciprocal(inputs[INPUT_MASS]));
+    node *exponentials = softmax_exp(arith_sub(logits, inputs[INPUT_ROW_MAXIMUM]));
+    node *softmax = arith_mul(exponentials, arith_reciprocal(inputs[INPUT_ROW_SUM]));
     node *is_label = arith_binary(OP_EQ, literal_positions(&shape, loss_class_axis(logits)), inputs[INPUT_LABELS]);
     gradients[INPUT_LOGITS] = arith_mul(arith_where(is_label, arith_offset(softmax, -1), softmax), gradient);
     return gradients[INPUT_LOGITS] != NULL;
 }
 
-/* -log softmax(logits)[label], without the log-probabilities of the other classes. */
-static node *surprise(node *logits, node *labels) {
-    static const composite kind = {"cross_entropy", surprise_gradient};
+/* The NLL, -log softmax(logits)[label], without the log-probabilities of the other classes. */
+static node *nll(node *logits, node *labels) {
+    static const composite kind = {"cross_entropy", nll_gradient};
     int axis = loss_class_axis(logits);
     axis_set classes = (axis_set)1 << axis;
-    node *peak = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, logits, classes));
-    node *mass = node_reduce(OP_SUM, activation_decay(arith_sub(logits, peak)), classes);
-    node *value = arith_sub(node_unary(OP_LOG, mass), arith_sub(node_gather(logits, labels, axis), peak));
-    node *inputs[INPUT_COUNT] = {logits, labels, peak, mass};
+    node *row_maximum = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, logits, classes));
+    node *row_sum = node_reduce(OP_SUM, softmax_exp(arith_sub(logits, row_maximum)), classes);
+    node *value = arith_sub(node_unary(OP_LOG, row_sum), arith_sub(node_gather(logits, labels, axis), row_maximum));
+    node *inputs[INPUT_COUNT] = {logits, labels, row_maximum, row_sum};
     return node_composite(&kind, value, inputs, INPUT_COUNT, NULL, 0, NULL);
 }
 
 /* The log-probabilities, each times the weight of its class. */
 static node *weighted_logs(const class_loss *loss, node *scores) {
     int axis = loss_class_axis(scores);
-    node *logs = loss->normalised ? scores : activation_log_softmax(scores, (axis_set)1 << axis);
+    node *logs = loss->normalised ? scores : softmax_log(scores, (axis_set)1 << axis);
     return loss->weight ? arith_mul(logs, operand_along(loss->weight, logs, axis, "weight")) : logs;
 }
 
@@ -70,7 +70,7 @@ node *loss_of_labels(const class_loss *loss, node *labels, node *counted) {
     if (loss->weight && !operand_has_shape(loss->weight, &TY_DIMS(scores->extents[axis]), "weight")) return NULL;
 
     labels = move_unsqueeze(labels, axis);
-    node *losses = loss->normalised ? arith_neg(node_gather(scores, labels, axis)) : surprise(scores, labels);
+    node *losses = loss->normalised ? arith_neg(node_gather(scores, labels, axis)) : nll(scores, labels);
     node *weights = literal_const(losses, 1);
     if (loss->weight) {
         weights = lookup_take(promote_like(loss->weight, scores), 0, labels);
@@ -117,15 +117,15 @@ static node *one_minus(node *x) { return arith_offset(arith_neg(x), 1); }
 static node *at_least(node *x, double floor) { return node_binary(OP_MAX, x, literal_const(x, floor)); }
 
 /* As in PyTorch, the logarithms stop at -100 and the gradient's divisor at 1e-12, so that 0 and 1 give numbers. */
-static node *log_of_yes(node *p) { return at_least(node_unary(OP_LOG, p), -100); }
-static node *log_of_no(node *p) { return at_least(node_unary(OP_LOG1P, arith_neg(p)), -100); }
+static node *log_p(node *p) { return at_least(node_unary(OP_LOG, p), -100); }
+static node *log_1_minus_p(node *p) { return at_least(node_unary(OP_LOG1P, arith_neg(p)), -100); }
 
 static bool binary_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     node *p = self->sources[1], *target = self->sources[2];
     if (wanted[0])
         gradients[0] =
             arith_div(arith_mul(gradient, arith_sub(p, target)), at_least(arith_mul(p, one_minus(p)), 1e-12));
-    if (wanted[1]) gradients[1] = arith_mul(gradient, arith_sub(log_of_no(p), log_of_yes(p)));
+    if (wanted[1]) gradients[1] = arith_mul(gradient, arith_sub(log_1_minus_p(p), log_p(p)));
     return (!wanted[0] || gradients[0]) && (!wanted[1] || gradients[1]);
 }
 
@@ -146,7 +146,7 @@ node *loss_binary(node *probabilities, node *target, node *weight, loss_reductio
     node *p = operand_probabilities(operand_float(probabilities),
                                     "binary_cross_entropy: probabilities must lie between 0 and 1");
     target = binary_target(target, p);
-    node *value = arith_sub(arith_mul(arith_offset(target, -1), log_of_no(p)), arith_mul(target, log_of_yes(p)));
+    node *value = arith_sub(arith_mul(arith_offset(target, -1), log_1_minus_p(p)), arith_mul(target, log_p(p)));
     node *losses = node_composite(&kind, value, (node *[]){p, target}, 2, NULL, 0, NULL);
     return promote_like(reduced(weighted(losses, weight, "weight"), reduction), probabilities);
 }
@@ -154,7 +154,7 @@ node *loss_binary(node *probabilities, node *target, node *weight, loss_reductio
 node *loss_binary_logits(node *logits, node *target, node *weight, node *positive_weight, loss_reduction reduction) {
     node *x = operand_float(logits);
     target = binary_target(target, x);
-    node *yes = arith_mul(weighted(target, positive_weight, "pos_weight"), nonlinear_logsigmoid(x));
-    node *losses = arith_sub(arith_mul(arith_offset(target, -1), nonlinear_logsigmoid(arith_neg(x))), yes);
+    node *positive = arith_mul(weighted(target, positive_weight, "pos_weight"), activation_logsigmoid(x));
+    node *losses = arith_sub(arith_mul(arith_offset(target, -1), activation_logsigmoid(arith_neg(x))), positive);
     return promote_like(reduced(weighted(losses, weight, "weight"), reduction), logits);
 }

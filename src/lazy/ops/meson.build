@@ -12,7 +12,6 @@ sources += files(
   'lookup.c',
   'loss.c',
   'move.c',
-  'nonlinear.c',
   'norm.c',
   'operand.c',
   'order.c',
@@ -23,5 +22,7 @@ sources += files(
   'random.c',
   'reduce.c',
   'resample.c',
+  'softmax.c',
+  'vjp.c',
   'window.c',
 )

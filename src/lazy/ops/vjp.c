@@ -1,0 +1,30 @@
+#include "lazy/ops/vjp.h"
+
+#include "lazy/ops/arith.h"
+#include "lazy/ops/promote.h"
+
+bool vjp_of_input_rule(node *self, node *gradient, const bool *wanted, node **gradients) {
+    (void)wanted;
+    const vjp_of_input *f = (const vjp_of_input *)self->composite;
+    gradients[0] =
+        promote_like(arith_mul(promote_widen(gradient), f->derivative(promote_widen(self->sources[1]))), self);
+    return gradients[0] != NULL;
+}
+
+node *vjp_of_input_apply(const vjp_of_input *f, node *x) {
+    x = promote_to_float(x);
+    return node_composite(&f->kind, promote_like(f->value(promote_widen(x)), x), &x, 1, NULL, 0, NULL);
+}
+
+bool vjp_of_output_rule(node *self, node *gradient, const bool *wanted, node **gradients) {
+    (void)wanted;
+    const vjp_of_output *f = (const vjp_of_output *)self->composite;
+    node *x = self->sources[1];
+    node *wide = f->vjp(promote_widen(gradient), promote_widen(x), promote_widen(self), (axis_set)self->arguments[0]);
+    gradients[0] = promote_like(wide, x);
+    return gradients[0] != NULL;
+}
+
+node *vjp_of_output_attach(const vjp_of_output *f, node *y, node *x, axis_set axes) {
+    return node_composite(&f->kind, promote_like(y, x), &x, 1, &(int64_t){axes}, 1, NULL);
+}

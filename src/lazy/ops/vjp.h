@@ -1,0 +1,29 @@
+/* The two usual forms of a composite of one operand that has a VJP of its own. Either keeps the backward pass from
+ * reading the values inside the composite, and computes the gradient of a narrow float in f32. */
+#ifndef TARRY_LAZY_OPS_VJP_H
+#define TARRY_LAZY_OPS_VJP_H
+
+#include "lazy/node.h"
+
+/* An elementwise f whose VJP is g * f'(x). Both functions take and give wide floats. */
+typedef struct vjp_of_input {
+    composite kind; /* with the rule vjp_of_input_rule */
+    node *(*value)(node *x);
+    node *(*derivative)(node *x);
+} vjp_of_input;
+
+bool vjp_of_input_rule(node *self, node *gradient, const bool *wanted, node **gradients);
+/* f(x), rounded once. Bools and integers give f32. */
+node *vjp_of_input_apply(const vjp_of_input *f, node *x);
+
+/* A function y = f(x), elementwise or along axes, whose VJP reads y. `vjp` takes and gives wide floats. */
+typedef struct vjp_of_output {
+    composite kind; /* with the rule vjp_of_output_rule */
+    node *(*vjp)(node *g, node *x, node *y, axis_set axes);
+} vjp_of_output;
+
+bool vjp_of_output_rule(node *self, node *gradient, const bool *wanted, node **gradients);
+/* y, rounded to the dtype of x, as a composite of x. */
+node *vjp_of_output_attach(const vjp_of_output *f, node *y, node *x, axis_set axes);
+
+#endif
