@@ -4,6 +4,8 @@
  * axes that their accesses need. Recursion stays within one stage, whose weight is bounded. */
 #include "schedule/lower.h"
 
+#include "schedule/kernel/analysis.h"
+#include "schedule/kernel/describe.h"
 #include "schedule/values.h"
 
 #include <string.h>
@@ -202,11 +204,6 @@ static value_id lower_reduction(lowering *l, const vertex *v) {
     uint32_t outer_axes = ((uint32_t)1 << (l->rows.count + l->axes->outer.count)) - 1;
     if (sums_rows(l, l->stage)) outer_axes &= ~((uint32_t)1 << (l->rows.count - 1));
     values[result].axes &= outer_axes;
-    const kernel_value *summed = &values[values[result].operands[0]];
-    if (l->reads && v->op == OP_SUM && summed->kind == VALUE_OP && summed->op == OP_MUL) {
-        uint32_t a = values[summed->operands[0]].axes & outer_axes, b = values[summed->operands[1]].axes & outer_axes;
-        l->reads->multiplies_matrices = (a & ~b) && (b & ~a);
-    }
     return result;
 }
 
@@ -406,7 +403,7 @@ bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result
                               .scratches = scratches};
     result->arguments = l.arguments.at;
     result->parameters = l.parameters.at;
-    return true;
+    return kernel_describe(&result->kernel, a);
 }
 
 bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads) {
@@ -414,7 +411,9 @@ bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads) {
     *reads = (stage_reads){0};
     lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .reads = reads};
     kernel_stage lowered;
-    bool ok = lower_stages(&l, &reader, 1, &lowered);
+    bool ok = lower_stages(&l, &reader, 1, &lowered) && stage_describe(&lowered, 0, &temporary);
+    reads->multiplies_matrices =
+        ok && lowered.contracts && lowered.contraction.factors[0].axes && lowered.contraction.factors[1].axes;
     if (ok) reads->readings.at = arena_copy(&s->arena, reads->readings.at, reads->readings.count, sizeof(row_reading));
     arena_free(&temporary);
     return ok && !s->arena.failed;

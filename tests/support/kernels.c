@@ -1,6 +1,7 @@
 #include "kernels.h"
 
 #include "fence.h"
+#include "schedule/kernel/describe.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -225,6 +226,7 @@ static void run(size_t machine, value_kind sizes, int threads) {
     const kernel *k = &built;
     program p;
     set_sizes(sizes);
+    assert_true(kernel_describe(&built, &memory));
     const backend *b = machine != INTERPRETER                    ? kernels_compile(machine, k, &p)
                        : backend_cpu.compile(&k, 1, &p) == TY_OK ? &backend_cpu
                                                                  : NULL;

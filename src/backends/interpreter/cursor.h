@@ -8,7 +8,6 @@
 #include <stdalign.h>
 
 #define CPU_LANES 256
-#define NO_AXIS (-1)
 
 /* Values to compute, operands first. */
 typedef struct cpu_steps {

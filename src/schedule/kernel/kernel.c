@@ -47,6 +47,35 @@ static void print_value(text *out, const kernel_stage *stage, value_id id) {
     text_printf(out, "\n");
 }
 
+static void print_axes(text *out, const char *label, axis_set axes) {
+    if (axes) text_printf(out, "%s", label);
+    for (; axes; axes &= axes - 1) text_printf(out, " i%d", __builtin_ctz(axes));
+}
+
+static void print_factor(text *out, const kernel_stage *stage, const kernel_factor *factor) {
+    text_printf(out, "%s ", dtype_name(factor->dtype));
+    print_operand(out, stage, factor->stored);
+    if (factor->scale == NO_VALUE) return;
+    text_printf(out, " (scale ");
+    print_operand(out, stage, factor->scale);
+    print_axes(out, ", block", factor->block);
+    text_printf(out, ")");
+}
+
+static void print_contraction(text *out, const kernel_stage *stage) {
+    const kernel_contraction *c = &stage->contraction;
+    for (int i = 0; i < 2; i++) {
+        text_printf(out, i ? " x " : "    contraction of ");
+        print_factor(out, stage, &c->factors[i]);
+    }
+    text_printf(out, " in %s", dtype_name(c->accumulator));
+    print_axes(out, ", batch", c->batch);
+    print_axes(out, ", M", c->factors[0].axes);
+    print_axes(out, ", N", c->factors[1].axes);
+    print_axes(out, ", K", c->k);
+    text_printf(out, "\n");
+}
+
 static void print_stage(text *out, const kernel_stage *stage) {
     static const char *const kinds[] = {"map", "reduce", "scan", "scatter"};
     text_printf(out, "  %s", kinds[stage->kind]);
@@ -57,6 +86,7 @@ static void print_stage(text *out, const kernel_stage *stage) {
             text_printf(out, " <= %" PRId64, stage->axes[i].magnitude);
     }
     text_printf(out, stage->sums_rows ? ", and over the rows\n" : "\n");
+    if (stage->contracts) print_contraction(out, stage);
     for (value_id id = 0; id < stage->value_count; id++) print_value(out, stage, id);
     for (int32_t i = 0; i < stage->store_count; i++) {
         text_printf(out, "    ");
@@ -91,6 +121,7 @@ kernel *kernel_copy(arena *a, const kernel *k) {
     for (kernel_stage *stage = copy->stages; stage < copy->stages + k->stage_count; stage++) {
         if (!COPY_ARRAY(a, stage->values, stage->value_count) || !COPY_ARRAY(a, stage->stores, stage->store_count))
             return NULL;
+        if (stage->strides) COPY_ARRAY(a, stage->strides, stage->value_count);
         for (kernel_value *v = stage->values; v < stage->values + stage->value_count; v++)
             if (v->kind == VALUE_LOAD) COPY_ARRAY(a, v->access.terms, v->access.term_count);
         for (kernel_store *store = stage->stores; store < stage->stores + stage->store_count; store++)

@@ -4,7 +4,10 @@
  * A kernel is a list of stages, run in order. Each stage is a nest of loops over its axes, with a list of values in
  * SSA form and the stores that it makes. In a kernel of several stages, all begin with the same `row_axes` axes, and
  * a stage reads only what earlier ones wrote in the same row. So a backend may take any tile of rows through all the
- * stages, with the values between them in scratch memory. The one exception is a stage that `sums_rows`. */
+ * stages, with the values between them in scratch memory. The one exception is a stage that `sums_rows`.
+ *
+ * The values and stores alone define the results. The fields that are marked as derived say what a code generator needs
+ * to know of them; kernel_describe works them out, once. */
 #ifndef TARRY_SCHEDULE_KERNEL_KERNEL_H
 #define TARRY_SCHEDULE_KERNEL_KERNEL_H
 
@@ -13,6 +16,14 @@
 #include "lazy/op.h"
 
 #define KERNEL_MAX_AXES 32
+#define NO_AXIS (-1)
+
+/* Bit i stands for axis i, as it does for the axes of a node. */
+typedef uint32_t axis_set;
+
+static inline axis_set axis_bit(int axis) { return axis == NO_AXIS ? 0 : UINT32_C(1) << axis; }
+static inline axis_set axes_below(int count) { return (axis_set)((UINT64_C(1) << count) - 1); }
+static inline int last_axis(axis_set axes) { return axes ? 31 - __builtin_clz(axes) : NO_AXIS; }
 
 /* A position in the stage's values. Operands come before their users. */
 typedef int32_t value_id;
@@ -47,12 +58,14 @@ typedef struct kernel_value {
     op op;
     ty_dtype dtype;
     value_id operands[3];
-    uint32_t axes; /* bit i: it varies along axis i */
+    axis_set axes; /* along which it varies */
     int32_t number;
     scalar bits;
     bool is_size; /* a CONST that came from a shape, and may become a PARAMETER */
     kernel_access access;
 } kernel_value;
+
+static inline bool value_is_op(const kernel_value *v, op o) { return v->kind == VALUE_OP && v->op == o; }
 
 typedef struct kernel_store {
     kernel_access access;
@@ -64,8 +77,7 @@ typedef enum stage_kind {
     /* No inner axes. */
     STAGE_MAP,
     /* One value reduces over all the inner axes, of which there may be none. The values that use it are its epilogue,
-     * and the stores vary along outer axes only. A float SUM of a MUL may leave the products unrounded: it is a
-     * contraction, whose M, N and batch axes follow from the `axes` of the two factors. */
+     * and the stores vary along outer axes only. */
     STAGE_REDUCE,
     /* One inner axis, and one store: of a CUMSUM, CUMPROD or ARGSORT along it. */
     STAGE_SCAN,
@@ -81,6 +93,33 @@ typedef struct kernel_axis {
     int64_t magnitude;
 } kernel_axis;
 
+/* For a value or an address: the axes along which it changes, those of them where it does so by a constant stride, and
+ * those where that stride is 1. So 4 * i + j + k / 2 has {ijk, ij, j}. */
+typedef struct stride_sets {
+    axis_set varies, linear, unit;
+} stride_sets;
+
+/* One factor of a contraction: value = widen(stored), or widen(stored) * scale if there is a scale. */
+typedef struct kernel_factor {
+    value_id value;  /* in the accumulator's dtype */
+    value_id stored; /* before the cast that widens it; `value` itself if there is none */
+    ty_dtype dtype;  /* of `stored` */
+    axis_set axes;   /* of the result, along which only this factor varies: M for the first, N for the second */
+    value_id scale;  /* or NO_VALUE */
+    axis_set block;  /* the K axes along which `stored` varies and the scale does not */
+} kernel_factor;
+
+/* A SUM of a MUL, of floats or of integers, as a batched GEMM:
+ *
+ *     result[batch, m, n] = sum over k of factors[0][batch, m, k] * factors[1][batch, n, k]
+ *
+ * Each of the four may be any number of axes, or none. Products of floats may be left unrounded. */
+typedef struct kernel_contraction {
+    kernel_factor factors[2];
+    ty_dtype accumulator;
+    axis_set batch, k;
+} kernel_contraction;
+
 typedef struct kernel_stage {
     stage_kind kind;
     /* The outer axes come first, slowest first in the stored results; their positions are independent. */
@@ -95,7 +134,24 @@ typedef struct kernel_stage {
      * position every load comes before the first store, no position is computed twice, and a destination holds no
      * partial results. */
     kernel_store *stores;
+
+    /* Derived. */
+    stride_sets *strides; /* of each value. A reduction counts as varying along all the axes that it keeps. */
+    value_id reduction;   /* the reduction or scan, or NO_VALUE */
+    bool contracts;
+    kernel_contraction contraction; /* if it `contracts` */
 } kernel_stage;
+
+static inline axis_set outer_axes(const kernel_stage *stage) { return axes_below(stage->outer_count); }
+static inline axis_set inner_axes(const kernel_stage *stage) {
+    return axes_below(stage->axis_count) & ~outer_axes(stage);
+}
+
+/* The code generators multiply only floats as contractions. A sum of integer products is exact whether fused or not, so
+ * they lower it as a plain reduction. */
+static inline bool stage_contracts_floats(const kernel_stage *stage) {
+    return stage->contracts && dtype_is_float(stage->contraction.accumulator);
+}
 
 typedef struct kernel_argument {
     ty_dtype dtype; /* its address is aligned to this, and no further */

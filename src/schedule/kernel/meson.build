@@ -1,3 +1,5 @@
 sources += files(
+  'analysis.c',
+  'describe.c',
   'kernel.c',
 )

@@ -1,77 +1,33 @@
 /* Costs are in cycles, as a guess: only their order matters. */
 #include "backends/codegen/cpu/analysis.h"
 
+#include "base/integers.h"
+
 #define SATURATED ((int64_t)1 << 40)
 #define TRANSPOSED_LOAD_COST 5.0
 #define GATHER_LANE_COST 0.75
 #define SCATTER_LANE_COST 1.5
 #define FAR_LANE_COST 6.0
 
-static bool is_one(const analysis *s, value_id id) {
-    return s->stage->values[id].kind == VALUE_CONST && s->stage->values[id].bits == 1;
-}
-
-static stride_sets strides_of_sum(stride_sets a, stride_sets b) {
-    uint32_t uneven = (a.varies & ~a.linear) | (b.varies & ~b.linear), varies = a.varies | b.varies;
-    return (stride_sets){varies, varies & ~uneven, (a.unit & ~b.varies) | (b.unit & ~a.varies)};
-}
-
-static stride_sets strides_of_op(const analysis *s, const kernel_value *v) {
-    stride_sets of[3] = {{0}};
-    for (int i = 0; i < op_table[v->op].arity; i++) of[i] = s->values[v->operands[i]];
-    stride_sets result = {of[0].varies | of[1].varies | of[2].varies, 0, 0};
-    if (op_is(v->op, OP_CLASS_REDUCE)) return (stride_sets){s->outer, 0, 0};
-    if (v->dtype != TY_I64) return result;
-    if (v->op == OP_SUB) of[1].unit = 0;
-    if (v->op == OP_ADD || v->op == OP_SUB) return strides_of_sum(of[0], of[1]);
-    if (v->op == OP_MUL && !(of[0].varies && of[1].varies)) result.linear = of[0].linear | of[1].linear;
-    return result;
-}
-
 stride_sets analysis_access(const analysis *s, const kernel_access *access) {
-    stride_sets address = {0};
-    bool spread = access->scratch && s->rows_interleaved;
-    if (access->scratch && s->kernel->row_axes > 0) {
-        address.varies = address.linear = axes_below(s->kernel->row_axes);
-        if (spread || s->kernel->scratches[access->number].row_elements <= 1)
-            address.unit = axis_bit(s->kernel->row_axes - 1);
-    }
-    for (int i = 0; i < access->term_count; i++) {
-        stride_sets term = s->values[access->terms[i].index];
-        if (spread || !is_one(s, access->terms[i].stride)) term.unit = 0;
-        address = strides_of_sum(address, term);
-    }
-    return address;
-}
-
-static void find_strides(analysis *s) {
-    for (value_id id = 0; id < s->stage->value_count; id++) {
-        const kernel_value *v = &s->stage->values[id];
-        stride_sets *result = &s->values[id];
-        if (v->kind == VALUE_AXIS) result->varies = result->linear = result->unit = axis_bit(v->number);
-        if (v->kind == VALUE_OP) *result = strides_of_op(s, v);
-        if (v->kind != VALUE_LOAD) continue;
-        result->varies = analysis_access(s, &v->access).varies;
-        if (v->operands[0] != NO_VALUE) result->varies |= s->values[v->operands[0]].varies;
-    }
+    stride_sets rows = {0}, within = access_strides(s->stage, access);
+    if (!access->scratch) return within;
+    rows.varies = rows.linear = axes_below(s->kernel->row_axes);
+    if (s->rows_interleaved) within.unit = 0;
+    if (s->rows_interleaved || s->kernel->scratches[access->number].row_elements <= 1)
+        rows.unit = axis_bit(last_axis(rows.varies));
+    return strides_of_sum(rows, within);
 }
 
 bool analyse_stage(analysis *s, arena *a, const target *t, const kernel *k, const kernel_stage *stage) {
-    *s = (analysis){.kernel = k, .stage = stage, .fold = NO_VALUE, .lanes = t->vector_bytes / (int)sizeof(float)};
-    s->outer = axes_below(stage->outer_count);
-    s->inner = axes_below(stage->axis_count) & ~s->outer;
-    if (stage->sums_rows) {
-        s->outer &= ~axis_bit(k->row_axes - 1);
-        s->inner |= axis_bit(k->row_axes - 1);
-    }
-    s->values = ARENA_NEW(a, stride_sets, stage->value_count);
+    *s = (analysis){.kernel = k, .stage = stage, .values = stage->strides, .fold = stage->reduction};
+    s->outer = stage_kept_axes(stage, k->row_axes);
+    s->inner = stage_reduced_axes(stage, k->row_axes);
     s->marks = ARENA_NEW(a, bool, stage->value_count);
-    if (!s->values || !s->marks) return false;
-    for (value_id id = 0; id < stage->value_count; id++) {
-        const kernel_value *v = &stage->values[id];
-        if (v->kind == VALUE_OP && !op_is(v->op, OP_CLASS_ELEMENTWISE)) s->fold = id;
+    if (!s->marks) return false;
+    s->lanes = t->vector_bytes / (int)sizeof(float);
+    for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++)
         if (v->dtype == TY_F64 && v->axes) s->lanes = t->vector_bytes / (int)sizeof(double);
-    }
     for (int axis = 0; axis < stage->axis_count; axis++) {
         const kernel_value *extent = &stage->values[stage->axes[axis].extent];
         s->bound[axis] = stage->axes[axis].magnitude > 1 ? stage->axes[axis].magnitude : 1;
@@ -79,7 +35,6 @@ bool analyse_stage(analysis *s, arena *a, const target *t, const kernel *k, cons
         if (s->size[axis] < 1) s->size[axis] = 1;
         s->whole_size[axis] = s->size[axis];
     }
-    find_strides(s);
     return true;
 }
 
@@ -92,42 +47,21 @@ void analysis_narrow(analysis *s, int64_t tile_rows, bool interleaved) {
     s->rows_interleaved = interleaved;
 }
 
-static void mark_terms(const analysis *s, const kernel_access *access) {
-    for (int i = 0; i < access->term_count; i++) s->marks[access->terms[i].index] = true;
-}
-
 void analysis_mark(const analysis *s, value_id root) { analysis_mark_until(s, root, NULL); }
 
 void analysis_mark_until(const analysis *s, value_id root, const bool *given) {
     for (value_id id = 0; id < s->stage->value_count; id++) s->marks[id] = id == root;
-    for (int i = 0; root == STORES && i < s->stage->store_count; i++) {
-        s->marks[s->stage->stores[i].value] = true;
-        mark_terms(s, &s->stage->stores[i].access);
-    }
-    for (value_id id = s->stage->value_count - 1; id >= 0; id--) {
-        const kernel_value *v = &s->stage->values[id];
-        if (!s->marks[id] || id == s->fold || (given && given[id])) continue;
-        if (v->kind == VALUE_LOAD) mark_terms(s, &v->access);
-        if (v->kind == VALUE_LOAD && v->operands[0] != NO_VALUE) s->marks[v->operands[0]] = true;
-        for (int i = 0; v->kind == VALUE_OP && i < op_table[v->op].arity; i++) s->marks[v->operands[i]] = true;
-    }
+    if (root == STORES) stage_mark_stores(s->stage, s->marks);
+    stage_mark_uses(s->stage, s->marks, given);
 }
 
 bool analysis_factors(const analysis *s, value_id factors[2]) {
-    if (s->fold == NO_VALUE) return false;
-    const kernel_value *sum = &s->stage->values[s->fold], *product = &s->stage->values[sum->operands[0]];
-    if (sum->op != OP_SUM || !dtype_is_float(sum->dtype)) return false;
-    if (product->kind != VALUE_OP || product->op != OP_MUL) return false;
-    factors[0] = product->operands[0];
-    factors[1] = product->operands[1];
-    return true;
+    for (int i = 0; i < 2; i++) factors[i] = s->stage->contraction.factors[i].value;
+    return stage_contracts_floats(s->stage);
 }
 
-static int64_t product_over(const int64_t *factors, uint32_t axes) {
-    int64_t product = 1;
-    for (int axis = 0; axis < KERNEL_MAX_AXES; axis++)
-        if (axes & axis_bit(axis)) product = factors[axis] > SATURATED / product ? SATURATED : product * factors[axis];
-    return product;
+static int64_t product_over(const int64_t *extents, axis_set axes) {
+    return lesser(axes_volume(extents, axes), SATURATED);
 }
 
 int64_t analysis_bound(const analysis *s, uint32_t axes) { return product_over(s->bound, axes); }

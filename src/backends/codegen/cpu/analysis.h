@@ -6,20 +6,16 @@
 #define TARRY_BACKENDS_CODEGEN_CPU_ANALYSIS_H
 
 #include "backends/codegen/ir/region.h"
+#include "schedule/kernel/analysis.h"
 
 /* As a root: all that the stage stores, with the result of its reduction taken as given. */
 #define STORES NO_VALUE
-
-/* Sets of axes, for a value or an address: along which it changes, by even steps, and by steps of exactly 1. */
-typedef struct stride_sets {
-    uint32_t varies, linear, unit;
-} stride_sets;
 
 typedef struct analysis {
     const kernel *kernel;
     const kernel_stage *stage;
     bool rows_interleaved; /* in scratches, the elements of neighbouring rows are neighbours */
-    stride_sets *values;
+    const stride_sets *values;
     bool *marks;
     value_id fold; /* the reduction or scan, or NO_VALUE */
     uint32_t outer, inner;

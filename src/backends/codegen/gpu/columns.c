@@ -13,8 +13,8 @@ static bool same_size(const kernel_value *a, const kernel_value *b) {
 }
 
 /* The axes that index a scratch, if they are one or two and go through it in row-major order; else 0. */
-static axis_mask scratch_axes(const kernel_stage *stage, const kernel_access *access) {
-    axis_mask axes = 0;
+static axis_set scratch_axes(const kernel_stage *stage, const kernel_access *access) {
+    axis_set axes = 0;
     for (int i = 0; i < access->term_count; i++) {
         const kernel_value *index = &stage->values[access->terms[i].index];
         if (index->kind != VALUE_AXIS || axes & index->axes) return 0;
@@ -30,14 +30,14 @@ static axis_mask scratch_axes(const kernel_stage *stage, const kernel_access *ac
 }
 
 /* Requires all of a stage's accesses to column scratches to have the same axes. */
-static bool agrees(const kernel *k, const kernel_stage *stage, const kernel_access *access, axis_mask *axes) {
+static bool agrees(const kernel *k, const kernel_stage *stage, const kernel_access *access, axis_set *axes) {
     if (!is_column_scratch(access)) return !access->scratch || k->scratches[access->number].row_elements <= 1;
-    axis_mask own = scratch_axes(stage, access);
+    axis_set own = scratch_axes(stage, access);
     if (*axes == 0) *axes = own;
     return own != 0 && own == *axes;
 }
 
-static bool find_role(const kernel *k, const kernel_stage *stage, role *r, axis_mask *axes) {
+static bool find_role(const kernel *k, const kernel_stage *stage, role *r, axis_set *axes) {
     int to_columns = 0;
     for (value_id id = 0; id < stage->value_count; id++)
         if (stage->values[id].kind == VALUE_LOAD && !agrees(k, stage, &stage->values[id].access, axes)) return false;
@@ -117,7 +117,7 @@ enum { READY, SCALED, WAITING, PEAK };
 static bool first_finds_maximum(const inference *in) {
     const kernel_stage *first = stage_of(in, in->first);
     return in->columns->roles[in->first] == ROLE_CARRIER && first->outer_count == in->columns->kernel->row_axes &&
-           first->values[stage_reduction(first)].op == OP_REDUCE_MAX;
+           first->values[first->reduction].op == OP_REDUCE_MAX;
 }
 
 static bool is_of_row(const inference *in, const kernel_value *v) {
@@ -168,7 +168,7 @@ static uint8_t readiness(inference *in, int stage, value_id id) {
 static int consumer_readiness(const inference *in, int stage) {
     const kernel_stage *s = stage_of(in, stage);
     if (in->columns->roles[stage] == ROLE_CARRIER) {
-        const kernel_value *fold = &s->values[stage_reduction(s)];
+        const kernel_value *fold = &s->values[s->reduction];
         int fact = in->facts[stage][fold->operands[0]];
         return fact == READY || (fact == SCALED && fold->op == OP_SUM) ? fact : WAITING;
     }
@@ -215,7 +215,7 @@ static bool hidden_chunks_add_nothing(inference *in) {
     for (int i = 0; i < in->columns->kernel->stage_count; i++) {
         if (!(in->walk->stages >> i & 1) || in->columns->roles[i] == ROLE_PRODUCER) continue;
         if (in->columns->roles[i] == ROLE_WRITER) return false;
-        const kernel_value *fold = &stage_of(in, i)->values[stage_reduction(stage_of(in, i))];
+        const kernel_value *fold = &stage_of(in, i)->values[stage_of(in, i)->reduction];
         int fact = in->facts[i][fold->operands[0]];
         if (!(fold->op == OP_SUM && fact == ZERO) && !(fold->op == OP_REDUCE_MAX && fact == MINUS_INFINITY))
             return false;
@@ -224,31 +224,30 @@ static bool hidden_chunks_add_nothing(inference *in) {
 }
 
 /* Of values that change by even steps with the row and the column, so that the corners of a chunk tell all. */
-static bool compares_positions(const analysis *s, const kernel_value *v, axis_mask axes) {
+static bool compares_positions(const kernel_stage *s, const kernel_value *v, axis_set axes) {
     if ((!is_op(v, OP_LE) && !is_op(v, OP_LT)) || !v->axes) return false;
     for (int i = 0; i < 2; i++) {
-        stride_sets side = s->values[v->operands[i]];
-        if (s->stage->values[v->operands[i]].dtype != TY_I64 || side.varies & ~(side.linear & axes)) return false;
+        stride_sets side = s->strides[v->operands[i]];
+        if (s->values[v->operands[i]].dtype != TY_I64 || side.varies & ~(side.linear & axes)) return false;
     }
     return true;
 }
 
-static bool find_comparisons(inference *in, const target *t, arena *a) {
+static bool find_comparisons(inference *in) {
     const kernel *k = in->columns->kernel;
     walk *w = in->walk;
     for (int i = 0; i < k->stage_count; i++) {
-        analysis s;
         if (!(w->stages >> i & 1)) continue;
-        if (!analyse_stage(&s, a, t, k, &k->stages[i])) return false;
         for (value_id id = 0; id < k->stages[i].value_count && w->comparison_count < MOST_COMPARISONS; id++)
-            if (compares_positions(&s, &k->stages[i].values[id], axes_below(k->row_axes) | in->columns->axes[i]))
+            if (compares_positions(&k->stages[i], &k->stages[i].values[id],
+                                   axes_below(k->row_axes) | in->columns->axes[i]))
                 w->comparisons[w->comparison_count++] = (value_of_stage){i, id};
     }
     if (!hidden_chunks_add_nothing(in)) w->comparison_count = 0;
     return true;
 }
 
-bool walk_plan(walk *s, const columns *c, int first, stage_set walked, const target *t, arena *a) {
+bool walk_plan(walk *s, const columns *c, int first, stage_set walked, arena *a) {
     const kernel *k = c->kernel;
     inference in = {.columns = c, .walk = s, .first = first};
     *s = (walk){.stages = 1U << first, .peak.stage = NO_STAGE};
@@ -261,5 +260,5 @@ bool walk_plan(walk *s, const columns *c, int first, stage_set walked, const tar
         s->rescaled |= (stage_set)(fact == SCALED) << i;
     }
     add_producers(&in);
-    return find_comparisons(&in, t, a);
+    return find_comparisons(&in);
 }

@@ -25,7 +25,7 @@ typedef enum role {
 typedef struct columns {
     const kernel *kernel;
     role roles[COLUMNS_MOST_STAGES];
-    axis_mask axes[COLUMNS_MOST_STAGES]; /* which, row-major, number the columns */
+    axis_set axes[COLUMNS_MOST_STAGES]; /* which, row-major, number the columns */
 } columns;
 
 /* False if the kernel is not of this form. */
@@ -52,6 +52,6 @@ typedef struct walk {
 
 /* The walk for consumer `first`, once all the stages before it are done, and for every later one that can join it and
  * is not among `walked`. Gives false when memory runs out. */
-bool walk_plan(walk *s, const columns *c, int first, stage_set walked, const target *t, arena *a);
+bool walk_plan(walk *s, const columns *c, int first, stage_set walked, arena *a);
 
 #endif

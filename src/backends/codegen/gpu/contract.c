@@ -22,7 +22,7 @@ static int pieces_for(const kernel_stage *stage, const contraction *c) {
 }
 
 /* The most positions that the axes can have. The tile does not change the order of a sum, so this may be exact. */
-static double most_positions(const kernel_stage *stage, axis_mask axes) {
+static double most_positions(const kernel_stage *stage, axis_set axes) {
     double count = 1;
     for (int axis = 0; axis < stage->axis_count; axis++) {
         const kernel_value *extent = &stage->values[stage->axes[axis].extent];

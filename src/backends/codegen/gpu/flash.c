@@ -38,7 +38,7 @@ typedef struct flash {
     ir_value peaks, corrections; /* in shared memory, for each row */
 } flash;
 
-static axis_mask result_axes(const flash *x, const kernel_stage *stage) {
+static axis_set result_axes(const flash *x, const kernel_stage *stage) {
     return outer_axes(stage) & ~axes_below(x->row_axis + 1);
 }
 
@@ -52,7 +52,7 @@ static bool classify(flash *x) {
     for (int i = 0; i < k->stage_count; i++) {
         const kernel_stage *stage = &k->stages[i];
         part *p = &x->parts[i];
-        axis_mask results = result_axes(x, stage);
+        axis_set results = result_axes(x, stage);
         p->is_product = x->columns.roles[i] != ROLE_PLAIN && contraction_find(&p->contraction, stage, x->row_axis) &&
                         p->contraction.sides[SIDE_M] & axis_bit(x->row_axis) && results &&
                         !(results & ~p->contraction.sides[SIDE_N]);
@@ -292,7 +292,7 @@ static bool run_stages(flash *x) {
         if (r == ROLE_PLAIN && !run_whole(x, &x->parts[i])) return false;
         if (r == ROLE_PLAIN || r == ROLE_PRODUCER) continue;
         if (!(walked >> i & 1)) {
-            if (!walk_plan(&s, &x->columns, i, walked, &b->target, &b->f->memory)) return false;
+            if (!walk_plan(&s, &x->columns, i, walked, &b->f->memory)) return false;
             if (!(s.rescaled ? run_rescaling_walk : run_walk)(x, &s, i)) return false;
             walked |= s.stages;
         }

@@ -29,7 +29,7 @@ static bool lower_stage(gpu_builder *b, const kernel_stage *stage) {
     case STAGE_MAP: return gpu_map(b, stage);
     case STAGE_REDUCE: return contraction_find(&c, stage, NO_AXIS) ? gpu_contract(b, stage) : gpu_reduce(b, stage);
     case STAGE_SCATTER: return gpu_scatter(b, stage);
-    default: return stage->values[stage_reduction(stage)].op == OP_ARGSORT ? gpu_sort(b, stage) : gpu_scan(b, stage);
+    default: return stage->values[stage->reduction].op == OP_ARGSORT ? gpu_sort(b, stage) : gpu_scan(b, stage);
     }
 }
 
@@ -41,7 +41,7 @@ static bool stores_to_scratch(const kernel_stage *stage) {
 
 /* Otherwise each stage takes passes of its own over all the rows. */
 static bool suits_crews(const kernel *k) {
-    axis_mask rows = axes_below(k->row_axes);
+    axis_set rows = axes_below(k->row_axes);
     bool wants_grid = false, can_spare_memory = true;
     for (const kernel_stage *stage = k->stages; stage < k->stages + k->stage_count; stage++) {
         contraction c;

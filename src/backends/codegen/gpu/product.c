@@ -4,33 +4,24 @@
 #define RESULT_BYTES (36 * 1024)
 
 bool contraction_find(contraction *c, const kernel_stage *stage, int m_axis) {
-    if (stage->kind != STAGE_REDUCE) return false;
-    c->sum = stage_reduction(stage);
-    const kernel_value *sum = &stage->values[c->sum], *terms = &stage->values[sum->operands[0]];
-    if (sum->op != OP_SUM || !dtype_is_float(sum->dtype) || terms->kind != VALUE_OP || terms->op != OP_MUL)
-        return false;
-    axis_mask first = stage->values[terms->operands[0]].axes & outer_axes(stage);
-    axis_mask second = stage->values[terms->operands[1]].axes & outer_axes(stage);
-    bool swap = m_axis != NO_AXIS ? second & ~first & axis_bit(m_axis)
-                                  : first & ~second & axis_bit(grain_of_stores(stage, outer_axes(stage)).axis);
-    c->factors[swap ? SIDE_N : SIDE_M] = terms->operands[0];
-    c->factors[swap ? SIDE_M : SIDE_N] = terms->operands[1];
-    c->sides[swap ? SIDE_N : SIDE_M] = first & ~second;
-    c->sides[swap ? SIDE_M : SIDE_N] = second & ~first;
+    if (!stage_contracts_floats(stage)) return false;
+    const kernel_factor *factors = stage->contraction.factors;
+    bool swap = m_axis != NO_AXIS ? factors[1].axes & axis_bit(m_axis)
+                                  : factors[0].axes & axis_bit(grain_of_stores(stage, outer_axes(stage)).axis);
+    c->sum = stage->reduction;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        c->factors[side] = &factors[side ^ swap];
+        c->sides[side] = c->factors[side]->axes;
+    }
     int64_t m = stage_volume(stage, c->sides[SIDE_M]), n = stage_volume(stage, c->sides[SIDE_N]);
     return lesser(m, n) >= 4 && greater(m, n) >= 16 && stage_volume(stage, inner_axes(stage)) >= 16;
 }
 
-static value_id before_cast(const kernel_stage *stage, value_id id) {
-    const kernel_value *v = &stage->values[id];
-    return v->kind == VALUE_OP && v->op == OP_CAST ? v->operands[0] : id;
-}
-
 ty_dtype contraction_source_dtype(const contraction *c, const kernel_stage *stage) {
-    ty_dtype m = stage->values[before_cast(stage, c->factors[SIDE_M])].dtype;
-    ty_dtype n = stage->values[before_cast(stage, c->factors[SIDE_N])].dtype;
-    ty_dtype sum = stage->values[c->sum].dtype;
-    return m == n && dtype_is_narrow_float(m) && sum == TY_F32 ? m : sum;
+    const kernel_factor *m = c->factors[SIDE_M], *n = c->factors[SIDE_N];
+    ty_dtype sum = stage->contraction.accumulator;
+    bool unscaled = m->scale == NO_VALUE && n->scale == NO_VALUE;
+    return unscaled && m->dtype == n->dtype && dtype_is_narrow_float(m->dtype) && sum == TY_F32 ? m->dtype : sum;
 }
 
 static engine engine_for(ty_dtype source, const gpu_device *device, bool tf32) {
@@ -78,7 +69,7 @@ bool product_plan(product *p, const site *s, const contraction *c, bool tf32) {
     grain grains[SIDE_COUNT], stored = grain_of_stores(stage, c->sides[SIDE_N] & s->free);
     for (int side = 0; side < SIDE_COUNT; side++) {
         factor *x = &p->factors[side];
-        x->value = p->engine == ENGINE_HALF ? before_cast(stage, c->factors[side]) : c->factors[side];
+        x->value = p->engine == ENGINE_HALF ? c->factors[side]->stored : c->factors[side]->value;
         const bool *uses = site_uses(s, x->value);
         if (!uses) return false;
         grains[side] = grain_of_loads(stage, uses, (c->sides[side] | inner_axes(stage)) & s->free);

@@ -9,8 +9,9 @@
 enum { SIDE_M, SIDE_N, SIDE_COUNT };
 
 typedef struct contraction {
-    value_id sum, factors[SIDE_COUNT];
-    axis_mask sides[SIDE_COUNT]; /* the outer axes along which that factor alone varies */
+    value_id sum;
+    const kernel_factor *factors[SIDE_COUNT];
+    axis_set sides[SIDE_COUNT]; /* the outer axes along which that factor alone varies */
 } contraction;
 
 /* Whether the stage is a sum of float products that is wide enough both ways to be worth tiles. If only one factor

@@ -15,12 +15,10 @@ static void form_teams(reduction *r, gpu_team crew, int size, bool teams_first) 
 }
 
 static void describe(reduction *r, const site *s) {
-    *r = (reduction){.site = s, .id = stage_reduction(s->stage), .pieces = 1};
+    *r = (reduction){.site = s, .id = s->stage->reduction, .pieces = 1};
     r->op = s->stage->values[r->id].op;
     r->operand = s->stage->values[r->id].operands[0];
-    r->dtype = s->stage->values[r->operand].dtype;
-    /* As on the other backends, so that a running sum does not drift. */
-    if (r->dtype == TY_F32 && op_is(r->op, OP_CLASS_SCAN)) r->dtype = TY_F64;
+    r->dtype = stage_accumulator(s->stage);
 }
 
 bool reduction_plan(reduction *r, const site *s, const gpu_team *crew) {
@@ -85,10 +83,10 @@ static ir_value inner_position(const point *p) {
 }
 
 static partial with_point(const reduction *r, const point *p, partial so_far) {
-    const kernel_value *operand = &p->stage->values[r->operand];
-    if (r->op == OP_SUM && dtype_is_float(r->dtype) && operand->kind == VALUE_OP && operand->op == OP_MUL) {
-        ir_value first = point_value(p, operand->operands[0]);
-        return (partial){ir_mulacc(p->f, first, point_value(p, operand->operands[1]), so_far.value), IR_NONE};
+    if (stage_contracts_floats(p->stage)) {
+        const kernel_factor *factors = p->stage->contraction.factors;
+        ir_value first = point_value(p, factors[0].value);
+        return (partial){ir_mulacc(p->f, first, point_value(p, factors[1].value), so_far.value), IR_NONE};
     }
     ir_value value = ir_cast(p->f, point_value(p, r->operand), r->dtype);
     return arithmetic_combine(p->f, r->op, so_far, (partial){value, so_far.position ? inner_position(p) : IR_NONE});

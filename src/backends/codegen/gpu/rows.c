@@ -15,7 +15,7 @@ typedef struct crews {
 } crews;
 
 static crews form_crews(const kernel *k) {
-    axis_mask rows = axes_below(k->row_axes);
+    axis_set rows = axes_below(k->row_axes);
     const kernel_stage *longest = &k->stages[0];
     for (int i = 1; i < k->stage_count; i++)
         if (stage_volume(&k->stages[i], ~rows) > stage_volume(longest, ~rows)) longest = &k->stages[i];

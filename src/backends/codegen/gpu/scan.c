@@ -80,7 +80,7 @@ static bool begin_sorting(sorting *sort, gpu_builder *b, const kernel_stage *sta
     if (!gpu_begin_stage(b, &sort->site, stage, "sort", GPU_BLOCK_THREADS)) return false;
     ir_function *f = b->f;
     span all = span_along(&sort->site, sort->site.free, (grain){NO_AXIS, 1, 1});
-    sort->id = stage_reduction(stage);
+    sort->id = stage->reduction;
     sort->dtype = stage->values[stage->values[sort->id].operands[0]].dtype;
     if (sort->dtype == TY_BOOL || dtype_is_narrow_float(sort->dtype)) sort->dtype = TY_F32;
     sort->count = span_size(&sort->site, all);

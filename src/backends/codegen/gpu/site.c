@@ -1,51 +1,8 @@
 #include "backends/codegen/gpu/site.h"
 
-#define MOST_VOLUME ((int64_t)1 << 60)
 #define MOST_LANES 8
 /* Along a shorter axis, vectors would be mostly padding. */
 #define SHORTEST_VECTOR_AXIS 16
-
-static int64_t grown(int64_t volume, int64_t magnitude) {
-    magnitude = greater(magnitude, 1);
-    return magnitude > MOST_VOLUME / volume ? MOST_VOLUME : volume * magnitude;
-}
-
-int64_t stage_volume(const kernel_stage *stage, axis_mask axes) {
-    int64_t volume = 1;
-    for (int axis = 0; axis < stage->axis_count; axis++)
-        if (axes & axis_bit(axis)) volume = grown(volume, stage->axes[axis].magnitude);
-    return volume;
-}
-
-value_id stage_reduction(const kernel_stage *stage) {
-    for (value_id id = 0; id < stage->value_count; id++)
-        if (stage->values[id].kind == VALUE_OP && !op_is(stage->values[id].op, OP_CLASS_ELEMENTWISE)) return id;
-    return NO_VALUE;
-}
-
-void stage_mark_uses(const kernel_stage *stage, value_id id, bool *uses) {
-    uses[id] = true;
-    for (; id >= 0; id--) {
-        const kernel_value *v = &stage->values[id];
-        if (!uses[id]) continue;
-        for (int i = 0; v->kind == VALUE_OP && i < op_table[v->op].arity; i++) uses[v->operands[i]] = true;
-        if (v->kind != VALUE_LOAD) continue;
-        if (v->operands[0] != NO_VALUE) uses[v->operands[0]] = true;
-        for (int i = 0; i < v->access.term_count; i++) uses[v->access.terms[i].index] = true;
-    }
-}
-
-bool access_is_dense(const kernel_stage *stage, const kernel_access *access, int axis) {
-    bool dense = false;
-    for (int i = 0; i < access->term_count; i++) {
-        const kernel_value *index = &stage->values[access->terms[i].index];
-        const kernel_value *stride = &stage->values[access->terms[i].stride];
-        if (!(index->axes & axis_bit(axis))) continue;
-        if (dense || index->kind != VALUE_AXIS || stride->kind != VALUE_CONST || stride->bits != 1) return false;
-        dense = true;
-    }
-    return dense;
-}
 
 /* The elements that are accessed densely along one axis, and the widest of them. */
 typedef struct tally {
@@ -54,7 +11,7 @@ typedef struct tally {
 } tally;
 
 static void count_access(tally *t, const kernel_stage *stage, const kernel_access *access, const kernel_value *v,
-                         axis_mask varying, int axis) {
+                         axis_set varying, int axis) {
     if (!access_is_dense(stage, access, axis)) return;
     t->elements += (double)stage_volume(stage, varying);
     t->element_bytes = (int)greater(t->element_bytes, (int64_t)dtype_size(v->dtype));
@@ -91,14 +48,14 @@ static grain best_grain(const kernel_stage *stage, const tally *tallies) {
     return (grain){best, is_short ? 1 : gpu_clamp(GPU_VECTOR_BYTES / bytes, 1, MOST_LANES), bytes};
 }
 
-grain grain_of_loads(const kernel_stage *stage, const bool *uses, axis_mask among) {
+grain grain_of_loads(const kernel_stage *stage, const bool *uses, axis_set among) {
     tally tallies[KERNEL_MAX_AXES] = {{0}};
     for (int axis = 0; axis < stage->axis_count; axis++)
         if (among & axis_bit(axis)) tallies[axis] = tally_loads(stage, uses, axis);
     return best_grain(stage, tallies);
 }
 
-grain grain_of_stores(const kernel_stage *stage, axis_mask among) {
+grain grain_of_stores(const kernel_stage *stage, axis_set among) {
     tally tallies[KERNEL_MAX_AXES] = {{0}};
     for (int axis = 0; axis < stage->axis_count; axis++)
         if (among & axis_bit(axis)) tallies[axis] = tally_stores(stage, axis);
@@ -124,11 +81,13 @@ void site_fix(site *s, int axis, ir_value position) {
 
 bool *site_uses(const site *s, value_id id) {
     bool *uses = ARENA_NEW(&s->f->memory, bool, s->stage->value_count);
-    if (uses) stage_mark_uses(s->stage, id, uses);
+    if (!uses) return NULL;
+    uses[id] = true;
+    stage_mark_uses(s->stage, uses, NULL);
     return uses;
 }
 
-static const window *window_on(const site *s, axis_mask axes) {
+static const window *window_on(const site *s, axis_set axes) {
     for (int i = 0; axes && i < WINDOW_COUNT; i++)
         if (s->windows[i].axes == axes) return &s->windows[i];
     return NULL;
@@ -136,7 +95,7 @@ static const window *window_on(const site *s, axis_mask axes) {
 
 bool span_can_pad(const site *s, span over) { return !window_on(s, over.axes) || over.axes == axis_bit(over.fastest); }
 
-span span_along(const site *s, axis_mask axes, grain g) {
+span span_along(const site *s, axis_set axes, grain g) {
     span over = {axes & s->free, g.axis, g.lanes};
     return over.axes & axis_bit(g.axis) && span_can_pad(s, over) ? over : (span){over.axes, last_axis(over.axes), 1};
 }
@@ -170,7 +129,7 @@ ir_value span_enter(const site *s, point *p, span over, ir_value index, int lane
     ir_value exists = ir_less(f, index, span_size(s, over));
     const window *w = window_on(s, over.axes);
     if (w) index = ir_add(f, w->origin, index);
-    axis_mask rest = over.axes;
+    axis_set rest = over.axes;
     for (int axis = over.fastest; axis != NO_AXIS; axis = last_axis(rest)) {
         rest &= ~axis_bit(axis);
         ir_value position = rest ? gpu_peel(f, &index, padded_extent(s, over, axis)) : index;

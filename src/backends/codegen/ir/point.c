@@ -2,15 +2,12 @@
  * needs one. That is what turns an access into a plain vector load, and a bound on an index into a count of lanes. */
 #include "backends/codegen/ir/point.h"
 
+#include "schedule/kernel/analysis.h"
+
 /* Lane i holds value + i * step. Without a step, `value` is a vector or the same in every lane. */
 typedef struct lanes_of {
     ir_value value, step;
 } lanes_of;
-
-typedef struct translation {
-    lanes_of result;
-    bool needed;
-} translation;
 
 /* Lane i is at pointer + i * step, or at pointer + offsets[i], or with neither at the pointer. */
 typedef struct place {
@@ -19,8 +16,9 @@ typedef struct place {
 
 bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage) {
     *p = (point){.f = f, .target = t, .kernel = k, .stage = stage, .vector_axis = NO_AXIS, .lanes = 1};
-    p->work = ARENA_NEW(&f->memory, translation, stage->value_count);
-    return p->work != NULL;
+    p->results = ARENA_NEW(&f->memory, lanes_of, stage->value_count);
+    p->needed = ARENA_NEW(&f->memory, bool, stage->value_count);
+    return p->results && p->needed;
 }
 
 void point_substitute(point *p, value_id id, ir_value known, const view *memory) {
@@ -93,9 +91,9 @@ static place place_of_access(const point *p, const kernel_access *access) {
     else
         at.pointer = ir_argument(p->f, access->number, p->kernel->arguments[access->number].dtype);
     for (int i = 0; i < access->term_count; i++) {
-        ir_value stride = p->work[access->terms[i].stride].result.value;
+        ir_value stride = p->results[access->terms[i].stride].value;
         if (access->scratch) stride = ir_mul(p->f, stride, p->scratches[access->number].stride);
-        advance(p, &at, p->work[access->terms[i].index].result, stride);
+        advance(p, &at, p->results[access->terms[i].index], stride);
     }
     return at;
 }
@@ -252,7 +250,7 @@ static lanes_of apply_to_steps(const point *p, op o, lanes_of a, lanes_of b) {
 
 static lanes_of translate_op(const point *p, const kernel_value *v) {
     lanes_of operands[3] = {{0}};
-    for (int i = 0; i < op_table[v->op].arity; i++) operands[i] = p->work[v->operands[i]].result;
+    for (int i = 0; i < op_table[v->op].arity; i++) operands[i] = p->results[v->operands[i]];
     if (op_table[v->op].arity == 2 && (operands[0].step || operands[1].step)) {
         lanes_of result = apply_to_steps(p, v->op, operands[0], operands[1]);
         if (result.value) return result;
@@ -280,36 +278,26 @@ static lanes_of translate(const point *p, value_id id) {
     case VALUE_OP: return translate_op(p, v);
     default: break;
     }
-    ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->work[v->operands[0]].result.value;
+    ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->results[v->operands[0]].value;
     place at = place_of_access(p, &v->access);
     prefetch_ahead(p, &v->access, at);
     return (lanes_of){load(p, at, condition, p->anchor), IR_NONE};
 }
 
-static void need_terms(const point *p, const kernel_access *access) {
-    for (int i = 0; i < access->term_count; i++)
-        p->work[access->terms[i].index].needed = p->work[access->terms[i].stride].needed = true;
-}
-
 /* Translates the values that are marked as needed and all that they use, and clears the marks. */
 static void translate_needed(const point *p) {
-    for (value_id id = p->stage->value_count - 1; id >= 0; id--) {
-        const kernel_value *v = &p->stage->values[id];
-        if (!p->work[id].needed || substitute_for(p, id)) continue;
-        if (v->kind == VALUE_LOAD) need_terms(p, &v->access);
-        if (v->kind == VALUE_LOAD && v->operands[0] != NO_VALUE) p->work[v->operands[0]].needed = true;
-        for (int i = 0; v->kind == VALUE_OP && i < op_table[v->op].arity; i++) p->work[v->operands[i]].needed = true;
-    }
+    for (value_id id = p->stage->value_count - 1; id >= 0; id--)
+        if (p->needed[id] && !substitute_for(p, id)) value_mark_operands(&p->stage->values[id], p->needed);
     for (value_id id = 0; id < p->stage->value_count; id++) {
-        if (p->work[id].needed) p->work[id].result = translate(p, id);
-        p->work[id].needed = false;
+        if (p->needed[id]) p->results[id] = translate(p, id);
+        p->needed[id] = false;
     }
 }
 
 ir_value point_value(const point *p, value_id id) {
-    p->work[id].needed = true;
+    p->needed[id] = true;
     translate_needed(p);
-    return spelled_out(p, p->work[id].result);
+    return spelled_out(p, p->results[id]);
 }
 
 ir_value point_extent(const point *p, int axis) {
@@ -318,7 +306,7 @@ ir_value point_extent(const point *p, int axis) {
 }
 
 ir_value point_address(const point *p, const kernel_access *access) {
-    need_terms(p, access);
+    access_mark_operands(access, p->needed);
     translate_needed(p);
     return place_of_access(p, access).pointer;
 }
@@ -346,14 +334,11 @@ view point_view(const point *p, const kernel_access *access, uint32_t axes) {
 
 void point_store_all(const point *p) {
     const kernel_store *stores = p->stage->stores;
-    for (int i = 0; i < p->stage->store_count; i++) {
-        need_terms(p, &stores[i].access);
-        p->work[stores[i].value].needed = true;
-    }
+    stage_mark_stores(p->stage, p->needed);
     translate_needed(p);
     for (int i = 0; i < p->stage->store_count; i++) {
         place at = place_of_access(p, &stores[i].access);
-        ir_value value = spelled_out(p, p->work[stores[i].value].result);
+        ir_value value = spelled_out(p, p->results[stores[i].value]);
         if (stores[i].add) {
             partial old = {load(p, at, IR_NONE, IR_NONE), IR_NONE};
             ty_dtype dtype = ir_dtype(p->f, value), wide = dtype_is_narrow_float(dtype) ? TY_F32 : dtype;

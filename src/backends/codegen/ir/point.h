@@ -7,7 +7,6 @@
 #include "backends/codegen/ir/arithmetic.h"
 #include "schedule/kernel/kernel.h"
 
-#define NO_AXIS (-1)
 #define POINT_MAX_SUBSTITUTES 16
 /* A few positions of this size can be added without overflow. */
 #define MODERATE ((int64_t)1 << 60)
@@ -61,7 +60,9 @@ typedef struct point {
 
     int substitute_count;
     substitute substitutes[POINT_MAX_SUBSTITUTES];
-    struct translation *work; /* one for each of the stage's values */
+    /* For each of the stage's values: its translation, and whether that is about to be made. */
+    struct lanes_of *results;
+    bool *needed;
 } point;
 
 /* A single point with no positions yet. Gives false when memory runs out. */

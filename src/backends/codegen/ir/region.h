@@ -11,8 +11,6 @@ typedef struct axis_list {
     int at[KERNEL_MAX_AXES];
 } axis_list;
 
-static inline uint32_t axis_bit(int axis) { return axis == NO_AXIS ? 0 : UINT32_C(1) << axis; }
-static inline uint32_t axes_below(int count) { return (uint32_t)((UINT64_C(1) << count) - 1); }
 static inline int axes_last(const axis_list *axes) { return axes->count > 0 ? axes->at[axes->count - 1] : NO_AXIS; }
 /* The axes of the set in their own order, but for `last`, if it is among them. */
 axis_list axes_ending_with(uint32_t set, int last);
