@@ -3,6 +3,7 @@ unit_tests = [
   'base',
   'index',
   'interpreter',
+  'loop_ir',
   'pool',
   'scalar',
   'workers',

@@ -2,6 +2,7 @@
  * kernel, so the kernels of a plan are compiled on all the threads. */
 #include "backends/cuda/program.h"
 
+#include "backends/codegen/ir/ir_print.h"
 #include "backends/cuda/print.h"
 #include "backends/disk_cache.h"
 #include "base/settings.h"
@@ -44,6 +45,18 @@ static bool keep_shapes(cuda_program *p, const gpu_passes *passes) {
     return true;
 }
 
+static void report_loops(const kernel *k, const gpu_passes *passes) {
+    text out = {0};
+    text_printf(&out, "loops of ");
+    kernel_print(&out, k);
+    for (size_t i = 0; i < passes->count; i++) {
+        const gpu_shape *shape = &passes->at[i].shape;
+        text_printf(&out, "// %d threads a block, %d bytes of shared memory\n", shape->threads, shape->shared_bytes);
+        ir_print(&out, &passes->at[i].code, (int)i);
+    }
+    text_report(&out);
+}
+
 static ty_status prepare(job *j, const kernel *k, const options *o) {
     static _Atomic uint64_t last_serial;
     j->program = memory_zeroed(1, sizeof *j->program);
@@ -55,6 +68,7 @@ static ty_status prepare(job *j, const kernel *k, const options *o) {
     device.tf32 = settings_tf32();
     gpu_passes passes = {0};
     bool lowered = gpu_lower(k, &device, &j->program->memory, &passes) && keep_shapes(j->program, &passes);
+    if (lowered && settings_debug(DEBUG_LOOPS)) report_loops(k, &passes);
     if (lowered) cuda_print(&j->source, k, &passes);
     gpu_passes_free(&passes);
     if (!lowered || j->source.failed) return error_status();

@@ -2,6 +2,8 @@
  * the launch parameters, and then buffers whose sizes are fixed here. */
 #include "backends/codegen/cpu/band.h"
 #include "backends/codegen/cpu/contraction.h"
+#include "backends/codegen/ir/ir_print.h"
+#include "base/settings.h"
 
 static const kernel_value *sorted_extent(const kernel_stage *stage) {
     for (value_id id = 0; id < stage->value_count; id++)
@@ -44,7 +46,7 @@ static void end_phase(lowering *l) {
 bool lowering_next_phase(lowering *l) {
     if (l->f) end_phase(l);
     ir_function *f = &l->result->phases[l->result->phase_count];
-    if (!ir_start(f)) {
+    if (!ir_start(f, IR_CPU, "phase")) {
         l->memory.failed = true;
         return false;
     }
@@ -68,7 +70,7 @@ int lowering_microkernel(lowering *l, const void *key, size_t key_bytes, ir_func
     *fresh = NULL;
     if (number && *number < count) return (int)*number;
     if (number && LIST_RESERVE(&l->result->microkernels, (size_t)count + 1) &&
-        ir_start(&l->result->microkernels.at[count]))
+        ir_start(&l->result->microkernels.at[count], IR_CPU, "microkernel"))
         *fresh = &l->result->microkernels.at[l->result->microkernels.count++];
     l->memory.failed |= !*fresh;
     return count;
@@ -158,6 +160,15 @@ static void lower_single_stage(lowering *l) {
     lower_stage(l, &p, &whole);
 }
 
+static void report(const kernel *k, const lowered *code) {
+    text out = {0};
+    text_printf(&out, "loops of ");
+    kernel_print(&out, k);
+    for (int i = 0; i < code->phase_count; i++) ir_print(&out, &code->phases[i], i);
+    for (size_t i = 0; i < code->microkernels.count; i++) ir_print(&out, &code->microkernels.at[i], (int)i);
+    text_report(&out);
+}
+
 bool lower_kernel(const kernel *k, const target *t, lowered *result) {
     *result = (lowered){0};
     lowering l = {.kernel = k, .target = t, .result = result, .band.axis = NO_AXIS};
@@ -170,6 +181,7 @@ bool lower_kernel(const kernel *k, const target *t, lowered *result) {
     bool done = !l.memory.failed;
     for (int i = 0; i < result->phase_count; i++) done = done && ir_finish(&result->phases[i]);
     for (size_t i = 0; i < result->microkernels.count; i++) done = done && ir_finish(&result->microkernels.at[i]);
+    if (done && settings_debug(DEBUG_LOOPS)) report(k, result);
     table_free(&l.microkernels);
     arena_free(&l.memory);
     return done;

@@ -8,7 +8,7 @@ void gpu_set_threads(gpu_builder *b, int threads) {
 bool gpu_begin(gpu_builder *b, const char *schedule, int threads) {
     if (!LIST_RESERVE(b->passes, b->passes->count + 1)) return false;
     gpu_pass *pass = &b->passes->at[b->passes->count];
-    if (!ir_start(&pass->code)) return false;
+    if (!ir_start(&pass->code, IR_GPU, schedule)) return false;
     b->passes->count++;
     pass->shape = (gpu_shape){.schedule = schedule, .rounds = 1};
     b->f = &pass->code;

@@ -3,11 +3,16 @@
 #include "backends/codegen/ir/ir.h"
 
 #include "backends/codegen/ir/ir_fold.h"
+#include "backends/codegen/ir/ir_verify.h"
+#include "base/settings.h"
 
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-bool ir_start(ir_function *f) {
-    *f = (ir_function){0};
+bool ir_start(ir_function *f, ir_machine machine, const char *name) {
+    *f = (ir_function){.machine = machine, .name = name};
     ir_instruction nothing = {.type = ir_vector(TY_I64, 1), .range = {1, 1, 0}};
     if (LIST_PUSH(&f->instructions, nothing) && LIST_PUSH(&f->blocks, (ir_block){.open = true})) return true;
     ir_free(f);
@@ -22,13 +27,30 @@ void ir_free(ir_function *f) {
 }
 
 bool ir_finish(ir_function *f) {
-    if (f->failed || f->memory.failed) return false;
+    if (f->failed || f->memory.failed || (settings_verify() && !ir_verify(f))) return false;
     for (size_t v = f->instructions.count - 1; v > 0; v--) {
         ir_instruction *in = &f->instructions.at[v];
         in->live |= in->opcode >= IR_SET;
         for (int i = 0; in->live && i < IR_MAX_OPERANDS; i++) f->instructions.at[in->operands[i]].live = true;
     }
     return true;
+}
+
+void ir_note(ir_function *f, const char *format, ...) {
+    char line[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    ir_comment note = {f->current, f->blocks.at[f->current].last, arena_copy(&f->memory, line, strlen(line) + 1, 1)};
+    f->failed |= !note.text || !LIST_PUSH_IN(&f->memory, &f->notes, note);
+}
+
+bool ir_fits(ir_function *f, int64_t count, int64_t capacity, const char *what) {
+    if (count <= capacity) return true;
+    f->failed = true;
+    return error_false(TY_ERROR_INTERNAL, "lowering %s needs %" PRId64 " %s, but has room for %" PRId64, f->name, count,
+                       what, capacity);
 }
 
 static ir_value create(ir_function *f, ir_instruction in, int32_t block) {

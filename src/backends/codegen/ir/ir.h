@@ -6,6 +6,7 @@
 #ifndef TARRY_BACKENDS_CODEGEN_IR_IR_H
 #define TARRY_BACKENDS_CODEGEN_IR_IR_H
 
+#include "base/error.h"
 #include "base/list.h"
 #include "base/table.h"
 #include "lazy/op.h"
@@ -73,8 +74,23 @@ typedef enum ir_opcode {
     IR_MATRIX_MULTIPLY, /* (a, b, c; the dtype in a and b): mma of 16 x 8 f32s, on four u32s of a and two of b */
     IR_COPY_START,      /* (shared pointer, global pointer): starts to copy 16 aligned bytes */
     IR_COPY_GROUP,      /* closes a group of copies */
-    IR_COPY_WAIT        /* (; count): until all but that many of the thread's newest groups are done */
+    IR_COPY_WAIT,       /* (; count): until all but that many of the thread's newest groups are done */
+
+    IR_OPCODE_COUNT
 } ir_opcode;
+
+/* The machine that a function is for. As bits, they also make a set of machines. */
+typedef enum ir_machine { IR_CPU = 1, IR_GPU = 2 } ir_machine;
+
+/* A letter stands for each kind of operand or result: v for a scalar or vector, p for a pointer, x for either, r for a
+ * variable and a for an anchor. A capital marks an operand that may be IR_NONE. */
+typedef struct ir_opcode_info {
+    const char *name, *operands;
+    char result; /* or 0 */
+    unsigned machines;
+} ir_opcode_info;
+
+extern const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT];
 
 typedef enum ir_input_kind {
     IR_INPUT_WORKSPACE, /* a pointer to u8 that all workers share; the others but the next are i64 */
@@ -116,9 +132,19 @@ typedef struct ir_block {
     bool open;
 } ir_block;
 
+/* A comment in the printed IR. It is no instruction, so it changes neither the code nor the numbers of values. */
+typedef struct ir_comment {
+    int32_t block;
+    ir_value after; /* IR_NONE at the block's start */
+    const char *text;
+} ir_comment;
+
 /* Block 0 is the function's body. */
 typedef struct ir_function {
+    ir_machine machine;
+    const char *name; /* for people */
     arena memory;
+    LIST(ir_comment) notes;
     LIST(ir_instruction) instructions;
     LIST(ir_block) blocks;
     table known;
@@ -126,11 +152,18 @@ typedef struct ir_function {
     bool failed;
 } ir_function;
 
-/* On failure there is nothing to free. */
-bool ir_start(ir_function *f);
-/* Marks the live instructions. Gives false, with the error recorded, if memory ran out on the way. */
+/* The name is not copied. On failure there is nothing to free. */
+bool ir_start(ir_function *f, ir_machine machine, const char *name);
+/* Marks the live instructions, after verifying the function if settings_verify(). Gives false, with the error recorded,
+ * if that or any step of the building failed. */
 bool ir_finish(ir_function *f);
 void ir_free(ir_function *f);
+
+/* Records a choice of the lowering, such as a tile's shape, which TARRY_DEBUG=loops prints where the builder stands. */
+void ir_note(ir_function *f, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The bound check of a lowering's fixed arrays: whether count <= capacity. If not, the function fails with an internal
+ * error that names `what` there are too many of. */
+bool ir_fits(ir_function *f, int64_t count, int64_t capacity, const char *what);
 
 /* The address is valid until the next instruction is made. */
 static inline const ir_instruction *ir_at(const ir_function *f, ir_value v) { return &f->instructions.at[v]; }

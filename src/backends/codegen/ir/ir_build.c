@@ -129,6 +129,7 @@ ir_value ir_insert(ir_function *f, ir_value x, ir_value element, int lane) {
 
 ir_value ir_shuffle(ir_function *f, ir_value a, ir_value b, const uint8_t *pattern, int lanes) {
     int width = ir_lanes(f, a);
+    if (!ir_fits(f, lanes, IR_MAX_LANES, "lanes")) return IR_NONE;
     if (lanes == 1) return ir_extract(f, pattern[0] < width ? a : b, pattern[0] % width);
     ir_instruction in = {.opcode = IR_SHUFFLE, .type = ir_vector(ir_dtype(f, a), lanes), .operands = {a, b}};
     memcpy(in.pattern, pattern, (size_t)lanes);

@@ -24,6 +24,7 @@ bool point_start(point *p, ir_function *f, const target *t, const kernel *k, con
 void point_substitute(point *p, value_id id, ir_value known, const view *memory) {
     int at = 0;
     while (at < p->substitute_count && p->substitutes[at].id != id) at++;
+    if (!ir_fits(p->f, at + 1, POINT_MAX_SUBSTITUTES, "substituted values")) return;
     if (at == p->substitute_count) p->substitute_count++;
     p->substitutes[at] = (substitute){id, known, memory};
 }

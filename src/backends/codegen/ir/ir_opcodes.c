@@ -1,0 +1,48 @@
+/* The signature of each opcode, for the printer and the verifier. */
+#include "backends/codegen/ir/ir.h"
+
+#define ANY (IR_CPU | IR_GPU)
+
+const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT] = {
+    [IR_NOTHING] = {"nothing", "", 0, 0},
+
+    [IR_CONST] = {"const", "", 'v', ANY},
+    [IR_LANES] = {"lanes", "", 'v', ANY},
+    [IR_INPUT] = {"input", "", 'x', ANY},
+    [IR_ARGUMENT] = {"argument", "", 'p', ANY},
+    [IR_PARAMETER] = {"parameter", "", 'v', ANY},
+    [IR_APPLY] = {"apply", "vVV", 'v', ANY},
+    [IR_SPLAT] = {"splat", "v", 'v', ANY},
+    [IR_EXTRACT] = {"extract", "v", 'v', ANY},
+    [IR_INSERT] = {"insert", "vv", 'v', ANY},
+    [IR_SHUFFLE] = {"shuffle", "vv", 'v', ANY},
+    [IR_ANY] = {"any", "v", 'v', ANY},
+    [IR_SCALE] = {"scale", "vv", 'v', IR_CPU},
+    [IR_OFFSET] = {"offset", "pv", 'p', ANY},
+    [IR_RETYPE] = {"retype", "x", 'x', ANY},
+
+    [IR_ARRAY] = {"array", "", 'p', IR_CPU},
+    [IR_SHARED] = {"shared", "", 'p', IR_GPU},
+    [IR_VARIABLE] = {"variable", "", 'r', ANY},
+
+    [IR_ANCHOR] = {"anchor", "", 'a', ANY},
+    [IR_GET] = {"get", "r", 'x', ANY},
+    [IR_LOAD] = {"load", "pVA", 'v', ANY},
+    [IR_GATHER] = {"gather", "pVAv", 'v', ANY},
+    [IR_SET] = {"set", "rx", 0, ANY},
+    [IR_STORE] = {"store", "pVv", 0, ANY},
+    [IR_SCATTER] = {"scatter", "pVvv", 0, ANY},
+    [IR_PREFETCH] = {"prefetch", "p", 0, IR_CPU},
+    [IR_BARRIER] = {"barrier", "", 0, ANY},
+    [IR_CALL] = {"call", "p", 0, IR_CPU},
+    [IR_LOOP] = {"for", "vvv", 'v', ANY},
+    [IR_IF] = {"if", "v", 0, ANY},
+    [IR_RETURN] = {"return", "v", 0, IR_CPU},
+
+    [IR_EXCHANGE] = {"exchange", "vv", 'v', IR_GPU},
+    [IR_MATRIX_LOAD] = {"matrix_load", "p", 'v', IR_GPU},
+    [IR_MATRIX_MULTIPLY] = {"matrix_multiply", "vvv", 'v', IR_GPU},
+    [IR_COPY_START] = {"copy_start", "pp", 0, IR_GPU},
+    [IR_COPY_GROUP] = {"copy_group", "", 0, IR_GPU},
+    [IR_COPY_WAIT] = {"copy_wait", "", 0, IR_GPU},
+};
