@@ -85,6 +85,11 @@ foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 
+if have_llvm
+  program = executable('unit-sizes', 'unit/sizes.c', dependencies: [test_support, tarry_internal])
+  test('sizes', program, suite: 'unit', env: test_environment, timeout: 300)
+endif
+
 if is_variable('short_examples')
   environment = test_environment + {'EXAMPLES': meson.project_build_root() / 'examples'}
   program = executable('example-short', 'examples/short.c', dependencies: [test_support, tarry])

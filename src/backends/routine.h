@@ -6,6 +6,7 @@
 #ifndef TARRY_BACKENDS_ROUTINE_H
 #define TARRY_BACKENDS_ROUTINE_H
 
+#include "schedule/bins.h"
 #include "schedule/plan.h"
 
 /* The memory that a routine sees has numbered bases: the weights, the state, the caller's pointers, then the bins. */
@@ -40,12 +41,11 @@ typedef struct routine {
     const plan *plan;
     const location *storages;
     int32_t pointer_count;
-    LIST(sym) bins; /* the parts of the workspace; their sizes depend on the axes alone */
+    bin_list bins; /* the parts of the workspace; their sizes depend on the axes alone */
 
     /* The first slots are the axes. Those from `variable_slots` on are constants. */
     int32_t axis_count, variable_slots;
     const int64_t *axis_bounds, *slots;
-    int64_t size_limit; /* where a size that is read saturates */
     LIST(routine_number) numbers;
     LIST(routine_copy) copies; /* in order, after the last step */
     LIST(routine_report) reports;

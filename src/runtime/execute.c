@@ -14,7 +14,7 @@ typedef struct run {
     const backend *device;
     int64_t *slots;
     int threads;
-    int32_t bindings_done;
+    int32_t late_sizes_read;
     transfers transfers;
 
     arena bookkeeping;
@@ -32,7 +32,7 @@ int64_t execute_kernels_run(void) { return kernels_run; }
 
 static const loaded_program *program_of(const run *r, const step *s) { return r->executable->programs[s->number]; }
 
-/* Before the run, a size that may wait for a binding counts as its bound. */
+/* Before the run, a late size counts as its bound. */
 static void fill_parameters(run *r, const step *s, bool before_run) {
     for (int32_t i = 0; i < program_of(r, s)->kernel->parameter_count; i++) {
         const parameter *p = &s->parameters[i];
@@ -109,25 +109,32 @@ static void *address_of(const run *r, const place *at) {
     return (void *)((uintptr_t)r->addresses[at->storage] + bytes); // NOLINT(performance-no-int-to-ptr)
 }
 
-static ty_status run_step(run *r, const step *s) {
-    if (s->kind == STEP_COPY)
-        return r->device->copy(address_of(r, &s->places[0]), address_of(r, &s->places[1]),
-                               (size_t)sym_evaluate(s->bytes, r->slots));
-    if (s->kind == STEP_HOST_CHECK) {
-        const plan_host_check *host_check = &r->plan->host_checks.at[s->number];
-        TRY(host_check_run(host_check, r->device, address_of(r, s->places), r->slots));
-        return host_check->host_check.slot < 0 ? TY_OK : host_check_guards(r->plan, ++r->bindings_done, r->slots);
-    }
-    if (s->kind == STEP_EXCHANGE)
-        return transfers_start(&r->transfers, s->number, address_of(r, s->places),
-                               (size_t)sym_evaluate(s->bytes, r->slots));
-    if (s->kind == STEP_AWAIT) return transfers_wait(&r->transfers, s->number);
+static ty_status run_kernel(run *r, const step *s) {
     transfers_progress(&r->transfers);
     const loaded_program *loaded = program_of(r, s);
     for (int32_t i = 0; i < loaded->kernel->argument_count; i++) r->arguments[i] = address_of(r, &s->places[i]);
     fill_parameters(r, s, false);
     atomic_fetch_add_explicit(&kernels_run, 1, memory_order_relaxed);
     return r->device->launch(loaded->program, &(launch){r->arguments, r->parameters, r->threads, r->workspace});
+}
+
+static ty_status run_host_check(run *r, const step *s) {
+    const plan_host_check *host_check = &r->plan->host_checks.at[s->number];
+    TRY(host_check_run(host_check, r->device, address_of(r, s->places), r->slots));
+    return host_check->host_check.slot < 0 ? TY_OK : host_check_guards(r->plan, ++r->late_sizes_read, r->slots);
+}
+
+/* The switch has no default, nor has its twin for exports in llvm/driver.c: a new kind of step needs a case in each. */
+static ty_status run_step(run *r, const step *s) {
+    size_t bytes = (size_t)sym_evaluate(s->bytes, r->slots);
+    switch (s->kind) {
+    case STEP_KERNEL: return run_kernel(r, s);
+    case STEP_COPY: return r->device->copy(address_of(r, &s->places[0]), address_of(r, &s->places[1]), bytes);
+    case STEP_HOST_CHECK: return run_host_check(r, s);
+    case STEP_EXCHANGE: return transfers_start(&r->transfers, s->number, address_of(r, s->places), bytes);
+    case STEP_AWAIT: return transfers_wait(&r->transfers, s->number);
+    }
+    return error_set(TY_ERROR_INTERNAL, "a plan has a step of no known kind");
 }
 
 static ty_status run_steps_timed(run *r) {

@@ -1,7 +1,8 @@
 #include "runtime/host_check.h"
 
+#include "base/integers.h"
+
 #include <inttypes.h>
-#include <string.h>
 
 static int64_t integer_at(const void *data, ty_dtype dtype, int64_t offset) {
     if (dtype == TY_I64) return ((const int64_t *)data)[offset];
@@ -10,11 +11,10 @@ static int64_t integer_at(const void *data, ty_dtype dtype, int64_t offset) {
 
 bool host_check_indices(const void *data, ty_dtype dtype, const layout *view, int64_t low, int64_t extent) {
     if (shape_count(&view->shape) == 0) return true;
-    layout cursor = layout_is_contiguous(view) ? layout_dense(&TY_DIMS(shape_count(&view->shape))) : *view;
+    layout cursor =
+        layout_is_contiguous(view) ? layout_dense(&TY_DIMS(shape_count(&view->shape))) : check_visited_view(view);
     cursor.offset = view->offset;
-    for (int i = 0; i < cursor.shape.rank; i++)
-        if (cursor.strides[i] == 0) cursor.shape.at[i] = 1;
-    /* The cursor goes over the starts of runs along the last axis. */
+    /* The inner loop takes the last axis, and the cursor the others. */
     int last = --cursor.shape.rank;
     int64_t position[TY_MAX_RANK] = {0};
     do {
@@ -30,21 +30,20 @@ bool host_check_indices(const void *data, ty_dtype dtype, const layout *view, in
 
 bool host_check_order(int64_t low, int64_t high, const char *what) {
     return low <= high ||
-           error_false(TY_ERROR_INDEX, "%s is %" PRId64 ", but must be at most %" PRId64, what, low, high);
+           error_false(GUARD_FAILURE, "%s is %" PRId64 ", but must be at most %" PRId64, what, low, high);
 }
 
-static ty_status host_check_host(const plan_host_check *p, const void *data, const layout *view, int64_t *slots) {
+static ty_status run_on_host(const plan_host_check *p, const void *data, const layout *view, int64_t *slots) {
     const graph_host_check *host_check = &p->host_check;
     if (host_check->slot >= 0) {
         int64_t size = integer_at(data, p->dtype, view->offset);
-        slots[host_check->slot] =
-            sym_max(-HOST_CHECK_SIZE_LIMIT, size < HOST_CHECK_SIZE_LIMIT ? size : HOST_CHECK_SIZE_LIMIT);
+        slots[host_check->slot] = clamped(size, -HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT);
         return TY_OK;
     }
     if (host_check_indices(data, p->dtype, view, sym_evaluate(host_check->low, slots),
                            sym_evaluate(host_check->extent, slots)))
         return TY_OK;
-    if (!strchr(host_check->op_name, ':')) return error_name(host_check->op_name);
+    if (check_failure(host_check) == TY_ERROR_INDEX) return error_name(host_check->op_name);
     error_set(TY_ERROR_ARGUMENT, "%s", host_check->op_name);
     error_current()->named = true;
     return TY_ERROR_ARGUMENT;
@@ -58,7 +57,7 @@ ty_status host_check_run(const plan_host_check *p, const backend *device, const 
         view.strides[i] = sym_evaluate(view.strides[i], slots);
     }
     if (shape_count(&view.shape) == 0) return TY_OK;
-    if (device->host_memory) return host_check_host(p, data, &view, slots);
+    if (device->host_memory) return run_on_host(p, data, &view, slots);
 
     sym first, last;
     layout_span(&view, &first, &last);
@@ -67,7 +66,7 @@ ty_status host_check_run(const plan_host_check *p, const backend *device, const 
     if (!copy) return error_status();
     view.offset -= first;
     ty_status status = device->copy_out(copy, (const char *)data + (size_t)first * size, bytes);
-    if (status == TY_OK) status = host_check_host(p, copy, &view, slots);
+    if (status == TY_OK) status = run_on_host(p, copy, &view, slots);
     memory_free(copy);
     return status;
 }

@@ -3,18 +3,15 @@
 #define TARRY_RUNTIME_HOST_CHECK_H
 
 #include "backends/backend.h"
-#include "schedule/plan.h"
-
-/* A size that is read from a tensor saturates here, which no extent reaches. */
-#define HOST_CHECK_SIZE_LIMIT ((int64_t)1 << 40)
+#include "schedule/checks.h"
 
 /* Whether low <= index < extent for every integer that a constant layout names in host memory. */
 bool host_check_indices(const void *data, ty_dtype dtype, const layout *view, int64_t low, int64_t extent);
 bool host_check_order(int64_t low, int64_t high, const char *what);
 
-/* Checks the indices at `data`, or binds the host check's slot. */
+/* Checks the indices at `data`, or reads a late size from there into its slot. */
 ty_status host_check_run(const plan_host_check *p, const backend *device, const void *data, int64_t *slots);
-/* Checks the guards that wait for this many bindings. */
+/* Checks the guards that wait for this many late sizes. */
 ty_status host_check_guards(const plan *p, int32_t segment, const int64_t *slots);
 
 #endif

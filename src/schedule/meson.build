@@ -1,4 +1,5 @@
 sources += files(
+  'bins.c',
   'cut.c',
   'dag.c',
   'emit.c',

@@ -1,4 +1,5 @@
 /* The loop IR's printer, and its verifier on functions that each break one invariant. */
+#include "backends/codegen/ir/host.h"
 #include "backends/codegen/ir/ir_print.h"
 #include "backends/codegen/ir/ir_verify.h"
 #include "backends/codegen/ir/point.h"
@@ -190,4 +191,46 @@ UNIT_TEST(a_full_array_fails_the_function) {
     assert_int_equal(p.substitute_count, POINT_MAX_SUBSTITUTES);
     ir_return(f, number);
     expect_error(ir_finish(f), "needs 17 substituted values, but has room for 16");
+}
+
+static void start_c_function(void) {
+    assert_true(ir_start(f, IR_HOST, "sample"));
+    memory = ir_formal(f, ir_pointer(TY_I64));
+    number = ir_fetch_add(f, memory, ir_int(f, 2));
+}
+
+UNIT_TEST(a_c_function_calls_others_and_may_return_early) {
+    start_c_function();
+    ir_return_if(f, ir_with_int(f, OP_LT, number, 0), IR_NONE);
+    IR_CALL_WITH(f, IR_VOID, ir_symbol(f, "step.%d", 7), memory, number);
+    ir_return(f, IR_NONE);
+    assert_true(ir_verify(f) && ir_finish(f));
+    text out = {0};
+    ir_print(&out, f, 0);
+    assert_string_equal(out.bytes, "sample 0\n"
+                                   "  v1 = i64* formal\n"
+                                   "  v3 = i64 fetch_add v1 2\n"
+                                   "  v5 = bool lt v3 0\n"
+                                   "  if v5\n"
+                                   "    return\n"
+                                   "  call @step.7 v1 v3\n"
+                                   "  return\n");
+    text_free(&out);
+    ir_free(f);
+}
+
+UNIT_TEST(broken_c_functions_are_refused) {
+    REFUSED("this machine lacks the opcode", ir_symbol(f, "memcpy"));
+    start_c_function();
+    ir_return_if(f, ir_with_int(f, OP_LT, number, 0), number);
+    ir_return(f, IR_NONE);
+    expect_fault("(return), its types");
+    start_c_function();
+    ir_return(f, IR_CALL_WITH(f, IR_VOID, memory, number));
+    expect_fault("an operand is the wrong one");
+    start_c_function();
+    ir_if(f, ir_with_int(f, OP_LT, number, 0));
+    ir_formal(f, ir_vector(TY_I32, 1));
+    ir_end(f);
+    expect_fault("a declaration is outside");
 }

@@ -1,492 +1,365 @@
-/* A call's variables are in a frame of 64-bit words on the caller's stack, which each step's own small function reads,
- * so the object has no writable data and compiles in time linear in the plan. Sizes saturate rather than wrap. */
+/*   NAME_run(pointers, axes, ...):
+ *       check the arguments, and put them in a frame of i64s on the stack
+ *       lay_out(frame, workspace)
+ *       prologue(frame); step.0(frame); step.1(frame); ...; epilogue(frame)
+ *
+ * Each step is a small function of the frame, which returns a status. So the object has no writable data, and LLVM
+ * compiles it in time linear in the plan. Addresses are i64s, since under padding they may lie outside their storage.
+ */
 #include "backends/llvm/driver.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
+#include "backends/codegen/ir/sizes.h"
+#include "backends/llvm/phases.h"
+#include "schedule/checks.h"
 
-/* The frame: these words, then the variable slots, then the bases. */
-enum { FRAME_THREADS, FRAME_THREAD_COUNT, FRAME_KERNEL_MEMORY, FRAME_SLOTS };
+/* The frame: these words, then the variable slots, then the address of each base. */
+enum { FRAME_POOL, FRAME_THREADS, FRAME_KERNEL_WORKSPACE, FRAME_SLOTS };
 enum { MAX_THREADS = 1024 };
 
-/* A constant, or the name of a value. */
-typedef struct operand {
-    char text[24];
-} operand;
+#define I32 ir_vector(TY_I32, 1)
+#define I64 ir_vector(TY_I64, 1)
 
 typedef struct driver {
-    text *out;
+    ir_module *module;
     const routine *routine;
     const llvm_object *kernels;
-    int64_t last_value;
-    table sizes; /* the value that holds each sym, in the function in hand */
+    int32_t late_sizes_read;
+
+    /* Of the function that is being built. */
+    ir_function *f;
+    ir_value frame;
+    ir_sizes sizes;
 } driver;
 
-/* @launch runs one phase. Its threads take ranges of items from a shared counter until none is left, so it does not
- * matter how many of the caller's tasks really run at once. A %work is the phase's function, its arguments, parameters
- * and shared memory, the first private memory and its size, the threads, the items and the grain; a %job adds the
- * counter, on a cache line of its own. */
-static const char support[] =
-    "%work = type { ptr, ptr, ptr, ptr, ptr, i64, i64, i64, i64 }\n"
-    "%job = type { %work, [7 x i64], i64, [7 x i64] }\n"
-    "%threads = type { i32, ptr, ptr }\n"
-    "define internal void @task(ptr %job, i32 %thread) nounwind {\n"
-    "  %fixed = load %work, ptr %job\n"
-    "  %code = extractvalue %work %fixed, 0\n"
-    "  %arguments = extractvalue %work %fixed, 1\n"
-    "  %parameters = extractvalue %work %fixed, 2\n"
-    "  %shared = extractvalue %work %fixed, 3\n"
-    "  %first = extractvalue %work %fixed, 4\n"
-    "  %each = extractvalue %work %fixed, 5\n"
-    "  %count = extractvalue %work %fixed, 6\n"
-    "  %items = extractvalue %work %fixed, 7\n"
-    "  %grain = extractvalue %work %fixed, 8\n"
-    "  %counter = getelementptr %job, ptr %job, i64 0, i32 2\n"
-    "  %number = sext i32 %thread to i64\n"
-    "  %skipped = mul i64 %number, %each\n"
-    "  %own = getelementptr i8, ptr %first, i64 %skipped\n"
-    "  br label %take\n"
-    "take:\n"
-    "  %begin = atomicrmw add ptr %counter, i64 %grain monotonic\n"
-    "  %more = icmp slt i64 %begin, %items\n"
-    "  br i1 %more, label %work, label %done\n"
-    "work:\n"
-    "  %stop = add i64 %begin, %grain\n"
-    "  %end = call i64 @llvm.smin.i64(i64 %stop, i64 %items)\n"
-    "  call i64 %code(ptr %arguments, ptr %parameters, ptr %shared, ptr %own, i64 %count, i64 %begin, i64 %end)\n"
-    "  br label %take\n"
-    "done:\n"
-    "  ret void\n"
-    "}\n"
-    "define internal void @launch(ptr %code, ptr %arguments, ptr %parameters, ptr %shared, i64 %shared_bytes,\n"
-    "                             i64 %each, i64 %count, ptr %threads) nounwind {\n"
-    "  %job = alloca %job, align 64\n"
-    "  %first = getelementptr i8, ptr %shared, i64 %shared_bytes\n"
-    "  %items = call i64 %code(ptr %arguments, ptr %parameters, ptr %shared, ptr %first, i64 %count, i64 0, i64 0)\n"
-    "  %width = call i64 @llvm.smin.i64(i64 %items, i64 %count)\n"
-    "  %parallel = icmp sgt i64 %width, 1\n"
-    "  br i1 %parallel, label %share, label %alone\n"
-    "alone:\n"
-    "  call i64 %code(ptr %arguments, ptr %parameters, ptr %shared, ptr %first, i64 %count, i64 0, i64 %items)\n"
-    "  ret void\n"
-    "share:\n"
-    "  %ranges = mul i64 %count, 32\n"
-    "  %even = sdiv i64 %items, %ranges\n"
-    "  %grain = call i64 @llvm.smax.i64(i64 %even, i64 1)\n"
-    "  %job0 = insertvalue %job zeroinitializer, ptr %code, 0, 0\n"
-    "  %job1 = insertvalue %job %job0, ptr %arguments, 0, 1\n"
-    "  %job2 = insertvalue %job %job1, ptr %parameters, 0, 2\n"
-    "  %job3 = insertvalue %job %job2, ptr %shared, 0, 3\n"
-    "  %job4 = insertvalue %job %job3, ptr %first, 0, 4\n"
-    "  %job5 = insertvalue %job %job4, i64 %each, 0, 5\n"
-    "  %job6 = insertvalue %job %job5, i64 %count, 0, 6\n"
-    "  %job7 = insertvalue %job %job6, i64 %items, 0, 7\n"
-    "  %job8 = insertvalue %job %job7, i64 %grain, 0, 8\n"
-    "  store %job %job8, ptr %job\n"
-    "  %pool = load %threads, ptr %threads\n"
-    "  %run = extractvalue %threads %pool, 1\n"
-    "  %user = extractvalue %threads %pool, 2\n"
-    "  call void %run(ptr @task, ptr %job, ptr %user)\n"
-    "  ret void\n"
-    "}\n";
+static ir_value frame_get(const driver *d, int64_t word) { return ir_read(d->f, d->frame, ir_int(d->f, word)); }
 
-static operand constant(int64_t number) {
-    operand o;
-    snprintf(o.text, sizeof o.text, "%" PRId64, number);
-    return o;
-}
-
-static operand numbered(int64_t number) {
-    operand o;
-    snprintf(o.text, sizeof o.text, "%%t%" PRId64, number);
-    return o;
-}
-
-/* Prints an instruction, and gives its result. */
-PRINTF_LIKE(2, 3) static operand value(driver *d, const char *format, ...) {
-    char instruction[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(instruction, sizeof instruction, format, arguments);
-    va_end(arguments);
-    operand result = numbered(++d->last_value);
-    text_printf(d->out, "  %s = %s\n", result.text, instruction);
-    return result;
-}
-
-static operand intrinsic(driver *d, const char *name, operand a, operand b) {
-    return value(d, "call i64 @llvm.%s.i64(i64 %s, i64 %s)", name, a.text, b.text);
-}
-
-static operand sum(driver *d, operand a, operand b) { return intrinsic(d, "sadd.sat", a, b); }
-
-static operand product(driver *d, operand a, operand b) {
-    return value(d, "call i64 @llvm.smul.fix.sat.i64(i64 %s, i64 %s, i32 0)", a.text, b.text);
-}
-
-static operand aligned(driver *d, operand bytes) {
-    return value(d, "and i64 %s, -%d", sum(d, bytes, constant(PLAN_ALIGNMENT - 1)).text, PLAN_ALIGNMENT);
-}
-
-/* As sym_floor_div. */
-static operand quotient(driver *d, operand a, operand b) {
-    operand divisor = intrinsic(d, "smax", b, constant(1));
-    operand truncated = value(d, "sdiv i64 %s, %s", a.text, divisor.text);
-    operand borrow = value(d, "ashr i64 %s, 63", value(d, "srem i64 %s, %s", a.text, divisor.text).text);
-    operand floored = value(d, "add i64 %s, %s", truncated.text, borrow.text);
-    return value(d, "select i1 %s, i64 %s, i64 0", value(d, "icmp sgt i64 %s, 0", b.text).text, floored.text);
-}
-
-static operand word_address(driver *d, const char *array, int64_t word) {
-    return value(d, "getelementptr i64, ptr %s, i64 %" PRId64, array, word);
-}
-
-static operand frame_get(driver *d, const char *type, int64_t word) {
-    return value(d, "load %s, ptr %s", type, word_address(d, "%frame", word).text);
-}
-
-static void put_word(driver *d, const char *array, int64_t word, const char *type, const char *stored) {
-    text_printf(d->out, "  store %s %s, ptr %s\n", type, stored, word_address(d, array, word).text);
+static void frame_set(const driver *d, int64_t word, ir_value value) {
+    ir_write(d->f, d->frame, ir_int(d->f, word), value);
 }
 
 static int64_t base_word(const driver *d, int64_t base) { return FRAME_SLOTS + d->routine->variable_slots + base; }
 
-static operand slot_value(driver *d, int64_t slot) {
-    return slot < d->routine->variable_slots ? frame_get(d, "i64", FRAME_SLOTS + slot)
-                                             : constant(d->routine->slots[slot]);
+static int64_t bin_word(const driver *d, size_t number) {
+    return base_word(d, BASE_POINTERS + d->routine->pointer_count + (int64_t)number);
 }
 
-static operand size_value(driver *d, sym size);
-
-static operand compute_size(driver *d, sym_parts parts) {
-    if (parts.form == SYM_SYMBOL) return frame_get(d, "i64", FRAME_SLOTS + parts.a);
-    operand a = size_value(d, parts.a), b = size_value(d, parts.b);
-    if (parts.form == SYM_MIN || parts.form == SYM_MAX)
-        return intrinsic(d, parts.form == SYM_MIN ? "smin" : "smax", a, b);
-    return (parts.form == SYM_SUM ? sum : parts.form == SYM_PRODUCT ? product : quotient)(d, a, b);
+/* Sizes read the slots as they are from here on. */
+static void reread_slots(driver *d) {
+    table_free(&d->sizes.known);
+    ir_value slots = ir_offset(d->f, d->frame, ir_int(d->f, FRAME_SLOTS));
+    d->sizes = (ir_sizes){d->f, slots, ir_anchor(d->f), d->routine->axis_bounds, d->routine->axis_count, {0}};
 }
 
-/* Only where the code has not branched, but to fail, since the function began. */
-static operand size_value(driver *d, sym size) {
-    d->out->failed |= size == SYM_INVALID;
-    if (d->out->failed || sym_is_constant(size)) return constant(size);
-    const int64_t *known = table_find(&d->sizes, &size, sizeof size);
-    if (known) return numbered(*known);
-    operand computed = compute_size(d, sym_take_apart(size));
-    d->out->failed |= !table_insert(&d->sizes, &size, sizeof size, d->last_value);
-    return computed;
+static ir_value size(driver *d, sym s) { return ir_size(&d->sizes, s); }
+
+/* Starts a function whose first argument is the frame. `f` is from ir_define. */
+static bool begin_internal(driver *d, ir_function *f) {
+    if (!f) return false;
+    d->f = f;
+    d->frame = ir_formal(f, ir_pointer(TY_I64));
+    reread_slots(d);
+    return true;
 }
 
-static operand address_of(driver *d, location at) {
-    return value(d, "getelementptr i8, ptr %s, i64 %" PRId64, frame_get(d, "ptr", base_word(d, at.base)).text,
-                 at.offset);
+static ir_value status(const driver *d, ty_status code) { return ir_const(d->f, I32, code); }
+static void fail_if(const driver *d, ir_value wrong, ty_status code) { ir_return_if(d->f, wrong, status(d, code)); }
+static void succeed(const driver *d) { ir_return(d->f, status(d, TY_OK)); }
+
+static ir_value is_null(const driver *d, ir_value address) { return ir_with_int(d->f, OP_EQ, address, 0); }
+
+static ir_value aligned(const driver *d, ir_value x) {
+    return ir_with_int(d->f, OP_AND, ir_with_int(d->f, OP_ADD, x, PLAN_ALIGNMENT - 1), -PLAN_ALIGNMENT);
 }
 
-static operand element_address(driver *d, operand start, operand index, size_t element_bytes) {
-    return value(d, "getelementptr [%zu x i8], ptr %s, i64 %s", element_bytes, start.text, index.text);
+static ir_value address_of(const driver *d, location at) {
+    return ir_with_int(d->f, OP_ADD, frame_get(d, base_word(d, at.base)), at.offset);
 }
 
-static operand place_address(driver *d, const place *at) {
-    operand start = address_of(d, d->routine->storages[at->storage]);
-    return element_address(d, start, size_value(d, at->offset), (size_t)at->element_bytes);
+static ir_value place_address(driver *d, const place *at) {
+    ir_value start = address_of(d, d->routine->storages[at->storage]);
+    return ir_add(d->f, start, ir_with_int(d->f, OP_MUL, size(d, at->offset), at->element_bytes));
 }
 
-static operand load_element(driver *d, operand address, ty_dtype dtype, bool keep_sign) {
-    size_t bits = 8 * dtype_size(dtype);
-    operand loaded = value(d, "load i%zu, ptr %s, align 1", bits, address.text);
-    if (dtype == TY_BOOL) return value(d, "zext i1 %s to i64", value(d, "icmp ne i8 %s, 0", loaded.text).text);
-    const char *extension = keep_sign && dtype_is_signed_integer(dtype) ? "sext" : "zext";
-    return bits == 64 ? loaded : value(d, "%s i%zu %s to i64", extension, bits, loaded.text);
+static ir_value load(const driver *d, ir_value address, ty_dtype dtype) {
+    return ir_load(d->f, ir_as_pointer(d->f, address, dtype), 1, IR_NONE, IR_NONE);
 }
 
-static void copy_bytes(driver *d, const char *to, const char *from, operand bytes) {
-    text_printf(d->out, "  call void @llvm.memcpy.p0.p0.i64(ptr %s, ptr %s, i64 %s, i1 false)\n", to, from, bytes.text);
+/* A number's bits as a slot holds them: zero-extended, with a bool as 0 or 1. */
+static ir_value load_bits(const driver *d, ir_value address, ty_dtype dtype) {
+    static const ty_dtype of_size[] = {[1] = TY_U8, [2] = TY_U16, [4] = TY_U32, [8] = TY_I64};
+    return ir_cast(d->f, load(d, address, dtype == TY_BOOL ? dtype : of_size[dtype_size(dtype)]), TY_I64);
 }
 
-static void return_if(driver *d, operand condition, const char *result) {
-    int64_t label = ++d->last_value;
-    text_printf(d->out, "  br i1 %s, label %%leave%" PRId64 ", label %%stay%" PRId64 "\n", condition.text, label,
-                label);
-    text_printf(d->out, "leave%" PRId64 ":\n  ret %s\nstay%" PRId64 ":\n", label, result, label);
+static void copy_bytes(const driver *d, ir_value to, ir_value from, ir_value bytes) {
+    to = ir_as_pointer(d->f, to, TY_U8);
+    from = ir_as_pointer(d->f, from, TY_U8);
+    IR_CALL_WITH(d->f, ir_pointer(TY_U8), ir_symbol(d->f, "memcpy"), to, from, bytes);
 }
 
-static void fail_if(driver *d, operand condition, ty_status status) {
-    char result[16];
-    snprintf(result, sizeof result, "i32 %d", (int)status);
-    return_if(d, condition, result);
-}
-
-static void end_function(driver *d, const char *type, const char *result) {
-    text_printf(d->out, "  ret %s %s\n}\n", type, result);
-    table_free(&d->sizes);
-}
-
-static void check_guards(driver *d, int32_t segment) {
+static void check_guards(driver *d) {
     const plan *p = d->routine->plan;
     for (const graph_guard *guard = p->guards.at; guard < p->guards.at + p->guards.count; guard++) {
-        if (guard->segment != segment) continue;
-        operand low = size_value(d, guard->low), high = size_value(d, guard->high);
-        fail_if(d, value(d, "icmp sgt i64 %s, %s", low.text, high.text), TY_ERROR_INDEX);
+        if (guard->segment != d->late_sizes_read) continue;
+        ir_value low = size(d, guard->low), high = size(d, guard->high);
+        fail_if(d, ir_less(d->f, high, low), GUARD_FAILURE);
     }
 }
 
-/* A view's sizes as values, with the range that its elements must lie in. */
-typedef struct checked_view {
-    const plan_host_check *host_check;
-    operand extents[TY_MAX_RANK], strides[TY_MAX_RANK], low, extent;
-} checked_view;
-
-static void check_from_axis(driver *d, const checked_view *v, int axis, operand address) {
-    if (axis == v->host_check->host_check.view.shape.rank) {
-        operand index = load_element(d, address, v->host_check->dtype, true);
-        ty_status status = strchr(v->host_check->host_check.op_name, ':') ? TY_ERROR_ARGUMENT : TY_ERROR_INDEX;
-        fail_if(d, value(d, "icmp slt i64 %s, %s", index.text, v->low.text), status);
-        fail_if(d, value(d, "icmp sge i64 %s, %s", index.text, v->extent.text), status);
-        return;
+static void check_indices(driver *d, const graph_host_check *check, ir_value first) {
+    ir_function *f = d->f;
+    layout view = check_visited_view(&check->view);
+    ir_value low = size(d, check->low), extent = size(d, check->extent), extents[TY_MAX_RANK], strides[TY_MAX_RANK];
+    for (int i = 0; i < view.shape.rank; i++) {
+        extents[i] = size(d, view.shape.at[i]);
+        strides[i] = size(d, view.strides[i]);
     }
-    int64_t n = ++d->last_value;
-    text_printf(d->out, "  br label %%before%" PRId64 "\nbefore%" PRId64 ":\n", n, n);
-    text_printf(d->out, "  br label %%test%" PRId64 "\ntest%" PRId64 ":\n", n, n);
-    operand i = value(d, "phi i64 [0, %%before%" PRId64 "], [%%next%" PRId64 ", %%again%" PRId64 "]", n, n, n);
-    text_printf(d->out, "  br i1 %s, label %%body%" PRId64 ", label %%after%" PRId64 "\nbody%" PRId64 ":\n",
-                value(d, "icmp slt i64 %s, %s", i.text, v->extents[axis].text).text, n, n, n);
-    operand steps = value(d, "mul i64 %s, %s", i.text, v->strides[axis].text);
-    check_from_axis(d, v, axis + 1, element_address(d, address, steps, dtype_size(v->host_check->dtype)));
-    text_printf(d->out, "  br label %%again%" PRId64 "\nagain%" PRId64 ":\n", n, n);
-    text_printf(d->out, "  %%next%" PRId64 " = add i64 %s, 1\n", n, i.text);
-    text_printf(d->out, "  br label %%test%" PRId64 "\nafter%" PRId64 ":\n", n, n);
+    ir_value offset = ir_int(f, 0);
+    for (int i = 0; i < view.shape.rank; i++)
+        offset = ir_add(f, offset, ir_mul(f, ir_repeat(f, extents[i]), strides[i]));
+    ir_value index = ir_cast(f, ir_read(f, first, offset), TY_I64);
+    fail_if(d, ir_less(f, index, low), check_failure(check));
+    fail_if(d, ir_binary(f, OP_LE, extent, index), check_failure(check));
+    for (int i = 0; i < view.shape.rank; i++) ir_end(f);
 }
 
-static void print_host_check(driver *d, const step *s, int32_t *bindings_done) {
+static void read_late_size(driver *d, int32_t slot, ir_value pointer) {
+    ir_value read = ir_cast(d->f, ir_read(d->f, pointer, ir_int(d->f, 0)), TY_I64);
+    read = ir_with_int(d->f, OP_MAX, ir_with_int(d->f, OP_MIN, read, HOST_CHECK_SIZE_LIMIT), -HOST_CHECK_SIZE_LIMIT);
+    frame_set(d, FRAME_SLOTS + slot, read);
+    reread_slots(d);
+    d->late_sizes_read++;
+    check_guards(d);
+}
+
+static void lower_host_check(driver *d, const step *s) {
     const plan_host_check *p = &d->routine->plan->host_checks.at[s->number];
-    const layout *view = &p->host_check.view;
-    operand start = place_address(d, s->places);
-    start = element_address(d, start, size_value(d, view->offset), dtype_size(p->dtype));
-    if (p->host_check.slot >= 0) {
-        operand size = intrinsic(d, "smin", load_element(d, start, p->dtype, true), constant(d->routine->size_limit));
-        size = intrinsic(d, "smax", size, constant(-d->routine->size_limit));
-        put_word(d, "%frame", FRAME_SLOTS + p->host_check.slot, "i64", size.text);
-        check_guards(d, ++*bindings_done);
-        return;
-    }
-    checked_view v = {.host_check = p, .low = size_value(d, p->host_check.low)};
-    v.extent = size_value(d, p->host_check.extent);
-    for (int i = 0; i < view->shape.rank; i++) {
-        v.extents[i] = size_value(d, view->strides[i] == 0 ? sym_min(view->shape.at[i], 1) : view->shape.at[i]);
-        v.strides[i] = size_value(d, view->strides[i]);
-    }
-    check_from_axis(d, &v, 0, start);
+    ir_value start = ir_as_pointer(d->f, place_address(d, s->places), p->dtype);
+    ir_value first = ir_offset(d->f, start, size(d, p->host_check.view.offset));
+    if (p->host_check.slot >= 0)
+        read_late_size(d, p->host_check.slot, first);
+    else
+        check_indices(d, &p->host_check, first);
 }
 
-/* As workspace_private_bytes. It is needed before the run, when only the axes are known. */
-static operand private_bytes(driver *d, const step *s) {
+/* Of one worker, in terms of the axes alone, since lay_out needs it before the run. */
+static ir_value private_bytes(driver *d, const step *s) {
     const workspace_needs *needs = &d->kernels[s->number].workspace;
-    operand grown = constant(0);
-    for (int i = 0; i < needs->parameter_count; i++) {
-        if (!needs->growth[i]) continue;
-        sym size = s->parameters[i].size;
-        size = sym_max(sym_last_slot(size) < d->routine->axis_count ? size : sym_high(size), 0);
-        grown = sum(d, grown, product(d, size_value(d, size), constant(needs->growth[i])));
-    }
-    return needs->growth ? sum(d, aligned(d, grown), constant(needs->private_bytes)) : constant(needs->private_bytes);
+    if (!needs->growth) return ir_int(d->f, needs->private_bytes);
+    ir_value *bounds = ARENA_NEW(&d->f->memory, ir_value, needs->parameter_count);
+    for (int i = 0; bounds && i < needs->parameter_count; i++)
+        if (needs->growth[i])
+            bounds[i] = size(d, sym_max(size_before_run(s->parameters[i].size, d->routine->axis_count), 0));
+    return bounds ? phases_lower_private_bytes(d->f, needs, bounds) : IR_NONE;
 }
 
-static void print_launch(driver *d, const step *s) {
+static ir_value parameter_value(driver *d, const parameter *p) {
+    if (p->slot < 0) return size(d, p->size);
+    return p->slot < d->routine->variable_slots ? frame_get(d, FRAME_SLOTS + p->slot)
+                                                : ir_int(d->f, d->routine->slots[p->slot]);
+}
+
+static void lower_launch(driver *d, const step *s) {
+    ir_function *f = d->f;
     const kernel *k = d->routine->plan->kernels.at[s->number].kernel;
-    text_printf(d->out, "  %%arguments = alloca [%d x ptr]\n", k->argument_count);
-    text_printf(d->out, "  %%parameters = alloca [%d x i64]\n", k->parameter_count);
-    for (int32_t i = 0; i < k->argument_count; i++)
-        put_word(d, "%arguments", i, "ptr", place_address(d, &s->places[i]).text);
-    for (int32_t i = 0; i < k->parameter_count; i++) {
-        const parameter *p = &s->parameters[i];
-        put_word(d, "%parameters", i, "i64", (p->slot >= 0 ? slot_value(d, p->slot) : size_value(d, p->size)).text);
+    ir_launch l = {.arguments = ir_array(f, TY_I64, k->argument_count + k->parameter_count)};
+    l.parameters = ir_offset(f, l.arguments, ir_int(f, k->argument_count));
+    for (int32_t i = 0; i < k->argument_count + k->parameter_count; i++) {
+        ir_value value = i < k->argument_count ? place_address(d, &s->places[i])
+                                               : parameter_value(d, &s->parameters[i - k->argument_count]);
+        ir_write(f, l.arguments, ir_int(f, i), value);
     }
-    operand memory = frame_get(d, "ptr", FRAME_KERNEL_MEMORY), each = private_bytes(d, s);
-    operand count = frame_get(d, "i64", FRAME_THREAD_COUNT), threads = frame_get(d, "ptr", FRAME_THREADS);
-    for (int i = 0; i < d->kernels[s->number].phase_count; i++) {
-        text_printf(d->out, "  call void @launch(ptr @" DRIVER_KERNEL_NAME "_%d, ptr %%arguments, ptr %%parameters, ",
-                    s->number, i);
-        text_printf(d->out, "ptr %s, i64 %" PRId64 ", i64 %s, i64 %s, ptr %s)\n", memory.text,
-                    d->kernels[s->number].workspace.shared_bytes, each.text, count.text, threads.text);
-    }
+    l.workspace = ir_as_pointer(f, frame_get(d, FRAME_KERNEL_WORKSPACE), TY_U8);
+    l.threads = frame_get(d, FRAME_THREADS);
+    l.pool = frame_get(d, FRAME_POOL);
+    ir_value each = private_bytes(d, s);
+    const llvm_object *compiled = &d->kernels[s->number];
+    for (int i = 0; i < compiled->phase_count; i++)
+        phase_lower_run(f, ir_symbol(f, DRIVER_KERNEL_NAME "_%d", s->number, i), &compiled->workspace, each, &l);
 }
 
-static void begin_step(const driver *d, size_t number) {
-    text_printf(d->out, "define internal i32 @step.%zu(ptr %%frame) nounwind {\n", number);
+static void lower_copy(driver *d, const step *s) {
+    ir_value to = place_address(d, &s->places[0]), from = place_address(d, &s->places[1]);
+    copy_bytes(d, to, from, size(d, s->bytes));
 }
 
-static void print_first_step(driver *d) {
+/* The switch has no default, nor has its twin in runtime/execute.c: a new kind of step needs a case in each. */
+static void lower_step(driver *d, size_t number) {
+    const step *s = &d->routine->plan->steps.at[number];
+    if (!begin_internal(d, ir_define(d->module, false, "step.%zu", number))) return;
+    switch (s->kind) {
+    case STEP_KERNEL: lower_launch(d, s); break;
+    case STEP_COPY: lower_copy(d, s); break;
+    case STEP_HOST_CHECK: lower_host_check(d, s); break;
+    case STEP_EXCHANGE: /* a function with a collective is refused when it is saved */
+    case STEP_AWAIT: d->f->failed = !error_false(TY_ERROR_INTERNAL, "an exported plan has a collective"); break;
+    }
+    succeed(d);
+}
+
+/* Loads the numbers into their slots, and checks the guards that wait for no late size. */
+static void lower_prologue(driver *d) {
     const routine *r = d->routine;
-    begin_step(d, 0);
+    if (!begin_internal(d, ir_define(d->module, false, "prologue"))) return;
     for (const routine_number *n = r->numbers.at; n < r->numbers.at + r->numbers.count; n++)
-        put_word(d, "%frame", FRAME_SLOTS + n->slot, "i64",
-                 load_element(d, address_of(d, n->from), n->dtype, false).text);
-    check_guards(d, 0);
-    end_function(d, "i32", "0");
+        frame_set(d, FRAME_SLOTS + n->slot, load_bits(d, address_of(d, n->from), n->dtype));
+    reread_slots(d);
+    check_guards(d);
+    succeed(d);
 }
 
-static void print_last_step(driver *d) {
+/* Moves the results into place, and reports the extents that the caller has asked for. */
+static void lower_epilogue(driver *d) {
     const routine *r = d->routine;
-    begin_step(d, r->plan->steps.count + 1);
+    if (!begin_internal(d, ir_define(d->module, false, "epilogue"))) return;
     for (const routine_copy *c = r->copies.at; c < r->copies.at + r->copies.count; c++) {
-        operand to = address_of(d, c->to), from = address_of(d, c->from);
-        copy_bytes(d, to.text, from.text, size_value(d, c->bytes));
+        ir_value to = address_of(d, c->to), from = address_of(d, c->from);
+        copy_bytes(d, to, from, size(d, c->bytes));
     }
-    text_printf(d->out, "  %%unwanted = alloca i64\n");
     for (const routine_report *report = r->reports.at; report < r->reports.at + r->reports.count; report++) {
-        operand absent = value(d, "icmp eq ptr %s, null", frame_get(d, "ptr", base_word(d, report->to.base)).text);
-        operand to = value(d, "select i1 %s, ptr %%unwanted, ptr %s", absent.text, address_of(d, report->to).text);
-        text_printf(d->out, "  store i64 %s, ptr %s\n", size_value(d, report->extent).text, to.text);
+        ir_value extent = size(d, report->extent);
+        ir_if(d->f, ir_not(d->f, is_null(d, frame_get(d, base_word(d, report->to.base)))));
+        ir_store(d->f, ir_as_pointer(d->f, address_of(d, report->to), TY_I64), extent, IR_NONE);
+        ir_end(d->f);
     }
-    end_function(d, "i32", "0");
+    succeed(d);
 }
 
-static void print_steps(driver *d) {
-    const plan *p = d->routine->plan;
-    int32_t bindings_done = 0;
-    print_first_step(d);
-    for (size_t i = 0; i < p->steps.count; i++) {
-        const step *s = &p->steps.at[i];
-        begin_step(d, i + 1);
-        if (s->kind == STEP_KERNEL) print_launch(d, s);
-        if (s->kind == STEP_HOST_CHECK) print_host_check(d, s, &bindings_done);
-        if (s->kind == STEP_COPY) {
-            operand to = place_address(d, &s->places[0]), from = place_address(d, &s->places[1]);
-            copy_bytes(d, to.text, from.text, size_value(d, s->bytes));
-        }
-        end_function(d, "i32", "0");
-    }
-    print_last_step(d);
-}
-
-/* @lay_out places the bins and the kernels' memory from an aligned start, and gives the bytes that they take. */
-static void print_lay_out(driver *d) {
+/* i64 lay_out(frame, start) puts the bins and then the kernels' workspace at an aligned address. It gives their bytes,
+ * and those that aligning the caller's memory may skip. */
+static void lower_lay_out(driver *d) {
     const routine *r = d->routine;
-    text_printf(d->out, "define internal i64 @lay_out(ptr %%frame, ptr %%start) nounwind {\n");
-    operand used = constant(0), most = constant(0), count = frame_get(d, "i64", FRAME_THREAD_COUNT);
-    for (size_t i = 0; i <= r->bins.count; i++) {
-        int64_t word =
-            i < r->bins.count ? base_word(d, BASE_POINTERS + r->pointer_count + (int64_t)i) : FRAME_KERNEL_MEMORY;
-        put_word(d, "%frame", word, "ptr", value(d, "getelementptr i8, ptr %%start, i64 %s", used.text).text);
-        if (i < r->bins.count) used = sum(d, used, aligned(d, size_value(d, sym_max(r->bins.at[i], 0))));
+    if (!begin_internal(d, ir_define(d->module, false, "lay_out"))) return;
+    ir_function *f = d->f;
+    ir_value start = ir_formal(f, I64), used = ir_int(f, 0), most = used, threads = frame_get(d, FRAME_THREADS);
+    for (size_t i = 0; i < r->bins.count; i++) {
+        frame_set(d, bin_word(d, i), ir_add(f, start, used));
+        used = ir_saturating_add(f, used, aligned(d, size(d, sym_max(r->bins.at[i].bytes, 0))));
     }
+    frame_set(d, FRAME_KERNEL_WORKSPACE, ir_add(f, start, used));
+    threads = ir_assume(f, threads, 1, MAX_THREADS);
     int32_t seen = 0; /* kernels are numbered in the order of their first launch */
     for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++) {
-        if (s->kind != STEP_KERNEL || (s->number < seen && !d->kernels[s->number].workspace.growth)) continue;
+        if (s->kind != STEP_KERNEL) continue;
+        const workspace_needs *needs = &d->kernels[s->number].workspace;
+        if (s->number < seen && !needs->growth) continue;
         seen += s->number == seen;
-        operand all = product(d, private_bytes(d, s), count);
-        most = intrinsic(d, "smax", most, sum(d, all, constant(d->kernels[s->number].workspace.shared_bytes)));
+        most = ir_max(f, most, phases_lower_workspace_bytes(f, needs, private_bytes(d, s), threads));
     }
-    end_function(d, "i64", sum(d, sum(d, used, most), constant(PLAN_ALIGNMENT)).text);
+    ir_return(f, ir_with_int(f, OP_ADD, ir_saturating_add(f, used, most), PLAN_ALIGNMENT));
 }
 
-static void print_axis_parameters(const driver *d) {
-    for (int32_t i = 0; i < d->routine->axis_count; i++) text_printf(d->out, "i64 %%axis%d, ", i);
+static ir_value call_lay_out(const driver *d, ir_value start) {
+    return IR_CALL_WITH(d->f, I64, ir_symbol(d->f, "lay_out"), d->frame, start);
 }
 
-/* Opens the body of an entry point, and gives whether an axis is out of range. */
-static operand open_frame(driver *d) {
-    const routine *r = d->routine;
-    text_printf(d->out, " nounwind {\n  %%frame = alloca [%" PRId64 " x i64]\n",
-                base_word(d, BASE_POINTERS + r->pointer_count + (int64_t)r->bins.count));
-    operand wrong = {"false"};
-    for (int32_t i = 0; i < r->axis_count; i++) {
-        operand extent = value(d, "add i64 %%axis%d, 0", i);
-        put_word(d, "%frame", FRAME_SLOTS + i, "i64", extent.text);
-        wrong = value(d, "or i1 %s, %s", wrong.text,
-                      value(d, "icmp ugt i64 %s, %" PRId64, extent.text, r->axis_bounds[i]).text);
+/* The rest are the entry points. The helpers that begin with `take` add to the signature, so their order matters. */
+
+static bool begin_entry(driver *d, const char *suffix) {
+    d->f = ir_define(d->module, true, "%s_%s", d->routine->name, suffix);
+    if (d->f) d->frame = ir_array(d->f, TY_I64, bin_word(d, d->routine->bins.count));
+    return d->f != NULL;
+}
+
+static ir_value take_address(const driver *d) { return ir_as_integer(d->f, ir_formal(d->f, ir_pointer(TY_U8))); }
+
+static ir_value take_weights(const driver *d) {
+    return d->routine->embeds_weights ? ir_as_integer(d->f, ir_symbol(d->f, DRIVER_WEIGHTS_NAME)) : take_address(d);
+}
+
+static void require_within(const driver *d, ir_value x, int64_t low, int64_t high, ir_value failure) {
+    ir_value below = ir_with_int(d->f, OP_LT, x, low), above = ir_less(d->f, ir_int(d->f, high), x);
+    ir_return_if(d->f, ir_binary(d->f, OP_OR, below, above), failure);
+}
+
+static void take_axes(const driver *d, ir_value failure) {
+    for (int32_t i = 0; i < d->routine->axis_count; i++) {
+        ir_value extent = ir_formal(d->f, I64);
+        require_within(d, extent, 0, d->routine->axis_bounds[i], failure);
+        frame_set(d, FRAME_SLOTS + i, extent);
     }
-    return wrong;
 }
 
-/* Gives whether the count is out of range. */
-static operand set_thread_count(driver *d, const char *count) {
-    put_word(d, "%frame", FRAME_THREAD_COUNT, "i64", value(d, "sext i32 %s to i64", count).text);
-    return value(d, "icmp uge i32 %s, %d", value(d, "sub i32 %s, 1", count).text, MAX_THREADS);
+static void set_threads(const driver *d, ir_value count, ir_value failure) {
+    count = ir_cast(d->f, count, TY_I64);
+    require_within(d, count, 1, MAX_THREADS, failure);
+    frame_set(d, FRAME_THREADS, count);
 }
 
-static void print_workspace_bytes(driver *d) {
-    text_printf(d->out, "define i64 @%s_workspace_bytes(", d->routine->name);
-    print_axis_parameters(d);
-    text_printf(d->out, "i32 %%count)");
-    return_if(d, open_frame(d), "i64 0");
-    return_if(d, set_thread_count(d, "%count"), "i64 0");
-    end_function(d, "i64", value(d, "call i64 @lay_out(ptr %%frame, ptr null)").text);
+static void check_state_and_weights(const driver *d, ir_value state, ir_value weights) {
+    if (d->routine->state_bytes) fail_if(d, is_null(d, state), TY_ERROR_ARGUMENT);
+    if (d->routine->embeds_weights) return;
+    fail_if(d, is_null(d, weights), TY_ERROR_ARGUMENT);
+    ir_value fingerprint = load(d, weights, TY_I64);
+    fail_if(d, ir_with_int(d->f, OP_NE, fingerprint, (int64_t)d->routine->fingerprint), TY_ERROR_ARGUMENT);
 }
 
-static const char *weights_of(const routine *r) { return r->embeds_weights ? "@weights" : "%weights"; }
+static void take_workspace_and_threads(const driver *d) {
+    ir_function *f = d->f;
+    ir_value workspace = take_address(d), bytes = ir_formal(f, ir_vector(TY_U64, 1)), pool = take_address(d);
+    frame_set(d, FRAME_POOL, pool);
+    ir_if(f, is_null(d, pool));
+    frame_set(d, FRAME_THREADS, ir_int(f, 1));
+    ir_else(f);
+    set_threads(d, load(d, pool, TY_I32), status(d, TY_ERROR_ARGUMENT));
+    ir_end(f);
+    fail_if(d, is_null(d, workspace), TY_ERROR_ARGUMENT);
+    ir_value needed = ir_cast(f, call_lay_out(d, aligned(d, workspace)), TY_U64);
+    fail_if(d, ir_less(f, bytes, needed), TY_ERROR_ARGUMENT);
+}
 
-static void check_memory(driver *d) {
+static void call_step(const driver *d, ir_value function, bool may_fail) {
+    ir_value result = IR_CALL_WITH(d->f, I32, function, d->frame);
+    if (may_fail) ir_return_if(d->f, ir_with_int(d->f, OP_NE, result, TY_OK), result);
+}
+
+static void lower_run(driver *d) {
     const routine *r = d->routine;
-    if (r->state_bytes) fail_if(d, value(d, "icmp eq ptr %%state, null"), TY_ERROR_ARGUMENT);
-    if (r->embeds_weights) return;
-    fail_if(d, value(d, "icmp eq ptr %%weights, null"), TY_ERROR_ARGUMENT);
-    operand first = value(d, "load i64, ptr %%weights, align 1");
-    fail_if(d, value(d, "icmp ne i64 %s, %" PRId64, first.text, (int64_t)r->fingerprint), TY_ERROR_ARGUMENT);
+    if (!begin_entry(d, "run")) return;
+    for (int32_t i = 0; i < r->pointer_count; i++) frame_set(d, base_word(d, BASE_POINTERS + i), take_address(d));
+    take_axes(d, status(d, TY_ERROR_SHAPE));
+    ir_value state = r->state_bytes ? take_address(d) : ir_int(d->f, 0), weights = take_weights(d);
+    check_state_and_weights(d, state, weights);
+    frame_set(d, base_word(d, BASE_STATE), state);
+    frame_set(d, base_word(d, BASE_WEIGHTS), weights);
+    take_workspace_and_threads(d);
+    call_step(d, ir_symbol(d->f, "prologue"), true);
+    for (size_t i = 0; i < r->plan->steps.count; i++)
+        call_step(d, ir_symbol(d->f, "step.%zu", i), r->plan->steps.at[i].kind == STEP_HOST_CHECK);
+    call_step(d, ir_symbol(d->f, "epilogue"), false);
+    succeed(d);
 }
 
-static void print_state_init(driver *d) {
+static void lower_workspace_bytes(driver *d) {
+    if (!begin_entry(d, "workspace_bytes")) return;
+    ir_value zero = ir_int(d->f, 0);
+    take_axes(d, zero);
+    set_threads(d, ir_formal(d->f, I32), zero);
+    ir_return(d->f, call_lay_out(d, zero));
+}
+
+static void lower_state_init(driver *d) {
     const routine *r = d->routine;
-    text_printf(d->out, "define i32 @%s_state_init(ptr %%state%s) nounwind {\n", r->name,
-                r->embeds_weights ? "" : ", ptr %weights");
-    check_memory(d);
-    operand stored = value(d, "getelementptr i8, ptr %s, i64 %" PRId64, weights_of(r), r->stored_state_offset);
-    copy_bytes(d, "%state", stored.text, constant(r->stored_state_bytes));
-    text_printf(d->out, "  call void @llvm.memset.p0.i64(ptr %s, i8 0, i64 %" PRId64 ", i1 false)\n",
-                value(d, "getelementptr i8, ptr %%state, i64 %" PRId64, r->stored_state_bytes).text,
-                r->state_bytes - r->stored_state_bytes);
-    end_function(d, "i32", "0");
+    if (!begin_entry(d, "state_init")) return;
+    ir_function *f = d->f;
+    ir_value state = take_address(d), weights = take_weights(d), stored = ir_int(f, r->stored_state_bytes);
+    check_state_and_weights(d, state, weights);
+    copy_bytes(d, state, ir_with_int(f, OP_ADD, weights, r->stored_state_offset), stored);
+    ir_value rest = ir_as_pointer(f, ir_add(f, state, stored), TY_U8), zero = ir_const(f, I32, 0);
+    ir_value rest_bytes = ir_int(f, r->state_bytes - r->stored_state_bytes);
+    IR_CALL_WITH(f, ir_pointer(TY_U8), ir_symbol(f, "memset"), rest, zero, rest_bytes);
+    succeed(d);
 }
 
-static void take_threads_and_workspace(driver *d) {
-    operand alone = value(d, "icmp eq ptr %%threads, null");
-    operand threads = value(d, "select i1 %s, ptr @one_thread, ptr %%threads", alone.text);
-    put_word(d, "%frame", FRAME_THREADS, "ptr", threads.text);
-    fail_if(d, set_thread_count(d, value(d, "load i32, ptr %s", threads.text).text), TY_ERROR_ARGUMENT);
-    fail_if(d, value(d, "icmp eq ptr %%workspace, null"), TY_ERROR_ARGUMENT);
-    operand start = aligned(d, value(d, "ptrtoint ptr %%workspace to i64"));
-    operand needed =
-        value(d, "call i64 @lay_out(ptr %%frame, ptr %s)", value(d, "inttoptr i64 %s to ptr", start.text).text);
-    fail_if(d, value(d, "icmp ult i64 %%workspace_bytes, %s", needed.text), TY_ERROR_ARGUMENT);
-}
-
-static void print_run(driver *d) {
-    const routine *r = d->routine;
-    text_printf(d->out, "define i32 @%s_run(", r->name);
-    for (int32_t i = 0; i < r->pointer_count; i++) text_printf(d->out, "ptr %%pointer%d, ", i);
-    print_axis_parameters(d);
-    text_printf(d->out, "%s%sptr %%workspace, i64 %%workspace_bytes, ptr %%threads)",
-                r->state_bytes ? "ptr %state, " : "", r->embeds_weights ? "" : "ptr %weights, ");
-    fail_if(d, open_frame(d), TY_ERROR_SHAPE);
-    check_memory(d);
-    take_threads_and_workspace(d);
-    put_word(d, "%frame", base_word(d, BASE_WEIGHTS), "ptr", weights_of(r));
-    put_word(d, "%frame", base_word(d, BASE_STATE), "ptr", r->state_bytes ? "%state" : "null");
-    for (int32_t i = 0; i < r->pointer_count; i++)
-        put_word(d, "%frame", base_word(d, BASE_POINTERS + i), "ptr",
-                 value(d, "bitcast ptr %%pointer%d to ptr", i).text);
-    for (size_t i = 0; i < r->plan->steps.count + 2; i++) {
-        operand status = value(d, "call i32 @step.%zu(ptr %%frame)", i);
-        if (i > 0 && (i > r->plan->steps.count || r->plan->steps.at[i - 1].kind != STEP_HOST_CHECK)) continue;
-        char result[32];
-        snprintf(result, sizeof result, "i32 %s", status.text);
-        return_if(d, value(d, "icmp ne i32 %s, 0", status.text), result);
-    }
-    end_function(d, "i32", "0");
-}
-
-void driver_print(text *out, const routine *r, const llvm_object *kernels) {
-    driver d = {.out = out, .routine = r, .kernels = kernels};
-    text_append(out, support, sizeof support - 1);
-    text_printf(out, "@one_thread = private constant i32 1\n");
-    if (r->embeds_weights)
-        text_printf(out, "@weights = private global i8 0, section \"" DRIVER_WEIGHTS_SECTION "\", align %d\n",
-                    PLAN_ALIGNMENT);
-    print_steps(&d);
-    print_lay_out(&d);
-    print_workspace_bytes(&d);
-    if (r->state_bytes) print_state_init(&d);
-    print_run(&d);
+bool driver_lower(ir_module *m, const routine *r, const llvm_object *kernels) {
+    driver d = {.module = m, .routine = r, .kernels = kernels};
+    phases_lower_support(m);
+    lower_prologue(&d);
+    for (size_t i = 0; i < r->plan->steps.count; i++) lower_step(&d, i);
+    lower_epilogue(&d);
+    lower_lay_out(&d);
+    lower_run(&d);
+    lower_workspace_bytes(&d);
+    if (r->state_bytes) lower_state_init(&d);
+    table_free(&d.sizes.known);
+    return ir_module_finish(m);
 }

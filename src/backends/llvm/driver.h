@@ -1,16 +1,17 @@
-/* The code that runs a routine's plan, as LLVM's text: what runtime/execute.c does, with the plan written in. */
+/* The driver of an export: a routine's plan lowered to loop IR, which does what runtime/execute.c does with a plan. */
 #ifndef TARRY_BACKENDS_LLVM_DRIVER_H
 #define TARRY_BACKENDS_LLVM_DRIVER_H
 
+#include "backends/codegen/ir/host.h"
 #include "backends/llvm/object.h"
 #include "backends/routine.h"
 
-/* Phase j of kernel i is the function kernel.i_j, which the module defines elsewhere. */
+/* The symbols that the driver uses and does not define, beside memcpy and memset: phase j of kernel i is kernel.i_j. */
 #define DRIVER_KERNEL_NAME "kernel.%d"
-/* Embedded weights are one byte, alone in this section, which the caller extends. */
-#define DRIVER_WEIGHTS_SECTION ".rodata.weights"
+#define DRIVER_WEIGHTS_NAME "weights"
 
-/* Of each of the plan's kernels only the phase count and the workspace are used. A failure sets out->failed. */
-void driver_print(text *out, const routine *r, const llvm_object *kernels);
+/* Fills a zeroed module, which is to be freed even on failure. Of each of the plan's kernels only the phase count and
+ * the workspace are used. */
+bool driver_lower(ir_module *m, const routine *r, const llvm_object *kernels);
 
 #endif

@@ -1,7 +1,8 @@
-/* The LLVM backend. A launch's workspace is the part that workers share, followed by each worker's own. */
+/* The LLVM backend. */
 #include "backends/llvm/llvm.h"
 
 #include "backends/llvm/library.h"
+#include "backends/llvm/phases.h"
 #include "base/settings.h"
 #include "base/workers.h"
 
@@ -83,38 +84,12 @@ static ty_status llvm_compile(const kernel *const *kernels, size_t count, progra
 }
 
 static size_t llvm_workspace_bytes(program p, const scalar *parameters, int threads) {
-    const workspace_needs *needs = &((const llvm_program *)p)->workspace;
-    size_t bytes;
-    if (__builtin_mul_overflow(workspace_private_bytes(needs, parameters), threads, &bytes)) return PTRDIFF_MAX;
-    return bytes < PTRDIFF_MAX ? bytes + (size_t)needs->shared_bytes : PTRDIFF_MAX;
-}
-
-typedef struct running_phase {
-    const launch *launch;
-    llvm_phase code;
-    int64_t shared_bytes, private_bytes;
-} running_phase;
-
-static int64_t call_phase(const running_phase *phase, int64_t begin, int64_t end, int worker) {
-    const launch *l = phase->launch;
-    char *own = l->workspace ? (char *)l->workspace + phase->shared_bytes + worker * phase->private_bytes : NULL;
-    return phase->code(l->arguments, l->parameters, l->workspace, own, l->threads, begin, end);
-}
-
-static void run_items(void *context, int64_t begin, int64_t end, int worker) {
-    call_phase(context, begin, end, worker);
+    return phases_workspace_bytes(&((const llvm_program *)p)->workspace, parameters, threads);
 }
 
 static ty_status llvm_launch(program p, const launch *l) {
     const llvm_program *self = p;
-    running_phase phase = {l, NULL, self->workspace.shared_bytes,
-                           workspace_private_bytes(&self->workspace, l->parameters)};
-    for (int i = 0; i < self->phase_count; i++) {
-        phase.code = self->code.phases[i];
-        int64_t items = call_phase(&phase, 0, 0, 0);
-        /* Items are small enough to balance a short kernel; a long one is handed out in ranges of several. */
-        workers_run(run_items, &phase, items, items / (32 * (int64_t)l->threads), l->threads);
-    }
+    for (int i = 0; i < self->phase_count; i++) phase_run(self->code.phases[i], &self->workspace, l);
     return TY_OK;
 }
 

@@ -108,6 +108,8 @@ static void put_value(const printer *p, ir_value v) {
         if (in->type.lanes > 1) put(p, ")");
     } else if (in->opcode == IR_RETYPE && in->type.pointer && ir_at(p->f, in->operands[0])->type.pointer) {
         put_value(p, in->operands[0]);
+    } else if (in->opcode == IR_SYMBOL) {
+        text_printf(p->out, "@%s", p->f->symbols.at[in->number]);
     } else if (in->opcode == IR_INPUT) {
         static const char *const names[] = {"%workspace", "%private", "%threads", "%begin", "%end"};
         put(p, names[in->number]);
@@ -285,6 +287,20 @@ static void print_store(const printer *p, const ir_instruction *in) {
     }
 }
 
+static void put_operand(const printer *p, const char *before, ir_value v) {
+    put(p, before);
+    put_type(p, ir_at(p->f, v)->type);
+    put(p, " ");
+    put_value(p, v);
+}
+
+static void print_c_call(const printer *p, const ir_instruction *in) {
+    line(p, in->type.lanes ? "  $Vs = call $Ts $V0(" : "  call void $V0(");
+    for (ir_value list = in->operands[1]; list; list = ir_at(p->f, list)->operands[1])
+        put_operand(p, list == in->operands[1] ? "    " : ", ", ir_at(p->f, list)->operands[0]);
+    put(p, ")\n");
+}
+
 static void print_block(printer *p, int32_t block);
 
 static void print_loop(printer *p, const ir_instruction *in) {
@@ -347,9 +363,11 @@ static void print_instruction(printer *p, const ir_instruction *in) {
         break;
     case IR_BARRIER: line(p, "  fence seq_cst"); break;
     case IR_CALL: line(p, "  call i64 @$S_microkernel$N($O0)", p->name, in->number); break;
+    case IR_CALL_C: print_c_call(p, in); break;
+    case IR_FETCH_ADD: line(p, "  $Vs = atomicrmw add $O0, $O1 monotonic"); break;
     case IR_LOOP: print_loop(p, in); break;
     case IR_IF: print_if(p, in); break;
-    case IR_RETURN: line(p, "  ret $O0"); break;
+    case IR_RETURN: line(p, in->operands[0] ? "  ret $O0" : "  ret void"); break;
     default: break;
     }
 }
@@ -395,6 +413,19 @@ void llvm_print_phases(text *out, const lowered *code, const target *t, const ch
         text_printf(out, "define internal i64 @%s_microkernel%zu(ptr %%parameters)", name, i);
         print_body(&p, &code->microkernels.at[i]);
     }
+}
+
+void llvm_print_function(text *out, const ir_function *f, const target *t, const char *linkage) {
+    printer p = {.out = out, .f = f, .target = t, .self = f->blocks.at[0].last};
+    line(&p, ir_at(f, p.self)->operands[0] ? "define $S$T0 @$S(" : "define $Svoid @$S(", linkage, f->name);
+    const char *before = "    ";
+    for (ir_value v = f->blocks.at[0].first; v; v = ir_at(f, v)->next) {
+        if (ir_at(f, v)->opcode != IR_FORMAL) continue;
+        put_operand(&p, before, v);
+        before = ", ";
+    }
+    put(&p, ")");
+    print_body(&p, f);
 }
 
 void llvm_print_declarations(text *out, const llvm_calls *calls) {

@@ -21,4 +21,7 @@ void llvm_print_phases(text *out, const lowered *code, const target *t, const ch
                        llvm_calls *calls);
 void llvm_print_declarations(text *out, const llvm_calls *calls);
 
+/* A function for IR_HOST, under its own name. It calls none of the C library's maths. */
+void llvm_print_function(text *out, const ir_function *f, const target *t, const char *linkage);
+
 #endif

@@ -9,6 +9,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* To LLVM, embedded weights are one byte, alone in this section. */
+#define WEIGHTS_SECTION ".rodata.weights"
+
 static bool print_kernel(text *source, const llvm_cpu *cpu, const kernel *k, int number, llvm_object *facts,
                          llvm_calls *calls) {
     lowered code;
@@ -25,6 +28,23 @@ static bool print_kernel(text *source, const llvm_cpu *cpu, const kernel *k, int
     return done;
 }
 
+/* Prints the driver, and the symbols that it leaves to others. */
+static bool print_driver(text *source, const routine *r, const target *t, const llvm_object *kernels) {
+    ir_module driver = {0};
+    bool done = driver_lower(&driver, r, kernels);
+    for (size_t i = 0; done && i < driver.functions.count; i++) {
+        const ir_definition *made = driver.functions.at[i];
+        llvm_print_function(source, &made->body, t, made->exported ? "" : "internal ");
+    }
+    ir_module_free(&driver);
+    text_printf(source, "declare ptr @memcpy(ptr, ptr, i64) nounwind\ndeclare ptr @memset(ptr, i32, i64) nounwind\n");
+    if (r->embeds_weights)
+        text_printf(source,
+                    "@" DRIVER_WEIGHTS_NAME " = private global i8 0, section \"" WEIGHTS_SECTION "\", align %d\n",
+                    PLAN_ALIGNMENT);
+    return done;
+}
+
 static bool print_module(text *source, const routine *r, const llvm_cpu *cpu) {
     size_t count = r->plan->kernels.count;
     llvm_object *kernels = memory_zeroed(count, sizeof *kernels);
@@ -32,7 +52,7 @@ static bool print_module(text *source, const routine *r, const llvm_cpu *cpu) {
     bool done = kernels != NULL;
     for (size_t i = 0; done && i < count; i++)
         done = print_kernel(source, cpu, r->plan->kernels.at[i].kernel, (int)i, &kernels[i], &calls);
-    if (done) driver_print(source, r, kernels);
+    done = done && print_driver(source, r, &cpu->target, kernels);
     llvm_print_declarations(source, &calls);
     for (size_t i = 0; kernels && i < count; i++) llvm_object_free(&kernels[i]);
     memory_free(kernels);
@@ -53,7 +73,7 @@ static ty_status make_room_for_weights(text *object, int64_t bytes) {
     const char *names = object->bytes + section_at(object, &header, header.e_shstrndx).sh_offset;
     for (size_t i = 0; i < header.e_shnum; i++) {
         Elf64_Shdr section = section_at(object, &header, i);
-        if (strcmp(names + section.sh_name, DRIVER_WEIGHTS_SECTION) != 0) continue;
+        if (strcmp(names + section.sh_name, WEIGHTS_SECTION) != 0) continue;
         section.sh_offset = object->length;
         section.sh_size = (Elf64_Xword)bytes;
         section.sh_flags = SHF_ALLOC;

@@ -47,26 +47,31 @@ typedef enum ir_opcode {
     IR_SCALE,   /* (x, n): x * 2^n, of whole vectors of f32 on a target that `scales` */
     IR_OFFSET,  /* (pointer, integer count of elements) */
     IR_RETYPE,  /* (pointer or i64): the same address, as a pointer to another dtype or as an i64 */
+    IR_SYMBOL,  /* (; position in `symbols`): the address of a function or of data, as a pointer to u8 */
+    IR_ACTUALS, /* (value, IR_ACTUALS or none): the arguments of an IR_CALL_C, as a linked list; it has no value */
 
     /* Memory of the function's own, which is declared at its start. */
     IR_ARRAY,    /* (; elements): a pointer to memory of one thread, aligned for any vector */
     IR_SHARED,   /* a pointer to the start of the memory that a GPU's block of threads shares */
     IR_VARIABLE, /* a register that can be assigned */
+    IR_FORMAL,   /* the next argument in a C function's signature */
 
     /* In order. Masks and anchors are optional. A lane that is masked off touches no memory, and loads as 0. */
     IR_ANCHOR,
-    IR_GET,      /* (variable) */
-    IR_LOAD,     /* (pointer, mask, anchor): neighbouring elements */
-    IR_GATHER,   /* (pointer, mask, anchor, offsets) */
-    IR_SET,      /* (variable, value) */
-    IR_STORE,    /* (pointer, mask, value; ir_store_kind) */
-    IR_SCATTER,  /* (pointer, mask, value, offsets) */
-    IR_PREFETCH, /* (pointer, which may be any address; the level of the cache) */
-    IR_BARRIER,  /* on a GPU, the block's threads meet; on a CPU, streamed stores become visible */
-    IR_CALL,     /* (pointer to i64s; microkernel): calls another function, with these as its parameters */
-    IR_LOOP,     /* (begin, end, step): runs `body` while its own value, the counter, is below the end */
-    IR_IF,       /* (bool): runs `body`, or else `otherwise` */
-    IR_RETURN,   /* (i64): the last instruction of a function that has a result */
+    IR_GET,       /* (variable) */
+    IR_LOAD,      /* (pointer, mask, anchor): neighbouring elements */
+    IR_GATHER,    /* (pointer, mask, anchor, offsets) */
+    IR_SET,       /* (variable, value) */
+    IR_STORE,     /* (pointer, mask, value; ir_store_kind) */
+    IR_SCATTER,   /* (pointer, mask, value, offsets) */
+    IR_PREFETCH,  /* (pointer, which may be any address; the level of the cache) */
+    IR_BARRIER,   /* on a GPU, the block's threads meet; on a CPU, streamed stores become visible */
+    IR_CALL,      /* (pointer to i64s; microkernel): calls another function, with these as its parameters */
+    IR_CALL_C,    /* (pointer to a C function, IR_ACTUALS): its type is that of the result, or has no lanes for void */
+    IR_FETCH_ADD, /* (pointer to i64, i64): atomic, with relaxed ordering */
+    IR_LOOP,      /* (begin, end, step): runs `body` while its own value, the counter, is below the end */
+    IR_IF,        /* (bool): runs `body`, or else `otherwise` */
+    IR_RETURN,    /* (the result, or none for void): ends the function; on IR_HOST it may also end an inner block */
 
     /* In order, on a GPU. All the threads of a warp run the first three together. */
     IR_EXCHANGE,        /* (value, i64): the value that the warp's thread of that number has */
@@ -79,11 +84,12 @@ typedef enum ir_opcode {
     IR_OPCODE_COUNT
 } ir_opcode;
 
-/* The machine that a function is for. As bits, they also make a set of machines. */
-typedef enum ir_machine { IR_CPU = 1, IR_GPU = 2 } ir_machine;
+/* The machine that a kernel's function is for, or IR_HOST for a C function (host.h). As bits, they also make a set. */
+typedef enum ir_machine { IR_CPU = 1, IR_GPU = 2, IR_HOST = 4 } ir_machine;
 
 /* A letter stands for each kind of operand or result: v for a scalar or vector, p for a pointer, x for either, r for a
- * variable and a for an anchor. A capital marks an operand that may be IR_NONE. */
+ * variable, a for an anchor and l for a list of actuals. A capital marks an operand that may be IR_NONE, or a result
+ * that may be void. */
 typedef struct ir_opcode_info {
     const char *name, *operands;
     char result; /* or 0 */
@@ -147,6 +153,7 @@ typedef struct ir_function {
     LIST(ir_comment) notes;
     LIST(ir_instruction) instructions;
     LIST(ir_block) blocks;
+    LIST(const char *) symbols; /* in `memory` */
     table known;
     int32_t current;
     bool failed;

@@ -1,16 +1,17 @@
 /* The signature of each opcode, for the printer and the verifier. */
 #include "backends/codegen/ir/ir.h"
 
-#define ANY (IR_CPU | IR_GPU)
+#define KERNEL (IR_CPU | IR_GPU)
+#define ANY (KERNEL | IR_HOST)
 
 const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT] = {
     [IR_NOTHING] = {"nothing", "", 0, 0},
 
     [IR_CONST] = {"const", "", 'v', ANY},
     [IR_LANES] = {"lanes", "", 'v', ANY},
-    [IR_INPUT] = {"input", "", 'x', ANY},
-    [IR_ARGUMENT] = {"argument", "", 'p', ANY},
-    [IR_PARAMETER] = {"parameter", "", 'v', ANY},
+    [IR_INPUT] = {"input", "", 'x', KERNEL},
+    [IR_ARGUMENT] = {"argument", "", 'p', KERNEL},
+    [IR_PARAMETER] = {"parameter", "", 'v', KERNEL},
     [IR_APPLY] = {"apply", "vVV", 'v', ANY},
     [IR_SPLAT] = {"splat", "v", 'v', ANY},
     [IR_EXTRACT] = {"extract", "v", 'v', ANY},
@@ -20,10 +21,13 @@ const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT] = {
     [IR_SCALE] = {"scale", "vv", 'v', IR_CPU},
     [IR_OFFSET] = {"offset", "pv", 'p', ANY},
     [IR_RETYPE] = {"retype", "x", 'x', ANY},
+    [IR_SYMBOL] = {"symbol", "", 'p', IR_HOST},
+    [IR_ACTUALS] = {"actuals", "xL", 'l', IR_HOST},
 
-    [IR_ARRAY] = {"array", "", 'p', IR_CPU},
+    [IR_ARRAY] = {"array", "", 'p', IR_CPU | IR_HOST},
     [IR_SHARED] = {"shared", "", 'p', IR_GPU},
     [IR_VARIABLE] = {"variable", "", 'r', ANY},
+    [IR_FORMAL] = {"formal", "", 'x', IR_HOST},
 
     [IR_ANCHOR] = {"anchor", "", 'a', ANY},
     [IR_GET] = {"get", "r", 'x', ANY},
@@ -35,9 +39,11 @@ const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT] = {
     [IR_PREFETCH] = {"prefetch", "p", 0, IR_CPU},
     [IR_BARRIER] = {"barrier", "", 0, ANY},
     [IR_CALL] = {"call", "p", 0, IR_CPU},
+    [IR_CALL_C] = {"call", "pL", 'X', IR_HOST},
+    [IR_FETCH_ADD] = {"fetch_add", "pv", 'v', IR_HOST},
     [IR_LOOP] = {"for", "vvv", 'v', ANY},
     [IR_IF] = {"if", "v", 0, ANY},
-    [IR_RETURN] = {"return", "v", 0, IR_CPU},
+    [IR_RETURN] = {"return", "V", 0, IR_CPU | IR_HOST},
 
     [IR_EXCHANGE] = {"exchange", "vv", 'v', IR_GPU},
     [IR_MATRIX_LOAD] = {"matrix_load", "p", 'v', IR_GPU},

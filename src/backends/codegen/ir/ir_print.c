@@ -6,7 +6,8 @@
 #include <inttypes.h>
 
 static bool is_written_in_place(const ir_instruction *in) {
-    return in->opcode == IR_CONST || in->opcode == IR_INPUT || in->opcode == IR_ARGUMENT || in->opcode == IR_PARAMETER;
+    return in->opcode == IR_CONST || in->opcode == IR_INPUT || in->opcode == IR_ARGUMENT ||
+           in->opcode == IR_PARAMETER || in->opcode == IR_SYMBOL || in->opcode == IR_ACTUALS;
 }
 
 static void print_type(text *out, ir_type type) {
@@ -35,6 +36,11 @@ static void print_operand(text *out, const ir_function *f, const char *before, i
     case IR_INPUT: text_printf(out, "%s", inputs[in->number]); break;
     case IR_ARGUMENT: text_printf(out, "a%" PRIu64, in->number); break;
     case IR_PARAMETER: text_printf(out, "p%" PRIu64, in->number); break;
+    case IR_SYMBOL: text_printf(out, "@%s", f->symbols.at[in->number]); break;
+    case IR_ACTUALS:
+        print_operand(out, f, "", in->operands[0]);
+        print_operand(out, f, " ", in->operands[1]);
+        break;
     default: text_printf(out, "v%d", v); break;
     }
 }
@@ -78,8 +84,9 @@ static void print_attribute(text *out, const ir_instruction *in) {
 static void print_simple(text *out, const ir_function *f, ir_value v) {
     const ir_instruction *in = ir_at(f, v);
     const ir_opcode_info *info = &ir_opcodes[in->opcode];
-    if (info->result) text_printf(out, "v%d = ", v);
-    if (info->result && in->opcode != IR_ANCHOR) {
+    bool has_result = info->result && (info->result != 'X' || in->type.lanes);
+    if (has_result) text_printf(out, "v%d = ", v);
+    if (has_result && in->opcode != IR_ANCHOR) {
         print_type(out, in->type);
         text_printf(out, " ");
     }

@@ -28,7 +28,7 @@ static ir_type operand_type(const ir_function *f, const ir_instruction *in, int 
 /* Whether the instruction gives what a letter of ir_opcode_info asks for. */
 static bool is_of_kind(const ir_instruction *in, char kind) {
     char result = ir_opcodes[in->opcode].result;
-    if (result == 'x') result = in->type.pointer ? 'p' : 'v';
+    if (result == 'x' || (result == 'X' && in->type.lanes)) result = in->type.pointer ? 'p' : 'v';
     if (kind == 'x') return result == 'p' || result == 'v';
     return result == kind;
 }
@@ -52,7 +52,7 @@ static const char *check_operands(const verifier *c, const ir_instruction *in) {
 
 static const char *check_result(const ir_instruction *in) {
     char kind = ir_opcodes[in->opcode].result;
-    if (!kind || kind == 'a') return NULL;
+    if (!kind || kind == 'a' || kind == 'l' || (kind == 'X' && !in->type.lanes)) return NULL;
     int lanes = in->type.lanes;
     REQUIRE(dtype_valid((ty_dtype)in->type.dtype), "its dtype is not valid");
     REQUIRE(lanes >= 1 && lanes <= IR_MAX_LANES && !(lanes & (lanes - 1)), "its lanes are not a power of two in range");
@@ -132,6 +132,13 @@ static bool is_pattern_in_range(const ir_instruction *in, int operand_lanes) {
     return true;
 }
 
+/* A kernel's function returns an i64, and a C function always the same as its last instruction does. */
+static bool fits_result(const ir_function *f, const ir_instruction *in) {
+    const ir_instruction *last = ir_at(f, f->blocks.at[0].last);
+    if (f->machine != IR_HOST) return in->operands[0] && is_scalar(operand_type(f, in, 0), TY_I64);
+    return !in->operands[0] == !last->operands[0] && same(operand_type(f, in, 0), operand_type(f, last, 0));
+}
+
 /* Whether the types, and the number, are those that the opcode's comment in ir.h gives. */
 static bool fits_signature(const ir_function *f, const ir_instruction *in) {
     ir_type type = in->type, a = operand_type(f, in, 0), b = operand_type(f, in, 1), c = operand_type(f, in, 2);
@@ -146,14 +153,16 @@ static bool fits_signature(const ir_function *f, const ir_instruction *in) {
     case IR_SCALE: return type.dtype == TY_F32 && same(a, type) && same(b, type);
     case IR_OFFSET: return same(a, type) && is_integer(b) && b.lanes == 1;
     case IR_RETYPE: return (a.pointer || is_scalar(a, TY_I64)) && (type.pointer || is_scalar(type, TY_I64));
+    case IR_SYMBOL: return in->number < f->symbols.count;
     case IR_ARRAY: return (int64_t)in->number > 0;
     case IR_GET: return same(a, type);
     case IR_SET: return same(a, b);
     case IR_PREFETCH: return in->number <= 3;
     case IR_CALL: return a.dtype == TY_I64;
+    case IR_FETCH_ADD: return a.dtype == TY_I64 && is_scalar(b, TY_I64) && same(b, type);
     case IR_LOOP: return is_integer(type) && type.lanes == 1 && same(a, type) && same(b, type) && same(c, type);
     case IR_IF: return is_scalar(a, TY_BOOL);
-    case IR_RETURN: return is_scalar(a, TY_I64);
+    case IR_RETURN: return fits_result(f, in);
     case IR_EXCHANGE: return same(a, type) && is_scalar(b, TY_I64);
     case IR_MATRIX_LOAD: return same(type, ir_vector(TY_U32, 4));
     case IR_MATRIX_MULTIPLY:
@@ -177,12 +186,14 @@ static const char *check_types(const ir_function *f, const ir_instruction *in) {
 
 static const char *check_place(const ir_function *f, const ir_instruction *in, int32_t block) {
     bool is_loop = in->opcode == IR_LOOP, is_if = in->opcode == IR_IF;
-    bool declares = in->opcode == IR_ARRAY || in->opcode == IR_SHARED || in->opcode == IR_VARIABLE;
+    bool declares =
+        in->opcode == IR_ARRAY || in->opcode == IR_SHARED || in->opcode == IR_VARIABLE || in->opcode == IR_FORMAL;
+    bool may_return = !in->next && (block == 0 || f->machine == IR_HOST);
     REQUIRE(in->block == (is_loop ? in->body : block), "it names another block than the one that holds it");
     REQUIRE(!in->body != (is_loop || is_if) && (is_if || !in->otherwise), "its blocks do not fit its opcode");
     REQUIRE(!is_loop || ir_highest(f, in->operands[2]) > 0, "its step is not positive");
     REQUIRE(!declares || block == 0, "a declaration is outside the function's own block");
-    REQUIRE(in->opcode != IR_RETURN || (block == 0 && !in->next), "a return is not the function's last instruction");
+    REQUIRE(in->opcode != IR_RETURN || may_return, "a return is not the function's last instruction");
     return NULL;
 }
 
@@ -234,7 +245,7 @@ static const char *check_function(verifier *c) {
     for (c->at = 1; (size_t)c->at < f->instructions.count; c->at++)
         REQUIRE(c->values[c->at] != UNSEEN, "it is in no block");
     c->at = IR_NONE;
-    REQUIRE(f->machine != IR_CPU || ir_at(f, f->blocks.at[0].last)->opcode == IR_RETURN, "it does not return");
+    REQUIRE(f->machine == IR_GPU || ir_at(f, f->blocks.at[0].last)->opcode == IR_RETURN, "it does not return");
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 sources += files(
   'arithmetic.c',
+  'host.c',
   'ir.c',
   'ir_build.c',
   'ir_fold.c',
@@ -9,4 +10,5 @@ sources += files(
   'maths.c',
   'point.c',
   'region.c',
+  'sizes.c',
 )

@@ -1,9 +1,8 @@
-/* Where an exported function keeps things. What it only reads is in the weights, and what it writes is in the caller's
- * state. Intermediate results take turns in bins, each as large as its largest tenant, so that the workspace can be
- * laid out for any extents of the dynamic axes with a sum and no search. */
+/* Where an exported function keeps each tensor: those that it only reads in the weights, those that it writes in the
+ * caller's state, and intermediate results in the workspace's bins (schedule/bins.h). */
 #include "frontend/formats/saved/export.h"
 
-#include "runtime/host_check.h"
+#include "schedule/checks.h"
 
 #include <inttypes.h>
 
@@ -16,8 +15,7 @@ typedef struct placer {
     const saved_graph *saved_graph;
     const compiled_trace *compiled_trace;
     location *storages;
-    bool *placed;           /* by storage */
-    LIST(int32_t) bin_ends; /* by bin: the last step of its latest tenant */
+    bool *placed; /* by storage */
 } placer;
 
 static bool reserve(int64_t *used, int64_t bytes, int64_t *offset) {
@@ -88,24 +86,11 @@ static void bind_leaves(const placer *p) {
     }
 }
 
-/* The smallest free bin that is large enough, or else the largest that can be made so, or a new one. */
-static location take_bin(placer *p, sym bytes, int32_t first, int32_t last) {
+/* A failure shows in the exporter's arena. */
+static location take_bin(const placer *p, sym bytes, int32_t first, int32_t last) {
     routine *r = p->routine;
-    if (sym_last_slot(bytes) >= r->axis_count) bytes = sym_high(bytes);
-    size_t none = r->bins.count, fitting = none, growing = none;
-    for (size_t i = 0; i < r->bins.count; i++) {
-        sym size = r->bins.at[i];
-        if (p->bin_ends.at[i] >= first) continue;
-        if (sym_le(bytes, size) && (fitting == none || sym_high(size) < sym_high(r->bins.at[fitting]))) fitting = i;
-        if (sym_le(size, bytes) && (growing == none || sym_high(size) > sym_high(r->bins.at[growing]))) growing = i;
-    }
-    size_t chosen = fitting != none ? fitting : growing;
-    arena *a = &p->exporter->arena;
-    if (chosen == none && !(LIST_PUSH_IN(a, &p->bin_ends, last) && LIST_PUSH_IN(a, &r->bins, bytes)))
-        return (location){0};
-    if (fitting == none) r->bins.at[chosen] = bytes;
-    p->bin_ends.at[chosen] = last;
-    return (location){BASE_POINTERS + r->pointer_count + (int32_t)chosen, 0};
+    int32_t number = bins_take(&p->exporter->arena, &r->bins, size_before_run(bytes, r->axis_count), first, last);
+    return (location){BASE_POINTERS + r->pointer_count + number, 0};
 }
 
 static location output_location(const placer *p, size_t output) {
@@ -113,7 +98,7 @@ static location output_location(const placer *p, size_t output) {
 }
 
 /* An output is computed straight into the caller's memory, unless it is an input or an earlier output. */
-static void place_storages(placer *p) {
+static void place_storages(const placer *p) {
     const plan *from = p->routine->plan;
     for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++)
         if (!p->placed[from->outputs.at[i]]) settle(p, from->outputs.at[i], output_location(p, i));
@@ -137,7 +122,7 @@ static void add_copy(const placer *p, location to, location from, sym bytes) {
 }
 
 /* A new value that lies in another leaf, as after a swap, goes by way of a bin, since that leaf is overwritten too. */
-static void add_copies(placer *p) {
+static void add_copies(const placer *p) {
     const plan *from = p->routine->plan;
     size_t leaves = saved_graph_leaf_count(p->saved_graph);
     location *sources = ARENA_NEW(&p->exporter->arena, location, leaves);
@@ -186,7 +171,6 @@ ty_status export_place(exporter *x) {
     r->axis_bounds = b->axis_bounds;
     r->variable_slots = x->run.compiled_trace->trace.slot_count;
     r->slots = x->run.snapshot.graph.slots.at;
-    r->size_limit = HOST_CHECK_SIZE_LIMIT;
     placer p = {.exporter = x, .routine = r, .saved_graph = b, .compiled_trace = x->run.compiled_trace};
     r->storages = p.storages = ARENA_NEW(&x->arena, location, r->plan->storages.count);
     p.placed = ARENA_NEW(&x->arena, bool, r->plan->storages.count);
