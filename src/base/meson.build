@@ -5,8 +5,6 @@ sources += files(
   'lock.c',
   'machine.c',
   'memory.c',
-  'scalar.c',
-  'scalar_array.c',
   'settings.c',
   'table.c',
   'text.c',

@@ -3,6 +3,8 @@ sources += files(
   'exchange.c',
   'node.c',
   'op.c',
+  'scalar.c',
+  'scalar_array.c',
   'shape.c',
   'sym.c',
 )

@@ -2,11 +2,11 @@
 #ifndef TARRY_LAZY_OP_H
 #define TARRY_LAZY_OP_H
 
-#include "base/scalar.h"
+#include "lazy/scalar.h"
 
 /* The comments list a node's sources, then its arguments. */
 typedef enum op {
-    /* Elementwise: the arithmetic of base/scalar.h, on sources of one shape. */
+    /* Elementwise: the arithmetic of lazy/scalar.h, on sources of one shape. */
     OP_NEG = ARITHMETIC_NEG,
     OP_ABS,
     OP_FLOOR,

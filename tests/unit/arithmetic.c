@@ -1,4 +1,4 @@
-/* Compiled arithmetic against base/scalar.h, on the values where machines differ, and the accuracy of the inlined
+/* Compiled arithmetic against lazy/scalar.h, on the values where machines differ, and the accuracy of the inlined
  * functions. With TEST_STRIDE=1 every f32 is measured. */
 #include "kernels.h"
 #include "support.h"

@@ -1,5 +1,5 @@
 /* The arithmetic that every backend must agree with, at its edges. */
-#include "base/scalar.h"
+#include "lazy/scalar.h"
 #include "runner.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* The reference backend. It runs kernels as they are written, with base/scalar.h for the arithmetic and nothing from
+/* The reference backend. It runs kernels as they are written, with lazy/scalar.h for the arithmetic and nothing from
  * codegen/, so that it can judge the other backends. Threads share out the rows of a kernel that has several stages,
  * and otherwise the outer positions; no result depends on who computes it. */
 #include "backends/interpreter/stage.h"

@@ -52,7 +52,7 @@ typedef enum value_kind {
     VALUE_OP         /* `op` on the operands: elementwise, or a reduction or scan over the inner axes */
 } value_kind;
 
-/* Narrow floats are only loaded, stored, selected and cast; see base/scalar.h. */
+/* Narrow floats are only loaded, stored, selected and cast; see lazy/scalar.h. */
 typedef struct kernel_value {
     value_kind kind;
     op op;

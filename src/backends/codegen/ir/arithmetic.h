@@ -1,4 +1,4 @@
-/* The arithmetic of base/scalar.h, edge cases included, in terms of the IR's machine ops. */
+/* The arithmetic of lazy/scalar.h, edge cases included, in terms of the IR's machine ops. */
 #ifndef TARRY_BACKENDS_CODEGEN_IR_ARITHMETIC_H
 #define TARRY_BACKENDS_CODEGEN_IR_ARITHMETIC_H
 

@@ -34,7 +34,7 @@ typedef enum ir_opcode {
     IR_INPUT,     /* (; ir_input_kind) */
     IR_ARGUMENT,  /* (; which): the address of one of the kernel's arguments */
     IR_PARAMETER, /* (; which) */
-    /* (operands of equal lanes; op): an elementwise op as machines have it. Unlike in base/scalar.h, an integer divisor
+    /* (operands of equal lanes; op): an elementwise op as machines have it. Unlike in lazy/scalar.h, an integer divisor
      * is neither 0 nor an overflowing -1, a shift count is below the width, a float cast to an integer is in range, and
      * no cast is to bool. MAX and MIN are for integers, ABS and POW for floats, and the only cast of a narrow float is
      * between f16 and f32. Transcendentals and a float REM are calls of the C library's functions, on one lane. */

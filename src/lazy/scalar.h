@@ -1,6 +1,6 @@
 /* One element of any dtype, and the arithmetic on it. This is the definition that every backend must agree with. */
-#ifndef TARRY_BASE_SCALAR_H
-#define TARRY_BASE_SCALAR_H
+#ifndef TARRY_LAZY_SCALAR_H
+#define TARRY_LAZY_SCALAR_H
 
 #include "base/dtype.h"
 

@@ -1,6 +1,6 @@
-/* The arithmetic of base/scalar.h, on arrays. To keep it to one definition an op, integers and bools are widened to 64
+/* The arithmetic of lazy/scalar.h, on arrays. To keep it to one definition an op, integers and bools are widened to 64
  * bits, a block at a time, and narrowed again; casts go the same way, with floats widened to f64. */
-#include "base/scalar.h"
+#include "lazy/scalar.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* A scalar is an array of one element, so scalar_array.c holds the only definition of the arithmetic. */
-#include "base/scalar.h"
+#include "lazy/scalar.h"
 
 #include <math.h>
 #include <string.h>
