@@ -15,13 +15,14 @@ subdir('frontend')
 configure_file(output: 'config.h', configuration: config)
 private_includes = [public_includes, include_directories('.')]
 
-# The sources are compiled once, into this archive. Tests of the inner layers link it directly.
+# The sources are compiled once, into this archive. Tests of the inner layers link it directly. A switch over the ops,
+# the dtypes or the backends that has no default must name them all, so one that is forgotten fails every build.
 libinternal = static_library(
   'tarry-internal',
   sources,
   include_directories: private_includes,
   dependencies: library_dependencies + library_headers,
-  c_args: cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt'),
+  c_args: cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt', '-Werror=switch'),
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )

@@ -78,6 +78,17 @@ foreach name : unit_tests
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
 endforeach
 
+# These build nodes by hand, and run them on every backend.
+node_programs = {}
+foreach name : ['scans']
+  program = executable('unit-' + name, 'unit' / name + '.c', dependencies: [test_support, tarry_internal])
+  node_programs += {name: program}
+  foreach backend : host_backends
+    environment = test_environment + {'BACKEND': backend, 'TARRY_EAGER': '0'}
+    test('-'.join(name, backend), program, suite: backend, env: environment, timeout: 300)
+  endforeach
+endforeach
+
 # These build kernels by hand, and run them with the vectors of every CPU.
 foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
   test_sources = ['unit' / name + '.c', 'support/kernels.c', 'support/kernels_llvm.c']

@@ -2,6 +2,7 @@
 #ifndef TARRY_BACKENDS_BACKEND_H
 #define TARRY_BACKENDS_BACKEND_H
 
+#include "base/backends.h"
 #include "schedule/kernel/kernel.h"
 
 /* A compiled kernel; each backend has its own struct behind the pointer. */
@@ -18,7 +19,6 @@ typedef struct launch {
 } launch;
 
 typedef struct backend {
-    const char *name;
     bool host_memory; /* its addresses can be read and written from C */
     bool sums_rows;   /* it compiles stages that do */
 
@@ -52,7 +52,8 @@ typedef struct backend {
 } backend;
 
 /* Each exists in every build; one that was left out says so when it is opened. */
-extern const backend backend_cpu, backend_llvm, backend_cuda;
+#define BACKEND_DECLARATION(id, name) extern const backend backend_##name;
+BACKENDS(BACKEND_DECLARATION)
 
 /* The table's memory entries for backends that run on the host. */
 ty_status backend_host_copy(void *destination, const void *source, size_t bytes);

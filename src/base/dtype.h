@@ -1,24 +1,48 @@
-/* Facts about the dtypes. All but dtype_valid take only valid ones. */
+/* Facts about the dtypes, from the rows of dtypes.def. All but dtype_valid and dtype_check take only valid ones. */
 #ifndef TARRY_BASE_DTYPE_H
 #define TARRY_BASE_DTYPE_H
 
 #include <tarry/types.h>
 
-#define DTYPE_COUNT 13
+enum {
+    DTYPE_COUNT = 0
+#define DTYPE(...) +1 // NOLINT(bugprone-macro-parentheses)
+#include "base/dtypes.def"
+};
 
-static inline bool dtype_valid(ty_dtype d) { return (unsigned)d < DTYPE_COUNT; }
-static inline bool dtype_is_float(ty_dtype d) { return d >= TY_F16; }
-static inline bool dtype_is_narrow_float(ty_dtype d) { return d == TY_F16 || d == TY_BF16; }
-static inline bool dtype_is_signed_integer(ty_dtype d) { return d >= TY_I8 && d <= TY_I64; }
-static inline bool dtype_is_unsigned_integer(ty_dtype d) { return d >= TY_U8 && d <= TY_U64; }
-static inline bool dtype_is_integer(ty_dtype d) { return d >= TY_I8 && d <= TY_U64; }
+typedef enum dtype_kind { DTYPE_KIND_BOOL, DTYPE_KIND_SIGNED, DTYPE_KIND_UNSIGNED, DTYPE_KIND_FLOAT } dtype_kind;
+
+static inline dtype_kind dtype_kind_of(ty_dtype d) {
+    static const dtype_kind kinds[DTYPE_COUNT] = {
+#define DTYPE(id, name, kind, ...) [TY_##id] = DTYPE_KIND_##kind,
+#include "base/dtypes.def"
+    };
+    return kinds[d];
+}
 
 static inline size_t dtype_size(ty_dtype d) {
-    static const unsigned char sizes[DTYPE_COUNT] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+    static const unsigned char sizes[DTYPE_COUNT] = {
+#define DTYPE(id, name, kind, bytes, ...) [TY_##id] = (bytes),
+#include "base/dtypes.def"
+    };
     return sizes[d];
 }
 
-const char *dtype_name(ty_dtype d);
+static inline bool dtype_valid(ty_dtype d) { return (unsigned)d < DTYPE_COUNT; }
+static inline bool dtype_is_float(ty_dtype d) { return dtype_kind_of(d) == DTYPE_KIND_FLOAT; }
+static inline bool dtype_is_narrow_float(ty_dtype d) { return dtype_is_float(d) && dtype_size(d) < sizeof(float); }
+static inline bool dtype_is_signed_integer(ty_dtype d) { return dtype_kind_of(d) == DTYPE_KIND_SIGNED; }
+static inline bool dtype_is_unsigned_integer(ty_dtype d) { return dtype_kind_of(d) == DTYPE_KIND_UNSIGNED; }
+static inline bool dtype_is_integer(ty_dtype d) { return dtype_is_signed_integer(d) || dtype_is_unsigned_integer(d); }
+
+/* What each format and language calls a dtype. `npy` is NULL where NumPy has none, and `cuda` where `tarry` will do. */
+typedef struct dtype_names {
+    const char *tarry, *safetensors, *npy, *c, *llvm, *cuda;
+} dtype_names;
+
+const dtype_names *dtype_names_of(ty_dtype d);
+static inline const char *dtype_name(ty_dtype d) { return dtype_names_of(d)->tarry; }
+
 /* Records TY_ERROR_DTYPE for a value that is no dtype. */
 bool dtype_check(ty_dtype d);
 

@@ -41,7 +41,7 @@ ty_status ty_backend_describe(ty_backend which, char *destination, size_t capaci
     return call_text(&c, device ? TY_OK : error_status(), &words, destination, capacity, length);
 }
 
-const char *ty_backend_name(ty_backend which) { return device_name(which); }
+const char *ty_backend_name(ty_backend which) { return backends_name(which); }
 
 ty_status ty_backend_parse(const char *name, ty_backend *which) {
     call c = call_begin("backend_parse");

@@ -9,23 +9,12 @@
 
 static const ty_dims rank_0 = {0};
 
-static node *like(op o, ty_dtype dtype, node *const *sources, size_t count, const int64_t *arguments,
-                  size_t argument_count) {
-    return node_new_like(o, dtype, sources[0], sources, count, arguments, argument_count);
-}
-
-/* For ops whose arguments are syms. */
-static node *with_sizes(node *n, int count) {
-    for (int i = 0; n && i < count; i++) {
-        if (n->arguments[i] == SYM_INVALID) return NULL;
-        n->traced |= !sym_is_constant(n->arguments[i]);
-    }
-    return n;
+static node *like(op o, ty_dtype dtype, node *const *sources, size_t count, const attributes *with) {
+    return node_new_like(o, dtype, sources[0], sources, count, with);
 }
 
 static bool check_takes(op o, ty_dtype dtype) {
-    unsigned kind = dtype == TY_BOOL ? OP_TAKES_BOOL : dtype_is_float(dtype) ? OP_TAKES_FLOAT : OP_TAKES_INTEGER;
-    return (op_table[o].takes & kind) ||
+    return op_takes(o, dtype) ||
            error_false(TY_ERROR_DTYPE, "%s is not defined for %s", op_table[o].name, dtype_name(dtype));
 }
 
@@ -74,15 +63,15 @@ static node *holding(node *n, buffer *b) {
 }
 
 node *node_buffer(buffer *b, const ty_dims *shape, ty_dtype dtype) {
-    return b ? holding(node_new(OP_BUFFER, dtype, shape, NULL, 0, NULL, 0), b) : NULL;
+    return b ? holding(node_new(OP_BUFFER, dtype, shape, NULL, 0, NULL), b) : NULL;
 }
 
 node *node_buffer_like(buffer *b, const node *model) {
-    return holding(node_new_like(OP_BUFFER, model->dtype, model, NULL, 0, NULL, 0), b);
+    return holding(node_new_like(OP_BUFFER, model->dtype, model, NULL, 0, NULL), b);
 }
 
 node *node_input(int number, const ty_dims *shape, ty_dtype dtype, ty_backend backend) {
-    node *n = node_new(OP_INPUT, dtype, shape, NULL, 0, &(int64_t){number}, 1);
+    node *n = node_new(OP_INPUT, dtype, shape, NULL, 0, &(attributes){.number = number});
     if (!n) return NULL;
     n->backend = backend;
     n->traced = true;
@@ -90,7 +79,7 @@ node *node_input(int number, const ty_dims *shape, ty_dtype dtype, ty_backend ba
 }
 
 static node *uniform(op o, scalar bits, const ty_dims *shape, ty_dtype dtype) {
-    return node_new(o, dtype, shape, NULL, 0, &(int64_t){(int64_t)bits}, 1);
+    return node_new(o, dtype, shape, NULL, 0, &(attributes){.bits = bits});
 }
 
 node *node_const(scalar bits, const ty_dims *shape, ty_dtype dtype) { return uniform(OP_CONST, bits, shape, dtype); }
@@ -104,7 +93,7 @@ node *node_number(scalar bits, ty_dtype dtype) {
 
 /* A new node with the same value, whose flags may be set. */
 static node *twin(node *x) {
-    return node_is_uniform(x) ? node_new_like(x->op, x->dtype, x, NULL, 0, x->arguments, 1) : node_marker(OP_ALIAS, x);
+    return node_is_uniform(x) ? node_new_like(x->op, x->dtype, x, NULL, 0, &x->attributes) : node_marker(OP_ALIAS, x);
 }
 
 node *node_weaken(node *x) {
@@ -116,21 +105,21 @@ node *node_weaken(node *x) {
 
 node *node_size(sym size) {
     if (sym_is_constant(size)) return node_scalar((scalar)size, &rank_0, TY_I64);
-    return with_sizes(node_new(OP_SIZE, TY_I64, &rank_0, NULL, 0, &size, 1), 1);
+    return node_new(OP_SIZE, TY_I64, &rank_0, NULL, 0, &(attributes){.value = size});
 }
 
-node *node_iota(const ty_dims *shape) { return node_new(OP_IOTA, TY_I64, shape, NULL, 0, NULL, 0); }
+node *node_iota(const ty_dims *shape) { return node_new(OP_IOTA, TY_I64, shape, NULL, 0, NULL); }
 
 static node *fold_or_make(op o, ty_dtype dtype, node *const *sources, int count) {
     scalar operands[3];
     op folded = OP_CONST;
     for (int i = 0; i < count; i++) {
-        if (!op_table[o].exact || !node_is_uniform(sources[i])) return like(o, dtype, sources, (size_t)count, NULL, 0);
-        operands[i] = (scalar)sources[i]->arguments[0];
+        if (!op_table[o].exact || !node_is_uniform(sources[i])) return like(o, dtype, sources, (size_t)count, NULL);
+        operands[i] = sources[i]->attributes.bits;
         if (sources[i]->op == OP_SCALAR) folded = OP_SCALAR;
     }
-    int64_t bits = (int64_t)scalar_apply((arithmetic)o, dtype, sources[count - 1]->dtype, operands);
-    return node_new_like(folded, dtype, sources[0], NULL, 0, &bits, 1);
+    scalar bits = scalar_apply(o, dtype, sources[count - 1]->dtype, operands);
+    return node_new_like(folded, dtype, sources[0], NULL, 0, &(attributes){.bits = bits});
 }
 
 node *node_cast(node *x, ty_dtype dtype) {
@@ -186,11 +175,11 @@ node *node_unary(op o, node *x) { return elementwise(o, (node *[]){x}, 1); }
 node *node_binary(op o, node *a, node *b) { return elementwise(o, (node *[]){a, b}, 2); }
 node *node_ternary(op o, node *a, node *b, node *c) { return elementwise(o, (node *[]){a, b, c}, 3); }
 
-static node *accumulate(op o, node *x, const ty_dims *shape, int64_t argument) {
+static node *accumulate(op o, node *x, const ty_dims *shape, attributes with) {
     if (!check_takes(o, x->dtype)) return NULL;
     node *wide = node_cast(x, working_dtype(o, x->dtype));
     if (!wide) return NULL;
-    node *result = node_new(o, op_gives_positions(o) ? TY_I64 : wide->dtype, shape, &wide, 1, &argument, 1);
+    node *result = node_new(o, op_gives_positions(o) ? TY_I64 : wide->dtype, shape, &wide, 1, &with);
     return op_gives_positions(o) ? result : node_cast(result, x->dtype);
 }
 
@@ -201,20 +190,21 @@ node *node_reduce(op o, node *x, axis_set axes) {
     ty_dims shape = node_shape(x);
     for (int i = 0; i < x->rank; i++)
         if (axes >> i & 1) shape.at[i] = 1;
-    return accumulate(o, x, &shape, axes);
+    return accumulate(o, x, &shape, (attributes){.axes = axes});
 }
 
 node *node_scan(op o, node *x, int axis) {
     if (!x || !check_axis(x, axis)) return NULL;
     ty_dims shape = node_shape(x);
-    return accumulate(o, x, &shape, axis);
+    return accumulate(o, x, &shape, (attributes){.axis = axis});
 }
 
 static node *with_layout(op o, const ty_dims *shape, node *const *sources, size_t count, const layout *view) {
-    int64_t arguments[1 + TY_MAX_RANK] = {view->offset};
+    sym strides[TY_MAX_RANK];
     int rank = view->shape.rank;
-    for (int i = 0; i < rank; i++) arguments[1 + i] = view->shape.at[i] == 1 ? 0 : view->strides[i];
-    return with_sizes(node_new(o, sources[0]->dtype, shape, sources, count, arguments, 1 + (size_t)rank), 1 + rank);
+    for (int i = 0; i < rank; i++) strides[i] = view->shape.at[i] == 1 ? 0 : view->strides[i];
+    return node_new(o, sources[0]->dtype, shape, sources, count,
+                    &(attributes){.view = {{strides, rank}, view->offset}});
 }
 
 node *node_unview(node *x, layout *view) {
@@ -235,7 +225,7 @@ node *node_view(node *x, const layout *view) {
     bool whole = layout_is_whole(view, x->count);
     if (whole && shape_equal(&shape, &view->shape)) return x;
     if (!check_view(x, view)) return NULL;
-    if (node_is_uniform(x)) return uniform(x->op, (scalar)x->arguments[0], &view->shape, x->dtype);
+    if (node_is_uniform(x)) return uniform(x->op, x->attributes.bits, &view->shape, x->dtype);
 
     layout inner;
     node *base = node_unview(x, &inner);
@@ -261,7 +251,7 @@ node *node_reshape(node *x, const ty_dims *shape) {
 node *node_expand(node *x, const ty_dims *shape) {
     if (!x) return NULL;
     if (x->rank == shape->rank && memcmp(x->extents, shape->at, (size_t)x->rank * sizeof(sym)) == 0) return x;
-    if (x->rank == 0 && node_is_uniform(x)) return uniform(x->op, (scalar)x->arguments[0], shape, x->dtype);
+    if (x->rank == 0 && node_is_uniform(x)) return uniform(x->op, x->attributes.bits, shape, x->dtype);
     layout view;
     node *base = node_unview(x, &view);
     return layout_expand(&view, shape) ? node_view(base, &view) : NULL;
@@ -291,7 +281,8 @@ node *node_pad(node *x, const sym *before, const sym *after, node *fill) {
         shape.at[i] = sym_add(shape.at[i], sym_add(before[i], after[i]));
     }
     if (shape_equal(&old, &shape)) return x;
-    return with_sizes(node_new(OP_PAD, x->dtype, &shape, (node *[]){x, fill}, 2, before, (size_t)x->rank), x->rank);
+    attributes with = {.pad = {{before, x->rank}, {after, x->rank}}};
+    return node_new(OP_PAD, x->dtype, &shape, (node *[]){x, fill}, 2, &with);
 }
 
 node *node_concat(node *const *parts, size_t count, int axis) {
@@ -304,7 +295,8 @@ node *node_concat(node *const *parts, size_t count, int axis) {
         if (!check_shape(parts[i], &first, axis) || !check_dtype(parts[i], parts[0]->dtype)) return NULL;
         shape.at[axis] = sym_add(shape.at[axis], parts[i]->extents[axis]);
     }
-    return count == 1 ? parts[0] : node_new(OP_CONCAT, parts[0]->dtype, &shape, parts, count, &(int64_t){axis}, 1);
+    return count == 1 ? parts[0]
+                      : node_new(OP_CONCAT, parts[0]->dtype, &shape, parts, count, &(attributes){.axis = axis});
 }
 
 static bool check_index(const node *x, const node *index, int axis) {
@@ -317,7 +309,7 @@ static bool check_index(const node *x, const node *index, int axis) {
 node *node_gather(node *x, node *index, int axis) {
     if (!x || !index || !check_index(x, index, axis)) return NULL;
     ty_dims shape = node_shape(index);
-    return node_new(OP_GATHER, x->dtype, &shape, (node *[]){x, index}, 2, &(int64_t){axis}, 1);
+    return node_new(OP_GATHER, x->dtype, &shape, (node *[]){x, index}, 2, &(attributes){.axis = axis});
 }
 
 node *node_scatter(op o, node *base, node *index, node *values, int axis) {
@@ -328,7 +320,7 @@ node *node_scatter(op o, node *base, node *index, node *values, int axis) {
     ty_dtype working = o == OP_SCATTER ? dtype : dtype == TY_BOOL ? TY_I64 : working_dtype(o, dtype);
     node *sources[] = {node_cast(base, working), index, node_cast(values, working)};
     if (!sources[0] || !sources[2]) return NULL;
-    return node_cast(like(o, working, sources, 3, &(int64_t){axis}, 1), dtype);
+    return node_cast(like(o, working, sources, 3, &(attributes){.axis = axis}), dtype);
 }
 
 node *node_update(node *base, const layout *view, node *values) {
@@ -346,31 +338,35 @@ node *node_update(node *base, const layout *view, node *values) {
 node *node_marker(op o, node *x) {
     if (!x) return NULL;
     buffer *value = o == OP_DETACH ? node_shareable_value(x) : NULL;
-    return value ? node_buffer_like(value, x) : like(o, x->dtype, &x, 1, NULL, 0);
+    return value ? node_buffer_like(value, x) : like(o, x->dtype, &x, 1, NULL);
 }
 
 node *node_together(node *const *nodes, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (!nodes[i]) return NULL;
-    return like(OP_ALIAS, nodes[0]->dtype, nodes, count, NULL, 0);
+    return like(OP_TOGETHER, nodes[0]->dtype, nodes, count, NULL);
 }
 
-node *node_transient(node *x, int tag) { return x ? like(OP_TRANSIENT, x->dtype, &x, 1, &(int64_t){tag}, 1) : NULL; }
+node *node_transient(node *x, int tag) {
+    return x ? like(OP_TRANSIENT, x->dtype, &x, 1, &(attributes){.tag = tag}) : NULL;
+}
 
 node *node_copy(node *x, ty_backend backend) {
     if (!x || x->backend == backend) return x;
-    node *n = like(OP_COPY, x->dtype, &x, 1, NULL, 0);
+    node *n = like(OP_COPY, x->dtype, &x, 1, NULL);
     if (n) n->backend = backend;
     return n;
 }
 
-node *node_check(node *index, sym low, sym extent, const char *op_name) {
-    if (!index || !check_dtype(index, TY_I64)) return NULL;
-    int64_t arguments[3] = {low, extent};
-    memcpy(&arguments[2], (const void *)&op_name, sizeof op_name);
-    node *n = with_sizes(like(OP_CHECK, TY_I64, &index, 1, arguments, 3), 2);
+node *node_check_with_message(node *value, sym low, sym extent, const char *origin, const char *message) {
+    if (!value || !check_dtype(value, TY_I64)) return NULL;
+    node *n = like(OP_CHECK, TY_I64, &value, 1, &(attributes){.check = {low, extent, origin, message}});
     if (n) n->unchecked = true;
     return n;
+}
+
+node *node_check(node *index, sym low, sym extent, const char *origin) {
+    return node_check_with_message(index, low, extent, origin, NULL);
 }
 
 static node *attach(node *n, attachment *owner) {
@@ -387,7 +383,7 @@ node *node_leaf(node *x, attachment *owner) {
         return error_null(TY_ERROR_DTYPE, "only floats can require a gradient, and this is %s", dtype_name(x->dtype));
     buffer *value = node_shareable_value(x);
     ty_dims shape = node_shape(x);
-    node *n = node_new(OP_LEAF, x->dtype, &shape, &x, value ? 0 : 1, NULL, 0);
+    node *n = node_new(OP_LEAF, x->dtype, &shape, &x, value ? 0 : 1, NULL);
     if (!n) return NULL;
     n->backend = x->backend;
     n->requires_grad = true;
@@ -396,7 +392,7 @@ node *node_leaf(node *x, attachment *owner) {
 }
 
 node *node_composite(const composite *kind, node *decomposition, node *const *inputs, size_t input_count,
-                     const int64_t *arguments, size_t argument_count, attachment *owner) {
+                     const void *parameters, size_t parameter_bytes, attachment *owner) {
     bool differentiable = false;
     for (size_t i = 0; i < input_count; i++) {
         if (!inputs[i]) return NULL;
@@ -408,7 +404,8 @@ node *node_composite(const composite *kind, node *decomposition, node *const *in
     if (!sources) return NULL;
     sources[0] = decomposition;
     for (size_t i = 0; i < input_count; i++) sources[1 + i] = inputs[i];
-    node *n = like(OP_COMPOSITE, decomposition->dtype, sources, 1 + input_count, arguments, argument_count);
+    attributes with = {.parameters = {parameters, parameter_bytes}};
+    node *n = like(OP_COMPOSITE, decomposition->dtype, sources, 1 + input_count, &with);
     memory_free((void *)sources);
     if (n) n->composite = kind;
     return attach(n, owner);

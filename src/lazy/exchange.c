@@ -4,8 +4,8 @@ node *node_exchange(node *previous, node *data, const exchange *e) {
     if (!data) return NULL;
     ty_dims shape = node_shape(data);
     node *sources[] = {previous, data};
-    const int64_t arguments[] = {e->kind, e->reduction, e->root};
-    node *n = node_new(OP_EXCHANGE, data->dtype, &shape, sources + !previous, previous ? 2 : 1, arguments, 3);
+    attributes with = {.exchange = {e->kind, e->reduction, e->root}};
+    node *n = node_new(OP_EXCHANGE, data->dtype, &shape, sources + !previous, previous ? 2 : 1, &with);
     if (!n) return NULL;
     atomic_fetch_add_explicit(&e->transport->attachment.references, 1, memory_order_relaxed);
     n->attachment = &e->transport->attachment;
@@ -13,6 +13,6 @@ node *node_exchange(node *previous, node *data, const exchange *e) {
 }
 
 exchange exchange_of(const node *n) {
-    return (exchange){(transport *)n->attachment, (ty_collective_kind)n->arguments[0], (ty_reduce_op)n->arguments[1],
-                      (int)n->arguments[2]};
+    const attributes *a = &n->attributes;
+    return (exchange){(transport *)n->attachment, a->exchange.kind, a->exchange.reduction, a->exchange.root};
 }

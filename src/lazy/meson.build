@@ -1,8 +1,10 @@
 sources += files(
+  'attributes.c',
   'construct.c',
   'exchange.c',
   'node.c',
   'op.c',
+  'rebuild.c',
   'scalar.c',
   'scalar_array.c',
   'shape.c',

@@ -1,6 +1,7 @@
 /* The life of a node: making, counting and freeing. Each op's own rules are in construct.c. */
 #include "lazy/node.h"
 
+#include "base/backends.h"
 #include "base/list.h"
 #include "base/machine.h"
 
@@ -76,13 +77,9 @@ bool node_set_grad_mode(bool enabled) {
 bool node_grad_mode(void) { return !pool.grad_disabled; }
 
 layout node_layout(const node *n) {
-    layout view = {.shape = node_shape(n->op == OP_UPDATE ? n->sources[1] : n), .offset = n->arguments[0]};
-    memcpy(view.strides, n->arguments + 1, (size_t)view.shape.rank * sizeof(sym));
+    layout view = {.shape = node_shape(n->op == OP_UPDATE ? n->sources[1] : n), .offset = n->attributes.view.offset};
+    memcpy(view.strides, n->attributes.view.strides.at, (size_t)view.shape.rank * sizeof(sym));
     return view;
-}
-
-static const char *backend_label(ty_backend backend) {
-    return backend == TY_BACKEND_CPU ? "cpu" : backend == TY_BACKEND_LLVM ? "llvm" : "cuda";
 }
 
 static bool common_backend(node *const *sources, size_t count, ty_backend *backend) {
@@ -92,7 +89,7 @@ static bool common_backend(node *const *sources, size_t count, ty_backend *backe
         if (own == TY_BACKEND_ANY) continue;
         if (*backend != TY_BACKEND_ANY && *backend != own)
             return error_false(TY_ERROR_BACKEND, "the operands are on the %s and %s backends; ty_to_backend moves one",
-                               backend_label(*backend), backend_label(own));
+                               backends_name(*backend), backends_name(own));
         *backend = own;
     }
     return true;
@@ -133,15 +130,18 @@ static void inherit_gradient(node *n) {
     if (reached && !n->requires_grad) n->cut_by = op_table[n->op].name;
 }
 
-/* The extents are valid, and multiply to `count`. */
+/* The extents are valid, and multiply to `count`. One allocation holds the node, its extents, the lists among its
+ * attributes, and its sources. */
 static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count, node *const *sources,
-                  size_t source_count, const int64_t *arguments, size_t argument_count) {
+                  size_t source_count, const attributes *with) {
     ty_backend backend;
-    if (!common_backend(sources, source_count, &backend)) return NULL;
-    size_t number_count = (size_t)rank + argument_count;
-    node *n = memory_allocate(sizeof(node) + number_count * sizeof(sym) + source_count * sizeof(node *));
+    bool traced = false;
+    if (!common_backend(sources, source_count, &backend) || (with && !attributes_scan_sizes(o, with, &traced)))
+        return NULL;
+    size_t extent_bytes = (size_t)rank * sizeof(sym), list_bytes = with ? attributes_list_bytes(o, with) : 0;
+    node *n = memory_allocate(sizeof(node) + extent_bytes + list_bytes + source_count * sizeof(node *));
     if (!n) return NULL;
-    int64_t *numbers = (int64_t *)(n + 1);
+    sym *own_extents = (sym *)(n + 1);
     static const node blank = {.references = 1};
     memcpy(n, &blank, sizeof blank);
     n->op = o;
@@ -149,16 +149,15 @@ static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count,
     n->backend = backend;
     n->rank = rank;
     n->source_count = (int)source_count;
-    n->argument_count = (int)argument_count;
-    n->extents = numbers;
-    n->arguments = numbers + rank;
+    n->extents = own_extents;
     n->count = count;
-    n->sources = (node **)(numbers + number_count);
+    n->sources = (node **)(own_extents + rank + list_bytes / sizeof(sym));
     for (int i = 0; i < rank; i++) {
-        numbers[i] = extents[i];
-        n->traced |= !sym_is_constant(extents[i]);
+        own_extents[i] = extents[i];
+        traced |= !sym_is_constant(extents[i]);
     }
-    for (size_t i = 0; i < argument_count; i++) numbers[(size_t)rank + i] = arguments[i];
+    n->traced = traced;
+    if (with) attributes_copy(o, &n->attributes, with, own_extents + rank);
     for (size_t i = 0; i < source_count; i++) n->sources[i] = node_retain(sources[i]);
     inherit_pending_work(n);
     if (source_count) inherit_gradient(n);
@@ -171,27 +170,25 @@ static bool fits(sym count, ty_dtype dtype) {
 }
 
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
-               const int64_t *arguments, size_t argument_count) {
+               const attributes *with) {
     sym count = shape_count(shape);
-    if (fits(count, dtype))
-        return make(o, dtype, shape->rank, shape->at, count, sources, source_count, arguments, argument_count);
+    if (fits(count, dtype)) return make(o, dtype, shape->rank, shape->at, count, sources, source_count, with);
     return error_null(TY_ERROR_SHAPE, "the size of shape %s in %s overflows the limit of 2^60 bytes",
                       shape_name(shape).text, dtype_name(dtype));
 }
 
 node *node_new_like(op o, ty_dtype dtype, const node *model, node *const *sources, size_t source_count,
-                    const int64_t *arguments, size_t argument_count) {
+                    const attributes *with) {
     if (fits(model->count, dtype))
-        return make(o, dtype, model->rank, model->extents, model->count, sources, source_count, arguments,
-                    argument_count);
+        return make(o, dtype, model->rank, model->extents, model->count, sources, source_count, with);
     ty_dims shape = node_shape(model);
-    return node_new(o, dtype, &shape, sources, source_count, arguments, argument_count);
+    return node_new(o, dtype, &shape, sources, source_count, with);
 }
 
 void node_fill(node *n, const ty_dims *shape, buffer *value, scalar bits) {
-    int64_t *numbers = (int64_t *)(n + 1);
-    for (int i = 0; i < n->rank; i++) numbers[i] = shape->at[i];
-    if (n->op == OP_SCALAR) numbers[n->rank] = (int64_t)bits;
+    sym *extents = (sym *)(n + 1);
+    for (int i = 0; i < n->rank; i++) extents[i] = shape->at[i];
+    if (n->op == OP_SCALAR) n->attributes.bits = bits;
     n->count = shape_count(shape);
     atomic_store_explicit(&n->value, buffer_retain(value), memory_order_release);
 }

@@ -7,8 +7,7 @@
 #define TARRY_LAZY_NODE_H
 
 #include "base/buffer.h"
-#include "lazy/op.h"
-#include "lazy/shape.h"
+#include "lazy/attributes.h"
 
 typedef struct node node;
 
@@ -30,10 +29,10 @@ struct node {
     op op;
     ty_dtype dtype;
     ty_backend backend;
-    int rank, source_count, argument_count;
+    int rank, source_count;
     const sym *extents;
-    const int64_t *arguments;
     sym count; /* of elements */
+    attributes attributes;
 
     bool weak;                /* a number such as ty_float(2), which yields to a tensor's dtype */
     bool requires_grad;       /* it is a LEAF, or a gradient flows from it to one */
@@ -82,12 +81,13 @@ node *node_borrow(node *n);
 bool node_set_grad_mode(bool enabled);
 bool node_grad_mode(void);
 
-/* What the constructors below are made of: a node with no check of its op's rules. */
+/* What the constructors below are made of: a node with no check of its op's rules. `with` is NULL for an op
+ * that has no member in `attributes`. */
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
-               const int64_t *arguments, size_t argument_count);
+               const attributes *with);
 /* The same, in the shape of `model`. */
 node *node_new_like(op o, ty_dtype dtype, const node *model, node *const *sources, size_t source_count,
-                    const int64_t *arguments, size_t argument_count);
+                    const attributes *with);
 
 /* For a BUFFER or a SCALAR that was made ahead of its value, so that nothing can fail once the value exists, and that
  * nobody has read: gives it its extents and its buffer or bits. It may first be turned into a LEAF. */
@@ -167,17 +167,22 @@ node *node_update(node *base, const layout *view, node *values);
 
 /* ALIAS, CONTIGUOUS or DETACH. */
 node *node_marker(op o, node *x);
-/* An ALIAS of the first node. Evaluating it visits the others too, and so stores those that are state. */
+/* It has the value of the first node. Evaluating it visits the others too, and so stores those that are state. */
 node *node_together(node *const *nodes, size_t count);
 node *node_transient(node *x, int tag);
 node *node_copy(node *x, ty_backend backend);
-/* `op_name` is a literal, for the message. Check an index before expanding it: the scheduler stores it. A name with a
- * colon in it is a whole message, for a check that stands for some other condition than an index's. */
-node *node_check(node *index, sym low, sym extent, const char *op_name);
+/* Evaluation fails with TY_ERROR_INDEX unless low <= index < extent. `origin` is a literal, the op that the error
+ * names. Check an index before expanding it: the scheduler stores it. */
+node *node_check(node *index, sym low, sym extent, const char *origin);
+/* The same for some other condition than an index's: with a message, the error is TY_ERROR_ARGUMENT, and reads
+ * "origin: message". */
+node *node_check_with_message(node *value, sym low, sym extent, const char *origin, const char *message);
 /* Both retain the attachment, which a composite need not have. A composite has the value of `decomposition`, and sends
- * gradients only to `inputs`, by its rule. Values that the rule reuses go among the inputs, and get no gradient. */
+ * gradients only to `inputs`, by its rule. Values that the rule reuses go among the inputs, and get no gradient.
+ * It copies the rule's other parameters, which node_parameters gives back. */
 node *node_leaf(node *x, attachment *owner);
 node *node_composite(const composite *kind, node *decomposition, node *const *inputs, size_t input_count,
-                     const int64_t *arguments, size_t argument_count, attachment *owner);
+                     const void *parameters, size_t parameter_bytes, attachment *owner);
+static inline const void *node_parameters(const node *n) { return n->attributes.parameters.at; }
 
 #endif

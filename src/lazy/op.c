@@ -1,8 +1,8 @@
 #include "lazy/op.h"
 
-_Static_assert((int)OP_CAST == ARITHMETIC_CAST && (int)OP_MULACC == ARITHMETIC_MULACC,
-               "the elementwise ops are numbered as their arithmetic is");
+#include <math.h>
 
+/* The words of ops.def. */
 enum {
     FLOATS = OP_TAKES_FLOAT,
     NUMBERS = OP_TAKES_INTEGER | OP_TAKES_FLOAT,
@@ -11,85 +11,16 @@ enum {
     ALL = OP_TAKES_BOOL | NUMBERS
 };
 
+#define EXACT .exact = true
+#define LINEAR .linear = true
+#define TRANSCENDENTAL .transcendental = true
+#define COMPARISON .comparison = true
+#define POSITIONS .positions = true
+#define FOLDS(o) .folds = (o)
+#define LIBM(function) .libm = {#function, (void (*)(void))(function), (void (*)(void))function##f}
+#define WITH(...) .attributes = {__VA_ARGS__}
+
 const op_info op_table[OP_COUNT] = {
-    [OP_NEG] = {"neg", OP_CLASS_ELEMENTWISE, 1, NUMBERS, 1, true},
-    [OP_ABS] = {"abs", OP_CLASS_ELEMENTWISE, 1, NUMBERS, 1, true},
-    [OP_FLOOR] = {"floor", OP_CLASS_ELEMENTWISE, 1, FLOATS, 1, true},
-    [OP_CEIL] = {"ceil", OP_CLASS_ELEMENTWISE, 1, FLOATS, 1, true},
-    [OP_TRUNC] = {"trunc", OP_CLASS_ELEMENTWISE, 1, FLOATS, 1, true},
-    [OP_ROUND] = {"round", OP_CLASS_ELEMENTWISE, 1, FLOATS, 1, true},
-    [OP_SQRT] = {"sqrt", OP_CLASS_ELEMENTWISE, 1, FLOATS, 12, true},
-    [OP_EXP] = {"exp", OP_CLASS_ELEMENTWISE, 1, FLOATS, 16, false},
-    [OP_EXP2] = {"exp2", OP_CLASS_ELEMENTWISE, 1, FLOATS, 16, false},
-    [OP_EXPM1] = {"expm1", OP_CLASS_ELEMENTWISE, 1, FLOATS, 24, false},
-    [OP_LOG] = {"log", OP_CLASS_ELEMENTWISE, 1, FLOATS, 24, false},
-    [OP_LOG2] = {"log2", OP_CLASS_ELEMENTWISE, 1, FLOATS, 24, false},
-    [OP_LOG1P] = {"log1p", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
-    [OP_SIN] = {"sin", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
-    [OP_COS] = {"cos", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
-    [OP_TAN] = {"tan", OP_CLASS_ELEMENTWISE, 1, FLOATS, 64, false},
-    [OP_TANH] = {"tanh", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
-    [OP_SIGMOID] = {"sigmoid", OP_CLASS_ELEMENTWISE, 1, FLOATS, 24, false},
-    [OP_ERF] = {"erf", OP_CLASS_ELEMENTWISE, 1, FLOATS, 32, false},
-    [OP_BITCAST] = {"bitcast", OP_CLASS_ELEMENTWISE, 1, NUMBERS, 0, true},
-    [OP_CAST] = {"cast", OP_CLASS_ELEMENTWISE, 1, ALL, 1, true},
-    [OP_ADD] = {"add", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_SUB] = {"sub", OP_CLASS_ELEMENTWISE, 2, NUMBERS, 1, true},
-    [OP_MUL] = {"mul", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_DIV] = {"div", OP_CLASS_ELEMENTWISE, 2, NUMBERS, 10, true},
-    [OP_REM] = {"rem", OP_CLASS_ELEMENTWISE, 2, NUMBERS, 32, true},
-    [OP_MAX] = {"maximum", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_MIN] = {"minimum", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_POW] = {"pow", OP_CLASS_ELEMENTWISE, 2, NUMBERS, 64, false},
-    [OP_ATAN2] = {"atan2", OP_CLASS_ELEMENTWISE, 2, FLOATS, 64, false},
-    [OP_AND] = {"and", OP_CLASS_ELEMENTWISE, 2, BITS, 1, true},
-    [OP_OR] = {"or", OP_CLASS_ELEMENTWISE, 2, BITS, 1, true},
-    [OP_XOR] = {"xor", OP_CLASS_ELEMENTWISE, 2, BITS, 1, true},
-    [OP_SHL] = {"shl", OP_CLASS_ELEMENTWISE, 2, INTEGERS, 1, true},
-    [OP_SHR] = {"shr", OP_CLASS_ELEMENTWISE, 2, INTEGERS, 1, true},
-    [OP_LT] = {"lt", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_LE] = {"le", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_EQ] = {"eq", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_NE] = {"ne", OP_CLASS_ELEMENTWISE, 2, ALL, 1, true},
-    [OP_WHERE] = {"where", OP_CLASS_ELEMENTWISE, 3, ALL, 1, true},
-    [OP_MULACC] = {"mulacc", OP_CLASS_ELEMENTWISE, 3, NUMBERS, 1, false},
-
-    [OP_SUM] = {"sum", OP_CLASS_REDUCE, 1, ALL, 1, false},
-    [OP_PROD] = {"prod", OP_CLASS_REDUCE, 1, ALL, 1, false},
-    [OP_REDUCE_MAX] = {"amax", OP_CLASS_REDUCE, 1, ALL, 1, true},
-    [OP_REDUCE_MIN] = {"amin", OP_CLASS_REDUCE, 1, ALL, 1, true},
-    [OP_ARGMAX] = {"argmax", OP_CLASS_REDUCE, 1, ALL, 3, true},
-    [OP_ARGMIN] = {"argmin", OP_CLASS_REDUCE, 1, ALL, 3, true},
-
-    [OP_CUMSUM] = {"cumsum", OP_CLASS_SCAN, 1, NUMBERS, 1, false},
-    [OP_CUMPROD] = {"cumprod", OP_CLASS_SCAN, 1, NUMBERS, 1, false},
-    [OP_ARGSORT] = {"argsort", OP_CLASS_SCAN, 1, ALL, 64, true},
-
-    [OP_VIEW] = {"view", OP_CLASS_MOVEMENT, 1, ALL, 0, true},
-    [OP_PAD] = {"pad", OP_CLASS_MOVEMENT, 2, ALL, 8, true},
-    [OP_CONCAT] = {"concat", OP_CLASS_MOVEMENT, -1, ALL, 0, true},
-    [OP_GATHER] = {"gather", OP_CLASS_MOVEMENT, 2, ALL, 8, true},
-    [OP_SCATTER] = {"scatter", OP_CLASS_MOVEMENT, 3, ALL, 8, true},
-    [OP_SCATTER_ADD] = {"scatter_add", OP_CLASS_MOVEMENT, 3, ALL, 8, false},
-    [OP_UPDATE] = {"update", OP_CLASS_MOVEMENT, 2, ALL, 0, true},
-
-    [OP_BUFFER] = {"buffer", OP_CLASS_LEAF, 0, ALL, 0, true},
-    [OP_INPUT] = {"input", OP_CLASS_LEAF, 0, ALL, 0, true},
-    [OP_CONST] = {"const", OP_CLASS_LEAF, 0, ALL, 0, true},
-    [OP_SCALAR] = {"scalar", OP_CLASS_LEAF, 0, ALL, 0, true},
-    [OP_SIZE] = {"size", OP_CLASS_LEAF, 0, INTEGERS, 0, true},
-    [OP_IOTA] = {"iota", OP_CLASS_LEAF, 0, INTEGERS, 1, true},
-    [OP_EMPTY] = {"empty", OP_CLASS_LEAF, 0, ALL, 0, true},
-
-    [OP_ALIAS] = {"alias", OP_CLASS_MARKER, 1, ALL, 0, true},
-    [OP_CONTIGUOUS] = {"contiguous", OP_CLASS_MARKER, 1, ALL, 0, true},
-    [OP_TRANSIENT] = {"transient", OP_CLASS_MARKER, 1, ALL, 0, true},
-    [OP_COPY] = {"copy", OP_CLASS_MARKER, 1, ALL, 0, true},
-    [OP_CHECK] = {"check", OP_CLASS_MARKER, 1, INTEGERS, 0, true},
-    [OP_DETACH] = {"detach", OP_CLASS_MARKER, 1, ALL, 0, true},
-    [OP_LEAF] = {"leaf", OP_CLASS_MARKER, 1, FLOATS, 0, true},
-    [OP_COMPOSITE] = {"composite", OP_CLASS_MARKER, -1, ALL, 0, true},
-
-    [OP_EXCHANGE] = {"exchange", OP_CLASS_EFFECT, -1, ALL, 0, false},
-    [OP_AWAIT] = {"await", OP_CLASS_EFFECT, 1, ALL, 0, false},
+#define OP(id, name, class, arity, takes, cost, ...) {name, OP_CLASS_##class, arity, takes, cost, .since = __VA_ARGS__},
+#include "lazy/ops.def"
 };

@@ -1,100 +1,20 @@
-/* The primitive ops. One table gives each its name, class, arity and dtype rule. */
+/* The primitive ops, and what is known of each. All of it comes from the rows of ops.def. */
 #ifndef TARRY_LAZY_OP_H
 #define TARRY_LAZY_OP_H
 
-#include "lazy/scalar.h"
+#include "base/dtype.h"
 
-/* The comments list a node's sources, then its arguments. */
 typedef enum op {
-    /* Elementwise: the arithmetic of lazy/scalar.h, on sources of one shape. */
-    OP_NEG = ARITHMETIC_NEG,
-    OP_ABS,
-    OP_FLOOR,
-    OP_CEIL,
-    OP_TRUNC,
-    OP_ROUND,
-    OP_SQRT,
-    OP_EXP,
-    OP_EXP2,
-    OP_EXPM1,
-    OP_LOG,
-    OP_LOG2,
-    OP_LOG1P,
-    OP_SIN,
-    OP_COS,
-    OP_TAN,
-    OP_TANH,
-    OP_SIGMOID,
-    OP_ERF,
-    OP_BITCAST,
-    OP_CAST,
-    OP_ADD,
-    OP_SUB,
-    OP_MUL,
-    OP_DIV,
-    OP_REM,
-    OP_MAX,
-    OP_MIN,
-    OP_POW,
-    OP_ATAN2,
-    OP_AND,
-    OP_OR,
-    OP_XOR,
-    OP_SHL,
-    OP_SHR,
-    OP_LT,
-    OP_LE,
-    OP_EQ,
-    OP_NE,
-    OP_WHERE,
-    OP_MULACC,
-
-    /* Reductions: (x; axis set). The result keeps the axes, with extent 1. MAX and MIN let NaN through. */
-    OP_SUM,
-    OP_PROD,
-    OP_REDUCE_MAX,
-    OP_REDUCE_MIN,
-    OP_ARGMAX, /* i64: the first NaN, or else the first extreme, counted row-major over the reduced axes */
-    OP_ARGMIN,
-
-    /* Along one axis, keeping the shape: (x; axis). */
-    OP_CUMSUM,
-    OP_CUMPROD,
-    OP_ARGSORT, /* i64; stable, ascending, NaN last, and -0 equal to 0 */
-
-    /* Movement. */
-    OP_VIEW,        /* (x; offset, strides): reshape, permute, expand, slice, flip and window in one */
-    OP_PAD,         /* (x, fill of rank 0; the padding before each axis) */
-    OP_CONCAT,      /* (parts; axis) */
-    OP_GATHER,      /* (x, index; axis): as torch.gather, with equal extents off the axis */
-    OP_SCATTER,     /* (base, index, values; axis): its inverse; of equal indices the last wins */
-    OP_SCATTER_ADD, /* the same, adding in order */
-    OP_UPDATE,      /* (base, values; offset, strides): the base with one view of it replaced */
-
-    /* Leaves. CONST and SCALAR have one value throughout their shape. */
-    OP_BUFFER,
-    OP_INPUT,  /* (; number): a placeholder in a trace */
-    OP_CONST,  /* (; bits): one of the library's own literals, compiled into kernels */
-    OP_SCALAR, /* (; bits): a value that may change, passed at launch */
-    OP_SIZE,   /* (; sym): an i64 of rank 0 */
-    OP_IOTA,   /* i64: each element's row-major position */
-    OP_EMPTY,  /* undefined elements, which the scheduler updates to make a CONCAT */
-
-    /* Markers: they have the value of their first source. */
-    OP_ALIAS,
-    OP_CONTIGUOUS, /* stored in memory */
-    OP_TRANSIENT,  /* (x; tag): kept to tile-local scratch if at all possible, and never merged across tags */
-    OP_COPY,       /* on the node's backend */
-    OP_CHECK,      /* (i64 index; low, extent): evaluation fails unless low <= index < extent throughout */
-    OP_DETACH,
-    OP_LEAF,      /* gradients collect here */
-    OP_COMPOSITE, /* (decomposition, inputs and saved values; any): with a gradient rule of its own */
-
-    /* With other processes; see exchange.h. */
-    OP_EXCHANGE, /* (the exchange before it if any, data; kind, reduction, root) */
-    OP_AWAIT,    /* the scheduler's end of an EXCHANGE, which then is only its start */
-    OP_COUNT
+#define OP(id, ...) OP_##id,
+#include "lazy/ops.def"
 } op;
+
+/* Outside the enum, so that a switch can name every op. */
+enum {
+    OP_COUNT = 0
+#define OP(...) +1 // NOLINT(bugprone-macro-parentheses)
+#include "lazy/ops.def"
+};
 
 typedef enum op_class {
     OP_CLASS_ELEMENTWISE,
@@ -109,19 +29,68 @@ typedef enum op_class {
 /* The kinds of dtype that an op takes. */
 enum { OP_TAKES_BOOL = 1, OP_TAKES_INTEGER = 2, OP_TAKES_FLOAT = 4 };
 
+/* What an op needs besides its sources; see attributes.h. */
+typedef enum attribute {
+    ATTR_NONE,
+    ATTR_DTYPE,
+    ATTR_SHAPE,
+    ATTR_BACKEND,
+    ATTR_BITS,
+    ATTR_NUMBER,
+    ATTR_VALUE,
+    ATTR_AXIS,
+    ATTR_AXES,
+    ATTR_TAG,
+    ATTR_STRIDES,
+    ATTR_OFFSET,
+    ATTR_BEFORE,
+    ATTR_AFTER,
+    ATTR_LOW,
+    ATTR_EXTENT,
+    ATTR_ORIGIN,
+    ATTR_MESSAGE,
+    ATTR_PARAMETERS,
+    ATTR_KIND,
+    ATTR_REDUCTION,
+    ATTR_ROOT,
+    ATTR_COUNT
+} attribute;
+
+enum { OP_MAX_ATTRIBUTES = 4 };
+
+/* A function of C's <math.h> with the op's arity, in both precisions. Cast it to its own type to call it. */
+typedef struct op_libm {
+    const char *name; /* of the f64 one; NULL if the op has none */
+    void (*f64)(void), (*f32)(void);
+} op_libm;
+
 typedef struct op_info {
     const char *name;
     op_class class;
-    int arity; /* -1 for any number */
+    int arity; /* -1 for any number from 1 */
     unsigned takes;
-    int cost;   /* roughly, in additions */
-    bool exact; /* exactly rounded, so that it may be folded or run early */
+    int cost;  /* roughly, in additions */
+    int since; /* the first version of the saved format that has it as a step, or 0 */
+
+    bool exact;          /* exactly rounded, so that it may be folded or run early */
+    bool linear;         /* in its float sources, so that its gradient rule reads none of their values */
+    bool transcendental; /* no machine has an instruction for it: code inlines an approximation, or calls `libm` */
+    bool comparison;     /* it gives bools */
+    bool positions;      /* it gives i64 positions */
+    op folds;            /* of a reduction or a scan: ADD, MUL, MAX or MIN */
+    op_libm libm;
+    attribute attributes[OP_MAX_ATTRIBUTES + 1]; /* up to ATTR_NONE, in the order in which they are printed and saved */
 } op_info;
 
 extern const op_info op_table[OP_COUNT];
 
 static inline bool op_is(op o, op_class class) { return op_table[o].class == class; }
-static inline bool op_is_comparison(op o) { return o >= OP_LT && o <= OP_NE; }
-static inline bool op_gives_positions(op o) { return o == OP_ARGMAX || o == OP_ARGMIN || o == OP_ARGSORT; }
+static inline bool op_is_comparison(op o) { return op_table[o].comparison; }
+static inline bool op_gives_positions(op o) { return op_table[o].positions; }
+
+static inline bool op_takes(op o, ty_dtype dtype) {
+    unsigned kind = dtype == TY_BOOL ? OP_TAKES_BOOL : dtype_is_float(dtype) ? OP_TAKES_FLOAT : OP_TAKES_INTEGER;
+    return (op_table[o].takes & kind) != 0;
+}
 
 #endif

@@ -6,15 +6,15 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a scalar's element must be at its lowest address");
 
-scalar scalar_apply(arithmetic op, ty_dtype to, ty_dtype from, const scalar *operands) {
+scalar scalar_apply(op o, ty_dtype to, ty_dtype from, const scalar *operands) {
     const void *addresses[3] = {NULL};
-    for (int i = 0; i < arithmetic_arity(op); i++) addresses[i] = &operands[i];
+    for (int i = 0; i < op_table[o].arity; i++) addresses[i] = &operands[i];
     scalar result = 0;
-    scalar_apply_array(op, to, from, addresses, &result, 1);
+    scalar_apply_array(o, to, from, addresses, &result, 1);
     return result;
 }
 
-scalar scalar_cast(scalar x, ty_dtype from, ty_dtype to) { return scalar_apply(ARITHMETIC_CAST, to, from, &x); }
+scalar scalar_cast(scalar x, ty_dtype from, ty_dtype to) { return scalar_apply(OP_CAST, to, from, &x); }
 
 scalar scalar_from_double(double value, ty_dtype to) { return scalar_cast(scalar_load(&value, TY_F64), TY_F64, to); }
 
@@ -32,6 +32,11 @@ int64_t scalar_to_int(scalar x, ty_dtype from) { return (int64_t)scalar_cast(x, 
 scalar scalar_lowest(ty_dtype d) { return d == TY_BOOL ? 0 : scalar_from_double(-INFINITY, d); }
 
 scalar scalar_highest(ty_dtype d) { return scalar_from_double(INFINITY, d); }
+
+scalar scalar_identity(op fold, ty_dtype d) {
+    op o = op_table[fold].folds;
+    return o == OP_MAX ? scalar_lowest(d) : o == OP_MIN ? scalar_highest(d) : scalar_from_int(o == OP_MUL, d);
+}
 
 scalar scalar_load(const void *address, ty_dtype d) {
     scalar x = 0;

@@ -161,30 +161,30 @@ static uint64_t integer_shift_right(uint64_t a, uint64_t bits, bool is_signed) {
 
 static bool integer_less(uint64_t a, uint64_t b, bool is_signed) { return is_signed ? (int64_t)a < (int64_t)b : a < b; }
 
-static void apply_to_integers(arithmetic op, bool is_signed, const u64 *const *operands, void *result, size_t count) {
+static void apply_to_integers(op o, bool is_signed, const u64 *const *operands, void *result, size_t count) {
     const u64 *a = operands[0], *b = operands[1], *c = operands[2];
-    switch (op) {
-    case ARITHMETIC_NEG: EACH(u64, -a[i]); break;
-    case ARITHMETIC_ABS: EACH(u64, integer_less(a[i], 0, is_signed) ? -a[i] : a[i]); break;
-    case ARITHMETIC_ADD: EACH(u64, a[i] + b[i]); break;
-    case ARITHMETIC_SUB: EACH(u64, a[i] - b[i]); break;
-    case ARITHMETIC_MUL: EACH(u64, a[i] * b[i]); break;
-    case ARITHMETIC_DIV: EACH(u64, integer_quotient(a[i], b[i], is_signed)); break;
-    case ARITHMETIC_REM: EACH(u64, integer_remainder(a[i], b[i], is_signed)); break;
-    case ARITHMETIC_MAX: EACH(u64, integer_less(a[i], b[i], is_signed) ? b[i] : a[i]); break;
-    case ARITHMETIC_MIN: EACH(u64, integer_less(a[i], b[i], is_signed) ? a[i] : b[i]); break;
-    case ARITHMETIC_POW: EACH(u64, integer_power(a[i], b[i], is_signed)); break;
-    case ARITHMETIC_AND: EACH(u64, a[i] & b[i]); break;
-    case ARITHMETIC_OR: EACH(u64, a[i] | b[i]); break;
-    case ARITHMETIC_XOR: EACH(u64, a[i] ^ b[i]); break;
-    case ARITHMETIC_SHL: EACH(u64, b[i] < 64 ? a[i] << b[i] : 0); break;
-    case ARITHMETIC_SHR: EACH(u64, integer_shift_right(a[i], b[i], is_signed)); break;
-    case ARITHMETIC_LT: EACH(u64, integer_less(a[i], b[i], is_signed)); break;
-    case ARITHMETIC_LE: EACH(u64, !integer_less(b[i], a[i], is_signed)); break;
-    case ARITHMETIC_EQ: EACH(u64, a[i] == b[i]); break;
-    case ARITHMETIC_NE: EACH(u64, a[i] != b[i]); break;
-    case ARITHMETIC_MULACC: EACH(u64, a[i] * b[i] + c[i]); break;
-    default: EACH(u64, a[i]); /* an integer rounds to itself */
+    switch (o) {
+    case OP_NEG: EACH(u64, -a[i]); break;
+    case OP_ABS: EACH(u64, integer_less(a[i], 0, is_signed) ? -a[i] : a[i]); break;
+    case OP_ADD: EACH(u64, a[i] + b[i]); break;
+    case OP_SUB: EACH(u64, a[i] - b[i]); break;
+    case OP_MUL: EACH(u64, a[i] * b[i]); break;
+    case OP_DIV: EACH(u64, integer_quotient(a[i], b[i], is_signed)); break;
+    case OP_REM: EACH(u64, integer_remainder(a[i], b[i], is_signed)); break;
+    case OP_MAX: EACH(u64, integer_less(a[i], b[i], is_signed) ? b[i] : a[i]); break;
+    case OP_MIN: EACH(u64, integer_less(a[i], b[i], is_signed) ? a[i] : b[i]); break;
+    case OP_POW: EACH(u64, integer_power(a[i], b[i], is_signed)); break;
+    case OP_AND: EACH(u64, a[i] & b[i]); break;
+    case OP_OR: EACH(u64, a[i] | b[i]); break;
+    case OP_XOR: EACH(u64, a[i] ^ b[i]); break;
+    case OP_SHL: EACH(u64, b[i] < 64 ? a[i] << b[i] : 0); break;
+    case OP_SHR: EACH(u64, integer_shift_right(a[i], b[i], is_signed)); break;
+    case OP_LT: EACH(u64, integer_less(a[i], b[i], is_signed)); break;
+    case OP_LE: EACH(u64, !integer_less(b[i], a[i], is_signed)); break;
+    case OP_EQ: EACH(u64, a[i] == b[i]); break;
+    case OP_NE: EACH(u64, a[i] != b[i]); break;
+    case OP_MULACC: EACH(u64, a[i] * b[i] + c[i]); break;
+    default: break;
     }
 }
 
@@ -194,37 +194,32 @@ static double sigmoid(double x) {
     return (x < 0 ? tail : 1) / (1 + tail);
 }
 
-/* In f64 and then rounded, these are exact in f32 where C's are, and otherwise as good as an f32 can be. */
-static double (*const libm_functions[ARITHMETIC_COUNT])(double) = {
-    [ARITHMETIC_FLOOR] = floor, [ARITHMETIC_CEIL] = ceil, [ARITHMETIC_TRUNC] = trunc, [ARITHMETIC_ROUND] = nearbyint,
-    [ARITHMETIC_EXP] = exp,     [ARITHMETIC_EXP2] = exp2, [ARITHMETIC_EXPM1] = expm1, [ARITHMETIC_LOG] = log,
-    [ARITHMETIC_LOG2] = log2,   [ARITHMETIC_SIN] = sin,   [ARITHMETIC_LOG1P] = log1p, [ARITHMETIC_COS] = cos,
-    [ARITHMETIC_TAN] = tan,     [ARITHMETIC_TANH] = tanh, [ARITHMETIC_ERF] = erf,     [ARITHMETIC_SIGMOID] = sigmoid,
-};
+/* The result in f64, rounded, is exact in f32 where C's f32 function is, and otherwise as good as an f32 can be. */
+static double libm_unary(op o, double x) { return ((double (*)(double))op_table[o].libm.f64)(x); }
+static double libm_binary(op o, double x, double y) { return ((double (*)(double, double))op_table[o].libm.f64)(x, y); }
 
+/* An op has a case here if the C library lacks it, or if it is cheap enough for a call to show. */
 #define DEFINE_APPLY_TO_FLOATS(type)                                                                                   \
-    static void apply_to_##type(arithmetic op, const void *const *operands, void *result, size_t count) {              \
-        int arity = arithmetic_arity(op);                                                                              \
+    static void apply_to_##type(op o, const void *const *operands, void *result, size_t count) {                       \
+        int arity = op_table[o].arity;                                                                                 \
         const type *a = operands[0], *b = operands[arity > 1], *c = operands[arity - 1];                               \
-        switch (op) {                                                                                                  \
-        case ARITHMETIC_NEG: EACH(type, -a[i]); break;                                                                 \
-        case ARITHMETIC_ABS: EACH(type, fabs(a[i])); break;                                                            \
-        case ARITHMETIC_SQRT: EACH(type, sqrt(a[i])); break;                                                           \
-        case ARITHMETIC_ADD: EACH(type, a[i] + b[i]); break;                                                           \
-        case ARITHMETIC_SUB: EACH(type, a[i] - b[i]); break;                                                           \
-        case ARITHMETIC_MUL: EACH(type, a[i] * b[i]); break;                                                           \
-        case ARITHMETIC_DIV: EACH(type, a[i] / b[i]); break;                                                           \
-        case ARITHMETIC_REM: EACH(type, fmod(a[i], b[i])); break;                                                      \
-        case ARITHMETIC_MAX: EACH(type, ((a[i] > b[i]) | (a[i] != a[i])) ? a[i] : b[i]); break;                        \
-        case ARITHMETIC_MIN: EACH(type, ((a[i] < b[i]) | (a[i] != a[i])) ? a[i] : b[i]); break;                        \
-        case ARITHMETIC_POW: EACH(type, pow(a[i], b[i])); break;                                                       \
-        case ARITHMETIC_ATAN2: EACH(type, atan2(a[i], b[i])); break;                                                   \
-        case ARITHMETIC_LT: EACH(u8, a[i] < b[i]); break;                                                              \
-        case ARITHMETIC_LE: EACH(u8, a[i] <= b[i]); break;                                                             \
-        case ARITHMETIC_EQ: EACH(u8, a[i] == b[i]); break;                                                             \
-        case ARITHMETIC_NE: EACH(u8, a[i] != b[i]); break;                                                             \
-        case ARITHMETIC_MULACC: EACH(type, a[i] * b[i] + c[i]); break;                                                 \
-        default: EACH(type, libm_functions[op](a[i]));                                                                 \
+        switch (o) {                                                                                                   \
+        case OP_NEG: EACH(type, -a[i]); break;                                                                         \
+        case OP_ABS: EACH(type, fabs(a[i])); break;                                                                    \
+        case OP_SQRT: EACH(type, sqrt(a[i])); break;                                                                   \
+        case OP_ADD: EACH(type, a[i] + b[i]); break;                                                                   \
+        case OP_SUB: EACH(type, a[i] - b[i]); break;                                                                   \
+        case OP_MUL: EACH(type, a[i] * b[i]); break;                                                                   \
+        case OP_DIV: EACH(type, a[i] / b[i]); break;                                                                   \
+        case OP_MAX: EACH(type, ((a[i] > b[i]) | (a[i] != a[i])) ? a[i] : b[i]); break;                                \
+        case OP_MIN: EACH(type, ((a[i] < b[i]) | (a[i] != a[i])) ? a[i] : b[i]); break;                                \
+        case OP_LT: EACH(u8, a[i] < b[i]); break;                                                                      \
+        case OP_LE: EACH(u8, a[i] <= b[i]); break;                                                                     \
+        case OP_EQ: EACH(u8, a[i] == b[i]); break;                                                                     \
+        case OP_NE: EACH(u8, a[i] != b[i]); break;                                                                     \
+        case OP_MULACC: EACH(type, a[i] * b[i] + c[i]); break;                                                         \
+        case OP_SIGMOID: EACH(type, sigmoid(a[i])); break;                                                             \
+        default: EACH(type, arity == 1 ? libm_unary(o, a[i]) : libm_binary(o, a[i], b[i]));                            \
         }                                                                                                              \
     }
 
@@ -247,8 +242,8 @@ static void select_elements(ty_dtype dtype, const void *const *operands, void *r
 }
 
 /* At most a block of elements: a cast, or any op on integers. */
-static void apply_widened(arithmetic op, ty_dtype to, ty_dtype from, const void *const *operands, size_t first,
-                          void *result, size_t count) {
+static void apply_widened(op o, ty_dtype to, ty_dtype from, const void *const *operands, size_t first, void *result,
+                          size_t count) {
     size_t offset = first * dtype_size(from);
     if (dtype_is_float(from)) {
         double block[BLOCK];
@@ -257,33 +252,32 @@ static void apply_widened(arithmetic op, ty_dtype to, ty_dtype from, const void 
     }
     uint64_t blocks[3][BLOCK];
     const u64 *wide[3] = {blocks[0], blocks[1], blocks[2]};
-    for (int i = 0; i < arithmetic_arity(op); i++)
+    for (int i = 0; i < op_table[o].arity; i++)
         wide[i] = widen_integers((const char *)operands[i] + offset, from, blocks[i], count);
     bool is_signed = dtype_is_signed_integer(from);
-    if (op == ARITHMETIC_CAST) {
+    if (o == OP_CAST) {
         narrow_integers(wide[0], is_signed, to, result, count);
     } else if (dtype_size(to) == sizeof(u64)) {
-        apply_to_integers(op, is_signed, wide, result, count);
+        apply_to_integers(o, is_signed, wide, result, count);
     } else {
-        apply_to_integers(op, is_signed, wide, blocks[0], count);
+        apply_to_integers(o, is_signed, wide, blocks[0], count);
         narrow_integers(blocks[0], is_signed, to, result, count);
     }
 }
 
-void scalar_apply_array(arithmetic op, ty_dtype to, ty_dtype from, const void *const *operands, void *result,
-                        size_t count) {
+void scalar_apply_array(op o, ty_dtype to, ty_dtype from, const void *const *operands, void *result, size_t count) {
     if (count == 0) return;
-    if (op == ARITHMETIC_WHERE) {
+    if (o == OP_WHERE) {
         select_elements(to, operands, result, count);
-    } else if (op == ARITHMETIC_BITCAST || (op == ARITHMETIC_CAST && to == from && to != TY_BOOL)) {
+    } else if (o == OP_BITCAST || (o == OP_CAST && to == from && to != TY_BOOL)) {
         memmove(result, operands[0], count * dtype_size(to));
-    } else if (op != ARITHMETIC_CAST && from == TY_F32) {
-        apply_to_f32(op, operands, result, count);
-    } else if (op != ARITHMETIC_CAST && from == TY_F64) {
-        apply_to_f64(op, operands, result, count);
+    } else if (o != OP_CAST && from == TY_F32) {
+        apply_to_f32(o, operands, result, count);
+    } else if (o != OP_CAST && from == TY_F64) {
+        apply_to_f64(o, operands, result, count);
     } else {
         for (size_t first = 0; first < count; first += BLOCK)
-            apply_widened(op, to, from, operands, first, (char *)result + first * dtype_size(to),
+            apply_widened(o, to, from, operands, first, (char *)result + first * dtype_size(to),
                           count - first < BLOCK ? count - first : BLOCK);
     }
 }

@@ -5,23 +5,41 @@
 #include "base/settings.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const backend *const backends[DEVICE_COUNT] = {
-    [TY_BACKEND_CPU] = &backend_cpu,
-    [TY_BACKEND_LLVM] = &backend_llvm,
-    [TY_BACKEND_CUDA] = &backend_cuda,
-};
+#define TABLE(id, name) [TY_BACKEND_##id] = &backend_##name,
+static const backend *const backends[BACKEND_COUNT] = {BACKENDS(TABLE)};
 
-static atomic_bool opened[DEVICE_COUNT];
+static atomic_bool opened[BACKEND_COUNT];
 static _Atomic(ty_backend) chosen = TY_BACKEND_ANY; /* until the default is first needed or set */
 
 const backend *device_of(ty_backend which) { return backends[which]; }
 
+/* For messages: the first name as it is, and the others less their first `shared` characters, as in "a, b or c". */
+typedef struct choices {
+    char text[32 * BACKEND_COUNT];
+} choices;
+
+static choices list_choices(const char *const *names, size_t shared) {
+    choices list = {""};
+    for (int i = 0; i < BACKEND_COUNT - 1; i++) {
+        size_t used = strlen(list.text);
+        const char *separator = i == 0 ? "" : i < BACKEND_COUNT - 2 ? ", " : " or ";
+        snprintf(list.text + used, sizeof list.text - used, "%s%s", separator, names[i] + (i ? shared : 0));
+    }
+    return list;
+}
+
+#define NAME(id, name) #name,
+#define ENUMERATOR(id, name) "TY_BACKEND_" #id,
+static choices names(void) { return list_choices((const char *[]){BACKENDS(NAME)}, 0); }
+static choices enumerators(void) { return list_choices((const char *[]){BACKENDS(ENUMERATOR)}, strlen("TY_BACKEND")); }
+
 const backend *device_open(ty_backend which) {
-    if (which == TY_BACKEND_ANY || !device_name(which))
-        return error_null(TY_ERROR_BACKEND, "the backend is %d: expected TY_BACKEND_CPU, _LLVM or _CUDA", (int)which);
+    if (which == TY_BACKEND_ANY || !backends_name(which))
+        return error_null(TY_ERROR_BACKEND, "the backend is %d: expected %s", (int)which, enumerators().text);
     if (atomic_load_explicit(&opened[which], memory_order_acquire)) return backends[which];
     lock_acquire(LOCK_BACKENDS);
     bool usable = opened[which] || backends[which]->open() == TY_OK;
@@ -31,8 +49,8 @@ const backend *device_open(ty_backend which) {
 }
 
 static bool find(const char *name, ty_backend *which) {
-    for (ty_backend b = TY_BACKEND_CPU; b < DEVICE_COUNT; b++) {
-        if (!settings_word_is(name, strlen(name), backends[b]->name)) continue;
+    for (ty_backend b = TY_BACKEND_ANY + 1; backends_name(b); b++) {
+        if (!settings_word_is(name, strlen(name), backends_name(b))) continue;
         *which = b;
         return true;
     }
@@ -44,7 +62,7 @@ static ty_status open_from_environment(ty_backend *which) {
     if (!name || !*name) {
         *which = device_open(TY_BACKEND_LLVM) ? TY_BACKEND_LLVM : TY_BACKEND_CPU;
     } else if (!find(name, which)) {
-        return error_set(TY_ERROR_BACKEND, "BACKEND is \"%s\", an unknown backend: expected cpu, llvm or cuda", name);
+        return error_set(TY_ERROR_BACKEND, "BACKEND is \"%s\", an unknown backend: expected %s", name, names().text);
     }
     return device_open(*which) ? TY_OK : error_status();
 }
@@ -78,17 +96,12 @@ ty_status device_choose_gpu(int number) {
 }
 
 ty_status device_synchronise_all(void) {
-    for (ty_backend b = TY_BACKEND_CPU; b < DEVICE_COUNT; b++)
+    for (ty_backend b = TY_BACKEND_ANY + 1; backends_name(b); b++)
         if (atomic_load_explicit(&opened[b], memory_order_acquire)) TRY(backends[b]->synchronise());
     return TY_OK;
 }
 
-const char *device_name(ty_backend which) {
-    if (which == TY_BACKEND_ANY) return "any";
-    return (unsigned)which < DEVICE_COUNT ? backends[which]->name : NULL;
-}
-
 ty_status device_parse(const char *name, ty_backend *which) {
     if (find(name, which)) return TY_OK;
-    return error_set(TY_ERROR_BACKEND, "\"%s\" is an unknown backend: expected cpu, llvm or cuda", name);
+    return error_set(TY_ERROR_BACKEND, "\"%s\" is an unknown backend: expected %s", name, names().text);
 }

@@ -4,8 +4,6 @@
 
 #include "backends/backend.h"
 
-#define DEVICE_COUNT (TY_BACKEND_CUDA + 1)
-
 /* The opened backend, or NULL with the reason recorded. */
 const backend *device_open(ty_backend which);
 /* Of a backend that has been opened, as that of any buffer has. */
@@ -19,7 +17,6 @@ ty_status device_choose_gpu(int number);
 /* Waits for the work of every backend that is open. */
 ty_status device_synchronise_all(void);
 
-const char *device_name(ty_backend which);
 ty_status device_parse(const char *name, ty_backend *which);
 
 #endif

@@ -36,7 +36,7 @@ static const void *compute_elementwise(const node *n, elements *space, int *budg
         if (!operands[i]) return NULL;
     }
     ty_dtype from = n->sources[n->source_count - 1]->dtype;
-    scalar_apply_array((arithmetic)n->op, n->dtype, from, operands, space, (size_t)n->count);
+    scalar_apply_array(n->op, n->dtype, from, operands, space, (size_t)n->count);
     return space;
 }
 
@@ -48,7 +48,7 @@ static const void *compute(const node *n, elements *space, int *budget) {
     if (node_is_uniform(n) || n->op == OP_IOTA) {
         for (int64_t i = 0; i < n->count; i++)
             scalar_store((char *)space + i * (int64_t)dtype_size(n->dtype), n->dtype,
-                         (scalar)(n->op == OP_IOTA ? i : n->arguments[0]));
+                         n->op == OP_IOTA ? (scalar)i : n->attributes.bits);
         return space;
     }
     if (n->op == OP_VIEW) return compute_view(n, space, budget);
@@ -81,10 +81,10 @@ buffer *eager_arithmetic(op o, const node *a, const node *b) {
 
     elements number;
     size_t size = dtype_size(a->dtype);
-    scalar bits = alike ? 0 : scalar_cast((scalar)b->arguments[0], b->dtype, a->dtype);
+    scalar bits = alike ? 0 : scalar_cast(b->attributes.bits, b->dtype, a->dtype);
     for (int64_t i = 0; !alike && i < a->count; i++) scalar_store((char *)&number + (size_t)i * size, a->dtype, bits);
     buffer *result = pool_allocate(a->backend, (size_t)a->count * size);
     const void *operands[] = {left->data, alike ? right->data : &number};
-    if (result) scalar_apply_array((arithmetic)o, a->dtype, a->dtype, operands, result->data, (size_t)a->count);
+    if (result) scalar_apply_array(o, a->dtype, a->dtype, operands, result->data, (size_t)a->count);
     return result;
 }

@@ -44,7 +44,7 @@ static ty_status run_on_host(const plan_host_check *p, const void *data, const l
                            sym_evaluate(host_check->extent, slots)))
         return TY_OK;
     if (check_failure(host_check) == TY_ERROR_INDEX) return error_name(host_check->op_name);
-    error_set(TY_ERROR_ARGUMENT, "%s", host_check->op_name);
+    error_set(TY_ERROR_ARGUMENT, "%s: %s", host_check->op_name, host_check->message);
     error_current()->named = true;
     return TY_ERROR_ARGUMENT;
 }

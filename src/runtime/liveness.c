@@ -84,12 +84,6 @@ static void find_escapes(judge *j) {
     }
 }
 
-static bool rule_reads_values(op o) {
-    if (op_is(o, OP_CLASS_MARKER)) return o == OP_COMPOSITE;
-    return !op_is(o, OP_CLASS_MOVEMENT) && o != OP_ADD && o != OP_SUB && o != OP_NEG && o != OP_CAST && o != OP_SUM &&
-           o != OP_CUMSUM;
-}
-
 static void find_needed_by_rules(judge *j) {
     const snapshot *s = j->snapshot;
     for (size_t i = s->visits.count; i-- > 0;) {
@@ -97,7 +91,7 @@ static void find_needed_by_rules(judge *j) {
         const node *n = v->node;
         standing *st = &j->standings[i];
         st->on_gradient_path = n->requires_grad && st->escapes && (st->on_gradient_path || st->root || n->cells > 0);
-        bool reads = st->on_gradient_path && rule_reads_values(n->op);
+        bool reads = st->on_gradient_path && !op_table[n->op].linear;
         st->needed_by_rule |= reads && n->op == OP_COMPOSITE;
         for (int32_t k = n->op == OP_COMPOSITE; k < v->links; k++) {
             standing *source = &j->standings[linked(j, v, k)];
@@ -151,7 +145,7 @@ static bool add_undo(judge *j, const visit *updated, const visit *base, undo mad
     made.replacement = made.updated;
     for (const visit *v = updated; v != base; v = &j->snapshot->visits.at[linked(j, v, 0)]) {
         layout part = node_layout(v->node);
-        node *saved = node_new(OP_BUFFER, v->node->dtype, &part.shape, NULL, 0, NULL, 0);
+        node *saved = node_new(OP_BUFFER, v->node->dtype, &part.shape, NULL, 0, NULL);
         if (!saved) return false;
         saved->backend = v->node->backend;
         made.replacement = node_update(made.replacement, &part, saved);

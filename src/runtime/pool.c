@@ -42,7 +42,7 @@ typedef struct shelf {
     size_t idle_bytes, used_bytes, most_used_bytes;
 } shelf;
 
-static shelf shelves[DEVICE_COUNT]; /* under LOCK_POOL */
+static shelf shelves[BACKEND_COUNT]; /* under LOCK_POOL */
 static atomic_size_t live_bytes, peak_bytes, limit_bytes = SIZE_MAX;
 
 static void give_up(size_t bytes) { atomic_fetch_sub_explicit(&live_bytes, bytes, memory_order_relaxed); }
@@ -225,7 +225,7 @@ buffer *pool_copy(const buffer *source, ty_backend which) {
 }
 
 void pool_empty(void) {
-    for (int which = 0; which < DEVICE_COUNT; which++) {
+    for (int which = 0; which < BACKEND_COUNT; which++) {
         lock_acquire(LOCK_POOL);
         block *evicted = evict(&shelves[which], 0, 0);
         lock_release(LOCK_POOL);
@@ -241,7 +241,7 @@ void pool_set_limit(int64_t bytes) {
 int64_t pool_bytes_idle(void) {
     size_t bytes = 0;
     lock_acquire(LOCK_POOL);
-    for (int which = 0; which < DEVICE_COUNT; which++) bytes += shelves[which].idle_bytes;
+    for (int which = 0; which < BACKEND_COUNT; which++) bytes += shelves[which].idle_bytes;
     lock_release(LOCK_POOL);
     return (int64_t)bytes;
 }

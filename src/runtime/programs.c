@@ -5,9 +5,8 @@
 
 enum { MAX_PROGRAMS = 2048 };
 
-static cache loaded[DEVICE_COUNT] = {[TY_BACKEND_CPU] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
-                                     [TY_BACKEND_LLVM] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
-                                     [TY_BACKEND_CUDA] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS}};
+#define EMPTY_CACHE(id, name) [TY_BACKEND_##id] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
+static cache loaded[BACKEND_COUNT] = {BACKENDS(EMPTY_CACHE)};
 static cache loaded_with_tf32 = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS};
 static _Atomic int64_t compiled_count;
 

@@ -9,15 +9,13 @@
 
 #include "schedule/plan.h"
 
-#include <string.h>
-
 /* A late size saturates at plus or minus this, which no extent reaches. */
 #define HOST_CHECK_SIZE_LIMIT ((int64_t)1 << 40)
 #define GUARD_FAILURE TY_ERROR_INDEX
 
-/* A check whose name is a whole message (see node_check) tests an argument, not an index. */
+/* A check with a message (see node_check_with_message) tests an argument, not an index. */
 static inline ty_status check_failure(const graph_host_check *check) {
-    return strchr(check->op_name, ':') ? TY_ERROR_ARGUMENT : TY_ERROR_INDEX;
+    return check->message ? TY_ERROR_ARGUMENT : TY_ERROR_INDEX;
 }
 
 /* The view with each broadcast axis cut to one position, since the others would read the same integers again. */

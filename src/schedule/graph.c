@@ -118,7 +118,7 @@ static vertex_id add_update(graph *g, vertex_id base, const layout *view, vertex
 
 /* Each part is computed straight into its place, so any number of parts takes linear time and one small kernel. */
 static vertex_id add_concat(graph *g, const node *n, const vertex_id *parts) {
-    int axis = (int)n->arguments[0];
+    int axis = n->attributes.axis;
     ty_dims shape = node_shape(n);
     vertex_id whole = add_leaf(g, OP_EMPTY, n->dtype, n->count, 0);
     sym start = 0;
@@ -131,16 +131,10 @@ static vertex_id add_concat(graph *g, const node *n, const vertex_id *parts) {
     return whole;
 }
 
-static scalar reduction_of_nothing(op o, ty_dtype dtype) {
-    if (o == OP_REDUCE_MAX) return scalar_lowest(dtype);
-    if (o == OP_REDUCE_MIN) return scalar_highest(dtype);
-    return scalar_from_int(o == OP_PROD, dtype);
-}
-
 static void draft_reduction(draft *d, const node *n) {
     ty_dims shape = node_shape(n->sources[0]);
     layout kept = layout_dense(&shape), reduced = kept;
-    for (int i = 0; i < shape.rank; i++) (n->arguments[0] >> i & 1 ? &kept : &reduced)->shape.at[i] = 1;
+    for (int i = 0; i < shape.rank; i++) (n->attributes.axes >> i & 1 ? &kept : &reduced)->shape.at[i] = 1;
     draft_layout(d, &kept);
     d->vertex.kept_rank = d->vertex.rank;
     draft_layout(d, &reduced);
@@ -160,7 +154,7 @@ static void draft_pad(draft *d, const node *n) {
     ty_dims shape = node_shape(n->sources[0]);
     layout dense = layout_dense(&shape);
     for (int i = 0; i < n->rank; i++) {
-        vertex_axis axis = {n->extents[i], dense.strides[i], n->arguments[i], shape.at[i]};
+        vertex_axis axis = {n->extents[i], dense.strides[i], n->attributes.pad.before.at[i], shape.at[i]};
         vertex_axis *last = d->vertex.rank ? &d->axes[d->vertex.rank - 1] : NULL;
         if (last && last->extent == last->length && axis.extent == axis.length) {
             last->extent = last->length = sym_mul(last->extent, axis.extent);
@@ -196,14 +190,16 @@ void graph_add_binding(graph *g, vertex_id v, int32_t slot) {
 static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
     vertex *v = &g->vertices.at[source];
     if (n->op == OP_CONTIGUOUS) v->contiguous = true;
-    if (n->op == OP_CHECK) {
-        graph_host_check host_check = {.vertex = source, .slot = -1, .low = n->arguments[0], .extent = n->arguments[1]};
-        memcpy((void *)&host_check.op_name, &n->arguments[2], sizeof host_check.op_name);
-        add_host_check(g, host_check);
-    }
+    if (n->op == OP_CHECK)
+        add_host_check(g, (graph_host_check){.vertex = source,
+                                             .slot = -1,
+                                             .low = n->attributes.check.low,
+                                             .extent = n->attributes.check.extent,
+                                             .op_name = n->attributes.check.origin,
+                                             .message = n->attributes.check.message});
     if (n->op != OP_TRANSIENT || op_is(v->op, OP_CLASS_LEAF)) return source;
     draft d = {.vertex = *v};
-    d.vertex.tag = (int32_t)n->arguments[0] * 2 + 1;
+    d.vertex.tag = n->attributes.tag * 2 + 1;
     d.vertex.contiguous = false;
     for (int i = 0; i < v->rank; i++) d.axes[i] = v->axes[i];
     return intern(g, &d);
@@ -228,9 +224,10 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     if (n->op == OP_EXCHANGE) return add_exchange(g, n, sources[n->source_count - 1]);
     if (n->count == 0) return add_leaf(g, OP_EMPTY, n->dtype, 0, 0);
     if (op_is(n->op, OP_CLASS_MARKER)) return add_marker(g, n, sources[0]);
-    if (n->op == OP_SCALAR) return graph_add_scalar(g, n->dtype, n->count, add_slot(g, n->arguments[0]));
+    if (n->op == OP_SCALAR) return graph_add_scalar(g, n->dtype, n->count, add_slot(g, (int64_t)n->attributes.bits));
+    if (n->op == OP_CONST) return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)n->attributes.bits);
     if (op_is(n->op, OP_CLASS_LEAF))
-        return add_leaf(g, n->op, n->dtype, n->count, n->argument_count ? n->arguments[0] : 0);
+        return add_leaf(g, n->op, n->dtype, n->count, n->op == OP_SIZE ? n->attributes.value : 0);
     if (n->op == OP_CONCAT) return add_concat(g, n, sources);
     if (n->op == OP_VIEW || n->op == OP_UPDATE) {
         layout view = node_layout(n);
@@ -243,18 +240,17 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     for (int i = 0; i < n->source_count; i++) d.vertex.sources[i] = sources[i];
     bool of_nothing = n->sources[0]->count == 0;
     if (op_is(n->op, OP_CLASS_REDUCE)) {
-        if (of_nothing)
-            return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)reduction_of_nothing(n->op, n->dtype));
+        if (of_nothing) return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)scalar_identity(n->op, n->dtype));
         draft_reduction(&d, n);
         if (d.vertex.rank == d.vertex.kept_rank && !op_gives_positions(n->op)) return sources[0];
     } else if (n->op == OP_PAD) {
         if (of_nothing) return graph_add_view(g, sources[1], &(layout){.shape = {1, {n->count}}});
         draft_pad(&d, n);
     } else if (op_is(n->op, OP_CLASS_SCAN)) {
-        draft_along(&d, n, n, (int)n->arguments[0]);
+        draft_along(&d, n, n, n->attributes.axis);
     } else if (!op_is(n->op, OP_CLASS_ELEMENTWISE)) {
         if (n->sources[1]->count == 0) return sources[0];
-        draft_along(&d, n->sources[1], n->sources[0], (int)n->arguments[0]);
+        draft_along(&d, n->sources[1], n->sources[0], n->attributes.axis);
         for (int i = 1; n->op != OP_GATHER && i < 3; i++) d.vertex.sources[i] = apart_from(g, sources[0], sources[i]);
     }
     return intern(g, &d);
@@ -291,7 +287,8 @@ void graph_key(const graph *g, text *key) {
         APPEND(key, g->outputs.at[i].vertex, g->outputs.at[i].required, g->outputs.at[i].replaces);
     for (size_t i = 0; i < g->host_checks.count; i++) {
         const graph_host_check *p = &g->host_checks.at[i];
-        APPEND(key, p->vertex, p->slot, p->low, p->extent, (intptr_t)p->op_name, p->view.offset, p->view.shape.rank);
+        APPEND(key, p->vertex, p->slot, p->low, p->extent, (intptr_t)p->op_name, (intptr_t)p->message, p->view.offset,
+               p->view.shape.rank);
         append_numbers(key, p->view.shape.at, (size_t)p->view.shape.rank);
         append_numbers(key, p->view.strides, (size_t)p->view.shape.rank);
     }

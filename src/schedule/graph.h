@@ -55,7 +55,7 @@ typedef struct graph_host_check {
     int32_t slot; /* to bind, or -1 to check that low <= index < extent */
     layout view;
     sym low, extent;
-    const char *op_name;
+    const char *op_name, *message; /* as a CHECK's origin and message */
 } graph_host_check;
 
 /* low <= high, checked once `segment` bindings have run. */

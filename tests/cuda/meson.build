@@ -63,6 +63,10 @@ foreach name, program : api_programs
   programs += {name: program}
   on_gpu += 'api-' + name
 endforeach
+foreach name, program : node_programs
+  programs += {name: program}
+  on_gpu += 'unit-' + name
+endforeach
 configure_file(output: 'programs.txt', command: ['printf', '%s\\n', on_gpu], capture: true)
 
 # NVRTC takes 50 ms a kernel, so the suite `cuda` has these, with their settings, and `long` has the rest.
@@ -76,6 +80,7 @@ quick = {
   'random_graphs': {'TEST_RUNS': '20'},
   'reduction': {},
   'runtime': {'TARRY_CUDA_DEVICE': '1'},
+  'scans': {},
   'schedules': {},
 }
 runs = []

@@ -75,7 +75,9 @@ TEST(a_file_that_is_cut_off_anywhere_is_refused) {
 }
 
 TEST(other_versions_and_other_files_are_refused) {
-    expect_refused(file_of("2", "{'anything':'new'}", "w"), "version '2'", "up to 1");
+    expect_refused(file_of("99", "{'anything':'new'}", "w"), "version '99'", "reads only up to");
+    expect_refused(file_of("01", "{}", "w"), "version '01'");
+    expect_refused(with_steps("{'op':'cumargmax','of':['%0'],'axis':0}"), "has version 1", "a step of version 2");
     expect_refused(source_path("data/checkpoint-v1.safetensors"), "no saved function");
     expect_refused(scratch_text("notes", "These are some notes of mine."), "not a safetensors file");
 }

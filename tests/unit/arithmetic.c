@@ -43,14 +43,14 @@ UNIT_TEST(every_cast_agrees_with_the_definition) {
 }
 
 static void check_ops(ty_dtype dtype, bool exact) {
-    unsigned kind = dtype == TY_BOOL ? OP_TAKES_BOOL : dtype_is_float(dtype) ? OP_TAKES_FLOAT : OP_TAKES_INTEGER;
     kernels_start("i40 j40");
     kernels_stage(STAGE_MAP, "ij", "");
     value_id x = load_edges(dtype, "j"), y = load_edges(dtype, "i");
-    for (op o = OP_NEG; o <= OP_NE; o++) {
+    for (op o = 0; op_is(o, OP_CLASS_ELEMENTWISE); o++) {
         bool is_exact = op_table[o].exact || !dtype_is_float(dtype);
-        bool defined = dtype != TY_BOOL || (o >= OP_AND && o <= OP_XOR) || o >= OP_EQ;
-        if (!(op_table[o].takes & kind) || !defined || is_exact != exact || o == OP_CAST || o == OP_BITCAST) continue;
+        bool defined = dtype != TY_BOOL || o == OP_AND || o == OP_OR || o == OP_XOR || o == OP_EQ || o == OP_NE;
+        if (op_table[o].arity > 2 || o == OP_CAST || o == OP_BITCAST) continue;
+        if (!op_takes(o, dtype) || !defined || is_exact != exact) continue;
         kernels_store("ij", kernels_op(o, x, op_table[o].arity > 1 ? y : NO_VALUE, NO_VALUE));
     }
     kernels_check_once(exact ? 0 : 1e-6);

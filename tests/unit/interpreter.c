@@ -60,7 +60,8 @@ static value_id load(ty_dtype dtype, kernel_access access, value_id mask) {
 
 static value_id apply(op o, ty_dtype dtype, value_id a, value_id b) {
     uint32_t axes = stage->values[a].axes | (b == NO_VALUE ? 0 : stage->values[b].axes);
-    if (o >= OP_SUM) axes = (1U << (o >= OP_CUMSUM ? stage->axis_count : stage->outer_count)) - 1;
+    if (!op_is(o, OP_CLASS_ELEMENTWISE))
+        axes = (1U << (op_is(o, OP_CLASS_SCAN) ? stage->axis_count : stage->outer_count)) - 1;
     return add_value((kernel_value){.kind = VALUE_OP, .op = o, .dtype = dtype, .operands = {a, b}, .axes = axes});
 }
 

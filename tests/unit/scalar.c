@@ -4,53 +4,53 @@
 
 #include <math.h>
 
-static int64_t on_integers(arithmetic op, ty_dtype d, int64_t a, int64_t b) {
-    ty_dtype to = op >= ARITHMETIC_LT && op <= ARITHMETIC_NE ? TY_BOOL : d;
-    return scalar_to_int(scalar_apply(op, to, d, (scalar[]){scalar_from_int(a, d), scalar_from_int(b, d)}), to);
+static int64_t on_integers(op o, ty_dtype d, int64_t a, int64_t b) {
+    ty_dtype to = op_is_comparison(o) ? TY_BOOL : d;
+    return scalar_to_int(scalar_apply(o, to, d, (scalar[]){scalar_from_int(a, d), scalar_from_int(b, d)}), to);
 }
 
-static double on_floats(arithmetic op, ty_dtype d, double a, double b) {
-    return scalar_to_double(scalar_apply(op, d, d, (scalar[]){scalar_from_double(a, d), scalar_from_double(b, d)}), d);
+static double on_floats(op o, ty_dtype d, double a, double b) {
+    return scalar_to_double(scalar_apply(o, d, d, (scalar[]){scalar_from_double(a, d), scalar_from_double(b, d)}), d);
 }
 
 static double rounded(double x, ty_dtype d) { return scalar_to_double(scalar_from_double(x, d), d); }
 
 UNIT_TEST(integer_ops_have_one_result_for_every_input) {
     static const struct {
-        arithmetic op;
+        op op;
         ty_dtype dtype;
         int64_t a, b, expected;
     } cases[] = {
-        {ARITHMETIC_ADD, TY_I8, 127, 1, -128},
-        {ARITHMETIC_SUB, TY_U16, 0, 1, 65535},
-        {ARITHMETIC_MUL, TY_U16, 65535, 65535, 1},
-        {ARITHMETIC_NEG, TY_I64, INT64_MIN, 0, INT64_MIN},
-        {ARITHMETIC_ABS, TY_I8, -128, 0, -128},
-        {ARITHMETIC_ABS, TY_U64, -5, 0, -5},
-        {ARITHMETIC_DIV, TY_I32, -7, 2, -3},
-        {ARITHMETIC_DIV, TY_U8, 7, 0, 0},
-        {ARITHMETIC_DIV, TY_I32, INT32_MIN, -1, INT32_MIN},
-        {ARITHMETIC_DIV, TY_I64, INT64_MIN, -1, INT64_MIN},
-        {ARITHMETIC_DIV, TY_U64, -2, -1, 0},
-        {ARITHMETIC_REM, TY_I16, -7, 2, -1},
-        {ARITHMETIC_REM, TY_I64, INT64_MIN, -1, 0},
-        {ARITHMETIC_REM, TY_I64, 7, 0, 0},
-        {ARITHMETIC_POW, TY_I8, 3, 5, -13},
-        {ARITHMETIC_POW, TY_I32, 0, 0, 1},
-        {ARITHMETIC_POW, TY_I32, 2, -1, 0},
-        {ARITHMETIC_POW, TY_I32, -1, -3, -1},
-        {ARITHMETIC_SHL, TY_I32, 1, 31, INT32_MIN},
-        {ARITHMETIC_SHL, TY_I32, 1, 32, 0},
-        {ARITHMETIC_SHL, TY_I64, 1, -1, 0},
-        {ARITHMETIC_SHR, TY_I8, -8, 100, -1},
-        {ARITHMETIC_SHR, TY_I64, 8, -1, 0},
-        {ARITHMETIC_SHR, TY_U64, -1, 63, 1},
-        {ARITHMETIC_SHR, TY_U64, -1, 64, 0},
-        {ARITHMETIC_MAX, TY_U64, -1, 1, -1},
-        {ARITHMETIC_MIN, TY_I8, -1, 1, -1},
-        {ARITHMETIC_LT, TY_U32, -1, 1, 0},
-        {ARITHMETIC_LE, TY_I32, -1, -1, 1},
-        {ARITHMETIC_XOR, TY_BOOL, 1, 1, 0},
+        {OP_ADD, TY_I8, 127, 1, -128},
+        {OP_SUB, TY_U16, 0, 1, 65535},
+        {OP_MUL, TY_U16, 65535, 65535, 1},
+        {OP_NEG, TY_I64, INT64_MIN, 0, INT64_MIN},
+        {OP_ABS, TY_I8, -128, 0, -128},
+        {OP_ABS, TY_U64, -5, 0, -5},
+        {OP_DIV, TY_I32, -7, 2, -3},
+        {OP_DIV, TY_U8, 7, 0, 0},
+        {OP_DIV, TY_I32, INT32_MIN, -1, INT32_MIN},
+        {OP_DIV, TY_I64, INT64_MIN, -1, INT64_MIN},
+        {OP_DIV, TY_U64, -2, -1, 0},
+        {OP_REM, TY_I16, -7, 2, -1},
+        {OP_REM, TY_I64, INT64_MIN, -1, 0},
+        {OP_REM, TY_I64, 7, 0, 0},
+        {OP_POW, TY_I8, 3, 5, -13},
+        {OP_POW, TY_I32, 0, 0, 1},
+        {OP_POW, TY_I32, 2, -1, 0},
+        {OP_POW, TY_I32, -1, -3, -1},
+        {OP_SHL, TY_I32, 1, 31, INT32_MIN},
+        {OP_SHL, TY_I32, 1, 32, 0},
+        {OP_SHL, TY_I64, 1, -1, 0},
+        {OP_SHR, TY_I8, -8, 100, -1},
+        {OP_SHR, TY_I64, 8, -1, 0},
+        {OP_SHR, TY_U64, -1, 63, 1},
+        {OP_SHR, TY_U64, -1, 64, 0},
+        {OP_MAX, TY_U64, -1, 1, -1},
+        {OP_MIN, TY_I8, -1, 1, -1},
+        {OP_LT, TY_U32, -1, 1, 0},
+        {OP_LE, TY_I32, -1, -1, 1},
+        {OP_XOR, TY_BOOL, 1, 1, 0},
     };
     for (size_t i = 0; i < LENGTH_OF(cases); i++)
         assert_int_equal(on_integers(cases[i].op, cases[i].dtype, cases[i].a, cases[i].b), cases[i].expected);
@@ -58,12 +58,12 @@ UNIT_TEST(integer_ops_have_one_result_for_every_input) {
 
 UNIT_TEST(float_ops_keep_their_special_values) {
     for (ty_dtype d = TY_F32; d <= TY_F64; d++) {
-        assert_true(isnan(on_floats(ARITHMETIC_MAX, d, NAN, 1)) && isnan(on_floats(ARITHMETIC_MAX, d, 1, NAN)));
-        assert_true(isnan(on_floats(ARITHMETIC_MIN, d, NAN, 1)) && isnan(on_floats(ARITHMETIC_MIN, d, 1, NAN)));
-        assert_true(signbit(on_floats(ARITHMETIC_NEG, d, 0, 0)) && !signbit(on_floats(ARITHMETIC_ABS, d, -0.0, 0)));
-        assert_true(on_floats(ARITHMETIC_ROUND, d, 2.5, 0) == 2 && on_floats(ARITHMETIC_ROUND, d, -3.5, 0) == -4);
-        assert_true(on_floats(ARITHMETIC_REM, d, -7.5, 2) == -1.5);
-        assert_true(on_floats(ARITHMETIC_LOG, d, 0, 0) == -INFINITY);
+        assert_true(isnan(on_floats(OP_MAX, d, NAN, 1)) && isnan(on_floats(OP_MAX, d, 1, NAN)));
+        assert_true(isnan(on_floats(OP_MIN, d, NAN, 1)) && isnan(on_floats(OP_MIN, d, 1, NAN)));
+        assert_true(signbit(on_floats(OP_NEG, d, 0, 0)) && !signbit(on_floats(OP_ABS, d, -0.0, 0)));
+        assert_true(on_floats(OP_ROUND, d, 2.5, 0) == 2 && on_floats(OP_ROUND, d, -3.5, 0) == -4);
+        assert_true(on_floats(OP_REM, d, -7.5, 2) == -1.5);
+        assert_true(on_floats(OP_LOG, d, 0, 0) == -INFINITY);
     }
 }
 
@@ -109,9 +109,9 @@ UNIT_TEST(narrow_floats_round_to_nearest_even) {
 
 UNIT_TEST(any_nonzero_byte_is_true) {
     uint8_t a[] = {2, 0, 255}, b[] = {1, 1, 4}, result[3];
-    scalar_apply_array(ARITHMETIC_AND, TY_BOOL, TY_BOOL, (const void *[]){a, b}, result, 3);
+    scalar_apply_array(OP_AND, TY_BOOL, TY_BOOL, (const void *[]){a, b}, result, 3);
     assert_memory_equal(result, "\1\0\1", 3);
-    scalar_apply_array(ARITHMETIC_WHERE, TY_BOOL, TY_BOOL, (const void *[]){a, a, b}, result, 3);
+    scalar_apply_array(OP_WHERE, TY_BOOL, TY_BOOL, (const void *[]){a, a, b}, result, 3);
     assert_memory_equal(result, "\1\1\1", 3);
     assert_int_equal(scalar_load(a, TY_BOOL), 1);
 }
@@ -122,7 +122,7 @@ UNIT_TEST(arrays_may_be_unaligned_and_overwritten) {
         if (dtype_is_narrow_float(d)) continue;
         char memory[1 + COUNT * sizeof(scalar)], *x = memory + 1;
         for (int i = 0; i < COUNT; i++) scalar_store(x + i * dtype_size(d), d, scalar_from_int(i, d));
-        scalar_apply_array(ARITHMETIC_MULACC, d, d, (const void *[]){x, x, x}, x, COUNT);
+        scalar_apply_array(OP_MULACC, d, d, (const void *[]){x, x, x}, x, COUNT);
         for (int64_t i = 0; i < COUNT; i++)
             assert_int_equal(scalar_load(x + i * dtype_size(d), d), scalar_from_int(i * i + i, d));
     }

@@ -6,4 +6,4 @@ static ty_status absent_open(void) {
                                        "toolkit and build with -Dcuda=enabled");
 }
 
-const backend backend_cuda = {.name = "cuda", .open = absent_open};
+const backend backend_cuda = {.open = absent_open};

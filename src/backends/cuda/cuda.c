@@ -121,7 +121,6 @@ static ty_status cuda_launch_program(program launched, const launch *l) {
 }
 
 const backend backend_cuda = {
-    .name = "cuda",
     .open = cuda_context_open,
     .describe = cuda_context_describe,
     .allocate = cuda_allocate,

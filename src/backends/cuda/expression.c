@@ -75,20 +75,15 @@ static const char *const operators[OP_COUNT] = {
     [OP_XOR] = "^", [OP_SHL] = "<<", [OP_SHR] = ">>", [OP_LT] = "<",  [OP_LE] = "<=", [OP_EQ] = "==", [OP_NE] = "!=",
 };
 
-static const char *const float_functions[OP_COUNT] = {
-    [OP_ABS] = "fabs",   [OP_FLOOR] = "floor", [OP_CEIL] = "ceil", [OP_TRUNC] = "trunc", [OP_ROUND] = "rint",
-    [OP_SQRT] = "sqrt",  [OP_EXP] = "exp",     [OP_EXP2] = "exp2", [OP_EXPM1] = "expm1", [OP_LOG] = "log",
-    [OP_LOG2] = "log2",  [OP_LOG1P] = "log1p", [OP_SIN] = "sin",   [OP_COS] = "cos",     [OP_TAN] = "tan",
-    [OP_TANH] = "tanh",  [OP_ERF] = "erf",     [OP_REM] = "fmod",  [OP_POW] = "pow",     [OP_ATAN2] = "atan2",
-    [OP_MULACC] = "fma",
-};
+/* CUDA has C's <math.h>. A GPU has no inexact flag for nearbyint to keep clear, so rint, its plainer name, serves. */
+static const char *float_function(op o) { return o == OP_ROUND ? "rint" : op_table[o].libm.name; }
 
 static void put_float(printer *p, const ir_instruction *in, int lane) {
     const ir_value *x = in->operands;
     if (in->number == OP_NEG) {
         printer_put(p, "-$v", x[0], lane);
-    } else if (float_functions[in->number]) {
-        printer_put(p, "$s$s(", float_functions[in->number], in->type.dtype == TY_F32 ? "f" : "");
+    } else if (float_function((op)in->number)) {
+        printer_put(p, "$s$s(", float_function((op)in->number), in->type.dtype == TY_F32 ? "f" : "");
         for (int i = 0; i < 3 && x[i]; i++) printer_put(p, "$s$v", i ? ", " : "", x[i], lane);
         printer_put(p, ")");
     } else {

@@ -1,5 +1,7 @@
 #include "backends/cuda/prelude.h"
 
+#include "base/dtype.h"
+
 #define DEVICE "static __device__ __forceinline__ "
 #define SHARED_ADDRESS(pointer) "\"r\"((u32)__cvta_generic_to_shared(" pointer "))"
 
@@ -18,11 +20,6 @@
     "        : " MMA_RESULTS " : \"r\"(" a_low "), \"r\"(" a_high "), \"r\"(" b "), " MMA_ADDENDS(addends) ");\n"
 
 // clang-format off
-static const char types[] =
-    "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"
-    "typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;\n"
-    "typedef u16 f16; typedef u16 bf16; typedef float f32; typedef double f64;\n";
-
 static const char *const parts_text[PRELUDE_PART_COUNT] = {
     [PRELUDE_BITCAST] =
         "template <class To, class From> " DEVICE "To bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }\n",
@@ -78,8 +75,17 @@ static const char *const parts_text[PRELUDE_PART_COUNT] = {
 };
 // clang-format on
 
+/* Kernels call each dtype by Tarry's name for it. There is a line for each kind. */
+static void print_types(text *out) {
+    for (int d = 0; d < DTYPE_COUNT; d++) {
+        const dtype_names *names = dtype_names_of((ty_dtype)d);
+        bool ends_line = d + 1 == DTYPE_COUNT || dtype_kind_of((ty_dtype)(d + 1)) != dtype_kind_of((ty_dtype)d);
+        if (names->cuda) text_printf(out, "typedef %s %s;%c", names->cuda, names->tarry, ends_line ? '\n' : ' ');
+    }
+}
+
 void prelude_print(text *out, unsigned parts) {
-    text_printf(out, "%s", types);
+    print_types(out);
     for (int part = 0; part < PRELUDE_PART_COUNT; part++)
         if (parts >> part & 1) text_printf(out, "%s", parts_text[part]);
 }

@@ -183,17 +183,16 @@ static void load(cpu_cursor *c, value_id id, int count) {
         c->registers[id].lanes = a.base + (ptrdiff_t)(a.start * size);
     }
     /* Any byte but 0 reads as 1. */
-    if (v->dtype == TY_BOOL)
-        scalar_apply_array(ARITHMETIC_CAST, TY_BOOL, TY_BOOL, (const void *[]){own}, own, (size_t)count);
+    if (v->dtype == TY_BOOL) scalar_apply_array(OP_CAST, TY_BOOL, TY_BOOL, (const void *[]){own}, own, (size_t)count);
 }
 
 static void apply(cpu_cursor *c, value_id id, int count) {
     const kernel_value *v = &c->stage->values[id];
-    int arity = arithmetic_arity((arithmetic)v->op);
+    int arity = op_table[v->op].arity;
     const void *operands[3] = {NULL};
     for (int i = 0; i < arity; i++) operands[i] = lanes_of(c, v->operands[i], count);
     ty_dtype from = c->stage->values[v->operands[arity - 1]].dtype;
-    scalar_apply_array((arithmetic)v->op, v->dtype, from, operands, define(c, id, count), (size_t)count);
+    scalar_apply_array(v->op, v->dtype, from, operands, define(c, id, count), (size_t)count);
 }
 
 static void compute(cpu_cursor *c, value_id id) {
@@ -219,7 +218,7 @@ void cpu_cursor_update(cpu_cursor *c, const cpu_steps *steps) {
 }
 
 static void add_to(char *destination, const char *lanes, ty_dtype dtype, int count) {
-    scalar_apply_array(ARITHMETIC_ADD, dtype, dtype, (const void *[]){destination, lanes}, destination, (size_t)count);
+    scalar_apply_array(OP_ADD, dtype, dtype, (const void *[]){destination, lanes}, destination, (size_t)count);
 }
 
 static void store(cpu_cursor *c, const kernel_store *s) {

@@ -7,22 +7,10 @@
 static ty_dtype wide_dtype(ty_dtype d) { return dtype_is_float(d) ? TY_F64 : TY_I64; }
 
 static void cast(const void *elements, ty_dtype from, void *results, ty_dtype to, int count) {
-    scalar_apply_array(ARITHMETIC_CAST, to, from, &elements, results, (size_t)count);
+    scalar_apply_array(OP_CAST, to, from, &elements, results, (size_t)count);
 }
 
-static bool is_float_sum(const fold *f) { return (f->op == OP_SUM || f->op == OP_CUMSUM) && dtype_is_float(f->dtype); }
-
-static scalar identity(op o, ty_dtype dtype) {
-    switch (o) {
-    case OP_PROD:
-    case OP_CUMPROD: return scalar_from_int(1, dtype);
-    case OP_REDUCE_MAX:
-    case OP_ARGMAX: return scalar_lowest(dtype);
-    case OP_REDUCE_MIN:
-    case OP_ARGMIN: return scalar_highest(dtype);
-    default: return 0;
-    }
-}
+static bool is_float_sum(const fold *f) { return op_table[f->op].folds == OP_ADD && dtype_is_float(f->dtype); }
 
 void cpu_fold_begin(fold *f, op o, ty_dtype dtype, int width) {
     f->op = o;
@@ -34,7 +22,7 @@ void cpu_fold_begin(fold *f, op o, ty_dtype dtype, int width) {
             for (int i = 0; i < width; i++) f->sums[part][i] = f->losses[part][i] = 0;
         return;
     }
-    wide start = {.integer = scalar_cast(identity(o, dtype), dtype, wide_dtype(dtype))};
+    wide start = {.integer = scalar_cast(scalar_identity(o, dtype), dtype, wide_dtype(dtype))};
     for (int i = 0; i < width; i++) {
         f->values[i] = start;
         f->positions[i] = 0;
@@ -56,22 +44,23 @@ static bool is_less(ty_dtype dtype, wide a, wide b) {
     return dtype_is_signed_integer(dtype) ? (int64_t)a.integer < (int64_t)b.integer : a.integer < b.integer;
 }
 
-/* The next element of reduction i, unless that is a float sum. */
+/* Whether x is strictly the better extreme. A NaN beats any number. */
+static bool beats(const fold *f, wide x, wide y) {
+    if (dtype_is_float(f->dtype) && isnan(x.real)) return !isnan(y.real);
+    return op_table[f->op].folds == OP_MAX ? is_less(f->dtype, y, x) : is_less(f->dtype, x, y);
+}
+
+/* The next element of reduction i, unless that is a float sum. Of equal extremes a reduction keeps the first, and a
+ * scan the last. */
 static inline void take(fold *f, int i, wide x, int64_t position) {
     wide *value = &f->values[i];
-    bool real = dtype_is_float(f->dtype), further = false;
-    switch (f->op) {
-    case OP_REDUCE_MAX:
-    case OP_ARGMAX: further = is_less(f->dtype, *value, x); break;
-    case OP_REDUCE_MIN:
-    case OP_ARGMIN: further = is_less(f->dtype, x, *value); break;
-    case OP_PROD:
-    case OP_CUMPROD:
-        *value = real ? (wide){.real = value->real * x.real} : (wide){.integer = value->integer * x.integer};
-        return;
-    default: value->integer += x.integer; return;
-    }
-    if (further || (real && isnan(x.real) && !isnan(value->real))) {
+    op o = op_table[f->op].folds;
+    if (o == OP_ADD) {
+        value->integer += x.integer;
+    } else if (o == OP_MUL) {
+        *value = dtype_is_float(f->dtype) ? (wide){.real = value->real * x.real}
+                                          : (wide){.integer = value->integer * x.integer};
+    } else if (op_is(f->op, OP_CLASS_SCAN) ? !beats(f, *value, x) : beats(f, x, *value)) {
         *value = x;
         f->positions[i] = position;
     }
@@ -140,11 +129,15 @@ void cpu_fold_scan(fold *f, const void *elements, void *results, int count) {
             add_exactly(&f->sums[0][0], &f->losses[0][0], x[i].real);
             x[i].real = corrected(f->sums[0][0], f->losses[0][0]);
         } else {
-            take(f, 0, x[i], 0);
-            x[i] = f->values[0];
+            take(f, 0, x[i], f->seen + i);
+            x[i] = op_gives_positions(f->op) ? (wide){.integer = (uint64_t)f->positions[0]} : f->values[0];
         }
     }
-    cast(x, wide_dtype(f->dtype), results, f->dtype, count);
+    f->seen += count;
+    if (op_gives_positions(f->op))
+        cast(x, TY_I64, results, TY_I64, count);
+    else
+        cast(x, wide_dtype(f->dtype), results, f->dtype, count);
 }
 
 static uint64_t sort_key(wide x, ty_dtype dtype) {

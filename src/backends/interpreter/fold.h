@@ -35,7 +35,7 @@ void cpu_fold_across(fold *f, const void *elements, int64_t position);
 void cpu_fold_along(fold *f, const void *elements, int count);
 void cpu_fold_finish(fold *f, void *results, ty_dtype to);
 
-/* The next results of a CUMSUM or a CUMPROD, begun with a width of 1. */
+/* The next results of a scan, begun with a width of 1. */
 void cpu_fold_scan(fold *f, const void *elements, void *results, int count);
 
 typedef struct sort_item {

@@ -148,7 +148,6 @@ static ty_status cpu_launch(program loaded, const launch *l) {
 static ty_status cpu_open(void) { return TY_OK; }
 
 const backend backend_cpu = {
-    .name = "cpu",
     .host_memory = true,
     .open = cpu_open,
     .allocate = memory_allocate_data,

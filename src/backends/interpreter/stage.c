@@ -19,7 +19,7 @@ static bool list_steps(arena *a, const kernel_stage *stage, bool *needed, value_
         const kernel_value *v = &stage->values[id];
         if (id == given) needed[id] = false;
         if (!needed[id]) continue;
-        int arity = v->kind == VALUE_OP ? arithmetic_arity((arithmetic)v->op) : 0;
+        int arity = v->kind == VALUE_OP ? op_table[v->op].arity : 0;
         if (v->kind == VALUE_LOAD) {
             mark_access(&v->access, needed);
             arity = v->operands[0] != NO_VALUE;
@@ -40,7 +40,8 @@ bool cpu_stage_prepare(arena *a, const kernel_stage *stage, cpu_stage *prepared)
     bool *needed = ARENA_NEW(a, bool, stage->value_count);
     if (!needed) return false;
     for (value_id id = 0; id < stage->value_count; id++)
-        if (stage->values[id].kind == VALUE_OP && stage->values[id].op >= OP_SUM) prepared->folded = id;
+        if (stage->values[id].kind == VALUE_OP && !op_is(stage->values[id].op, OP_CLASS_ELEMENTWISE))
+            prepared->folded = id;
     for (int i = 0; i < stage->store_count; i++) {
         needed[stage->stores[i].value] = true;
         mark_access(&stage->stores[i].access, needed);

@@ -14,4 +14,4 @@ ty_status routine_compile(const routine *r, text *object, text *machine) {
     return absent_open();
 }
 
-const backend backend_llvm = {.name = "llvm", .host_memory = true, .open = absent_open};
+const backend backend_llvm = {.host_memory = true, .open = absent_open};

@@ -5,7 +5,6 @@
 #include "base/lock.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,24 +16,25 @@ static void ignore_error(void *unused, LLVMErrorRef failure) {
     llvm.ConsumeError(failure);
 }
 
-/* The program may have loaded this library with local scope, which hides libm from a search of the process. */
-static ty_status define_maths(void) {
-#define BOTH(name)                                                                                                     \
-    {#name, (void (*)(void))(name)}, { #name "f", (void (*)(void))name##f }
-    static const struct {
-        const char *name;
-        void (*function)(void);
-    } maths[] = {BOTH(atan2), BOTH(ceil),  BOTH(cos),  BOTH(erf),       BOTH(exp),  BOTH(exp2),
-                 BOTH(expm1), BOTH(floor), BOTH(fmod), BOTH(log),       BOTH(pow),  BOTH(log1p),
-                 BOTH(log2),  BOTH(sin),   BOTH(tan),  BOTH(nearbyint), BOTH(tanh), BOTH(trunc)};
-#undef BOTH
-    LLVMOrcCSymbolMapPair symbols[COUNT_OF(maths)];
+static LLVMOrcCSymbolMapPair symbol_for(const char *name, const char *suffix, void (*function)(void)) {
     const LLVMJITSymbolFlags flags = {LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
-    for (size_t i = 0; i < COUNT_OF(maths); i++) {
-        symbols[i].Name = llvm.OrcLLJITMangleAndIntern(jit, maths[i].name);
-        symbols[i].Sym = (LLVMJITEvaluatedSymbol){(uintptr_t)maths[i].function, flags};
+    char whole[32];
+    snprintf(whole, sizeof whole, "%s%s", name, suffix);
+    return (LLVMOrcCSymbolMapPair){llvm.OrcLLJITMangleAndIntern(jit, whole), {(uintptr_t)function, flags}};
+}
+
+/* The program may have loaded this library with local scope, which hides libm from a search of the process. The exact
+ * ops are defined too: on a CPU without an instruction for it, LLVM turns llvm.floor into a call of floor. */
+static ty_status define_maths(void) {
+    LLVMOrcCSymbolMapPair symbols[2 * OP_COUNT];
+    size_t count = 0;
+    for (int o = 0; o < OP_COUNT; o++) {
+        const op_libm *libm = &op_table[o].libm;
+        if (!libm->name) continue;
+        symbols[count++] = symbol_for(libm->name, "", libm->f64);
+        symbols[count++] = symbol_for(libm->name, "f", libm->f32);
     }
-    LLVMOrcMaterializationUnitRef unit = llvm.OrcAbsoluteSymbols(symbols, COUNT_OF(symbols));
+    LLVMOrcMaterializationUnitRef unit = llvm.OrcAbsoluteSymbols(symbols, count);
     LLVMErrorRef failure = llvm.OrcJITDylibDefine(llvm.OrcLLJITGetMainJITDylib(jit), unit);
     if (failure) llvm.OrcDisposeMaterializationUnit(unit);
     return llvm_check(failure, "define the C library's functions");

@@ -94,7 +94,6 @@ static ty_status llvm_launch(program p, const launch *l) {
 }
 
 const backend backend_llvm = {
-    .name = "llvm",
     .host_memory = true,
     .sums_rows = true,
     .open = llvm_open,

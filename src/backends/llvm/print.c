@@ -17,16 +17,11 @@ typedef struct printer {
     const char *name; /* of the kernel */
 } printer;
 
-static const char *const element_names[DTYPE_COUNT] = {"i1",  "i8",  "i16", "i32", "i64",   "i8",    "i16",
-                                                       "i32", "i64", "i16", "i16", "float", "double"};
+static const char *element_name(ty_dtype dtype) { return dtype_names_of(dtype)->llvm; }
 
-static const char *const library_names[ARITHMETIC_COUNT] = {
-    [OP_EXP] = "exp",     [OP_EXP2] = "exp2", [OP_EXPM1] = "expm1", [OP_LOG] = "log",    [OP_LOG2] = "log2",
-    [OP_LOG1P] = "log1p", [OP_SIN] = "sin",   [OP_COS] = "cos",     [OP_TAN] = "tan",    [OP_TANH] = "tanh",
-    [OP_ERF] = "erf",     [OP_REM] = "fmod",  [OP_POW] = "pow",     [OP_ATAN2] = "atan2"};
-
-/* For floats, signed integers and the rest. A name that starts with @ is an intrinsic. */
-static const char *const op_names[ARITHMETIC_COUNT][3] = {
+/* For floats, signed integers and the rest. A name that starts with @ is an intrinsic. A float op with no name
+ * here is a call of its function in the C library. */
+static const char *const op_names[OP_COUNT][3] = {
     [OP_NEG] = {"fneg"},
     [OP_ABS] = {"@llvm.fabs"},
     [OP_FLOOR] = {"@llvm.floor"},
@@ -75,15 +70,15 @@ static void put_lanes_of(const printer *p, int lanes, const char *element) {
 
 static void put_type(const printer *p, ir_type type) {
     if (type.lanes > 1)
-        put_lanes_of(p, type.lanes, element_names[type.dtype]);
+        put_lanes_of(p, type.lanes, element_name(type.dtype));
     else
-        put(p, type.pointer ? "ptr" : element_names[type.dtype]);
+        put(p, type.pointer ? "ptr" : element_name(type.dtype));
 }
 
 /* As the name of an overloaded intrinsic has it. */
 static void put_suffix(const printer *p, ir_type type) {
     if (type.lanes > 1) text_printf(p->out, "v%d", type.lanes);
-    put(p, type.dtype == TY_F32 ? "f32" : type.dtype == TY_F64 ? "f64" : element_names[type.dtype]);
+    put(p, type.dtype == TY_F32 ? "f32" : type.dtype == TY_F64 ? "f64" : element_name(type.dtype));
 }
 
 /* Floats are written as their bits, which keeps NaNs whole. */
@@ -98,7 +93,7 @@ static void put_element(const printer *p, ty_dtype dtype, scalar bits) {
 
 static void put_value(const printer *p, ir_value v) {
     const ir_instruction *in = ir_at(p->f, v);
-    const char *element = element_names[in->type.dtype];
+    const char *element = element_name(in->type.dtype);
     if (in->opcode == IR_LANES) {
         for (int i = 0; i < in->type.lanes; i++) text_printf(p->out, "%s%s %d", i ? ", " : "<", element, i);
         put(p, ">");
@@ -134,7 +129,7 @@ static void line(const printer *p, const char *format, ...) {
         if (mark[1] == 'T' || mark[1] == 'O') put_type(p, type);
         if (mark[1] == 'O') put(p, " ");
         if (mark[1] == 'V' || mark[1] == 'O') put_value(p, v);
-        if (mark[1] == 'E') put(p, element_names[type.dtype]);
+        if (mark[1] == 'E') put(p, element_name(type.dtype));
         if (mark[1] == 'L') put_number(p, type.lanes);
         if (mark[1] == 'A') put_number(p, dtype_size(type.dtype));
         if (mark[1] == 'X') put_suffix(p, type);
@@ -198,8 +193,8 @@ static void print_apply(printer *p, const ir_instruction *in) {
     } else if (o == OP_MULACC && !p->target->fused_multiply_add) {
         line(p, "  %m$# = fmul $O0, $V1\n  $Vs = fadd $Ts %m$#, $V2");
     } else if (!name) {
-        p->calls->ops[in->type.dtype == TY_F64] |= UINT64_C(1) << o;
-        line(p, last ? "  $Vs = call $Ts @$S$S($O0, $O1)" : "  $Vs = call $Ts @$S$S($O0)", library_names[o],
+        (in->type.dtype == TY_F64 ? p->calls->f64 : p->calls->f32)[o] = true;
+        line(p, last ? "  $Vs = call $Ts @$S$S($O0, $O1)" : "  $Vs = call $Ts @$S$S($O0)", op_table[o].libm.name,
              in->type.dtype == TY_F32 ? "f" : "");
     } else if (is_opaque(in)) {
         line(p, name[0] == '@' ? "  %o$# = call $Ts $S.$Xs($O0, $O1)" : "  %o$# = $S $O0, $V1", name);
@@ -384,10 +379,10 @@ static void print_some(printer *p, int32_t block, bool declarations) {
 
 static void print_block(printer *p, int32_t block) { print_some(p, block, false); }
 
-static void declare_library_calls(const printer *p, uint64_t ops, const char *type, const char *suffix) {
-    for (int o = 0; o < ARITHMETIC_COUNT; o++) {
-        if (!(ops >> o & 1)) continue;
-        text_printf(p->out, "declare %s @%s%s(%s", type, library_names[o], suffix, type);
+static void declare_library_calls(const printer *p, const bool *called, const char *type, const char *suffix) {
+    for (int o = 0; o < OP_COUNT; o++) {
+        if (!called[o]) continue;
+        text_printf(p->out, "declare %s @%s%s(%s", type, op_table[o].libm.name, suffix, type);
         if (op_table[o].arity == 2) text_printf(p->out, ", %s", type);
         put(p, ") nounwind nobuiltin\n");
     }
@@ -429,8 +424,8 @@ void llvm_print_function(text *out, const ir_function *f, const target *t, const
 }
 
 void llvm_print_declarations(text *out, const llvm_calls *calls) {
-    declare_library_calls(&(printer){.out = out}, calls->ops[0], "float", "f");
-    declare_library_calls(&(printer){.out = out}, calls->ops[1], "double", "");
+    declare_library_calls(&(printer){.out = out}, calls->f32, "float", "f");
+    declare_library_calls(&(printer){.out = out}, calls->f64, "double", "");
 }
 
 void llvm_print(text *out, const lowered *code, const target *t, const char *name) {

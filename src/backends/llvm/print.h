@@ -11,9 +11,9 @@ typedef int64_t (*llvm_phase)(void *const *arguments, const scalar *parameters, 
 /* Phase i becomes the function NAME_i. The text has no triple, and serves every machine that the target describes. */
 void llvm_print(text *out, const lowered *code, const target *t, const char *name);
 
-/* The C library's functions that code calls. Bit o: the op is called, in f32 or in f64. */
+/* The C library's functions that code calls, by op. */
 typedef struct llvm_calls {
-    uint64_t ops[2];
+    bool f32[OP_COUNT], f64[OP_COUNT];
 } llvm_calls;
 
 /* The two parts of llvm_print, for a module of several kernels. `linkage` is empty or ends with a space. */

@@ -11,12 +11,6 @@
 #define MAGIC "\x93NUMPY"
 enum { MAGIC_BYTES = 6, VERSION_BYTES = 2, MAX_HEADER_BYTES = 65535, DATA_ALIGNMENT = 64 };
 
-/* Without the byte order. NumPy has no bf16. */
-static const char *const type_codes[DTYPE_COUNT] = {
-    [TY_BOOL] = "b1", [TY_I8] = "i1",  [TY_I16] = "i2", [TY_I32] = "i4", [TY_I64] = "i8", [TY_U8] = "u1",
-    [TY_U16] = "u2",  [TY_U32] = "u4", [TY_U64] = "u8", [TY_F16] = "f2", [TY_F32] = "f4", [TY_F64] = "f8",
-};
-
 typedef struct header {
     ty_dtype dtype;
     bool big_endian, fortran_order;
@@ -76,7 +70,8 @@ static ty_status parse_descr(scanner *s, header *h) {
     h->big_endian = descr[0] == '>';
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
         h->dtype = (ty_dtype)dtype;
-        if (type_codes[dtype] && strcmp(code, type_codes[dtype]) == 0) return TY_OK;
+        const char *own = dtype_names_of(h->dtype)->npy;
+        if (own && strcmp(code, own) == 0) return TY_OK;
     }
     if (code[0] == 'O')
         return error_set(TY_ERROR_FORMAT, "its object dtype is unsupported: the data is a Python pickle");
@@ -198,7 +193,7 @@ static ty_status write_header(FILE *stream, const node *array) {
     ty_dims shape = node_shape(array);
     text dict = {0};
     text_printf(&dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                dtype_size(array->dtype) == 1 ? '|' : '<', type_codes[array->dtype]);
+                dtype_size(array->dtype) == 1 ? '|' : '<', dtype_names_of(array->dtype)->npy);
     for (int axis = 0; axis < shape.rank; axis++)
         text_printf(&dict, "%s%lld", axis ? ", " : "", (long long)shape.at[axis]);
     text_printf(&dict, "%s), }", shape.rank == 1 ? "," : "");
@@ -224,7 +219,7 @@ static ty_status write_array(FILE *stream, const void *context) {
 static ty_status save_array(node *array, const char *path) {
     if (!array) return error_status();
     if (!path) return error_set(TY_ERROR_ARGUMENT, "the path is NULL");
-    if (!type_codes[array->dtype])
+    if (!dtype_names_of(array->dtype)->npy)
         return error_set(TY_ERROR_DTYPE, "NumPy has no %s; cast to f32, or save as safetensors",
                          dtype_name(array->dtype));
     return file_replace(path, write_array, &array) == TY_OK ? TY_OK : file_blame(path);

@@ -32,7 +32,6 @@ struct ty_safetensors {
 };
 
 /* "F32" and the like. */
-const char *safetensors_dtype_name(ty_dtype dtype);
 
 /* Opens a file, an index of shards or a folder with either, and checks all but the tensors' bytes; or gives NULL. */
 ty_safetensors *safetensors_open(const char *path);

@@ -7,15 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *safetensors_dtype_name(ty_dtype dtype) {
-    static const char *const names[DTYPE_COUNT] = {
-        [TY_BOOL] = "BOOL", [TY_I8] = "I8",   [TY_I16] = "I16", [TY_I32] = "I32", [TY_I64] = "I64",
-        [TY_U8] = "U8",     [TY_U16] = "U16", [TY_U32] = "U32", [TY_U64] = "U64", [TY_F16] = "F16",
-        [TY_BF16] = "BF16", [TY_F32] = "F32", [TY_F64] = "F64",
-    };
-    return names[dtype];
-}
-
 const safetensors_entry *safetensors_find(const ty_safetensors *file, const char *name) {
     const int64_t *number = table_find(&file->entry_numbers, name, strlen(name));
     return number ? &file->entries.at[*number] : NULL;
@@ -63,7 +54,7 @@ static ty_status parse_dtype(const json_t *value, ty_dtype *dtype) {
     if (!name) return error_set(TY_ERROR_FORMAT, "it has no dtype");
     for (int candidate = 0; candidate < DTYPE_COUNT; candidate++) {
         *dtype = (ty_dtype)candidate;
-        if (strcmp(name, safetensors_dtype_name(*dtype)) == 0) return TY_OK;
+        if (strcmp(name, dtype_names_of(*dtype)->safetensors) == 0) return TY_OK;
     }
     return error_set(TY_ERROR_FORMAT,
                      "the dtype %s is unsupported; expected BOOL, I8 to I64, U8 to U64, F16, BF16, F32 or F64",
@@ -99,7 +90,7 @@ static ty_status parse_entry(const json_t *value, size_t data_start, safetensors
     long long end = json_integer_value(second);
     if (begin < 0 || end < begin || (size_t)(end - begin) != entry->bytes)
         return error_set(TY_ERROR_FORMAT, "its data_offsets are [%lld, %lld], but %s of shape %s takes %zu bytes",
-                         begin, end, safetensors_dtype_name(entry->dtype), shape_name(&entry->shape).text,
+                         begin, end, dtype_names_of(entry->dtype)->safetensors, shape_name(&entry->shape).text,
                          entry->bytes);
     entry->offset = data_start + (size_t)begin;
     return TY_OK;

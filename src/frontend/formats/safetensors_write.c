@@ -43,8 +43,8 @@ static json_t *describe_tensor(const node *n, json_int_t begin, json_int_t end) 
         json_decref(shape);
         return NULL;
     }
-    return json_pack("{s:s,s:o,s:[I,I]}", "dtype", safetensors_dtype_name(n->dtype), "shape", shape, "data_offsets",
-                     begin, end);
+    return json_pack("{s:s,s:o,s:[I,I]}", "dtype", dtype_names_of(n->dtype)->safetensors, "shape", shape,
+                     "data_offsets", begin, end);
 }
 
 /* Sets starts[w] to the offset of the first tensor whose elements take w bytes. */

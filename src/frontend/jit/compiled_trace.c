@@ -135,7 +135,7 @@ static bool join_backend(ty_backend *common, const node *n) {
     if (n->backend == TY_BACKEND_ANY || n->backend == *common) return true;
     if (*common != TY_BACKEND_ANY)
         return error_false(TY_ERROR_BACKEND, "a compiled function runs on one backend, but this uses %s and %s",
-                           device_name(*common), device_name(n->backend));
+                           backends_name(*common), backends_name(n->backend));
     *common = n->backend;
     return true;
 }

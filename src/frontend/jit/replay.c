@@ -126,7 +126,7 @@ static node *new_receiver(const playback *p, int32_t output, bool number) {
     const node *traced = p->compiled_trace->results.at[output];
     ty_dims shape = {.rank = traced->rank};
     node *n =
-        number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL, 0);
+        number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL);
     if (n && !number) n->backend = p->compiled_trace->executable->backend;
     p->receivers[output] = n;
     return n;

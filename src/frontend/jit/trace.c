@@ -166,7 +166,7 @@ node **trace_latest_exchange(ty_group *g) {
 
 static bool is_same_element(const node *a, const node *b) {
     return a == b || (a->op == OP_VIEW && b->op == OP_VIEW && a->sources[0] == b->sources[0] &&
-                      a->arguments[0] == b->arguments[0]);
+                      a->attributes.view.offset == b->attributes.view.offset);
 }
 
 static sym size_in_slot(int32_t slot) { return sym_symbol(slot, -HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT); }
@@ -183,10 +183,10 @@ static sym late_size_of(node *n) {
 static sym size_of(node *n, int depth) {
     static sym (*const operations[OP_COUNT])(sym, sym) = {
         [OP_ADD] = sym_add, [OP_SUB] = sym_sub, [OP_MUL] = sym_mul, [OP_MIN] = sym_min, [OP_MAX] = sym_max};
-    if (node_is_uniform(n)) return sym_constant(scalar_to_int((scalar)n->arguments[0], n->dtype));
-    if (n->op == OP_SIZE) return n->arguments[0];
+    if (node_is_uniform(n)) return sym_constant(scalar_to_int(n->attributes.bits, n->dtype));
+    if (n->op == OP_SIZE) return n->attributes.value;
     if (n->op == OP_INPUT && n->backend == TY_BACKEND_ANY && n->dtype == TY_I64)
-        return size_in_slot(current->bindings.at[n->arguments[0]].value_slot);
+        return size_in_slot(current->bindings.at[n->attributes.number].value_slot);
     if (depth == MAX_SIZE_DEPTH || node_value(n) || n->source_count == 0) return late_size_of(n);
     if (operations[n->op] && (n->dtype == TY_I64 || n->dtype == TY_I32)) {
         sym first = size_of(n->sources[0], depth + 1);

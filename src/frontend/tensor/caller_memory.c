@@ -76,7 +76,7 @@ bool caller_memory_write_back(cell *c, buffer *memory) {
 static bool check_host(ty_backend which) {
     return device_of(which)->host_memory ||
            error_false(TY_ERROR_BACKEND, "the %s backend cannot share host memory; ty_from_data and ty_read copy it",
-                       device_name(which));
+                       backends_name(which));
 }
 
 static bool wrapped_view(const void *data, size_t bytes, const ty_dims *shape, ty_dtype dtype,

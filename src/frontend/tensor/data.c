@@ -101,7 +101,7 @@ ty_status tensor_read_node(node *n, void *destination) {
     size_t size = dtype_size(n->dtype);
     if (node_is_uniform(n)) {
         for (int64_t i = 0; i < n->count; i++)
-            scalar_store((char *)destination + (size_t)i * size, n->dtype, (scalar)n->arguments[0]);
+            scalar_store((char *)destination + (size_t)i * size, n->dtype, n->attributes.bits);
         return TY_OK;
     }
     ty_backend which = n->backend;
@@ -117,7 +117,7 @@ static ty_status read_as(node *n, void *destination, ty_dtype as) {
     void *raw = n->count == 1 ? &only : memory_allocate((size_t)n->count * dtype_size(n->dtype));
     ty_status status = raw ? tensor_read_node(n, raw) : error_status();
     if (status == TY_OK)
-        scalar_apply_array(ARITHMETIC_CAST, as, n->dtype, (const void *[]){raw}, destination, (size_t)n->count);
+        scalar_apply_array(OP_CAST, as, n->dtype, (const void *[]){raw}, destination, (size_t)n->count);
     if (raw != &only) memory_free(raw);
     return status;
 }

@@ -105,7 +105,7 @@ static bool check_on_host(node *index, sym low, sym extent, bool *in_range) {
     const node *base = node_unview(index, &view);
     const buffer *value = node_value(base);
     if (node_is_uniform(base)) {
-        int64_t only = scalar_to_int((scalar)base->arguments[0], base->dtype);
+        int64_t only = scalar_to_int(base->attributes.bits, base->dtype);
         *in_range = base->count == 0 || host_check_indices(&only, TY_I64, &(layout){0}, low, extent);
         return true;
     }

@@ -138,7 +138,7 @@ node *arith_pow(node *base, node *exponent) {
     ty_dtype dtype;
     if (!promote_dtype((node *[]){base, exponent}, 2, &dtype)) return NULL;
     if (!exponent->weak || !node_is_uniform(exponent)) return arith_binary(OP_POW, base, exponent);
-    scalar bits = (scalar)exponent->arguments[0];
+    scalar bits = exponent->attributes.bits;
     double value = scalar_to_double(bits, exponent->dtype);
     if (value < 0 && !dtype_is_float(dtype))
         return error_null(TY_ERROR_ARGUMENT, "cannot raise %s to the negative power %" PRId64 "; cast it to a float",

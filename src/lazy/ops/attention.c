@@ -175,7 +175,7 @@ static node *mask_gradient(node *const *parts, const arrival *a) {
 static bool attention_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     node *parts[PART_COUNT];
     for (int part = 0, source = 1; part < PART_COUNT; part++)
-        parts[part] = self->arguments[0] >> part & 1 ? self->sources[source++] : NULL;
+        parts[part] = *(const int64_t *)node_parameters(self) >> part & 1 ? self->sources[source++] : NULL;
     arrival a = {.gradient = arith_mul(gradient, parts[INVERSE_MASS])};
     a.baseline = contract(a.gradient, self, axis_of(self, FEATURE_AXIS));
 
@@ -203,7 +203,7 @@ static node *attend(node **parts) {
         inputs[count++] = parts[part];
         present |= 1 << part;
     }
-    return node_composite(&kind, output, inputs, count, &present, 1, NULL);
+    return node_composite(&kind, output, inputs, count, &present, sizeof present, NULL);
 }
 
 /* How the heads of queries and keys line up: the axes before the last two, once broadcast. */

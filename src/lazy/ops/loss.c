@@ -143,8 +143,8 @@ static node *weighted(node *x, node *weight, const char *role) {
 
 node *loss_binary(node *probabilities, node *target, node *weight, loss_reduction reduction) {
     static const composite kind = {"binary_cross_entropy", binary_gradient};
-    node *p = operand_probabilities(operand_float(probabilities),
-                                    "binary_cross_entropy: probabilities must lie between 0 and 1");
+    node *p = operand_probabilities(operand_float(probabilities), "binary_cross_entropy",
+                                    "probabilities must lie between 0 and 1");
     target = binary_target(target, p);
     node *value = arith_sub(arith_mul(arith_offset(target, -1), log_1_minus_p(p)), arith_mul(target, log_p(p)));
     node *losses = node_composite(&kind, value, (node *[]){p, target}, 2, NULL, 0, NULL);

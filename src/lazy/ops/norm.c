@@ -16,7 +16,7 @@ enum { INPUT_X, INPUT_INVERSE_STD, INPUT_MEAN, INPUT_COUNT };
 static bool standardise_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     (void)wanted;
     node *const *inputs = self->sources + 1;
-    axis_set axes = (axis_set)self->arguments[0];
+    axis_set axes = *(const axis_set *)node_parameters(self);
     bool centred = self->source_count - 1 > INPUT_MEAN;
     node *rest = centred ? arith_sub(gradient, reduce_mean(gradient, axes, true)) : gradient;
     rest = arith_sub(rest, arith_mul(self, reduce_mean(arith_mul(gradient, self), axes, true)));
@@ -36,7 +36,7 @@ static node *standardise(node *x, axis_set axes, bool centred, double eps, norm_
     found->variance = reduce_mean(arith_square(deviation), axes, true);
     node *inputs[INPUT_COUNT] = {x, inverse_std(found->variance, eps), found->mean};
     return node_composite(&kind, arith_mul(deviation, inputs[INPUT_INVERSE_STD]), inputs,
-                          centred ? INPUT_COUNT : INPUT_MEAN, &(int64_t){axes}, 1, NULL);
+                          centred ? INPUT_COUNT : INPUT_MEAN, &axes, sizeof axes, NULL);
 }
 
 node *norm_trailing(node *x, const ty_dims *shape, bool centred, const norm_settings *settings) {

@@ -52,14 +52,14 @@ node *operand_along(node *vector, const node *like, int axis, const char *role) 
     return node_reshape(promote_like(vector, like), &shape);
 }
 
-node *operand_require(node *x, node *condition, const char *message) {
+node *operand_require(node *x, node *condition, const char *origin, const char *message) {
     if (!x || !condition) return NULL;
     node *holds = reduce_all(condition, reduce_every_axis(condition->rank), false);
-    node *failures = node_check(node_cast(arith_logical_not(holds), TY_I64), 0, 1, message);
+    node *failures = node_check_with_message(node_cast(arith_logical_not(holds), TY_I64), 0, 1, origin, message);
     return arith_keep(arith_compare(OP_EQ, failures, 0), x);
 }
 
-node *operand_probabilities(node *x, const char *message) {
+node *operand_probabilities(node *x, const char *origin, const char *message) {
     node *in_range = node_binary(OP_AND, node_binary(OP_LE, literal_const(x, 0), x), arith_compare(OP_LE, x, 1));
-    return operand_require(x, in_range, message);
+    return operand_require(x, in_range, origin, message);
 }

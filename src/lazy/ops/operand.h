@@ -19,9 +19,9 @@ bool operand_expands_to(const node *x, const ty_dims *shape, const char *role);
 /* A vector with an element for each position on an axis of `like`, cast and shaped to broadcast along that axis. */
 node *operand_along(node *vector, const node *like, int axis, const char *role);
 
-/* x, but computing it fails with the message, a literal "op: cause", unless the condition holds throughout. */
-node *operand_require(node *x, node *condition, const char *message);
+/* x, but computing it fails with "origin: message", both literals, unless the condition holds throughout. */
+node *operand_require(node *x, node *condition, const char *origin, const char *message);
 /* The same, for the condition that x lies in [0, 1]. */
-node *operand_probabilities(node *x, const char *message);
+node *operand_probabilities(node *x, const char *origin, const char *message);
 
 #endif

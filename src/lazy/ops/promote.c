@@ -98,7 +98,7 @@ node *promote_settle(node *x) { return x && x->weak ? node_cast(x, dtype_is_floa
 
 /* As in PyTorch, a negative integer may wrap into an unsigned dtype, so that -1 sets every bit. */
 static bool number_fits(const node *number, ty_dtype dtype) {
-    double value = scalar_to_double((scalar)number->arguments[0], number->dtype);
+    double value = scalar_to_double(number->attributes.bits, number->dtype);
     if (dtype == TY_BOOL) return true;
     if (dtype_is_float(dtype))
         return !isfinite(value) || isfinite(scalar_to_double(scalar_from_double(value, dtype), dtype));
@@ -115,7 +115,7 @@ node *promote_fill(node *value, ty_dtype dtype) {
         return error_null(TY_ERROR_SHAPE, "the value has shape %s, but must have rank 0", shape_name(&shape).text);
     if (!value->weak || !node_is_uniform(value) || number_fits(value, dtype)) return node_cast(value, dtype);
     text number = {0};
-    text_append_float(&number, scalar_to_double((scalar)value->arguments[0], value->dtype), 'g', 15);
+    text_append_float(&number, scalar_to_double(value->attributes.bits, value->dtype), 'g', 15);
     error_set(TY_ERROR_ARGUMENT, "the value %s is beyond the range of %s", number.failed ? "given" : number.bytes,
               dtype_name(dtype));
     text_free(&number);

@@ -198,11 +198,12 @@ node *random_choice(random_stream *stream, node *weights, sym count, bool replac
     if (!weights) return NULL;
     node *chosen = replacement && count > 1 ? choose_with_replacement(stream, weights, count)
                                             : choose_by_race(stream, weights, count);
-    return operand_require(chosen, valid, "multinomial: weights must be finite, not negative and not all 0");
+    return operand_require(chosen, valid, "multinomial", "weights must be finite, not negative and not all 0");
 }
 
 node *random_bernoulli(random_stream *stream, node *probabilities) {
-    node *p = operand_probabilities(operand_float(probabilities), "bernoulli: probabilities must lie between 0 and 1");
+    node *p =
+        operand_probabilities(operand_float(probabilities), "bernoulli", "probabilities must lie between 0 and 1");
     if (!p) return NULL;
     ty_dims shape = node_shape(p);
     return promote_like(node_binary(OP_LT, draw_fractions(stream, &shape, p->dtype), p), probabilities);

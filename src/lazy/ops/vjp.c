@@ -20,11 +20,12 @@ bool vjp_of_output_rule(node *self, node *gradient, const bool *wanted, node **g
     (void)wanted;
     const vjp_of_output *f = (const vjp_of_output *)self->composite;
     node *x = self->sources[1];
-    node *wide = f->vjp(promote_widen(gradient), promote_widen(x), promote_widen(self), (axis_set)self->arguments[0]);
+    const axis_set *axes = node_parameters(self);
+    node *wide = f->vjp(promote_widen(gradient), promote_widen(x), promote_widen(self), *axes);
     gradients[0] = promote_like(wide, x);
     return gradients[0] != NULL;
 }
 
 node *vjp_of_output_attach(const vjp_of_output *f, node *y, node *x, axis_set axes) {
-    return node_composite(&f->kind, promote_like(y, x), &x, 1, &(int64_t){axes}, 1, NULL);
+    return node_composite(&f->kind, promote_like(y, x), &x, 1, &axes, sizeof axes, NULL);
 }

@@ -6,8 +6,6 @@
 #include "lazy/ops/operand.h"
 
 #include <inttypes.h>
-#include <string.h>
-
 /* The positions from a window's first tap to its last. */
 static sym span_of(const window_axis *a) { return sym_add(sym_mul(a->taps - 1, a->dilation), 1); }
 
@@ -73,16 +71,10 @@ ty_dims window_taps(const window *w) {
 }
 
 node *window_composite(const composite *kind, node *decomposition, node *const *inputs, size_t count, const window *w) {
-    int64_t arguments[sizeof *w / sizeof(int64_t)];
-    memcpy(arguments, w, sizeof arguments);
-    return node_composite(kind, decomposition, inputs, count, arguments, COUNT_OF(arguments), NULL);
+    return node_composite(kind, decomposition, inputs, count, w, sizeof *w, NULL);
 }
 
-window window_of(const node *self) {
-    window w;
-    memcpy(&w, self->arguments, sizeof w);
-    return w;
-}
+window window_of(const node *self) { return *(const window *)node_parameters(self); }
 
 /* x itself if no padding is asked for. */
 static node *padded(node *x, const sym *before, const sym *after, scalar fill) {

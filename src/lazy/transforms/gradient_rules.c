@@ -1,5 +1,6 @@
-/* One rule for each op, with PyTorch's choice wherever the derivative does not exist. A rule builds ordinary nodes from
- * the op's sources and result, so it can be differentiated in turn. None selects by multiplying with a mask. */
+/* The vector-Jacobian product (VJP) of each op, with PyTorch's choice wherever the derivative does not exist. A rule
+ * builds ordinary nodes from the op's sources and result, so it can be differentiated in turn. None selects by
+ * multiplying with a mask. */
 #include "lazy/transforms/gradient_rules.h"
 
 #include "lazy/ops/arith.h"
@@ -10,37 +11,11 @@
 
 #include <math.h>
 
-/* The gradient at self->sources[source], given g at self. */
-typedef node *(*rule)(node *self, node *g, int source);
-
 static node *input(const node *self) { return self->sources[0]; }
-static int axis_of(const node *self) { return (int)self->arguments[0]; }
-static axis_set axes_of(const node *self) { return (axis_set)self->arguments[0]; }
+static int axis_of(const node *self) { return self->attributes.axis; }
+static axis_set axes_of(const node *self) { return self->attributes.axes; }
 
-/* Elementwise ops of one source x with the result y. */
-static node *unary_rule(node *self, node *g, int source) {
-    node *x = self->sources[source], *y = self;
-    switch (self->op) {
-    case OP_NEG: return arith_neg(g);
-    case OP_ABS: return arith_mul(g, arith_sign(x));
-    case OP_SQRT: return arith_div(g, arith_scale(y, 2));
-    case OP_EXP: return arith_mul(g, y);
-    case OP_EXP2: return arith_scale(arith_mul(g, y), M_LN2);
-    case OP_EXPM1: return arith_mul(g, arith_offset(y, 1));
-    case OP_LOG: return arith_div(g, x);
-    case OP_LOG2: return arith_div(g, arith_scale(x, M_LN2));
-    case OP_LOG1P: return arith_div(g, arith_offset(x, 1));
-    case OP_SIN: return arith_mul(g, arith_unary(OP_COS, x));
-    case OP_COS: return arith_mul(g, arith_neg(arith_unary(OP_SIN, x)));
-    case OP_TAN: return arith_mul(g, arith_offset(arith_square(y), 1));
-    case OP_TANH: return arith_mul(g, arith_sub(literal_const(y, 1), arith_square(y)));
-    case OP_SIGMOID: return arith_mul(arith_mul(g, arith_sub(literal_const(y, 1), y)), y);
-    case OP_ERF: return arith_mul(g, arith_scale(arith_unary(OP_EXP, arith_neg(arith_square(x))), M_2_SQRTPI));
-    case OP_CAST: return promote_like(g, x);
-    default: return literal_const(x, 0); /* the roundings */
-    }
-}
-
+/* Equal operands get half each. */
 static node *extreme_rule(node *self, node *g, int source) {
     node *own = self->sources[source], *other = self->sources[1 - source];
     node *loses = self->op == OP_MAX ? arith_binary(OP_LT, own, other) : arith_binary(OP_LT, other, own);
@@ -64,30 +39,9 @@ static node *atan2_rule(node *self, node *g, int source) {
     return arith_mul(g, arith_drop(arith_compare(OP_EQ, radius_squared, 0), slope));
 }
 
-static node *binary_rule(node *self, node *g, int source) {
-    node *a = self->sources[0], *b = self->sources[1];
-    switch (self->op) {
-    case OP_SUB: return source == 0 ? g : arith_neg(g);
-    case OP_DIV: return source == 0 ? arith_div(g, b) : arith_neg(arith_mul(g, arith_div(self, b)));
-    case OP_REM: return source == 0 ? g : arith_neg(arith_mul(g, arith_trunc_divide(a, b)));
-    default: return source == 2 ? g : arith_mul(g, source == 0 ? b : a); /* MUL and MULACC */
-    }
-}
-
-static node *where_rule(node *self, node *g, int source) {
-    return source == 1 ? arith_keep(input(self), g) : arith_drop(input(self), g);
-}
-
-static node *identity_rule(node *self, node *g, int source) {
-    if (self->op != OP_COPY || self->sources[source]->backend == TY_BACKEND_ANY) return g;
-    return node_copy(g, self->sources[source]->backend);
-}
-
-static node *sum_rule(node *self, node *g, int source) { return move_expand_as(g, self->sources[source]); }
-
 /* The extremes share it evenly. */
-static node *reduce_extreme_rule(node *self, node *g, int source) {
-    node *x = self->sources[source];
+static node *reduce_extreme_rule(node *self, node *g) {
+    node *x = input(self);
     node *is_extreme = arith_logical(OP_OR, arith_binary(OP_EQ, x, self), arith_isnan(x));
     node *ties = node_reduce(OP_SUM, node_cast(is_extreme, promote_wide_dtype(x->dtype)), axes_of(self));
     return arith_keep(is_extreme, promote_like(arith_div(g, ties), x));
@@ -119,8 +73,8 @@ static node *product_of_others(node *x, int axis) {
     return arith_mul(product_before(x, axis), move_flip(product_before(move_flip(x, line), axis), line));
 }
 
-static node *prod_rule(node *self, node *g, int source) {
-    node *rest = self->sources[source];
+static node *prod_rule(node *self, node *g) {
+    node *rest = input(self);
     for (int axis = 0; axis < self->rank; axis++) {
         if (!(axes_of(self) >> axis & 1)) continue;
         g = arith_mul(g, product_of_others(rest, axis));
@@ -129,17 +83,16 @@ static node *prod_rule(node *self, node *g, int source) {
     return g;
 }
 
-static node *cumsum_rule(node *self, node *g, int source) {
-    (void)source;
+static node *cumsum_rule(node *self, node *g) {
     axis_set line = (axis_set)1 << axis_of(self);
     return move_flip(node_scan(OP_CUMSUM, move_flip(g, line), axis_of(self)), line);
 }
 
 /* The gradient at x[i] is s[i] times the product before it, where s[i] = g[i] + x[i + 1] * s[i + 1]. That recurrence is
  * solved by doubling, with links[i] the product of the `reach` elements after x[i]: no division, so zeros are right. */
-static node *cumprod_rule(node *self, node *g, int source) {
+static node *cumprod_rule(node *self, node *g) {
     int axis = axis_of(self);
-    node *x = self->sources[source], *links = shortened(x, axis, 1, 1);
+    node *x = input(self), *links = shortened(x, axis, 1, 1);
     for (int64_t reach = 1; links && reach < sym_high(x->extents[axis]); reach *= 2) {
         g = arith_add(g, lengthened(arith_mul(links, shortened(g, axis, reach, reach)), axis, x, false, 0));
         sym left = sym_max(sym_sub(x->extents[axis], 2 * reach), 0);
@@ -152,7 +105,8 @@ static node *cumprod_rule(node *self, node *g, int source) {
 static node *pad_rule(node *self, node *g, int source) {
     ty_dims shape = node_shape(self);
     layout inside = layout_dense(&shape);
-    for (int i = 0; i < self->rank; i++) layout_slice(&inside, i, self->arguments[i], input(self)->extents[i], 1);
+    for (int i = 0; i < self->rank; i++)
+        layout_slice(&inside, i, self->attributes.pad.before.at[i], input(self)->extents[i], 1);
     if (source == 0) return node_view(g, &inside);
     return reduce_sum(node_update(g, &inside, literal_const(input(self), 0)), reduce_every_axis(self->rank), false);
 }
@@ -161,7 +115,6 @@ static node *pad_rule(node *self, node *g, int source) {
 static node *scatter_rule(node *self, node *g, int source) {
     int axis = axis_of(self);
     node *index = self->sources[1];
-    if (self->op == OP_SCATTER_ADD) return source == 0 ? g : node_gather(g, index, axis);
     if (source == 0) return node_scatter(OP_SCATTER, g, index, literal_const(self->sources[2], 0), axis);
     ty_dims shape = node_shape(self), index_shape = node_shape(index);
     node *writers = literal_positions(&index_shape, axis);
@@ -176,54 +129,75 @@ static node *update_rule(node *self, node *g, int source) {
     return node_update(g, &view, literal_const(self->sources[1], 0));
 }
 
-/* Ops that give no float, or have no source, never require a gradient. */
-static const rule rules[OP_COUNT] = {
-    [OP_NEG] = unary_rule,
-    [OP_ABS] = unary_rule,
-    [OP_FLOOR] = unary_rule,
-    [OP_CEIL] = unary_rule,
-    [OP_TRUNC] = unary_rule,
-    [OP_ROUND] = unary_rule,
-    [OP_SQRT] = unary_rule,
-    [OP_EXP] = unary_rule,
-    [OP_EXP2] = unary_rule,
-    [OP_EXPM1] = unary_rule,
-    [OP_LOG] = unary_rule,
-    [OP_LOG2] = unary_rule,
-    [OP_LOG1P] = unary_rule,
-    [OP_SIN] = unary_rule,
-    [OP_COS] = unary_rule,
-    [OP_TAN] = unary_rule,
-    [OP_TANH] = unary_rule,
-    [OP_SIGMOID] = unary_rule,
-    [OP_ERF] = unary_rule,
-    [OP_CAST] = unary_rule,
-    [OP_ADD] = identity_rule,
-    [OP_SUB] = binary_rule,
-    [OP_MUL] = binary_rule,
-    [OP_DIV] = binary_rule,
-    [OP_REM] = binary_rule,
-    [OP_MAX] = extreme_rule,
-    [OP_MIN] = extreme_rule,
-    [OP_POW] = pow_rule,
-    [OP_ATAN2] = atan2_rule,
-    [OP_WHERE] = where_rule,
-    [OP_MULACC] = binary_rule,
-    [OP_SUM] = sum_rule,
-    [OP_PROD] = prod_rule,
-    [OP_REDUCE_MAX] = reduce_extreme_rule,
-    [OP_REDUCE_MIN] = reduce_extreme_rule,
-    [OP_CUMSUM] = cumsum_rule,
-    [OP_CUMPROD] = cumprod_rule,
-    [OP_PAD] = pad_rule,
-    [OP_SCATTER] = scatter_rule,
-    [OP_SCATTER_ADD] = scatter_rule,
-    [OP_UPDATE] = update_rule,
-    [OP_ALIAS] = identity_rule,
-    [OP_CONTIGUOUS] = identity_rule,
-    [OP_TRANSIENT] = identity_rule,
-    [OP_COPY] = identity_rule,
-};
+/* The gradient at source number `source` of y = op(x, b, ...), given g at y. The switch has no default, so a new op
+ * fails the build until it is given a rule here, or is said to have none. */
+static node *vjp(node *y, node *g, int source) {
+    node *x = y->sources[0], *b = y->source_count > 1 ? y->sources[1] : NULL;
+    switch (y->op) {
+    case OP_NEG: return arith_neg(g);
+    case OP_ABS: return arith_mul(g, arith_sign(x));
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_TRUNC:
+    case OP_ROUND: return literal_const(x, 0);
+    case OP_SQRT: return arith_div(g, arith_scale(y, 2));
+    case OP_EXP: return arith_mul(g, y);
+    case OP_EXP2: return arith_scale(arith_mul(g, y), M_LN2);
+    case OP_EXPM1: return arith_mul(g, arith_offset(y, 1));
+    case OP_LOG: return arith_div(g, x);
+    case OP_LOG2: return arith_div(g, arith_scale(x, M_LN2));
+    case OP_LOG1P: return arith_div(g, arith_offset(x, 1));
+    case OP_SIN: return arith_mul(g, arith_unary(OP_COS, x));
+    case OP_COS: return arith_mul(g, arith_neg(arith_unary(OP_SIN, x)));
+    case OP_TAN: return arith_mul(g, arith_offset(arith_square(y), 1));
+    case OP_TANH: return arith_mul(g, arith_sub(literal_const(y, 1), arith_square(y)));
+    case OP_SIGMOID: return arith_mul(arith_mul(g, arith_sub(literal_const(y, 1), y)), y);
+    case OP_ERF: return arith_mul(g, arith_scale(arith_unary(OP_EXP, arith_neg(arith_square(x))), M_2_SQRTPI));
+    case OP_CAST: return promote_like(g, x);
+    case OP_ADD: return g;
+    case OP_SUB: return source == 0 ? g : arith_neg(g);
+    case OP_MUL:
+    case OP_MULACC: return source == 2 ? g : arith_mul(g, source == 0 ? b : x);
+    case OP_DIV: return source == 0 ? arith_div(g, b) : arith_neg(arith_mul(g, arith_div(y, b)));
+    case OP_REM: return source == 0 ? g : arith_neg(arith_mul(g, arith_trunc_divide(x, b)));
+    case OP_MAX:
+    case OP_MIN: return extreme_rule(y, g, source);
+    case OP_POW: return pow_rule(y, g, source);
+    case OP_ATAN2: return atan2_rule(y, g, source);
+    case OP_WHERE: return source == 1 ? arith_keep(x, g) : arith_drop(x, g);
+
+    case OP_SUM: return move_expand_as(g, x);
+    case OP_PROD: return prod_rule(y, g);
+    case OP_REDUCE_MAX:
+    case OP_REDUCE_MIN: return reduce_extreme_rule(y, g);
+    case OP_CUMSUM: return cumsum_rule(y, g);
+    case OP_CUMPROD: return cumprod_rule(y, g);
+
+    case OP_PAD: return pad_rule(y, g, source);
+    case OP_SCATTER: return scatter_rule(y, g, source);
+    case OP_SCATTER_ADD: return source == 0 ? g : node_gather(g, b, axis_of(y));
+    case OP_UPDATE: return update_rule(y, g, source);
+
+    case OP_ALIAS:
+    case OP_CONTIGUOUS:
+    case OP_TRANSIENT: return g;
+    case OP_TOGETHER: return source == 0 ? g : literal_const(y->sources[source], 0);
+    case OP_COPY: return x->backend == TY_BACKEND_ANY ? g : node_copy(g, x->backend);
+
+    // clang-format off
+    /* gradient_rule_apply has these, whose gradients are not one dense node for each source. */
+    case OP_VIEW: case OP_GATHER: case OP_CONCAT: case OP_COMPOSITE:
+    /* These give no float, */
+    case OP_AND: case OP_OR: case OP_XOR: case OP_SHL: case OP_SHR: case OP_LT: case OP_LE: case OP_EQ: case OP_NE:
+    case OP_ARGMAX: case OP_ARGMIN: case OP_CUMARGMAX: case OP_CUMARGMIN: case OP_ARGSORT: case OP_CHECK:
+    /* these have no source, */
+    case OP_BUFFER: case OP_INPUT: case OP_CONST: case OP_SCALAR: case OP_SIZE: case OP_IOTA: case OP_EMPTY:
+    /* and no gradient passes these. */
+    case OP_BITCAST: case OP_DETACH: case OP_LEAF: case OP_EXCHANGE: case OP_AWAIT: break;
+        // clang-format on
+    }
+    return error_null(TY_ERROR_INTERNAL, "%s has no gradient rule", op_table[y->op].name);
+}
 
 static bool apply_concat(node *self, node *g, gradient_sum *const *sums) {
     sym start = 0;
@@ -257,8 +231,7 @@ bool gradient_rule_apply(node *self, node *gradient, gradient_sum *const *sums) 
     if (self->op == OP_GATHER) return gradient_sum_add_gathered(sums[0], self->sources[1], axis_of(self), gradient);
     if (self->op == OP_CONCAT) return apply_concat(self, gradient, sums);
     if (self->op == OP_COMPOSITE) return apply_composite(self, gradient, sums);
-    if (!rules[self->op]) return error_false(TY_ERROR_INTERNAL, "%s has no gradient rule", op_table[self->op].name);
     for (int i = 0; i < self->source_count; i++)
-        if (sums[i] && !gradient_sum_add(sums[i], rules[self->op](self, gradient, i))) return false;
+        if (sums[i] && !gradient_sum_add(sums[i], vjp(self, gradient, i))) return false;
     return true;
 }

@@ -22,7 +22,7 @@ typedef struct band {
 
 bool gradient_sum_add(gradient_sum *sum, node *gradient) {
     sum->reached = true;
-    if (gradient && gradient->op == OP_CONST && gradient->arguments[0] == 0) return true;
+    if (gradient && gradient->op == OP_CONST && gradient->attributes.bits == 0) return true;
     sum->dense = sum->dense ? node_binary(OP_ADD, sum->dense, gradient) : gradient;
     return sum->dense != NULL;
 }

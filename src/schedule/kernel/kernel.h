@@ -13,7 +13,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "lazy/op.h"
+#include "lazy/scalar.h"
 
 #define KERNEL_MAX_AXES 32
 #define NO_AXIS (-1)

@@ -45,19 +45,21 @@ void lower_scatter(lowering *l, point *p, const region *r) {
     end(p, &loops);
 }
 
-/* An f32 runs in f64, so a long sum loses nothing that shows. */
+/* One scan for each lane, in order along the inner axis. */
 static void accumulate(const analysis *s, point *p, const region *tile) {
     ir_function *f = p->f;
     const kernel_value *fold = &s->stage->values[s->fold];
-    ty_dtype wide = dtype_is_float(fold->dtype) && fold->op == OP_CUMSUM ? TY_F64 : fold->dtype;
-    ir_value total = ir_variable(f, arithmetic_identity(f, fold->op, wide, p->lanes).value);
+    ty_dtype wide = stage_accumulator(s->stage);
+    partial total = partial_variable(f, arithmetic_identity(f, fold->op, wide, p->lanes));
     axis_list inner = axes_in(s->inner);
     region_enter(p, tile, &inner);
-    partial term = {arithmetic_cast(f, p->target, point_value(p, fold->operands[0]), wide), IR_NONE};
-    ir_value sum = arithmetic_combine(f, fold->op, (partial){ir_get(f, total), IR_NONE}, term).value;
-    ir_set(f, total, sum);
+    partial term = {arithmetic_cast(f, p->target, point_value(p, fold->operands[0]), wide),
+                    total.position ? p->positions[s->stage->outer_count] : IR_NONE};
+    partial next = arithmetic_combine(f, fold->op, partial_get(f, total), term);
+    partial_set(f, total, next);
     point result = *p;
-    point_substitute(&result, s->fold, arithmetic_cast(f, p->target, sum, fold->dtype), NULL);
+    point_substitute(&result, s->fold,
+                     next.position ? next.position : arithmetic_cast(f, p->target, next.value, fold->dtype), NULL);
     point_store_all(&result);
     region_leave(p, &inner);
 }

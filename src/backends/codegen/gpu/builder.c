@@ -118,33 +118,31 @@ partial gpu_combine(gpu_builder *b, gpu_team team, op reduction, partial mine) {
     return mine;
 }
 
-static ir_value combined(ir_function *f, op reduction, ir_value a, ir_value c) {
-    return arithmetic_combine(f, reduction, (partial){a, IR_NONE}, (partial){c, IR_NONE}).value;
-}
-
-ir_value gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, ir_value mine, ir_value *total) {
+partial gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, partial mine, partial *total) {
     ir_function *f = b->f;
     gpu_team near = within_warp(team), far = across_warps(team);
-    int mark = b->shared_used, lanes = ir_lanes(f, mine);
-    ir_value identity = arithmetic_identity(f, reduction, ir_dtype(f, mine), lanes).value;
-    ir_value lower = identity;
+    int mark = b->shared_used, lanes = ir_lanes(f, mine.value);
+    partial identity = arithmetic_identity(f, reduction, ir_dtype(f, mine.value), lanes), lower = identity;
     for (int distance = near.stride; distance < near.stride * near.size; distance *= 2) {
-        ir_value other = exchange(b, mine, ir_with_int(f, OP_XOR, b->thread, distance));
+        ir_value thread = ir_with_int(f, OP_XOR, b->thread, distance), value = exchange(b, mine.value, thread);
+        partial other = {value, exchange(b, mine.position, thread)};
         ir_value is_lower = ir_with_int(f, OP_NE, gpu_rank(b, (gpu_team){2, distance}), 0);
-        lower = ir_select(f, is_lower, combined(f, reduction, other, lower), lower);
-        mine = combined(f, reduction, mine, other);
+        lower = partial_select(f, is_lower, arithmetic_combine(f, reduction, other, lower), lower);
+        mine = arithmetic_combine(f, reduction, mine, other);
     }
     *total = mine;
     if (far.size == 1) return lower;
 
-    ir_value totals = publish(b, far, mine), earlier = identity;
+    ir_value values = publish(b, far, mine.value), positions = publish(b, far, mine.position);
+    partial earlier = identity;
     ir_barrier(f);
     for (int rank = 0; rank < far.size; rank++) {
-        if (rank > 0) earlier = ir_select(f, ir_with_int(f, OP_EQ, gpu_rank(b, far), rank), *total, earlier);
-        ir_value next = published(b, far, totals, rank, lanes);
-        *total = rank == 0 ? next : combined(f, reduction, *total, next);
+        if (rank > 0) earlier = partial_select(f, ir_with_int(f, OP_EQ, gpu_rank(b, far), rank), *total, earlier);
+        ir_value value = published(b, far, values, rank, lanes);
+        partial next = {value, published(b, far, positions, rank, lanes)};
+        *total = rank == 0 ? next : arithmetic_combine(f, reduction, *total, next);
     }
     ir_barrier(f);
     b->shared_used = mark;
-    return combined(f, reduction, earlier, lower);
+    return arithmetic_combine(f, reduction, earlier, lower);
 }

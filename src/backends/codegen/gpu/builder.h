@@ -49,7 +49,7 @@ ir_value gpu_rank(const gpu_builder *b, gpu_team team);
 /* All the block's threads must come to these together. The first gives each the reduction of its team's partials, and
  * the second that of the lower ranks' values alone, with the whole team's in `total`. */
 partial gpu_combine(gpu_builder *b, gpu_team team, op reduction, partial mine);
-ir_value gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, ir_value mine, ir_value *total);
+partial gpu_combine_lower(gpu_builder *b, gpu_team team, op reduction, partial mine, partial *total);
 
 static inline int gpu_clamp(int64_t x, int low, int high) { return (int)lesser(greater(x, low), high); }
 static inline ir_value gpu_times(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_MUL, x, n); }

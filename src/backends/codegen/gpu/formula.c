@@ -54,7 +54,7 @@ int64_t formula_evaluate(const formula *f, const scalar *parameters) {
         last = step->opcode == IR_PARAMETER ? parameters[step->number] : step->number;
         if (step->opcode == IR_APPLY) {
             const scalar operands[] = {values[step->operands[0]], values[step->operands[1]], values[step->operands[2]]};
-            last = scalar_apply((arithmetic)step->number, step->to, step->from, operands);
+            last = scalar_apply((op)step->number, step->to, step->from, operands);
         }
         values[i] = last;
     }

@@ -1,39 +1,54 @@
 /* Stages that run along an axis: scans and sorts. */
 #include "backends/codegen/gpu/reduce.h"
 
-static ir_value combined(const reduction *r, ir_value a, ir_value b) {
-    return arithmetic_combine(r->site->f, r->op, (partial){a, IR_NONE}, (partial){b, IR_NONE}).value;
+static partial combined(const reduction *r, partial a, partial b) {
+    return arithmetic_combine(r->site->f, r->op, a, b);
 }
 
 /* The operand where it exists, and elsewhere the identity. */
-static ir_value padded_operand(const reduction *r, const point *p, ir_value exists) {
+static partial padded_operand(const reduction *r, const point *p, ir_value exists) {
     ir_function *f = p->f;
-    ir_value identity = arithmetic_identity(f, r->op, r->dtype, p->lanes).value;
-    ir_value operand = ir_variable(f, identity);
+    int axis = p->stage->outer_count;
+    partial identity = arithmetic_identity(f, r->op, r->dtype, p->lanes), operand = partial_variable(f, identity);
     ir_if(f, exists);
-    ir_value value = ir_cast(f, point_value(p, r->operand), r->dtype);
-    ir_set(f, operand, p->active ? ir_select(f, point_mask(p), value, identity) : value);
+    partial term = {ir_cast(f, point_value(p, r->operand), r->dtype), IR_NONE};
+    if (identity.position) {
+        term.position = ir_splat(f, p->positions[axis], p->lanes);
+        if (axis == p->vector_axis) term.position = ir_add(f, term.position, ir_lane_numbers(f, TY_I64, p->lanes));
+    }
+    partial_set(f, operand, p->active ? partial_select(f, point_mask(p), term, identity) : term);
     ir_end(f);
-    return ir_get(f, operand);
+    return partial_get(f, operand);
 }
 
-/* Each thread scans its own lanes, and the team scans the threads' totals. */
-static void scan_piece(const reduction *r, point p, ir_value exists, ir_value piece, ir_value before) {
+static partial extract(ir_function *f, partial vector, int lane) {
+    ir_value value = ir_extract(f, vector.value, lane);
+    return (partial){value, vector.position ? ir_extract(f, vector.position, lane) : IR_NONE};
+}
+
+static partial insert(ir_function *f, partial vector, partial element, int lane) {
+    ir_value value = ir_insert(f, vector.value, element.value, lane);
+    return (partial){value, vector.position ? ir_insert(f, vector.position, element.position, lane) : IR_NONE};
+}
+
+/* Each thread scans its own lanes, and the team scans the threads' totals. `before` is the total of earlier pieces. */
+static void scan_piece(const reduction *r, point p, ir_value exists, ir_value piece, partial before) {
     ir_function *f = p.f;
-    ir_value carry = ir_variable(f, before);
+    partial carry = partial_variable(f, before);
     exists = ir_both(f, exists, reduction_loop(r, &p, piece));
-    ir_value values = padded_operand(r, &p, exists);
-    ir_value mine = r->inner.padding > 1 ? ir_extract(f, values, 0) : values;
+    partial values = padded_operand(r, &p, exists);
+    partial mine = r->inner.padding > 1 ? extract(f, values, 0) : values;
     for (int lane = 1; lane < r->inner.padding; lane++) {
-        mine = combined(r, mine, ir_extract(f, values, lane));
-        values = ir_insert(f, values, mine, lane);
+        mine = combined(r, mine, extract(f, values, lane));
+        values = insert(f, values, mine, lane);
     }
-    ir_value total = IR_NONE, lower = gpu_combine_lower(r->site->builder, r->team, r->op, mine, &total);
-    before = ir_get(f, carry);
-    ir_set(f, carry, combined(r, before, total));
+    partial total, lower = gpu_combine_lower(r->site->builder, r->team, r->op, mine, &total);
+    before = partial_get(f, carry);
+    partial_set(f, carry, combined(r, before, total));
     ir_if(f, exists);
     values = combined(r, combined(r, before, lower), values);
-    point_substitute(&p, r->id, ir_cast(f, values, p.stage->values[r->id].dtype), NULL);
+    ir_value result = values.position ? values.position : ir_cast(f, values.value, p.stage->values[r->id].dtype);
+    point_substitute(&p, r->id, result, NULL);
     point_store_all(&p);
     ir_end(f);
     ir_end(f);
@@ -60,7 +75,7 @@ bool gpu_scan(gpu_builder *b, const kernel_stage *stage) {
         pieces_lay_out(&totals, &s, r.pieces);
         before = pieces_combine(&totals, &r, &p, exists, piece);
     }
-    scan_piece(&r, p, exists, piece, before.value);
+    scan_piece(&r, p, exists, piece, before);
     return gpu_end(b);
 }
 

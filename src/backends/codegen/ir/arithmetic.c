@@ -129,39 +129,41 @@ ir_value arithmetic_emit(ir_function *f, const target *t, op o, ty_dtype to, con
     if (o == OP_BITCAST) return ir_bitcast(f, a, to);
     if (o == OP_MAX || o == OP_MIN) return extreme(f, o, a, b);
     if (!dtype_is_float(ir_dtype(f, a))) return emit_integer(f, o, a, b, c);
-    if ((o >= OP_EXP && o <= OP_ERF) || o == OP_POW || o == OP_ATAN2 || o == OP_REM) return maths_emit(f, t, o, a, b);
+    if (op_table[o].transcendental || o == OP_REM) return maths_emit(f, t, o, a, b);
     return ir_apply(f, o, a, b, c);
 }
 
 partial arithmetic_identity(ir_function *f, op reduction, ty_dtype dtype, int lanes) {
-    scalar bits = scalar_from_int(reduction == OP_PROD || reduction == OP_CUMPROD, dtype);
-    if (reduction == OP_REDUCE_MAX || reduction == OP_ARGMAX) bits = scalar_lowest(dtype);
-    if (reduction == OP_REDUCE_MIN || reduction == OP_ARGMIN) bits = scalar_highest(dtype);
-    partial identity = {ir_const(f, ir_vector(dtype, lanes), bits), IR_NONE};
+    partial identity = {ir_const(f, ir_vector(dtype, lanes), scalar_identity(reduction, dtype)), IR_NONE};
     if (op_gives_positions(reduction)) identity.position = ir_const(f, ir_vector(TY_I64, lanes), 0);
     return identity;
 }
 
-static partial first_extreme(ir_function *f, op reduction, partial a, partial b) {
-    ir_value better = reduction == OP_ARGMAX ? ir_less(f, a.value, b.value) : ir_less(f, b.value, a.value);
+static partial better_extreme(ir_function *f, op reduction, partial a, partial b) {
+    ir_value better = op_table[reduction].folds == OP_MAX ? ir_less(f, a.value, b.value) : ir_less(f, b.value, a.value);
     ir_value tied = ir_equal(f, a.value, b.value);
     if (dtype_is_float(ir_dtype(f, a.value))) {
         ir_value a_nan = is_nan(f, a.value), b_nan = is_nan(f, b.value);
         better = ir_binary(f, OP_OR, better, ir_both(f, b_nan, ir_not(f, a_nan)));
         tied = ir_binary(f, OP_OR, tied, ir_both(f, a_nan, b_nan));
     }
-    ir_value wins = ir_binary(f, OP_OR, better, ir_both(f, tied, ir_less(f, b.position, a.position)));
-    ir_value value = ir_select(f, wins, b.value, a.value);
-    return (partial){value, ir_select(f, wins, b.position, a.position)};
+    ir_value wins_tie =
+        op_is(reduction, OP_CLASS_SCAN) ? ir_less(f, a.position, b.position) : ir_less(f, b.position, a.position);
+    ir_value wins = ir_binary(f, OP_OR, better, ir_both(f, tied, wins_tie));
+    return partial_select(f, wins, b, a);
 }
 
 partial arithmetic_combine(ir_function *f, op reduction, partial a, partial b) {
-    if (op_gives_positions(reduction)) return first_extreme(f, reduction, a, b);
-    if (reduction == OP_REDUCE_MAX || reduction == OP_REDUCE_MIN)
-        return (partial){extreme(f, reduction == OP_REDUCE_MAX ? OP_MAX : OP_MIN, a.value, b.value), IR_NONE};
-    op o = reduction == OP_SUM || reduction == OP_CUMSUM ? OP_ADD : OP_MUL;
+    if (op_gives_positions(reduction)) return better_extreme(f, reduction, a, b);
+    op o = op_table[reduction].folds;
+    if (o == OP_MAX || o == OP_MIN) return (partial){extreme(f, o, a.value, b.value), IR_NONE};
     if (ir_dtype(f, a.value) == TY_BOOL) o = o == OP_ADD ? OP_OR : OP_AND;
     return (partial){ir_binary(f, o, a.value, b.value), IR_NONE};
+}
+
+partial partial_select(ir_function *f, ir_value condition, partial a, partial b) {
+    ir_value value = ir_select(f, condition, a.value, b.value);
+    return (partial){value, a.position ? ir_select(f, condition, a.position, b.position) : IR_NONE};
 }
 
 partial partial_variable(ir_function *f, partial initial) {

@@ -10,15 +10,18 @@
 ir_value arithmetic_emit(ir_function *f, const target *t, op o, ty_dtype to, const ir_value *operands);
 ir_value arithmetic_cast(ir_function *f, const target *t, ir_value x, ty_dtype to);
 
-/* A reduction so far. Only ARGMAX and ARGMIN have a position, an i64. */
+/* A reduction or a scan so far. Only the ops that give positions have one, an i64. */
 typedef struct partial {
     ir_value value, position;
 } partial;
 
-/* The reduction, or running sum or product, of no elements of the dtype. */
+/* The partial of no elements. */
 partial arithmetic_identity(ir_function *f, op reduction, ty_dtype dtype, int lanes);
-/* Of equal extremes the lower position wins, on whichever side it is. */
+/* Of equal extremes the lower position wins in a reduction and the higher in a scan, so the order of a and b is free.
+ */
 partial arithmetic_combine(ir_function *f, op reduction, partial a, partial b);
+
+partial partial_select(ir_function *f, ir_value condition, partial a, partial b);
 
 /* A partial in variables. */
 partial partial_variable(ir_function *f, partial initial);

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/table.h"
-#include "lazy/op.h"
+#include "lazy/scalar.h"
 
 #define IR_MAX_LANES 16
 #define IR_MAX_OPERANDS 4

@@ -71,7 +71,7 @@ static ir_value fold_constants(ir_function *f, const ir_instruction *in) {
         from = ir_dtype(f, in->operands[i]);
     }
     if (dtype_is_float(from) && in->number != OP_BITCAST) return IR_NONE;
-    return ir_const(f, in->type, scalar_apply((arithmetic)in->number, (ty_dtype)in->type.dtype, from, operands));
+    return ir_const(f, in->type, scalar_apply((op)in->number, (ty_dtype)in->type.dtype, from, operands));
 }
 
 /* x op c, where the builder has put a constant operand of a commutative op second. */

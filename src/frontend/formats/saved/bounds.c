@@ -60,7 +60,8 @@ bool bounds_check_read(sym size) {
                                      trace_add_guard(-HOST_CHECK_SIZE_LIMIT, size, "call", "the least position"));
 }
 
-bool bounds_check_view(bounds *b, const node *x, const layout *view) {
+/* The view lies within the elements of x. */
+static bool check_view(bounds *b, const node *x, const layout *view) {
     sym count = shape_count(&view->shape), first = view->offset, last = view->offset;
     if (count == 0) return true;
     for (int i = 0; i < view->shape.rank; i++) {
@@ -78,7 +79,7 @@ bool bounds_check_view(bounds *b, const node *x, const layout *view) {
 static sym magnitude_of(sym stride) { return sym_max(stride, sym_sub(0, stride)); }
 
 /* From the smallest stride up, each axis of more than one element must step over all that the earlier ones span. */
-bool bounds_check_disjoint(bounds *b, const layout *view) {
+static bool check_disjoint(bounds *b, const layout *view) {
     sym count = shape_count(&view->shape), span = 0;
     for (axis_set left = ((axis_set)1 << view->shape.rank) - 1; left;) {
         int next = __builtin_ctz(left);
@@ -96,7 +97,24 @@ bool bounds_check_disjoint(bounds *b, const layout *view) {
     return true;
 }
 
-bool bounds_check_indexed(bounds *b, const node *x, const node *index, int axis) {
+/* The axis has an element for the indices to be clamped to. */
+static bool check_indexed(bounds *b, const node *x, const node *index, int axis) {
     return sym_low(x->extents[axis]) > 0 ||
            forbid(b, sym_min(index->count, sym_sub(1, x->extents[axis])), "the use of an index on an empty axis");
+}
+
+static bool check_padding(bounds *b, size_list padding) {
+    return bounds_check_not_negative(b, padding.at, padding.count, "the negation of a padding");
+}
+
+/* PAD and CONCAT add up extents, which may overflow even in an empty tensor, whose count of elements stays 0. */
+bool bounds_check_movement(bounds *b, const operation *what, node *const *sources, const node *made) {
+    const attributes *a = &what->attributes;
+    ty_dims shape = node_shape(made);
+    if (what->op == OP_PAD)
+        return check_padding(b, a->pad.before) && check_padding(b, a->pad.after) && bounds_check_shape(b, &shape);
+    if (what->op == OP_CONCAT) return bounds_check_shape(b, &shape);
+    if (what->op != OP_VIEW && what->op != OP_UPDATE) return check_indexed(b, sources[0], sources[1], a->axis);
+    layout view = operation_layout(what, sources);
+    return check_view(b, sources[0], &view) && (what->op == OP_VIEW || check_disjoint(b, &view));
 }

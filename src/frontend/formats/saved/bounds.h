@@ -4,6 +4,7 @@
 #define TARRY_FRONTEND_FORMATS_SAVED_BOUNDS_H
 
 #include "frontend/formats/saved/saved_graph.h"
+#include "lazy/rebuild.h"
 
 /* Zeroed but for `sample`; its table is to be freed. */
 typedef struct bounds {
@@ -20,11 +21,7 @@ bool bounds_check_read(sym size);
 /* No extent is negative, and the shape cannot overflow. */
 bool bounds_check_shape(bounds *b, const ty_dims *shape);
 bool bounds_check_not_negative(bounds *b, const sym *sizes, int count, const char *what);
-/* The view lies within the elements of x. */
-bool bounds_check_view(bounds *b, const node *x, const layout *view);
-/* The view names no element twice. */
-bool bounds_check_disjoint(bounds *b, const layout *view);
-/* The axis has an element for the indices to be clamped to. */
-bool bounds_check_indexed(bounds *b, const node *x, const node *index, int axis);
+/* `made` came of a movement op on these sources, and touches no element outside them. */
+bool bounds_check_movement(bounds *b, const operation *what, node *const *sources, const node *made);
 
 #endif

@@ -5,15 +5,16 @@
 #include "base/lock.h"
 #include "frontend/formats/file.h"
 #include "frontend/formats/saved/bounds.h"
+#include "frontend/formats/saved/display.h"
 #include "frontend/formats/saved/field.h"
-#include "frontend/formats/saved/inspect.h"
 #include "frontend/formats/saved/schema.h"
+#include "lazy/rebuild.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TAG = 1 << 20, MAX_MESSAGE_BYTES = 256, MAX_MESSAGES = 4096 };
+enum { MAX_INTEGER = 1 << 20, MAX_MESSAGE_BYTES = 256, MAX_MESSAGES = 4096 };
 
 /* What a step gives: a tensor, a size, or for a requirement neither. */
 typedef struct result {
@@ -85,19 +86,9 @@ static bool read_dims(const builder *b, const char *key, ty_dims *dims) {
     return list && read_sizes(b, key, dims->at, dims->rank);
 }
 
-static bool read_shape(builder *b, ty_dims *shape) {
-    return read_dims(b, "shape", shape) && bounds_check_shape(&b->bounds, shape);
-}
-
-static bool read_axis(const builder *b, const node *x, int *axis) {
-    int64_t value = 0;
-    bool ok = field_integer(b->step, "axis", 0, x->rank - 1, &value);
-    *axis = (int)value;
-    return ok;
-}
-
-/* Nodes and plans take the words of their errors for literals, so these are kept for good, up to a bound. */
-static const char *as_literal(const char *words, const char *otherwise) {
+/* Nodes and plans never free the strings of their errors, so these are interned for good. Past the bound on their
+ * number, a new string is replaced by `otherwise`. */
+static const char *intern(const char *words, const char *otherwise) {
     static table kept;
     size_t bytes = strlen(words) + 1;
     const char *literal = NULL;
@@ -110,143 +101,97 @@ static const char *as_literal(const char *words, const char *otherwise) {
     return full && !entry ? otherwise : literal;
 }
 
-/* Copies the words without control characters, nor the colon that means something to node_check. */
-static bool read_plainly(const builder *b, const char *key, char plain[MAX_MESSAGE_BYTES + 1]) {
-    const char *words = field_string(b->step, key, MAX_MESSAGE_BYTES);
+/* Without control characters. */
+static const char *read_string(const builder *b, const char *key) {
+    const char *given = field_string(b->step, key, MAX_MESSAGE_BYTES), *string = NULL;
     text shown = {0};
-    if (words) inspect_print_name(&shown, words);
-    for (size_t i = 0; i < shown.length; i++) plain[i] = shown.bytes[i] == ':' ? ';' : shown.bytes[i];
-    plain[shown.length] = '\0';
-    bool ok = words && !shown.failed;
+    if (given) display_name(&shown, given);
+    if (given && !shown.failed)
+        string = intern(shown.length ? shown.bytes : "", strcmp(key, "origin") == 0 ? "call" : "a value");
     text_free(&shown);
+    return string;
+}
+
+static bool read_bits(const builder *b, const char *key, ty_dtype dtype, scalar *bits) {
+    const char *hex = field_string(b->step, key, SIZE_MAX);
+    if (!hex) return false;
+    size_t digits = strncmp(hex, "0x", 2) == 0 ? strspn(hex + 2, "0123456789abcdef") : 0;
+    *bits = strtoull(hex, NULL, 16);
+    if (digits == 0 || digits > 2 * dtype_size(dtype) || hex[2 + digits] || (dtype == TY_BOOL && *bits > 1))
+        return error_false(TY_ERROR_FORMAT, "%s is not the bits of one %s", file_quote(hex).text, dtype_name(dtype));
+    return true;
+}
+
+static bool read_integer(const builder *b, const char *key, int highest, int *integer) {
+    int64_t value = 0;
+    bool ok = field_integer(b->step, key, 0, highest, &value);
+    *integer = (int)value;
     return ok;
 }
 
-static const char *read_words(const builder *b, const char *key) {
-    char words[MAX_MESSAGE_BYTES + 1];
-    return read_plainly(b, key, words) ? as_literal(words, "call") : NULL;
-}
-
-/* What node_check takes for a name. */
-static const char *read_check_name(const builder *b) {
-    if (!json_object_get(b->step, "message")) return read_words(b, "origin");
-    char op_name[MAX_MESSAGE_BYTES + 1], message[MAX_MESSAGE_BYTES + 1], joined[sizeof op_name + sizeof message + 1];
-    if (!read_plainly(b, "origin", op_name) || !read_plainly(b, "message", message)) return NULL;
-    snprintf(joined, sizeof joined, "%s: %s", op_name, message);
-    return as_literal(joined, "call: a value is out of range");
-}
-
-static node *build_uniform(builder *b, op o) {
-    ty_dtype dtype;
-    ty_dims shape;
-    const char *hex = field_string(b->step, "bits", SIZE_MAX);
-    if (!hex || !field_dtype(b->step, &dtype) || !read_shape(b, &shape)) return NULL;
-    size_t digits = strncmp(hex, "0x", 2) == 0 ? strspn(hex + 2, "0123456789abcdef") : 0;
-    scalar bits = strtoull(hex, NULL, 16);
-    if (digits == 0 || digits > 2 * dtype_size(dtype) || hex[2 + digits] || (dtype == TY_BOOL && bits > 1))
-        return error_null(TY_ERROR_FORMAT, "%s is not the bits of one %s", file_quote(hex).text, dtype_name(dtype));
-    return (o == OP_CONST ? node_const : node_scalar)(bits, &shape, dtype);
-}
-
-static node *build_leaf(builder *b, op o) {
-    ty_dims shape;
-    sym size;
-    if (o == OP_IOTA) return read_shape(b, &shape) ? node_iota(&shape) : NULL;
-    if (o == OP_SIZE) return read_size(b, "value", &size) ? node_size(size) : NULL;
-    return build_uniform(b, o);
-}
-
-static node *build_elementwise(const builder *b, op o, node *const *x) {
-    ty_dtype dtype;
-    if (o == OP_CAST || o == OP_BITCAST)
-        return field_dtype(b->step, &dtype) ? (o == OP_CAST ? node_cast : node_bitcast)(x[0], dtype) : NULL;
-    int arity = op_table[o].arity;
-    return arity == 1   ? node_unary(o, x[0])
-           : arity == 2 ? node_binary(o, x[0], x[1])
-                        : node_ternary(o, x[0], x[1], x[2]);
-}
-
-static node *build_reduction(const builder *b, op o, node *x) {
+static bool read_axes(const builder *b, const char *key, int rank, axis_set *chosen) {
     ty_dims axes;
-    axis_set chosen = 0;
-    if (!read_dims(b, "axes", &axes)) return NULL;
+    if (!read_dims(b, key, &axes)) return false;
+    *chosen = 0;
     for (int i = 0; i < axes.rank; i++) {
-        if (axes.at[i] < 0 || axes.at[i] >= x->rank || chosen >> axes.at[i])
-            return error_null(TY_ERROR_FORMAT, "'axes' must be rising integers below the rank, %d", x->rank);
-        chosen |= (axis_set)1 << axes.at[i];
+        if (axes.at[i] < 0 || axes.at[i] >= rank || *chosen >> axes.at[i])
+            return error_false(TY_ERROR_FORMAT, "'%s' must be rising integers below the rank, %d", key, rank);
+        *chosen |= (axis_set)1 << axes.at[i];
     }
-    return node_reduce(o, x, chosen);
+    return true;
 }
 
-/* A view of x, or x with one view replaced by the values. */
-static node *build_strided(builder *b, node *x, node *values) {
-    layout view = {0};
-    if (values) view.shape = node_shape(values);
-    if ((!values && !read_shape(b, &view.shape)) || !read_sizes(b, "strides", view.strides, view.shape.rank) ||
-        !read_size(b, "offset", &view.offset))
-        return NULL;
-    node *made = values ? node_update(x, &view, values) : node_view(x, &view);
-    return made && bounds_check_view(&b->bounds, x, &view) && (!values || bounds_check_disjoint(&b->bounds, &view))
-               ? made
-               : NULL;
+/* `rank` is that of the first source, and a list of sizes goes to `room`. */
+static bool read_attribute(builder *b, operation *what, attribute which, int rank, ty_dims *room) {
+    const char *key = attribute_table[which].name;
+    attributes *a = &what->attributes;
+    switch (attribute_table[which].type) {
+    case TYPE_DTYPE: return field_dtype(b->step, &what->dtype);
+    case TYPE_SHAPE: return read_dims(b, key, &what->shape) && bounds_check_shape(&b->bounds, &what->shape);
+    case TYPE_BITS: return read_bits(b, key, what->dtype, &ATTRIBUTE(scalar, a, which));
+    case TYPE_INTEGER: return read_integer(b, key, MAX_INTEGER, &ATTRIBUTE(int, a, which));
+    case TYPE_AXIS: return read_integer(b, key, rank - 1, &ATTRIBUTE(int, a, which));
+    case TYPE_AXES: return read_axes(b, key, rank, &ATTRIBUTE(axis_set, a, which));
+    case TYPE_SIZE: return read_size(b, key, &ATTRIBUTE(sym, a, which));
+    case TYPE_SIZES:
+        if (!read_dims(b, key, room)) return false;
+        ATTRIBUTE(size_list, a, which) = (size_list){room->at, room->rank};
+        return true;
+    case TYPE_STRING:
+    case TYPE_OPTIONAL_STRING:
+        if (attribute_table[which].type == TYPE_OPTIONAL_STRING && !json_object_get(b->step, key)) return true;
+        ATTRIBUTE(const char *, a, which) = read_string(b, key);
+        return ATTRIBUTE(const char *, a, which) != NULL;
+    case TYPE_BACKEND:
+    case TYPE_BYTES: break;
+    }
+    return error_false(TY_ERROR_INTERNAL, "the format cannot hold '%s'", key);
 }
 
-/* An empty tensor's other extents add up too, which no count of elements would notice. */
-static node *with_checked_shape(builder *b, node *made) {
-    ty_dims shape = made ? node_shape(made) : TY_SCALAR;
-    return bounds_check_shape(&b->bounds, &shape) ? made : NULL;
-}
-
-static node *build_pad(builder *b, node *x, node *fill) {
-    sym before[TY_MAX_RANK], after[TY_MAX_RANK];
-    const char *what = "the negation of a padding";
-    if (!read_sizes(b, "before", before, x->rank) || !read_sizes(b, "after", after, x->rank) ||
-        !bounds_check_not_negative(&b->bounds, before, x->rank, what) ||
-        !bounds_check_not_negative(&b->bounds, after, x->rank, what))
-        return NULL;
-    return with_checked_shape(b, node_pad(x, before, after, fill));
-}
-
-static node *build_movement(builder *b, op o, node *const *x, size_t count) {
-    if (o == OP_VIEW || o == OP_UPDATE) return build_strided(b, x[0], o == OP_UPDATE ? x[1] : NULL);
-    if (o == OP_PAD) return build_pad(b, x[0], x[1]);
-    int axis;
-    if (!read_axis(b, x[0], &axis)) return NULL;
-    if (o == OP_CONCAT) return with_checked_shape(b, node_concat(x, count, axis));
-    node *made = o == OP_GATHER ? node_gather(x[0], x[1], axis) : node_scatter(o, x[0], x[1], x[2], axis);
-    return made && bounds_check_indexed(&b->bounds, x[0], x[1], axis) ? made : NULL;
-}
-
-static node *build_marker(const builder *b, op o, node *x) {
-    int64_t tag;
-    if (o == OP_TRANSIENT) return field_integer(b->step, "tag", 0, MAX_TAG, &tag) ? node_transient(x, (int)tag) : NULL;
-    if (o != OP_CHECK) return node_marker(o, x);
-    sym low, extent;
-    const char *op_name = read_check_name(b);
-    return op_name && read_size(b, "low", &low) && read_size(b, "extent", &extent) ? node_check(x, low, extent, op_name)
-                                                                                   : NULL;
+static node **read_sources(builder *b, int arity, size_t *count) {
+    const json_t *list = arity < 0 ? field_array(b->step, "of", SAVED_GRAPH_MAX_STEPS) : list_of(b, "of", arity);
+    *count = json_array_size(list);
+    if (list && *count == 0) return error_null(TY_ERROR_FORMAT, "'of' is empty");
+    node **sources = list ? ARENA_NEW(&b->arena, node *, *count) : NULL;
+    for (size_t i = 0; sources && i < *count; i++) {
+        sources[i] = tensor_from(b, json_array_get(list, i));
+        if (!sources[i]) return NULL;
+    }
+    return sources;
 }
 
 static node *build_tensor(builder *b, op o) {
-    if (op_is(o, OP_CLASS_LEAF)) return build_leaf(b, o);
-    const json_t *list =
-        o == OP_CONCAT ? field_array(b->step, "of", SAVED_GRAPH_MAX_STEPS) : list_of(b, "of", op_table[o].arity);
-    size_t count = json_array_size(list);
-    node **x = list ? ARENA_NEW(&b->arena, node *, count) : NULL;
-    if (!x) return NULL;
-    if (count == 0) return error_null(TY_ERROR_FORMAT, "'of' is empty");
-    for (size_t i = 0; i < count; i++) {
-        x[i] = tensor_from(b, json_array_get(list, i));
-        if (!x[i]) return NULL;
-    }
-    int axis;
-    switch (op_table[o].class) {
-    case OP_CLASS_ELEMENTWISE: return build_elementwise(b, o, x);
-    case OP_CLASS_REDUCE: return build_reduction(b, o, x[0]);
-    case OP_CLASS_SCAN: return read_axis(b, x[0], &axis) ? node_scan(o, x[0], axis) : NULL;
-    case OP_CLASS_MOVEMENT: return build_movement(b, o, x, count);
-    default: return build_marker(b, o, x[0]);
-    }
+    const op_info *info = &op_table[o];
+    size_t count = 0;
+    node **sources = info->arity ? read_sources(b, info->arity, &count) : NULL;
+    if (info->arity && !sources) return NULL;
+    operation what = {.op = o};
+    ty_dims lists[OP_MAX_ATTRIBUTES];
+    for (int i = 0; info->attributes[i]; i++)
+        if (!read_attribute(b, &what, info->attributes[i], sources ? sources[0]->rank : 0, &lists[i])) return NULL;
+    node *made = node_apply(&what, sources, count);
+    return made && (!op_is(o, OP_CLASS_MOVEMENT) || bounds_check_movement(&b->bounds, &what, sources, made)) ? made
+                                                                                                             : NULL;
 }
 
 static bool read_index(const builder *b, size_t count, int64_t *index) {
@@ -263,16 +208,16 @@ static bool build_reading(builder *b, result *made) {
 
 static bool build_requirement(builder *b) {
     sym sizes[2];
-    const char *op_name = read_words(b, "origin"), *what = op_name ? read_words(b, "what") : NULL;
+    const char *op_name = read_string(b, "origin"), *what = op_name ? read_string(b, "what") : NULL;
     return what && read_sizes(b, "of", sizes, 2) && bounds_require(&b->bounds, sizes[0], sizes[1], op_name, what);
 }
 
-static bool build_arithmetic(builder *b, sym (*operation)(sym, sym), result *made) {
+static bool build_arithmetic(builder *b, sym (*size_op)(sym, sym), result *made) {
     sym sizes[2];
     if (!read_sizes(b, "of", sizes, 2)) return false;
-    if (operation == sym_floor_div && !bounds_check_not_negative(&b->bounds, sizes + 1, 1, "the negation of a divisor"))
+    if (size_op == sym_floor_div && !bounds_check_not_negative(&b->bounds, sizes + 1, 1, "the negation of a divisor"))
         return false;
-    made->size = operation(sizes[0], sizes[1]);
+    made->size = size_op(sizes[0], sizes[1]);
     return made->size != SYM_INVALID;
 }
 
@@ -286,21 +231,23 @@ static bool build_leaf_use(const builder *b, ty_role role, result *made) {
 
 static bool build_step(builder *b, result *made) {
     const char *name = field_string(b->step, "op", SIZE_MAX);
-    const word *w = name ? schema_find(name) : NULL;
-    if (!w) return name && error_false(TY_ERROR_FORMAT, "unknown op %s", file_quote(name).text);
-    if (!field_check_keys(b->step, w->members)) return false;
+    schema s;
+    if (!name) return false;
+    if (!schema_find(name, &s)) return error_false(TY_ERROR_FORMAT, "unknown op %s", file_quote(name).text);
+    if (!field_check_keys(b->step, s.members)) return false;
     int64_t index;
-    switch (w->kind) {
-    case WORD_INPUT: return build_leaf_use(b, TY_ROLE_INPUT, made);
-    case WORD_TENSOR: return build_leaf_use(b, TY_ROLE_CAPTURED, made);
-    case WORD_AXIS:
+    switch (s.kind) {
+    case SCHEMA_INPUT: return build_leaf_use(b, TY_ROLE_INPUT, made);
+    case SCHEMA_TENSOR: return build_leaf_use(b, TY_ROLE_CAPTURED, made);
+    case SCHEMA_AXIS:
         if (read_index(b, b->saved_graph->axis_count, &index)) made->size = b->axes[index];
         return made->size != SYM_INVALID;
-    case WORD_READ: return build_reading(b, made);
-    case WORD_SIZE_OP: return build_arithmetic(b, w->size_op, made);
-    case WORD_REQUIRE: return build_requirement(b);
-    default: made->tensor = build_tensor(b, w->op); return made->tensor != NULL;
+    case SCHEMA_READ: return build_reading(b, made);
+    case SCHEMA_SIZE_OP: return build_arithmetic(b, s.size_op, made);
+    case SCHEMA_REQUIRE: return build_requirement(b);
+    case SCHEMA_OP: made->tensor = build_tensor(b, s.op); break;
     }
+    return made->tensor != NULL;
 }
 
 static bool build_steps(builder *b, const json_t *steps, bool verifying) {
@@ -318,7 +265,7 @@ static bool build_steps(builder *b, const json_t *steps, bool verifying) {
 
 static bool refuse_leaf(const saved_graph_tensor *t, const node *given) {
     text expected = {0};
-    inspect_print_type(&expected, &t->info);
+    display_type(&expected, &t->info);
     ty_dims shape = node_shape(given);
     if (!expected.failed)
         error_set(given->dtype == t->info.dtype ? TY_ERROR_SHAPE : TY_ERROR_DTYPE,

@@ -1,4 +1,4 @@
-/* From a compiled trace to a saved graph. What the format has no word for becomes plain tensors: a gradient is a tensor
+/* From a compiled trace to a saved graph. What the format has no step for becomes plain tensors: a gradient is a tensor
  * of its own, and a growable is its storage at the present capacity together with a number for its length.
  *
  * A value is a JSON string that names a step, or an integer for a constant size. Builders take over the values that
@@ -7,10 +7,8 @@
 
 #include "base/lock.h"
 #include "frontend/formats/file.h"
-#include "frontend/formats/saved/schema.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <tarry/tensor.h>
 
 /* How a binding appears in the graph. */
@@ -263,54 +261,44 @@ static void add_guard(encoder *e, const graph_guard *guard) {
     add_step(e, made);
 }
 
-static void put_movement(encoder *e, json_t *made, const node *n) {
-    if (n->op == OP_VIEW || n->op == OP_UPDATE) {
-        if (n->op == OP_VIEW) put_sizes(e, made, "shape", n->extents, n->rank);
-        put_sizes(e, made, "strides", n->arguments + 1, n->argument_count - 1);
-        put(e, made, "offset", encode_size(e, n->arguments[0]));
-    } else if (n->op == OP_PAD) {
-        sym after[TY_MAX_RANK];
-        for (int i = 0; i < n->rank; i++)
-            after[i] = sym_sub(n->extents[i], sym_add(n->arguments[i], n->sources[0]->extents[i]));
-        put_sizes(e, made, "before", n->arguments, n->rank);
-        put_sizes(e, made, "after", after, n->rank);
-    } else {
-        put(e, made, "axis", json_integer(n->arguments[0]));
-    }
+static void put_axes(encoder *e, json_t *made, const char *key, axis_set axes) {
+    json_t *list = json_array();
+    for (int i = 0; i < TY_MAX_RANK; i++)
+        if (axes >> i & 1) push(e, list, json_integer(i));
+    put(e, made, key, list);
 }
 
-static void put_check(encoder *e, json_t *made, const node *n) {
-    const char *name;
-    memcpy((void *)&name, &n->arguments[2], sizeof name);
-    size_t length = strcspn(name, ":");
-    put(e, made, "low", encode_size(e, n->arguments[0]));
-    put(e, made, "extent", encode_size(e, n->arguments[1]));
-    put(e, made, "origin", json_stringn(name, length));
-    if (name[length]) put(e, made, "message", json_string(name + length + strspn(name + length, ": ")));
-}
-
-static void put_arguments(encoder *e, json_t *made, const node *n) {
-    if (n->op == OP_CAST || n->op == OP_BITCAST || node_is_uniform(n))
-        put(e, made, "dtype", json_string(dtype_name(n->dtype)));
-    if (node_is_uniform(n) || n->op == OP_IOTA) put_sizes(e, made, "shape", n->extents, n->rank);
-    if (node_is_uniform(n)) put(e, made, "bits", json_sprintf("0x%" PRIx64, (uint64_t)n->arguments[0]));
-    if (n->op == OP_SIZE) put(e, made, "value", encode_size(e, n->arguments[0]));
-    if (n->op == OP_TRANSIENT) put(e, made, "tag", json_integer(n->arguments[0]));
-    if (op_is(n->op, OP_CLASS_MOVEMENT) || op_is(n->op, OP_CLASS_SCAN)) put_movement(e, made, n);
-    if (op_is(n->op, OP_CLASS_REDUCE)) {
-        sym axes[TY_MAX_RANK];
-        int count = 0;
-        for (int i = 0; i < n->rank; i++)
-            if (n->arguments[0] >> i & 1) axes[count++] = i;
-        put_sizes(e, made, "axes", axes, count);
+static void put_attribute(encoder *e, json_t *made, const node *n, attribute which) {
+    const char *key = attribute_table[which].name;
+    const attributes *a = &n->attributes;
+    switch (attribute_table[which].type) {
+    case TYPE_DTYPE: put(e, made, key, json_string(dtype_name(n->dtype))); break;
+    case TYPE_SHAPE: put_sizes(e, made, key, n->extents, n->rank); break;
+    case TYPE_BITS: put(e, made, key, json_sprintf("0x%" PRIx64, ATTRIBUTE(const scalar, a, which))); break;
+    case TYPE_INTEGER:
+    case TYPE_AXIS: put(e, made, key, json_integer(ATTRIBUTE(const int, a, which))); break;
+    case TYPE_AXES: put_axes(e, made, key, ATTRIBUTE(const axis_set, a, which)); break;
+    case TYPE_SIZE: put(e, made, key, encode_size(e, ATTRIBUTE(const sym, a, which))); break;
+    case TYPE_SIZES: {
+        size_list sizes = ATTRIBUTE(const size_list, a, which);
+        put_sizes(e, made, key, sizes.at, sizes.count);
+        break;
     }
-    if (n->op == OP_CHECK) put_check(e, made, n);
+    case TYPE_STRING:
+    case TYPE_OPTIONAL_STRING: {
+        const char *string = ATTRIBUTE(const char *const, a, which);
+        if (string) put(e, made, key, json_string(string));
+        break;
+    }
+    case TYPE_BACKEND:
+    case TYPE_BYTES: note(e, error_false(TY_ERROR_INTERNAL, "the format cannot hold '%s'", key)); break;
+    }
 }
 
 /* A buffer that the body made, or a placeholder. Nodes of several shapes may share a buffer. */
 static int64_t encode_stored(encoder *e, const visit *v) {
     node *n = v->node;
-    if (n->op == OP_INPUT) return e->cells[n->arguments[0]].step;
+    if (n->op == OP_INPUT) return e->cells[n->attributes.number].step;
     while (!e->failed && e->input_steps.count <= (size_t)v->input)
         note(e, LIST_PUSH_IN(&e->arena, &e->input_steps, -1));
     if (e->failed) return -1;
@@ -330,8 +318,8 @@ static int64_t encode_stored(encoder *e, const visit *v) {
 }
 
 static bool only_passes_on(const node *n) {
-    bool matters = n->op == OP_CONTIGUOUS || n->op == OP_TRANSIENT || n->op == OP_CHECK;
-    return n->replacement || (op_is(n->op, OP_CLASS_MARKER) && !matters);
+    bool has_step = op_table[n->op].since && n->op != OP_ALIAS;
+    return n->replacement || (op_is(n->op, OP_CLASS_MARKER) && !has_step);
 }
 
 static int64_t encode_visit(encoder *e, const visit *v) {
@@ -344,15 +332,15 @@ static int64_t encode_visit(encoder *e, const visit *v) {
         int64_t passed = e->node_steps.at[links[v->first_link]];
         return source->op == OP_VIEW || node_is_uniform(source) ? add_unary(e, "alias", reference(passed)) : passed;
     }
-    const word *w = schema_of_op(n->op);
-    if (!w) {
-        note(e, error_false(TY_ERROR_INTERNAL, "the format has no step for %s", op_table[n->op].name));
+    const op_info *info = &op_table[n->op];
+    if (!info->since) {
+        note(e, error_false(TY_ERROR_INTERNAL, "the format has no step for %s", info->name));
         return -1;
     }
-    json_t *made = new_step(e, w->name), *operands = v->links ? json_array() : NULL;
+    json_t *made = new_step(e, info->name), *operands = v->links ? json_array() : NULL;
     for (int32_t i = 0; i < v->links; i++) push(e, operands, reference(e->node_steps.at[links[v->first_link + i]]));
     if (v->links) put(e, made, "of", operands);
-    put_arguments(e, made, n);
+    for (const attribute *which = info->attributes; *which; which++) put_attribute(e, made, n, *which);
     return add_step(e, made);
 }
 

@@ -1,6 +1,6 @@
 /* The header of an exported function. A file's names reach it only as identifiers behind a prefix, and as comments. */
+#include "frontend/formats/saved/display.h"
 #include "frontend/formats/saved/export.h"
-#include "frontend/formats/saved/inspect.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -58,13 +58,6 @@ static void print_lines(const header *h, const char *lines) {
         lines = mark + strlen("$name");
     }
     text_printf(h->out, "%s", lines);
-}
-
-static const char *c_type(ty_dtype dtype) {
-    static const char *const names[DTYPE_COUNT] = {"bool",     "int8_t",   "int16_t",  "int32_t",  "int64_t",
-                                                   "uint8_t",  "uint16_t", "uint32_t", "uint64_t", "uint16_t",
-                                                   "uint16_t", "float",    "double"};
-    return names[dtype];
 }
 
 static size_t tensor_count(const header *h) {
@@ -130,7 +123,7 @@ static void print_state(header *h) {
         if (!info->written) continue;
         const char *macro = new_identifier(h, "AT_", in_capitals(h, info->name));
         text_printf(h->out, "#define %s_%s %" PRId64 " /* ", h->macro, macro, h->exporter->leaves[i].offset);
-        inspect_print_type(h->out, info);
+        display_type(h->out, info);
         text_printf(h->out, " */\n");
     }
     print_lines(h, "\n/* Gives the state the values that it had at the export. */\nint $name_state_init(void *state");
@@ -153,8 +146,8 @@ static void print_pointer(const header *h, size_t i) {
     }
     const ty_tensor_info *info = tensor_at(h, i);
     bool read_only = i < h->saved_graph->counts[TY_ROLE_INPUT] && !info->written;
-    text_printf(h->out, "    %s%s *%s, /* ", read_only ? "const " : "", c_type(info->dtype), h->pointers[i]);
-    inspect_print_type(h->out, info);
+    text_printf(h->out, "    %s%s *%s, /* ", read_only ? "const " : "", dtype_names_of(info->dtype)->c, h->pointers[i]);
+    display_type(h->out, info);
     text_printf(h->out, "%s */\n", info->written ? ", read and written" : "");
 }
 

@@ -1,40 +1,11 @@
 /* A function's signature and plan, for people. Dynamic sizes are shown at their bounds. */
-#include "frontend/formats/saved/inspect.h"
+#include "frontend/formats/saved/display.h"
 
 #include "frontend/formats/saved/dry_run.h"
 #include "schedule/work.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-/* The bytes of a character that must not be shown: C0 and C1 controls, and those that reorder text. */
-static size_t unsafe_bytes(const char *at) {
-    const unsigned char *c = (const unsigned char *)at;
-    if (c[0] < ' ' || c[0] == 0x7f || strchr("\"\\&", c[0])) return 1;
-    if (strncmp(at, "*/", 2) == 0 || strncmp(at, "/*", 2) == 0 || strncmp(at, "??", 2) == 0) return 1;
-    if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) return 2;
-    bool reorders = c[0] == 0xe2 &&
-                    ((c[1] == 0x80 && c[2] >= 0xa8 && c[2] <= 0xae) || (c[1] == 0x81 && c[2] >= 0xa6 && c[2] <= 0xa9));
-    return reorders ? 3 : 0;
-}
-
-void inspect_print_name(text *out, const char *name) {
-    while (*name) {
-        size_t unsafe = unsafe_bytes(name);
-        text_append(out, unsafe ? "_" : name, 1);
-        name += unsafe ? unsafe : 1;
-    }
-}
-
-void inspect_print_type(text *out, const ty_tensor_info *info) {
-    text_printf(out, "%s (", dtype_name(info->dtype));
-    for (int i = 0; i < info->shape.rank; i++) {
-        if (i) text_printf(out, ", ");
-        if (info->dynamic[i]) inspect_print_name(out, info->dynamic[i]);
-        text_printf(out, "%s%" PRId64, info->dynamic[i] ? " <= " : "", info->shape.at[i]);
-    }
-    text_printf(out, ")");
-}
 
 static void print_bytes(text *out, double bytes) {
     static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
@@ -48,9 +19,9 @@ static void print_tensors(text *out, const saved_graph *b, ty_role role, const c
     text_printf(out, "%s: %zu\n", heading, b->counts[role]);
     for (const saved_graph_tensor *t = b->tensors[role]; t < b->tensors[role] + b->counts[role]; t++) {
         text_printf(out, "  ");
-        inspect_print_name(out, t->info.name);
+        display_name(out, t->info.name);
         text_printf(out, ": ");
-        inspect_print_type(out, &t->info);
+        display_type(out, &t->info);
         text_printf(out, "%s%s\n", t->info.number ? ", a number" : "", t->info.written ? ", written" : "");
     }
 }
@@ -111,9 +82,9 @@ static ty_status print_text(text *out, dry_run *d) {
 /* Graph nodes are numbered: the leaves, then the steps, then the results. */
 static void draw_tensor(text *out, size_t number, const ty_tensor_info *info, const char *prefix, const char *colour) {
     text_printf(out, "  n%zu [style=filled, fillcolor=%s, label=\"%s", number, colour, prefix);
-    inspect_print_name(out, info->name);
+    display_name(out, info->name);
     text_printf(out, "\\n");
-    inspect_print_type(out, info);
+    display_type(out, info);
     text_printf(out, "\"];\n");
 }
 

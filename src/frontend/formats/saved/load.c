@@ -4,6 +4,7 @@
 #include "frontend/formats/safetensors.h"
 #include "frontend/formats/saved/dry_run.h"
 #include "frontend/formats/saved/saved.h"
+#include "frontend/formats/saved/schema.h"
 
 #include <string.h>
 #include <tarry/tensor.h>
@@ -26,17 +27,30 @@ saved_graph *saved_graph_of_loaded(const ty_function *f) {
     return f && f->spec.body == loaded_body ? f->spec.user : NULL;
 }
 
+/* 0 for a version that this library does not know. */
+static int parse_version(const char *spelt) {
+    int version = schema_latest_version();
+    while (version > 0 && strcmp(spelt, saved_version_text(version).text) != 0) version--;
+    return version;
+}
+
+static bool check_version(const saved_graph *b, int claimed) {
+    int needed = saved_graph_version(b);
+    return needed <= claimed ||
+           error_false(TY_ERROR_FORMAT, "the function has version %d, but uses a step of version %d", claimed, needed);
+}
+
 static saved_graph *read_saved_graph(const ty_safetensors *file) {
     const char *version = safetensors_metadata(file, SAVED_VERSION_KEY);
     const char *source = safetensors_metadata(file, SAVED_GRAPH_KEY);
-    if (version && strcmp(version, SAVED_VERSION) != 0)
-        return error_null(TY_ERROR_FORMAT, "the function has version %s, but this Tarry reads only up to %s",
-                          file_quote(version).text, SAVED_VERSION);
+    if (version && !parse_version(version))
+        return error_null(TY_ERROR_FORMAT, "the function has version %s, but this Tarry reads only up to %d",
+                          file_quote(version).text, schema_latest_version());
     if (!version || !source)
         return error_null(TY_ERROR_FORMAT, "it holds tensors, but no saved function: its metadata lacks '%s'",
                           version ? SAVED_GRAPH_KEY : SAVED_VERSION_KEY);
     saved_graph *b = saved_graph_new(document_parse(source, strlen(source), "the graph"));
-    if (!b || dry_run_verify(b) == TY_OK) return b;
+    if (!b || (check_version(b, parse_version(version)) && dry_run_verify(b) == TY_OK)) return b;
     saved_graph_free(b);
     return NULL;
 }

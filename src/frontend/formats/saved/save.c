@@ -40,7 +40,8 @@ typedef struct saver {
 } saver;
 
 static ty_status write_file(saver *s, const saved_graph *b, const char *path, const ty_save_options *options) {
-    const ty_metadata ours[] = {{SAVED_VERSION_KEY, SAVED_VERSION}, {SAVED_GRAPH_KEY, s->graph.bytes}};
+    saved_version version = saved_version_text(saved_graph_version(b));
+    const ty_metadata ours[] = {{SAVED_VERSION_KEY, version.text}, {SAVED_GRAPH_KEY, s->graph.bytes}};
     size_t count = 0, metadata_count = COUNT_OF(ours) + options->metadata_count;
     ty_tensor **tensors = ARENA_NEW(&s->arena, ty_tensor *, b->counts[TY_ROLE_CAPTURED]);
     safetensors_item *items = ARENA_NEW(&s->arena, safetensors_item, b->counts[TY_ROLE_CAPTURED]);

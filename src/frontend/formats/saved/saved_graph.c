@@ -3,6 +3,7 @@
 
 #include "frontend/formats/file.h"
 #include "frontend/formats/saved/field.h"
+#include "frontend/formats/saved/schema.h"
 #include "runtime/host_check.h"
 
 #include <string.h>
@@ -131,6 +132,17 @@ void saved_graph_free(saved_graph *b) {
     json_decref(b->graph);
     arena_free(&b->arena);
     memory_free(b);
+}
+
+int saved_graph_version(const saved_graph *b) {
+    const json_t *steps = json_object_get(b->graph, "steps");
+    int version = 1;
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(steps, i), "op"));
+        schema s;
+        if (name && schema_find(name, &s) && s.since > version) version = s.since;
+    }
+    return version;
 }
 
 static const char *formula_of(saved_graph *b, sym extent) {

@@ -53,6 +53,8 @@ saved_graph_tensor *saved_graph_leaf(const saved_graph *b, size_t number);
  */
 saved_graph *saved_graph_new(json_t *root);
 void saved_graph_free(saved_graph *b);
+/* The oldest version of the format that has all its steps. */
+int saved_graph_version(const saved_graph *b);
 /* Fills in the dtypes and shapes of the outputs, from the nodes that were built for them. */
 bool saved_graph_describe_outputs(saved_graph *b, node *const *outputs);
 

@@ -4,93 +4,55 @@
 
 #include <string.h>
 
-static const word words[] = {
-    {"input", "op index", .kind = WORD_INPUT},
-    {"tensor", "op index", .kind = WORD_TENSOR},
-    {"axis", "op index", .kind = WORD_AXIS},
-    {"read", "op of", .kind = WORD_READ},
-    {"require", "op of origin what", .kind = WORD_REQUIRE},
-    {"size_add", "op of", .kind = WORD_SIZE_OP, .size_op = sym_add},
-    {"size_mul", "op of", .kind = WORD_SIZE_OP, .size_op = sym_mul},
-    {"size_div", "op of", .kind = WORD_SIZE_OP, .size_op = sym_floor_div},
-    {"size_min", "op of", .kind = WORD_SIZE_OP, .size_op = sym_min},
-    {"size_max", "op of", .kind = WORD_SIZE_OP, .size_op = sym_max},
-
-    {"neg", "op of", .op = OP_NEG},
-    {"abs", "op of", .op = OP_ABS},
-    {"floor", "op of", .op = OP_FLOOR},
-    {"ceil", "op of", .op = OP_CEIL},
-    {"trunc", "op of", .op = OP_TRUNC},
-    {"round", "op of", .op = OP_ROUND},
-    {"sqrt", "op of", .op = OP_SQRT},
-    {"exp", "op of", .op = OP_EXP},
-    {"exp2", "op of", .op = OP_EXP2},
-    {"expm1", "op of", .op = OP_EXPM1},
-    {"log", "op of", .op = OP_LOG},
-    {"log2", "op of", .op = OP_LOG2},
-    {"log1p", "op of", .op = OP_LOG1P},
-    {"sin", "op of", .op = OP_SIN},
-    {"cos", "op of", .op = OP_COS},
-    {"tan", "op of", .op = OP_TAN},
-    {"tanh", "op of", .op = OP_TANH},
-    {"sigmoid", "op of", .op = OP_SIGMOID},
-    {"erf", "op of", .op = OP_ERF},
-    {"bitcast", "op of dtype", .op = OP_BITCAST},
-    {"cast", "op of dtype", .op = OP_CAST},
-    {"add", "op of", .op = OP_ADD},
-    {"sub", "op of", .op = OP_SUB},
-    {"mul", "op of", .op = OP_MUL},
-    {"div", "op of", .op = OP_DIV},
-    {"rem", "op of", .op = OP_REM},
-    {"maximum", "op of", .op = OP_MAX},
-    {"minimum", "op of", .op = OP_MIN},
-    {"pow", "op of", .op = OP_POW},
-    {"atan2", "op of", .op = OP_ATAN2},
-    {"and", "op of", .op = OP_AND},
-    {"or", "op of", .op = OP_OR},
-    {"xor", "op of", .op = OP_XOR},
-    {"shl", "op of", .op = OP_SHL},
-    {"shr", "op of", .op = OP_SHR},
-    {"lt", "op of", .op = OP_LT},
-    {"le", "op of", .op = OP_LE},
-    {"eq", "op of", .op = OP_EQ},
-    {"ne", "op of", .op = OP_NE},
-    {"where", "op of", .op = OP_WHERE},
-    {"mulacc", "op of", .op = OP_MULACC},
-    {"sum", "op of axes", .op = OP_SUM},
-    {"prod", "op of axes", .op = OP_PROD},
-    {"amax", "op of axes", .op = OP_REDUCE_MAX},
-    {"amin", "op of axes", .op = OP_REDUCE_MIN},
-    {"argmax", "op of axes", .op = OP_ARGMAX},
-    {"argmin", "op of axes", .op = OP_ARGMIN},
-    {"cumsum", "op of axis", .op = OP_CUMSUM},
-    {"cumprod", "op of axis", .op = OP_CUMPROD},
-    {"argsort", "op of axis", .op = OP_ARGSORT},
-    {"view", "op of shape strides offset", .op = OP_VIEW},
-    {"pad", "op of before after", .op = OP_PAD},
-    {"concat", "op of axis", .op = OP_CONCAT},
-    {"gather", "op of axis", .op = OP_GATHER},
-    {"scatter", "op of axis", .op = OP_SCATTER},
-    {"scatter_add", "op of axis", .op = OP_SCATTER_ADD},
-    {"update", "op of strides offset", .op = OP_UPDATE},
-    {"const", "op dtype shape bits", .op = OP_CONST},
-    {"scalar", "op dtype shape bits", .op = OP_SCALAR},
-    {"size", "op value", .op = OP_SIZE},
-    {"iota", "op shape", .op = OP_IOTA},
-    {"alias", "op of", .op = OP_ALIAS},
-    {"contiguous", "op of", .op = OP_CONTIGUOUS},
-    {"transient", "op of tag", .op = OP_TRANSIENT},
-    {"check", "op of low extent origin message", .op = OP_CHECK},
+static const struct {
+    const char *name;
+    schema schema;
+} other_steps[] = {
+    {"input", {SCHEMA_INPUT, 1, .members = "op index"}},
+    {"tensor", {SCHEMA_TENSOR, 1, .members = "op index"}},
+    {"axis", {SCHEMA_AXIS, 1, .members = "op index"}},
+    {"read", {SCHEMA_READ, 1, .members = "op of"}},
+    {"require", {SCHEMA_REQUIRE, 1, .members = "op of origin what"}},
+    {"size_add", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_add}},
+    {"size_mul", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_mul}},
+    {"size_div", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_floor_div}},
+    {"size_min", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_min}},
+    {"size_max", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_max}},
 };
 
-const word *schema_find(const char *name) {
-    for (const word *w = words; w < words + COUNT_OF(words); w++)
-        if (strcmp(w->name, name) == 0) return w;
-    return NULL;
+static void add_member(schema *s, const char *name) {
+    size_t used = strlen(s->members), length = strlen(name);
+    if (used + 1 + length >= sizeof s->members) return;
+    s->members[used] = ' ';
+    memcpy(s->members + used + 1, name, length + 1);
 }
 
-const word *schema_of_op(op o) {
-    for (const word *w = words; w < words + COUNT_OF(words); w++)
-        if (w->kind == WORD_OP && w->op == o) return w;
-    return NULL;
+static schema schema_of_op(op o) {
+    schema s = {SCHEMA_OP, op_table[o].since, "op", .op = o};
+    if (op_table[o].arity != 0) add_member(&s, "of");
+    for (const attribute *which = op_table[o].attributes; *which; which++) add_member(&s, attribute_table[*which].name);
+    return s;
+}
+
+bool schema_find(const char *name, schema *found) {
+    for (int o = 0; o < OP_COUNT; o++) {
+        if (!op_table[o].since || strcmp(op_table[o].name, name) != 0) continue;
+        *found = schema_of_op((op)o);
+        return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(other_steps); i++) {
+        if (strcmp(other_steps[i].name, name) != 0) continue;
+        *found = other_steps[i].schema;
+        return true;
+    }
+    return false;
+}
+
+int schema_latest_version(void) {
+    int latest = 1;
+    for (int o = 0; o < OP_COUNT; o++)
+        if (op_table[o].since > latest) latest = op_table[o].since;
+    for (size_t i = 0; i < COUNT_OF(other_steps); i++)
+        if (other_steps[i].schema.since > latest) latest = other_steps[i].schema.since;
+    return latest;
 }

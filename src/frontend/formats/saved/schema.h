@@ -1,24 +1,32 @@
-/* The steps of docs/reference/function-format.md. The names and what they mean are fixed for good, whatever becomes of
- * the op table: an op that is dropped there must still be built here, and a new one must be spelt out in these or wait
- * for a new version. */
+/* The steps of docs/reference/function-format.md. Those that give a tensor from tensors are the rows of lazy/ops.def
+ * that have a version, with their names and attributes; the others are here. What a version's steps mean is fixed for
+ * good: an op that the compiler drops must still be built when it is loaded. */
 #ifndef TARRY_FRONTEND_FORMATS_SAVED_SCHEMA_H
 #define TARRY_FRONTEND_FORMATS_SAVED_SCHEMA_H
 
-#include "lazy/op.h"
-#include "lazy/sym.h"
+#include "lazy/attributes.h"
 
-typedef enum word_kind { WORD_OP, WORD_INPUT, WORD_TENSOR, WORD_AXIS, WORD_READ, WORD_SIZE_OP, WORD_REQUIRE } word_kind;
+typedef enum schema_kind {
+    SCHEMA_OP,
+    SCHEMA_INPUT,
+    SCHEMA_TENSOR,
+    SCHEMA_AXIS,
+    SCHEMA_READ,
+    SCHEMA_SIZE_OP,
+    SCHEMA_REQUIRE
+} schema_kind;
 
-typedef struct word {
-    const char *name;
-    const char *members; /* all that its step may have, with spaces between */
-    op op;               /* of a WORD_OP */
-    word_kind kind;
+typedef struct schema {
+    schema_kind kind;
+    int since;        /* the first version that has the step */
+    char members[64]; /* all that it may have, with spaces between */
+    op op;            /* of a SCHEMA_OP */
     sym (*size_op)(sym, sym);
-} word;
+} schema;
 
-/* NULL, with no error recorded, if the format has none. */
-const word *schema_find(const char *name);
-const word *schema_of_op(op o);
+/* False, with no error recorded, if no version has a step of that name. */
+bool schema_find(const char *name, schema *found);
+/* The newest version that has a step of its own, and so the newest that this library reads. */
+int schema_latest_version(void);
 
 #endif

@@ -1,6 +1,6 @@
 /* Names and types from a file, as text that is safe to show and to embed. */
-#ifndef TARRY_FRONTEND_FORMATS_SAVED_INSPECT_H
-#define TARRY_FRONTEND_FORMATS_SAVED_INSPECT_H
+#ifndef TARRY_FRONTEND_FORMATS_SAVED_DISPLAY_H
+#define TARRY_FRONTEND_FORMATS_SAVED_DISPLAY_H
 
 #include "base/text.h"
 
@@ -8,8 +8,8 @@
 
 /* Control characters, quotes, backslashes and whatever could end or continue a C comment become '_', so the name is
  * plain text in a terminal, in a header's comment and in a DOT string. */
-void inspect_print_name(text *out, const char *name);
+void display_name(text *out, const char *name);
 /* "f32 (batch <= 64, 10)" */
-void inspect_print_type(text *out, const ty_tensor_info *info);
+void display_type(text *out, const ty_tensor_info *info);
 
 #endif
