@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from . import _C
 from ._base import Base, Dims, Operand, binary, gathered, is_traced_size, unary, with_numpy_names
 from ._dtype import DType
-from .errors import ArgumentError, ShapeError
+from .errors import ArgumentError, OutOfRangeError, ShapeError
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -35,6 +35,12 @@ def positions(extent: Base) -> Tensor:
     if extent._extent_of is None:
         raise ArgumentError("a size in a compiled function must be a number or an element of a shape, not a formula")
     return _C.arange_along(*extent._extent_of)
+
+
+def resolved(x: Base, axes: Sequence[int]) -> list[int]:
+    if not all(-x.ndim <= axis < x.ndim for axis in axes):
+        raise OutOfRangeError(f"movedim: the axes {tuple(axes)} are out of range for rank {x.ndim}")
+    return [axis % x.ndim for axis in axes]
 
 
 class Views(Base):
@@ -95,9 +101,10 @@ class Views(Base):
     def movedim(self, source: Dims, destination: Dims) -> Tensor:
         if not isinstance(source, Sequence) or not isinstance(destination, Sequence):
             return _C.movedim(self, cast(int, source), cast(int, destination))
-        axes = range(self.ndim)
-        moves = sorted((axes[to], axes[start]) for start, to in zip(source, destination, strict=True))
-        order = [axis for axis in axes if all(axis != start for _, start in moves)]
+        if len(source) != len(destination):
+            raise ArgumentError(f"movedim: {len(source)} axes cannot move to {len(destination)} places")
+        moves = sorted(zip(resolved(self, destination), resolved(self, source), strict=True))
+        order = [axis for axis in range(self.ndim) if all(axis != start for _, start in moves)]
         for to, start in moves:
             order.insert(to, start)
         return _C.permute(self, order)

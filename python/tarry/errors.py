@@ -41,6 +41,10 @@ class FormatError(Error, ValueError):
     """A file that is not what it should be."""
 
 
+class InternalError(Error):
+    """A bug in Tarry."""
+
+
 _CLASSES = {
     _C.ERROR_ARGUMENT: ArgumentError,
     _C.ERROR_SHAPE: ShapeError,
@@ -49,6 +53,7 @@ _CLASSES = {
     _C.ERROR_MEMORY: OutOfMemoryError,
     _C.ERROR_GRADIENT: GradientError,
     _C.ERROR_FORMAT: FormatError,
+    _C.ERROR_INTERNAL: InternalError,
 }
 
 

@@ -2,13 +2,18 @@
 
 An expression sees the library as `t`, its functional module as `F`, and its inputs as `x`, `y`, `z`, `u` and `v`. All
 the samples of an expression are computed in one schedule, and PyTorch's results serve every backend.
+
+A row passes only if at least one of its samples succeeds on both sides. A row about bad input says so instead, with
+words of Tarry's message: `x.view(-1, -1)  # refused: only one -1`. Both sides must then refuse every sample.
 """
 
+import dis
 import functools
 import math
 import warnings
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +22,9 @@ import torch
 import tarry
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
-EXPRESSIONS = []  # of all the tables that have been imported
+NARROW = ("float16", "bfloat16")
+ROWS = []  # (expression, samples), of all the tables that have been imported
+REFUSED = "  # refused: "
 REFUSALS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError, OverflowError)
 
 
@@ -67,14 +74,14 @@ def given(values, dtype="float32", **options):
     return Input(array.shape, dtype, tuple(array.flatten().tolist()), **options)
 
 
-def results_of(t, code, sample):
+def results_of(t, code, sample, compiler=compile, more_names=()):
     """The labelled results and first gradients, which on Tarry are still pending."""
     made = [spec.make(t, position) for position, spec in enumerate(sample)]
-    names = {"t": t, "F": t.nn.functional, "nn": t.nn, "inf": math.inf, "nan": math.nan}
+    names = {"t": t, "F": t.nn.functional, "nn": t.nn, "inf": math.inf, "nan": math.nan, **dict(more_names)}
     names |= dict(zip("xyzuv", (value for _, value in made), strict=False))
-    *statements, last = code.split("; ")
-    exec("\n".join(statements), names)
-    returned = eval(last, names)
+    *statements, last = code.partition(REFUSED)[0].split("; ")
+    exec(compiler("\n".join(statements), "<row>", "exec"), names)
+    returned = eval(compiler(last, "<row>", "eval"), names)
     outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
     found = {f"result {number}": output for number, output in enumerate(outputs)}
     differentiable = [o for o in outputs if isinstance(o, t.Tensor) and o.requires_grad]
@@ -92,6 +99,18 @@ def described(value):
         return str(value).replace("torch.", "").replace("tarry.", "")
     dtype = str(value.dtype).split(".")[1]
     return dtype, np.array(value.tolist(), np.float64 if "float" in dtype else dtype).reshape(tuple(value.shape))
+
+
+def is_deliberate(exception):
+    """Whether Tarry meant to refuse, as opposed to an internal error or an accident such as a misspelt keyword."""
+    if isinstance(exception, tarry.Error):
+        return not isinstance(exception, tarry.errors.InternalError)
+    last = exception.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    in_package = Path(tarry.__file__).parent in Path(code.co_filename).parents
+    return in_package and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def attempt(function, *arguments):
@@ -119,9 +138,12 @@ def difference(got, want, tolerance):
     if (dtype, values.shape) != (expected_dtype, expected.shape):
         return f"{dtype}{list(values.shape)} is not {expected_dtype}{list(expected.shape)}"
     if "float" in dtype:
-        # Sums cancel, so their error goes with the size of the other values, which are near 1.
+        # Sums cancel, so their error goes with the size of their terms, which are near 1. For narrow floats that floor
+        # would hide small results altogether, so it shrinks with the largest of them.
         tolerance = max(tolerance, TOLERANCES[dtype])
-        same = np.isclose(values, expected, tolerance, tolerance, equal_nan=True)
+        is_narrow = tolerance >= min(TOLERANCES[name] for name in NARROW)
+        scale = min(np.abs(expected[np.isfinite(expected)]).max(initial=0), 1) if is_narrow else 1
+        same = np.isclose(values, expected, tolerance, tolerance * scale, equal_nan=True)
     else:
         same = values == expected
     if same.all():
@@ -130,7 +152,14 @@ def difference(got, want, tolerance):
     return f"at {places}, {values.flatten()[places]} is not {expected.flatten()[places]}"
 
 
-def differences(got, want, sample):
+def is_named(exception, words):
+    """Whether a row expects this very refusal, which may then come from Python or NumPy."""
+    return bool(words) and words in str(exception) and not isinstance(exception, tarry.errors.InternalError)
+
+
+def differences(got, want, sample, named_words=None):
+    if isinstance(got, Exception) and not is_deliberate(got) and not is_named(got, named_words):
+        return [f"Tarry fails without meaning to: {got!r}"]
     if isinstance(got, Exception) or isinstance(want, Exception):
         if not isinstance(want, Exception):
             return [f"only Tarry raises: {got!r}"]
@@ -142,22 +171,34 @@ def differences(got, want, sample):
     return [f"{label}: {text}" for label, text in found.items() if text]
 
 
+def as_tuples(samples):
+    return [sample if isinstance(sample, tuple) else (sample,) for sample in samples]
+
+
 def compare(code, samples):
-    samples = [sample if isinstance(sample, tuple) else (sample,) for sample in samples]
+    samples, words = as_tuples(samples), code.partition(REFUSED)[2]
     pending = [attempt(results_of, tarry, code, sample) for sample in samples]
     values = [value for results in pending if isinstance(results, dict) for value in results.values()]
     # An index out of range fails the whole schedule, and then only its own sample as each is read.
-    attempt(tarry.eval, [value for value in values if isinstance(value, tarry.Tensor)])
+    together = attempt(tarry.eval, [value for value in values if isinstance(value, tarry.Tensor)])
+    assert not isinstance(together, tarry.errors.InternalError), f"{code}: {together!r}"
+    outcomes = [attempt(read, results) for results in pending]
     faults = [
         f"{code} on {sample}: {fault}"
-        for sample, results in zip(samples, pending, strict=True)
-        for fault in differences(attempt(read, results), expected_of(code, sample), sample)
+        for sample, outcome in zip(samples, outcomes, strict=True)
+        for fault in differences(outcome, expected_of(code, sample), sample, words)
     ]
     assert not faults, "\n".join(faults)
+    refusals = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
+    if words:
+        assert len(refusals) == len(samples), f"{code}: a sample succeeds"
+        assert any(is_named(refusal, words) for refusal in refusals), f"{code}: the messages are {refusals}"
+    else:
+        assert len(refusals) < len(samples), f"{code}: no sample succeeds: {refusals}"
 
 
 def table(*rows):
     """Parameters for a test, from rows of expressions, one a line, and the samples that each runs on."""
     cases = [(line.strip(), samples) for lines, samples in rows for line in lines.strip().splitlines()]
-    EXPRESSIONS.extend(code for code, _ in cases)
+    ROWS.extend(cases)
     return pytest.mark.parametrize(("code", "samples"), cases, ids=[code for code, _ in cases])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import attempt, read, real, results_of
+from harness import attempt, is_deliberate, read, real, results_of
 
 import tarry
 
@@ -40,6 +40,7 @@ DIFFERENCES = [
 def outcome(t, code):
     results = attempt(read, attempt(results_of, t, code, (real(2),)))
     if isinstance(results, Exception):
+        assert t is torch or is_deliberate(results)
         return RAISES
     first = results["result 0"]
     return first if isinstance(first, str) else first[1].tolist()

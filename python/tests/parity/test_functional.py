@@ -64,8 +64,12 @@ def for_each_rank(lines, samples):
     ("F.dropout2d(x, 0), F.dropout2d(x, 1), F.dropout2d(x, 0.5, False)", POOLED[2][:2]),
     ("F.gelu(x, approximate='tanh')\nF.leaky_relu(x, 0.2), F.elu(x, 2), F.softplus(x, 2, 1)", [FLOATS[0], TAILS]),
     ("F.softmax(x, -1), F.log_softmax(x, dim=0), F.sigmoid(x), F.tanh(x), F.normalize(x)", FLOATS[:1]),
-    ("w = x.clone(); F.relu(w, inplace=True); w\nF.gelu(x, approximate='other')", FLOATS[:1]),
-    ("F.dropout(x, 0.5, training=False), F.dropout(x, 0), F.dropout(x, 1)\nF.dropout(x, 1.5)", FLOATS[:3]),
+    (
+        "w = x.clone(); F.relu(w, inplace=True); w\nF.gelu(x, approximate='other')  # refused: approximate must be",
+        FLOATS[:1],
+    ),
+    ("F.dropout(x, 0.5, training=False), F.dropout(x, 0), F.dropout(x, 1)", FLOATS[:3]),
+    ("F.dropout(x, 1.5)  # refused: p is 1.5", FLOATS[:3]),
     (
         "F.linear(x, y, z), F.linear(x, y)",
         [(x, real(4, 3), real(4)) for x in (real(2, 5, 3, strided=True), real(3), real(0, 3), real(2, 4), whole(3))],
@@ -75,13 +79,16 @@ def for_each_rank(lines, samples):
         [(given(x, "int64"), real(3, 4)) for x in ([[1, 1], [0, 2]], 2, [], [3], [-1])],
     ),
     ("F.layer_norm(x, (6,), y, z), F.layer_norm(x, x.shape[1:], eps=0.1)\nF.rms_norm(x, (6,), y, 1e-3)", NORMED),
-    ("F.group_norm(x, 2, y, z, 0.1)\nF.group_norm(x, 3)", [CHANNELS[0], CHANNELS[1], CHANNELS[3]]),
+    (
+        "F.group_norm(x, 2, y, z, 0.1)\nF.group_norm(x, 3)  # refused: do not divide",
+        [CHANNELS[0], CHANNELS[1], CHANNELS[3]],
+    ),
     (
         """
         m, v = t.zeros(4), t.ones(4); F.batch_norm(x, m, v, y, z, True, 0.3, 0.01), m, v
         F.batch_norm(x, t.ones(4), t.full((4,), 2.0), y, z)
         F.batch_norm(x, None, None, training=True, eps=0.01)
-        F.batch_norm(x, None, None)
+        F.batch_norm(x, None, None)  # refused: running mean
         """,
         CHANNELS,
     ),
@@ -90,7 +97,7 @@ def for_each_rank(lines, samples):
         F.convNd(x, y, z)
         F.convNd(x, y, stride=2, padding=2, dilation=2)
         F.convNd(x, y[:, :2], z, groups=2, padding='same')
-        F.convNd(x, y, stride=0)
+        F.convNd(x, y, stride=0)  # refused: stride is 0
         """,
         CONVOLUTIONS,
     ),
@@ -103,7 +110,7 @@ def for_each_rank(lines, samples):
         F.max_poolNd(x, 2)
         F.max_poolNd(x, 3, 2, 1, ceil_mode=True, return_indices=True)
         F.max_poolNd(x, 2, 1, dilation=2)
-        F.max_poolNd(x, 2, padding=2)
+        F.max_poolNd(x, 2, padding=2)  # refused: at most half
         F.avg_poolNd(x, 2)
         F.avg_poolNd(x, 3, 2, 1, True), F.avg_poolNd(x, 3, 2, 1, True, False)
         """,
@@ -115,7 +122,7 @@ def for_each_rank(lines, samples):
         F.conv_transposeNd(x, y.transpose(0, 1), stride=2, padding=1, output_padding=1)
         F.conv_transposeNd(x, y.transpose(0, 1), None, 1, 2, 1, 2, 2)
         F.conv_transposeNd(x, y.transpose(0, 1), stride=4)
-        F.conv_transposeNd(x.sum(0, keepdim=True), y.transpose(0, 1), output_padding=1)
+        F.conv_transposeNd(x.sum(0, keepdim=True), y.transpose(0, 1), output_padding=1)  # refused: output_padding
         """,
         CONVOLUTIONS,
     ),
@@ -131,9 +138,9 @@ def for_each_rank(lines, samples):
         F.interpolate(x, scale_factor=(2, 3), mode='bilinear'), F.interpolate(x, (3, 11), mode='bilinear')
         F.interpolate(x, (1, 9), mode='bilinear', align_corners=True)
         F.interpolate(x[:, 0], 4, mode='linear'), F.interpolate(x[:, None], 4, mode='trilinear')
-        F.interpolate(x, 4, mode='linear')
-        F.interpolate(x, 0)
-        F.interpolate(x)
+        F.interpolate(x, 4, mode='linear')  # refused: must have rank 3
+        F.interpolate(x, 0)  # refused: cannot resize
+        F.interpolate(x)  # refused: either size or scale_factor
         """,
         POOLED[2][:2],
     ),
@@ -150,7 +157,7 @@ def for_each_rank(lines, samples):
     ),
     (
         "F.scaled_dot_product_attention(x, y, z, enable_gqa=True)\nF.scaled_dot_product_attention(x, y, z)",
-        [(real(1, heads, 3, 4), real(1, 2, 5, 4), real(1, 2, 5, 4)) for heads in (4, 3)],
+        [(real(1, heads, 3, 4), real(1, 2, 5, 4), real(1, 2, 5, 4)) for heads in (4, 3, 2)],
     ),
     (calls("F.OP(x, y), F.OP(x, y, z, reduction='none')", "cross_entropy nll_loss"), LABELLED),
     ("F.cross_entropy(x, y, z, label_smoothing=0.1)\nF.cross_entropy(x, y.abs() % 5, ignore_index=2)", LABELLED),
@@ -167,7 +174,7 @@ def for_each_rank(lines, samples):
         """,
         [(real(3, 4, strided=True), real(3, 4)), (real(2), real(3))],
     ),
-    ("F.mse_loss(x, y, reduction='other')", [(real(2), real(2))]),
+    ("F.mse_loss(x, y, reduction='other')  # refused: reduction must be", [(real(2), real(2))]),
     ("F.binary_cross_entropy(x, y), F.binary_cross_entropy(x, y, z, reduction='none')", PROBABILITIES),
     (calls("F.binary_cross_entropy_with_logits(x * 90 - 45, y, OP=z)", "weight pos_weight"), PROBABILITIES),
 )
@@ -183,15 +190,16 @@ def test_function(code, samples, every_mode):
         g, = t.autograd.grad(F.gelu(x @ y).square().sum(), [y], create_graph=True); g
         t.autograd.grad([x.sum(), x * y], [x, y], [None, x.detach()])
         t.autograd.grad(x.sum(), [x, y], allow_unused=True)
-        t.autograd.grad(x.sum(), [x, y])
-        x.backward()
+        t.autograd.grad(x.sum(), [x, y])  # refused: does not depend on it
+        x.backward()  # refused: must have one element
         (x * y).backward(x.detach()); x.grad.clone(), y.grad.clone()
-        x.argmax().backward()
+        x.argmax().backward()  # refused: argmax
         h = x * y; z = h.sin().sum(); h.retain_grad(); z.backward(retain_graph=True); z.backward(); h.grad
         (x * y).sum().backward(inputs=[y]); x.grad, y.grad.clone()
         t.autograd.backward([x.sum(), y * 2], [None, y.detach()]); x.grad.clone(), y.grad.clone()
         t.autograd.gradcheck(t.mul, (x.double(), y.double()))
-        t.autograd.gradcheck(lambda a: a * a.detach(), x.double())
+        t.no_grad()(lambda: x * y)(), x.detach().requires_grad, x.detach().requires_grad_().requires_grad
+        t.autograd.gradcheck(lambda a: a * a.detach(), x.double())  # refused: differences give
         """,
         [(real(2, 3), real(3))],
     ),

@@ -27,23 +27,24 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         x.view(-1)
         x.view(2, -1, 2)
         x.reshape(4, -1), t.reshape(x, (-1,))
-        x.reshape(-1, -1)
+        x.reshape(-1, -1)  # refused: only one -1
         x.reshape_as(x.flatten()), x.flatten().view_as(x)
         x.flatten(1), t.flatten(x, 0, -2)
         x.unflatten(-1, (2, -1))
         x.unsqueeze(-1), x.unsqueeze(0).squeeze(), x[None].squeeze(0), x.squeeze(-1)
-        x.unsqueeze(4)
+        x.unsqueeze(4)  # refused: out of range
         x.permute(2, 0, -2)
-        x.permute(0, 0, 1)
+        x.permute(0, 0, 1)  # refused: more than once
         x.transpose(0, -1), x.swapaxes(-1, 0), x.movedim(0, -1)
         x.t()
         x[None, None].mT
         x.unsqueeze(-1).expand(2, *x.shape, 3), x.expand_as(x[None]), t.broadcast_to(x, (2, *x.shape))
-        x.expand(-1, 5, 4)
+        x[:, :1].expand(-1, 5, 4)
+        x.expand(-1, 5, 4)  # refused: does not broadcast
         x.select(-1, -2)
-        x.select(1, 3)
+        x.select(1, 3)  # refused: out of range
         x.narrow(-1, 1, 2), x.narrow(-1, -2, 0)
-        x.narrow(-1, 3, 2)
+        x.narrow(-1, 3, 2)  # refused: out of range
         x.split(3, -1)
         x.split([1, 3], -1)
         x.split(2, 1)
@@ -95,16 +96,17 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
     ("t.hstack([x, y])\nt.vstack([x, y])\nt.column_stack([x, y])", [*JOINED, (real(3), real(3))]),
     ("t.broadcast_tensors(x, y)\nt.broadcast_shapes(x.shape, y.shape)", JOINED),
     ("t.meshgrid(x, y, indexing='ij')\nt.meshgrid([x, y, x], indexing='xy')", [(real(2), real(3)), (real(), real(0))]),
-    ("x.as_strided((3, 3), (1, 2)), x.as_strided((2,), (5,), 3)\nx.as_strided((5, 5), (5, 1))", SHAPES[:1]),
+    ("x.as_strided((3, 3), (1, 2)), x.as_strided((2,), (5,), 3)", SHAPES[:1]),
+    ("x.as_strided((5, 5), (5, 1))  # refused: the storage has 24", SHAPES[:1]),
     ("x.stride(), x[1, :, 2:].stride(), x[1, :, 2:].storage_offset(), x[0].T", CUBES),
     ("\n".join(f"F.pad(x, (2, 3, 1, 0), '{mode}')" for mode in ("reflect", "replicate", "circular")), CUBES),
-    ("F.pad(x, (4, 0), 'reflect')\nF.pad(x, (1,))", CUBES),
+    ("F.pad(x, (4, 0), 'reflect')  # refused: at least 5\nF.pad(x, (1,))  # refused: a pair", CUBES),
     (
         """
         t.cat([x, y])
         t.cat((x, y, x), -1), t.concat([x, x]), t.concatenate([x], axis=0)
         t.stack([x, y], -1)
-        t.cat([])
+        t.cat([])  # refused: at least one
         """,
         JOINED,
     ),
@@ -121,28 +123,32 @@ SUBSCRIPTS = [
     "None, 5:",
     "()",
     "2",
-    "0, 0, 0, 0",
-    "1.5",
     "True",
     "[1, 0]",
     "[]",
     ":, [[0], [2]], [-1, 1]",
     "[0, 1], :, [3, 0]",
-    ":, [0, 3]",
     "t.tensor(1)",
     "..., t.tensor([True, False, True, True])",
     "x > 0",
     "x[..., 0] > 0, 1:",
-    "t.tensor([True])",
 ]
+BAD_SUBSCRIPTS = {
+    "0, 0, 0, 0": "index 4 axes",
+    "1.5": "must be an integer",
+    ":, [0, 3]": "out of range",
+    "t.tensor([True])": "the mask has shape",
+}
+
+
+def subscripted(pattern):
+    refused = [f"{pattern.format(key)}  # refused: {words}" for key, words in BAD_SUBSCRIPTS.items()]
+    return "\n".join([*map(pattern.format, SUBSCRIPTS), *refused])
 
 
 @table(
-    ("\n".join(f"x[{key}]" for key in SUBSCRIPTS), SHAPES),
-    (
-        "\n".join(f"w = x.clone(); w[{key}] = y; w" for key in SUBSCRIPTS),
-        [(real(2, 3, 4), real()), (whole(4), whole())],
-    ),
+    (subscripted("x[{}]"), SHAPES),
+    (subscripted("w = x.clone(); w[{}] = y; w"), [(real(2, 3, 4), real()), (whole(4), whole())]),
     ("w = x.clone(); w[:, 1] = y; w\nw = x.clone(); w[[1, 0]] += y; w", [(real(2, 3, 4), real(n)) for n in (3, 4)]),
     ("w = x.clone(); v = w.transpose(0, 2)[1]; v *= 3; w[0] = 1.5; w, v", CUBES),
     (
@@ -186,19 +192,19 @@ def test_index(code, samples, every_mode):
         t.tensor([[1, 2]]), t.tensor([1, 2.5]), t.tensor(True), t.tensor([]), t.tensor([[], []]), t.tensor(2**40)
         t.tensor([1.7, -1.7], dtype=t.int8), t.tensor([1, 0], dtype=t.bool), t.tensor(0.1, dtype=t.bfloat16)
         t.tensor([t.tensor(1.0), t.tensor(2.0)]), t.as_tensor((1, 2)), t.Tensor([1, 2]), t.tensor(range(3))
-        t.tensor([[1], [2, 3]])
-        t.tensor([300], dtype=t.uint8)
-        t.tensor([2**70])
-        t.tensor('a')
-        t.tensor([1], requires_grad=True)
+        t.tensor([[1], [2, 3]])  # refused: inhomogeneous
+        t.tensor([300], dtype=t.uint8)  # refused: out of bounds
+        t.tensor([2**70])  # refused: cannot hold
+        t.tensor('a')  # refused: cannot hold
+        t.tensor([1], requires_grad=True)  # refused: only floats
         t.zeros(2, 3), t.ones((2, 0)), t.zeros(()), t.ones(size=[2], dtype=t.bool), t.empty(2, 1).shape
-        t.zeros(-1)
+        t.zeros(-1)  # refused: negative extent
         t.full((2,), 3), t.full((2,), -1.5), t.full((), True), t.full((1,), 2**62 + 1), t.full((1,), -inf)
-        t.full((2,), 300, dtype=t.uint8)
+        t.full((2,), 300, dtype=t.uint8)  # refused: beyond the range
         t.arange(4), t.arange(5, 0, -2), t.arange(0, 1, 0.25), t.arange(3.0), t.arange(0), t.arange(3, dtype=t.int8)
         t.arange(2**53 + 1, 2**53 + 4)
-        t.arange(3, 0)
-        t.arange(0, 3, 0)
+        t.arange(3, 0)  # refused: away from stop
+        t.arange(0, 3, 0)  # refused: not zero
         t.linspace(-1, 2, 7), t.linspace(3, 4, 1), t.linspace(0, 1, 0), t.linspace(0, 9, 4, dtype=t.int64)
         t.logspace(-1, 2, 4), t.LongTensor([1.5]), t.FloatTensor(2, 3).shape, t.Tensor(t.Size([2, 1])).shape
         t.BoolTensor([1]), t.ByteTensor([1]), t.IntTensor([1]), t.DoubleTensor([1]), t.get_default_dtype()
@@ -209,11 +215,11 @@ def test_index(code, samples, every_mode):
         t.eye(2), t.eye(2, 3, dtype=t.int32), t.eye(0)
         [(r.shape, r.dtype) for r in (t.rand(2, 3), t.randn((2,), dtype=t.float64), t.normal(0, 1, (3,)))]
         t.randint(4, 5, (2,)), t.randint(1, (2,), dtype=t.uint8), t.randperm(5).sort().values
-        t.randint(3, 3, (2,))
-        t.rand(2, dtype=t.int32)
+        t.randint(3, 3, (2,))  # refused: less than high
+        t.rand(2, dtype=t.int32)  # refused: must be a float
         t.bernoulli(t.tensor([0.0, 1.0])), t.multinomial(t.tensor([[0.0, 2.0]]), 3, True)
-        t.bernoulli(t.tensor([1.5]))
-        t.multinomial(t.zeros(3), 1)
+        t.bernoulli(t.tensor([1.5]))  # refused: between 0 and 1
+        t.multinomial(t.zeros(3), 1)  # refused: not all 0
         t.ones(2).uniform_(3, 3), t.ones(2).normal_(4, 0), t.normal(t.arange(3.0), 0.0)
         """,
         [()],

@@ -27,11 +27,12 @@ PRODUCTS = [
 
 
 @table(
-    (calls("t.OP(x), x.OP(-1), x.OP(0, keepdim=True)", "sum prod mean any all logsumexp"), ALL),
+    (calls("t.OP(x), x.OP(-1), x.OP(0, keepdim=True)", "sum prod mean any all"), ALL),
+    ("t.logsumexp(x, -1), x.logsumexp(0, keepdim=True)", ALL),
     (calls("x.OP()\nx.OP(-1)\nx.OP(0, keepdim=True)", "amax amin argmax argmin"), NUMBERS),
     (calls("x.OP()\nx.OP(-1)\nx.OP(dim=0, keepdim=True).indices", "max min"), ALL),
     (calls("x.OP((0, -1))", "sum mean amax logsumexp var count_nonzero"), [FLOATS[0], real(4), real(2, 0, 3)]),
-    (calls("x.OP(2)", "sum mean amax argmax max cumsum softmax sort"), [real(2, 3), real()]),
+    (calls("x.OP(2)  # refused: axis 2", "sum mean amax argmax max cumsum softmax sort"), [real(2, 3), real()]),
     (calls("x.OP(), x.OP(-1), x.OP(0, keepdim=True, correction=0), x.OP(False)", "var std"), NUMBERS),
     ("x.count_nonzero(), x.count_nonzero(-1)\nx.sum(()), x.sum(axis=0, keepdims=True)", ALL),
     (calls("x.OP(0, dtype=t.float64)", "sum mean prod cumsum cumprod softmax"), [real(3, 2), whole(3, 2)]),
@@ -49,7 +50,8 @@ PRODUCTS = [
         FLOATS[:-1],
     ),
     ("x.median(-1)\nx.median(dim=0, keepdim=True)\nx.kthvalue(2)\nx.kthvalue(1, 0, True)", DISTINCT),
-    ("x.quantile(0.3)\nt.quantile(x, t.tensor([0, 0.6, 1]).to(x.dtype), -1, True)\nx.quantile(1.5)", DISTINCT),
+    ("x.quantile(0.3)\nt.quantile(x, t.tensor([0, 0.6, 1]).to(x.dtype), -1, True)", DISTINCT),
+    ("x.quantile(1.5)  # refused: [0, 1]", DISTINCT),
     ("x.quantile(0.5, 1)", [given([[1, nan, 3], [1, 2, 4]], grad=False)]),
     ("x.median(), x.median(-1).values", [SPECIALS, whole(3, 4), real(6)]),
     ("x.cummax(-1)\nx.cummin(0)", [FLOATS[0], real(0, 3), real(9), TIES, SPECIALS, whole(3, 4)]),
@@ -81,8 +83,8 @@ PRODUCTS = [
         t.einsum('bij,bji->', x, y)
         t.einsum('bii->bi', x), t.einsum('bii', x), t.einsum('ijk->kj', x)
         t.einsum('bij,bjk,bkl->li', x, y, x)
-        t.einsum('ij,jk', x, y)
-        t.einsum('bij,bjk->bz', x, y)
+        t.einsum('ij,jk', x, y)  # refused: gives it 2 labels
+        t.einsum('bij,bjk->bz', x, y)  # refused: no operand has
         """,
         [(real(2, 3, 3), real(2, 3, 3, strided=True)), (real(1, 2, 4), real(3, 4, 2)), (real(2, 0, 0), real(2, 0, 3))],
     ),

@@ -153,10 +153,10 @@ def test_optimizer(code, every_mode):
     assert_same(*(train(t, *start(t, code), range(5)) for t in (tarry, torch)))
 
 
-@pytest.mark.parametrize(
-    "clip",
-    ["clip_grad_norm_(p, 1)", "clip_grad_norm_(p, 1e3)", "clip_grad_norm_(p, 0.5, 'inf')", "clip_grad_value_(p, 0.3)"],
-)
+CLIPS = [*(f"clip_grad_norm_(p, {limit})" for limit in ("1", "1e3", "0.5, 'inf'")), "clip_grad_value_(p, 0.3)"]
+
+
+@pytest.mark.parametrize("clip", CLIPS)
 def test_clipping(clip, every_mode):
     assert_same(*(train(t, *start(t, OPTIMIZERS[0]), range(2), f"t.nn.utils.{clip}") for t in (tarry, torch)))
 
