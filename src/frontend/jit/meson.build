@@ -2,5 +2,4 @@ sources += files(
   'compiled_trace.c',
   'function.c',
   'replay.c',
-  'trace.c',
 )

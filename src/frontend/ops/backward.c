@@ -1,10 +1,10 @@
 /* The calls that differentiate. They build the gradients' graph, and run nothing of it but the checks of indices. */
 #include "base/lock.h"
 #include "base/table.h"
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/replicas.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "frontend/tensor/write.h"
 #include "lazy/transforms/gradient.h"
 #include "runtime/evaluate.h"

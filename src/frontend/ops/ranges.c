@@ -1,6 +1,6 @@
 #include "frontend/ops/ranges.h"
 
-#include "frontend/jit/trace.h"
+#include "frontend/tensor/trace.h"
 
 #include <inttypes.h>
 

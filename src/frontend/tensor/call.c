@@ -1,8 +1,8 @@
 #include "frontend/tensor/call.h"
 
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "frontend/tensor/write.h"
 #include "runtime/device.h"
 #include "runtime/eager.h"

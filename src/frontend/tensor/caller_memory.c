@@ -1,8 +1,8 @@
 #include "frontend/tensor/caller_memory.h"
 
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/handle.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "runtime/device.h"
 #include "runtime/evaluate.h"
 #include "runtime/pool.h"

@@ -1,9 +1,9 @@
 /* Values into tensors and out of them. */
 #include "frontend/tensor/data.h"
 
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/handle.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "runtime/device.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"

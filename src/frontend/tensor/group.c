@@ -1,7 +1,7 @@
 #include "frontend/tensor/group.h"
 
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
 #include "runtime/device.h"

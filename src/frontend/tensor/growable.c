@@ -1,9 +1,9 @@
 /* Growable tensors. A push of evaluated rows copies them into the storage and makes no node: nothing has read those
  * rows yet, so no node's value changes. */
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/data.h"
 #include "frontend/tensor/growth.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "frontend/tensor/write.h"
 #include "lazy/ops/move.h"
 #include "runtime/device.h"

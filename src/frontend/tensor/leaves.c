@@ -1,7 +1,7 @@
 /* Parameters and the gradients that they hold. */
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "runtime/device.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"

@@ -11,6 +11,7 @@ sources += files(
   'properties.c',
   'replicas.c',
   'scope.c',
-  'tensor.c',
+  'trace.c',
+  'value.c',
   'write.c',
 )

@@ -1,7 +1,7 @@
 /* What a tensor is, short of its values. */
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/handle.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 
 #include <tarry/tensor.h>
 

@@ -1,8 +1,8 @@
 #include "frontend/tensor/replicas.h"
 
 #include "base/list.h"
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/handle.h"
+#include "frontend/tensor/trace.h"
 #include "runtime/evaluate.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "frontend/tensor/write.h"
 
 #include "base/memory.h"
-#include "frontend/jit/trace.h"
 #include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/tensor.h"
+#include "frontend/tensor/trace.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
 

@@ -1,4 +1,4 @@
-#include "frontend/jit/trace.h"
+#include "frontend/tensor/trace.h"
 
 #include "frontend/tensor/replicas.h"
 #include "runtime/host_check.h"

@@ -1,8 +1,8 @@
 /* Tracing a function's body. The body works on shadows: the first time that it touches a cell from outside, the trace
  * makes a cell that stands for it and holds a placeholder. So the real tensors stay as they are, for other threads and
  * if the trace fails, and at the end the shadows show what the body did to them. */
-#ifndef TARRY_FRONTEND_JIT_TRACE_H
-#define TARRY_FRONTEND_JIT_TRACE_H
+#ifndef TARRY_FRONTEND_TENSOR_TRACE_H
+#define TARRY_FRONTEND_TENSOR_TRACE_H
 
 #include "frontend/tensor/group.h"
 #include "frontend/tensor/handle.h"
