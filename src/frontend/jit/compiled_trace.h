@@ -3,6 +3,7 @@
 #ifndef TARRY_FRONTEND_JIT_COMPILED_TRACE_H
 #define TARRY_FRONTEND_JIT_COMPILED_TRACE_H
 
+#include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
 #include "runtime/plans.h"
 #include "runtime/snapshot.h"

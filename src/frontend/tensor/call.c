@@ -1,8 +1,9 @@
 #include "frontend/tensor/call.h"
 
+#include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/value.h"
 #include "frontend/tensor/write.h"
 #include "runtime/device.h"
 #include "runtime/eager.h"
@@ -124,8 +125,7 @@ static node *as_result(const call *c, node *n) {
         return which != TY_BACKEND_ANY || device_default(&which) == TY_OK ? node_copy(n, which) : NULL;
     }
     if (n->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, n);
-    bool shared_with_caller = node_value(n) && node_value(n)->shared_with_caller;
-    return shared_with_caller || (n->requires_grad && n->cells > 0) ? node_marker(OP_ALIAS, n) : n;
+    return caller_memory_holds(n) || (n->requires_grad && n->cells > 0) ? node_marker(OP_ALIAS, n) : n;
 }
 
 static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
@@ -180,6 +180,10 @@ ty_status call_write(call *c, ty_tensor *destination, node *values) {
     if (!call_accept(c, destination) || c->failed || !values) return call_end(c, TY_ERROR_INTERNAL);
     layout view = tensor_layout(destination);
     return call_end(c, write_view(destination, &view, values, c->pool_mark));
+}
+
+ty_status tensor_commit(call *c, ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients) {
+    return c->failed ? error_status() : write_commit(tensors, values, count, clear_gradients, c->pool_mark);
 }
 
 ty_status ty_check(const ty_tensor *t) {

@@ -31,6 +31,11 @@ node *call_optional(call *c, ty_tensor *t);
 /* Whether an options struct's version is between 1 and `latest`. */
 bool call_options_version(uint32_t version, uint32_t latest);
 
+/* Gives each tensor the new value of its own shape and dtype, without gradients, computing them in one schedule and in
+ * place where nothing else needs the old ones. It changes all or nothing. It drains the call's nodes, `values` among
+ * them, so end the call next. In a trace it only records the writes. Gradients that it clears need never be stored. */
+ty_status tensor_commit(call *c, ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients);
+
 /* These end the call. A NULL node, or a status other than TY_OK, ends it in the thread's current error. A result that
  * is on no backend and is not weak goes to the call's backend, or else to the default one. */
 ty_tensor *call_result(call *c, node *result);

@@ -4,6 +4,17 @@
 
 #include "frontend/tensor/cell.h"
 
+/* A buffer over the caller's memory, or NULL. If that is not writable, nobody changes it, and it is not shared. */
+buffer *caller_memory_wrap(void *data, size_t bytes, ty_backend which, bool writable);
+void caller_memory_on_release(buffer *wrapped, void (*release)(void *user), void *user);
+/* Evaluates the cell, and leaves its value in memory that is shared with the caller from then on. */
+ty_status caller_memory_share(cell *c);
+
+static inline bool caller_memory_holds(const node *n) {
+    const buffer *value = node_value(n);
+    return value && value->shared_with_caller;
+}
+
 /* A reference to the node's buffer if that is shared with the caller, or NULL. */
 buffer *caller_memory_of(const node *n);
 /* Brings the cell's new, evaluated value into the memory. Any other holder of `memory` is left with a copy of what

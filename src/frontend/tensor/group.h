@@ -1,4 +1,4 @@
-/* Groups of processes, and the collectives on them as nodes. */
+/* A group of processes: its transport, and the order of its exchanges. */
 #ifndef TARRY_FRONTEND_TENSOR_GROUP_H
 #define TARRY_FRONTEND_TENSOR_GROUP_H
 
@@ -12,12 +12,10 @@ struct ty_group {
     node *latest; /* the last exchange outside a trace, while it may be pending */
 };
 
+/* NULL on failure. The table's version has been checked. */
+ty_group *group_new(const ty_collectives *collectives);
 ty_group *group_retain(ty_group *g);
 
-/* Each takes its place in the group's order, and so must be evaluated or flushed. x is on a backend. */
-node *group_all_reduce(ty_group *g, node *x, ty_reduce_op reduction);
-node *group_broadcast(ty_group *g, node *x, int root);
-node *group_all_gather(ty_group *g, node *x);
 /* Runs the pending exchanges. */
 ty_status group_flush(ty_group *g);
 

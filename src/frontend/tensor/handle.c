@@ -1,7 +1,6 @@
 #include "frontend/tensor/handle.h"
 
 #include "base/memory.h"
-#include "frontend/tensor/write.h"
 #include "runtime/evaluate.h"
 
 #include <string.h>
@@ -113,16 +112,4 @@ ty_tensor *ty_retain(ty_tensor *t) { return add_hold(t, HOLD_RETAIN); }
 
 void ty_release(ty_tensor *t) {
     if (t && atomic_load_explicit(&t->holds, memory_order_relaxed) >= HOLD_RETAIN) handle_drop(t, HOLD_RETAIN);
-}
-
-void ty_keep(ty_tensor **slot, ty_tensor *t) {
-    if (!slot) return;
-    ty_tensor *old = *slot;
-    *slot = ty_retain(t);
-    bool replaces = old && old->cell && t && t->cell && old->cell != t->cell;
-    if (replaces && !t->cell->node->requires_grad) node_hint(t->cell->node, HINT_STATE);
-    bool carried = replaces && !node_value(old->cell->node);
-    int unread = carried ? old->cell->unread_writes : 0;
-    ty_release(old);
-    if (carried && !node_value(t->cell->node)) write_count_unread(t->cell, unread);
 }

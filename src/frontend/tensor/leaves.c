@@ -1,4 +1,5 @@
 /* Parameters and the gradients that they hold. */
+#include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
@@ -28,7 +29,7 @@ static cell *new_plain_cell(const call *c, node *value) {
     ty_backend which = c->backend;
     if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
     if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
-    bool shared_with_caller = value && node_value(value) && node_value(value)->shared_with_caller;
+    bool shared_with_caller = value && caller_memory_holds(value);
     value = node_marker(OP_DETACH, node_copy(value, which));
     if (value && !trace_id()) eager_try(value);
     if (!value || (shared_with_caller && evaluate_nodes(&value, 1) != TY_OK)) return NULL;

@@ -1,6 +1,7 @@
 #include "frontend/tensor/replicas.h"
 
 #include "base/list.h"
+#include "frontend/tensor/collective.h"
 #include "frontend/tensor/handle.h"
 #include "frontend/tensor/trace.h"
 #include "runtime/evaluate.h"

@@ -2,7 +2,6 @@
 
 #include "base/list.h"
 #include "base/machine.h"
-#include "frontend/tensor/call.h"
 
 #include <tarry/tensor.h>
 
@@ -96,7 +95,7 @@ ty_tensor *scope_error(void) {
 }
 
 /* A handle is in one chain at most, so one that another thread's scope owns is copied. */
-static ty_tensor *bring_into_scope(ty_tensor *t) {
+ty_tensor *scope_share(ty_tensor *t) {
     const void *owner = NULL;
     if (t == handle_permanent_error(t->status)) return t;
     if (!scope_is_open()) return NULL;
@@ -104,15 +103,4 @@ static ty_tensor *bring_into_scope(ty_tensor *t) {
         return owner == &scopes ? t : scope_adopt(handle_copy(t));
     atomic_fetch_add_explicit(&t->holds, HOLD_SCOPE, memory_order_relaxed);
     return link_in(&scopes, t);
-}
-
-ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t) {
-    bool counted = t && t != handle_permanent_error(t->status);
-    if (counted) atomic_fetch_add_explicit(&t->holds, HOLD_RETAIN, memory_order_relaxed);
-    ty_scope_close(scope);
-    ty_tensor *result = t ? bring_into_scope(t) : error_null(TY_ERROR_ARGUMENT, "the tensor is NULL");
-    if (counted) handle_drop(t, HOLD_RETAIN);
-    if (result) return result;
-    call c = call_begin("scope_yield");
-    return call_fail(&c);
 }

@@ -1,7 +1,7 @@
 #include "frontend/tensor/trace.h"
 
 #include "frontend/tensor/replicas.h"
-#include "runtime/host_check.h"
+#include "schedule/checks.h"
 
 #include <tarry/function.h>
 

@@ -6,7 +6,7 @@
 
 #include "frontend/tensor/group.h"
 #include "frontend/tensor/handle.h"
-#include "frontend/tensor/tensor.h"
+#include "frontend/tensor/mode.h"
 #include "schedule/graph.h"
 
 typedef enum gradient_state { GRADIENT_UNSEEN, GRADIENT_ABSENT, GRADIENT_PRESENT } gradient_state;

@@ -2,12 +2,11 @@
 
 #include "base/memory.h"
 #include "frontend/tensor/caller_memory.h"
-#include "frontend/tensor/tensor.h"
+#include "frontend/tensor/data.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/value.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
-
-#include <tarry/tensor.h>
 
 /* State that is updated in a loop and never read is evaluated at these bounds, so at the same place each time. */
 enum { MIN_UNREAD_WRITES = 4, MAX_UNREAD_DEPTH = 256, MAX_UNREAD_BYTES = 16 << 20 };
@@ -18,21 +17,6 @@ void write_count_unread(cell *c, int earlier) {
     c->unread_writes = earlier < MIN_UNREAD_WRITES ? earlier + 1 : earlier;
     if (c->unread_writes >= MIN_UNREAD_WRITES && evaluate_is_past(c->node, MAX_UNREAD_DEPTH, MAX_UNREAD_BYTES))
         (void)evaluate_nodes(&c->node, 1); /* on failure it stays pending */
-}
-
-static bool pass_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    (void)self;
-    (void)wanted;
-    gradients[0] = gradient;
-    return true;
-}
-
-node *write_with_history_of(node *old, node *value) {
-    static const composite unseen_write = {"unseen write", pass_gradient};
-    bool grad_mode = node_set_grad_mode(true);
-    node *result = node_composite(&unseen_write, value, &old, 1, NULL, 0, NULL);
-    node_set_grad_mode(grad_mode);
-    return result;
 }
 
 /* A number stays on the host, so that it goes on combining with every backend. */
@@ -56,8 +40,7 @@ static node *replace_view(node *old, const layout *view, node *values) {
     if (old->weak) return node_weaken(result);
     if (result->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, result);
     /* A tensor's value is never another's shared with the caller memory, nor another's place in the gradient graph. */
-    bool borrowed =
-        result->cells > 0 && (result->requires_grad || (node_value(result) && node_value(result)->shared_with_caller));
+    bool borrowed = result->cells > 0 && (result->requires_grad || caller_memory_holds(result));
     return borrowed ? node_marker(OP_ALIAS, result) : cell_holdable(result);
 }
 
@@ -70,7 +53,7 @@ static node *written_node(const cell *c, const layout *view, node *values, bool 
     node *result = replace_view(c->node, view, values);
     node_set_grad_mode(grad_mode);
     if (c->leaf) return node_leaf(result, &c->leaf->attachment);
-    return result && !tracked && c->node->requires_grad ? write_with_history_of(c->node, result) : result;
+    return result && !tracked && c->node->requires_grad ? value_with_history_of(c->node, result) : result;
 }
 
 /* Cells that have their new nodes, with the old ones at hand in case the evaluation fails. */
@@ -114,7 +97,7 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     if (!trace_id()) TRY(evaluate_checks(value));
     node_hint(value, HINT_STATE);
     /* The caller's memory is written, and read for a write, before the call returns. */
-    if (value->reads_caller_memory || (node_value(c->node) && node_value(c->node)->shared_with_caller)) {
+    if (value->reads_caller_memory || caller_memory_holds(c->node)) {
         transaction t = {0, 0, &(cell *){0}, &(node *){0}, &(node *){0}, &(buffer *){0}};
         transaction_write(&t, c, value);
         node_pool_drain(pool_mark);
@@ -157,19 +140,13 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values) {
 
 /* A failure in a trace undoes everything anyway, and what has reached the caller's memory stays there. */
 earlier_value write_remember(const ty_tensor *t) {
-    if (!t || !t->cell || trace_id() || ty_is_shared(t)) return (earlier_value){0};
+    if (!t || !t->cell || trace_id() || caller_memory_holds(t->cell->node)) return (earlier_value){0};
     return (earlier_value){t->cell, node_retain(t->cell->node)};
 }
 
 void write_settle(earlier_value earlier, const ty_tensor *result) {
     if (earlier.cell && result->status != TY_OK) node_release(cell_exchange(earlier.cell, earlier.node));
     node_release(earlier.node);
-}
-
-ty_status ty_copy_(ty_tensor *destination, ty_tensor *source) {
-    call c = call_begin("copy_");
-    call_accept(&c, destination);
-    return call_write(&c, destination, call_input(&c, source));
 }
 
 static ty_status write_all(transaction *t, ty_tensor *const *tensors, node *const *values, size_t count) {
@@ -184,7 +161,8 @@ static ty_status write_all(transaction *t, ty_tensor *const *tensors, node *cons
     return TY_OK;
 }
 
-static ty_status commit(call *c, arena *a, ty_tensor *const *tensors, node *const *values, size_t count, bool clear) {
+static ty_status commit(arena *a, ty_tensor *const *tensors, node *const *values, size_t count, bool clear,
+                        size_t pool_mark) {
     transaction t = {.cells = ARENA_NEW(a, cell *, count),
                      .roots = ARENA_NEW(a, node *, count),
                      .superseded = ARENA_NEW(a, node *, 2 * count),
@@ -197,7 +175,7 @@ static ty_status commit(call *c, arena *a, ty_tensor *const *tensors, node *cons
         t.cells[i]->gradient = NULL;
         if (gradients[i] && gradients[i]->references == 1) t.superseded[t.superseded_count++] = gradients[i]->node;
     }
-    node_pool_drain(c->pool_mark);
+    node_pool_drain(pool_mark);
     status = transaction_end(&t, status);
     for (size_t i = 0; i < t.count; i++) {
         bool unchanged = t.cells[i]->node == t.superseded[i];
@@ -209,9 +187,10 @@ static ty_status commit(call *c, arena *a, ty_tensor *const *tensors, node *cons
     return status;
 }
 
-ty_status tensor_commit(call *c, ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients) {
+ty_status write_commit(ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients,
+                       size_t pool_mark) {
     arena a = {0};
-    ty_status status = c->failed ? error_status() : commit(c, &a, tensors, values, count, clear_gradients);
+    ty_status status = commit(&a, tensors, values, count, clear_gradients, pool_mark);
     arena_free(&a);
     return status;
 }

@@ -2,24 +2,28 @@
 #ifndef TARRY_FRONTEND_TENSOR_WRITE_H
 #define TARRY_FRONTEND_TENSOR_WRITE_H
 
-#include "frontend/tensor/handle.h"
+#include "lazy/node.h"
 
+struct cell;
+
+/* Writes `values`, broadcast and cast, through a view of t's storage. */
+ty_status tensor_write(ty_tensor *t, const layout *view, node *values);
 /* As tensor_write. It drains the pool to the mark once it has the new node, so that the nodes which the call made do
  * not count as readers of the old one. */
 ty_status write_view(ty_tensor *t, const layout *view, node *values, size_t pool_mark);
 /* Gives the cell a holdable node of its shape, dtype and backend, likewise. */
-ty_status write_cell(cell *c, node *value, size_t pool_mark);
-/* The value, with its gradient sent to `old`. As in PyTorch, a write that autograd does not see leaves the tensor's
- * gradient flowing where it did. */
-node *write_with_history_of(node *old, node *value);
+ty_status write_cell(struct cell *c, node *value, size_t pool_mark);
+/* As tensor_commit. */
+ty_status write_commit(ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients,
+                       size_t pool_mark);
 /* Notes that the cell's value follows `earlier` others that nobody read, and evaluates it once that has gone too far.
  */
-void write_count_unread(cell *c, int earlier);
+void write_count_unread(struct cell *c, int earlier);
 
 /* For an op that writes state of its own and can fail after that. Settling puts the value back if the op's result is an
  * error. The tensor may be NULL or an error. */
 typedef struct earlier_value {
-    cell *cell;
+    struct cell *cell;
     node *node;
 } earlier_value;
 

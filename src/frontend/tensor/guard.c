@@ -1,0 +1,61 @@
+#include "frontend/tensor/guard.h"
+
+#include "frontend/tensor/data.h"
+#include "frontend/tensor/trace.h"
+#include "runtime/device.h"
+#include "runtime/host_check.h"
+
+/* Whether the indices could be checked here and now; if so, `in_range` tells the outcome. */
+static bool check_on_host(node *index, sym low, sym extent, bool *in_range) {
+    if (index->traced || !sym_is_constant(low) || !sym_is_constant(extent)) return false;
+    layout view;
+    const node *base = node_unview(index, &view);
+    const buffer *value = node_value(base);
+    if (node_is_uniform(base)) {
+        int64_t only = scalar_to_int(base->attributes.bits, base->dtype);
+        *in_range = base->count == 0 || host_check_indices(&only, TY_I64, &(layout){0}, low, extent);
+        return true;
+    }
+    if (!value || value->shared_with_caller || !device_of(value->backend)->host_memory) return false;
+    *in_range = host_check_indices(value->data, base->dtype, &view, low, extent);
+    return true;
+}
+
+node *tensor_checked_index(const call *c, node *index, sym low, sym extent) {
+    if (!index) return NULL;
+    if (!dtype_is_integer(index->dtype))
+        return error_null(TY_ERROR_DTYPE, "indices must be integers, but these are %s", dtype_name(index->dtype));
+    bool in_range = false;
+    if (check_on_host(index, low, extent, &in_range)) return in_range ? node_cast(index, TY_I64) : NULL;
+    node *wide = node_cast(index, TY_I64);
+    ty_backend which = c->backend;
+    if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
+    if (wide && wide->backend == TY_BACKEND_ANY) wide = node_copy(wide, which);
+    return node_check(wide, low, extent, c->name);
+}
+
+bool tensor_node_as_size(node *n, sym *size) {
+    if (!n) return false;
+    ty_dims shape = node_shape(n);
+    if (!dtype_is_integer(n->dtype) || n->count != 1)
+        return error_false(n->count != 1 ? TY_ERROR_SHAPE : TY_ERROR_DTYPE,
+                           "a position or a length must be one integer, but this is %s of shape %s",
+                           dtype_name(n->dtype), shape_name(&shape).text);
+    if (trace_id()) {
+        *size = trace_size_of(n);
+    } else {
+        scalar bits = 0;
+        if (tensor_read_node(n, &bits) != TY_OK) return false;
+        *size = sym_constant(scalar_to_int(scalar_load(&bits, n->dtype), n->dtype));
+    }
+    return *size != SYM_INVALID;
+}
+
+bool tensor_require_le(const call *c, sym low, sym high, const char *what) {
+    if (low == SYM_INVALID || high == SYM_INVALID) return false;
+    if (sym_is_constant(low) && sym_is_constant(high)) return host_check_order(low, high, what);
+    if (sym_lt(high, low))
+        return error_false(TY_ERROR_INDEX, "%s is %s, but must be at most %s", what, extent_name(low).text,
+                           extent_name(high).text);
+    return sym_le(low, high) || trace_add_guard(low, high, c->name, what);
+}

@@ -1,0 +1,13 @@
+/* A bool that is part of a trace's signature if the body reads it, such as a module's training mode. See trace.c. */
+#ifndef TARRY_FRONTEND_TENSOR_MODE_H
+#define TARRY_FRONTEND_TENSOR_MODE_H
+
+#include <stdbool.h>
+
+typedef struct mode mode;
+mode *mode_new(bool value);
+bool mode_get(mode *m);
+void mode_set(mode *m, bool value);
+void mode_release(mode *m);
+
+#endif
