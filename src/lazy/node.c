@@ -124,10 +124,10 @@ static void inherit_gradient(node *n) {
     bool reached = false;
     for (int i = n->op == OP_COMPOSITE; i < n->source_count; i++) {
         reached |= n->sources[i]->requires_grad;
-        if (!n->cut_by) n->cut_by = n->sources[i]->cut_by;
+        if (!n->blocked_by) n->blocked_by = n->sources[i]->blocked_by;
     }
     n->requires_grad = reached && dtype_is_float(n->dtype) && n->op != OP_BITCAST;
-    if (reached && !n->requires_grad) n->cut_by = op_table[n->op].name;
+    if (reached && !n->requires_grad) n->blocked_by = op_table[n->op].name;
 }
 
 /* The extents are valid, and multiply to `count`. One allocation holds the node, its extents, the lists among its

@@ -41,7 +41,7 @@ struct node {
     bool reads_caller_memory; /* when it was made, it was to read memory that the caller may change */
     bool from_backward;       /* when it was made, it depended on a leaf's gradient that was pending */
     bool from_gradient;       /* the same for any gradient; on a LEAF, this marks an update that is written by hand */
-    const char *cut_by;       /* an op that stopped a gradient on the way here, or NULL */
+    const char *blocked_by;   /* an op that stopped a gradient on the way here, or NULL */
     /* The longest chain of pending nodes that ends here, and the evaluated bytes that such a chain keeps alive. Both
      * become too large when a part of the chain is evaluated, until evaluate_is_past corrects them. */
     atomic_int depth;

@@ -143,7 +143,7 @@ ty_tensor *ty_randperm(int64_t n, ty_dtype dtype, ty_generator *generator) {
 
 /* A draw has no gradient, and asking for one should blame the draw rather than some step of it. */
 static node *sampled_from(node *result, const node *source, const char *name) {
-    if (result && source->requires_grad && node_grad_mode()) result->cut_by = name;
+    if (result && source->requires_grad && node_grad_mode()) result->blocked_by = name;
     return result;
 }
 

@@ -13,28 +13,28 @@
 #include <tarry/autograd.h>
 
 /* A node behind y that only paths without a gradient lead to, and the op on one of them that has none. */
-typedef struct cut {
+typedef struct blockage {
     node *node;
     const char *op_name;
-} cut;
+} blockage;
 
-typedef LIST(cut) cut_list;
+typedef LIST(blockage) blockage_list;
 
 /* Lists, in the pool, what requires a gradient behind the pending cuts behind y. It is for messages, so it just stops
  * when memory runs out. */
-static void find_cuts(node *y, cut_list *cuts) {
-    cut_list reached = {0};
+static void find_blockages(node *y, blockage_list *found) {
+    blockage_list reached = {0};
     table seen = {0};
     lock_acquire(LOCK_GRAPH);
-    bool ok = y->cut_by && LIST_PUSH(&reached, (cut){y, NULL});
+    bool ok = y->blocked_by && LIST_PUSH(&reached, (blockage){y, NULL});
     for (size_t i = 0; ok && i < reached.count; i++) {
-        cut user = reached.at[i];
-        if (user.op_name && user.node->requires_grad) ok = LIST_PUSH(cuts, user) && node_retain(user.node);
+        blockage user = reached.at[i];
+        if (user.op_name && user.node->requires_grad) ok = LIST_PUSH(found, user) && node_retain(user.node);
         for (int k = user.node->op == OP_COMPOSITE; ok && k < user.node->source_count; k++) {
-            cut next = {user.node->sources[k], user.op_name};
-            if (user.node->op == OP_LEAF || (!user.node->requires_grad && !user.node->cut_by)) break;
+            blockage next = {user.node->sources[k], user.op_name};
+            if (user.node->op == OP_LEAF || (!user.node->requires_grad && !user.node->blocked_by)) break;
             if (!next.op_name && next.node->requires_grad && !user.node->requires_grad)
-                next.op_name = user.node->cut_by;
+                next.op_name = user.node->blocked_by;
             const intptr_t key[] = {(intptr_t)next.node, next.op_name != NULL};
             if (table_find(&seen, key, sizeof key)) continue;
             ok = table_insert(&seen, key, sizeof key, 0) && LIST_PUSH(&reached, next);
@@ -45,9 +45,9 @@ static void find_cuts(node *y, cut_list *cuts) {
     table_free(&seen);
 }
 
-static void free_cuts(cut_list *cuts) {
-    for (size_t i = 0; i < cuts->count; i++) node_release(cuts->at[i].node);
-    LIST_FREE(cuts);
+static void free_blockages(blockage_list *found) {
+    for (size_t i = 0; i < found->count; i++) node_release(found->at[i].node);
+    LIST_FREE(found);
 }
 
 /* y's value with its history, whatever the grad mode. */
@@ -56,9 +56,9 @@ static node *differentiable_input(call *c, ty_tensor *t) {
     node *y = call_input(c, t);
     node_set_grad_mode(grad_mode);
     if (!y || y->requires_grad) return y;
-    if (y->cut_by)
+    if (y->blocked_by)
         return error_null(TY_ERROR_GRADIENT, "there is no gradient: %s, which has none, cuts every path to a parameter",
-                          y->cut_by);
+                          y->blocked_by);
     return error_null(TY_ERROR_GRADIENT, "there is no gradient: the value depends on no parameter, or was detached, "
                                          "computed with gradients disabled, or returned by ty_call");
 }
@@ -89,33 +89,34 @@ static bool finish_updates(const node_list *leaves) {
 }
 
 /* A parameter behind y, and the sum of the gradients at all the LEAF nodes that it has been. */
-typedef struct target {
+typedef struct leaf_total {
     cell *cell;
     node *total;
     cell *fresh_gradient; /* if it has none yet */
-} target;
+} leaf_total;
 
-typedef LIST(target) target_list;
+typedef LIST(leaf_total) leaf_total_list;
 
-static void free_targets(target_list *targets) {
-    for (size_t i = 0; i < targets->count; i++) {
-        cell_release(targets->at[i].cell);
-        cell_release(targets->at[i].fresh_gradient);
+static void free_totals(leaf_total_list *totals) {
+    for (size_t i = 0; i < totals->count; i++) {
+        cell_release(totals->at[i].cell);
+        cell_release(totals->at[i].fresh_gradient);
     }
-    LIST_FREE(targets);
+    LIST_FREE(totals);
 }
 
-static bool add_to_target(target_list *targets, table *positions, cell *c, node *gradient) {
-    int64_t *position = table_insert(positions, (const void *)&c, sizeof(cell *), (int64_t)targets->count);
+static bool add_to_total(leaf_total_list *totals, table *positions, cell *c, node *gradient) {
+    int64_t *position = table_insert(positions, (const void *)&c, sizeof(cell *), (int64_t)totals->count);
     if (!position) return false;
-    if (*position == (int64_t)targets->count) return LIST_PUSH(targets, (target){c, gradient, NULL}) && cell_retain(c);
-    target *t = &targets->at[*position];
+    if (*position == (int64_t)totals->count)
+        return LIST_PUSH(totals, (leaf_total){c, gradient, NULL}) && cell_retain(c);
+    leaf_total *t = &totals->at[*position];
     t->total = gradient ? node_binary(OP_ADD, t->total, gradient) : NULL;
     return t->total || !gradient;
 }
 
 /* Without a seed, it only finds the parameters. */
-static bool find_targets(node *y, node *seed, target_list *targets) {
+static bool find_totals(node *y, node *seed, leaf_total_list *totals) {
     node_list leaves = {0};
     table positions = {0};
     bool ok = gradient_leaves(y, &leaves) && (!seed || finish_updates(&leaves));
@@ -126,7 +127,7 @@ static bool find_targets(node *y, node *seed, target_list *targets) {
             ok = error_false(TY_ERROR_GRADIENT, "a gradient cannot leave a compiled function through an input or a "
                                                 "captured tensor that is not a leaf; detach it, or compute it inside");
         cell *c = ok && (gradients[i] || !seed) ? cell_of_leaf(leaves.at[i]) : NULL;
-        if (c) ok = add_to_target(targets, &positions, c, gradients[i]);
+        if (c) ok = add_to_total(totals, &positions, c, gradients[i]);
         cell_release(c);
     }
     memory_free((void *)gradients);
@@ -136,17 +137,17 @@ static bool find_targets(node *y, node *seed, target_list *targets) {
 }
 
 /* Accumulation evaluates the earlier backward pass, so that only one at a time is pending. */
-static bool add_earlier_gradients(const target_list *targets) {
+static bool add_earlier_gradients(const leaf_total_list *totals) {
     node_list pending = {0};
     bool ok = true;
-    for (target *t = targets->at; ok && t < targets->at + targets->count; t++) {
+    for (leaf_total *t = totals->at; ok && t < totals->at + totals->count; t++) {
         cell *earlier = NULL;
         ok = trace_gradient(t->cell, &earlier);
         if (earlier && earlier->node->from_backward) ok = LIST_PUSH(&pending, earlier->node);
     }
     ok = ok && evaluate_nodes(pending.at, pending.count) == TY_OK;
     LIST_FREE(&pending);
-    for (target *t = targets->at; ok && t < targets->at + targets->count; t++) {
+    for (leaf_total *t = totals->at; ok && t < totals->at + totals->count; t++) {
         if (t->cell->gradient) t->total = node_binary(OP_ADD, t->cell->gradient->node, t->total);
         t->total = node_copy(t->total, t->cell->node->backend);
         ok = t->total != NULL;
@@ -154,74 +155,74 @@ static bool add_earlier_gradients(const target_list *targets) {
     return ok;
 }
 
-static target *target_of(const target_list *targets, const cell *c) {
-    for (size_t i = 0; i < targets->count; i++)
-        if (targets->at[i].cell == c) return &targets->at[i];
+static leaf_total *total_of(const leaf_total_list *totals, const cell *c) {
+    for (size_t i = 0; i < totals->count; i++)
+        if (totals->at[i].cell == c) return &totals->at[i];
     return NULL;
 }
 
 /* Every rank must send the same gradients, whichever its own pass has reached. */
-static bool add_unreached(const replicas *r, target_list *targets) {
+static bool add_unreached(const replicas *r, leaf_total_list *totals) {
     for (size_t i = 0; i < r->count; i++) {
         cell *c = trace_resolve(r->cells[i]);
         if (!c) return false;
-        if (!c->leaf || target_of(targets, c)) continue;
+        if (!c->leaf || total_of(totals, c)) continue;
         ty_dims shape = node_shape(c->node);
         node *zeros = node_const(0, &shape, c->node->dtype);
-        if (!zeros || !LIST_PUSH(targets, (target){c, zeros, NULL})) return false;
+        if (!zeros || !LIST_PUSH(totals, (leaf_total){c, zeros, NULL})) return false;
         cell_retain(c);
     }
     return true;
 }
 
-static bool average(const replicas *r, const target_list *targets) {
-    node **totals = (node **)memory_zeroed(r->count, sizeof(node *));
-    for (size_t i = 0; totals && i < r->count; i++) {
-        const target *t = target_of(targets, trace_resolve(r->cells[i]));
-        totals[i] = t ? t->total : NULL;
+static bool average(const replicas *r, const leaf_total_list *totals) {
+    node **gradients = (node **)memory_zeroed(r->count, sizeof(node *));
+    for (size_t i = 0; gradients && i < r->count; i++) {
+        const leaf_total *t = total_of(totals, trace_resolve(r->cells[i]));
+        gradients[i] = t ? t->total : NULL;
     }
-    bool ok = totals && replicas_average(r, totals);
+    bool ok = gradients && replicas_average(r, gradients);
     for (size_t i = 0; ok && i < r->count; i++)
-        if (totals[i]) target_of(targets, trace_resolve(r->cells[i]))->total = totals[i];
-    memory_free((void *)totals);
+        if (gradients[i]) total_of(totals, trace_resolve(r->cells[i]))->total = gradients[i];
+    memory_free((void *)gradients);
     return ok;
 }
 
-/* The targets' replicas that are to be averaged, oldest first, or NULL past the last. */
-static const replicas *next_replicas(const target_list *targets, const replicas *after) {
+/* The totals' replicas that are to be averaged, oldest first, or NULL past the last. */
+static const replicas *next_replicas(const leaf_total_list *totals, const replicas *after) {
     const replicas *next = NULL;
-    for (size_t i = 0; i < targets->count; i++) {
-        const replicas *r = targets->at[i].cell->replicas;
+    for (size_t i = 0; i < totals->count; i++) {
+        const replicas *r = totals->at[i].cell->replicas;
         if (r && (!after || r->id > after->id) && (!next || r->id < next->id) && mode_get(r->averaging)) next = r;
     }
     return next;
 }
 
-static bool complete_totals(target_list *targets) {
+static bool complete_totals(leaf_total_list *totals) {
     bool ok = true;
-    for (const replicas *r = NULL; ok && (r = next_replicas(targets, r));) ok = add_unreached(r, targets);
-    ok = ok && add_earlier_gradients(targets);
-    for (const replicas *r = NULL; ok && (r = next_replicas(targets, r));) ok = average(r, targets);
-    for (size_t i = 0; ok && i < targets->count; i++) {
-        targets->at[i].total = node_marker(OP_ALIAS, targets->at[i].total);
-        ok = targets->at[i].total != NULL;
+    for (const replicas *r = NULL; ok && (r = next_replicas(totals, r));) ok = add_unreached(r, totals);
+    ok = ok && add_earlier_gradients(totals);
+    for (const replicas *r = NULL; ok && (r = next_replicas(totals, r));) ok = average(r, totals);
+    for (size_t i = 0; ok && i < totals->count; i++) {
+        totals->at[i].total = node_marker(OP_ALIAS, totals->at[i].total);
+        ok = totals->at[i].total != NULL;
     }
     return ok;
 }
 
 /* Makes each gradient depend on the loss and on all the others, so that reading one does not leave the backward pass
  * to be run again for the next. */
-static bool bundle(node *y, const target_list *targets) {
+static bool bundle(node *y, const leaf_total_list *totals) {
     node_list members = {0};
     layout unused;
     bool ok = y->count != 1 || LIST_PUSH(&members, node_unview(y, &unused));
-    for (size_t i = 0; ok && i < targets->count; i++)
-        if (targets->at[i].total->backend == y->backend) ok = LIST_PUSH(&members, targets->at[i].total);
+    for (size_t i = 0; ok && i < totals->count; i++)
+        if (totals->at[i].total->backend == y->backend) ok = LIST_PUSH(&members, totals->at[i].total);
     node *all = ok && members.count ? node_together(members.at, members.count) : NULL;
     ok = ok && (all || !members.count);
     LIST_FREE(&members);
     if (all) node_hint(all, HINT_BUNDLE);
-    for (target *t = targets->at; ok && t < targets->at + targets->count; t++) {
+    for (leaf_total *t = totals->at; ok && t < totals->at + totals->count; t++) {
         if (t->total->backend == y->backend) t->total = node_together((node *[]){t->total, all}, 2);
         ok = t->total != NULL;
         if (ok) t->total->from_backward = t->total->from_gradient = true;
@@ -229,14 +230,14 @@ static bool bundle(node *y, const target_list *targets) {
     return ok;
 }
 
-static ty_status deliver(const target_list *targets) {
-    for (target *t = targets->at; t < targets->at + targets->count; t++) {
+static ty_status deliver(const leaf_total_list *totals) {
+    for (leaf_total *t = totals->at; t < totals->at + totals->count; t++) {
         if (t->cell->gradient) continue;
         t->fresh_gradient = cell_new(t->total);
         if (!t->fresh_gradient) return error_status();
         t->fresh_gradient->trace = trace_id();
     }
-    for (target *t = targets->at; t < targets->at + targets->count; t++) {
+    for (leaf_total *t = totals->at; t < totals->at + totals->count; t++) {
         t->total->unchecked = false;
         if (t->fresh_gradient)
             t->cell->gradient = cell_retain(t->fresh_gradient);
@@ -246,15 +247,15 @@ static ty_status deliver(const target_list *targets) {
     return TY_OK;
 }
 
-static void note_cuts(node *y) {
-    cut_list cuts = {0};
-    find_cuts(y, &cuts);
-    for (size_t i = 0; i < cuts.count; i++) {
-        cell *c = cuts.at[i].node->op == OP_LEAF ? cell_of_leaf(cuts.at[i].node) : NULL;
-        if (c && !c->gradient) c->gradient_cut_by = cuts.at[i].op_name;
+static void note_blockages(node *y) {
+    blockage_list found = {0};
+    find_blockages(y, &found);
+    for (size_t i = 0; i < found.count; i++) {
+        cell *c = found.at[i].node->op == OP_LEAF ? cell_of_leaf(found.at[i].node) : NULL;
+        if (c && !c->gradient) c->gradient_blocked_by = found.at[i].op_name;
         cell_release(c);
     }
-    free_cuts(&cuts);
+    free_blockages(&found);
 }
 
 static ty_status backward(const char *name, ty_tensor *t, ty_tensor *gradient, bool implicit) {
@@ -262,13 +263,13 @@ static ty_status backward(const char *name, ty_tensor *t, ty_tensor *gradient, b
     node *y = differentiable_input(&c, t), *seed = seed_for(&c, y, gradient, implicit);
     if (!seed || (!trace_id() && (evaluate_checks(y) != TY_OK || evaluate_checks(seed) != TY_OK)))
         return call_end(&c, error_status());
-    target_list targets = {0};
+    leaf_total_list totals = {0};
     bool grad_mode = node_set_grad_mode(false);
-    bool ok = find_targets(y, seed, &targets) && complete_totals(&targets) && (trace_id() || bundle(y, &targets));
-    ty_status status = ok ? deliver(&targets) : error_status();
+    bool ok = find_totals(y, seed, &totals) && complete_totals(&totals) && (trace_id() || bundle(y, &totals));
+    ty_status status = ok ? deliver(&totals) : error_status();
     node_set_grad_mode(grad_mode);
-    free_targets(&targets);
-    if (status == TY_OK) note_cuts(y);
+    free_totals(&totals);
+    if (status == TY_OK) note_blockages(y);
     return call_end(&c, status);
 }
 
@@ -280,12 +281,12 @@ static bool is_version_of(const node *n, const cell *c) {
 }
 
 static void explain_missing(node *y, const cell *x, size_t position) {
-    cut_list cuts = {0};
-    find_cuts(y, &cuts);
+    blockage_list found = {0};
+    find_blockages(y, &found);
     const char *op_name = NULL;
-    for (size_t i = 0; i < cuts.count && !op_name; i++)
-        if (is_version_of(cuts.at[i].node, x)) op_name = cuts.at[i].op_name;
-    free_cuts(&cuts);
+    for (size_t i = 0; i < found.count && !op_name; i++)
+        if (is_version_of(found.at[i].node, x)) op_name = found.at[i].op_name;
+    free_blockages(&found);
     if (op_name)
         error_set(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: %s, which has none, cuts its path to y", position,
                   op_name);
@@ -323,8 +324,8 @@ static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, no
         const cell *x = call_accept(c, xs[i]) ? trace_resolve(xs[i]->cell) : NULL;
         if (!x || !LIST_PUSH(sought, tensor_own_history(xs[i]) ? tensor_own_history(xs[i]) : x->node)) return false;
         if (ty_requires_grad(xs[i])) continue;
-        return x->node->cut_by
-                   ? error_false(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: it comes from %s", i, x->node->cut_by)
+        return x->node->blocked_by
+                   ? error_false(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: it comes from %s", i, x->node->blocked_by)
                    : error_false(TY_ERROR_GRADIENT, "xs[%zu] does not require a gradient", i);
     }
     node_list leaves = {0};
@@ -364,7 +365,7 @@ ty_status ty_gradients_with(ty_tensor *y, ty_tensor *gradient, ty_tensor *const 
 }
 
 static int by_age(const void *a, const void *b) {
-    uint64_t first = ((const target *)a)->cell->leaf->serial, second = ((const target *)b)->cell->leaf->serial;
+    uint64_t first = ((const leaf_total *)a)->cell->leaf->serial, second = ((const leaf_total *)b)->cell->leaf->serial;
     return (first > second) - (first < second);
 }
 
@@ -373,15 +374,15 @@ ty_status ty_parameters_of(ty_tensor *loss, ty_tensor **out, size_t capacity, si
     bool grad_mode = node_set_grad_mode(true);
     node *y = call_input(&c, loss);
     node_set_grad_mode(grad_mode);
-    target_list targets = {0};
+    leaf_total_list totals = {0};
     bool ok = y && ((count && (out || !capacity)) || error_false(TY_ERROR_ARGUMENT, "out or count is NULL")) &&
-              find_targets(y, NULL, &targets);
-    if (ok && targets.count) qsort(targets.at, targets.count, sizeof(target), by_age);
-    for (size_t i = 0; ok && i < targets.count && i < capacity; i++) {
-        out[i] = scope_adopt(handle_of_cell(targets.at[i].cell));
+              find_totals(y, NULL, &totals);
+    if (ok && totals.count) qsort(totals.at, totals.count, sizeof(leaf_total), by_age);
+    for (size_t i = 0; ok && i < totals.count && i < capacity; i++) {
+        out[i] = scope_adopt(handle_of_cell(totals.at[i].cell));
         ok = out[i] != NULL;
     }
-    if (ok) *count = targets.count;
-    free_targets(&targets);
+    if (ok) *count = totals.count;
+    free_totals(&totals);
     return ok ? call_end(&c, TY_OK) : call_fail_all(&c, out, capacity);
 }

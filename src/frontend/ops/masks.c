@@ -51,7 +51,7 @@ node *mask_positions(const call *c, node *mask) {
 ty_tensor *ty_nonzero(ty_tensor *x) {
     call c = call_begin("nonzero");
     node *value = call_input(&c, x), *result = coordinates(&c, value);
-    if (result && node_grad_mode()) result->cut_by = value->requires_grad ? c.name : value->cut_by;
+    if (result && node_grad_mode()) result->blocked_by = value->requires_grad ? c.name : value->blocked_by;
     return call_result(&c, result);
 }
 

@@ -133,7 +133,7 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
     if (!n) return NULL;
     if (!trace_id()) {
         /* A value where a gradient was cut stays pending, so that the error can name the cut and the leaf. */
-        if (!n->cut_by || n->requires_grad) eager_try(n);
+        if (!n->blocked_by || n->requires_grad) eager_try(n);
         bool over_budget = !n->requires_grad && evaluate_is_past(n, MAX_PENDING_DEPTH, MAX_PENDING_BYTES);
         *urgent = !node_value(n) && (over_budget || copies_caller_memory(n));
     }

@@ -28,8 +28,8 @@ struct cell {
     node *node;
     leaf_link *leaf;
     cell *gradient;
-    const char *gradient_cut_by; /* the op that kept the last backward pass from reaching it */
-    const replicas *replicas;    /* if other processes have a copy of this parameter */
+    const char *gradient_blocked_by; /* the op that kept the last backward pass from reaching it */
+    const replicas *replicas;        /* if other processes have a copy of this parameter */
     int unread_writes;
     uint64_t trace;  /* the trace that it belongs to, or 0 */
     int32_t binding; /* in that trace, if it stands for a cell outside; or -1 */

@@ -99,7 +99,7 @@ static node *operand(call *c, ty_tensor *t, ty_collective_kind kind, int argumen
     if (kind == TY_COLLECTIVE_ALL_REDUCE && (argument < 0 || argument > TY_REDUCE_OP_AVG))
         return error_null(TY_ERROR_ARGUMENT, "%d is no ty_reduce_op", argument);
     node *plain = node_marker(OP_DETACH, node_copy(x, which));
-    if (plain && x->requires_grad && node_grad_mode()) plain->cut_by = c->name;
+    if (plain && x->requires_grad && node_grad_mode()) plain->blocked_by = c->name;
     return plain && (trace_id() || evaluate_checks(plain) == TY_OK) ? plain : NULL;
 }
 

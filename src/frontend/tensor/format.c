@@ -1,4 +1,4 @@
-/* Tensors as text: NumPy's layout, with commas. Each element becomes a cell first, so that all can be aligned on their
+/* Tensors as text: NumPy's layout, with commas. Each element becomes a field first, so that all can be aligned on their
  * decimal points. Of a large tensor only the corners are computed and read. */
 #include "base/memory.h"
 #include "frontend/tensor/tensor.h"
@@ -19,15 +19,15 @@
 /* A tensor of rank 0 shows every digit that tells its value from the next. */
 #define FULL_PRECISION 24
 
-typedef struct printer {
+typedef struct formatter {
     ty_dims shape; /* of what is shown */
     axis_set elided;
-    text cells; /* terminated strings, one after another */
-    const char *next_cell;
-    int width, fraction_width; /* of every cell, and of its part from the point on */
+    text fields; /* terminated strings, one after another */
+    const char *next_field;
+    int width, fraction_width; /* of every field, and of its part from the point on */
     text *out;
     size_t line_start;
-} printer;
+} formatter;
 
 typedef struct float_style {
     bool scientific;
@@ -82,58 +82,58 @@ static float_style choose_style(const char *elements, size_t count, ty_dtype dty
     return style;
 }
 
-static void append_float(text *cells, double x, ty_dtype dtype, const float_style *style) {
+static void append_float(text *fields, double x, ty_dtype dtype, const float_style *style) {
     if (!isfinite(x)) {
-        text_printf(cells, "%s", isnan(x) ? "nan" : x < 0 ? "-inf" : "inf");
+        text_printf(fields, "%s", isnan(x) ? "nan" : x < 0 ? "-inf" : "inf");
     } else if (style->scientific) {
-        text_append_float(cells, x, 'e', style->precision);
+        text_append_float(fields, x, 'e', style->precision);
     } else {
         int digits = fraction_digits(x, dtype, false, style->precision);
-        text_append_float(cells, x, 'f', digits);
-        if (digits == 0 && !style->whole) text_append(cells, ".", 1);
-        while (digits > 0 && !cells->failed && cells->bytes[cells->length - 1] == '0') cells->length--;
+        text_append_float(fields, x, 'f', digits);
+        if (digits == 0 && !style->whole) text_append(fields, ".", 1);
+        while (digits > 0 && !fields->failed && fields->bytes[fields->length - 1] == '0') fields->length--;
     }
 }
 
-static void make_cells(printer *p, const char *elements, size_t count, ty_dtype dtype) {
+static void make_fields(formatter *p, const char *elements, size_t count, ty_dtype dtype) {
     float_style style = {0};
     if (dtype_is_float(dtype)) style = choose_style(elements, count, dtype, p->shape.rank);
     for (size_t i = 0; i < count; i++) {
         scalar x = scalar_load(elements + i * dtype_size(dtype), dtype);
         if (dtype_is_float(dtype)) {
-            append_float(&p->cells, scalar_to_double(x, dtype), dtype, &style);
+            append_float(&p->fields, scalar_to_double(x, dtype), dtype, &style);
         } else if (dtype == TY_BOOL) {
-            text_printf(&p->cells, "%s", !x ? "False" : p->shape.rank > 0 ? " True" : "True");
+            text_printf(&p->fields, "%s", !x ? "False" : p->shape.rank > 0 ? " True" : "True");
         } else if (dtype_is_signed_integer(dtype)) {
-            text_printf(&p->cells, "%" PRId64, scalar_to_int(x, dtype));
+            text_printf(&p->fields, "%" PRId64, scalar_to_int(x, dtype));
         } else {
-            text_printf(&p->cells, "%" PRIu64, x);
+            text_printf(&p->fields, "%" PRIu64, x);
         }
-        text_append(&p->cells, "", 1);
+        text_append(&p->fields, "", 1);
     }
 }
 
-/* The spaces after a cell that put its point under the others'. Cells without one are aligned to the right. */
-static int trailing_spaces(const printer *p, const char *cell) {
-    const char *point = strchr(cell, '.');
+/* The spaces after a field that put its point under the others'. Cells without one are aligned to the right. */
+static int trailing_spaces(const formatter *p, const char *field) {
+    const char *point = strchr(field, '.');
     return point ? p->fraction_width - (int)strlen(point) : 0;
 }
 
-static void measure_cells(printer *p) {
-    const char *end = p->cells.bytes + p->cells.length;
-    for (const char *cell = p->cells.bytes; cell < end; cell += strlen(cell) + 1) {
-        int spaces = trailing_spaces(p, cell);
+static void measure_fields(formatter *p) {
+    const char *end = p->fields.bytes + p->fields.length;
+    for (const char *field = p->fields.bytes; field < end; field += strlen(field) + 1) {
+        int spaces = trailing_spaces(p, field);
         if (spaces < 0) p->fraction_width -= spaces;
     }
-    for (const char *cell = p->cells.bytes; cell < end; cell += strlen(cell) + 1) {
-        int width = (int)strlen(cell) + trailing_spaces(p, cell);
+    for (const char *field = p->fields.bytes; field < end; field += strlen(field) + 1) {
+        int width = (int)strlen(field) + trailing_spaces(p, field);
         if (width > p->width) p->width = width;
     }
-    p->next_cell = p->cells.bytes;
+    p->next_field = p->fields.bytes;
 }
 
 /* What goes between two items of an axis. Elements fill lines; each slower axis leaves one more blank line. */
-static void separate(printer *p, int axis, int next_width) {
+static void separate(formatter *p, int axis, int next_width) {
     int newlines = p->shape.rank - 1 - axis;
     int column = (int)(p->out->length - p->line_start);
     if (newlines == 0 && column + 2 + next_width + p->shape.rank <= LINE_WIDTH) {
@@ -146,11 +146,11 @@ static void separate(printer *p, int axis, int next_width) {
     text_printf(p->out, "%*s", axis + 1, "");
 }
 
-static void print_axis(printer *p, int axis) {
+static void print_axis(formatter *p, int axis) {
     if (axis == p->shape.rank) {
-        int spaces = trailing_spaces(p, p->next_cell);
-        text_printf(p->out, "%*s%*s", p->width - spaces, p->next_cell, spaces, "");
-        p->next_cell += strlen(p->next_cell) + 1;
+        int spaces = trailing_spaces(p, p->next_field);
+        text_printf(p->out, "%*s%*s", p->width - spaces, p->next_field, spaces, "");
+        p->next_field += strlen(p->next_field) + 1;
         return;
     }
     text_append(p->out, "[", 1);
@@ -178,7 +178,7 @@ static node *corners(node *x, axis_set *elided) {
 }
 
 static ty_status format_node(node *x, text *out) {
-    printer p = {.out = out};
+    formatter p = {.out = out};
     if (x && sym_is_constant(x->count) && x->count > MOST_ELEMENTS) x = corners(x, &p.elided);
     if (!x) return error_status();
     p.shape = node_shape(x);
@@ -186,15 +186,15 @@ static ty_status format_node(node *x, text *out) {
     size_t count = sym_is_constant(x->count) ? (size_t)x->count : 0;
     char *elements = memory_zeroed(count, dtype_size(x->dtype));
     ty_status status = elements ? tensor_read_node(x, elements) : error_status();
-    if (status == TY_OK) make_cells(&p, elements, count, x->dtype);
-    if (p.cells.length > 0 && !p.cells.failed) {
-        measure_cells(&p);
+    if (status == TY_OK) make_fields(&p, elements, count, x->dtype);
+    if (p.fields.length > 0 && !p.fields.failed) {
+        measure_fields(&p);
         print_axis(&p, 0);
     } else {
         text_append(out, "[]", 2);
     }
-    out->failed |= p.cells.failed;
-    text_free(&p.cells);
+    out->failed |= p.fields.failed;
+    text_free(&p.fields);
     memory_free(elements);
     return status;
 }

@@ -120,9 +120,9 @@ ty_tensor *ty_grad(ty_tensor *leaf) {
     const cell *holder = gradient_holder(&c, leaf);
     if (!holder) return call_fail(&c);
     if (holder->gradient) return call_handle(&c, handle_of_cell(holder->gradient));
-    if (holder->gradient_cut_by)
+    if (holder->gradient_blocked_by)
         error_set(TY_ERROR_GRADIENT, "the tensor has no gradient: %s, which has none, cuts its path to the loss",
-                  holder->gradient_cut_by);
+                  holder->gradient_blocked_by);
     else
         error_set(TY_ERROR_GRADIENT, "the tensor has no gradient: %s",
                   holder->leaf ? "no backward pass has reached it since it was made or cleared"

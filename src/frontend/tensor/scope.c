@@ -5,25 +5,25 @@
 
 #include <tarry/tensor.h>
 
-enum { FIRST_FRAMES = 16 };
+enum { INLINE_SCOPES = 16 };
 
-typedef struct frame {
+typedef struct open_scope {
     uint64_t id;
     ty_tensor *outer_handles;
     bool grad_mode;
-} frame;
+} open_scope;
 
 /* The overflow is freed whenever it empties, so a thread that has closed its scopes leaves nothing. */
 static _Thread_local struct scopes {
     ty_tensor *handles;
     size_t depth;
     uint64_t last_id;
-    frame first[FIRST_FRAMES];
-    LIST(frame) overflow;
+    open_scope first[INLINE_SCOPES];
+    LIST(open_scope) overflow;
 } scopes;
 
-static frame *frame_at(struct scopes *s, size_t depth) {
-    return depth < FIRST_FRAMES ? &s->first[depth] : &s->overflow.at[depth - FIRST_FRAMES];
+static open_scope *scope_at(struct scopes *s, size_t depth) {
+    return depth < INLINE_SCOPES ? &s->first[depth] : &s->overflow.at[depth - INLINE_SCOPES];
 }
 
 bool scope_is_open(void) {
@@ -35,8 +35,8 @@ ty_scope ty_scope_open(void) {
     static _Atomic uint64_t threads;
     struct scopes *s = machine_local(&scopes);
     if (!s->last_id) s->last_id = ++threads << 44; /* so that another thread's scope is no scope here */
-    frame opened = {++s->last_id, s->handles, node_grad_mode()};
-    if (s->depth < FIRST_FRAMES)
+    open_scope opened = {++s->last_id, s->handles, node_grad_mode()};
+    if (s->depth < INLINE_SCOPES)
         s->first[s->depth] = opened;
     else if (!LIST_PUSH(&s->overflow, opened))
         return (ty_scope){0};
@@ -47,12 +47,12 @@ ty_scope ty_scope_open(void) {
 void ty_scope_close(ty_scope scope) {
     struct scopes *s = machine_local(&scopes);
     size_t depth = s->depth;
-    while (depth > 0 && frame_at(s, depth - 1)->id > scope.id) depth--;
-    if (depth == 0 || frame_at(s, depth - 1)->id != scope.id) return;
-    frame closed = *frame_at(s, --depth);
+    while (depth > 0 && scope_at(s, depth - 1)->id > scope.id) depth--;
+    if (depth == 0 || scope_at(s, depth - 1)->id != scope.id) return;
+    open_scope closed = *scope_at(s, --depth);
     s->depth = depth;
-    if (depth > FIRST_FRAMES)
-        s->overflow.count = depth - FIRST_FRAMES;
+    if (depth > INLINE_SCOPES)
+        s->overflow.count = depth - INLINE_SCOPES;
     else if (s->overflow.at)
         LIST_FREE(&s->overflow);
     node_set_grad_mode(closed.grad_mode);

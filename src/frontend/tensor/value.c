@@ -83,7 +83,7 @@ ty_tensor *tensor_new_handle(node *value) {
 }
 
 static bool is_plain(const ty_tensor *t) {
-    return t && t->whole && !t->cell->node->requires_grad && !t->cell->node->cut_by && !tensor_own_history(t);
+    return t && t->whole && !t->cell->node->requires_grad && !t->cell->node->blocked_by && !tensor_own_history(t);
 }
 
 ty_tensor *tensor_quick_arithmetic(op o, const ty_tensor *a, const ty_tensor *b) {
