@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* Bounds the time and the recursion. */
+/* The pending nodes that one attempt may visit, which bounds its time and its recursion. */
 enum { MAX_NODES = 24 };
 
 typedef struct elements {

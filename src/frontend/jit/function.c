@@ -162,7 +162,7 @@ static bool try_trace(invocation *v, compiled_trace *r) {
     return compiled_trace_matches(r, v->in, from->input_count, &v->match);
 }
 
-/* Puts a compiled trace first, over the one at `position`. */
+/* Moves the compiled trace at `position` to the front of the LRU list, and adds a reference for the caller. */
 static void move_to_front(ty_function *f, size_t position, compiled_trace *r) {
     memmove((void *)(f->traces.at + 1), (const void *)f->traces.at, position * sizeof(compiled_trace *));
     f->traces.at[0] = r;
@@ -206,7 +206,8 @@ static bool writes_to(const invocation *v, const cell *c, bool *used) {
     return false;
 }
 
-/* Whether a copy would hide a write from another input or a captured tensor that shares the view's storage. */
+/* Whether a copied view shares storage with another input or a captured tensor, and the body writes to either. The
+ * other would miss that write, so the function must be traced on the views themselves. */
 static bool copies_hide_aliasing(const invocation *v) {
     size_t count = v->function->spec.input_count;
     for (size_t i = 0; i < count; i++) {
@@ -219,7 +220,8 @@ static bool copies_hide_aliasing(const invocation *v) {
     return false;
 }
 
-/* A write that its view would refuse must be refused before the call changes anything. */
+/* Passes the body's writes from the copies on to the views. The rehearsal, before the plan runs, only checks that each
+ * view can be written, so that one which overlaps itself is refused while nothing has changed. */
 static ty_status write_copies_back(const invocation *v, bool rehearsal) {
     bool unused, grad_mode = node_set_grad_mode(false);
     ty_status status = TY_OK;

@@ -1,4 +1,4 @@
-/* The calls that differentiate. They build the gradients' graph, and run nothing of it but the checks of indices. */
+/* The public calls that differentiate. They build the graph of the VJP, and evaluate only its index checks. */
 #include "base/lock.h"
 #include "base/table.h"
 #include "frontend/tensor/replicas.h"
@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <tarry/autograd.h>
 
-/* A node behind y that only paths without a gradient lead to, and the op on one of them that has none. */
+/* An ancestor of y that requires a gradient, and an op without a derivative (such as argmax) on a path from it to y. */
 typedef struct blockage {
     node *node;
     const char *op_name;
@@ -20,8 +20,8 @@ typedef struct blockage {
 
 typedef LIST(blockage) blockage_list;
 
-/* Lists, in the pool, what requires a gradient behind the pending cuts behind y. It is for messages, so it just stops
- * when memory runs out. */
+/* Lists the blockages among the pending ancestors of y, with a reference to each node. They only improve error
+ * messages, so the search just stops if memory runs out. */
 static void find_blockages(node *y, blockage_list *found) {
     blockage_list reached = {0};
     table seen = {0};
@@ -76,8 +76,8 @@ static node *seed_for(call *c, const node *y, ty_tensor *gradient, bool implicit
                      y->backend);
 }
 
-/* Evaluates the leaves that are still to be updated from an earlier gradient. So a loop that updates by hand runs one
- * step at a time, always cut here, as one with an optimiser does. */
+/* Evaluates the leaves whose pending value is an update by hand, such as w -= lr * grad. A loop of those then runs
+ * one plan a step, with the same boundary each time, as a loop with an optimiser does. */
 static bool finish_updates(const node_list *leaves) {
     node_list updated = {0};
     bool ok = true;
@@ -88,11 +88,12 @@ static bool finish_updates(const node_list *leaves) {
     return ok;
 }
 
-/* A parameter behind y, and the sum of the gradients at all the LEAF nodes that it has been. */
+/* A parameter that y depends on, and its gradient. Each write to a parameter makes a new LEAF, so this is the sum
+ * over all of its LEAFs. */
 typedef struct leaf_total {
     cell *cell;
     node *total;
-    cell *fresh_gradient; /* if it has none yet */
+    cell *fresh_gradient; /* the cell for the gradient, if the parameter has none yet */
 } leaf_total;
 
 typedef LIST(leaf_total) leaf_total_list;
@@ -136,7 +137,7 @@ static bool find_totals(node *y, node *seed, leaf_total_list *totals) {
     return ok;
 }
 
-/* Accumulation evaluates the earlier backward pass, so that only one at a time is pending. */
+/* Adds each parameter's existing gradient. That is evaluated first, so at most one backward pass is pending. */
 static bool add_earlier_gradients(const leaf_total_list *totals) {
     node_list pending = {0};
     bool ok = true;
@@ -161,7 +162,7 @@ static leaf_total *total_of(const leaf_total_list *totals, const cell *c) {
     return NULL;
 }
 
-/* Every rank must send the same gradients, whichever its own pass has reached. */
+/* Gives zeros to the replicated parameters that this rank's pass did not reach: all ranks must reduce the same list. */
 static bool add_unreached(const replicas *r, leaf_total_list *totals) {
     for (size_t i = 0; i < r->count; i++) {
         cell *c = trace_resolve(r->cells[i]);
@@ -188,7 +189,8 @@ static bool average(const replicas *r, const leaf_total_list *totals) {
     return ok;
 }
 
-/* The totals' replicas that are to be averaged, oldest first, or NULL past the last. */
+/* Iterates by id, which gives all ranks one order, over the sets of replicas that are to be averaged. NULL at the end.
+ */
 static const replicas *next_replicas(const leaf_total_list *totals, const replicas *after) {
     const replicas *next = NULL;
     for (size_t i = 0; i < totals->count; i++) {
@@ -295,7 +297,7 @@ static void explain_missing(node *y, const cell *x, size_t position) {
                   position);
 }
 
-/* The gradient at a view is that view of the gradient at its storage. */
+/* Sums the gradients at each version of x's storage (see list_sought), and takes x's view of that. */
 static node *gradient_at(node *y, ty_tensor *x, size_t position, const node_list *sought, node *const *found) {
     const cell *c = trace_resolve(x->cell);
     node *total = found[position];
@@ -317,7 +319,8 @@ static node *marked_as_gradient(node *n) {
     return own;
 }
 
-/* Lists each x's node, then a NULL, and then the LEAF nodes whose parameter has been written since. */
+/* Lists the nodes to differentiate by: one for each x, then y as a separator, which the caller replaces with NULL, then
+ * the LEAFs that are earlier versions of a parameter, which has been written since. */
 static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, node_list *sought) {
     if (count && !xs) return error_false(TY_ERROR_ARGUMENT, "the list of tensors is NULL");
     for (size_t i = 0; i < count; i++) {

@@ -13,7 +13,8 @@
 #include <string.h>
 #include <tarry/tensor.h>
 
-/* Pending work past either bound is evaluated as it is built, so that a loop that reads nothing stays in bounds. */
+/* A result is evaluated at once if its pending graph is deeper than this, or keeps more bytes alive. So a loop that
+ * reads nothing still runs in bounded memory. */
 #define MAX_PENDING_DEPTH 4096
 #define MAX_PENDING_BYTES ((int64_t)1 << 30)
 
@@ -48,7 +49,7 @@ static void explain_refusal(const ty_tensor *t) {
 }
 
 bool call_accept(call *c, const ty_tensor *t) {
-    /* A growable's length is needed by tensor_layout, which cannot fail, so a trace captures it here. */
+    /* tensor_layout cannot fail but reads a growable's shadow, so the shadow is made here. */
     if (!t || t->status != TY_OK || has_escaped(t) || (trace_id() && !trace_hold(t)) ||
         (t->growing_axis >= 0 && !trace_resolve(t->cell))) {
         explain_refusal(t);
@@ -74,7 +75,7 @@ bool call_options_version(uint32_t version, uint32_t latest) {
                        latest);
 }
 
-/* Releasing nodes may run a user's callback, so the failure is published first and restored after. */
+/* Draining the pool may run a user's release callback, which may overwrite the error; hence the copy. */
 ty_status call_end(call *c, ty_status status) {
     if (status == TY_OK && !c->failed) {
         node_pool_drain(c->pool_mark);
@@ -112,12 +113,14 @@ ty_tensor *call_handle(call *c, ty_tensor *made) {
     return made;
 }
 
-/* A copy of the caller's memory must be made before the caller can change it. */
+/* Whether n is a clone, a gather or the like of shared memory, which must be made before the caller can change it. */
 static bool copies_caller_memory(const node *n) {
     return n->reads_caller_memory && n->op != OP_COMPOSITE &&
            (op_is(n->op, OP_CLASS_MARKER) || op_is(n->op, OP_CLASS_MOVEMENT)) && n->depth <= 4;
 }
 
+/* The node that a result's cell is to hold. An ALIAS keeps the result from sharing the caller's memory, or from being
+ * another tensor's node in the gradient graph. */
 static node *as_result(const call *c, node *n) {
     if (!n || c->failed) return NULL;
     if (n->backend == TY_BACKEND_ANY && !n->weak) {
@@ -132,7 +135,8 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
     n = cell_holdable(as_result(c, n));
     if (!n) return NULL;
     if (!trace_id()) {
-        /* A value where a gradient was cut stays pending, so that the error can name the cut and the leaf. */
+        /* A value that blocks a gradient stays pending and keeps its sources, so that an error can name the op and
+         * leaf. */
         if (!n->blocked_by || n->requires_grad) eager_try(n);
         bool over_budget = !n->requires_grad && evaluate_is_past(n, MAX_PENDING_DEPTH, MAX_PENDING_BYTES);
         *urgent = !node_value(n) && (over_budget || copies_caller_memory(n));
@@ -140,7 +144,7 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
     return scope_adopt(tensor_new_handle(n));
 }
 
-/* A failure here sticks to the pending value, and is reported when that is read. */
+/* On failure the value stays pending, so the error recurs when it is read. */
 static void evaluate_early(const ty_tensor *t) { (void)evaluate_nodes(&t->cell->node, 1); }
 
 ty_tensor *call_result(call *c, node *result) {

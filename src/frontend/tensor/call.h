@@ -16,7 +16,7 @@ typedef struct call {
     const char *name; /* a literal: the op as the API names it, without ty_ */
     size_t pool_mark;
     ty_backend backend; /* of the first input that has one */
-    bool failed;        /* an input could not be had; the call ends in that error, whatever it is given */
+    bool failed;        /* an input was refused; the call ends in that error, whatever result it is given */
     const ty_tensor *culprit;
 } call;
 

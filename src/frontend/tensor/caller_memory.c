@@ -36,7 +36,7 @@ static wrapper *new_wrapper(void *data, size_t bytes, ty_backend which, bool sha
 
 buffer *caller_memory_of(const node *n) { return caller_memory_holds(n) ? buffer_retain(node_value(n)) : NULL; }
 
-/* A new buffer takes the memory over, and the old one becomes an ordinary buffer with a copy of it. */
+/* Gives a new wrapper of the memory. The old one keeps its contents, in a private copy, for those who still read it. */
 static buffer *evict(wrapper *old) {
     buffer *copy = pool_copy(&old->buffer, old->buffer.backend);
     wrapper *heir = copy ? new_wrapper(old->buffer.data, old->buffer.bytes, old->buffer.backend, true) : NULL;

@@ -1,4 +1,5 @@
-/* Memory that the caller shares with a tensor. The tensor's value is always evaluated and always there. */
+/* Memory that the caller shares with a tensor (ty_wrap_data, ty_data). Between calls, the tensor's value is always
+ * evaluated and always at that address. */
 #ifndef TARRY_FRONTEND_TENSOR_CALLER_MEMORY_H
 #define TARRY_FRONTEND_TENSOR_CALLER_MEMORY_H
 

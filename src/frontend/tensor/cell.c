@@ -31,7 +31,8 @@ cell *cell_retain(cell *c) {
     return c;
 }
 
-/* Only a leaf can be found again without a reference, so the sole holder of any other cell need not count. */
+/* Whether that was the last reference. The sole holder skips the atomic write, unless cell_of_leaf could race with it.
+ */
 static bool drop(cell *c) {
     bool alone = atomic_load_explicit(&c->references, memory_order_acquire) == 1 && !c->leaf;
     return alone || atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1;

@@ -8,19 +8,19 @@
 typedef struct cell cell;
 typedef struct replicas replicas;
 
-/* Ties every LEAF that a parameter has been to its cell. It does not keep the cell alive, as the cell's gradient may
- * keep the LEAF alive. */
+/* The attachment that all the LEAF nodes of one parameter share. Its pointer to the cell is weak, or there would be a
+ * cycle: cell -> gradient -> LEAF -> cell. */
 typedef struct leaf_link {
     attachment attachment;
-    cell *cell; /* under LOCK_GRAPH */
-    uint64_t serial;
+    cell *cell;      /* under LOCK_GRAPH */
+    uint64_t serial; /* the order in which parameters were made */
 } leaf_link;
 
-/* A growable's storage has the growing axis outermost, so that strides and offsets outlast its moves. */
+/* A growable's storage has the growing axis outermost, so strides and offsets stay valid when it is reallocated. */
 typedef struct growth {
     sym length, capacity;
     int64_t row_elements;
-    int64_t rows_seen; /* no node has ever read a row from here on */
+    int64_t rows_seen; /* the greatest length so far: no node reads a row from here on */
 } growth;
 
 struct cell {
@@ -28,11 +28,11 @@ struct cell {
     node *node;
     leaf_link *leaf;
     cell *gradient;
-    const char *gradient_blocked_by; /* the op that kept the last backward pass from reaching it */
+    const char *gradient_blocked_by; /* the op without a derivative that kept the last backward pass from this leaf */
     const replicas *replicas;        /* if other processes have a copy of this parameter */
-    int unread_writes;
-    uint64_t trace;  /* the trace that it belongs to, or 0 */
-    int32_t binding; /* in that trace, if it stands for a cell outside; or -1 */
+    int unread_writes;               /* since its value was last evaluated; see write_count_unread */
+    uint64_t trace;                  /* the trace that it belongs to, or 0 */
+    int32_t binding;                 /* its number in that trace if it is a shadow, or -1 */
     bool growable;
     growth growth;
 };
@@ -42,7 +42,7 @@ cell *cell_new(node *value);
 cell *cell_retain(cell *c);
 void cell_release(cell *c);
 
-/* The value as a node that a cell may hold. */
+/* The value, under an ALIAS if it is a VIEW, which has no buffer of its own. */
 node *cell_holdable(node *value);
 /* Takes a reference to a holdable node, and hands the caller the reference to the old one. */
 node *cell_exchange(cell *c, node *value);

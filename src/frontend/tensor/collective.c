@@ -52,8 +52,8 @@ node *group_all_gather(ty_group *g, node *x) {
     return exchanged(g, node_expand(own, &shape), TY_COLLECTIVE_ALL_GATHER, TY_REDUCE_OP_SUM, 0);
 }
 
-/* What a rank asks for, as numbers. A rank whose own arguments are bad still takes part, so that none is left waiting.
- */
+/* A collective's arguments as i64s, which the ranks compare first. A rank whose arguments are bad still takes part, so
+ * that no other waits for ever. */
 typedef struct request {
     int64_t kind, argument, dtype, rank, extents[TY_MAX_RANK];
 } request;

@@ -36,7 +36,7 @@ ty_status data_locate(node *n, ty_backend which, const char **address) {
     }
     layout view;
     node *base = node_unview(n, &view);
-    /* Of a pending value, a small part is computed alone. */
+    /* A contiguous view is read in place, unless its base is pending and larger: then only the view is computed. */
     bool in_place = layout_is_contiguous(&view) && (node_value(base) || base->count == n->count);
     if (!in_place || base->op == OP_VIEW || base->backend != which) {
         base = n->backend == which ? node_marker(OP_ALIAS, n) : node_copy(n, which);

@@ -66,7 +66,7 @@ static cell *growable_cell(call *c, const ty_tensor *t) {
     return error_null(TY_ERROR_ARGUMENT, "the tensor is not growable: it must come from ty_growable, and be no view");
 }
 
-/* The rows with the growing axis in place. */
+/* Checks the rows' shape, and gives them the growing axis if they lack it. */
 static node *fit_rows(const ty_tensor *t, node *rows) {
     const ty_dims *shape = &t->view.shape;
     int axis = t->growing_axis, lacking = shape->rank - rows->rank;
@@ -91,7 +91,7 @@ static ty_status copy_rows(cell *c, node *rows, int axis, sym length) {
     return bytes ? device_of(c->node->backend)->copy(end, source, bytes) : TY_OK;
 }
 
-/* A push that has readers or a gradient to consider is a write like any other. */
+/* The general push, as an UPDATE: for a trace, for gradients, or over truncated rows that a pending node may read. */
 static ty_status write_rows(ty_tensor *t, cell *c, node *rows, sym length) {
     if (!trace_id()) TRY(evaluate_checks(rows));
     layout place = t->view;

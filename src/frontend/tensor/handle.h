@@ -4,24 +4,24 @@
 
 #include "frontend/tensor/cell.h"
 
-/* What the handle that ty_detach gave shares with its views. To autograd they are a tensor apart from their cell, and
- * writing a differentiable value through one of them gives them a history that the cell's other handles do not see. */
+/* The autograd state that d = ty_detach(x) shares with its views. d has x's cell, but after ty_copy_(d, y) for a y that
+ * requires a gradient, d has a history and x does not. */
 typedef struct detachment {
     atomic_long references;
-    node *history;  /* of the whole storage, or NULL; its values may be out of date */
-    uint64_t trace; /* in which that was made, or 0 */
+    node *history;  /* of the whole storage, or NULL; only its gradient's path is used, as its values may be stale */
+    uint64_t trace; /* the trace in which the history was made, or 0 */
 } detachment;
 
 struct ty_tensor {
     atomic_long holds;           /* a sum of the HOLD_ values */
-    _Atomic(const void *) owner; /* the scopes of the thread that it is in, or NULL */
+    _Atomic(const void *) owner; /* the scope stack of the thread whose scope it is in, or NULL */
     ty_tensor *next_in_scope;
 
     ty_status status;
     const char *message;
 
     cell *cell;
-    bool whole;             /* the view is the cell's node as it is */
+    bool whole;             /* it shows all of the cell in the cell's shape, and `view` is unused */
     bool detached;          /* no gradient flows through it to the cell's node */
     detachment *detachment; /* or NULL */
     int growing_axis;       /* -1, or the axis whose extent is the cell's length */
@@ -42,8 +42,9 @@ ty_tensor *handle_copy(const ty_tensor *t);
 /* The same for the thread's current failure. */
 ty_tensor *handle_of_error(void);
 void handle_drop(ty_tensor *t, long hold);
-/* Gives the handle a detachment of its own, or fails; and takes away the one that it has, if any. */
+/* Marks the handle as detached, with a new detachment; false if memory runs out. */
 bool handle_detach(ty_tensor *t);
+/* Drops the handle's detachment, if it has one. */
 void handle_leave_detachment(ty_tensor *t);
 /* As ty_retain and ty_release, for an object that keeps a handle which the user has too. */
 ty_tensor *handle_hold(ty_tensor *t);

@@ -23,7 +23,7 @@ bool ty_is_leaf(const ty_tensor *t) {
     return t && t->status == TY_OK && (!ty_requires_grad(t) || (t->whole && !t->detached && t->cell->leaf));
 }
 
-/* The value alone: on a backend, with no history, and in no memory of the caller's. */
+/* A cell with just this value: on a backend, detached, and not in the caller's memory. */
 static cell *new_plain_cell(const call *c, node *value) {
     if (!value) return NULL;
     ty_backend which = c->backend;
@@ -97,7 +97,7 @@ ty_tensor *ty_detach(ty_tensor *x) {
     return t;
 }
 
-/* The cell that would hold the tensor's gradient, with that gradient, if any, in view of a trace. */
+/* The leaf's cell, or its shadow in a trace, whose `gradient` may then be read and replaced. */
 static cell *gradient_holder(call *c, const ty_tensor *t) {
     if (!call_accept(c, t)) return NULL;
     if (!t->whole || t->detached || !ty_is_leaf(t))

@@ -121,7 +121,8 @@ static bool add_to_bucket(const replicas *r, bucket *b, node **place) {
     return b->bytes < r->bucket_bytes || send(r, b);
 }
 
-/* The last parameters come first, as a backward pass tends to reach them. A large gradient is sent where it lies. */
+/* Goes from the last parameter to the first, the order in which a backward pass tends to finish them. A gradient that
+ * fills a bucket by itself is sent alone, which needs no copy. */
 bool replicas_average(const replicas *r, node **gradients) {
     bucket buckets[2] = {0};
     bool ok = trace_id() || group_flush(r->group) == TY_OK;

@@ -13,7 +13,8 @@ typedef struct open_scope {
     bool grad_mode;
 } open_scope;
 
-/* The overflow is freed whenever it empties, so a thread that has closed its scopes leaves nothing. */
+/* The thread's stack of scopes. The overflow is freed when it empties, so a thread leaks nothing if it closes them all.
+ */
 static _Thread_local struct scopes {
     ty_tensor *handles;
     size_t depth;
@@ -30,11 +31,11 @@ bool scope_is_open(void) {
     return scopes.depth > 0 || error_false(TY_ERROR_STATE, "%s", handle_permanent_error(TY_ERROR_STATE)->message);
 }
 
-/* If there is no memory for it, the scope's tensors belong to the one outside, and closing it does nothing. */
+/* Cannot fail: without memory for a new scope, tensors go to the enclosing one, and closing this does nothing. */
 ty_scope ty_scope_open(void) {
     static _Atomic uint64_t threads;
     struct scopes *s = machine_local(&scopes);
-    if (!s->last_id) s->last_id = ++threads << 44; /* so that another thread's scope is no scope here */
+    if (!s->last_id) s->last_id = ++threads << 44; /* ids rise within a thread and differ between threads */
     open_scope opened = {++s->last_id, s->handles, node_grad_mode()};
     if (s->depth < INLINE_SCOPES)
         s->first[s->depth] = opened;
@@ -57,7 +58,7 @@ void ty_scope_close(ty_scope scope) {
         LIST_FREE(&s->overflow);
     node_set_grad_mode(closed.grad_mode);
 
-    /* Releasing may run a user's callback, which may use scopes, so the chain is cut first. */
+    /* Dropping a handle may run a user's callback, which may use scopes, so the handles are unlinked first. */
     ty_tensor *t = s->handles;
     s->handles = closed.outer_handles;
     while (t != closed.outer_handles) {

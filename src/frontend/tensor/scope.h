@@ -1,4 +1,4 @@
-/* The thread's scopes. Their handles form one chain, newest first, and a scope is a place in it. */
+/* The thread's scopes. Their handles form one linked list, newest first, and each scope remembers where it began. */
 #ifndef TARRY_FRONTEND_TENSOR_SCOPE_H
 #define TARRY_FRONTEND_TENSOR_SCOPE_H
 

@@ -55,7 +55,8 @@ void trace_note_failure(void) {
     *error_current() = failure;
 }
 
-/* The storage's size is a symbol too, so the trace outlasts the growable's moves. */
+/* A growable's length and capacity both become symbols, so the trace still holds after a reallocation. The length's
+ * bound sizes the plan's memory; a call past it traces again. */
 static void bind_growth(binding *b, const growth *real, const sym *length, ty_dims *shape) {
     int64_t bound = 2 * real->capacity > MIN_LENGTH_BOUND ? 2 * real->capacity : MIN_LENGTH_BOUND;
     b->row_elements = real->row_elements;
@@ -91,7 +92,8 @@ static bool add_binding(const cell *real, const ty_dims *symbolic_shape, const s
     return make_shadow(&current->bindings.at[current->bindings.count - 1], real);
 }
 
-/* A failure here fails the trace, whether or not the caller can report it. */
+/* Gives the shadow of a cell, making it at the first use. A failure fails the trace, as some callers cannot report it.
+ */
 static cell *bind(cell *real, origin from, const ty_dims *shape, const sym *length) {
     size_t mark = node_pool_mark();
     int64_t *known = table_insert(&current->binding_of, (const void *)&real, sizeof(cell *), -1);
@@ -179,7 +181,8 @@ static sym late_size_of(node *n) {
     return size_in_slot(current->slot_count++);
 }
 
-/* Arithmetic on sizes becomes arithmetic on symbols, so that sizes which are computed alike are equal. */
+/* Turns integer arithmetic on nodes into arithmetic on syms, so that n + 1 computed twice is one size. Anything else
+ * becomes a late size. */
 static sym size_of(node *n, int depth) {
     static sym (*const operations[OP_COUNT])(sym, sym) = {
         [OP_ADD] = sym_add, [OP_SUB] = sym_sub, [OP_MUL] = sym_mul, [OP_MIN] = sym_min, [OP_MAX] = sym_max};

@@ -11,11 +11,11 @@
 
 typedef enum gradient_state { GRADIENT_UNSEEN, GRADIENT_ABSENT, GRADIENT_PRESENT } gradient_state;
 
-/* A cell from outside: what it must be like for the trace to hold, and what the body did to it. */
+/* A real cell that the body used, and its shadow: the guards that a call's cell must pass, and the body's effects. */
 typedef struct binding {
     node *placeholder; /* it has the shape, the dtype, the backend and the weakness */
     bool leaf, requires_grad, growable;
-    uint64_t replicas; /* their id, or 0 */
+    uint64_t replicas; /* the id of the cell's replicas, or 0 */
     gradient_state gradient;
     bool gradient_discarded;            /* the body began by clearing or setting it */
     int32_t value_slot;                 /* for a number, or -1 */
@@ -30,7 +30,7 @@ typedef struct binding {
 
 typedef enum origin_kind { ORIGIN_INPUT, ORIGIN_CAPTURED, ORIGIN_GRADIENT } origin_kind;
 
-/* A way in which the body came by a binding's cell. */
+/* How the body reached a binding's cell, and so how a call finds its own. One binding may have several origins. */
 typedef struct origin {
     origin_kind kind;
     int32_t binding;
@@ -50,14 +50,14 @@ typedef struct late_size {
     int32_t slot;
 } late_size;
 
-/* A size that could be anything, and the extent that stands for it since it was required to fit an axis. */
+/* An unbounded size, and the clamped sym that stands for it as an extent. See trace_extent_of. */
 typedef struct bounded_size {
     sym size, extent;
 } bounded_size;
 
 typedef struct group_use {
     ty_group *group;
-    node *latest; /* exchange */
+    node *latest; /* its latest exchange */
 } group_use;
 
 /* Holds a reference to each node, cell, handle, group and mode that it names. */
@@ -78,11 +78,12 @@ typedef struct trace {
     bool failed;
 } trace;
 
-/* Makes a zeroed trace the thread's current one, with its first slots set aside; and ends that. */
+/* Between these, a trace that starts zeroed is the thread's current one. The reserved slots are the dynamic axes'. */
 void trace_begin(trace *t, int32_t reserved_slots);
 void trace_end(void);
 void trace_free(trace *t);
-/* In all threads. Every op asks whether it is traced, and in a shared library a thread's own variable costs a call. */
+/* The traces that are open in all threads. Every op asks whether it is traced, and this spares it the access to
+ * thread-local storage, which in a shared library is a function call. */
 extern atomic_int trace_open_count;
 uint64_t trace_own_id(void);
 /* Of the thread's current trace, or 0. */
@@ -111,13 +112,15 @@ void trace_note_failure(void);
 bool trace_reserve(cell *shadow, sym rows);
 /* Where the trace keeps its reference to the group's latest exchange, or NULL on failure. */
 node **trace_latest_exchange(ty_group *g);
+/* The value of an integer node of one element, as a sym. */
 sym trace_size_of(node *n);
-/* A size that guards keep within [0, limit], as a sym that shows a bound: plans lay out their memory by the bounds of
- * extents. Equal sizes give equal extents, whatever their limits. */
+/* min(max(size, 0), limit), for a size that guards keep in that range: a plan lays out memory by the bounds of its
+ * extents, so they must be tight. One size always gives one extent, whatever the limit, so shapes still match. */
 sym trace_extent_of(sym size, int64_t limit);
+/* Has each call check that low <= high, as soon as the late sizes so far are known. */
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
 
-/* Whether the modes are as the trace found them; and setting them as it left them. */
+/* Whether each mode that the body read still has that value; and applying the body's writes to modes. */
 bool trace_modes_hold(const trace *t);
 void trace_replay_modes(const trace *t);
 

@@ -42,7 +42,7 @@ node *value_with_history_of(node *old, node *value) {
     return result;
 }
 
-/* The cell's node is borrowed, so that it outlasts a write that comes later in the call. */
+/* The whole storage as this handle sees it. The pool holds the node, so it outlives a later write in the same call. */
 static node *storage_value(const ty_tensor *t) {
     const cell *c = trace_resolve(t->cell);
     if (!c) return NULL;

@@ -8,7 +8,8 @@
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
 
-/* State that is updated in a loop and never read is evaluated at these bounds, so at the same place each time. */
+/* A tensor that has been written 4 times without a read is taken for a loop's state, and is evaluated when its pending
+ * graph passes either bound. That happens at the same point of the loop each time, so the plan is reused. */
 enum { MIN_UNREAD_WRITES = 4, MAX_UNREAD_DEPTH = 256, MAX_UNREAD_BYTES = 16 << 20 };
 
 void write_count_unread(cell *c, int earlier) {
@@ -33,13 +34,13 @@ static node *replace_view(node *old, const layout *view, node *values) {
     ty_dims shape = node_shape(old);
     values = placed_like(old, node_expand(node_cast(values, old->dtype), &view->shape));
     if (!values) return NULL;
-    /* What is overwritten gets a gradient of zero rather than none, so it must stay in the graph. */
+    /* Overwritten elements get a gradient of zero rather than none, so the old node must stay in the graph. */
     bool forgets_old = layout_is_whole(view, old->count) && !(old->requires_grad && node_grad_mode());
     node *result = forgets_old ? node_reshape(values, &shape) : node_update(old, view, values);
     if (!result) return NULL;
     if (old->weak) return node_weaken(result);
     if (result->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, result);
-    /* A tensor's value is never another's shared with the caller memory, nor another's place in the gradient graph. */
+    /* As for the result of a call: a cell shares neither the caller's memory nor a node of the gradient graph. */
     bool borrowed = result->cells > 0 && (result->requires_grad || caller_memory_holds(result));
     return borrowed ? node_marker(OP_ALIAS, result) : cell_holdable(result);
 }
@@ -56,7 +57,8 @@ static node *written_node(const cell *c, const layout *view, node *values, bool 
     return result && !tracked && c->node->requires_grad ? value_with_history_of(c->node, result) : result;
 }
 
-/* Cells that have their new nodes, with the old ones at hand in case the evaluation fails. */
+/* Writes that are evaluated together, and undone if that fails. The arrays are by cell: the old node is `superseded`,
+ * which the plan may overwrite, and `shared_with_caller` is the memory that the new value must end up in, or NULL. */
 typedef struct transaction {
     size_t count, superseded_count;
     cell **cells;
@@ -73,8 +75,7 @@ static void transaction_write(transaction *t, cell *c, node *value) {
 
 static ty_status transaction_end(transaction *t, ty_status status) {
     for (size_t i = 0; i < t->count; i++) t->roots[i] = t->cells[i]->node;
-    /* While the plan runs, only the old node may hold shared with the caller memory, or it could not be written in
-     * place. */
+    /* A plan writes in place only to a buffer with one reference, so ours are set aside while it runs. */
     for (size_t i = 0; i < t->count; i++) buffer_release(t->shared_with_caller[i]);
     if (status == TY_OK && !trace_id())
         status = evaluate(&(evaluation){t->roots, t->count, t->superseded, t->superseded_count});
@@ -96,7 +97,7 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     if (!value) return error_status();
     if (!trace_id()) TRY(evaluate_checks(value));
     node_hint(value, HINT_STATE);
-    /* The caller's memory is written, and read for a write, before the call returns. */
+    /* A write to or from the caller's memory cannot wait, since the caller may use that memory once we return. */
     if (value->reads_caller_memory || caller_memory_holds(c->node)) {
         transaction t = {0, 0, &(cell *){0}, &(node *){0}, &(node *){0}, &(buffer *){0}};
         transaction_write(&t, c, value);
@@ -111,7 +112,7 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     return TY_OK;
 }
 
-/* To the cell this is a write that autograd does not see, and to the detached tensor one that it does. */
+/* A write through a detached handle: untracked for the cell, but recorded in the detachment's history. */
 static ty_status write_with_own_history(ty_tensor *t, cell *c, const layout *view, node *values, size_t pool_mark) {
     if (c->growable)
         return error_set(TY_ERROR_GRADIENT, "a detached view of a growable cannot take values that have a gradient");
@@ -138,7 +139,8 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values) {
     return write_view(t, view, values, node_pool_mark());
 }
 
-/* A failure in a trace undoes everything anyway, and what has reached the caller's memory stays there. */
+/* Remembers nothing in a trace, which a failure discards whole, or for the caller's memory, which cannot be restored.
+ */
 earlier_value write_remember(const ty_tensor *t) {
     if (!t || !t->cell || trace_id() || caller_memory_holds(t->cell->node)) return (earlier_value){0};
     return (earlier_value){t->cell, node_retain(t->cell->node)};

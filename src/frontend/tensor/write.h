@@ -1,4 +1,4 @@
-/* Writes: each gives a cell a new node. */
+/* Writes. Each gives a cell a new node; runtime/liveness.c decides later whether the old buffer is overwritten. */
 #ifndef TARRY_FRONTEND_TENSOR_WRITE_H
 #define TARRY_FRONTEND_TENSOR_WRITE_H
 
@@ -11,17 +11,17 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values);
 /* As tensor_write. It drains the pool to the mark once it has the new node, so that the nodes which the call made do
  * not count as readers of the old one. */
 ty_status write_view(ty_tensor *t, const layout *view, node *values, size_t pool_mark);
-/* Gives the cell a holdable node of its shape, dtype and backend, likewise. */
+/* Gives the cell a node from cell_holdable, of its shape, dtype and backend. It drains the pool in the same way. */
 ty_status write_cell(struct cell *c, node *value, size_t pool_mark);
 /* As tensor_commit. */
 ty_status write_commit(ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients,
                        size_t pool_mark);
-/* Notes that the cell's value follows `earlier` others that nobody read, and evaluates it once that has gone too far.
+/* Counts a write that follows `earlier` unread ones, and evaluates the cell if its pending graph has grown too large.
  */
 void write_count_unread(struct cell *c, int earlier);
 
-/* For an op that writes state of its own and can fail after that. Settling puts the value back if the op's result is an
- * error. The tensor may be NULL or an error. */
+/* Undoes a write, for an op such as batch norm that updates state and can still fail afterwards. write_settle restores
+ * the remembered value if the op's result is an error. The tensor may be NULL or an error. */
 typedef struct earlier_value {
     struct cell *cell;
     node *node;

@@ -79,7 +79,7 @@ static ty_status print_text(text *out, dry_run *d) {
     return print_memory(out, d->saved_graph, &d->plan);
 }
 
-/* Graph nodes are numbered: the leaves, then the steps, then the results. */
+/* DOT nodes are numbered: the leaves, then the steps, then the results. */
 static void draw_tensor(text *out, size_t number, const ty_tensor_info *info, const char *prefix, const char *colour) {
     text_printf(out, "  n%zu [style=filled, fillcolor=%s, label=\"%s", number, colour, prefix);
     display_name(out, info->name);
