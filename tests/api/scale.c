@@ -109,6 +109,16 @@ TEST(a_loop_that_never_reads_holds_bounded_memory) {
     ty_release(total);
 }
 
+TEST(a_loop_of_ops_with_several_results_is_bounded_too) {
+    ty_tensor *sorted[2] = {ty_neg(counting(TY_DIMS(20), TY_F32))};
+    expect_ok(sorted[0]);
+    int64_t before = ty_stat(TY_STAT_KERNELS_RUN);
+    for (int i = 0; i < 4100 && ty_stat(TY_STAT_KERNELS_RUN) == before; i++)
+        expect_ok(ty_sort(sorted[0], 0, false, sorted));
+    assert_true(ty_stat(TY_STAT_KERNELS_RUN) > before);
+    expect_values(ty_slice(sorted[0], 0, 0, 2, 1), -19, -18);
+}
+
 TEST(ever_changing_sizes_compile_few_kernels_and_keep_no_memory) {
     int64_t compiled = ty_stat(TY_STAT_KERNELS_COMPILED), live = ty_stat(TY_STAT_BYTES_LIVE);
     for (int64_t n = 300; n < 1000; n++) {

@@ -145,26 +145,30 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
 }
 
 /* On failure the value stays pending, so the error recurs when it is read. */
-static void evaluate_early(const ty_tensor *t) { (void)evaluate_nodes(&t->cell->node, 1); }
+static void evaluate_early(node *const *results, size_t count) { (void)evaluate_nodes(results, count); }
 
 ty_tensor *call_result(call *c, node *result) {
     bool urgent = false;
     ty_tensor *t = new_result(c, result, &urgent);
     if (!t) return call_fail(c);
     call_end(c, TY_OK);
-    if (urgent) evaluate_early(t);
+    if (urgent) evaluate_early(&t->cell->node, 1);
     return t;
 }
 
 ty_status call_results(call *c, node *const *results, ty_tensor **out, size_t count) {
     bool ok = results && !c->failed && (out || !count || error_false(TY_ERROR_ARGUMENT, "out is NULL"));
     for (size_t i = 0; ok && i < count; i++) ok = results[i] != NULL;
+    LIST(node *) early = {0};
     for (size_t i = 0; ok && i < count; i++) {
         bool urgent = false;
         out[i] = new_result(c, results[i], &urgent);
-        ok = out[i] != NULL;
+        ok = out[i] && (!urgent || LIST_PUSH(&early, out[i]->cell->node));
     }
-    return ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
+    ty_status status = ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
+    if (ok && early.count) evaluate_early(early.at, early.count);
+    LIST_FREE(&early);
+    return status;
 }
 
 ty_status call_fail_all(call *c, ty_tensor **out, size_t count) {
