@@ -136,7 +136,7 @@ TEST(narrow_floats_round_once) {
     ty_tensor *narrow = noise(TY_DIMS(2, 9, 8), TY_BF16, 1), *wide = ty_cast(narrow, TY_F32);
     ty_tensor *y = ty_scaled_dot_product_attention(narrow, narrow, narrow, NULL);
     expect_dtype(y, TY_BF16);
-    expect_close(ty_cast(y, TY_F32), ty_scaled_dot_product_attention(wide, wide, wide, NULL), 0x1p-8);
+    expect_close(y, ty_scaled_dot_product_attention(wide, wide, wide, NULL), 0x1p-8);
 }
 
 enum { HEADS = 2, LENGTH = 1024 };

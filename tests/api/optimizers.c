@@ -61,8 +61,8 @@ TEST(narrow_parameters_have_f32_moments) {
     ty_module *m = holding(VECTOR(TY_F16, 0, -2, 0.5));
     ty_optimizer *optimizer = ty_adam_new(m, NULL);
     expect_dtype(ty_module_tensor(ty_optimizer_state(optimizer), "state.0.exp_avg_sq"), TY_F32);
-    /* The first element's gradient is 0, and in f16 so would eps be. */
-    expect_near(after_four_steps(m, optimizer), 2e-3, 0, -1.996, 0.504);
+    /* The first element's gradient is 0, and in f16 so would eps be. Each step of 0.001 rounds to 2^-10. */
+    expect_values(after_four_steps(m, optimizer), 0, -2 + 4 * 0x1p-10, 0.5 + 4 * 0x1p-10);
 }
 
 TEST(groups_have_their_own_rates_and_idle_parameters_are_left_alone) {

@@ -151,21 +151,35 @@ double check_item(place at, ty_tensor *t) {
     return value;
 }
 
-static void compare(place at, const double *found, const double *expected, size_t count, double tolerance) {
+/* The magnitude below which an error counts as absolute. A narrow float needs a tolerance of about 0.01, which with a
+ * floor of 1 would pass anything for small gradients. */
+static double floor_for(const ty_tensor *t, const double *expected, size_t count) {
+    if (ty_dtype_of(t) != TY_F16 && ty_dtype_of(t) != TY_BF16) return 1;
+    double largest = 0;
+    for (size_t i = 0; i < count; i++)
+        if (isfinite(expected[i])) largest = fmax(largest, fabs(expected[i]));
+    return fmin(largest, 1);
+}
+
+static void compare(place at, ty_tensor *t, const double *expected, double tolerance) {
+    const double *found = check_read(at, t, TY_F64);
+    size_t count = (size_t)ty_numel(t);
+    double least = floor_for(t, expected, count);
     for (size_t i = 0; i < count; i++) {
         if (found[i] == expected[i] || (isnan(found[i]) && isnan(expected[i]))) continue;
-        if (isfinite(expected[i]) && fabs(found[i] - expected[i]) <= tolerance * fmax(1, fabs(expected[i]))) continue;
+        if (isfinite(expected[i]) && fabs(found[i] - expected[i]) <= tolerance * fmax(least, fabs(expected[i])))
+            continue;
         fail_at(at, "element %zu of %zu is %.17g: expected %.17g", i, count, found[i], expected[i]);
     }
 }
 
 void check_values(place at, ty_tensor *t, double tolerance, const double *expected, size_t count) {
-    const double *found = check_read(at, t, TY_F64);
+    check_ok(at, ty_check(t));
     if ((size_t)ty_numel(t) != count) fail_at(at, "there are %zu elements: expected %zu", (size_t)ty_numel(t), count);
     ty_dtype dtype = ty_dtype_of(t);
     if (dtype == TY_F16 || dtype == TY_BF16 || dtype == TY_F32)
         expected = check_read(at, tensor_from_doubles(dtype, ty_shape(t), expected, count), TY_F64);
-    compare(at, found, expected, count, tolerance);
+    compare(at, t, expected, tolerance);
 }
 
 void check_shape(place at, const ty_tensor *t, ty_dims expected) {
@@ -180,7 +194,7 @@ void check_shape(place at, const ty_tensor *t, ty_dims expected) {
 void check_close(place at, ty_tensor *t, ty_tensor *expected, double tolerance) {
     const double *wanted = check_read(at, expected, TY_F64);
     check_shape(at, t, ty_shape(expected));
-    compare(at, check_read(at, t, TY_F64), wanted, (size_t)ty_numel(t), tolerance);
+    compare(at, t, wanted, tolerance);
 }
 
 void check_same(place at, ty_tensor *t, ty_tensor *expected) {

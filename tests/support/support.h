@@ -51,7 +51,8 @@ void require_host_memory(void);
 
 /* The row-major elements are these numbers, rounded to the tensor's dtype. NaN matches NaN, and -0 matches 0. */
 #define expect_values(t, ...) check_values(HERE, (t), 0, DOUBLES(__VA_ARGS__))
-/* The same, to within tolerance * max(1, |expected|). */
+/* The same, to within tolerance * max(1, |expected|). For f16 and bf16, the largest |expected| replaces the 1 if it is
+ * smaller. */
 #define expect_near(t, tolerance, ...) check_values(HERE, (t), (tolerance), DOUBLES(__VA_ARGS__))
 /* Two tensors have one shape, and elements that match as above. */
 #define expect_close(t, expected, tolerance) check_close(HERE, (t), (expected), (tolerance))
