@@ -1,7 +1,7 @@
 """Checks that no files of src/ call each other in a cycle, from the symbols of their objects.
 
-Usage: check_calls.py BUILD_DIR, once the library is built there. A use of a function's address, or of a variable, counts
-as a call. An inline function counts as part of the file that uses it.
+Usage: check_calls.py BUILD_DIR, once the library is built there. A use of a function's address, or of a variable,
+counts as a call. An inline function counts as part of the file that uses it.
 """
 
 import json

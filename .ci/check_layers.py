@@ -8,8 +8,31 @@ ROOT = Path(__file__).resolve().parent.parent
 LAYERS = ["base", "lazy", "schedule", "backends", "runtime", "frontend"]
 PUBLIC_TYPES = ["types.h", "collectives.h"]
 PUBLIC_ONLY = ["include", "extensions", "examples", "bench", "tools", "tests/api"]
-# What each folder of src/backends may include from the others. The interpreter judges them, so it shares nothing.
-BACKEND_USES = {"llvm": ["codegen"], "cuda": ["codegen"]}
+# Every folder of src/, and the folders of its own layer that it may include from. All may include from lower layers.
+# The interpreter judges the other backends, so it shares nothing with them.
+FOLDERS = {
+    "base": [],
+    "lazy": [],
+    "lazy/ops": ["lazy"],
+    "lazy/transforms": ["lazy", "lazy/ops"],
+    "schedule/kernel": [],
+    "schedule": ["schedule/kernel"],
+    "backends": [],
+    "backends/interpreter": ["backends"],
+    "backends/codegen/ir": [],
+    "backends/codegen/cpu": ["backends/codegen/ir"],
+    "backends/codegen/gpu": ["backends/codegen/ir"],
+    "backends/llvm": ["backends", "backends/codegen/ir", "backends/codegen/cpu"],
+    "backends/cuda": ["backends", "backends/codegen/ir", "backends/codegen/gpu"],
+    "runtime": [],
+    "frontend/tensor": [],
+    "frontend/jit": ["frontend/tensor"],
+    "frontend/ops": ["frontend/tensor"],
+    "frontend/nn": ["frontend/tensor", "frontend/ops"],
+    "frontend/formats": ["frontend/tensor"],
+    "frontend/formats/saved": ["frontend/tensor", "frontend/jit", "frontend/formats"],
+    "frontend": ["frontend/tensor", "frontend/formats"],
+}
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -25,12 +48,17 @@ def objection(file: Path, header: Path) -> str | None:
         return "headers are named from src/"
     if target == "tarry" and layer != "frontend" and header.name not in PUBLIC_TYPES:
         return "below the frontend, only the public types may be used"
-    if target in LAYERS and LAYERS.index(target) > LAYERS.index(layer):
+    if target not in LAYERS:
+        return None
+    own, used = str(file.parent.relative_to("src")), str(header.parent)
+    if own not in FOLDERS:
+        return f"{own} has no place in FOLDERS, in {Path(__file__).name}"
+    if LAYERS.index(target) > LAYERS.index(layer):
         return f"{target} is above {layer}"
-    if target == "backends" and len(header.parts) > 2:
-        own = file.parts[2] if layer == "backends" else layer
-        if header.parts[1] not in [own, *BACKEND_USES.get(own, [])]:
-            return f"{own} may not use the inside of backends/{header.parts[1]}"
+    if target == layer and used not in [own, *FOLDERS[own]]:
+        return f"{own} may not use {used}"
+    if target != layer and used.startswith("backends/"):
+        return f"{own} may not use the inside of a backend"
     return None
 
 
