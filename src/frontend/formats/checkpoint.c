@@ -1,5 +1,6 @@
 /* The weights of modules, and checkpoints: safetensors files with a section of names for each of a model, an optimiser
- * and a generator. docs/guide/files.md specifies the format, and every version that was ever written stays readable. */
+ * and a generator. docs/reference/checkpoint-format.md specifies the format, and every version that was ever written
+ * stays readable. */
 #include "frontend/formats/file.h"
 #include "frontend/formats/state.h"
 
