@@ -3,14 +3,23 @@
 #include "frame.h"
 #include "loan.h"
 
+#include <string.h>
+
 static const char legacy_name[] = "dltensor", versioned_name[] = "dltensor_versioned";
 
-static const uint8_t dlpack_kinds[] = {
-    [TY_BOOL] = DLPACK_BOOL, [TY_I8] = DLPACK_INT,    [TY_I16] = DLPACK_INT,     [TY_I32] = DLPACK_INT,
-    [TY_I64] = DLPACK_INT,   [TY_U8] = DLPACK_UINT,   [TY_U16] = DLPACK_UINT,    [TY_U32] = DLPACK_UINT,
-    [TY_U64] = DLPACK_UINT,  [TY_F16] = DLPACK_FLOAT, [TY_BF16] = DLPACK_BFLOAT, [TY_F32] = DLPACK_FLOAT,
-    [TY_F64] = DLPACK_FLOAT,
-};
+/* A dtype's name is its kind and then its bits, as DLPack describes it. -1 for a kind that DLPack lacks. */
+static int dlpack_kind(ty_dtype dtype) {
+    static const struct {
+        const char *prefix;
+        int kind;
+    } kinds[] = {
+        {"bool", DLPACK_BOOL}, {"i", DLPACK_INT}, {"u", DLPACK_UINT}, {"f", DLPACK_FLOAT}, {"bf", DLPACK_BFLOAT}};
+    const char *name = ty_dtype_name(dtype);
+    size_t letters = strcspn(name, "0123456789"), end = letters + strspn(name + letters, "0123456789");
+    for (size_t i = 0; !name[end] && i < sizeof kinds / sizeof *kinds; i++)
+        if (strlen(kinds[i].prefix) == letters && strncmp(name, kinds[i].prefix, letters) == 0) return kinds[i].kind;
+    return -1;
+}
 
 /* `first` is the address of the first element, which negative strides put inside the span of memory. */
 static PyObject *wrap(frame *f, PyObject *owner, char *first, ty_dims shape, ty_dtype dtype, ty_wrap_options options) {
@@ -89,6 +98,8 @@ static void free_capsule(PyObject *capsule) {
 }
 
 static PyObject *export(ty_tensor *t, void *address, bool versioned, bool copied) {
+    if (dlpack_kind(ty_dtype_of(t)) < 0)
+        return PyErr_Format(PyExc_BufferError, "DLPack has no %s", ty_dtype_name(ty_dtype_of(t)));
     exported *e = malloc(sizeof *e);
     if (!e) return PyErr_NoMemory();
     *e = (exported){.tensor = ty_retain(t), .shape = ty_shape(t), .strides = ty_strides(t)};
@@ -96,7 +107,7 @@ static PyObject *export(ty_tensor *t, void *address, bool versioned, bool copied
     dlpack_tensor described = {.data = address,
                                .device_type = DLPACK_CPU,
                                .rank = e->shape.rank,
-                               .kind = dlpack_kinds[ty_dtype_of(t)],
+                               .kind = (uint8_t)dlpack_kind(ty_dtype_of(t)),
                                .bits = (uint8_t)(8 * ty_dtype_size(ty_dtype_of(t))),
                                .lanes = 1,
                                .shape = e->shape.at,
@@ -121,8 +132,8 @@ WRAPPER(to_dlpack) {
 }
 
 static bool find_dtype(const dlpack_tensor *t, ty_dtype *dtype) {
-    for (*dtype = TY_BOOL; t->lanes == 1 && *dtype <= TY_F64; ++*dtype)
-        if (dlpack_kinds[*dtype] == t->kind && 8 * ty_dtype_size(*dtype) == t->bits) return true;
+    for (*dtype = TY_BOOL; t->lanes == 1 && ty_dtype_size(*dtype) > 0; ++*dtype)
+        if (dlpack_kind(*dtype) == t->kind && 8 * ty_dtype_size(*dtype) == t->bits) return true;
     return false;
 }
 
