@@ -4,6 +4,7 @@ unit_tests = [
   'index',
   'interpreter',
   'loop_ir',
+  'nodes',
   'pool',
   'scalar',
   'workers',

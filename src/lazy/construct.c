@@ -137,14 +137,6 @@ node *node_bitcast(node *x, ty_dtype dtype) {
     return fold_or_make(OP_BITCAST, dtype, &x, 1);
 }
 
-/* The dtype in which an op on this one is computed. */
-static ty_dtype working_dtype(op o, ty_dtype dtype) {
-    if (o == OP_WHERE) return dtype;
-    if (dtype_is_narrow_float(dtype)) return TY_F32;
-    bool logical = o == OP_AND || o == OP_OR || o == OP_XOR || o == OP_EQ || o == OP_NE;
-    return dtype == TY_BOOL && !logical ? TY_U8 : dtype;
-}
-
 static node *elementwise(op o, node **sources, int count) {
     bool weak = true;
     for (int i = 0; i < count; i++) {
@@ -157,7 +149,7 @@ static node *elementwise(op o, node **sources, int count) {
     if (!check_takes(o, dtype)) return NULL;
     if (dtype == TY_BOOL) o = o == OP_ADD || o == OP_MAX ? OP_OR : o == OP_MUL || o == OP_MIN ? OP_AND : o;
 
-    ty_dtype working = working_dtype(o, dtype);
+    ty_dtype working = op_working_dtype(o, dtype);
     for (int i = 0; i < count; i++) {
         bool condition = o == OP_WHERE && i == 0;
         if (!check_same_shape(sources[i], sources[0]) || !check_dtype(sources[i], condition ? TY_BOOL : dtype))
@@ -177,7 +169,7 @@ node *node_ternary(op o, node *a, node *b, node *c) { return elementwise(o, (nod
 
 static node *accumulate(op o, node *x, const ty_dims *shape, attributes with) {
     if (!check_takes(o, x->dtype)) return NULL;
-    node *wide = node_cast(x, working_dtype(o, x->dtype));
+    node *wide = node_cast(x, op_working_dtype(o, x->dtype));
     if (!wide) return NULL;
     node *result = node_new(o, op_gives_positions(o) ? TY_I64 : wide->dtype, shape, &wide, 1, &with);
     return op_gives_positions(o) ? result : node_cast(result, x->dtype);
@@ -317,7 +309,7 @@ node *node_scatter(op o, node *base, node *index, node *values, int axis) {
     ty_dims shape = node_shape(index);
     if (!check_dtype(values, base->dtype) || !check_shape(values, &shape, -1)) return NULL;
     ty_dtype dtype = base->dtype;
-    ty_dtype working = o == OP_SCATTER ? dtype : dtype == TY_BOOL ? TY_I64 : working_dtype(o, dtype);
+    ty_dtype working = o == OP_SCATTER ? dtype : dtype == TY_BOOL ? TY_I64 : op_working_dtype(o, dtype);
     node *sources[] = {node_cast(base, working), index, node_cast(values, working)};
     if (!sources[0] || !sources[2]) return NULL;
     return node_cast(like(o, working, sources, 3, &(attributes){.axis = axis}), dtype);

@@ -4,11 +4,15 @@ sources += files(
   'exchange.c',
   'node.c',
   'op.c',
+  'print.c',
   'rebuild.c',
+  'rewrite.c',
   'scalar.c',
   'scalar_array.c',
   'shape.c',
   'sym.c',
+  'verify.c',
+  'walk.c',
 )
 
 subdir('ops')

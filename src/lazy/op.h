@@ -93,4 +93,8 @@ static inline bool op_takes(op o, ty_dtype dtype) {
     return (op_table[o].takes & kind) != 0;
 }
 
+/* The dtype in which the op is computed on operands of this one: f32 for narrow floats, and u8 for bools unless the op
+ * is logical. So a backend needs no arithmetic on either. */
+ty_dtype op_working_dtype(op o, ty_dtype dtype);
+
 #endif

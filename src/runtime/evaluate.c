@@ -2,6 +2,7 @@
  * values. So threads evaluate at once, and two that share a pending node may both compute it. */
 #include "runtime/evaluate.h"
 
+#include "lazy/print.h"
 #include "runtime/device.h"
 #include "runtime/execute.h"
 #include "runtime/liveness.h"
@@ -165,6 +166,7 @@ ty_status evaluate(const evaluation *request) {
     evaluation safe = *request;
     ty_backend first = due_backend(request);
     if (first == TY_BACKEND_ANY) return TY_OK;
+    node_report_graph(request->roots, request->count);
     for (size_t i = 0; i < request->count; i++)
         if (request->roots[i]->backend != first && request->roots[i]->backend != TY_BACKEND_ANY)
             safe.superseded_count = 0;

@@ -1,5 +1,7 @@
 #include "runtime/snapshot.h"
 
+#include "lazy/verify.h"
+
 int32_t snapshot_find(const snapshot *s, const node *n) {
     const int64_t *position = table_find(&s->visit_of, (const void *)&n, sizeof(node *));
     return position ? (int32_t)*position : -1;
@@ -64,6 +66,7 @@ static int32_t record_pending(snapshot *s, node *n, int32_t *sources, int count)
 
 static bool enter(snapshot *s, walk *w, node *n) {
     int32_t position = snapshot_find(s, n);
+    if (position < 0 && !node_verify(n, "the snapshot")) return false;
     if (position < 0 && !node_value(n)) {
         if (n->op == OP_INPUT)
             return error_false(TY_ERROR_STATE, "a tensor made inside a compiled function's body has no value outside "

@@ -48,7 +48,7 @@ static void check_ops(ty_dtype dtype, bool exact) {
     value_id x = load_edges(dtype, "j"), y = load_edges(dtype, "i");
     for (op o = 0; op_is(o, OP_CLASS_ELEMENTWISE); o++) {
         bool is_exact = op_table[o].exact || !dtype_is_float(dtype);
-        bool defined = dtype != TY_BOOL || o == OP_AND || o == OP_OR || o == OP_XOR || o == OP_EQ || o == OP_NE;
+        bool defined = op_working_dtype(o, dtype) == dtype;
         if (op_table[o].arity > 2 || o == OP_CAST || o == OP_BITCAST) continue;
         if (!op_takes(o, dtype) || !defined || is_exact != exact) continue;
         kernels_store("ij", kernels_op(o, x, op_table[o].arity > 1 ? y : NO_VALUE, NO_VALUE));

@@ -2,6 +2,7 @@
 #include "frontend/jit/compiled_trace.h"
 
 #include "frontend/tensor/scope.h"
+#include "lazy/print.h"
 #include "runtime/device.h"
 
 #include <tarry/tensor.h>
@@ -207,6 +208,7 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
 compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const *in) {
     snapshot s = {0};
     compiled_trace *r = compiled_trace_unplanned(from, in, &s);
+    if (r) node_report_graph(r->results.at, r->results.count);
     bool ok = r && plan_trace(r, &s);
     snapshot_free(&s);
     if (ok) return r;

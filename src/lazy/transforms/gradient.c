@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "lazy/transforms/gradient_rules.h"
+#include "lazy/verify.h"
 
 typedef struct visit {
     node *node;
@@ -104,7 +105,7 @@ static bool propagate(const walk *w, node *seed) {
         visit *v = &w->visits.at[i];
         if (!v->sum.reached) continue;
         v->gradient = gradient_sum_total(&v->sum, v->node);
-        ok = v->gradient && pass_on(w, v, &sums);
+        ok = v->gradient && node_verify_gradient(v->node, v->gradient) && pass_on(w, v, &sums);
     }
     LIST_FREE(&sums);
     return ok;
@@ -124,5 +125,5 @@ bool gradient_build(node *y, node *seed, node *const *xs, size_t count, node **g
         ok = gradients[i] != NULL;
     }
     walk_free(&w);
-    return ok;
+    return ok && node_verify_graph(gradients, count, "autograd");
 }
