@@ -81,7 +81,7 @@ endforeach
 
 # These build nodes by hand, and run them on every backend.
 node_programs = {}
-foreach name : ['scans']
+foreach name : ['ops', 'scans']
   program = executable('unit-' + name, 'unit' / name + '.c', dependencies: [test_support, tarry_internal])
   node_programs += {name: program}
   foreach backend : host_backends

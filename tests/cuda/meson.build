@@ -77,6 +77,7 @@ quick = {
   'indexing': {},
   'models': {},
   'movement': {},
+  'ops': {},
   'random_graphs': {'TEST_RUNS': '20'},
   'reduction': {},
   'runtime': {'TARRY_CUDA_DEVICE': '1'},
