@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 STORE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tarry" / "compare-code"
 
 # The tests that compile kernels, but for those whose kernels depend on timing or on where an allocation fails.
-TESTS = re.compile(r"(?!out_of_memory).*-llvm-lazy|random_graphs-x86.*|arithmetic|lowering|cuda-.*")
+TESTS = re.compile(r"(?!out_of_memory).*-llvm-lazy|random_\w+-(x86.*|aarch64)|arithmetic|lowering|cuda-.*")
 # An LLVM module runs up to its last function; CUDA goes from the inputs' struct, which follows the prelude.
 KERNEL = re.compile(r"^(?:; LLVM |struct inputs ).*\n(?:(?!; LLVM |struct inputs ).*\n)*", re.MULTILINE)
 NAME = re.compile(r"[%@](?!llvm\.)[\w.]+(?=\()(?<=\d)|%[\w.]+|^[\w.]+(?=:$)|\b[psv]\d+\b|\btarry_\w+", re.MULTILINE)
@@ -44,7 +44,7 @@ def build(source: Path, folder: Path) -> None:
 def runs_of(folder: Path) -> list[Run]:
     tests = json.loads(output_of("meson", "introspect", "--tests", folder))
     runs = [
-        Run(test["name"], test["cmd"], test["env"])
+        Run("guarded-" * ("tarry:guarded" in test["suite"]) + test["name"], test["cmd"], test["env"])
         for test in tests
         if (TESTS.fullmatch(test["name"]) and "tarry:long" not in test["suite"])
         or re.fullmatch(r"cuda-bench.*sm_80", test["name"])
