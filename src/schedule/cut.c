@@ -1,14 +1,21 @@
 /* Store or recompute. A vertex that is not cut is inlined into each place that uses it, which is free when there is one
  * such place and it needs each element once. Otherwise only cheap vertices stay inline, so no work is repeated more
- * than a bounded number of times. A cut costs no memory traffic if fuse.c then joins it with its readers. */
+ * than a bounded number of times. A cut costs no memory traffic if fuse.c then joins it with its readers.
+ *
+ * What is stored is never larger than it has to be. A widening cast is free, like a view, so the cut falls on the
+ * narrow value beneath it. A factor of a matrix product that is unpacked from smaller integers stays packed. And the
+ * f32 inside of a half-precision composite, which its gradient needs again, is recomputed from the narrow input. */
 #include "schedule/schedule.h"
 
 enum {
     CHEAP_COST = 8,  /* in additions */
     CHEAP_LOADS = 2, /* reading more than this twice moves more bytes than storing the result */
-    LOAD_WEIGHT = 12,
-    HAZARD_SEARCH = 64,
-    OVERSIZED = 1 << 20
+    /* A matrix product evaluates a factor once for a hundred or more multiply-adds, which hide this much. */
+    UNPACKING_COST = 32,
+    RECOMPUTING_COST = 64, /* one transcendental and the arithmetic around it, as in GELU */
+    LOAD_WEIGHT = 12,      /* the code for an access, in simple ops: its address, its mask and its tail */
+    HAZARD_SEARCH = 64,    /* the vertices that are searched before a hazard is assumed, which keeps the pass linear */
+    OVERSIZED = 1 << 20    /* the elements of a broadcast that even TARRY_FUSE=0 does not store */
 };
 
 /* A context is a place where a vertex is needed at one index: a cut, or an op that moves its source. */
@@ -17,6 +24,8 @@ enum { NO_CONTEXT = -1, MANY_CONTEXTS = -2 };
 typedef struct usage {
     int32_t users;
     int32_t cost, loads; /* of computing one element from what is likely to be stored */
+    double read_bytes;   /* of that, for all its elements */
+    bool reads_integers, reads_narrow_floats;
     bool ends_reduction; /* it alone uses a reduction, so storing it saves storing that */
     bool oversized;      /* a large broadcast, or a product of such */
     vertex_id overwritten_by;
@@ -24,6 +33,9 @@ typedef struct usage {
     int32_t context;
     bool repeated;   /* some element is needed more than once in that context */
     bool windowed;   /* overlapping windows read it */
+    bool summed;     /* a SUM reads it */
+    bool recomputed; /* it is, or is inlined into, one of the schedule's `recomputed` vertices */
+    bool other_use;  /* it is needed elsewhere than inside the factors of matrix products */
     vertex_id root;  /* a cut that it is inlined into */
     int32_t visited; /* twice the cut whose readings were last sought here, plus 1 if that was out of step */
 } usage;
@@ -34,12 +46,6 @@ typedef struct cutter {
     fate *fates;
     usage *usages;
 } cutter;
-
-static int source_count(const vertex *v) {
-    int count = 0;
-    while (count < 3 && v->sources[count] != NO_VERTEX) count++;
-    return count;
-}
 
 static bool is_computed_leaf(const vertex *v) { return op_is(v->op, OP_CLASS_LEAF) && v->op != OP_INPUT; }
 
@@ -58,6 +64,8 @@ static bool repeats_source(const cutter *c, const vertex *v, int i) {
         if (v->axes[axis].stride == 0) return true;
     return sym_high(v->count) > sym_high(c->vertices[v->sources[i]].count);
 }
+
+static bool is_broadcast(const cutter *c, const vertex *v) { return v->op == OP_VIEW && repeats_source(c, v, 0); }
 
 /* Whether a view has more elements than its source, even without its broadcast axes. */
 static bool overlaps(const cutter *c, const vertex *view) {
@@ -91,7 +99,7 @@ static void find_live(cutter *c) {
             cut(c, v->sources[0], "it is written to");
             c->usages[v->sources[0]].overwritten_by = id;
         }
-        for (int i = 0; i < source_count(v); i++) {
+        for (int i = 0; i < vertex_source_count(v); i++) {
             bool again = (i > 0 && v->sources[i] == v->sources[0]) || (i > 1 && v->sources[i] == v->sources[1]);
             c->usages[v->sources[i]].users += !again;
         }
@@ -102,23 +110,34 @@ static bool worth_storing(const usage *u) {
     return u->cost > CHEAP_COST || u->loads > CHEAP_LOADS || u->ends_reduction;
 }
 
-/* A guess that a source will be stored fulfils itself: its users look cheap, are inlined twice, and so cut it. */
+static double bytes_of(const vertex *v) { return (double)sym_high(v->count) * (double)dtype_size(v->dtype); }
+
+/* The cuts are not known yet, so a costly source with several uses is guessed to be stored. The guess comes true: the
+ * source's users then look cheap and are inlined, which leaves the source with several contexts. */
 static void estimate_cost(cutter *c, vertex_id id) {
     const vertex *v = &c->vertices[id];
     usage *u = &c->usages[id];
-    u->cost = op_table[v->op].cost;
+    u->cost = graph_widens(c->schedule->graph, v) ? 0 : op_table[v->op].cost;
     u->ends_reduction = op_is(v->op, OP_CLASS_REDUCE) && !c->fates[id].required;
-    u->oversized = v->op == OP_VIEW && repeats_source(c, v, 0) && sym_high(v->count) > OVERSIZED;
-    for (int i = 0; i < source_count(v); i++) {
+    u->oversized = is_broadcast(c, v) && sym_high(v->count) > OVERSIZED;
+    for (int i = 0; i < vertex_source_count(v); i++) {
         vertex_id source = v->sources[i];
         const usage *from = &c->usages[source];
-        bool stored = c->fates[source].cut || ((from->users > 1 || repeats_source(c, v, i)) && worth_storing(from));
+        bool reused = (from->users > 1 && !from->recomputed) || repeats_source(c, v, i);
+        bool stored = c->fates[source].cut || (reused && worth_storing(from));
+        const vertex *in_memory = &c->vertices[source];
+        if (!c->fates[source].cut && graph_widens(c->schedule->graph, in_memory))
+            in_memory = &c->vertices[in_memory->sources[0]];
         u->cost += stored ? 0 : from->cost;
         u->loads += stored ? 1 : from->loads;
+        u->read_bytes += stored ? bytes_of(in_memory) : from->read_bytes;
+        u->reads_integers |= stored ? dtype_is_integer(in_memory->dtype) : from->reads_integers;
+        u->reads_narrow_floats |= stored ? dtype_is_narrow_float(in_memory->dtype) : from->reads_narrow_floats;
         u->ends_reduction |= keeps_position(v, i) && from->ends_reduction && from->users == 1;
         u->oversized |= from->oversized && (v->op == OP_MUL || v->op == OP_VIEW);
     }
-    if (u->cost > CHEAP_COST) u->cost = CHEAP_COST + 1;
+    if (v->op == OP_VIEW && u->read_bytes > bytes_of(v)) u->read_bytes = bytes_of(v);
+    if (u->cost > RECOMPUTING_COST) u->cost = RECOMPUTING_COST + 1;
     if (u->loads > CHEAP_LOADS) u->loads = CHEAP_LOADS + 1;
 }
 
@@ -136,13 +155,13 @@ static bool may_read_base(const cutter *c, const vertex *write, vertex_id id, bo
     if (id <= base || c->fates[id].cut) return id == base;
     if (in_step && v->op == OP_VIEW && v->sources[0] == base && same_view(v, write)) return false;
     if (--*budget < 0) return true;
-    for (int i = 0; i < source_count(v); i++)
+    for (int i = 0; i < vertex_source_count(v); i++)
         if (may_read_base(c, write, v->sources[i], in_step && keeps_position(v, i), budget)) return true;
     return false;
 }
 
 static void cut_hazards(cutter *c, const vertex *write) {
-    for (int i = 1; i < source_count(write); i++) {
+    for (int i = 1; i < vertex_source_count(write); i++) {
         int budget = HAZARD_SEARCH;
         if (may_read_base(c, write, write->sources[i], write->op == OP_UPDATE, &budget))
             cut(c, write->sources[i], "it reads what its user overwrites");
@@ -157,24 +176,43 @@ static bool is_stale_part(const cutter *c, vertex_id id) {
            sym_high(v->count) <= sym_high(c->vertices[v->sources[0]].count) / 4;
 }
 
+static bool multiplies_matrices(const cutter *c, vertex_id id) {
+    const vertex *v = &c->vertices[id];
+    return v->op == OP_MUL && c->usages[id].summed && c->usages[id].users == 1 &&
+           is_broadcast(c, &c->vertices[v->sources[0]]) && is_broadcast(c, &c->vertices[v->sources[1]]);
+}
+
+/* Such as quantised weights: ((q >> 4) - 8) * scale. */
+static bool unpacks_factor(const vertex *v, const usage *u) {
+    return !u->other_use && !v->transient && u->reads_integers && u->cost <= UNPACKING_COST &&
+           u->read_bytes < bytes_of(v);
+}
+
+static bool is_wider_than_its_data(const vertex *v, const usage *u) {
+    return v->dtype == TY_F32 && u->reads_narrow_floats && u->cost <= RECOMPUTING_COST && u->read_bytes < bytes_of(v);
+}
+
 static const char *reason_to_cut(const cutter *c, vertex_id id) {
     const vertex *v = &c->vertices[id];
     const usage *u = &c->usages[id];
     if (is_computed_leaf(v)) return NULL;
     if (!c->schedule->options.fuse) return u->oversized ? NULL : "fusion is off";
-    bool broadcast = v->op == OP_VIEW && repeats_source(c, v, 0);
-    if (c->fates[u->root].weight > STAGE_MAX_WEIGHT * (broadcast ? 2 : 1)) return "its user is large enough";
+    if (graph_widens(c->schedule->graph, v)) return NULL;
+    if (c->fates[u->root].weight > STAGE_MAX_WEIGHT * (is_broadcast(c, v) ? 2 : 1)) return "its user is large enough";
     if (v->op == OP_VIEW) return is_stale_part(c, id) ? "it is read after its source is overwritten" : NULL;
     /* A convolution reads memory in place, but would have to unfold even the cheapest expression. */
     if (u->windowed) return "overlapping windows read it";
-    if (!worth_storing(u)) return NULL;
+    if (!worth_storing(u) || unpacks_factor(v, u)) return NULL;
+    if (u->recomputed && !u->repeated && is_wider_than_its_data(v, u)) return NULL;
     if (u->context == MANY_CONTEXTS) return "it is needed in several places";
-    return u->repeated && v->count != 1 ? "its elements are needed several times" : NULL;
+    if (u->repeated && v->count != 1) return "its elements are needed several times";
+    bool narrows = v->op == OP_CAST && dtype_is_narrow_float(v->dtype);
+    return narrows && u->ends_reduction && u->context != u->root ? "it is smaller than the sums that it rounds" : NULL;
 }
 
 static int32_t own_weight(const cutter *c, const vertex *v) {
     int32_t weight = 1 + op_table[v->op].cost / 8 + (v->op == OP_VIEW ? 2 : 0);
-    for (int i = 0; i < source_count(v); i++)
+    for (int i = 0; i < vertex_source_count(v); i++)
         if (c->fates[v->sources[i]].cut) weight += LOAD_WEIGHT / c->usages[v->sources[i]].users;
     return weight;
 }
@@ -183,7 +221,10 @@ static int32_t own_weight(const cutter *c, const vertex *v) {
 static void decide(cutter *c, vertex_id id) {
     const vertex *v = &c->vertices[id];
     usage *u = &c->usages[id];
-    if (!c->fates[id].cut) c->fates[id].cut = reason_to_cut(c, id);
+    if (!c->fates[id].cut) {
+        c->fates[id].cut = reason_to_cut(c, id);
+        c->fates[id].recomputable = c->fates[id].cut && is_wider_than_its_data(v, u);
+    }
     if (c->fates[id].cut) {
         u->context = u->root = id;
         u->repeated = false;
@@ -191,13 +232,17 @@ static void decide(cutter *c, vertex_id id) {
     if (vertex_writes_base(v)) cut_hazards(c, v);
     c->fates[u->root].weight += own_weight(c, v);
 
-    for (int i = 0; i < source_count(v); i++) {
+    bool is_free = !c->fates[id].cut && (v->op == OP_VIEW || graph_widens(c->schedule->graph, v));
+    for (int i = 0; i < vertex_source_count(v); i++) {
         usage *source = &c->usages[v->sources[i]];
         int32_t moved = (int32_t)c->schedule->graph->vertices.count + id;
         int32_t context = keeps_position(v, i) || u->context == MANY_CONTEXTS ? u->context : moved;
         source->context = source->context == NO_CONTEXT || source->context == context ? context : MANY_CONTEXTS;
         source->repeated |= u->repeated || repeats_source(c, v, i);
-        source->windowed |= v->op == OP_VIEW && !c->fates[id].cut && (u->windowed || overlaps(c, v));
+        source->windowed |= is_free && (u->windowed || (v->op == OP_VIEW && overlaps(c, v)));
+        source->recomputed |= u->recomputed && !c->fates[id].cut;
+        source->summed |= v->op == OP_SUM;
+        source->other_use |= c->fates[id].cut || (u->other_use && !multiplies_matrices(c, id));
         if (u->root > source->root) source->root = u->root;
     }
 }
@@ -214,7 +259,7 @@ static void note_reading(cutter *c, reading_list *readings, reading r) {
 /* The recursion stays within one stage, whose weight is bounded. */
 static void find_readings(cutter *c, vertex_id root, vertex_id id, bool in_step) {
     const vertex *v = &c->vertices[id];
-    for (int i = 0; i < source_count(v); i++) {
+    for (int i = 0; i < vertex_source_count(v); i++) {
         vertex_id source = v->sources[i];
         bool still_in_step = in_step && keeps_position(v, i);
         int32_t visit = 2 * root + !still_in_step;
@@ -235,6 +280,7 @@ bool schedule_cut(schedule *s) {
     for (vertex_id id = 0; id < count; id++) {
         c.fates[id] = (fate){.stage = -1, .overwrites = NO_VERTEX};
         c.usages[id] = (usage){.overwritten_by = NO_VERTEX, .context = NO_CONTEXT, .visited = -1};
+        c.usages[id].recomputed = s->recomputed && s->recomputed[id];
     }
     find_live(&c);
     for (vertex_id id = 0; id < count; id++)

@@ -10,9 +10,7 @@ typedef struct draft {
     vertex_axis axes[TY_MAX_RANK];
 } draft;
 
-static void draft_begin(draft *d, op o, ty_dtype dtype, sym count) {
-    d->vertex = (vertex){.op = o, .dtype = dtype, .sources = {NO_VERTEX, NO_VERTEX, NO_VERTEX}, .count = count};
-}
+static void draft_begin(draft *d, op o, ty_dtype dtype, sym count) { d->vertex = vertex_blank(o, dtype, count); }
 
 static void draft_axis(draft *d, vertex_axis axis) { d->axes[d->vertex.rank++] = axis; }
 
@@ -43,6 +41,13 @@ static vertex_id intern(graph *g, draft *d) {
     }
     *id = (int64_t)g->vertices.count - 1;
     return (vertex_id)*id;
+}
+
+vertex_id graph_add_vertex(graph *g, const vertex *like) {
+    draft d = {.vertex = *like};
+    d.vertex.contiguous = false;
+    for (int i = 0; i < like->rank; i++) d.axes[i] = like->axes[i];
+    return g->arena.failed ? 0 : intern(g, &d);
 }
 
 static vertex_id add_leaf(graph *g, op o, ty_dtype dtype, sym count, int64_t argument) {
@@ -198,11 +203,9 @@ static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
                                              .op_name = n->attributes.check.origin,
                                              .message = n->attributes.check.message});
     if (n->op != OP_TRANSIENT || op_is(v->op, OP_CLASS_LEAF)) return source;
-    draft d = {.vertex = *v};
-    d.vertex.tag = n->attributes.tag * 2 + 1;
-    d.vertex.contiguous = false;
-    for (int i = 0; i < v->rank; i++) d.axes[i] = v->axes[i];
-    return intern(g, &d);
+    vertex tagged = *v;
+    tagged.tag = n->attributes.tag * 2 + 1;
+    return graph_add_vertex(g, &tagged);
 }
 
 /* The start has the start before it as a second source, which orders the two and is not read. */

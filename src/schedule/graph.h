@@ -91,6 +91,30 @@ static inline bool vertex_writes_base(const vertex *v) {
     return v->op == OP_UPDATE || v->op == OP_SCATTER || v->op == OP_SCATTER_ADD || op_is(v->op, OP_CLASS_EFFECT);
 }
 
+static inline int vertex_source_count(const vertex *v) {
+    int count = 0;
+    while (count < 3 && v->sources[count] != NO_VERTEX) count++;
+    return count;
+}
+
+/* A cast to a larger dtype, such as bf16 to f32. */
+static inline bool graph_widens(const graph *g, const vertex *v) {
+    return v->op == OP_CAST && dtype_size(v->dtype) > dtype_size(graph_vertex(g, v->sources[0])->dtype);
+}
+
+/* A view that has each element of its source axes[1].extent times in a row: x[i] as x[i, j]. */
+static inline bool vertex_repeats_elements(const graph *g, const vertex *v) {
+    return v->op == OP_VIEW && v->rank == 2 && v->axes[0].stride == 1 && v->axes[1].stride == 0 && v->argument == 0 &&
+           v->axes[0].extent == graph_vertex(g, v->sources[0])->count;
+}
+
+/* With no sources and no axes. */
+static inline vertex vertex_blank(op o, ty_dtype dtype, sym count) {
+    return (vertex){.op = o, .dtype = dtype, .sources = {NO_VERTEX, NO_VERTEX, NO_VERTEX}, .count = count};
+}
+
+/* The vertex that equals this one, which is added if it is new. Only the fields that identify it are read. */
+vertex_id graph_add_vertex(graph *g, const vertex *like);
 vertex_id graph_add_input(graph *g, ty_dtype dtype, sym count);
 /* The vertex of a pending node, given those of its sources; of a marker's, only the first is read. */
 vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources);

@@ -9,6 +9,8 @@ sources += files(
   'lower.c',
   'order.c',
   'plan.c',
+  'rewrite.c',
+  'transpose.c',
   'values.c',
   'work.c',
 )

@@ -1,5 +1,6 @@
 /* The scheduler's pipeline, and the layout of a plan's arena. */
 #include "base/settings.h"
+#include "schedule/rewrite.h"
 #include "schedule/schedule.h"
 
 #include <string.h>
@@ -38,16 +39,39 @@ static void print_schedule(text *out, const schedule *s, const plan *p) {
     for (size_t i = 0; i < p->kernels.count; i++) text_printf(out, "%zu: %s", i, p->kernels.at[i].text);
 }
 
-ty_status plan_build(const graph *g, plan_options options, plan *p) {
+static bool cut_and_fuse(schedule *s) {
+    return schedule_cut(s) && schedule_fuse_stages(s) && schedule_fuse_rows(s) && schedule_find_homes(s);
+}
+
+/* A cut is cheap while it stays in registers or scratch, and only fusion tells whether it does. So where recomputable
+ * ones end up in memory, the passes run once more without them. */
+static bool recompute_wide_values(schedule *s) {
+    bool *recomputed = ARENA_NEW(&s->arena, bool, s->graph->vertices.count), any = false;
+    if (!recomputed) return false;
+    for (size_t id = 0; id < s->graph->vertices.count; id++)
+        any |= recomputed[id] = s->fates[id].recomputable && s->fates[id].home == HOME_MEMORY;
+    if (!any || !s->options.fuse) return true;
+    *s = (schedule){.arena = s->arena, .graph = s->graph, .options = s->options, .recomputed = recomputed};
+    return cut_and_fuse(s);
+}
+
+static ty_status schedule_graph(const graph *g, plan_options options, plan *p) {
     text report = {0};
     if (settings_debug(DEBUG_GRAPH)) graph_print(&report, g);
     schedule s = {.graph = g, .options = options};
-    bool ok = schedule_cut(&s) && schedule_fuse_stages(&s) && schedule_fuse_rows(&s) && schedule_find_homes(&s) &&
-              schedule_order(&s) && schedule_emit(&s, p);
+    bool ok = cut_and_fuse(&s) && recompute_wide_values(&s) && schedule_order(&s) && schedule_emit(&s, p);
     ty_status status = ok ? TY_OK : error_status();
     if (ok && settings_debug(DEBUG_SCHEDULE)) print_schedule(&report, &s, p);
     if (report.bytes) text_report(&report);
     arena_free(&s.arena);
+    return status;
+}
+
+ty_status plan_build(const graph *g, plan_options options, plan *p) {
+    graph rewritten = {0};
+    g = graph_rewrite(g, options, &rewritten);
+    ty_status status = g ? schedule_graph(g, options, p) : error_status();
+    graph_free(&rewritten);
     return status;
 }
 

@@ -22,6 +22,7 @@ typedef enum home { HOME_REGISTERS, HOME_SCRATCH, HOME_MEMORY } home;
 typedef struct fate {
     const char *cut; /* why it is computed once, as a root of a stage; or NULL */
     bool live, required, kept;
+    bool recomputable; /* a cut that could be inlined, and would then read fewer bytes than it has */
     home home;
     int32_t weight;        /* of the expression between it and the cuts before it */
     reading_list readings; /* those cuts */
@@ -56,6 +57,7 @@ typedef struct schedule {
     arena arena;
     const graph *graph;
     plan_options options;
+    const bool *recomputed; /* by vertex: cuts of an earlier attempt that are to be inlined; or NULL */
     fate *fates;
     LIST(stage) stages;
     LIST(unit) units;

@@ -5,7 +5,8 @@
  * where a group is the query heads that share a key head. Each pass over the scores computes them afresh and marks them
  * transient, and all that it makes of them stays within one query. The scheduler can then take a few queries at a time
  * through the whole pass. The gradients of keys and values sum over queries, so their pass moves the key axis first and
- * stays within one key. The queries' gradient has a pass of its own, or is summed over the keys in theirs. */
+ * stays within one key. The queries' gradient is summed over the keys in that same pass; where that does not suit the
+ * backend, the scheduler gives it a pass of its own (schedule/rewrite.c). */
 #include "lazy/ops/attention.h"
 
 #include "lazy/ops/arith.h"
@@ -20,9 +21,6 @@
 
 /* Counted from the end. */
 enum { GROUP_AXIS = -4, QUERY_AXIS = -3, KEY_AXIS = -2, FEATURE_AXIS = -1 };
-
-/* A pass that sums over its rows can only share out the heads, so it needs this many. */
-#define ENOUGH_HEADS 8
 
 /* The composite's inputs. It leaves out those that are absent. */
 enum {
@@ -40,6 +38,11 @@ enum {
     INVERSE_MASS,
     PART_COUNT
 };
+
+typedef struct attention_parameters {
+    unsigned present; /* bit i: the composite has part i */
+    ty_dtype rounded_to;
+} attention_parameters;
 
 /* Also the tags that keep one pass's scores from being merged with another's. */
 typedef enum pass_kind { PASS_FORWARD = 1, PASS_QUERIES, PASS_KEYS, PASS_MASK } pass_kind;
@@ -134,16 +137,6 @@ static node *score_gradient(const pass *p, node *odds, const arrival *a) {
     return where_seen(p, arith_mul(odds, arith_sub(gains, arranged(p, a->baseline))), 0);
 }
 
-/* One pass for all three gradients takes five contractions rather than seven. Only the llvm backend sums over rows. */
-static bool suits_one_pass(node *const *parts) {
-    const node *key = parts[KEY];
-    double heads = 1;
-    for (int axis = 0; axis < key->rank + GROUP_AXIS; axis++)
-        if (sym_is_constant(key->extents[axis])) heads *= (double)key->extents[axis];
-    bool multiplies_matrices = key->extents[key->rank + FEATURE_AXIS] != 1;
-    return parts[PEAK]->backend == TY_BACKEND_LLVM && heads >= ENOUGH_HEADS && multiplies_matrices;
-}
-
 /* `of_scores` is the scores' gradient in this pass. */
 static node *query_gradient(const pass *p, node *of_scores) {
     node *key = p->parts[KEY];
@@ -173,16 +166,19 @@ static node *mask_gradient(node *const *parts, const arrival *a) {
 }
 
 static bool attention_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    const attention_parameters *saved = node_parameters(self);
     node *parts[PART_COUNT];
     for (int part = 0, source = 1; part < PART_COUNT; part++)
-        parts[part] = *(const int64_t *)node_parameters(self) >> part & 1 ? self->sources[source++] : NULL;
+        parts[part] = saved->present >> part & 1 ? self->sources[source++] : NULL;
     arrival a = {.gradient = arith_mul(gradient, parts[INVERSE_MASS])};
-    a.baseline = contract(a.gradient, self, axis_of(self, FEATURE_AXIS));
+    /* The output as it was rounded, so that no wider copy of it is stored. */
+    node *output = promote_like(node_cast(self, saved->rounded_to), self);
+    a.baseline = contract(a.gradient, output, axis_of(self, FEATURE_AXIS));
 
     node *found[MASK + 1] = {0};
-    bool by_keys = wanted[KEY] || wanted[VALUE], one_pass = by_keys && wanted[QUERY] && suits_one_pass(parts);
-    if (wanted[QUERY] && !one_pass) found[QUERY] = query_gradient_alone(parts, &a);
-    if (by_keys) gradients_by_keys(parts, &a, one_pass, found);
+    bool by_keys = wanted[KEY] || wanted[VALUE];
+    if (wanted[QUERY] && !by_keys) found[QUERY] = query_gradient_alone(parts, &a);
+    if (by_keys) gradients_by_keys(parts, &a, wanted[QUERY], found);
     if (parts[MASK] && wanted[MASK]) found[MASK] = mask_gradient(parts, &a);
     for (int part = 0; part <= MASK; part++) {
         if (!parts[part] || !wanted[part]) continue;
@@ -192,18 +188,18 @@ static bool attention_gradient(node *self, node *gradient, const bool *wanted, n
     return true;
 }
 
-static node *attend(node **parts) {
+static node *attend(node **parts, ty_dtype rounded_to) {
     static const composite kind = {"attention", attention_gradient};
     node *output = forward(parts);
     node *inputs[PART_COUNT];
     size_t count = 0;
-    int64_t present = 0;
+    attention_parameters saved = {.rounded_to = rounded_to};
     for (int part = 0; part < PART_COUNT; part++) {
         if (!parts[part]) continue;
         inputs[count++] = parts[part];
-        present |= 1 << part;
+        saved.present |= 1 << part;
     }
-    return node_composite(&kind, output, inputs, count, &present, sizeof present, NULL);
+    return node_composite(&kind, output, inputs, count, &saved, sizeof saved, NULL);
 }
 
 /* How the heads of queries and keys line up: the axes before the last two, once broadcast. */
@@ -321,5 +317,5 @@ node *attention_apply(node *query, node *key, node *value, const attention_setti
     if (settings->mask) parts[MASK] = framed_mask(settings->mask, &h, parts);
     if ((settings->mask && !parts[MASK]) || !add_settings(parts, settings)) return NULL;
     ty_dims shape = followed_by(&h.of_queries, &TY_DIMS(queries, outputs));
-    return promote_like(node_reshape(attend(parts), &shape), query);
+    return promote_like(node_reshape(attend(parts, query->dtype), &shape), query);
 }

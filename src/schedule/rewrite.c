@@ -1,0 +1,157 @@
+/* The graph is copied a vertex at a time, sources first. A rule sees a vertex whose sources are in the copy already,
+ * and adds what is to stand in its place. Vertices that lose all their users stay behind, and are never scheduled. */
+#include "schedule/rewrite.h"
+
+#include "schedule/transpose.h"
+
+/* A kernel that sums over its rows can share out only its batch among threads, so it needs this many entries there. */
+#define ENOUGH_BATCH 8
+
+typedef struct rewriter {
+    graph *graph;
+    plan_options options;
+    table transposed;
+} rewriter;
+
+/* Rule: pad(widen(x), c) = widen(pad(x, c)), if x's dtype has the constant c. A convolution stores its padded input,
+ * which so stays narrow. A view between the two moves with the padding. */
+typedef struct wide_padding {
+    const vertex *view; /* or NULL */
+    vertex_id narrow;
+    scalar fill;
+} wide_padding;
+
+static bool match_wide_padding(const graph *g, const vertex *pad, wide_padding *m) {
+    if (pad->op != OP_PAD || pad->transient) return false;
+    const vertex *source = graph_vertex(g, pad->sources[0]), *fill = graph_vertex(g, pad->sources[1]);
+    m->view = source->op == OP_VIEW ? source : NULL;
+    if (m->view) source = graph_vertex(g, source->sources[0]);
+    if (!graph_widens(g, source) || fill->op != OP_CONST) return false;
+    m->narrow = source->sources[0];
+    ty_dtype narrow = graph_vertex(g, m->narrow)->dtype;
+    m->fill = scalar_cast((scalar)fill->argument, pad->dtype, narrow);
+    return scalar_cast(m->fill, narrow, pad->dtype) == (scalar)fill->argument;
+}
+
+static vertex_id pad_before_widening(graph *g, const vertex *pad, const wide_padding *m) {
+    vertex view = m->view ? *m->view : (vertex){0}, narrow_pad = *pad;
+    view.dtype = narrow_pad.dtype = graph_vertex(g, m->narrow)->dtype;
+    view.sources[0] = m->narrow;
+    vertex fill = vertex_blank(OP_CONST, narrow_pad.dtype, 1), cast = vertex_blank(OP_CAST, pad->dtype, pad->count);
+    fill.argument = (int64_t)m->fill;
+    narrow_pad.sources[0] = m->view ? graph_add_vertex(g, &view) : m->narrow;
+    narrow_pad.sources[1] = graph_add_vertex(g, &fill);
+    cast.sources[0] = graph_add_vertex(g, &narrow_pad);
+    return graph_add_vertex(g, &cast);
+}
+
+/* Rule: out[b, c, f] = the sum over r of t[b, r, c] * x[b, r, f], where t is transient, gets a t[b, c, r] of its own.
+ *
+ * A transient exists a few rows r at a time, and this sum runs across them. In attention's backward pass t is the
+ * scores' gradient, r a key and c a query, and the sum is the queries' gradient. A backend that `sums_rows` carries
+ * the sums from row to row, and takes 5 contractions in one pass. With the transient computed again it takes 7 in two
+ * passes, both of which can share their rows out. */
+typedef struct sum_across_rows {
+    transposition shape;
+    sym features;
+} sum_across_rows;
+
+/* The extent along which the factor repeats a transient's elements, or 0 if it is no such factor. */
+static sym transient_repeats(const graph *g, vertex_id factor) {
+    const vertex *v = graph_vertex(g, factor);
+    if (v->transient) return 1;
+    return vertex_repeats_elements(g, v) && graph_vertex(g, v->sources[0])->transient ? v->axes[1].extent : 0;
+}
+
+static bool match_sum_across_rows(const graph *g, const vertex *sum, sum_across_rows *m) {
+    if (sum->op != OP_SUM || sum->rank != sum->kept_rank + 1 || sum->kept_rank < 1 || sum->kept_rank > 2) return false;
+    const vertex *product = graph_vertex(g, sum->sources[0]);
+    if (product->op != OP_MUL) return false;
+    sym first = transient_repeats(g, product->sources[0]), second = transient_repeats(g, product->sources[1]);
+    const vertex_axis *rows = &sum->axes[sum->kept_rank], *within_row = rows - 1;
+    if ((first == 0) == (second == 0) || within_row->stride != 1 || within_row->extent != rows->stride) return false;
+    m->features = first ? first : second;
+    m->shape = (transposition){.batch = sum->kept_rank == 2 ? sum->axes[0].extent : 1, .rows = rows->extent};
+    return sym_divides(m->features, rows->stride, &m->shape.columns) && m->shape.columns != 1;
+}
+
+/* A dynamic batch may be 1, so only its fixed factors count: 12 heads of n sequences are 12. */
+static bool suits_one_pass(plan_options options, const sum_across_rows *m) {
+    sym batch = m->shape.batch;
+    int64_t fixed = 1;
+    while (!sym_is_constant(batch) && batch != SYM_INVALID) {
+        sym_parts parts = sym_take_apart(batch);
+        if (parts.form != SYM_PRODUCT) break;
+        if (sym_is_constant(parts.b)) fixed = parts.b;
+        batch = parts.a;
+    }
+    return options.sums_rows && m->features != 1 && (sym_is_constant(batch) ? batch : fixed) >= ENOUGH_BATCH;
+}
+
+static bool needs_second_pass(const graph *g, plan_options options, const vertex *v, sum_across_rows *m) {
+    return options.fuse && match_sum_across_rows(g, v, m) && !suits_one_pass(options, m);
+}
+
+static vertex_id sum_along_rows(rewriter *r, const vertex *sum, const sum_across_rows *m) {
+    sym row = sym_mul(m->shape.rows, m->features);
+    vertex_axis axes[3] = {{.extent = sym_mul(m->shape.batch, m->shape.columns), .stride = row}};
+    vertex along = *sum;
+    along.kept_rank = 1;
+    if (m->features != 1) axes[along.kept_rank++] = (vertex_axis){.extent = m->features, .stride = 1};
+    axes[along.kept_rank] = (vertex_axis){.extent = m->shape.rows, .stride = m->features};
+    along.rank = along.kept_rank + 1;
+    along.axes = axes;
+    along.sources[0] = transpose_expression(r->graph, &r->transposed, sum->sources[0], m->shape, m->features);
+    return graph_add_vertex(r->graph, &along);
+}
+
+static bool has_rule(const graph *g, plan_options options, const vertex *v) {
+    return match_wide_padding(g, v, &(wide_padding){0}) || needs_second_pass(g, options, v, &(sum_across_rows){0});
+}
+
+static vertex_id apply_rules(rewriter *r, const vertex *v) {
+    wide_padding padding;
+    sum_across_rows sum;
+    if (match_wide_padding(r->graph, v, &padding)) return pad_before_widening(r->graph, v, &padding);
+    if (needs_second_pass(r->graph, r->options, v, &sum)) return sum_along_rows(r, v, &sum);
+    return graph_add_vertex(r->graph, v);
+}
+
+#define COPY_LIST(to, from, list)                                                                                      \
+    ((to)->list.at = arena_copy(&(to)->arena, (from)->list.at, (from)->list.count, sizeof *(from)->list.at),           \
+     (to)->list.count = (to)->list.capacity = (from)->list.count)
+
+static bool copy_lists(graph *to, const graph *from, const vertex_id *copies) {
+    COPY_LIST(to, from, inputs);
+    COPY_LIST(to, from, outputs);
+    COPY_LIST(to, from, host_checks);
+    COPY_LIST(to, from, guards);
+    COPY_LIST(to, from, exchanges);
+    COPY_LIST(to, from, slots);
+    to->binding_count = from->binding_count;
+    if (to->arena.failed) return false;
+    for (size_t i = 0; i < to->inputs.count; i++) to->inputs.at[i].vertex = copies[to->inputs.at[i].vertex];
+    for (size_t i = 0; i < to->outputs.count; i++) to->outputs.at[i].vertex = copies[to->outputs.at[i].vertex];
+    for (size_t i = 0; i < to->host_checks.count; i++)
+        to->host_checks.at[i].vertex = copies[to->host_checks.at[i].vertex];
+    for (size_t i = 0; i < to->exchanges.count; i++) to->exchanges.at[i].start = copies[to->exchanges.at[i].start];
+    return true;
+}
+
+const graph *graph_rewrite(const graph *g, plan_options options, graph *rewritten) {
+    size_t first = 0;
+    while (first < g->vertices.count && !has_rule(g, options, &g->vertices.at[first])) first++;
+    if (first == g->vertices.count) return g;
+
+    rewriter r = {.graph = rewritten, .options = options};
+    vertex_id *copies = ARENA_NEW(&rewritten->arena, vertex_id, g->vertices.count);
+    for (size_t id = 0; id < g->vertices.count && !rewritten->arena.failed; id++) {
+        vertex v = g->vertices.at[id];
+        for (int i = 0; i < vertex_source_count(&v); i++) v.sources[i] = copies[v.sources[i]];
+        rewritten->binding_count = v.segment;
+        copies[id] = apply_rules(&r, &v);
+        if (!rewritten->arena.failed) rewritten->vertices.at[copies[id]].contiguous |= v.contiguous;
+    }
+    table_free(&r.transposed);
+    return !rewritten->arena.failed && copy_lists(rewritten, g, copies) ? rewritten : NULL;
+}
