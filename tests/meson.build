@@ -7,6 +7,7 @@ unit_tests = [
   'nodes',
   'pool',
   'scalar',
+  'schedule',
   'workers',
 ]
 
@@ -34,10 +35,12 @@ api_tests = [
   'layer_gradients',
   'modules',
   'movement',
+  'narrow_storage',
   'npy',
   'operands',
   'optimizers',
   'out_of_memory',
+  'portable_attention',
   'random',
   'random_dynamic',
   'random_graphs',

@@ -53,18 +53,22 @@ TY_API TY_CHECKED ty_status ty_synchronize(void);
 typedef enum ty_stat_kind {
     TY_STAT_KERNELS_RUN = 0,
     TY_STAT_KERNELS_COMPILED = 1, /* new to this process, from the disk cache or not */
-    TY_STAT_BYTES_LIVE = 2,       /* in tensors and running plans */
+    TY_STAT_BYTES_LIVE = 2,       /* in tensors and running plans, and kept by compiled functions */
     TY_STAT_BYTES_PEAK = 3,
-    TY_STAT_PLANS_BUILT = 4, /* graphs that were scheduled rather than found in the plan cache */
-    TY_STAT_BYTES_CACHED = 5 /* freed by tensors, and kept for the next ones */
+    TY_STAT_PLANS_BUILT = 4,  /* graphs that were scheduled rather than found in the plan cache */
+    TY_STAT_BYTES_CACHED = 5, /* freed by tensors, and kept for the next ones */
+    TY_STAT_BYTES_KEPT = 6    /* of the live bytes, what compiled functions have made once from unchanging tensors */
 } ty_stat_kind;
 
 /* A counter's present value; -1 for a value that is no ty_stat_kind. */
 TY_API int64_t ty_stat(ty_stat_kind kind);
 /* Starts TY_STAT_BYTES_PEAK again from the bytes that are live now. */
 TY_API void ty_reset_peak(void);
-/* Hands the TY_STAT_BYTES_CACHED back to the system. */
+/* Hands the TY_STAT_BYTES_CACHED and the TY_STAT_BYTES_KEPT back to the system. */
 TY_API void ty_empty_cache(void);
+/* Bounds TY_STAT_BYTES_KEPT; what has no room is made again at each call, with the same results. 0 keeps nothing, and a
+ * negative number is the default, a quarter of the machine's memory. */
+TY_API void ty_set_kept_limit(int64_t bytes);
 /* Makes whatever would take TY_STAT_BYTES_LIVE above `bytes` fail with TY_ERROR_MEMORY. 0, the default, is no limit. */
 TY_API TY_CHECKED ty_status ty_set_memory_limit(int64_t bytes);
 

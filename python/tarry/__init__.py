@@ -18,6 +18,7 @@ from ._C import (
     set_debug,
     set_eager,
     set_fuse,
+    set_kept_limit,
     set_memory_limit,
     set_tf32,
     synchronize,

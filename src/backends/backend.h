@@ -2,6 +2,7 @@
 #ifndef TARRY_BACKENDS_BACKEND_H
 #define TARRY_BACKENDS_BACKEND_H
 
+#include "backends/packing.h"
 #include "base/backends.h"
 #include "schedule/kernel/kernel.h"
 
@@ -12,7 +13,7 @@ typedef void *program;
 typedef void *launch_graph;
 
 typedef struct launch {
-    void *const *arguments;
+    void *const *arguments; /* the kernel's, and then the packed factor of a program that has a packing */
     const scalar *parameters;
     int threads;
     void *workspace; /* of workspace_bytes, aligned to 64 bytes, with undefined contents */
@@ -38,6 +39,8 @@ typedef struct backend {
     /* Compiles all the kernels or none. Each kernel outlives its program. */
     ty_status (*compile)(const kernel *const *kernels, size_t count, program *programs);
     void (*unload)(program p);
+    /* Optional, with host memory: how the program would like a constant factor to be packed, or NULL. */
+    const packing *(*packing)(program p);
     /* The memory that a launch with these parameters and threads needs. It never shrinks as a size grows. */
     size_t (*workspace_bytes)(program p, const scalar *parameters, int threads);
     /* Allocates nothing, and on the host cannot fail: a plan may have begun to write in place. */

@@ -14,6 +14,7 @@ typedef enum lock_name {
     LOCK_JIT,
     LOCK_PROFILE,
     LOCK_SYMBOLS,
+    LOCK_KEPT,
     LOCK_POOL,
     LOCK_SETTINGS,
     LOCK_COUNT

@@ -5,6 +5,7 @@
 #include "frontend/tensor/call.h"
 #include "runtime/device.h"
 #include "runtime/execute.h"
+#include "runtime/kept.h"
 #include "runtime/plans.h"
 #include "runtime/pool.h"
 #include "runtime/programs.h"
@@ -111,13 +112,19 @@ int64_t ty_stat(ty_stat_kind kind) {
     case TY_STAT_BYTES_PEAK: return pool_bytes_peak();
     case TY_STAT_PLANS_BUILT: return plans_built();
     case TY_STAT_BYTES_CACHED: return pool_bytes_idle();
+    case TY_STAT_BYTES_KEPT: return kept_bytes();
     }
     return -1;
 }
 
 void ty_reset_peak(void) { pool_reset_peak(); }
 
-void ty_empty_cache(void) { pool_empty(); }
+void ty_empty_cache(void) {
+    kept_drop_all();
+    pool_empty();
+}
+
+void ty_set_kept_limit(int64_t bytes) { kept_set_limit(bytes); }
 
 ty_status ty_set_memory_limit(int64_t bytes) {
     call c = call_begin("set_memory_limit");

@@ -55,7 +55,7 @@ static ty_status run_and_commit(snapshot *s, liveness *r, ty_backend which) {
     buffer **values = ARENA_NEW(&s->arena, buffer *, count);
     dropped *drops = ARENA_NEW(&s->arena, dropped, count + r->bundles.count);
     executable *x = s->arena.failed ? NULL : plans_find(&s->graph, which);
-    ty_status status = x ? execute(x, s->inputs.at, s->graph.slots.at, values) : error_status();
+    ty_status status = x ? execute(x, s->inputs.at, NULL, s->graph.slots.at, values) : error_status();
     executable_release(x);
     TRY(status);
 
@@ -206,7 +206,8 @@ static void measure_again(snapshot *s, node *n) {
         chains[i].depth += v->input < 0;
         if (chains[i].bytes < SYM_LIMIT) chains[i].bytes += own_bytes;
     }
-    /* It goes on counting as a long chain, or its loop would change what it keeps. */
+    /* liveness.c stores values by whether their depth has reached LONG_CHAIN. A depth that fell back below that would
+     * change the outputs of a loop's graph, and cost a second plan. */
     n->depth = chains[last].depth > LONG_CHAIN ? chains[last].depth : LONG_CHAIN;
     n->held_bytes = chains[last].bytes;
 }

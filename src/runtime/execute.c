@@ -22,6 +22,7 @@ typedef struct run {
     char **addresses; /* by storage */
     buffer *memory;   /* the arena, then the workspace */
     void *workspace;
+    loan *loans; /* by kept item */
     void **arguments;
     scalar *parameters;
 } run;
@@ -53,7 +54,8 @@ static bool allocate_bookkeeping(run *r) {
     }
     r->buffers = ARENA_NEW(&r->bookkeeping, buffer *, r->plan->storages.count);
     r->addresses = ARENA_NEW(&r->bookkeeping, char *, r->plan->storages.count);
-    r->arguments = ARENA_NEW(&r->bookkeeping, void *, arguments);
+    r->arguments = ARENA_NEW(&r->bookkeeping, void *, arguments + 1);
+    if (r->executable->kept) r->loans = ARENA_NEW(&r->bookkeeping, loan, kept_count(r->executable->kept));
     r->parameters = ARENA_NEW(&r->bookkeeping, scalar, parameters);
     r->transfers =
         (transfers){r->plan, r->device, ARENA_NEW(&r->bookkeeping, transfer, r->plan->exchanges.count), 0, 0};
@@ -103,16 +105,42 @@ static bool allocate_storages(run *r, buffer *const *inputs) {
     return true;
 }
 
+/* It comes after the run's own memory, which may have needed the room. */
+static void borrow_kept(run *r, const value_version *versions) {
+    kept_borrow(r->executable->kept, versions, r->loans);
+    for (size_t i = 0; r->plan->parts.count && i < r->plan->storages.count; i++) {
+        const storage *s = &r->plan->storages.at[i];
+        if (s->is_result && r->loans[s->part].memory)
+            r->addresses[i] = (char *)r->loans[s->part].memory->data + s->result_offset;
+    }
+}
+
+static bool is_done_already(const run *r, const step *s) {
+    return r->loans && s->part != EACH_RUN && r->loans[s->part].filled;
+}
+
 /* Under padding an address may lie outside its storage, which C allows of integers but not of pointers. */
 static void *address_of(const run *r, const place *at) {
     uintptr_t bytes = (uintptr_t)sym_evaluate(at->offset, r->slots) * (uintptr_t)at->element_bytes;
     return (void *)((uintptr_t)r->addresses[at->storage] + bytes); // NOLINT(performance-no-int-to-ptr)
 }
 
+/* The packed copy of the step's constant factor, or NULL. The step's arguments are in place. */
+static void *packed_factor(const run *r, const step *s) {
+    int32_t number = r->loans ? kept_packed_item(r->executable->kept, (size_t)(s - r->plan->steps.at)) : -1;
+    loan *l = number < 0 ? NULL : &r->loans[number];
+    if (!l || !l->memory) return NULL;
+    const packing *how = r->executable->packings[s->number];
+    if (!l->filled) packed_fill(&how->layout, r->arguments[how->argument], l->memory->data, r->threads);
+    l->filled = true;
+    return l->memory->data;
+}
+
 static ty_status run_kernel(run *r, const step *s) {
     transfers_progress(&r->transfers);
     const loaded_program *loaded = program_of(r, s);
     for (int32_t i = 0; i < loaded->kernel->argument_count; i++) r->arguments[i] = address_of(r, &s->places[i]);
+    r->arguments[loaded->kernel->argument_count] = packed_factor(r, s);
     fill_parameters(r, s, false);
     atomic_fetch_add_explicit(&kernels_run, 1, memory_order_relaxed);
     return r->device->launch(loaded->program, &(launch){r->arguments, r->parameters, r->threads, r->workspace});
@@ -140,6 +168,7 @@ static ty_status run_step(run *r, const step *s) {
 static ty_status run_steps_timed(run *r) {
     TRY(r->device->synchronise());
     for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++) {
+        if (is_done_already(r, s)) continue;
         int64_t start = machine_nanoseconds();
         TRY(run_step(r, s));
         TRY(r->device->synchronise());
@@ -149,28 +178,33 @@ static ty_status run_steps_timed(run *r) {
 }
 
 static ty_status run_each_step(run *r) {
-    for (size_t i = 0; i < r->plan->steps.count; i++) TRY(run_step(r, &r->plan->steps.at[i]));
+    for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++)
+        if (!is_done_already(r, s)) TRY(run_step(r, s));
     return TY_OK;
 }
 
-/* A thread that finds the replay taken makes another, and the one that is put back last stays. */
+/* A thread that finds the launch graph taken makes another, and the one that is put back last stays. */
 static ty_status run_steps(run *r) {
-    _Atomic(launch_graph) *kept = r->executable->kept;
+    _Atomic(launch_graph) *saved = r->executable->launch_graph;
     if (profile_is_wanted()) return run_steps_timed(r);
-    if (!kept) return run_each_step(r);
-    launch_graph own = atomic_exchange(kept, NULL);
+    if (!saved) return run_each_step(r);
+    launch_graph own = atomic_exchange(saved, NULL);
     r->device->launch_graph_begin(&own);
     ty_status status = run_each_step(r), sent = r->device->launch_graph_end();
-    r->device->launch_graph_free(atomic_exchange(kept, own));
+    r->device->launch_graph_free(atomic_exchange(saved, own));
     return status == TY_OK ? sent : status;
 }
 
-ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs) {
+ty_status execute(const executable *x, buffer *const *inputs, const value_version *versions, int64_t *slots,
+                  buffer **outputs) {
     const plan *p = &x->plan;
     TRY(host_check_guards(p, 0, slots));
     run r = {
         .executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
-    ty_status status = allocate_bookkeeping(&r) && allocate_storages(&r, inputs) ? run_steps(&r) : error_status();
+    bool ready = allocate_bookkeeping(&r) && allocate_storages(&r, inputs);
+    if (ready && x->kept) borrow_kept(&r, versions);
+    ty_status status = ready ? run_steps(&r) : error_status();
+    if (ready && x->kept) kept_return(x->kept, versions, r.loans, status == TY_OK);
     transfers_abandon(&r.transfers);
     for (size_t i = 0; status == TY_OK && i < p->outputs.count; i++)
         outputs[i] = p->outputs.at[i] < 0 ? NULL : buffer_retain(r.buffers[p->outputs.at[i]]);

@@ -5,8 +5,10 @@
 #include "runtime/plans.h"
 
 /* Sets outputs[i] to a new reference, or to NULL for an optional output that was not stored. An output may be one of
- * the inputs, rewritten if the plan marks it so. Bindings are written to `slots`. On failure no input has changed. */
-ty_status execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs);
+ * the inputs, rewritten if the plan marks it so. Bindings are written to `slots`. On failure no input has changed.
+ * An executable that keeps anything needs the inputs' `versions`. */
+ty_status execute(const executable *x, buffer *const *inputs, const value_version *versions, int64_t *slots,
+                  buffer **outputs);
 int64_t execute_kernels_run(void);
 
 #endif

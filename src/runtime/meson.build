@@ -5,6 +5,7 @@ sources += files(
   'evaluate.c',
   'execute.c',
   'host_check.c',
+  'kept.c',
   'liveness.c',
   'plans.c',
   'pool.c',

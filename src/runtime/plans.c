@@ -30,7 +30,8 @@ void executable_release(executable *x) { cache_release(x ? &x->entry : NULL); }
 
 static void destroy_executable(cache_entry *entry) {
     executable *x = (executable *)entry;
-    if (x->kept) device_of(x->backend)->launch_graph_free(*x->kept);
+    kept_free(x->kept);
+    if (x->launch_graph) device_of(x->backend)->launch_graph_free(*x->launch_graph);
     for (size_t i = 0; x->programs && i < x->plan.kernels.count; i++)
         if (x->programs[i]) cache_release(&x->programs[i]->entry);
     plan_free(&x->plan);
@@ -53,6 +54,7 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
         .entry = {.references = 1, .destroy = destroy_executable}, .backend = which, .any_sizes = options.any_sizes};
     built_count++;
     options.sums_rows = device_of(which)->sums_rows;
+    options.packs = device_of(which)->packing != NULL;
     if (plan_build(g, options, &x->plan) == TY_OK && lay_out_once(x)) {
         x->programs = ARENA_NEW(&x->plan.arena, loaded_program *, x->plan.kernels.count);
         if (x->programs && programs_load(&x->plan, which, x->programs, new_kernels) == TY_OK) return x;
@@ -61,12 +63,21 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
     return NULL;
 }
 
+static bool prepare_to_run_again(executable *x) {
+    const backend *device = device_of(x->backend);
+    plan *p = &x->plan;
+    x->packings = ARENA_NEW(&p->arena, const packing *, p->kernels.count);
+    if (device->launch_graph_begin) x->launch_graph = ARENA_NEW(&p->arena, _Atomic(launch_graph), 1);
+    if (p->arena.failed) return false;
+    for (size_t i = 0; device->packing && i < p->kernels.count; i++)
+        x->packings[i] = device->packing(x->programs[i]->program);
+    return kept_new(p, x->packings, x->backend, &x->kept);
+}
+
 executable *plans_build(const graph *g, ty_backend which) {
     size_t new_kernels;
     executable *x = build(g, which, (plan_options){.fuse = settings_fuse()}, &new_kernels);
-    if (!x || !device_of(which)->launch_graph_begin) return x;
-    x->kept = ARENA_NEW(&x->plan.arena, _Atomic(launch_graph), 1);
-    if (x->kept) return x;
+    if (!x || prepare_to_run_again(x)) return x;
     executable_release(x);
     return NULL;
 }

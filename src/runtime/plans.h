@@ -2,6 +2,7 @@
 #ifndef TARRY_RUNTIME_PLANS_H
 #define TARRY_RUNTIME_PLANS_H
 
+#include "runtime/kept.h"
 #include "runtime/programs.h"
 
 /* A plan with its kernels loaded. It never changes, so any number of threads may run it. */
@@ -13,8 +14,11 @@ typedef struct executable {
     bool any_sizes;
     const size_t *offsets; /* the arena's layout, unless that depends on slots */
     size_t arena_bytes;
-    /* Of a compiled function's plan, and the one part that changes: a run takes it, and puts it back when it ends. */
-    _Atomic(launch_graph) *kept;
+    const packing **packings; /* by kernel, or NULL for one that has none */
+    /* Only a compiled function's plan has these, and they are all that changes. A run takes the launch graph, and puts
+     * it back when it ends. */
+    kept_set *kept;
+    _Atomic(launch_graph) *launch_graph;
 } executable;
 
 /* A reference to the graph's plan, or NULL. Where graphs keep coming that differ only in their sizes, the kernels take

@@ -45,6 +45,8 @@ typedef struct shelf {
 static shelf shelves[BACKEND_COUNT]; /* under LOCK_POOL */
 static atomic_size_t live_bytes, peak_bytes, limit_bytes = SIZE_MAX;
 
+static bool (*_Atomic on_shortage)(void);
+
 static void give_up(size_t bytes) { atomic_fetch_sub_explicit(&live_bytes, bytes, memory_order_relaxed); }
 
 /* Counts the bytes as live, unless that passes the limit. `live` receives the new count. */
@@ -196,7 +198,7 @@ static buffer *allocate_block(ty_backend which, size_t bytes) {
     return &b->buffer;
 }
 
-buffer *pool_allocate(ty_backend which, size_t bytes) {
+buffer *pool_allocate_spare(ty_backend which, size_t bytes) {
     size_t live;
     if (!claim(bytes, &live)) return NULL;
     bool small = bytes <= SMALL_BYTES && device_of(which)->host_memory;
@@ -210,6 +212,15 @@ buffer *pool_allocate(ty_backend which, size_t bytes) {
     size_t peak = atomic_load_explicit(&peak_bytes, memory_order_relaxed);
     while (live > peak && !atomic_compare_exchange_weak(&peak_bytes, &peak, live)) continue;
     return b;
+}
+
+void pool_on_shortage(bool (*make_room)(void)) { on_shortage = make_room; }
+
+buffer *pool_allocate(ty_backend which, size_t bytes) {
+    buffer *b = pool_allocate_spare(which, bytes);
+    if (b) return b;
+    bool (*make_room)(void) = on_shortage;
+    return make_room && make_room() ? pool_allocate_spare(which, bytes) : NULL;
 }
 
 buffer *pool_copy(const buffer *source, ty_backend which) {

@@ -7,6 +7,10 @@
 /* One reference to a buffer of undefined contents on an opened backend. When memory runs out the pool empties itself
  * and tries again, and after that gives NULL. */
 buffer *pool_allocate(ty_backend which, size_t bytes);
+/* The same for memory that is only worth having if it is to spare: it never makes room. */
+buffer *pool_allocate_spare(ty_backend which, size_t bytes);
+/* Before pool_allocate gives up, it calls this, which tells whether it has released any buffers. */
+void pool_on_shortage(bool (*make_room)(void));
 /* A new buffer with the contents of `source`, on any opened backend. */
 buffer *pool_copy(const buffer *source, ty_backend which);
 

@@ -49,17 +49,13 @@ typedef struct cutter {
 
 static bool is_computed_leaf(const vertex *v) { return op_is(v->op, OP_CLASS_LEAF) && v->op != OP_INPUT; }
 
-static bool needs_own_loop(const vertex *v) {
-    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_SCAN) || vertex_writes_base(v);
-}
-
 /* Whether source i is needed at the vertex's own position. */
 static bool keeps_position(const vertex *v, int i) {
     return op_is(v->op, OP_CLASS_ELEMENTWISE) || (v->op == OP_GATHER && i == 1);
 }
 
 static bool repeats_source(const cutter *c, const vertex *v, int i) {
-    if (keeps_position(v, i) || needs_own_loop(v) || (v->op == OP_PAD && i == 0)) return false;
+    if (keeps_position(v, i) || vertex_needs_own_loop(v) || (v->op == OP_PAD && i == 0)) return false;
     for (int axis = 0; v->op == OP_VIEW && axis < v->rank; axis++)
         if (v->axes[axis].stride == 0) return true;
     return sym_high(v->count) > sym_high(c->vertices[v->sources[i]].count);
@@ -94,7 +90,7 @@ static void find_live(cutter *c) {
         if (!c->fates[id].live) continue;
         if (v->op == OP_INPUT) c->fates[id].cut = "it is an input";
         if (v->contiguous) cut(c, id, "it was asked to be contiguous");
-        if (needs_own_loop(v)) cut(c, id, "it needs a loop of its own");
+        if (vertex_needs_own_loop(v)) cut(c, id, "it needs a loop of its own");
         if (vertex_writes_base(v)) {
             cut(c, v->sources[0], "it is written to");
             c->usages[v->sources[0]].overwritten_by = id;

@@ -7,6 +7,7 @@ typedef struct emitter {
     int32_t *storage_of; /* by vertex */
     int32_t *last_read;  /* by vertex: a position in the order */
     table kernels;
+    bool once; /* of the unit in hand */
 } emitter;
 
 static const vertex *vertex_of(const emitter *e, vertex_id id) { return graph_vertex(e->schedule->graph, id); }
@@ -26,7 +27,9 @@ static int32_t add_storage(emitter *e, vertex_id id, storage_kind kind) {
     sym bytes = bytes_of(vertex_of(e, id));
     if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = sym_high(bytes);
     int32_t now = (int32_t)p->steps.count;
-    if (bytes == SYM_INVALID || !LIST_PUSH_IN(&p->arena, &p->storages, (storage){kind, false, bytes, now, now}))
+    if (bytes == SYM_INVALID ||
+        !LIST_PUSH_IN(&p->arena, &p->storages,
+                      (storage){.kind = kind, .bytes = bytes, .first = now, .last = now, .part = EACH_RUN}))
         p->arena.failed = true;
     return (int32_t)p->storages.count - 1;
 }
@@ -40,13 +43,15 @@ static place place_of(emitter *e, vertex_id id, sym offset) {
 
 static bool add_step(emitter *e, step made, const place *places, size_t place_count) {
     plan *p = e->plan;
+    made.part = e->once ? 0 : EACH_RUN; /* until the parts are numbered */
     made.places = arena_copy(&p->arena, places, place_count, sizeof(place));
     return !p->arena.failed && LIST_PUSH_IN(&p->arena, &p->steps, made);
 }
 
 static bool may_take_over(const emitter *e, const unit *u, int32_t position, vertex_id old) {
     const vertex *v = vertex_of(e, old);
-    if (v->op == OP_EMPTY || e->schedule->fates[old].kept || e->last_read[old] > position) return false;
+    const fate *f = &e->schedule->fates[old];
+    if (v->op == OP_EMPTY || f->kept || (f->once && f->read_at_each_run) || e->last_read[old] > position) return false;
     return v->op != OP_INPUT || (u->may_overwrite_inputs && e->schedule->graph->inputs.at[v->argument].donated);
 }
 
@@ -79,9 +84,22 @@ static int32_t intern_kernel(emitter *e, const kernel *k) {
     return number && !p->arena.failed ? (int32_t)*number : -1;
 }
 
+static void mark_constant_factors(const emitter *e, const lowered_unit *lowered) {
+    const kernel *k = &lowered->kernel;
+    if (!e->schedule->options.packs || e->once || k->stage_count > 1 || !k->stages->contracts) return;
+    for (int side = 0; side < 2; side++) {
+        const kernel_value *v = &k->stages->values[k->stages->contraction.factors[side].stored];
+        if (v->kind != VALUE_LOAD) continue;
+        const unit_argument *read = &lowered->arguments[v->access.number];
+        k->arguments[v->access.number].constant =
+            e->schedule->fates[read->vertex].once && sym_is_constant(read->offset);
+    }
+}
+
 static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
     lowered_unit lowered;
     if (!lower_unit(e->schedule, u, temporary, &lowered)) return false;
+    mark_constant_factors(e, &lowered);
     const kernel *k = &lowered.kernel;
     place *places = ARENA_NEW(temporary, place, k->argument_count);
     step made = {.kind = STEP_KERNEL, .number = intern_kernel(e, k)};
@@ -94,6 +112,7 @@ static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
 
 static bool emit_unit(emitter *e, const unit *u, int32_t position) {
     plan *p = e->plan;
+    e->once = u->writes.count && e->schedule->fates[u->writes.at[0]].once;
     if (u->host_check >= 0) {
         const graph_host_check *host_check = &e->schedule->graph->host_checks.at[u->host_check];
         place read = place_of(e, host_check->vertex, 0);
@@ -130,8 +149,9 @@ static bool emit_outputs(emitter *e) {
 
 bool schedule_emit(schedule *s, plan *p) {
     const graph *g = s->graph;
-    emitter e = {
-        s, p, ARENA_NEW(&s->arena, int32_t, g->vertices.count), ARENA_NEW(&s->arena, int32_t, g->vertices.count), {0}};
+    emitter e = {.schedule = s, .plan = p};
+    e.storage_of = ARENA_NEW(&s->arena, int32_t, g->vertices.count);
+    e.last_read = ARENA_NEW(&s->arena, int32_t, g->vertices.count);
     if (s->arena.failed) return false;
     p->input_count = g->inputs.count;
     p->first_late_slot = INT32_MAX;

@@ -18,13 +18,15 @@ static bool needs_stage(const schedule *s, vertex_id id) {
     return s->fates[id].cut && o != OP_INPUT && o != OP_EMPTY;
 }
 
-static bool is_map(const vertex *v) {
-    return !op_is(v->op, OP_CLASS_REDUCE) && !op_is(v->op, OP_CLASS_SCAN) && !vertex_writes_base(v);
-}
-
 /* Whether the stage stores element i of each root at position i of its outer loops. */
 static bool stores_in_order(const schedule *s, vertex_id core) {
     return core == NO_VERTEX || op_is(graph_vertex(s->graph, core)->op, OP_CLASS_REDUCE);
+}
+
+/* Whether two cuts may be in one step: no size is read between them, and both or neither run once. */
+static bool run_together(const schedule *s, vertex_id a, vertex_id b) {
+    return graph_vertex(s->graph, a)->segment == graph_vertex(s->graph, b)->segment &&
+           s->fates[a].once == s->fates[b].once;
 }
 
 typedef struct stage_cluster {
@@ -41,8 +43,9 @@ static bool reads_transient(const schedule *s, vertex_id id) {
     return false;
 }
 
-/* An epilogue that waited for other stages could keep this one out of its transient's kernel. So a reduction of a
- * transient is joined only by single maps of nothing but its own results. */
+/* Whether `second` may join the stage of `first`. A reduction of a transient has to share the transient's kernel. If
+ * its epilogue read another stage, as in attention(q, k, v) + f(q), the kernel would have to wait for that stage, which
+ * may itself wait for the kernel. So its epilogue takes only lone maps that read, in step, nothing but its results. */
 static bool may_follow(const schedule *s, const dag *d, vertex_id core, vertex_id first, vertex_id second) {
     if (core == NO_VERTEX || graph_vertex(s->graph, core)->transient || !reads_transient(s, core)) return true;
     const reading_list *readings = &s->fates[second].readings;
@@ -60,7 +63,7 @@ static void try_one_stage(const schedule *s, dag *d, stage_cluster *clusters, ve
     if (a == b || (clusters[a].core != NO_VERTEX && clusters[b].core != NO_VERTEX)) return;
     if (!stores_in_order(s, joined.core) || joined.weight > STAGE_MAX_WEIGHT) return;
     if (!may_follow(s, d, joined.core, first, second)) return;
-    if (graph_vertex(s->graph, a)->segment != graph_vertex(s->graph, b)->segment) return;
+    if (!run_together(s, a, b)) return;
     if (dag_fold_labels(d, a, b, true, all_in_step) && dag_may_merge(d, a, b)) clusters[dag_merge(d, a, b)] = joined;
 }
 
@@ -86,7 +89,7 @@ bool schedule_fuse_stages(schedule *s) {
     for (vertex_id id = 0; id < count; id++) {
         if (!needs_stage(s, id)) continue;
         const fate *f = &s->fates[id];
-        clusters[id] = (stage_cluster){is_map(graph_vertex(s->graph, id)) ? NO_VERTEX : id, f->weight};
+        clusters[id] = (stage_cluster){vertex_needs_own_loop(graph_vertex(s->graph, id)) ? id : NO_VERTEX, f->weight};
         for (size_t i = 0; i < f->readings.count; i++) {
             reading r = f->readings.at[i];
             if (needs_stage(s, r.vertex) && !dag_add_edge(&d, r.vertex, id, r.in_step)) return false;
@@ -149,7 +152,7 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
 
 static bool may_share_rows(const schedule *s, const stage *a, const stage *b) {
     return s->options.fuse && !a->sums_rows && stores_in_order(s, a->core) && stores_in_order(s, b->core) &&
-           graph_vertex(s->graph, a->roots.at[0])->segment == graph_vertex(s->graph, b->roots.at[0])->segment;
+           run_together(s, a->roots.at[0], b->roots.at[0]);
 }
 
 /* Adds the stage's incoming edges, and tells whether it could share a kernel with any of their stages. */
@@ -168,8 +171,8 @@ static bool add_stage_edges(schedule *s, dag *d, int32_t number, bool *candidate
     return true;
 }
 
-/* A product that sums over the rows of a transient takes them as they come. If the backend cannot do that, the
- * transient is stored: as scratch, it would be one huge row. */
+/* A contraction whose K axis is a transient's rows carries its sums from one tile of rows to the next. Where the
+ * backend cannot, and rewrite.c has not given it a transient of its own, the transient is stored. */
 static void sum_over_rows(const schedule *s, stage_reads *reads, row_cluster *cluster) {
     for (size_t i = 0; i < reads->readings.count; i++) {
         row_reading *r = &reads->readings.at[i];

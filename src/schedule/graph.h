@@ -40,7 +40,8 @@ typedef struct vertex {
 
 typedef struct graph_input {
     vertex_id vertex;
-    bool donated; /* nothing else needs its contents, so an output may take over its memory */
+    bool donated;  /* nothing else needs its contents, so an output may take over its memory */
+    bool constant; /* it is likely to be the same at the next run, as a weight is in inference */
 } graph_input;
 
 typedef struct graph_output {
@@ -83,12 +84,19 @@ typedef struct graph {
     LIST(graph_exchange) exchanges; /* in the order in which they must start */
     LIST(int64_t) slots;
     int32_t binding_count;
+    /* Whether it is a compiled function's; if so, the slots from `variable_slots` on are the same at every run. */
+    bool runs_again;
+    int32_t variable_slots;
     bool lifts_offsets; /* offsets into stored vertices go to slots, so that a moving view keeps its plan */
 } graph;
 
 static inline const vertex *graph_vertex(const graph *g, vertex_id id) { return &g->vertices.at[id]; }
 static inline bool vertex_writes_base(const vertex *v) {
     return v->op == OP_UPDATE || v->op == OP_SCATTER || v->op == OP_SCATTER_ADD || op_is(v->op, OP_CLASS_EFFECT);
+}
+
+static inline bool vertex_needs_own_loop(const vertex *v) {
+    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_SCAN) || vertex_writes_base(v);
 }
 
 static inline int vertex_source_count(const vertex *v) {

@@ -7,11 +7,13 @@ sources += files(
   'graph.c',
   'index.c',
   'lower.c',
+  'once.c',
   'order.c',
   'plan.c',
   'rewrite.c',
   'transpose.c',
   'values.c',
+  'verify.c',
   'work.c',
 )
 

@@ -1,13 +1,23 @@
 /* The scheduler's pipeline, and the layout of a plan's arena. */
 #include "base/settings.h"
 #include "schedule/rewrite.h"
-#include "schedule/schedule.h"
+#include "schedule/verify.h"
 
 #include <string.h>
 
 const char *step_name(step_kind kind) {
     static const char *const names[] = {"kernel", "copy", "host-check", "exchange", "await"};
     return names[kind];
+}
+
+int32_t step_place_count(const plan *p, const step *s) {
+    if (s->kind == STEP_KERNEL) return p->kernels.at[s->number].kernel->argument_count;
+    return s->kind == STEP_COPY ? 2 : s->kind != STEP_AWAIT;
+}
+
+bool step_writes(const plan *p, const step *s, int32_t place_number) {
+    if (s->kind == STEP_KERNEL) return p->kernels.at[s->number].kernel->arguments[place_number].written;
+    return s->kind != STEP_HOST_CHECK && place_number == 0;
 }
 
 static void print_stage(text *out, const schedule *s, const stage *printed) {
@@ -33,14 +43,21 @@ static void print_schedule(text *out, const schedule *s, const plan *p) {
         text_printf(out, "  %s %d reads", step_name(printed->kind), printed->number);
         for (size_t j = 0; j < u->reads.count; j++) text_printf(out, " v%d", u->reads.at[j]);
         if (u->stages.count > 1) text_printf(out, ", in %s rows", extent_name(u->rows).text);
+        if (printed->part != EACH_RUN) text_printf(out, ", once");
         text_printf(out, "\n");
         for (size_t j = 0; j < u->stages.count; j++) print_stage(out, s, &s->stages.at[u->stages.at[j]]);
     }
     for (size_t i = 0; i < p->kernels.count; i++) text_printf(out, "%zu: %s", i, p->kernels.at[i].text);
 }
 
+static bool run_pass(schedule *s, bool (*pass)(schedule *s), const char *name) {
+    return pass(s) && (!settings_verify() || verify_schedule(s, name));
+}
+
 static bool cut_and_fuse(schedule *s) {
-    return schedule_cut(s) && schedule_fuse_stages(s) && schedule_fuse_rows(s) && schedule_find_homes(s);
+    return run_pass(s, schedule_cut, "cutting") && run_pass(s, schedule_find_once, "finding what runs once") &&
+           run_pass(s, schedule_fuse_stages, "fusing stages") && run_pass(s, schedule_fuse_rows, "fusing rows") &&
+           run_pass(s, schedule_find_homes, "finding homes");
 }
 
 /* A cut is cheap while it stays in registers or scratch, and only fusion tells whether it does. So where recomputable
@@ -59,7 +76,8 @@ static ty_status schedule_graph(const graph *g, plan_options options, plan *p) {
     text report = {0};
     if (settings_debug(DEBUG_GRAPH)) graph_print(&report, g);
     schedule s = {.graph = g, .options = options};
-    bool ok = cut_and_fuse(&s) && recompute_wide_values(&s) && schedule_order(&s) && schedule_emit(&s, p);
+    bool ok = cut_and_fuse(&s) && recompute_wide_values(&s) && run_pass(&s, schedule_order, "ordering") &&
+              schedule_emit(&s, p) && schedule_find_parts(&s, p) && (!settings_verify() || verify_plan(p, "emitting"));
     ty_status status = ok ? TY_OK : error_status();
     if (ok && settings_debug(DEBUG_SCHEDULE)) print_schedule(&report, &s, p);
     if (report.bytes) text_report(&report);
@@ -68,9 +86,11 @@ static ty_status schedule_graph(const graph *g, plan_options options, plan *p) {
 }
 
 ty_status plan_build(const graph *g, plan_options options, plan *p) {
+    if (settings_verify() && !verify_graph(g, "the snapshot")) return error_status();
     graph rewritten = {0};
     g = graph_rewrite(g, options, &rewritten);
-    ty_status status = g ? schedule_graph(g, options, p) : error_status();
+    bool ok = g && (g != &rewritten || !settings_verify() || verify_graph(g, "rewriting"));
+    ty_status status = ok ? schedule_graph(g, options, p) : error_status();
     graph_free(&rewritten);
     return status;
 }

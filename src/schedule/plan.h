@@ -9,6 +9,9 @@
 
 enum { PLAN_ALIGNMENT = 64 };
 
+/* In place of the number of a part that runs once. */
+#define EACH_RUN (-1)
+
 typedef enum storage_kind { STORAGE_INPUT, STORAGE_OUTPUT, STORAGE_ARENA } storage_kind;
 
 /* Memory that holds one vertex after another. The first storages are the graph's inputs, in order. */
@@ -17,6 +20,10 @@ typedef struct storage {
     bool written;
     sym bytes;           /* known before the first step: a bound, if the size is known only later */
     int32_t first, last; /* the steps between which it is in use */
+    int32_t part;        /* of the steps that write it */
+    /* Whether steps outside that part read it; and if so, where it lies while the part's results are kept. */
+    bool is_result;
+    int64_t result_offset;
 } storage;
 
 typedef struct place {
@@ -41,10 +48,18 @@ typedef enum step_kind {
 typedef struct step {
     step_kind kind;
     int32_t number; /* of the kernel, the host check or the exchange */
+    int32_t part;
     const place *places;
     const parameter *parameters;
     sym bytes;
 } step;
+
+/* Steps that depend only on constant inputs, and that pass values to each other. A run that has their results from an
+ * earlier one skips them. They lie among the others, where they need least memory when that is not so. */
+typedef struct plan_part {
+    LIST(int32_t) inputs;
+    int64_t bytes; /* of its results */
+} plan_part;
 
 typedef struct plan_kernel {
     const kernel *kernel;
@@ -62,6 +77,7 @@ typedef struct plan {
     LIST(step) steps;
     LIST(plan_kernel) kernels; /* each distinct kernel once */
     LIST(storage) storages;
+    LIST(plan_part) parts;
     LIST(plan_host_check) host_checks;
     LIST(graph_guard) guards;
     LIST(graph_exchange) exchanges; /* their transports are alive whenever a graph has this key */
@@ -74,12 +90,15 @@ typedef struct plan_options {
     bool fuse;
     bool any_sizes; /* pass every size at launch, so that the kernels serve other sizes too */
     bool sums_rows; /* the backend takes stages that do */
+    bool packs;     /* the backend can use packed copies of constant factors */
 } plan_options;
 
 /* Fills a zeroed plan, which is to be freed even on failure. */
 ty_status plan_build(const graph *g, plan_options options, plan *p);
 void plan_free(plan *p);
 const char *step_name(step_kind kind);
+int32_t step_place_count(const plan *p, const step *s);
+bool step_writes(const plan *p, const step *s, int32_t place_number);
 
 /* Places the STORAGE_ARENA storages so that none overlap while in use, and gives the arena's size. */
 bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *arena_bytes);

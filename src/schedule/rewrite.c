@@ -129,6 +129,8 @@ static bool copy_lists(graph *to, const graph *from, const vertex_id *copies) {
     COPY_LIST(to, from, exchanges);
     COPY_LIST(to, from, slots);
     to->binding_count = from->binding_count;
+    to->runs_again = from->runs_again;
+    to->variable_slots = from->variable_slots;
     if (to->arena.failed) return false;
     for (size_t i = 0; i < to->inputs.count; i++) to->inputs.at[i].vertex = copies[to->inputs.at[i].vertex];
     for (size_t i = 0; i < to->outputs.count; i++) to->outputs.at[i].vertex = copies[to->outputs.at[i].vertex];

@@ -22,7 +22,9 @@ typedef enum home { HOME_REGISTERS, HOME_SCRATCH, HOME_MEMORY } home;
 typedef struct fate {
     const char *cut; /* why it is computed once, as a root of a stage; or NULL */
     bool live, required, kept;
-    bool recomputable; /* a cut that could be inlined, and would then read fewer bytes than it has */
+    bool recomputable;     /* a cut that could be inlined, and would then read fewer bytes than it has */
+    bool once;             /* a cut whose value can be kept from one run to the next */
+    bool read_at_each_run; /* by a cut that is not `once`, or by the host */
     home home;
     int32_t weight;        /* of the expression between it and the cuts before it */
     reading_list readings; /* those cuts */
@@ -72,6 +74,8 @@ static inline const vertex *schedule_effect(const schedule *s, const unit *u) {
 
 /* cut.c: chooses the vertices to compute once, and finds what each reads. */
 bool schedule_cut(schedule *s);
+/* once.c: finds the cuts that depend only on constant inputs. */
+bool schedule_find_once(schedule *s);
 /* fuse.c: joins cuts into stages, and stages into units; then finds each cut's home. */
 bool schedule_fuse_stages(schedule *s);
 bool schedule_fuse_rows(schedule *s);
@@ -80,5 +84,7 @@ bool schedule_find_homes(schedule *s);
 bool schedule_order(schedule *s);
 /* emit.c: gives each unit its kernel and its memory. */
 bool schedule_emit(schedule *s, plan *p);
+/* once.c: joins the steps that run once into parts. */
+bool schedule_find_parts(schedule *s, plan *p);
 
 #endif

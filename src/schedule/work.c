@@ -66,30 +66,10 @@ work work_of(const plan *p, const step *s, const int64_t *slots) {
     return total;
 }
 
-int32_t work_place_count(const plan *p, const step *s) {
-    return s->kind == STEP_KERNEL ? p->kernels.at[s->number].kernel->argument_count
-           : s->kind == STEP_COPY ? 2
-                                  : s->kind != STEP_AWAIT;
-}
-
-/* The value that works along the inner axes, or NULL. */
-static const kernel_value *core_of(const kernel_stage *stage) {
-    for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++)
-        if (v->kind == VALUE_OP && !op_is(v->op, OP_CLASS_ELEMENTWISE)) return v;
-    return NULL;
-}
-
-/* The products that the stage sums, or NULL. */
-static const kernel_value *products_of(const kernel_stage *stage) {
-    const kernel_value *core = core_of(stage);
-    const kernel_value *summed = core && core->op == OP_SUM ? &stage->values[core->operands[0]] : NULL;
-    return summed && summed->kind == VALUE_OP && summed->op == OP_MUL ? summed : NULL;
-}
-
 static void print_loops(text *out, const step *s, const kernel_stage *stage, const int64_t *slots) {
-    const kernel_value *core = core_of(stage);
+    const kernel_value *core = stage->reduction == NO_VALUE ? NULL : &stage->values[stage->reduction];
     text_printf(out, "%s %s",
-                products_of(stage)             ? "contract"
+                stage->contracts               ? "contract"
                 : core                         ? op_table[core->op].name
                 : stage->kind == STAGE_SCATTER ? "scatter"
                                                : "map",
@@ -107,7 +87,8 @@ static void print_loops(text *out, const step *s, const kernel_stage *stage, con
 static void print_ops(text *out, const kernel *k) {
     uint64_t named = 0;
     for (const kernel_stage *stage = k->stages; stage < k->stages + k->stage_count; stage++) {
-        const kernel_value *products = products_of(stage);
+        const kernel_value *products =
+            stage->contracts ? &stage->values[stage->values[stage->reduction].operands[0]] : NULL;
         for (const kernel_value *v = stage->values; v < stage->values + stage->value_count; v++) {
             if (v->kind != VALUE_OP || !op_is(v->op, OP_CLASS_ELEMENTWISE) || v == products) continue;
             if (v->dtype == TY_I64 || v->dtype == TY_BOOL || named >> v->op & 1) continue;

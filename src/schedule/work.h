@@ -15,6 +15,5 @@ work work_of(const plan *p, const step *s, const int64_t *slots);
 /* Its loops and its ops, as in "contract 64x10 over 256: add, maximum". Letters, digits, spaces and punctuation that
  * needs no escape in JSON or DOT. */
 void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots);
-int32_t work_place_count(const plan *p, const step *s);
 
 #endif

@@ -112,7 +112,7 @@ static ty_status run_fenced(side where, const executable *x, buffer *const *inpu
         if (inputs[i]->bytes) memcpy(copies[i]->data, inputs[i]->data, inputs[i]->bytes);
         if (!p->storages.at[i].written) fence_seal(((fenced_buffer *)copies[i])->memory);
     }
-    ty_status status = plain_execute(x, copies, slots, results);
+    ty_status status = plain_execute(x, copies, NULL, slots, results);
     running = UNGUARDED;
     for (size_t i = 0; outputs && status == TY_OK && i < p->input_count; i++)
         if (p->storages.at[i].written && inputs[i]->bytes) memcpy(inputs[i]->data, copies[i]->data, inputs[i]->bytes);
@@ -123,8 +123,9 @@ static ty_status run_fenced(side where, const executable *x, buffer *const *inpu
     return status;
 }
 
-ty_status guarded_execute(const executable *x, buffer *const *inputs, int64_t *slots, buffer **outputs) {
-    if (x->backend != TY_BACKEND_LLVM) return plain_execute(x, inputs, slots, outputs);
+ty_status guarded_execute(const executable *x, buffer *const *inputs, const value_version *versions, int64_t *slots,
+                          buffer **outputs) {
+    if (x->backend != TY_BACKEND_LLVM) return plain_execute(x, inputs, versions, slots, outputs);
     executable apart = {.plan = x->plan, .backend = x->backend, .programs = x->programs};
     storage *storages = apart.plan.storages.at = calloc(x->plan.storages.count + 1, sizeof *storages);
     assert_non_null(storages);

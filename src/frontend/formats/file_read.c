@@ -82,7 +82,7 @@ node *file_shared_node(buffer *mapping, size_t offset, const ty_dims *shape, ty_
     w->part.data = (char *)mapping->data + offset;
     w->part.bytes = bytes_of(shape, dtype);
     w->part.backend = which;
-    w->part.foreign = true;
+    w->part.foreign = w->part.mapped = true;
     w->part.destroy = window_destroy;
     w->mapping = buffer_retain(mapping);
     node *shared = node_buffer(&w->part, shape, dtype);

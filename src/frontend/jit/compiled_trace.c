@@ -132,6 +132,25 @@ static bool find_effects(compiled_trace *r) {
     return !r->trace.arena.failed;
 }
 
+static bool trains(const compiled_trace *r) {
+    for (size_t i = 0; i < r->trace.bindings.count; i++)
+        if (r->effects[i].new_gradient >= 0 || (r->effects[i].new_value >= 0 && r->trace.bindings.at[i].leaf))
+            return true;
+    return false;
+}
+
+/* A captured tensor that the body only reads is likely to be a weight. Training needs its memory for other things. */
+static void find_constants(compiled_trace *r, const function_spec *from) {
+    const trace *t = &r->trace;
+    if (trains(r)) return;
+    for (const origin *o = t->origins.at; o < t->origins.at + t->origins.count; o++) {
+        bool stands_in = o->kind == ORIGIN_INPUT && (size_t)o->number + from->stand_in_count >= from->input_count;
+        effect *e = &r->effects[o->binding];
+        e->constant |=
+            (o->kind == ORIGIN_CAPTURED || stands_in) && e->new_value < 0 && !t->bindings.at[o->binding].growable;
+    }
+}
+
 static bool join_backend(ty_backend *common, const node *n) {
     if (n->backend == TY_BACKEND_ANY || n->backend == *common) return true;
     if (*common != TY_BACKEND_ANY)
@@ -150,6 +169,8 @@ static vertex_id vertex_for(snapshot *s, node *n) {
 static bool snapshot_trace(compiled_trace *r, snapshot *s) {
     const trace *t = &r->trace;
     graph *g = &s->graph;
+    g->runs_again = true;
+    g->variable_slots = t->slot_count;
     for (int32_t i = 0; i < t->slot_count; i++) (void)LIST_PUSH_IN(&g->arena, &g->slots, 0);
     for (size_t i = 0; i < t->guards.count; i++) (void)LIST_PUSH_IN(&g->arena, &g->guards, t->guards.at[i]);
     for (size_t i = 0; i < t->bindings.count; i++) {
@@ -170,10 +191,14 @@ static bool snapshot_trace(compiled_trace *r, snapshot *s) {
         graph_add_output(g, v, true, -1);
     }
     for (const effect *e = r->effects; !g->arena.failed && e < r->effects + t->bindings.count; e++) {
+        if (e->input >= 0) g->inputs.at[e->input].constant = e->constant;
         if (e->new_value < 0 || e->input < 0) continue;
         g->inputs.at[e->input].donated = true;
         g->outputs.at[e->new_value].replaces = e->input;
     }
+    bool training = trains(r);
+    for (size_t i = 0; !g->arena.failed && i < s->inputs.count; i++)
+        if (s->inputs.at[i]) g->inputs.at[i].constant = !s->inputs.at[i]->foreign && !training;
     return !g->arena.failed;
 }
 
@@ -185,8 +210,10 @@ static bool plan_trace(compiled_trace *r, const snapshot *s) {
     r->executable = plans_build(&s->graph, which == TY_BACKEND_ANY ? r->default_backend : which);
     for (size_t i = 0; i < s->graph.slots.count; i++)
         (void)LIST_PUSH_IN(&r->trace.arena, &r->slots, s->graph.slots.at[i]);
-    for (size_t i = 0; i < s->inputs.count; i++)
+    for (size_t i = 0; i < s->inputs.count; i++) {
         if (LIST_PUSH_IN(&r->trace.arena, &r->constants, s->inputs.at[i])) buffer_retain(s->inputs.at[i]);
+        (void)LIST_PUSH_IN(&r->trace.arena, &r->constant_versions, s->inputs.at[i] ? version_new() : NO_VERSION);
+    }
     return r->executable && !r->trace.arena.failed;
 }
 
@@ -197,6 +224,7 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     r->grad_mode = node_grad_mode();
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
     bool ok = r->forms && device_default(&r->default_backend) == TY_OK && trace_body(r, from, in) && find_effects(r);
+    if (ok) find_constants(r, from);
     lock_acquire(LOCK_GRAPH);
     ok = ok && snapshot_trace(r, s);
     lock_release(LOCK_GRAPH);

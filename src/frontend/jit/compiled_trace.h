@@ -22,6 +22,7 @@ typedef struct function_spec {
     ty_status (*body)(ty_tensor *const *in, ty_tensor **out, void *user);
     void *user;
     size_t input_count, output_count;
+    size_t stand_in_count; /* the last inputs, which stand for captured tensors */
     bool variable_outputs; /* output_count is only a bound */
     LIST(dynamic_axis) dynamic_axes;
     int32_t name_count; /* the symbols of the names have the first slots */
@@ -38,6 +39,7 @@ typedef struct input_form {
 typedef struct effect {
     int32_t input, new_value, new_gradient;
     bool clears_gradient;
+    bool constant; /* the plan may keep what it makes of the cell's value */
 } effect;
 
 typedef struct compiled_trace {
@@ -52,7 +54,8 @@ typedef struct compiled_trace {
     LIST(node *) results; /* the plan's outputs: the function's, and then the effects' */
     effect *effects;      /* by binding */
     executable *executable;
-    LIST(buffer *) constants; /* by input of the plan; NULL for a binding's */
+    LIST(buffer *) constants;              /* by input of the plan; NULL for a binding's */
+    LIST(value_version) constant_versions; /* beside them */
     LIST(int64_t) slots;
 } compiled_trace;
 

@@ -75,6 +75,7 @@ typedef struct playback {
     int64_t *slots;
     arena arena;
     buffer **inputs, **outputs; /* the plan's; a reference each */
+    value_version *versions;    /* of the inputs */
     node **receivers;           /* for each output, a node that waits for it */
     cell **new_gradients;       /* by binding */
 } playback;
@@ -114,6 +115,7 @@ static bool gather_inputs(playback *p) {
         int32_t input = r->effects[i].input;
         if (input < 0) continue;
         buffer *value = node_value(p->cells[i]->node);
+        if (r->effects[i].constant && r->executable->kept) p->versions[input] = cell_version(p->cells[i]);
         bool shared = p->plan->storages.at[input].written && !cell_is_exclusive(p->cells[i]);
         p->inputs[input] = shared ? pool_copy(value, value->backend) : buffer_retain(value);
         if (!p->inputs[input]) return false;
@@ -148,6 +150,7 @@ static bool prepare_effect(playback *p, size_t number) {
 static ty_status prepare(playback *p, ty_tensor **out, size_t output_count) {
     const compiled_trace *r = p->compiled_trace;
     p->inputs = ARENA_NEW(&p->arena, buffer *, r->constants.count);
+    p->versions = arena_copy(&p->arena, r->constant_versions.at, r->constants.count, sizeof(value_version));
     p->outputs = ARENA_NEW(&p->arena, buffer *, r->results.count);
     p->receivers = ARENA_NEW(&p->arena, node *, r->results.count);
     p->new_gradients = ARENA_NEW(&p->arena, cell *, r->trace.bindings.count);
@@ -227,7 +230,7 @@ ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tens
     size_t mark = node_pool_mark();
     for (size_t i = (size_t)r->trace.slot_count; i < r->slots.count; i++) m->slots[i] = r->slots.at[i];
     ty_status status = prepare(&p, out, output_count);
-    if (status == TY_OK) status = execute(r->executable, p.inputs, p.slots, p.outputs);
+    if (status == TY_OK) status = execute(r->executable, p.inputs, p.versions, p.slots, p.outputs);
     if (status == TY_OK) status = commit(&p);
     for (size_t i = 0; p.inputs && i < r->constants.count; i++) buffer_release(p.inputs[i]);
     for (size_t i = 0; p.outputs && i < r->results.count; i++) buffer_release(p.outputs[i]);

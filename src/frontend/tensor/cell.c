@@ -11,6 +11,7 @@ node *cell_holdable(node *value) { return value && value->op == OP_VIEW ? node_m
 node *cell_exchange(cell *c, node *value) {
     node *old = c->node;
     c->node = node_retain(value);
+    if (atomic_load_explicit(&c->version, memory_order_relaxed)) version_end(atomic_exchange(&c->version, NO_VERSION));
     if (value) atomic_fetch_add_explicit(&value->cells, 1, memory_order_relaxed);
     if (old) atomic_fetch_sub_explicit(&old->cells, 1, memory_order_relaxed);
     return old;
@@ -61,6 +62,14 @@ bool cell_move(cell *c, buffer *value) {
     evaluate_assign(moved, value);
     node_release(cell_exchange(c, moved));
     return true;
+}
+
+value_version cell_version(cell *c) {
+    const buffer *value = node_value(c->node);
+    if (value->foreign && !value->mapped) return NO_VERSION;
+    value_version known = c->version;
+    if (known == NO_VERSION) atomic_compare_exchange_strong(&c->version, &known, version_new());
+    return c->version;
 }
 
 bool cell_is_exclusive(const cell *c) {

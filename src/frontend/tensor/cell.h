@@ -4,6 +4,7 @@
 #define TARRY_FRONTEND_TENSOR_CELL_H
 
 #include "lazy/node.h"
+#include "runtime/version.h"
 
 typedef struct cell cell;
 typedef struct replicas replicas;
@@ -33,6 +34,7 @@ struct cell {
     int unread_writes;               /* since its value was last evaluated; see write_count_unread */
     uint64_t trace;                  /* the trace that it belongs to, or 0 */
     int32_t binding;                 /* its number in that trace if it is a shadow, or -1 */
+    _Atomic value_version version;   /* of its value, once a compiled function has asked for that */
     bool growable;
     growth growth;
 };
@@ -48,6 +50,8 @@ node *cell_holdable(node *value);
 node *cell_exchange(cell *c, node *value);
 /* Moves the cell's value to a buffer with the same contents, leaving earlier readers with the old one. */
 bool cell_move(cell *c, buffer *value);
+/* A number that stays the same until the evaluated value is replaced; NO_VERSION if it lies in the caller's memory. */
+value_version cell_version(cell *c);
 /* Whether nothing but the cell can see its evaluated value. */
 bool cell_is_exclusive(const cell *c);
 

@@ -100,7 +100,10 @@ static void print_stage(text *out, const kernel_stage *stage) {
 void kernel_print(text *out, const kernel *k) {
     text_printf(out, "kernel(");
     for (int32_t i = 0; i < k->argument_count; i++)
-        text_printf(out, "%s%s%s a%d", i ? ", " : "", k->arguments[i].written ? "out " : "",
+        text_printf(out, "%s%s%s a%d", i ? ", " : "",
+                    k->arguments[i].written    ? "out "
+                    : k->arguments[i].constant ? "constant "
+                                               : "",
                     dtype_name(k->arguments[i].dtype), i);
     text_printf(out, "; %d parameters)", k->parameter_count);
     if (k->stage_count > 1) text_printf(out, ", %d row axes", k->row_axes);

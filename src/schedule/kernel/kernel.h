@@ -156,6 +156,7 @@ static inline bool stage_contracts_floats(const kernel_stage *stage) {
 typedef struct kernel_argument {
     ty_dtype dtype; /* its address is aligned to this, and no further */
     bool written;
+    bool constant; /* it is likely to be the same at the next launch, so a packed copy of it may be kept */
 } kernel_argument;
 
 /* Memory that lives as long as one row is worked on. Accesses to it leave the row axes out. */

@@ -90,7 +90,7 @@ static void draw_tensor(text *out, size_t number, const ty_tensor_info *info, co
 
 static void draw_step(text *out, const plan *p, const step *s, size_t number, int64_t *writers) {
     const kernel *k = s->kind == STEP_KERNEL ? p->kernels.at[s->number].kernel : NULL;
-    int32_t count = work_place_count(p, s);
+    int32_t count = step_place_count(p, s);
     text_printf(out, "  n%zu [shape=box, label=\"", number);
     work_print_name(out, p, s, NULL);
     text_printf(out, "\"];\n");

@@ -1,0 +1,114 @@
+/* What is narrow or packed stays so in memory: no widening and no unpacking is stored. */
+#include "scratch.h"
+#include "support.h"
+#include "transformer.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The schedule of a compiled body, as TARRY_DEBUG prints it. */
+static const char *schedule_of(ty_body body, void *user, ty_tensor *x) {
+    const char *path = scratch_text("schedule", "");
+    ty_function *f = ty_compile(body, user, 1, 1, NULL);
+    int own = dup(STDERR_FILENO), file = open(path, O_WRONLY);
+    expect_ok(ty_set_debug("schedule"));
+    dup2(file, STDERR_FILENO);
+    ty_status status = ty_function_trace(f, &x, 1);
+    dup2(own, STDERR_FILENO);
+    close(own);
+    close(file);
+    expect_ok(ty_set_debug(getenv("TARRY_DEBUG")));
+    ty_function_free(f);
+    expect_ok(status);
+    return contents_of(path, NULL);
+}
+
+/* The elements of the largest value of that dtype that a schedule stores, from lines like "v9 = f32[64] add, in
+ * memory". */
+static int64_t largest_stored(const char *schedule, const char *dtype) {
+    const char *start = formatted(" = %s[", dtype);
+    int64_t largest = 0;
+    for (const char *at = strstr(schedule, start); at; at = strstr(at + 1, start)) {
+        int64_t count = strtoll(at + strlen(start), NULL, 10);
+        if (count > largest && strncmp(strchr(at, ','), ", in memory", 11) == 0) largest = count;
+    }
+    return largest;
+}
+
+enum { BATCH = 4, LENGTH = 40, WIDTH = 128, HEADS = WIDTH / TRANSFORMER_HEAD_WIDTH };
+
+static ty_status forward(ty_tensor *const *in, ty_tensor **out, void *blocks) {
+    return ty_check(out[0] = transformer_forward(blocks, in[0]));
+}
+
+TEST(a_transformer_stores_only_statistics_in_f32) {
+    for (ty_dtype dtype = TY_F16; dtype <= TY_BF16; dtype++) {
+        ty_module *blocks = transformer_new(2, WIDTH, dtype);
+        ty_tensor *x = noise(TY_DIMS(BATCH, LENGTH, WIDTH), dtype, 1);
+        const char *schedules[] = {schedule_of(forward, blocks, x), schedule_of(transformer_gradients, blocks, x)};
+        for (int i = 0; i < 2; i++) {
+            assert_in_range(largest_stored(schedules[i], "f32"), 0, BATCH * HEADS * LENGTH);
+            assert_int_equal(largest_stored(schedules[i], ty_dtype_name(dtype)),
+                             BATCH * LENGTH * TRANSFORMER_MLP_RATIO * WIDTH);
+        }
+        ty_module_free(blocks);
+    }
+}
+
+static ty_tensor *gradient_of_first_layer(ty_dtype dtype) {
+    ty_module *blocks = transformer_new(1, TRANSFORMER_HEAD_WIDTH, TY_BF16);
+    expect_ok(ty_module_cast(blocks, dtype));
+    ty_tensor *x = ty_cast(noise(TY_DIMS(2, LENGTH, TRANSFORMER_HEAD_WIDTH), TY_BF16, 1), dtype), *loss;
+    expect_ok(transformer_gradients(&x, &loss, blocks));
+    ty_tensor *gradient = ty_cast(ty_grad(ty_module_tensor(blocks, "0.qkv.weight")), TY_F64);
+    ty_module_free(blocks);
+    return gradient;
+}
+
+/* Some ten roundings to 8 bits lie on the way. */
+TEST(gradients_from_recomputed_values_follow_those_in_f32) {
+    ty_tensor *narrow = gradient_of_first_layer(TY_BF16), *wide = gradient_of_first_layer(TY_F32);
+    ty_tensor *largest = ty_amax(ty_abs(wide), TY_ALL, false);
+    expect_close(ty_div(narrow, largest), ty_div(wide, largest), 0x1p-6);
+}
+
+static ty_status two_convolutions(ty_tensor *const *in, ty_tensor **out, void *weight) {
+    ty_conv_options options = ty_conv_defaults();
+    options.same_padding = true;
+    out[0] = ty_conv2d(ty_gelu(ty_conv2d(in[0], weight, NULL, &options)), weight, NULL, &options);
+    return ty_backward(ty_sum(ty_square(out[0]), TY_ALL, false));
+}
+
+TEST(a_convolution_pads_before_it_widens) {
+    ty_tensor *weight = ty_parameter(noise(TY_DIMS(8, 8, 3, 3), TY_BF16, 1));
+    const char *schedule = schedule_of(two_convolutions, weight, noise(TY_DIMS(2, 8, 10, 10), TY_BF16, 2));
+    assert_int_equal(largest_stored(schedule, "bf16"), 2 * 8 * 12 * 12);
+    assert_in_range(largest_stored(schedule, "f32"), 0, 8 * 8 * 3 * 3);
+}
+
+enum { OUTPUTS = 48, BLOCKS = 4, BLOCK = 16 };
+
+/* Two weights of four bits in each byte, with a scale and a minimum for each block. */
+static ty_tensor *dequantised(ty_tensor *const *planes) {
+    ty_tensor *nibbles = ty_bitwise_and(ty_bitwise_right_shift(planes[0], planes[3]), ty_int(15));
+    ty_tensor *weights = ty_sub(ty_mul(ty_cast(nibbles, TY_F32), planes[1]), planes[2]);
+    return ty_reshape(weights, TY_DIMS(OUTPUTS, -1));
+}
+
+static ty_status quantised_linear(ty_tensor *const *in, ty_tensor **out, void *planes) {
+    return ty_check(out[0] = ty_linear(in[0], dequantised(planes), NULL));
+}
+
+TEST(quantised_weights_are_unpacked_inside_the_product) {
+    ty_dims per_block = TY_DIMS(OUTPUTS, BLOCKS, 1, 1);
+    ty_tensor *planes[] = {counting(TY_DIMS(OUTPUTS, BLOCKS, 1, BLOCK), TY_U8), noise(per_block, TY_F16, 1),
+                           noise(per_block, TY_F16, 2), TENSOR(TY_U8, TY_DIMS(2, 1), 0, 4)};
+    ty_tensor *x = noise(TY_DIMS(6, (int64_t)2 * BLOCKS * BLOCK), TY_F32, 3), *y, *weights = dequantised(planes);
+    assert_int_equal(largest_stored(schedule_of(quantised_linear, planes, x), "f32"), 6 * OUTPUTS);
+    expect_ok(weights);
+    expect_ok(quantised_linear(&x, &y, planes));
+    expect_close(y, ty_linear(x, weights, NULL), 1e-5);
+}
