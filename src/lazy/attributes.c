@@ -31,42 +31,43 @@ const attribute_info attribute_table[ATTR_COUNT] = {
     [ATTR_ROOT] = {"root", TYPE_INTEGER, AT(exchange.root)},
 };
 
-/* The memory that an attribute points to; empty unless it is a list. */
-static byte_list list_of(const attributes *a, attribute which) {
-    if (attribute_table[which].type == TYPE_BYTES) return ATTRIBUTE(const byte_list, a, which);
-    if (attribute_table[which].type != TYPE_SIZES) return (byte_list){0};
-    size_list sizes = ATTRIBUTE(const size_list, a, which);
-    return (byte_list){sizes.at, (size_t)sizes.count * sizeof(sym)};
-}
-
 static size_t padded(size_t bytes) { return (bytes + sizeof(sym) - 1) / sizeof(sym) * sizeof(sym); }
 
-size_t attributes_list_bytes(op o, const attributes *a) {
-    size_t bytes = 0;
-    for (const attribute *which = op_table[o].attributes; *which; which++) bytes += padded(list_of(a, *which).count);
-    return bytes;
+static void note_size(attributes_summary *s, sym size) {
+    if (sym_is_constant(size)) return;
+    s->symbolic = true;
+    s->invalid |= size == SYM_INVALID;
 }
 
-void attributes_copy(op o, attributes *to, const attributes *from, void *lists) {
-    *to = *from;
+attributes_summary attributes_summarise(op o, const attributes *a) {
+    attributes_summary s = {0};
     for (const attribute *which = op_table[o].attributes; *which; which++) {
-        byte_list list = list_of(from, *which);
-        if (list.count) memcpy(lists, list.at, list.count);
-        if (attribute_table[*which].type == TYPE_SIZES) ATTRIBUTE(size_list, to, *which).at = lists;
-        if (attribute_table[*which].type == TYPE_BYTES) ATTRIBUTE(byte_list, to, *which).at = lists;
-        lists = (char *)lists + padded(list.count);
-    }
-}
-
-bool attributes_scan_sizes(op o, const attributes *a, bool *symbolic) {
-    for (const attribute *which = op_table[o].attributes; *which; which++) {
-        size_list sizes = {0};
-        if (attribute_table[*which].type == TYPE_SIZE) sizes = (size_list){&ATTRIBUTE(const sym, a, *which), 1};
-        if (attribute_table[*which].type == TYPE_SIZES) sizes = ATTRIBUTE(const size_list, a, *which);
-        for (int i = 0; i < sizes.count; i++) {
-            if (sizes.at[i] == SYM_INVALID) return false;
-            *symbolic |= !sym_is_constant(sizes.at[i]);
+        attribute_type type = attribute_table[*which].type;
+        if (type == TYPE_SIZE) {
+            note_size(&s, ATTRIBUTE(const sym, a, *which));
+        } else if (type == TYPE_SIZES) {
+            size_list sizes = ATTRIBUTE(const size_list, a, *which);
+            for (int i = 0; i < sizes.count; i++) note_size(&s, sizes.at[i]);
+            s.list_bytes += (size_t)sizes.count * sizeof(sym);
+        } else if (type == TYPE_BYTES) {
+            s.list_bytes += padded(ATTRIBUTE(const byte_list, a, *which).count);
         }
     }
-    return true;
+    return s;
+}
+
+void attributes_move_lists(op o, attributes *a, void *room) {
+    sym *next = room;
+    for (const attribute *which = op_table[o].attributes; *which; which++) {
+        if (attribute_table[*which].type == TYPE_SIZES) {
+            size_list *sizes = &ATTRIBUTE(size_list, a, *which);
+            for (int i = 0; i < sizes->count; i++) next[i] = sizes->at[i];
+            sizes->at = next;
+            next += sizes->count;
+        } else if (attribute_table[*which].type == TYPE_BYTES) {
+            byte_list *bytes = &ATTRIBUTE(byte_list, a, *which);
+            if (bytes->count) bytes->at = memcpy(next, bytes->at, bytes->count);
+            next += padded(bytes->count) / sizeof(sym);
+        }
+    }
 }

@@ -75,11 +75,14 @@ extern const attribute_info attribute_table[ATTR_COUNT];
 /* The member that holds an attribute, as an lvalue of the C type that its attribute_type stands for. */
 #define ATTRIBUTE(type, of, which) (*(type *)((char *)(of) + attribute_table[which].offset))
 
-/* The bytes that the op's lists take, a multiple of 8; and a copy of them there, to which `to` then points. */
-size_t attributes_list_bytes(op o, const attributes *a);
-void attributes_copy(op o, attributes *to, const attributes *from, void *lists);
+typedef struct attributes_summary {
+    size_t list_bytes; /* what a copy of the lists takes, a multiple of 8 */
+    bool symbolic;     /* a size is not a constant */
+    bool invalid;      /* a size is SYM_INVALID */
+} attributes_summary;
 
-/* Whether none of the op's sizes is SYM_INVALID. Sets *symbolic if one is not a constant. */
-bool attributes_scan_sizes(op o, const attributes *a, bool *symbolic);
+attributes_summary attributes_summarise(op o, const attributes *a);
+/* Copies the op's lists to `room`, and points `a` there. */
+void attributes_move_lists(op o, attributes *a, void *room);
 
 #endif

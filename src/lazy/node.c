@@ -135,10 +135,9 @@ static void inherit_gradient(node *n) {
 static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count, node *const *sources,
                   size_t source_count, const attributes *with) {
     ty_backend backend;
-    bool traced = false;
-    if (!common_backend(sources, source_count, &backend) || (with && !attributes_scan_sizes(o, with, &traced)))
-        return NULL;
-    size_t extent_bytes = (size_t)rank * sizeof(sym), list_bytes = with ? attributes_list_bytes(o, with) : 0;
+    attributes_summary summary = with ? attributes_summarise(o, with) : (attributes_summary){0};
+    if (summary.invalid || !common_backend(sources, source_count, &backend)) return NULL;
+    size_t extent_bytes = (size_t)rank * sizeof(sym), list_bytes = summary.list_bytes;
     node *n = memory_allocate(sizeof(node) + extent_bytes + list_bytes + source_count * sizeof(node *));
     if (!n) return NULL;
     sym *own_extents = (sym *)(n + 1);
@@ -152,12 +151,13 @@ static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count,
     n->extents = own_extents;
     n->count = count;
     n->sources = (node **)(own_extents + rank + list_bytes / sizeof(sym));
+    n->traced = summary.symbolic;
     for (int i = 0; i < rank; i++) {
         own_extents[i] = extents[i];
-        traced |= !sym_is_constant(extents[i]);
+        n->traced |= !sym_is_constant(extents[i]);
     }
-    n->traced = traced;
-    if (with) attributes_copy(o, &n->attributes, with, own_extents + rank);
+    if (with) n->attributes = *with;
+    if (list_bytes) attributes_move_lists(o, &n->attributes, own_extents + rank);
     for (size_t i = 0; i < source_count; i++) n->sources[i] = node_retain(sources[i]);
     inherit_pending_work(n);
     if (source_count) inherit_gradient(n);

@@ -143,9 +143,9 @@ static const char *check_attributes(const node *n) {
         if (type == TYPE_AXES) REQUIRE(ATTRIBUTE(const axis_set, a, *which) >> n->rank == 0, "the axes exist");
         if (type == TYPE_STRING) REQUIRE(ATTRIBUTE(const char *const, a, *which), "the op's strings are set");
     }
-    bool symbolic = false;
-    REQUIRE(attributes_scan_sizes(n->op, &n->attributes, &symbolic), "sizes are valid");
-    return n->traced || !symbolic ? NULL : "what has a symbolic size is traced";
+    attributes_summary summary = attributes_summarise(n->op, &n->attributes);
+    REQUIRE(!summary.invalid, "sizes are valid");
+    return n->traced || !summary.symbolic ? NULL : "what has a symbolic size is traced";
 }
 
 static const char *check_type(const node *n) {
