@@ -33,7 +33,7 @@ uint64_t hash_bytes(const void *bytes, size_t count, uint64_t seed) {
 }
 
 /* The key's slot, or the empty one where it belongs. */
-static table_slot *host_check(const table *t, uint64_t hash, const void *key, size_t bytes) {
+static table_slot *probe(const table *t, uint64_t hash, const void *key, size_t bytes) {
     for (size_t i = hash;; i++) {
         table_slot *slot = &t->slots[i & (t->capacity - 1)];
         if (!slot->key) return slot;
@@ -49,7 +49,7 @@ static bool grow(table *t) {
     if (!grown.slots) return false;
     for (size_t i = 0; i < t->capacity; i++) {
         const table_slot *slot = &t->slots[i];
-        if (slot->key) *host_check(&grown, slot->hash, slot->key, slot->bytes) = *slot;
+        if (slot->key) *probe(&grown, slot->hash, slot->key, slot->bytes) = *slot;
     }
     memory_free(t->slots);
     *t = grown;
@@ -58,14 +58,14 @@ static bool grow(table *t) {
 
 int64_t *table_find(const table *t, const void *key, size_t bytes) {
     if (t->count == 0) return NULL;
-    table_slot *slot = host_check(t, hash_bytes(key, bytes, 0), key, bytes);
+    table_slot *slot = probe(t, hash_bytes(key, bytes, 0), key, bytes);
     return slot->key ? &slot->value : NULL;
 }
 
 int64_t *table_insert(table *t, const void *key, size_t bytes, int64_t initial) {
     if (2 * t->count >= t->capacity && !grow(t)) return NULL;
     uint64_t hash = hash_bytes(key, bytes, 0);
-    table_slot *slot = host_check(t, hash, key, bytes);
+    table_slot *slot = probe(t, hash, key, bytes);
     if (slot->key) return &slot->value;
     const void *copy = arena_copy(&t->keys, key, bytes, 1);
     if (!copy) return NULL;

@@ -33,23 +33,23 @@ typedef struct worker {
     sem_t wake;
 } worker;
 
-typedef struct job {
+typedef struct workers_job {
     workers_task task;
     void *context;
     int64_t count, grain;
     int threads;
     uint64_t float_mode; /* the caller's, or a result would depend on who computed it */
-} job;
+} workers_job;
 
 static struct {
     alignas(CACHE_LINE) _Atomic uint64_t gate;
-    job job;
+    workers_job job;
     alignas(CACHE_LINE) atomic_bool taken; /* whoever sets it owns the fields below, and may post a job */
     bool fork_handled;
     int started; /* workers 1 to `started` have threads */
     uint32_t serial;
     worker workers[WORKERS_MAX];
-} pool;
+} thread_pool;
 
 /* One turn of a waiting loop; `since` starts at 0. Gives false once it is time to sleep. */
 static bool wait_briefly(int64_t *since) {
@@ -65,16 +65,16 @@ static bool wait_briefly(int64_t *since) {
 }
 
 static void wake(int number) {
-    worker *w = &pool.workers[number];
+    worker *w = &thread_pool.workers[number];
     if (atomic_load(&w->asleep) && atomic_exchange(&w->asleep, false)) sem_post(&w->wake);
 }
 
 /* Wakes two more workers, which do the same; then does its own share, and what is left of the others'. */
 static void work(int number) {
-    const job j = pool.job;
+    const workers_job j = thread_pool.job;
     for (int child = 2 * number + 1; child <= 2 * number + 2 && child < j.threads; child++) wake(child);
     for (int i = 0; i < j.threads; i++) {
-        worker *owner = &pool.workers[(number + i) % j.threads];
+        worker *owner = &thread_pool.workers[(number + i) % j.threads];
         while (atomic_load_explicit(&owner->next_range, memory_order_relaxed) < owner->end_range) {
             int64_t range = atomic_fetch_add_explicit(&owner->next_range, 1, memory_order_relaxed);
             if (range >= owner->end_range) break;
@@ -89,26 +89,27 @@ static bool gate_invites(uint64_t gate, int number, uint64_t last_serial) {
 }
 
 static void sleep_until_invited(int number, uint64_t last_serial) {
-    worker *self = &pool.workers[number];
+    worker *self = &thread_pool.workers[number];
     atomic_store(&self->asleep, true);
-    if (gate_invites(atomic_load(&pool.gate), number, last_serial) && atomic_exchange(&self->asleep, false)) return;
+    if (gate_invites(atomic_load(&thread_pool.gate), number, last_serial) && atomic_exchange(&self->asleep, false))
+        return;
     while (sem_wait(&self->wake) != 0) continue;
 }
 
 static void *worker_main(void *argument) {
-    int number = (int)((worker *)argument - pool.workers);
+    int number = (int)((worker *)argument - thread_pool.workers);
     uint64_t last_serial = UINT64_MAX;
     int64_t waiting_since = 0;
     for (;;) {
-        uint64_t gate = atomic_load_explicit(&pool.gate, memory_order_relaxed);
+        uint64_t gate = atomic_load_explicit(&thread_pool.gate, memory_order_relaxed);
         if (!gate_invites(gate, number, last_serial)) {
             if (wait_briefly(&waiting_since)) continue;
             sleep_until_invited(number, last_serial);
-        } else if (atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {
+        } else if (atomic_compare_exchange_weak(&thread_pool.gate, &gate, gate + 1)) {
             last_serial = gate >> GATE_SERIAL_SHIFT;
-            if (machine_float_mode() != pool.job.float_mode) machine_set_float_mode(pool.job.float_mode);
+            if (machine_float_mode() != thread_pool.job.float_mode) machine_set_float_mode(thread_pool.job.float_mode);
             work(number);
-            atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
+            atomic_fetch_sub_explicit(&thread_pool.gate, 1, memory_order_release);
         }
         waiting_since = 0;
     }
@@ -117,12 +118,12 @@ static void *worker_main(void *argument) {
 
 /* The child of a fork has none of the parent's other threads. */
 static void forget_threads(void) {
-    pool.started = 0;
-    atomic_store(&pool.gate, 0);
-    atomic_store(&pool.taken, false);
+    thread_pool.started = 0;
+    atomic_store(&thread_pool.gate, 0);
+    atomic_store(&thread_pool.taken, false);
 }
 
-static void handle_forks(void) { pool.fork_handled = pthread_atfork(NULL, NULL, forget_threads) == 0; }
+static void handle_forks(void) { thread_pool.fork_handled = pthread_atfork(NULL, NULL, forget_threads) == 0; }
 
 /* The thread starts with every signal blocked, so the program's handlers run only on the program's threads. */
 static bool start_thread(pthread_t *thread, void *(*start)(void *), void *context) {
@@ -154,28 +155,31 @@ void workers_call_on_large_stack(void *(*task)(void *), void *context) {
         task(context);
 }
 
-static void run_on_pool(job j, int64_t ranges) {
-    while (pool.started + 1 < j.threads && start_worker(&pool.workers[pool.started + 1])) pool.started++;
-    if (j.threads > pool.started + 1) j.threads = pool.started + 1;
-    pool.job = j;
+static void run_on_pool(workers_job j, int64_t ranges) {
+    while (thread_pool.started + 1 < j.threads && start_worker(&thread_pool.workers[thread_pool.started + 1]))
+        thread_pool.started++;
+    if (j.threads > thread_pool.started + 1) j.threads = thread_pool.started + 1;
+    thread_pool.job = j;
     int64_t first = 0;
     for (int i = 0; i < j.threads; i++) {
-        atomic_store_explicit(&pool.workers[i].next_range, first, memory_order_relaxed);
+        atomic_store_explicit(&thread_pool.workers[i].next_range, first, memory_order_relaxed);
         first += (ranges - first) / (j.threads - i);
-        pool.workers[i].end_range = first;
+        thread_pool.workers[i].end_range = first;
     }
 
-    atomic_store(&pool.gate, (uint64_t)++pool.serial << GATE_SERIAL_SHIFT | (uint64_t)j.threads << GATE_ADMITS_SHIFT);
+    atomic_store(&thread_pool.gate,
+                 (uint64_t)++thread_pool.serial << GATE_SERIAL_SHIFT | (uint64_t)j.threads << GATE_ADMITS_SHIFT);
     work(0);
-    uint64_t gate = atomic_fetch_and(&pool.gate, ~(GATE_COUNT_MASK << GATE_ADMITS_SHIFT));
-    for (int64_t since = 0; gate & GATE_COUNT_MASK; gate = atomic_load_explicit(&pool.gate, memory_order_acquire))
+    uint64_t gate = atomic_fetch_and(&thread_pool.gate, ~(GATE_COUNT_MASK << GATE_ADMITS_SHIFT));
+    for (int64_t since = 0; gate & GATE_COUNT_MASK;
+         gate = atomic_load_explicit(&thread_pool.gate, memory_order_acquire))
         if (!wait_briefly(&since)) nanosleep(&(struct timespec){.tv_nsec = SPIN_NANOSECONDS}, NULL);
 }
 
 static bool take_pool(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, handle_forks);
-    return pool.fork_handled && !atomic_exchange_explicit(&pool.taken, true, memory_order_acquire);
+    return thread_pool.fork_handled && !atomic_exchange_explicit(&thread_pool.taken, true, memory_order_acquire);
 }
 
 void workers_run(workers_task task, void *context, int64_t count, int64_t grain, int threads) {
@@ -188,6 +192,6 @@ void workers_run(workers_task task, void *context, int64_t count, int64_t grain,
         task(context, 0, count, 0);
         return;
     }
-    run_on_pool((job){task, context, count, grain, threads, machine_float_mode()}, ranges);
-    atomic_store_explicit(&pool.taken, false, memory_order_release);
+    run_on_pool((workers_job){task, context, count, grain, threads, machine_float_mode()}, ranges);
+    atomic_store_explicit(&thread_pool.taken, false, memory_order_release);
 }

@@ -17,16 +17,16 @@ enum { MAX_WEIGHT = 1 << 16 };
 #define UNBOUNDED (2 * SYM_LIMIT)
 
 /* A coefficient times a product of atoms, which are table positions, in falling order and then zeros. */
-typedef struct term {
+typedef struct monomial {
     int64_t coefficient;
     int32_t atoms[MAX_DEGREE];
-} term;
+} monomial;
 
 /* Terms have distinct products and no zero coefficient, and come in falling order of product. A count of -1 marks a
  * result that did not fit. */
 typedef struct polynomial {
     int64_t count;
-    term terms[MAX_TERMS];
+    monomial terms[MAX_TERMS];
 } polynomial;
 
 typedef enum entry_kind { ENTRY_POLYNOMIAL, ENTRY_SYMBOL, ENTRY_QUOTIENT, ENTRY_MIN, ENTRY_MAX } entry_kind;
@@ -36,21 +36,23 @@ typedef struct range {
 } range;
 
 /* Every kind but the first is an atom. */
-typedef struct entry {
+typedef struct sym_entry {
     entry_kind kind;
     int last_slot, nesting, weight;
     range range;
     sym a, b;
     int64_t term_count;
-    const term *terms;
-} entry;
+    const monomial *terms;
+} sym_entry;
 
 static table positions;
-static const entry **chunks[MAX_CHUNKS];
+static const sym_entry **chunks[MAX_CHUNKS];
 static _Atomic int32_t entry_count = 1; /* position 0 means "no atom" */
 
-static const entry *entry_at(int64_t position) { return chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES]; }
-static const entry *entry_of(sym s) { return entry_at(s - SYM_LIMIT); }
+static const sym_entry *entry_at(int64_t position) {
+    return chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES];
+}
+static const sym_entry *entry_of(sym s) { return entry_at(s - SYM_LIMIT); }
 
 static bool is_handle(sym s) { return s > SYM_LIMIT && s - SYM_LIMIT < entry_count; }
 
@@ -65,12 +67,12 @@ sym sym_constant(int64_t value) {
     return SYM_INVALID;
 }
 
-static sym add_entry(const entry *model, const term *terms) {
+static sym add_entry(const sym_entry *model, const monomial *terms) {
     if (entry_count == CHUNK_ENTRIES * MAX_CHUNKS) return invalid("there are too many distinct dynamic sizes");
-    const entry ***chunk = &chunks[entry_count / CHUNK_ENTRIES];
-    if (!*chunk) *chunk = (const entry **)memory_zeroed(CHUNK_ENTRIES, sizeof(const entry *));
-    size_t term_bytes = (size_t)model->term_count * sizeof(term);
-    entry *made = *chunk ? memory_allocate(sizeof(entry) + term_bytes) : NULL;
+    const sym_entry ***chunk = &chunks[entry_count / CHUNK_ENTRIES];
+    if (!*chunk) *chunk = (const sym_entry **)memory_zeroed(CHUNK_ENTRIES, sizeof(const sym_entry *));
+    size_t term_bytes = (size_t)model->term_count * sizeof(monomial);
+    sym_entry *made = *chunk ? memory_allocate(sizeof(sym_entry) + term_bytes) : NULL;
     if (!made) return SYM_INVALID;
     *made = *model;
     if (terms) made->terms = memcpy(made + 1, terms, term_bytes);
@@ -78,7 +80,7 @@ static sym add_entry(const entry *model, const term *terms) {
     return SYM_LIMIT + entry_count++;
 }
 
-static sym intern(const void *key, size_t key_bytes, const entry *model, const term *terms) {
+static sym intern(const void *key, size_t key_bytes, const sym_entry *model, const monomial *terms) {
     if (model->nesting > MAX_NESTING || model->weight > MAX_WEIGHT)
         return invalid("a dynamic size is nested too deeply");
     lock_acquire(LOCK_SYMBOLS);
@@ -113,42 +115,42 @@ static range range_of(sym s) {
     return sym_is_constant(s) ? (range){s, s} : entry_of(s)->range;
 }
 
-static int degree_of(const term *t) {
+static int degree_of(const monomial *t) {
     int degree = 0;
     while (degree < MAX_DEGREE && t->atoms[degree]) degree++;
     return degree;
 }
 
-static int compare_products(const term *a, const term *b) {
+static int compare_products(const monomial *a, const monomial *b) {
     for (int i = 0; i < MAX_DEGREE; i++)
         if (a->atoms[i] != b->atoms[i]) return a->atoms[i] < b->atoms[i] ? -1 : 1;
     return 0;
 }
 
-static void add_term(polynomial *p, term t) {
+static void add_term(polynomial *p, monomial t) {
     if (p->count < 0 || t.coefficient == 0) return;
     int64_t at = 0;
     while (at < p->count && compare_products(&p->terms[at], &t) > 0) at++;
-    term *there = &p->terms[at];
+    monomial *there = &p->terms[at];
     if (at < p->count && compare_products(there, &t) == 0) {
         there->coefficient += t.coefficient;
         if (!sym_is_constant(there->coefficient))
             p->count = -1;
         else if (there->coefficient == 0)
-            memmove(there, there + 1, (size_t)(--p->count - at) * sizeof(term));
+            memmove(there, there + 1, (size_t)(--p->count - at) * sizeof(monomial));
     } else if (p->count == MAX_TERMS) {
         p->count = -1;
     } else {
-        memmove(there + 1, there, (size_t)(p->count++ - at) * sizeof(term));
+        memmove(there + 1, there, (size_t)(p->count++ - at) * sizeof(monomial));
         *there = t;
     }
 }
 
 /* p += factor * q */
-static void add_product(polynomial *p, const term *factor, const polynomial *q) {
+static void add_product(polynomial *p, const monomial *factor, const polynomial *q) {
     for (int64_t i = 0; i < q->count; i++) {
-        const term *other = &q->terms[i];
-        term t = {.coefficient = saturating_product(factor->coefficient, other->coefficient)};
+        const monomial *other = &q->terms[i];
+        monomial t = {.coefficient = saturating_product(factor->coefficient, other->coefficient)};
         int left = degree_of(factor), right = degree_of(other);
         if (left + right > MAX_DEGREE || !sym_is_constant(t.coefficient)) {
             p->count = -1;
@@ -166,22 +168,22 @@ static polynomial polynomial_of(sym s) {
     polynomial p;
     p.count = 0;
     if (sym_is_constant(s)) {
-        add_term(&p, (term){.coefficient = s});
+        add_term(&p, (monomial){.coefficient = s});
     } else if (entry_of(s)->kind != ENTRY_POLYNOMIAL) {
-        add_term(&p, (term){1, {(int32_t)(s - SYM_LIMIT)}});
+        add_term(&p, (monomial){1, {(int32_t)(s - SYM_LIMIT)}});
     } else {
         p.count = entry_of(s)->term_count;
-        memcpy(p.terms, entry_of(s)->terms, (size_t)p.count * sizeof(term));
+        memcpy(p.terms, entry_of(s)->terms, (size_t)p.count * sizeof(monomial));
     }
     return p;
 }
 
-static entry describe(const polynomial *p) {
-    entry e = {.kind = ENTRY_POLYNOMIAL, .last_slot = -1, .term_count = p->count};
+static sym_entry describe(const polynomial *p) {
+    sym_entry e = {.kind = ENTRY_POLYNOMIAL, .last_slot = -1, .term_count = p->count};
     for (int64_t i = 0; i < p->count; i++) {
         range product = range_of(p->terms[i].coefficient);
         for (int j = 0; j < degree_of(&p->terms[i]); j++) {
-            const entry *atom = entry_at(p->terms[i].atoms[j]);
+            const sym_entry *atom = entry_at(p->terms[i].atoms[j]);
             product = range_product(product, atom->range);
             e.last_slot = (int)greater(e.last_slot, atom->last_slot);
             e.nesting = (int)greater(e.nesting, atom->nesting);
@@ -195,16 +197,16 @@ static entry describe(const polynomial *p) {
 static sym sym_of(const polynomial *p) {
     if (p->count < 0) return invalid("a dynamic size overflows or is too complex");
     if (p->count == 0) return 0;
-    const term *first = &p->terms[0];
+    const monomial *first = &p->terms[0];
     if (p->count == 1 && degree_of(first) == 0) return first->coefficient;
     if (p->count == 1 && degree_of(first) == 1 && first->coefficient == 1) return SYM_LIMIT + first->atoms[0];
-    entry model = describe(p);
-    return intern(p, sizeof p->count + (size_t)p->count * sizeof(term), &model, p->terms);
+    sym_entry model = describe(p);
+    return intern(p, sizeof p->count + (size_t)p->count * sizeof(monomial), &model, p->terms);
 }
 
 static sym make_atom(entry_kind kind, sym a, sym b, range r) {
     if (r.low == r.high) return r.low;
-    entry model = {.kind = kind, .last_slot = (int)a, .weight = 1, .range = r, .a = a, .b = b};
+    sym_entry model = {.kind = kind, .last_slot = (int)a, .weight = 1, .range = r, .a = a, .b = b};
     if (kind != ENTRY_SYMBOL) {
         model.last_slot = (int)greater(sym_last_slot(a), sym_last_slot(b));
         model.nesting = 1 + (int)greater(sym_is_constant(a) ? 0 : entry_of(a)->nesting,
@@ -221,7 +223,7 @@ sym sym_symbol(int slot, int64_t low, int64_t high) {
 
 static polynomial combine(sym a, int64_t sign, sym b) {
     polynomial sum = polynomial_of(a), addend = polynomial_of(b);
-    add_product(&sum, &(term){.coefficient = sign}, &addend);
+    add_product(&sum, &(monomial){.coefficient = sign}, &addend);
     return sum;
 }
 
@@ -245,9 +247,9 @@ sym sym_product(sym a, sym b) {
     return sym_of(&product);
 }
 
-static bool divide_term(const term *t, const term *divisor, term *quotient) {
+static bool divide_term(const monomial *t, const monomial *divisor, monomial *quotient) {
     if (t->coefficient % divisor->coefficient != 0) return false;
-    *quotient = (term){.coefficient = t->coefficient / divisor->coefficient};
+    *quotient = (monomial){.coefficient = t->coefficient / divisor->coefficient};
     int cancelled = 0, kept = 0, needed = degree_of(divisor);
     for (int i = 0; i < degree_of(t); i++) {
         if (cancelled < needed && t->atoms[i] == divisor->atoms[cancelled])
@@ -272,7 +274,7 @@ void sym_split(sym a, sym b, sym *quotient, sym *remainder) {
     }
     polynomial rest = polynomial_of(a), divisor = polynomial_of(b), whole = polynomial_of(0);
     for (int64_t at = 0; at < rest.count;) {
-        term factor;
+        monomial factor;
         if (!divide_term(&rest.terms[at], &divisor.terms[0], &factor)) {
             at++;
             continue;
@@ -332,7 +334,7 @@ static bool at_least_apart(sym a, sym b, int64_t gap) {
     polynomial difference = combine(b, -1, a);
     if (difference.count >= 0 && describe(&difference).range.low >= gap) return true;
     if (gap > 0) return false;
-    const entry *left = sym_is_constant(a) ? NULL : entry_of(a), *right = sym_is_constant(b) ? NULL : entry_of(b);
+    const sym_entry *left = sym_is_constant(a) ? NULL : entry_of(a), *right = sym_is_constant(b) ? NULL : entry_of(b);
     return (left && left->kind == ENTRY_MIN && (left->a == b || left->b == b)) ||
            (right && right->kind == ENTRY_MAX && (right->a == a || right->b == a));
 }
@@ -344,7 +346,7 @@ int sym_last_slot(sym s) { return sym_is_constant(s) || s == SYM_INVALID ? -1 : 
 
 int64_t sym_evaluate(sym s, const int64_t *slots) {
     if (sym_is_constant(s)) return s;
-    const entry *e = entry_of(s);
+    const sym_entry *e = entry_of(s);
     switch (e->kind) {
     case ENTRY_SYMBOL: return slots[e->a];
     case ENTRY_QUOTIENT: return floor_div(sym_evaluate(e->a, slots), sym_evaluate(e->b, slots));
@@ -362,7 +364,7 @@ int64_t sym_evaluate(sym s, const int64_t *slots) {
     return sum;
 }
 
-static sym sym_of_term(term t) {
+static sym sym_of_term(monomial t) {
     polynomial alone = polynomial_of(0);
     add_term(&alone, t);
     return sym_of(&alone);
@@ -371,9 +373,9 @@ static sym sym_of_term(term t) {
 sym_parts sym_take_apart(sym s) {
     static const sym_form forms[] = {
         [ENTRY_SYMBOL] = SYM_SYMBOL, [ENTRY_QUOTIENT] = SYM_QUOTIENT, [ENTRY_MIN] = SYM_MIN, [ENTRY_MAX] = SYM_MAX};
-    const entry *e = entry_of(s);
+    const sym_entry *e = entry_of(s);
     if (e->kind != ENTRY_POLYNOMIAL) return (sym_parts){forms[e->kind], e->a, e->b};
-    term last = e->terms[e->term_count - 1];
+    monomial last = e->terms[e->term_count - 1];
     if (e->term_count > 1) {
         sym addend = sym_of_term(last);
         return (sym_parts){SYM_SUM, sym_sub(s, addend), addend};
@@ -390,7 +392,7 @@ sym_parts sym_take_apart(sym s) {
 
 int32_t sym_interned(void) { return entry_count; }
 
-static void print_term(text *out, const term *t, bool first, const char *const *names) {
+static void print_term(text *out, const monomial *t, bool first, const char *const *names) {
     int degree = degree_of(t);
     int64_t size = t->coefficient < 0 ? -t->coefficient : t->coefficient;
     if (t->coefficient < 0 || !first) text_printf(out, "%s", t->coefficient > 0 ? " + " : first ? "-" : " - ");
@@ -409,7 +411,7 @@ void sym_print_named(text *out, sym s, const char *const *names) {
         text_printf(out, "%" PRId64, s);
         return;
     }
-    const entry *e = entry_of(s);
+    const sym_entry *e = entry_of(s);
     if (e->kind == ENTRY_POLYNOMIAL) {
         for (int64_t i = 0; i < e->term_count; i++) print_term(out, &e->terms[i], i == 0, names);
     } else if (e->kind == ENTRY_SYMBOL && names) {

@@ -3,12 +3,12 @@
 /* In place of a position, for a node whose sources are being listed. */
 enum { UNSEEN = -2, ON_STACK = -1 };
 
-typedef struct frame {
+typedef struct walk_frame {
     walk_entry entry;
     int32_t next_source;
-} frame;
+} walk_frame;
 
-typedef LIST(frame) frame_stack;
+typedef LIST(walk_frame) frame_stack;
 
 static int64_t *position_of(const node_walk *w, const node *n) {
     return table_find(&w->positions, (const void *)&n, sizeof(node *));
@@ -23,7 +23,7 @@ static bool enter(node_walk *w, frame_stack *stack, node *n) {
     if (*position != UNSEEN) return true;
     *position = ON_STACK;
     bool stops = w->is_boundary ? w->is_boundary(n, w->context) : !node_is_pending(n);
-    return LIST_PUSH(stack, (frame){{n, stops ? 0 : n->source_count}, 0});
+    return LIST_PUSH(stack, (walk_frame){{n, stops ? 0 : n->source_count}, 0});
 }
 
 bool node_walk_add(node_walk *w, node *const *roots, size_t count) {
@@ -32,7 +32,7 @@ bool node_walk_add(node_walk *w, node *const *roots, size_t count) {
     for (size_t i = 0; ok && i < count; i++) {
         ok = !roots[i] || enter(w, &stack, roots[i]);
         while (ok && stack.count) {
-            frame *top = &stack.at[stack.count - 1];
+            walk_frame *top = &stack.at[stack.count - 1];
             if (top->next_source < top->entry.source_count) {
                 ok = enter(w, &stack, top->entry.node->sources[top->next_source++]);
                 continue;

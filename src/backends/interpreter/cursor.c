@@ -7,34 +7,37 @@
 /* In `moved`: even values that vary along no axis are out of date. */
 #define EVERYTHING_MOVED (UINT64_C(1) << KERNEL_MAX_AXES)
 
-void cpu_cursor_enter(cpu_cursor *c, const kernel_stage *stage, const cpu_loops *loops) {
+void cursor_enter(cursor *c, const kernel_stage *stage, const stage_loops *loops) {
     c->stage = stage;
     c->loops = loops;
     c->lane_count = 1;
     c->moved = EVERYTHING_MOVED;
 }
 
-static int64_t axis_step(const cpu_loops *loops, int axis) { return axis == loops->lane_axis ? CPU_LANES : 1; }
-
-static int64_t axis_blocks(const cpu_loops *loops, int axis) {
-    return axis == loops->lane_axis ? (loops->extents[axis] + CPU_LANES - 1) / CPU_LANES : loops->extents[axis];
+static int64_t axis_step(const stage_loops *loops, int axis) {
+    return axis == loops->lane_axis ? INTERPRETER_LANES : 1;
 }
 
-int64_t cpu_loops_block_count(const cpu_loops *loops, int first, int end) {
+static int64_t axis_blocks(const stage_loops *loops, int axis) {
+    return axis == loops->lane_axis ? (loops->extents[axis] + INTERPRETER_LANES - 1) / INTERPRETER_LANES
+                                    : loops->extents[axis];
+}
+
+int64_t stage_loops_block_count(const stage_loops *loops, int first, int end) {
     uint64_t count = 1; /* it can only wrap on its way to an extent of 0 */
     for (int axis = first; axis < end; axis++) count *= (uint64_t)axis_blocks(loops, axis);
     return (int64_t)count;
 }
 
-static void move_to(cpu_cursor *c, int axis, int64_t position) {
+static void move_to(cursor *c, int axis, int64_t position) {
     if (c->position[axis] != position) c->moved |= UINT64_C(1) << axis;
     c->position[axis] = position;
     if (axis != c->loops->lane_axis) return;
     int64_t left = c->loops->extents[axis] - position;
-    c->lane_count = left < CPU_LANES ? (int)left : CPU_LANES;
+    c->lane_count = left < INTERPRETER_LANES ? (int)left : INTERPRETER_LANES;
 }
 
-void cpu_cursor_seek(cpu_cursor *c, int first, int end, int64_t block) {
+void cursor_seek(cursor *c, int first, int end, int64_t block) {
     for (int axis = end - 1; axis >= first; axis--) {
         int64_t blocks = axis_blocks(c->loops, axis);
         move_to(c, axis, block == 0 ? 0 : block % blocks * axis_step(c->loops, axis));
@@ -42,7 +45,7 @@ void cpu_cursor_seek(cpu_cursor *c, int first, int end, int64_t block) {
     }
 }
 
-bool cpu_cursor_advance(cpu_cursor *c, int first, int end) {
+bool cursor_advance(cursor *c, int first, int end) {
     for (int axis = end - 1; axis >= first; axis--) {
         int64_t next = c->position[axis] + axis_step(c->loops, axis);
         bool inside = next < c->loops->extents[axis];
@@ -52,7 +55,7 @@ bool cpu_cursor_advance(cpu_cursor *c, int first, int end) {
     return false;
 }
 
-static bool varies(const cpu_cursor *c, const kernel_value *v) {
+static bool varies(const cursor *c, const kernel_value *v) {
     return c->loops->lane_axis != NO_AXIS && (v->axes >> c->loops->lane_axis & 1);
 }
 
@@ -89,8 +92,8 @@ static void scatter(const char *lanes, char *base, const uint64_t *offsets, size
     WITH_CONSTANT_SIZE(size, SCATTER)
 }
 
-static const void *lanes_of(cpu_cursor *c, value_id id, int count) {
-    cpu_register *r = &c->registers[id];
+static const void *lanes_of(cursor *c, value_id id, int count) {
+    lane_register *r = &c->registers[id];
     if (r->filled >= count) return r->lanes;
     const kernel_value *v = &c->stage->values[id];
     if (v->kind == VALUE_AXIS && varies(c, v)) {
@@ -103,18 +106,18 @@ static const void *lanes_of(cpu_cursor *c, value_id id, int count) {
     return r->lanes;
 }
 
-const void *cpu_cursor_lanes(cpu_cursor *c, value_id id) { return lanes_of(c, id, c->lane_count); }
+const void *cursor_lanes(cursor *c, value_id id) { return lanes_of(c, id, c->lane_count); }
 
-static void *define(cpu_cursor *c, value_id id, int count) {
-    cpu_register *r = &c->registers[id];
+static void *define(cursor *c, value_id id, int count) {
+    lane_register *r = &c->registers[id];
     r->lanes = r->own;
     r->filled = count;
     return r->own;
 }
 
-void *cpu_cursor_define(cpu_cursor *c, value_id id) { return define(c, id, c->lane_count); }
+void *cursor_define(cursor *c, value_id id) { return define(c, id, c->lane_count); }
 
-static uint64_t first_lane(const cpu_cursor *c, value_id id) {
+static uint64_t first_lane(const cursor *c, value_id id) {
     uint64_t x;
     memcpy(&x, c->registers[id].lanes, sizeof x);
     return x;
@@ -127,12 +130,12 @@ typedef struct address {
     bool irregular;
 } address;
 
-static bool is_irregular(const cpu_cursor *c, const kernel_term *term) {
+static bool is_irregular(const cursor *c, const kernel_term *term) {
     const kernel_value *index = &c->stage->values[term->index];
     return index->kind != VALUE_AXIS && varies(c, index);
 }
 
-static address locate(const cpu_cursor *c, const kernel_access *access) {
+static address locate(const cursor *c, const kernel_access *access) {
     address a = {.base = (access->scratch ? c->scratches : c->launch->arguments)[access->number]};
     for (int i = 0; i < access->term_count; i++) {
         const kernel_term *term = &access->terms[i];
@@ -149,7 +152,7 @@ static address locate(const cpu_cursor *c, const kernel_access *access) {
 
 static bool is_dense(const address *a, int count) { return !a->irregular && (a->step == 1 || count == 1); }
 
-static void list_offsets(cpu_cursor *c, const kernel_access *access, const address *a, uint64_t *offsets, int count) {
+static void list_offsets(cursor *c, const kernel_access *access, const address *a, uint64_t *offsets, int count) {
     uint64_t offset = a->start;
     for (int i = 0; i < count; i++, offset += a->step) offsets[i] = offset;
     for (int t = 0; a->irregular && t < access->term_count; t++) {
@@ -167,14 +170,14 @@ static bool is_stored(const kernel_stage *stage, value_id id) {
     return false;
 }
 
-static void load(cpu_cursor *c, value_id id, int count) {
+static void load(cursor *c, value_id id, int count) {
     const kernel_value *v = &c->stage->values[id];
     const uint8_t *mask = v->operands[0] == NO_VALUE ? NULL : lanes_of(c, v->operands[0], count);
     size_t size = dtype_size(v->dtype);
     address a = locate(c, &v->access);
     void *own = define(c, id, count);
     if (mask || !is_dense(&a, count)) {
-        uint64_t offsets[CPU_LANES];
+        uint64_t offsets[INTERPRETER_LANES];
         list_offsets(c, &v->access, &a, offsets, count);
         gather(own, a.base, offsets, mask, size, count);
     } else if (count == 1 || v->dtype == TY_BOOL || is_stored(c->stage, id)) {
@@ -186,7 +189,7 @@ static void load(cpu_cursor *c, value_id id, int count) {
     if (v->dtype == TY_BOOL) scalar_apply_array(OP_CAST, TY_BOOL, TY_BOOL, (const void *[]){own}, own, (size_t)count);
 }
 
-static void apply(cpu_cursor *c, value_id id, int count) {
+static void apply(cursor *c, value_id id, int count) {
     const kernel_value *v = &c->stage->values[id];
     int arity = op_table[v->op].arity;
     const void *operands[3] = {NULL};
@@ -195,7 +198,7 @@ static void apply(cpu_cursor *c, value_id id, int count) {
     scalar_apply_array(v->op, v->dtype, from, operands, define(c, id, count), (size_t)count);
 }
 
-static void compute(cpu_cursor *c, value_id id) {
+static void compute(cursor *c, value_id id) {
     const kernel_value *v = &c->stage->values[id];
     int count = varies(c, v) ? c->lane_count : 1;
     switch (v->kind) {
@@ -207,11 +210,11 @@ static void compute(cpu_cursor *c, value_id id) {
     }
 }
 
-void cpu_cursor_compute(cpu_cursor *c, const cpu_steps *steps) {
+void cursor_compute(cursor *c, const value_list *steps) {
     for (int i = 0; i < steps->count; i++) compute(c, steps->ids[i]);
 }
 
-void cpu_cursor_update(cpu_cursor *c, const cpu_steps *steps) {
+void cursor_update(cursor *c, const value_list *steps) {
     for (int i = 0; i < steps->count; i++)
         if (c->moved & (c->stage->values[steps->ids[i]].axes | EVERYTHING_MOVED)) compute(c, steps->ids[i]);
     c->moved = 0;
@@ -221,13 +224,13 @@ static void add_to(char *destination, const char *lanes, ty_dtype dtype, int cou
     scalar_apply_array(OP_ADD, dtype, dtype, (const void *[]){destination, lanes}, destination, (size_t)count);
 }
 
-static void store(cpu_cursor *c, const kernel_store *s) {
+static void store(cursor *c, const kernel_store *s) {
     int count = c->lane_count;
     ty_dtype dtype = c->stage->values[s->value].dtype;
     size_t size = dtype_size(dtype);
     const char *lanes = lanes_of(c, s->value, count);
     address a = locate(c, &s->access);
-    uint64_t offsets[CPU_LANES];
+    uint64_t offsets[INTERPRETER_LANES];
     if (is_dense(&a, count) && s->add) {
         add_to(a.base + (ptrdiff_t)(a.start * size), lanes, dtype, count);
     } else if (is_dense(&a, count)) {
@@ -241,6 +244,6 @@ static void store(cpu_cursor *c, const kernel_store *s) {
     }
 }
 
-void cpu_cursor_store(cpu_cursor *c) {
+void cursor_store(cursor *c) {
     for (int i = 0; i < c->stage->store_count; i++) store(c, &c->stage->stores[i]);
 }

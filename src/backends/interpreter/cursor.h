@@ -7,57 +7,57 @@
 
 #include <stdalign.h>
 
-#define CPU_LANES 256
+#define INTERPRETER_LANES 256
 
 /* Values to compute, operands first. */
-typedef struct cpu_steps {
+typedef struct value_list {
     int32_t count;
     value_id *ids;
-} cpu_steps;
+} value_list;
 
 /* A stage's loops at one launch. */
-typedef struct cpu_loops {
+typedef struct stage_loops {
     int64_t extents[KERNEL_MAX_AXES];
     int lane_axis; /* or NO_AXIS, for blocks of one position */
-} cpu_loops;
+} stage_loops;
 
 /* One value, for each lane. If it is the same for all, or counts up from the first, it is filled in on demand. */
-typedef struct cpu_register {
+typedef struct lane_register {
     const void *lanes; /* `own`, or the memory that a load would only have copied */
     int filled;
-    alignas(64) unsigned char own[CPU_LANES * sizeof(scalar)];
-} cpu_register;
+    alignas(64) unsigned char own[INTERPRETER_LANES * sizeof(scalar)];
+} lane_register;
 
-typedef struct cpu_cursor {
+typedef struct cursor {
     const launch *launch;
     void *const *scratches;
-    cpu_register *registers;
+    lane_register *registers;
 
     const kernel_stage *stage;
-    const cpu_loops *loops;
+    const stage_loops *loops;
     int64_t position[KERNEL_MAX_AXES]; /* of the first lane */
     int lane_count;
-    uint64_t moved; /* the axes that have moved since cpu_cursor_update */
-} cpu_cursor;
+    uint64_t moved; /* the axes that have moved since cursor_update */
+} cursor;
 
 /* Starts on a stage. The position stays, but no value is current. */
-void cpu_cursor_enter(cpu_cursor *c, const kernel_stage *stage, const cpu_loops *loops);
+void cursor_enter(cursor *c, const kernel_stage *stage, const stage_loops *loops);
 
 /* These take the axes from `first` to `end` - 1 as one loop over blocks, in row-major order. */
-int64_t cpu_loops_block_count(const cpu_loops *loops, int first, int end);
-void cpu_cursor_seek(cpu_cursor *c, int first, int end, int64_t block);
+int64_t stage_loops_block_count(const stage_loops *loops, int first, int end);
+void cursor_seek(cursor *c, int first, int end, int64_t block);
 /* False after the last block. */
-bool cpu_cursor_advance(cpu_cursor *c, int first, int end);
+bool cursor_advance(cursor *c, int first, int end);
 
 /* Computes the values that the cursor's moves have changed. A stage may use this with one list of steps only. */
-void cpu_cursor_update(cpu_cursor *c, const cpu_steps *steps);
+void cursor_update(cursor *c, const value_list *steps);
 /* Computes all of the values. */
-void cpu_cursor_compute(cpu_cursor *c, const cpu_steps *steps);
+void cursor_compute(cursor *c, const value_list *steps);
 /* A computed value, with all of the block's lanes. */
-const void *cpu_cursor_lanes(cpu_cursor *c, value_id id);
+const void *cursor_lanes(cursor *c, value_id id);
 /* Where the caller writes all lanes of a value that it computes itself. */
-void *cpu_cursor_define(cpu_cursor *c, value_id id);
+void *cursor_define(cursor *c, value_id id);
 /* Makes the stage's stores, lane after lane. */
-void cpu_cursor_store(cpu_cursor *c);
+void cursor_store(cursor *c);
 
 #endif

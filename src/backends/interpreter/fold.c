@@ -12,7 +12,7 @@ static void cast(const void *elements, ty_dtype from, void *results, ty_dtype to
 
 static bool is_float_sum(const fold *f) { return op_table[f->op].folds == OP_ADD && dtype_is_float(f->dtype); }
 
-void cpu_fold_begin(fold *f, op o, ty_dtype dtype, int width) {
+void fold_begin(fold *f, op o, ty_dtype dtype, int width) {
     f->op = o;
     f->dtype = dtype;
     f->width = width;
@@ -66,10 +66,10 @@ static inline void take(fold *f, int i, wide x, int64_t position) {
     }
 }
 
-void cpu_fold_across(fold *f, const void *elements, int64_t position) {
+void fold_across(fold *f, const void *elements, int64_t position) {
     double *restrict sums = f->sums[position % FOLD_PARTS], *restrict losses = f->losses[position % FOLD_PARTS];
     int width = f->width;
-    wide x[CPU_LANES];
+    wide x[INTERPRETER_LANES];
     if (f->op == OP_SUM && f->dtype == TY_F32) {
         for (int i = 0; i < width; i++) sums[i] += ((const float *)elements)[i];
     } else if (is_float_sum(f)) {
@@ -92,8 +92,8 @@ static void sum_f32_along(fold *f, const float *x, int count) {
     for (int i = whole; i < count; i++) f->sums[i - whole][0] += x[i];
 }
 
-void cpu_fold_along(fold *f, const void *elements, int count) {
-    wide x[CPU_LANES];
+void fold_along(fold *f, const void *elements, int count) {
+    wide x[INTERPRETER_LANES];
     if (f->op == OP_SUM && f->dtype == TY_F32) {
         sum_f32_along(f, elements, count);
     } else if (is_float_sum(f)) {
@@ -106,7 +106,7 @@ void cpu_fold_along(fold *f, const void *elements, int count) {
     f->seen += count;
 }
 
-void cpu_fold_finish(fold *f, void *results, ty_dtype to) {
+void fold_finish(fold *f, void *results, ty_dtype to) {
     for (int i = 0; is_float_sum(f) && i < f->width; i++) {
         double sum = 0, lost = 0;
         for (int part = 0; part < FOLD_PARTS; part++) {
@@ -121,8 +121,8 @@ void cpu_fold_finish(fold *f, void *results, ty_dtype to) {
         cast(f->values, wide_dtype(f->dtype), results, to, f->width);
 }
 
-void cpu_fold_scan(fold *f, const void *elements, void *results, int count) {
-    wide x[CPU_LANES];
+void fold_scan(fold *f, const void *elements, void *results, int count) {
+    wide x[INTERPRETER_LANES];
     cast(elements, f->dtype, x, wide_dtype(f->dtype), count);
     for (int i = 0; i < count; i++) {
         if (is_float_sum(f)) {
@@ -146,8 +146,8 @@ static uint64_t sort_key(wide x, ty_dtype dtype) {
     return x.real < 0 ? ~x.integer : x.integer | SIGN_BIT;
 }
 
-void cpu_sort_prepare(sort_item *items, int64_t first, const void *elements, ty_dtype dtype, int count) {
-    wide x[CPU_LANES];
+void argsort_fill(sort_item *items, int64_t first, const void *elements, ty_dtype dtype, int count) {
+    wide x[INTERPRETER_LANES];
     cast(elements, dtype, x, wide_dtype(dtype), count);
     for (int i = 0; i < count; i++) items[first + i] = (sort_item){sort_key(x[i], dtype), first + i};
 }
@@ -159,7 +159,7 @@ static void merge(const sort_item *from, sort_item *to, int64_t begin, int64_t m
     }
 }
 
-const sort_item *cpu_sort(sort_item *items, int64_t count) {
+const sort_item *argsort_run(sort_item *items, int64_t count) {
     sort_item *from = items, *to = items + count;
     for (int64_t run = 1; run < count; run *= 2) {
         for (int64_t begin = 0; begin < count; begin += 2 * run) {

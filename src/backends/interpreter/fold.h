@@ -17,26 +17,26 @@ typedef union wide {
     uint64_t integer;
 } wide;
 
-/* Up to CPU_LANES reductions in progress. */
+/* Up to INTERPRETER_LANES reductions in progress. */
 typedef struct fold {
     op op;
     ty_dtype dtype; /* of the elements */
     int width;
     int64_t seen; /* the elements that each has taken */
-    wide values[CPU_LANES];
-    int64_t positions[CPU_LANES]; /* of the extremes */
-    double sums[FOLD_PARTS][CPU_LANES], losses[FOLD_PARTS][CPU_LANES];
+    wide values[INTERPRETER_LANES];
+    int64_t positions[INTERPRETER_LANES]; /* of the extremes */
+    double sums[FOLD_PARTS][INTERPRETER_LANES], losses[FOLD_PARTS][INTERPRETER_LANES];
 } fold;
 
-void cpu_fold_begin(fold *f, op o, ty_dtype dtype, int width);
+void fold_begin(fold *f, op o, ty_dtype dtype, int width);
 /* One more element for each reduction. `position` is on the last axis. */
-void cpu_fold_across(fold *f, const void *elements, int64_t position);
+void fold_across(fold *f, const void *elements, int64_t position);
 /* More elements for the only reduction, from a multiple of FOLD_PARTS on the last axis. */
-void cpu_fold_along(fold *f, const void *elements, int count);
-void cpu_fold_finish(fold *f, void *results, ty_dtype to);
+void fold_along(fold *f, const void *elements, int count);
+void fold_finish(fold *f, void *results, ty_dtype to);
 
 /* The next results of a scan, begun with a width of 1. */
-void cpu_fold_scan(fold *f, const void *elements, void *results, int count);
+void fold_scan(fold *f, const void *elements, void *results, int count);
 
 typedef struct sort_item {
     uint64_t key;
@@ -44,8 +44,8 @@ typedef struct sort_item {
 } sort_item;
 
 /* Fills items[first] onwards, with keys whose unsigned order is that of ARGSORT. */
-void cpu_sort_prepare(sort_item *items, int64_t first, const void *elements, ty_dtype dtype, int count);
+void argsort_fill(sort_item *items, int64_t first, const void *elements, ty_dtype dtype, int count);
 /* A stable sort. `items` has room for twice the count, and the result is one of its halves. */
-const sort_item *cpu_sort(sort_item *items, int64_t count);
+const sort_item *argsort_run(sort_item *items, int64_t count);
 
 #endif

@@ -7,43 +7,43 @@
 /* The values, times positions, that are worth handing to a thread. */
 #define RANGE_WORK 100000.0
 
-typedef struct cpu_program {
+typedef struct interpreter_program {
     arena memory; /* this struct is in it */
     const kernel *kernel;
-    cpu_stage *stages;
+    prepared_stage *stages;
     int32_t most_values;
-} cpu_program;
+} interpreter_program;
 
-typedef struct cpu_job {
-    const cpu_program *program;
+typedef struct interpreter_job {
+    const interpreter_program *program;
     const launch *launch;
-    const cpu_loops *loops; /* of each stage */
-} cpu_job;
+    const stage_loops *loops; /* of each stage */
+} interpreter_job;
 
-static void cpu_unload(program p) { arena_free(&((cpu_program *)p)->memory); }
+static void interpreter_unload(program p) { arena_free(&((interpreter_program *)p)->memory); }
 
-static cpu_program *prepare(const kernel *k) {
+static interpreter_program *prepare(const kernel *k) {
     arena memory = {0};
-    cpu_program *p = ARENA_NEW(&memory, cpu_program, 1);
-    cpu_stage *stages = ARENA_NEW(&memory, cpu_stage, k->stage_count);
+    interpreter_program *p = ARENA_NEW(&memory, interpreter_program, 1);
+    prepared_stage *stages = ARENA_NEW(&memory, prepared_stage, k->stage_count);
     int32_t most_values = 0;
     for (int i = 0; !memory.failed && i < k->stage_count; i++) {
-        cpu_stage_prepare(&memory, &k->stages[i], &stages[i]);
+        prepare_stage(&memory, &k->stages[i], &stages[i]);
         if (k->stages[i].value_count > most_values) most_values = k->stages[i].value_count;
     }
     if (memory.failed) {
         arena_free(&memory);
         return NULL;
     }
-    *p = (cpu_program){.memory = memory, .kernel = k, .stages = stages, .most_values = most_values};
+    *p = (interpreter_program){.memory = memory, .kernel = k, .stages = stages, .most_values = most_values};
     return p;
 }
 
-static ty_status cpu_compile(const kernel *const *kernels, size_t count, program *programs) {
+static ty_status interpreter_compile(const kernel *const *kernels, size_t count, program *programs) {
     for (size_t i = 0; i < count; i++) {
         programs[i] = prepare(kernels[i]);
         if (programs[i]) continue;
-        while (i > 0) cpu_unload(programs[--i]);
+        while (i > 0) interpreter_unload(programs[--i]);
         return error_status();
     }
     return TY_OK;
@@ -65,7 +65,7 @@ static void *carve(carver *c, size_t count, size_t size) {
     return piece;
 }
 
-static cpu_thread carve_thread(carver *c, const cpu_program *p, const scalar *parameters) {
+static interpreter_thread carve_thread(carver *c, const interpreter_program *p, const scalar *parameters) {
     const kernel *k = p->kernel;
     void **scratches = carve(c, (size_t)k->scratch_count, sizeof *scratches);
     for (int i = 0; i < k->scratch_count; i++) {
@@ -74,11 +74,11 @@ static cpu_thread carve_thread(carver *c, const cpu_program *p, const scalar *pa
     }
     int64_t most_items = 0;
     for (int i = 0; i < k->stage_count; i++) {
-        int64_t items = cpu_stage_sort_items(&p->stages[i], parameters);
+        int64_t items = prepared_stage_sort_items(&p->stages[i], parameters);
         if (items > most_items) most_items = items;
     }
-    cpu_thread t = {.cursor.scratches = scratches};
-    t.cursor.registers = carve(c, (size_t)p->most_values, sizeof(cpu_register));
+    interpreter_thread t = {.cursor.scratches = scratches};
+    t.cursor.registers = carve(c, (size_t)p->most_values, sizeof(lane_register));
     t.fold = carve(c, 1, sizeof(fold));
     t.sort_items = carve(c, (size_t)most_items, sizeof(sort_item));
     return t;
@@ -88,76 +88,76 @@ static cpu_thread carve_thread(carver *c, const cpu_program *p, const scalar *pa
 static size_t workspace_before(program p, const scalar *parameters, int thread) {
     carver one = {0}, all = {0};
     carve_thread(&one, p, parameters);
-    carve(&all, (size_t)((const cpu_program *)p)->kernel->stage_count, sizeof(cpu_loops));
+    carve(&all, (size_t)((const interpreter_program *)p)->kernel->stage_count, sizeof(stage_loops));
     carve(&all, (size_t)thread, one.used);
     return all.used;
 }
 
-static cpu_thread thread_of(const cpu_job *job, int worker) {
+static interpreter_thread thread_of(const interpreter_job *job, int worker) {
     const launch *l = job->launch;
     carver c = {l->workspace, workspace_before((program)job->program, l->parameters, worker)};
-    cpu_thread t = carve_thread(&c, job->program, l->parameters);
+    interpreter_thread t = carve_thread(&c, job->program, l->parameters);
     t.cursor.launch = l;
     return t;
 }
 
 static void run_blocks(void *context, int64_t begin, int64_t end, int worker) {
-    const cpu_job *job = context;
-    cpu_thread t = thread_of(job, worker);
-    cpu_stage_run(&t, &job->program->stages[0], &job->loops[0], 0, begin, end);
+    const interpreter_job *job = context;
+    interpreter_thread t = thread_of(job, worker);
+    prepared_stage_run(&t, &job->program->stages[0], &job->loops[0], 0, begin, end);
 }
 
 static void run_rows(void *context, int64_t begin, int64_t end, int worker) {
-    const cpu_job *job = context;
+    const interpreter_job *job = context;
     const kernel *k = job->program->kernel;
-    cpu_thread t = thread_of(job, worker);
-    cpu_cursor_enter(&t.cursor, &k->stages[0], &job->loops[0]);
-    cpu_cursor_seek(&t.cursor, 0, k->row_axes, begin);
+    interpreter_thread t = thread_of(job, worker);
+    cursor_enter(&t.cursor, &k->stages[0], &job->loops[0]);
+    cursor_seek(&t.cursor, 0, k->row_axes, begin);
     for (int64_t row = begin; row < end; row++) {
         for (int i = 0; i < k->stage_count; i++) {
-            int64_t blocks = cpu_loops_block_count(&job->loops[i], k->row_axes, k->stages[i].outer_count);
-            cpu_stage_run(&t, &job->program->stages[i], &job->loops[i], k->row_axes, 0, blocks);
+            int64_t blocks = stage_loops_block_count(&job->loops[i], k->row_axes, k->stages[i].outer_count);
+            prepared_stage_run(&t, &job->program->stages[i], &job->loops[i], k->row_axes, 0, blocks);
         }
-        cpu_cursor_advance(&t.cursor, 0, k->row_axes);
+        cursor_advance(&t.cursor, 0, k->row_axes);
     }
 }
 
-static double stage_work(const kernel_stage *stage, const cpu_loops *loops) {
+static double stage_work(const kernel_stage *stage, const stage_loops *loops) {
     double work = stage->value_count;
     for (int axis = 0; axis < stage->axis_count; axis++) work *= (double)loops->extents[axis];
     return work;
 }
 
-static ty_status cpu_launch(program loaded, const launch *l) {
-    const cpu_program *p = loaded;
+static ty_status interpreter_launch(program loaded, const launch *l) {
+    const interpreter_program *p = loaded;
     const kernel *k = p->kernel;
     bool by_rows = k->stage_count > 1;
-    cpu_loops *loops = l->workspace;
+    stage_loops *loops = l->workspace;
     double work = 0;
     for (int i = 0; i < k->stage_count; i++) {
-        loops[i] = cpu_stage_loops(&p->stages[i], l->parameters, by_rows ? k->row_axes : 0);
+        loops[i] = prepared_stage_loops(&p->stages[i], l->parameters, by_rows ? k->row_axes : 0);
         work += stage_work(&k->stages[i], &loops[i]);
     }
-    int64_t count = cpu_loops_block_count(&loops[0], 0, by_rows ? k->row_axes : k->stages[0].outer_count);
+    int64_t count = stage_loops_block_count(&loops[0], 0, by_rows ? k->row_axes : k->stages[0].outer_count);
     int64_t grain = work > RANGE_WORK ? (int64_t)((double)count * RANGE_WORK / work) : count;
-    cpu_job job = {.program = p, .launch = l, .loops = loops};
+    interpreter_job job = {.program = p, .launch = l, .loops = loops};
     workers_run(by_rows ? run_rows : run_blocks, &job, count, grain, l->threads);
     return TY_OK;
 }
 
-static ty_status cpu_open(void) { return TY_OK; }
+static ty_status interpreter_open(void) { return TY_OK; }
 
 const backend backend_cpu = {
     .host_memory = true,
-    .open = cpu_open,
+    .open = interpreter_open,
     .allocate = memory_allocate_data,
     .free = memory_free_data,
     .copy_in = backend_host_copy,
     .copy_out = backend_host_copy,
     .copy = backend_host_copy,
-    .compile = cpu_compile,
-    .unload = cpu_unload,
+    .compile = interpreter_compile,
+    .unload = interpreter_unload,
     .workspace_bytes = workspace_before,
-    .launch = cpu_launch,
+    .launch = interpreter_launch,
     .synchronise = backend_host_synchronise,
 };

@@ -14,7 +14,7 @@ static void mark_access(const kernel_access *access, bool *needed) {
 }
 
 /* Lists the values that are marked and those that they need, short of `given`; and clears the marks. */
-static bool list_steps(arena *a, const kernel_stage *stage, bool *needed, value_id given, cpu_steps *steps) {
+static bool list_steps(arena *a, const kernel_stage *stage, bool *needed, value_id given, value_list *steps) {
     for (value_id id = stage->value_count - 1; id >= 0; id--) {
         const kernel_value *v = &stage->values[id];
         if (id == given) needed[id] = false;
@@ -35,8 +35,8 @@ static bool list_steps(arena *a, const kernel_stage *stage, bool *needed, value_
     return true;
 }
 
-bool cpu_stage_prepare(arena *a, const kernel_stage *stage, cpu_stage *prepared) {
-    *prepared = (cpu_stage){.stage = stage, .folded = NO_VALUE};
+bool prepare_stage(arena *a, const kernel_stage *stage, prepared_stage *prepared) {
+    *prepared = (prepared_stage){.stage = stage, .folded = NO_VALUE};
     bool *needed = ARENA_NEW(a, bool, stage->value_count);
     if (!needed) return false;
     for (value_id id = 0; id < stage->value_count; id++)
@@ -68,7 +68,7 @@ static bool is_strided(const kernel_stage *stage, const kernel_access *access, c
 }
 
 /* Roughly the time for one position of the body, with the lanes on this axis. */
-static double lane_cost(const cpu_stage *s, const scalar *parameters, int axis, int64_t extent) {
+static double lane_cost(const prepared_stage *s, const scalar *parameters, int axis, int64_t extent) {
     const kernel_stage *stage = s->stage;
     int strided = 0;
     for (int i = 0; i < s->body.count; i++) {
@@ -77,12 +77,13 @@ static double lane_cost(const cpu_stage *s, const scalar *parameters, int axis, 
     }
     for (int i = 0; s->folded == NO_VALUE && i < stage->store_count; i++)
         strided += is_strided(stage, &stage->stores[i].access, parameters, axis);
-    return STRIDED_ACCESS_COST * strided + BLOCK_COST * sqrt(s->body.count) / fmax(1, fmin((double)extent, CPU_LANES));
+    return STRIDED_ACCESS_COST * strided +
+           BLOCK_COST * sqrt(s->body.count) / fmax(1, fmin((double)extent, INTERPRETER_LANES));
 }
 
-cpu_loops cpu_stage_loops(const cpu_stage *s, const scalar *parameters, int first_axis) {
+stage_loops prepared_stage_loops(const prepared_stage *s, const scalar *parameters, int first_axis) {
     const kernel_stage *stage = s->stage;
-    cpu_loops loops = {.lane_axis = NO_AXIS};
+    stage_loops loops = {.lane_axis = NO_AXIS};
     double least = INFINITY;
     for (int axis = 0; axis < stage->axis_count; axis++) {
         loops.extents[axis] = size_of(stage, stage->axes[axis].extent, parameters);
@@ -96,92 +97,94 @@ cpu_loops cpu_stage_loops(const cpu_stage *s, const scalar *parameters, int firs
     return loops;
 }
 
-static bool sorts(const cpu_stage *s) { return s->folded != NO_VALUE && s->stage->values[s->folded].op == OP_ARGSORT; }
+static bool sorts(const prepared_stage *s) {
+    return s->folded != NO_VALUE && s->stage->values[s->folded].op == OP_ARGSORT;
+}
 
-int64_t cpu_stage_sort_items(const cpu_stage *s, const scalar *parameters) {
+int64_t prepared_stage_sort_items(const prepared_stage *s, const scalar *parameters) {
     return sorts(s) ? 2 * size_of(s->stage, s->stage->axes[s->stage->outer_count].extent, parameters) : 0;
 }
 
 /* The loop over the inner axes. Without any, it has one turn. */
-static bool inner_first(cpu_cursor *c) {
-    cpu_cursor_seek(c, c->stage->outer_count, c->stage->axis_count, 0);
-    return cpu_loops_block_count(c->loops, c->stage->outer_count, c->stage->axis_count) > 0;
+static bool inner_first(cursor *c) {
+    cursor_seek(c, c->stage->outer_count, c->stage->axis_count, 0);
+    return stage_loops_block_count(c->loops, c->stage->outer_count, c->stage->axis_count) > 0;
 }
 
-static bool inner_next(cpu_cursor *c) { return cpu_cursor_advance(c, c->stage->outer_count, c->stage->axis_count); }
+static bool inner_next(cursor *c) { return cursor_advance(c, c->stage->outer_count, c->stage->axis_count); }
 
-static int64_t last_position(const cpu_cursor *c) {
+static int64_t last_position(const cursor *c) {
     return c->stage->axis_count > c->stage->outer_count ? c->position[c->stage->axis_count - 1] : 0;
 }
 
-static const void *folded_elements(cpu_cursor *c, const cpu_stage *s) {
-    cpu_cursor_update(c, &s->body);
-    return cpu_cursor_lanes(c, s->stage->values[s->folded].operands[0]);
+static const void *folded_elements(cursor *c, const prepared_stage *s) {
+    cursor_update(c, &s->body);
+    return cursor_lanes(c, s->stage->values[s->folded].operands[0]);
 }
 
-static ty_dtype folded_dtype(const cpu_stage *s) {
+static ty_dtype folded_dtype(const prepared_stage *s) {
     return s->stage->values[s->stage->values[s->folded].operands[0]].dtype;
 }
 
-static void run_epilogue(cpu_cursor *c, const cpu_stage *s) {
-    cpu_cursor_compute(c, &s->epilogue);
-    cpu_cursor_store(c);
+static void run_epilogue(cursor *c, const prepared_stage *s) {
+    cursor_compute(c, &s->epilogue);
+    cursor_store(c);
 }
 
-static void run_stores(cpu_thread *t, const cpu_stage *s) {
-    cpu_cursor *c = &t->cursor;
+static void run_stores(interpreter_thread *t, const prepared_stage *s) {
+    cursor *c = &t->cursor;
     for (bool more = inner_first(c); more; more = inner_next(c)) {
-        cpu_cursor_update(c, &s->body);
-        cpu_cursor_store(c);
+        cursor_update(c, &s->body);
+        cursor_store(c);
     }
 }
 
-static void run_reduction(cpu_thread *t, const cpu_stage *s) {
-    cpu_cursor *c = &t->cursor;
+static void run_reduction(interpreter_thread *t, const prepared_stage *s) {
+    cursor *c = &t->cursor;
     const kernel_value *reduction = &s->stage->values[s->folded];
     bool along = c->loops->lane_axis >= s->stage->outer_count;
-    cpu_fold_begin(t->fold, reduction->op, folded_dtype(s), along ? 1 : c->lane_count);
+    fold_begin(t->fold, reduction->op, folded_dtype(s), along ? 1 : c->lane_count);
     for (bool more = inner_first(c); more; more = inner_next(c)) {
         if (along)
-            cpu_fold_along(t->fold, folded_elements(c, s), c->lane_count);
+            fold_along(t->fold, folded_elements(c, s), c->lane_count);
         else
-            cpu_fold_across(t->fold, folded_elements(c, s), last_position(c));
+            fold_across(t->fold, folded_elements(c, s), last_position(c));
     }
     c->lane_count = t->fold->width;
-    cpu_fold_finish(t->fold, cpu_cursor_define(c, s->folded), reduction->dtype);
+    fold_finish(t->fold, cursor_define(c, s->folded), reduction->dtype);
     run_epilogue(c, s);
 }
 
-static void run_scan(cpu_thread *t, const cpu_stage *s) {
-    cpu_cursor *c = &t->cursor;
-    cpu_fold_begin(t->fold, s->stage->values[s->folded].op, folded_dtype(s), 1);
+static void run_scan(interpreter_thread *t, const prepared_stage *s) {
+    cursor *c = &t->cursor;
+    fold_begin(t->fold, s->stage->values[s->folded].op, folded_dtype(s), 1);
     for (bool more = inner_first(c); more; more = inner_next(c)) {
-        cpu_fold_scan(t->fold, folded_elements(c, s), cpu_cursor_define(c, s->folded), c->lane_count);
+        fold_scan(t->fold, folded_elements(c, s), cursor_define(c, s->folded), c->lane_count);
         run_epilogue(c, s);
     }
 }
 
-static void run_sort(cpu_thread *t, const cpu_stage *s) {
-    cpu_cursor *c = &t->cursor;
+static void run_sort(interpreter_thread *t, const prepared_stage *s) {
+    cursor *c = &t->cursor;
     for (bool more = inner_first(c); more; more = inner_next(c))
-        cpu_sort_prepare(t->sort_items, last_position(c), folded_elements(c, s), folded_dtype(s), c->lane_count);
-    const sort_item *sorted = cpu_sort(t->sort_items, c->loops->extents[s->stage->outer_count]);
+        argsort_fill(t->sort_items, last_position(c), folded_elements(c, s), folded_dtype(s), c->lane_count);
+    const sort_item *sorted = argsort_run(t->sort_items, c->loops->extents[s->stage->outer_count]);
     for (bool more = inner_first(c); more; more = inner_next(c)) {
-        int64_t *positions = cpu_cursor_define(c, s->folded);
+        int64_t *positions = cursor_define(c, s->folded);
         for (int i = 0; i < c->lane_count; i++) positions[i] = sorted[last_position(c) + i].position;
         run_epilogue(c, s);
     }
 }
 
-void cpu_stage_run(cpu_thread *t, const cpu_stage *s, const cpu_loops *loops, int first_axis, int64_t begin,
-                   int64_t end) {
-    void (*run_block)(cpu_thread *, const cpu_stage *) = run_stores;
+void prepared_stage_run(interpreter_thread *t, const prepared_stage *s, const stage_loops *loops, int first_axis,
+                        int64_t begin, int64_t end) {
+    void (*run_block)(interpreter_thread *, const prepared_stage *) = run_stores;
     if (s->stage->kind == STAGE_REDUCE) run_block = run_reduction;
     if (s->stage->kind == STAGE_SCAN) run_block = sorts(s) ? run_sort : run_scan;
-    cpu_cursor_enter(&t->cursor, s->stage, loops);
-    cpu_cursor_seek(&t->cursor, first_axis, s->stage->outer_count, begin);
+    cursor_enter(&t->cursor, s->stage, loops);
+    cursor_seek(&t->cursor, first_axis, s->stage->outer_count, begin);
     for (int64_t block = begin; block < end; block++) {
         run_block(t, s);
-        cpu_cursor_advance(&t->cursor, first_axis, s->stage->outer_count);
+        cursor_advance(&t->cursor, first_axis, s->stage->outer_count);
     }
 }

@@ -4,28 +4,28 @@
 
 #include "backends/interpreter/fold.h"
 
-typedef struct cpu_stage {
+typedef struct prepared_stage {
     const kernel_stage *stage;
-    value_id folded;    /* the reduction or the scan, or NO_VALUE */
-    cpu_steps body;     /* what that takes; without one, what the stores take */
-    cpu_steps epilogue; /* what the stores take besides it */
-} cpu_stage;
+    value_id folded;     /* the reduction or the scan, or NO_VALUE */
+    value_list body;     /* what that takes; without one, what the stores take */
+    value_list epilogue; /* what the stores take besides it */
+} prepared_stage;
 
 /* One thread's working memory. */
-typedef struct cpu_thread {
-    cpu_cursor cursor;
+typedef struct interpreter_thread {
+    cursor cursor;
     fold *fold;
     sort_item *sort_items;
-} cpu_thread;
+} interpreter_thread;
 
-bool cpu_stage_prepare(arena *a, const kernel_stage *stage, cpu_stage *prepared);
+bool prepare_stage(arena *a, const kernel_stage *stage, prepared_stage *prepared);
 /* The loops of a launch, with the lanes on an axis from `first_axis` on. */
-cpu_loops cpu_stage_loops(const cpu_stage *s, const scalar *parameters, int first_axis);
+stage_loops prepared_stage_loops(const prepared_stage *s, const scalar *parameters, int first_axis);
 /* The sort_items that a thread needs. */
-int64_t cpu_stage_sort_items(const cpu_stage *s, const scalar *parameters);
+int64_t prepared_stage_sort_items(const prepared_stage *s, const scalar *parameters);
 /* Runs blocks `begin` to `end` - 1 of the outer axes from `first_axis` on. The cursor has the position on the others.
  */
-void cpu_stage_run(cpu_thread *t, const cpu_stage *s, const cpu_loops *loops, int first_axis, int64_t begin,
-                   int64_t end);
+void prepared_stage_run(interpreter_thread *t, const prepared_stage *s, const stage_loops *loops, int first_axis,
+                        int64_t begin, int64_t end);
 
 #endif

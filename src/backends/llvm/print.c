@@ -8,14 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef struct printer {
+typedef struct llvm_printer {
     text *out;
     const ir_function *f;
     const target *target;
     ir_value self;
     llvm_calls *calls;
     const char *name; /* of the kernel */
-} printer;
+} llvm_printer;
 
 static const char *element_name(ty_dtype dtype) { return dtype_names_of(dtype)->llvm; }
 
@@ -48,9 +48,9 @@ static const char *const op_names[OP_COUNT][3] = {
     [OP_MULACC] = {"@llvm.fma"},
 };
 
-static void put(const printer *p, const char *string) { text_append(p->out, string, strlen(string)); }
+static void put(const llvm_printer *p, const char *string) { text_append(p->out, string, strlen(string)); }
 
-static void put_number(const printer *p, uint64_t number) {
+static void put_number(const llvm_printer *p, uint64_t number) {
     char digits[20];
     size_t at = sizeof digits;
     do {
@@ -60,7 +60,7 @@ static void put_number(const printer *p, uint64_t number) {
     text_append(p->out, digits + at, sizeof digits - at);
 }
 
-static void put_lanes_of(const printer *p, int lanes, const char *element) {
+static void put_lanes_of(const llvm_printer *p, int lanes, const char *element) {
     put(p, "<");
     put_number(p, (uint64_t)lanes);
     put(p, " x ");
@@ -68,7 +68,7 @@ static void put_lanes_of(const printer *p, int lanes, const char *element) {
     put(p, ">");
 }
 
-static void put_type(const printer *p, ir_type type) {
+static void put_type(const llvm_printer *p, ir_type type) {
     if (type.lanes > 1)
         put_lanes_of(p, type.lanes, element_name(type.dtype));
     else
@@ -76,13 +76,13 @@ static void put_type(const printer *p, ir_type type) {
 }
 
 /* As the name of an overloaded intrinsic has it. */
-static void put_suffix(const printer *p, ir_type type) {
+static void put_suffix(const llvm_printer *p, ir_type type) {
     if (type.lanes > 1) text_printf(p->out, "v%d", type.lanes);
     put(p, type.dtype == TY_F32 ? "f32" : type.dtype == TY_F64 ? "f64" : element_name(type.dtype));
 }
 
 /* Floats are written as their bits, which keeps NaNs whole. */
-static void put_element(const printer *p, ty_dtype dtype, scalar bits) {
+static void put_element(const llvm_printer *p, ty_dtype dtype, scalar bits) {
     if (dtype == TY_F32)
         text_printf(p->out, "bitcast (i32 %" PRIu64 " to float)", bits);
     else if (dtype == TY_F64)
@@ -91,7 +91,7 @@ static void put_element(const printer *p, ty_dtype dtype, scalar bits) {
         put_number(p, bits);
 }
 
-static void put_value(const printer *p, ir_value v) {
+static void put_value(const llvm_printer *p, ir_value v) {
     const ir_instruction *in = ir_at(p->f, v);
     const char *element = element_name(in->type.dtype);
     if (in->opcode == IR_LANES) {
@@ -117,7 +117,7 @@ static void put_value(const printer *p, ir_value v) {
 /* Prints a line. In the format, $ and a letter stand for something of an operand, or of the instruction itself, that
  * the next character names (0 to 3, or s): its Value, Type, both (Operand), Element type, Lanes, Alignment or suffiX.
  * $# is the instruction's number, and $S and $N take a string and a uint64_t from the arguments. */
-static void line(const printer *p, const char *format, ...) {
+static void line(const llvm_printer *p, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     for (const char *mark = strchr(format, '$'); mark; mark = strchr(format, '$')) {
@@ -151,7 +151,7 @@ static const char *cast_name(ty_dtype from, ty_dtype to) {
     return dtype_is_signed_integer(from) ? "sext" : "zext";
 }
 
-static void print_cast(const printer *p, const ir_instruction *in) {
+static void print_cast(const llvm_printer *p, const ir_instruction *in) {
     ty_dtype from = ir_dtype(p->f, in->operands[0]), to = in->type.dtype;
     if (from == TY_F16) {
         line(p, "  %h$# = bitcast $O0 to <$Ls x half>\n  %w$# = fpext <$Ls x half> %h$# to <$Ls x float>");
@@ -164,7 +164,7 @@ static void print_cast(const printer *p, const ir_instruction *in) {
     }
 }
 
-static const char *op_name(const printer *p, const ir_instruction *in) {
+static const char *op_name(const llvm_printer *p, const ir_instruction *in) {
     ty_dtype dtype = ir_dtype(p->f, in->operands[0]);
     if (dtype_is_float(dtype)) return op_names[in->number][0];
     bool natural = ir_lowest(p->f, in->operands[0]) >= 0 && ir_lowest(p->f, in->operands[1]) >= 0;
@@ -178,7 +178,7 @@ static bool is_opaque(const ir_instruction *in) {
     return cuts && in->type.dtype == TY_I64 && in->type.lanes == 1;
 }
 
-static void print_apply(printer *p, const ir_instruction *in) {
+static void print_apply(llvm_printer *p, const ir_instruction *in) {
     static const char *const calls[] = {"  $Vs = call $Ts $S.$Xs($O0)", "  $Vs = call $Ts $S.$Xs($O0, $O1)",
                                         "  $Vs = call $Ts $S.$Xs($O0, $O1, $O2)"};
     op o = (op)in->number;
@@ -204,12 +204,12 @@ static void print_apply(printer *p, const ir_instruction *in) {
     }
 }
 
-static void print_parameter(const printer *p, const ir_instruction *in) {
+static void print_parameter(const llvm_printer *p, const ir_instruction *in) {
     line(p, "  %p$# = getelementptr i64, ptr %parameters, i64 $N", in->number);
     line(p, "  $Vs = load $Ts, ptr %p$#");
 }
 
-static void print_shuffle(const printer *p, const ir_instruction *in) {
+static void print_shuffle(const llvm_printer *p, const ir_instruction *in) {
     text pattern = {0};
     for (int i = 0; i < in->type.lanes; i++) text_printf(&pattern, "%si32 %d", i ? ", " : "", in->pattern[i]);
     if (!pattern.failed) line(p, "  $Vs = shufflevector $O0, $O1, <$Ls x i32> <$S>", pattern.bytes);
@@ -219,13 +219,13 @@ static void print_shuffle(const printer *p, const ir_instruction *in) {
 
 /* When LLVM splits a load for AVX2 and finds one part of a combined mask to be all false, it may load that part whole
  * (versions 19 to 22). So such a mask passes through a fence, which costs no instruction and hides it from folding. */
-static bool must_hide_mask(const printer *p, const ir_instruction *in) {
+static bool must_hide_mask(const llvm_printer *p, const ir_instruction *in) {
     const ir_instruction *mask = ir_at(p->f, in->operands[1]);
     bool combined = mask->opcode == IR_APPLY && mask->number == OP_AND;
     return in->opcode == IR_LOAD && combined && in->type.lanes * dtype_size(in->type.dtype) > 32;
 }
 
-static void print_hidden_mask(const printer *p) {
+static void print_hidden_mask(const llvm_printer *p) {
     line(p, "  %ka$# = sext $O1 to <$L1 x i32>\n  %kb$# = bitcast <$L1 x i32> %ka$# to <$L1 x float>");
     line(p, "  %kc$# = call <$L1 x float> @llvm.arithmetic.fence.v$L1f32(<$L1 x float> %kb$#)");
     line(p, "  %kd$# = bitcast <$L1 x float> %kc$# to <$L1 x i32>");
@@ -233,7 +233,7 @@ static void print_hidden_mask(const printer *p) {
 }
 
 /* Gives the mask as an operand's text: %k, which is a vector even if it has one lane, or else a constant. */
-static const char *print_mask(const printer *p, const ir_instruction *in, char name[static 32]) {
+static const char *print_mask(const llvm_printer *p, const ir_instruction *in, char name[static 32]) {
     if (!in->operands[1]) return "splat (i1 1)";
     if (must_hide_mask(p, in))
         print_hidden_mask(p);
@@ -243,7 +243,7 @@ static const char *print_mask(const printer *p, const ir_instruction *in, char n
     return name;
 }
 
-static void print_load(const printer *p, const ir_instruction *in) {
+static void print_load(const llvm_printer *p, const ir_instruction *in) {
     if (in->opcode == IR_LOAD && !in->operands[1]) {
         line(p, "  $Vs = load $Ts, $O0, align $As");
         return;
@@ -260,7 +260,7 @@ static void print_load(const printer *p, const ir_instruction *in) {
     line(p, "    i32 $As, <$Ls x i1> $S, <$Ls x $Es> zeroinitializer)\n  $Vs = bitcast <$Ls x $Es> %l$# to $Ts", mask);
 }
 
-static void print_store(const printer *p, const ir_instruction *in) {
+static void print_store(const llvm_printer *p, const ir_instruction *in) {
     ir_type type = ir_at(p->f, in->operands[2])->type;
     if (in->number == IR_STORE_STREAMED) {
         line(p, "  store $O2, $O0, align $N, !nontemporal !{i32 1}", (uint64_t)p->target->vector_bytes);
@@ -282,23 +282,23 @@ static void print_store(const printer *p, const ir_instruction *in) {
     }
 }
 
-static void put_operand(const printer *p, const char *before, ir_value v) {
+static void put_operand(const llvm_printer *p, const char *before, ir_value v) {
     put(p, before);
     put_type(p, ir_at(p->f, v)->type);
     put(p, " ");
     put_value(p, v);
 }
 
-static void print_c_call(const printer *p, const ir_instruction *in) {
+static void print_c_call(const llvm_printer *p, const ir_instruction *in) {
     line(p, in->type.lanes ? "  $Vs = call $Ts $V0(" : "  call void $V0(");
     for (ir_value list = in->operands[1]; list; list = ir_at(p->f, list)->operands[1])
         put_operand(p, list == in->operands[1] ? "    " : ", ", ir_at(p->f, list)->operands[0]);
     put(p, ")\n");
 }
 
-static void print_block(printer *p, int32_t block);
+static void print_block(llvm_printer *p, int32_t block);
 
-static void print_loop(printer *p, const ir_instruction *in) {
+static void print_loop(llvm_printer *p, const ir_instruction *in) {
     ir_value self = p->self;
     line(p, "  br label %before$#\nbefore$#:\n  %g$# = icmp slt $O0, $V1\n  br i1 %g$#, label %loop$#, label %after$#");
     line(p, "loop$#:\n  $Vs = phi $Ts [$V0, %before$#], [%n$#, %again$#]");
@@ -308,7 +308,7 @@ static void print_loop(printer *p, const ir_instruction *in) {
     line(p, "  br i1 %c$#, label %loop$#, label %after$#\nafter$#:");
 }
 
-static void print_if(printer *p, const ir_instruction *in) {
+static void print_if(llvm_printer *p, const ir_instruction *in) {
     ir_value self = p->self;
     line(p, "  br $O0, label %then$#, label %$S$#\nthen$#:", in->otherwise ? "else" : "after");
     print_block(p, in->body);
@@ -321,7 +321,7 @@ static void print_if(printer *p, const ir_instruction *in) {
     line(p, "  br label %after$#\nafter$#:");
 }
 
-static void print_instruction(printer *p, const ir_instruction *in) {
+static void print_instruction(llvm_printer *p, const ir_instruction *in) {
     bool from_pointer = ir_at(p->f, in->operands[0])->type.pointer;
     switch (in->opcode) {
     case IR_ARGUMENT:
@@ -369,7 +369,7 @@ static void print_instruction(printer *p, const ir_instruction *in) {
 
 static bool is_declaration(const ir_instruction *in) { return in->opcode == IR_ARRAY || in->opcode == IR_VARIABLE; }
 
-static void print_some(printer *p, int32_t block, bool declarations) {
+static void print_some(llvm_printer *p, int32_t block, bool declarations) {
     for (ir_value v = p->f->blocks.at[block].first; v; v = ir_at(p->f, v)->next) {
         p->self = v;
         if (ir_at(p->f, v)->live && is_declaration(ir_at(p->f, v)) == declarations)
@@ -377,9 +377,9 @@ static void print_some(printer *p, int32_t block, bool declarations) {
     }
 }
 
-static void print_block(printer *p, int32_t block) { print_some(p, block, false); }
+static void print_block(llvm_printer *p, int32_t block) { print_some(p, block, false); }
 
-static void declare_library_calls(const printer *p, const bool *called, const char *type, const char *suffix) {
+static void declare_library_calls(const llvm_printer *p, const bool *called, const char *type, const char *suffix) {
     for (int o = 0; o < OP_COUNT; o++) {
         if (!called[o]) continue;
         text_printf(p->out, "declare %s @%s%s(%s", type, op_table[o].libm.name, suffix, type);
@@ -388,7 +388,7 @@ static void declare_library_calls(const printer *p, const bool *called, const ch
     }
 }
 
-static void print_body(printer *p, const ir_function *f) {
+static void print_body(llvm_printer *p, const ir_function *f) {
     p->f = f;
     text_printf(p->out, " nounwind \"prefer-vector-width\"=\"%d\" {\n", 8 * p->target->vector_bytes);
     print_some(p, 0, true);
@@ -398,7 +398,7 @@ static void print_body(printer *p, const ir_function *f) {
 
 void llvm_print_phases(text *out, const lowered *code, const target *t, const char *linkage, const char *name,
                        llvm_calls *calls) {
-    printer p = {.out = out, .target = t, .calls = calls, .name = name};
+    llvm_printer p = {.out = out, .target = t, .calls = calls, .name = name};
     for (int i = 0; i < code->phase_count; i++) {
         text_printf(out, "define %si64 @%s_%d(ptr %%arguments, ptr %%parameters, ptr %%workspace, ", linkage, name, i);
         put(&p, "ptr %private, i64 %threads, i64 %begin, i64 %end)");
@@ -411,7 +411,7 @@ void llvm_print_phases(text *out, const lowered *code, const target *t, const ch
 }
 
 void llvm_print_function(text *out, const ir_function *f, const target *t, const char *linkage) {
-    printer p = {.out = out, .f = f, .target = t, .self = f->blocks.at[0].last};
+    llvm_printer p = {.out = out, .f = f, .target = t, .self = f->blocks.at[0].last};
     line(&p, ir_at(f, p.self)->operands[0] ? "define $S$T0 @$S(" : "define $Svoid @$S(", linkage, f->name);
     const char *before = "    ";
     for (ir_value v = f->blocks.at[0].first; v; v = ir_at(f, v)->next) {
@@ -424,8 +424,8 @@ void llvm_print_function(text *out, const ir_function *f, const target *t, const
 }
 
 void llvm_print_declarations(text *out, const llvm_calls *calls) {
-    declare_library_calls(&(printer){.out = out}, calls->f32, "float", "f");
-    declare_library_calls(&(printer){.out = out}, calls->f64, "double", "");
+    declare_library_calls(&(llvm_printer){.out = out}, calls->f32, "float", "f");
+    declare_library_calls(&(llvm_printer){.out = out}, calls->f64, "double", "");
 }
 
 void llvm_print(text *out, const lowered *code, const target *t, const char *name) {

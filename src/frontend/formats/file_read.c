@@ -60,13 +60,13 @@ node *file_copy_node(buffer *mapping, size_t offset, const ty_dims *shape, ty_dt
 }
 
 /* One tensor's part of a mapping. */
-typedef struct window {
+typedef struct mapped_part {
     buffer part;
     buffer *mapping;
-} window;
+} mapped_part;
 
 static void window_destroy(buffer *part) {
-    buffer_release(((window *)part)->mapping);
+    buffer_release(((mapped_part *)part)->mapping);
     memory_free(part);
 }
 
@@ -76,7 +76,7 @@ node *file_shared_node(buffer *mapping, size_t offset, const ty_dims *shape, ty_
     if (!device_of(which)->host_memory || offset % dtype_size(dtype) != 0 || shape_count(shape) == 0)
         return file_copy_node(mapping, offset, shape, dtype, which);
 
-    window *w = memory_zeroed(1, sizeof *w);
+    mapped_part *w = memory_zeroed(1, sizeof *w);
     if (!w) return NULL;
     atomic_init(&w->part.references, 1);
     w->part.data = (char *)mapping->data + offset;

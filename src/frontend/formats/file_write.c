@@ -14,18 +14,18 @@
 
 #define DESCRIPTORS "/proc/self/fd"
 
-typedef struct destination {
+typedef struct replacement {
     char path[PATH_MAX]; /* with links followed, so that they go on pointing at it */
     char folder[PATH_MAX];
     char temporary[PATH_MAX + 64];
     bool named; /* the new file is at `temporary` */
     bool exists;
     mode_t permissions;
-} destination;
+} replacement;
 
 static ty_status cannot(const char *action) { return error_set(TY_ERROR_IO, "cannot %s: %s", action, strerror(errno)); }
 
-static ty_status find_destination(destination *d, const char *path) {
+static ty_status find_destination(replacement *d, const char *path) {
     struct stat about;
     d->exists = stat(path, &about) == 0;
     if (d->exists) {
@@ -44,10 +44,10 @@ static ty_status find_destination(destination *d, const char *path) {
 }
 
 /* Unlike mkstemp's, a new file's permissions are left to the umask. */
-static mode_t first_permissions(const destination *d) { return d->exists ? 0600 : 0666; }
+static mode_t first_permissions(const replacement *d) { return d->exists ? 0600 : 0666; }
 
 /* Finds a free temporary name for the file without one, or for -1 makes a new file. Gives its descriptor, or -1. */
-static int name_temporary(destination *d, int unnamed) {
+static int name_temporary(replacement *d, int unnamed) {
     char link[32];
     snprintf(link, sizeof link, DESCRIPTORS "/%d", unnamed);
     for (unsigned attempt = 0;; attempt++) {
@@ -63,14 +63,14 @@ static int name_temporary(destination *d, int unnamed) {
 }
 
 /* Where the file system allows, it has no name until it is whole, so a process that is killed leaves nothing. */
-static int create_temporary(destination *d) {
+static int create_temporary(replacement *d) {
     bool can_be_named = access(DESCRIPTORS, X_OK) == 0;
     int descriptor = can_be_named ? open(d->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, first_permissions(d)) : -1;
     return descriptor >= 0 ? descriptor : name_temporary(d, -1);
 }
 
 /* Closes the descriptor. */
-static ty_status fill_temporary(destination *d, int descriptor, ty_status (*fill)(FILE *, const void *),
+static ty_status fill_temporary(replacement *d, int descriptor, ty_status (*fill)(FILE *, const void *),
                                 const void *context) {
     FILE *stream = fdopen(descriptor, "wb");
     if (!stream) {
@@ -95,7 +95,7 @@ static void synchronise_folder(const char *folder) {
 }
 
 ty_status file_replace(const char *path, ty_status (*fill)(FILE *stream, const void *context), const void *context) {
-    destination d = {0};
+    replacement d = {0};
     TRY(find_destination(&d, path));
     int descriptor = create_temporary(&d);
     if (descriptor < 0) return cannot("create a file in its folder");

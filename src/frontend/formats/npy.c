@@ -11,12 +11,12 @@
 #define MAGIC "\x93NUMPY"
 enum { MAGIC_BYTES = 6, VERSION_BYTES = 2, MAX_HEADER_BYTES = 65535, DATA_ALIGNMENT = 64 };
 
-typedef struct header {
+typedef struct npy_header {
     ty_dtype dtype;
     bool big_endian, fortran_order;
     ty_dims shape;
     size_t data_start, data_bytes;
-} header;
+} npy_header;
 
 typedef struct scanner {
     const char *at, *end;
@@ -62,7 +62,7 @@ static ty_status damaged(const char *expected) {
     return error_set(TY_ERROR_FORMAT, "its header is damaged: expected %s", expected);
 }
 
-static ty_status parse_descr(scanner *s, header *h) {
+static ty_status parse_descr(scanner *s, npy_header *h) {
     if (scan_word(s, "[")) return error_set(TY_ERROR_FORMAT, "its structured dtype is unsupported; save each field");
     char descr[32];
     if (!scan_string(s, descr, sizeof descr)) return damaged("a string for 'descr'");
@@ -79,12 +79,12 @@ static ty_status parse_descr(scanner *s, header *h) {
                      descr);
 }
 
-static ty_status parse_fortran_order(scanner *s, header *h) {
+static ty_status parse_fortran_order(scanner *s, npy_header *h) {
     h->fortran_order = scan_word(s, "True");
     return h->fortran_order || scan_word(s, "False") ? TY_OK : damaged("True or False for 'fortran_order'");
 }
 
-static ty_status parse_shape(scanner *s, header *h) {
+static ty_status parse_shape(scanner *s, npy_header *h) {
     if (!scan_word(s, "(")) return damaged("a tuple for 'shape'");
     int64_t extent;
     for (bool more = true; more && scan_extent(s, &extent); more = scan_word(s, ",")) {
@@ -95,10 +95,10 @@ static ty_status parse_shape(scanner *s, header *h) {
     return scan_word(s, ")") ? TY_OK : damaged("extents of 0 or more in 'shape'");
 }
 
-static ty_status parse_dict(scanner *s, header *h) {
+static ty_status parse_dict(scanner *s, npy_header *h) {
     static const struct {
         const char *key;
-        ty_status (*parse)(scanner *s, header *h);
+        ty_status (*parse)(scanner *s, npy_header *h);
     } fields[] = {{"descr", parse_descr}, {"fortran_order", parse_fortran_order}, {"shape", parse_shape}};
 
     if (!scan_word(s, "{")) return damaged("a dict");
@@ -126,7 +126,7 @@ static ty_status require_bytes(const buffer *mapping, size_t needed) {
 }
 
 /* As in NumPy, bytes may follow the array: several can be saved to one file. */
-static ty_status read_header(const buffer *mapping, header *h) {
+static ty_status read_header(const buffer *mapping, npy_header *h) {
     const char *bytes = mapping->data;
     if (mapping->bytes < MAGIC_BYTES || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
         return file_refuse_kind(mapping, "a .npy file");
@@ -151,7 +151,7 @@ static ty_status read_header(const buffer *mapping, header *h) {
     return require_bytes(mapping, h->data_start + h->data_bytes);
 }
 
-static node *copy_big_endian(const buffer *mapping, const header *h, const ty_dims *shape) {
+static node *copy_big_endian(const buffer *mapping, const npy_header *h, const ty_dims *shape) {
     char *swapped = memory_allocate(h->data_bytes);
     if (!swapped) return NULL;
     const char *data = (const char *)mapping->data + h->data_start;
@@ -164,7 +164,7 @@ static node *copy_big_endian(const buffer *mapping, const header *h, const ty_di
 
 /* An array in Fortran order is the transpose of a row-major one with the reverse shape. */
 static node *read_array(buffer *mapping) {
-    header h = {0};
+    npy_header h = {0};
     if (read_header(mapping, &h) != TY_OK) return NULL;
     ty_dims stored = h.shape;
     int order[TY_MAX_RANK];

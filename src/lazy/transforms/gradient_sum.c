@@ -16,9 +16,9 @@ typedef struct gradient_scatter {
 } gradient_scatter;
 
 /* A slice that is the columns from `start` on of every row, when the node is seen as rows of `period` elements. */
-typedef struct band {
+typedef struct stripe {
     sym period, start, width;
-} band;
+} stripe;
 
 bool gradient_sum_add(gradient_sum *sum, node *gradient) {
     sum->reached = true;
@@ -117,22 +117,22 @@ static bool merge_equal_slices(gradient_sum *sum) {
     return ok;
 }
 
-static bool as_band(const layout *view, const node *x, band *b) {
+static bool as_stripe(const layout *view, const node *x, stripe *b) {
     layout merged = layout_coalesced(view);
     int rank = merged.shape.rank;
-    *b = (band){x->count, merged.offset, 1};
+    *b = (stripe){x->count, merged.offset, 1};
     if (rank > 0 && merged.strides[rank - 1] == 1) b->width = merged.shape.at[--rank];
     if (rank == 0) return true;
     b->period = merged.strides[0];
     return rank == 1 && sym_mul(b->period, merged.shape.at[0]) == x->count;
 }
 
-/* Joins bands that follow each other. They take the axes of the first as far as they can, since a reshape of permuted
+/* Joins stripes that follow each other. They take the axes of the first as far as they can, since a reshape of permuted
  * values costs a division for each element. */
-static node *join_bands(gradient_sum *sum, const size_t *members, size_t count, const node *x) {
+static node *join_stripes(gradient_sum *sum, const size_t *members, size_t count, const node *x) {
     const layout *model = &sum->slices.at[members[0]].view;
-    band b;
-    as_band(model, x, &b);
+    stripe b;
+    as_stripe(model, x, &b);
     ty_dims shape = model->shape;
     int axis = shape.rank;
     for (sym width = 1; width != b.width;) width = sym_mul(width, shape.at[--axis]);
@@ -155,38 +155,38 @@ static node *join_bands(gradient_sum *sum, const size_t *members, size_t count, 
     return move_reshape_as(joined, x);
 }
 
-/* If bands of the period cover the node, moves them to the dense sum as one CONCAT. `bands` finds a slice by its
- * period and start, and each band is taken from it, so that none is tried twice. */
-static bool join_tiling(gradient_sum *sum, const table *bands, sym period, const node *x) {
+/* If stripes of the period cover the node, moves them to the dense sum as one CONCAT. `stripes` finds a slice by its
+ * period and start, and each stripe is taken from it, so that none is tried twice. */
+static bool join_tiling(gradient_sum *sum, const table *stripes, sym period, const node *x) {
     LIST(size_t) members = {0};
     sym key[2] = {period, 0};
     bool ok = true;
     while (ok && key[1] != period) {
-        int64_t *next = table_find(bands, key, sizeof key);
+        int64_t *next = table_find(stripes, key, sizeof key);
         if (!next || *next < 0) break;
-        band b;
-        as_band(&sum->slices.at[*next].view, x, &b);
+        stripe b;
+        as_stripe(&sum->slices.at[*next].view, x, &b);
         ok = LIST_PUSH(&members, (size_t)*next);
         key[1] = sym_add(b.start, b.width);
         *next = -1;
     }
     if (ok && members.count && key[1] == period)
-        ok = gradient_sum_add(sum, join_bands(sum, members.at, members.count, x));
+        ok = gradient_sum_add(sum, join_stripes(sum, members.at, members.count, x));
     LIST_FREE(&members);
     return ok;
 }
 
 static bool join_tilings(gradient_sum *sum, const node *x) {
-    table bands = {0};
+    table stripes = {0};
     bool ok = true;
-    band b;
+    stripe b;
     for (size_t i = 0; ok && i < sum->slices.count; i++)
-        if (sum->slices.at[i].values && as_band(&sum->slices.at[i].view, x, &b))
-            ok = table_insert(&bands, (sym[]){b.period, b.start}, 2 * sizeof(sym), (int64_t)i) != NULL;
+        if (sum->slices.at[i].values && as_stripe(&sum->slices.at[i].view, x, &b))
+            ok = table_insert(&stripes, (sym[]){b.period, b.start}, 2 * sizeof(sym), (int64_t)i) != NULL;
     for (size_t i = 0; ok && i < sum->slices.count; i++)
-        if (sum->slices.at[i].values && as_band(&sum->slices.at[i].view, x, &b) && b.start == 0)
-            ok = join_tiling(sum, &bands, b.period, x);
-    table_free(&bands);
+        if (sum->slices.at[i].values && as_stripe(&sum->slices.at[i].view, x, &b) && b.start == 0)
+            ok = join_tiling(sum, &stripes, b.period, x);
+    table_free(&stripes);
     return ok;
 }
 

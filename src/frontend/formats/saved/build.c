@@ -17,23 +17,23 @@
 enum { MAX_INTEGER = 1 << 20, MAX_MESSAGE_BYTES = 256, MAX_MESSAGES = 4096 };
 
 /* What a step gives: a tensor, a size, or for a requirement neither. */
-typedef struct result {
+typedef struct step_result {
     node *tensor;
     sym size;
-} result;
+} step_result;
 
-typedef struct builder {
+typedef struct step_builder {
     const saved_graph *saved_graph;
     arena arena;
     bounds bounds;
     node **leaves;
     sym axes[SAVED_GRAPH_MAX_AXES];
-    result *results;
+    step_result *results;
     size_t done, reads;
     const json_t *step; /* the one in hand */
-} builder;
+} step_builder;
 
-static const result *resolve(const builder *b, const json_t *value) {
+static const step_result *resolve(const step_builder *b, const json_t *value) {
     const char *name = json_string_value(value);
     size_t digits = name && name[0] == '%' ? strspn(name + 1, "0123456789") : 0;
     if (digits == 0 || digits > 9 || name[1 + digits])
@@ -46,32 +46,32 @@ static const result *resolve(const builder *b, const json_t *value) {
                       "it uses step %zu, which is not an earlier one: that is a cycle, or out of order", number);
 }
 
-static node *tensor_from(const builder *b, const json_t *value) {
-    const result *r = resolve(b, value);
+static node *tensor_from(const step_builder *b, const json_t *value) {
+    const step_result *r = resolve(b, value);
     if (!r || r->tensor) return r ? r->tensor : NULL;
     return error_null(TY_ERROR_FORMAT, "it needs a tensor, which step %td does not give", r - b->results);
 }
 
-static sym size_from(const builder *b, const json_t *value) {
+static sym size_from(const step_builder *b, const json_t *value) {
     if (json_is_integer(value)) return sym_constant(json_integer_value(value));
-    const result *r = resolve(b, value);
+    const step_result *r = resolve(b, value);
     if (r && r->size == SYM_INVALID)
         error_set(TY_ERROR_FORMAT, "it needs a size, which step %td does not give", r - b->results);
     return r ? r->size : SYM_INVALID;
 }
 
-static bool read_size(const builder *b, const char *key, sym *size) {
+static bool read_size(const step_builder *b, const char *key, sym *size) {
     *size = size_from(b, json_object_get(b->step, key));
     return *size != SYM_INVALID;
 }
 
-static const json_t *list_of(const builder *b, const char *key, int count) {
+static const json_t *list_of(const step_builder *b, const char *key, int count) {
     const json_t *list = field_array(b->step, key, SIZE_MAX);
     if (!list || json_array_size(list) == (size_t)count) return list;
     return error_null(TY_ERROR_FORMAT, "'%s' has %zu entries, but must have %d", key, json_array_size(list), count);
 }
 
-static bool read_sizes(const builder *b, const char *key, sym *sizes, int count) {
+static bool read_sizes(const step_builder *b, const char *key, sym *sizes, int count) {
     const json_t *list = list_of(b, key, count);
     for (int i = 0; list && i < count; i++) {
         sizes[i] = size_from(b, json_array_get(list, (size_t)i));
@@ -80,7 +80,7 @@ static bool read_sizes(const builder *b, const char *key, sym *sizes, int count)
     return list != NULL;
 }
 
-static bool read_dims(const builder *b, const char *key, ty_dims *dims) {
+static bool read_dims(const step_builder *b, const char *key, ty_dims *dims) {
     const json_t *list = field_array(b->step, key, TY_MAX_RANK);
     dims->rank = (int)json_array_size(list);
     return list && read_sizes(b, key, dims->at, dims->rank);
@@ -88,21 +88,21 @@ static bool read_dims(const builder *b, const char *key, ty_dims *dims) {
 
 /* Nodes and plans never free the strings of their errors, so these are interned for good. Past the bound on their
  * number, a new string is replaced by `otherwise`. */
-static const char *intern(const char *words, const char *otherwise) {
+static const char *intern(const char *string, const char *otherwise) {
     static table kept;
-    size_t bytes = strlen(words) + 1;
+    size_t bytes = strlen(string) + 1;
     const char *literal = NULL;
     lock_acquire(LOCK_SYMBOLS);
     bool full = kept.count == MAX_MESSAGES;
-    int64_t *entry = full ? table_find(&kept, words, bytes) : table_insert(&kept, words, bytes, 0);
-    if (entry && !*entry) *entry = (intptr_t)memory_copy_string(words);
+    int64_t *entry = full ? table_find(&kept, string, bytes) : table_insert(&kept, string, bytes, 0);
+    if (entry && !*entry) *entry = (intptr_t)memory_copy_string(string);
     if (entry) memcpy((void *)&literal, entry, sizeof literal);
     lock_release(LOCK_SYMBOLS);
     return full && !entry ? otherwise : literal;
 }
 
 /* Without control characters. */
-static const char *read_string(const builder *b, const char *key) {
+static const char *read_string(const step_builder *b, const char *key) {
     const char *given = field_string(b->step, key, MAX_MESSAGE_BYTES), *string = NULL;
     text shown = {0};
     if (given) display_name(&shown, given);
@@ -112,7 +112,7 @@ static const char *read_string(const builder *b, const char *key) {
     return string;
 }
 
-static bool read_bits(const builder *b, const char *key, ty_dtype dtype, scalar *bits) {
+static bool read_bits(const step_builder *b, const char *key, ty_dtype dtype, scalar *bits) {
     const char *hex = field_string(b->step, key, SIZE_MAX);
     if (!hex) return false;
     size_t digits = strncmp(hex, "0x", 2) == 0 ? strspn(hex + 2, "0123456789abcdef") : 0;
@@ -122,14 +122,14 @@ static bool read_bits(const builder *b, const char *key, ty_dtype dtype, scalar 
     return true;
 }
 
-static bool read_integer(const builder *b, const char *key, int highest, int *integer) {
+static bool read_integer(const step_builder *b, const char *key, int highest, int *integer) {
     int64_t value = 0;
     bool ok = field_integer(b->step, key, 0, highest, &value);
     *integer = (int)value;
     return ok;
 }
 
-static bool read_axes(const builder *b, const char *key, int rank, axis_set *chosen) {
+static bool read_axes(const step_builder *b, const char *key, int rank, axis_set *chosen) {
     ty_dims axes;
     if (!read_dims(b, key, &axes)) return false;
     *chosen = 0;
@@ -142,7 +142,7 @@ static bool read_axes(const builder *b, const char *key, int rank, axis_set *cho
 }
 
 /* `rank` is that of the first source, and a list of sizes goes to `room`. */
-static bool read_attribute(builder *b, operation *what, attribute which, int rank, ty_dims *room) {
+static bool read_attribute(step_builder *b, operation *what, attribute which, int rank, ty_dims *room) {
     const char *key = attribute_table[which].name;
     attributes *a = &what->attributes;
     switch (attribute_table[which].type) {
@@ -168,7 +168,7 @@ static bool read_attribute(builder *b, operation *what, attribute which, int ran
     return error_false(TY_ERROR_INTERNAL, "the format cannot hold '%s'", key);
 }
 
-static node **read_sources(builder *b, int arity, size_t *count) {
+static node **read_sources(step_builder *b, int arity, size_t *count) {
     const json_t *list = arity < 0 ? field_array(b->step, "of", SAVED_GRAPH_MAX_STEPS) : list_of(b, "of", arity);
     *count = json_array_size(list);
     if (list && *count == 0) return error_null(TY_ERROR_FORMAT, "'of' is empty");
@@ -180,7 +180,7 @@ static node **read_sources(builder *b, int arity, size_t *count) {
     return sources;
 }
 
-static node *build_tensor(builder *b, op o) {
+static node *build_tensor(step_builder *b, op o) {
     const op_info *info = &op_table[o];
     size_t count = 0;
     node **sources = info->arity ? read_sources(b, info->arity, &count) : NULL;
@@ -194,11 +194,11 @@ static node *build_tensor(builder *b, op o) {
                                                                                                              : NULL;
 }
 
-static bool read_index(const builder *b, size_t count, int64_t *index) {
+static bool read_index(const step_builder *b, size_t count, int64_t *index) {
     return field_integer(b->step, "index", 0, (int64_t)count - 1, index);
 }
 
-static bool build_reading(builder *b, result *made) {
+static bool build_reading(step_builder *b, step_result *made) {
     const json_t *list = list_of(b, "of", 1);
     if (++b->reads > SAVED_GRAPH_MAX_READS)
         return error_false(TY_ERROR_FORMAT, "the graph reads more sizes than the limit of %d", SAVED_GRAPH_MAX_READS);
@@ -206,13 +206,13 @@ static bool build_reading(builder *b, result *made) {
            bounds_check_read(made->size);
 }
 
-static bool build_requirement(builder *b) {
+static bool build_requirement(step_builder *b) {
     sym sizes[2];
     const char *op_name = read_string(b, "origin"), *what = op_name ? read_string(b, "what") : NULL;
     return what && read_sizes(b, "of", sizes, 2) && bounds_require(&b->bounds, sizes[0], sizes[1], op_name, what);
 }
 
-static bool build_arithmetic(builder *b, sym (*size_op)(sym, sym), result *made) {
+static bool build_arithmetic(step_builder *b, sym (*size_op)(sym, sym), step_result *made) {
     sym sizes[2];
     if (!read_sizes(b, "of", sizes, 2)) return false;
     if (size_op == sym_floor_div && !bounds_check_not_negative(&b->bounds, sizes + 1, 1, "the negation of a divisor"))
@@ -221,7 +221,7 @@ static bool build_arithmetic(builder *b, sym (*size_op)(sym, sym), result *made)
     return made->size != SYM_INVALID;
 }
 
-static bool build_leaf_use(const builder *b, ty_role role, result *made) {
+static bool build_leaf_use(const step_builder *b, ty_role role, step_result *made) {
     const size_t *counts = b->saved_graph->counts;
     int64_t index;
     if (!read_index(b, counts[role], &index)) return false;
@@ -229,7 +229,7 @@ static bool build_leaf_use(const builder *b, ty_role role, result *made) {
     return true;
 }
 
-static bool build_step(builder *b, result *made) {
+static bool build_step(step_builder *b, step_result *made) {
     const char *name = field_string(b->step, "op", SIZE_MAX);
     schema s;
     if (!name) return false;
@@ -250,7 +250,7 @@ static bool build_step(builder *b, result *made) {
     return made->tensor != NULL;
 }
 
-static bool build_steps(builder *b, const json_t *steps, bool verifying) {
+static bool build_steps(step_builder *b, const json_t *steps, bool verifying) {
     int32_t interned = sym_interned();
     for (; b->done < json_array_size(steps); b->done++) {
         b->step = json_array_get(steps, b->done);
@@ -276,7 +276,7 @@ static bool refuse_leaf(const saved_graph_tensor *t, const node *given) {
 }
 
 /* The first leaf with a dynamic axis gives its extent. */
-static bool accept_leaf(builder *b, const saved_graph_tensor *t, const node *given) {
+static bool accept_leaf(step_builder *b, const saved_graph_tensor *t, const node *given) {
     if (given->dtype != t->info.dtype || given->rank != t->info.shape.rank) return refuse_leaf(t, given);
     for (int i = 0; i < given->rank; i++) {
         int axis = (int)t->axes[i];
@@ -291,7 +291,7 @@ static bool accept_leaf(builder *b, const saved_graph_tensor *t, const node *giv
 }
 
 /* The trace has a slot for each axis, and at most one more for each leaf and each size that is read. */
-static bool choose_sample(builder *b) {
+static bool choose_sample(step_builder *b) {
     size_t count = SAVED_GRAPH_MAX_AXES + saved_graph_leaf_count(b->saved_graph) + SAVED_GRAPH_MAX_READS;
     int64_t *slots = ARENA_NEW(&b->arena, int64_t, count);
     for (size_t i = 0; slots && i < count; i++)
@@ -300,7 +300,7 @@ static bool choose_sample(builder *b) {
     return slots != NULL;
 }
 
-static node *new_value_of(const builder *b, size_t leaf) {
+static node *new_value_of(const step_builder *b, size_t leaf) {
     node *value = tensor_from(b, saved_graph_leaf(b->saved_graph, leaf)->value);
     const node *old = b->leaves[leaf];
     ty_dims shape = node_shape(old), given = value ? node_shape(value) : shape;
@@ -309,7 +309,7 @@ static node *new_value_of(const builder *b, size_t leaf) {
                       shape_name(&shape).text, dtype_name(value->dtype), shape_name(&given).text);
 }
 
-static bool write_leaves(const builder *b, ty_tensor *const *leaves) {
+static bool write_leaves(const step_builder *b, ty_tensor *const *leaves) {
     size_t inputs = b->saved_graph->counts[TY_ROLE_INPUT];
     for (size_t i = 0; i < saved_graph_leaf_count(b->saved_graph); i++) {
         if (!saved_graph_leaf(b->saved_graph, i)->info.written) continue;
@@ -321,11 +321,11 @@ static bool write_leaves(const builder *b, ty_tensor *const *leaves) {
     return true;
 }
 
-static node **build(builder *b, call *c, ty_tensor *const *leaves, bool verifying) {
+static node **build(step_builder *b, call *c, ty_tensor *const *leaves, bool verifying) {
     const saved_graph *from = b->saved_graph;
     const json_t *steps = field_array(from->graph, "steps", SAVED_GRAPH_MAX_STEPS);
     b->leaves = ARENA_NEW(&b->arena, node *, saved_graph_leaf_count(from));
-    b->results = ARENA_NEW(&b->arena, result, json_array_size(steps));
+    b->results = ARENA_NEW(&b->arena, step_result, json_array_size(steps));
     node **outputs = ARENA_NEW(&b->arena, node *, from->counts[TY_ROLE_OUTPUT]);
     if (!steps || b->arena.failed || (verifying && !choose_sample(b))) return NULL;
     for (size_t i = 0; i < from->axis_count; i++) b->axes[i] = SYM_INVALID;
@@ -343,7 +343,7 @@ static node **build(builder *b, call *c, ty_tensor *const *leaves, bool verifyin
 
 ty_status saved_graph_build(const saved_graph *from, ty_tensor *const *leaves, ty_tensor **out, bool verifying) {
     call c = call_begin(verifying ? "the graph" : "call");
-    builder b = {.saved_graph = from};
+    step_builder b = {.saved_graph = from};
     bool grad_enabled = node_set_grad_mode(false);
     ty_status status = call_results(&c, build(&b, &c, leaves, verifying), out, from->counts[TY_ROLE_OUTPUT]);
     node_set_grad_mode(grad_enabled);

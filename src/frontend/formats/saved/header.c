@@ -7,7 +7,7 @@
 
 enum { MAX_IDENTIFIER = 64 };
 
-typedef struct header {
+typedef struct c_header {
     text *out;
     exporter *exporter;
     const saved_graph *saved_graph;
@@ -15,7 +15,7 @@ typedef struct header {
     const char *macro; /* the routine's name in capitals */
     const char **pointers, **axes;
     table taken;
-} header;
+} c_header;
 
 static bool is_letter_or_digit(char c) { return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
 
@@ -27,14 +27,14 @@ void export_print_identifier(text *out, const char *name) {
     }
 }
 
-static const char *keep(const header *h, text *made) {
+static const char *keep(const c_header *h, text *made) {
     const char *kept = made->failed ? NULL : arena_copy(&h->exporter->arena, made->bytes, made->length + 1, 1);
     text_free(made);
     h->out->failed |= !kept;
     return kept ? kept : "";
 }
 
-static const char *new_identifier(header *h, const char *prefix, const char *name) {
+static const char *new_identifier(c_header *h, const char *prefix, const char *name) {
     text made = {0};
     text_printf(&made, "%s", prefix);
     export_print_identifier(&made, name);
@@ -43,7 +43,7 @@ static const char *new_identifier(header *h, const char *prefix, const char *nam
     return keep(h, &made);
 }
 
-static const char *in_capitals(const header *h, const char *name) {
+static const char *in_capitals(const c_header *h, const char *name) {
     text made = {0};
     text_printf(&made, "%s", name);
     for (size_t i = 0; i < made.length; i++)
@@ -52,7 +52,7 @@ static const char *in_capitals(const header *h, const char *name) {
 }
 
 /* Prints the lines with NAME and name for the routine's own. */
-static void print_lines(const header *h, const char *lines) {
+static void print_lines(const c_header *h, const char *lines) {
     for (const char *mark = strchr(lines, '$'); mark; mark = strchr(lines, '$')) {
         text_printf(h->out, "%.*s%s", (int)(mark - lines), lines, mark[1] == 'N' ? h->macro : h->routine->name);
         lines = mark + strlen("$name");
@@ -60,17 +60,17 @@ static void print_lines(const header *h, const char *lines) {
     text_printf(h->out, "%s", lines);
 }
 
-static size_t tensor_count(const header *h) {
+static size_t tensor_count(const c_header *h) {
     return h->saved_graph->counts[TY_ROLE_INPUT] + h->saved_graph->counts[TY_ROLE_OUTPUT];
 }
 
 /* The inputs and then the outputs. */
-static const ty_tensor_info *tensor_at(const header *h, size_t i) {
+static const ty_tensor_info *tensor_at(const c_header *h, size_t i) {
     size_t inputs = h->saved_graph->counts[TY_ROLE_INPUT];
     return &h->saved_graph->tensors[i < inputs ? TY_ROLE_INPUT : TY_ROLE_OUTPUT][i < inputs ? i : i - inputs].info;
 }
 
-static void name_parameters(header *h) {
+static void name_parameters(c_header *h) {
     const saved_graph *b = h->saved_graph;
     size_t inputs = b->counts[TY_ROLE_INPUT], next = 0;
     for (; next < tensor_count(h); next++)
@@ -81,7 +81,7 @@ static void name_parameters(header *h) {
     for (size_t i = 0; i < b->axis_count; i++) h->axes[i] = new_identifier(h, "n_", b->axis_names[i]);
 }
 
-static void print_opening(const header *h, const char *machine) {
+static void print_opening(const c_header *h, const char *machine) {
     print_lines(h, "/* $name: a function exported by Tarry. Link its object file, and -lm.\n");
     text_printf(h->out, " * Its code is for %s, and needs a CPU with all of that one's features. */\n", machine);
     print_lines(
@@ -100,7 +100,7 @@ static void print_opening(const header *h, const char *machine) {
         "    void *user;\n} $name_threads;\n\n");
 }
 
-static void print_bounds(header *h) {
+static void print_bounds(c_header *h) {
     for (size_t i = 0; i < h->saved_graph->axis_count; i++) {
         const char *macro = new_identifier(h, "MAX_", in_capitals(h, h->saved_graph->axis_names[i]));
         text_printf(h->out, "#define %s_%s %" PRId64 "\n", h->macro, macro, h->saved_graph->axis_bounds[i]);
@@ -108,13 +108,13 @@ static void print_bounds(header *h) {
     if (h->saved_graph->axis_count) text_printf(h->out, "\n");
 }
 
-static void print_weights(const header *h) {
+static void print_weights(const c_header *h) {
     print_lines(
         h, "/* The size of the file of weights. Read or map it whole, aligned as by malloc; it is never written. */\n");
     text_printf(h->out, "#define %s_WEIGHTS_BYTES %" PRId64 "\n\n", h->macro, h->routine->weights_bytes);
 }
 
-static void print_state(header *h) {
+static void print_state(c_header *h) {
     print_lines(
         h, "/* The state holds the tensors that calls write, at these byte offsets. Align it as malloc does. */\n");
     text_printf(h->out, "#define %s_STATE_BYTES %" PRId64 "\n", h->macro, h->routine->state_bytes);
@@ -130,7 +130,7 @@ static void print_state(header *h) {
     text_printf(h->out, "%s);\n\n", h->routine->embeds_weights ? "" : ", const void *weights");
 }
 
-static void print_workspace_bytes(const header *h) {
+static void print_workspace_bytes(const c_header *h) {
     print_lines(
         h,
         "/* The workspace that a call with these extents and this many threads needs, or 0 if one is out of range. */\n"
@@ -139,7 +139,7 @@ static void print_workspace_bytes(const header *h) {
     text_printf(h->out, "int threads);\n\n");
 }
 
-static void print_pointer(const header *h, size_t i) {
+static void print_pointer(const c_header *h, size_t i) {
     if (i >= tensor_count(h)) {
         text_printf(h->out, "    int64_t *%s, /* NULL, or receives that output's extents */\n", h->pointers[i]);
         return;
@@ -151,7 +151,7 @@ static void print_pointer(const header *h, size_t i) {
     text_printf(h->out, "%s */\n", info->written ? ", read and written" : "");
 }
 
-static void print_run(const header *h) {
+static void print_run(const c_header *h) {
     print_lines(
         h, "/* Runs the function. Tensors are dense and row-major, f16 and bf16 are their bits, and what is written "
            "may not\n"
@@ -170,7 +170,7 @@ static void print_run(const header *h) {
 }
 
 void export_print_header(text *out, exporter *x, const char *machine) {
-    header h = {.out = out, .exporter = x, .saved_graph = x->run.saved_graph, .routine = &x->routine};
+    c_header h = {.out = out, .exporter = x, .saved_graph = x->run.saved_graph, .routine = &x->routine};
     h.macro = in_capitals(&h, x->routine.name);
     h.pointers = ARENA_NEW(&x->arena, const char *, x->routine.pointer_count);
     h.axes = ARENA_NEW(&x->arena, const char *, x->routine.axis_count);
