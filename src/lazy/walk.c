@@ -14,6 +14,7 @@ static int64_t *position_of(const node_walk *w, const node *n) {
     return table_find(&w->positions, (const void *)&n, sizeof(node *));
 }
 
+const int64_t *node_walk_find(const node_walk *w, const node *n) { return position_of(w, n); }
 size_t node_walk_position(const node_walk *w, const node *n) { return (size_t)*position_of(w, n); }
 
 static bool enter(node_walk *w, frame_stack *stack, node *n) {
@@ -34,7 +35,9 @@ bool node_walk_add(node_walk *w, node *const *roots, size_t count) {
         while (ok && stack.count) {
             walk_frame *top = &stack.at[stack.count - 1];
             if (top->next_source < top->entry.source_count) {
-                ok = enter(w, &stack, top->entry.node->sources[top->next_source++]);
+                const node *n = top->entry.node;
+                int source = top->next_source++;
+                if (!w->follows || w->follows(n, source)) ok = enter(w, &stack, n->sources[source]);
                 continue;
             }
             *position_of(w, top->entry.node) = (int64_t)w->entries.count;

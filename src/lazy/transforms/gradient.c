@@ -1,129 +1,116 @@
-/* The walk of autograd. It lists the nodes that a gradient can flow through, each after its sources, and then goes
- * back down the list, so that a node's gradient is complete before it is passed on. */
+/* Reverse-mode autograd. It lists the nodes that a gradient can flow through in topological order, and then goes back
+ * down the list, so that a node's gradient is complete before its rule passes it on. */
 #include "lazy/transforms/gradient.h"
 
-#include "base/table.h"
 #include "lazy/transforms/gradient_rules.h"
 #include "lazy/verify.h"
+#include "lazy/walk.h"
 
-typedef struct visit {
-    node *node;
-    bool needed; /* one of the xs is among it and its ancestors */
+/* The gradient at one node. */
+typedef struct adjoint {
+    bool needed; /* one of the xs is the node or among its ancestors */
     gradient_sum sum;
-    node *gradient;
-} visit;
+    node *total;
+} adjoint;
 
-typedef struct walk {
-    LIST(visit) visits;
-    table positions; /* from a node to its place among the visits */
-} walk;
+typedef struct reverse_pass {
+    node_walk walk;
+    adjoint *adjoints; /* one for each of the walk's entries */
+} reverse_pass;
 
-typedef struct frame {
-    node *node;
-    int next_source;
-} frame;
-
-static int first_input(const node *n) { return n->op == OP_COMPOSITE; }
-static int input_end(const node *n) { return n->op == OP_LEAF ? 0 : n->source_count; }
-
-static visit *walk_find(const walk *w, const node *n) {
-    const int64_t *position = n->requires_grad ? table_find(&w->positions, (const void *)&n, sizeof(node *)) : NULL;
-    return position ? &w->visits.at[*position] : NULL;
+static bool is_leaf(const node *n, void *context) {
+    (void)context;
+    return n->op == OP_LEAF;
 }
 
-static bool walk_append(walk *w, node *n) {
-    return LIST_PUSH(&w->visits, (visit){.node = n}) &&
-           table_insert(&w->positions, (const void *)&n, sizeof(node *), (int64_t)w->visits.count - 1);
+/* A composite's own rule stands in for its decomposition, source 0. */
+static bool passes_gradient(const node *n, int source) {
+    return n->sources[source]->requires_grad && (source > 0 || n->op != OP_COMPOSITE);
 }
 
-/* The graph has no cycles, so a node on the stack is never reached again before it is appended. */
-static bool walk_from(walk *w, node *y) {
-    LIST(frame) stack = {0};
-    bool ok = !y->requires_grad || LIST_PUSH(&stack, (frame){y, first_input(y)});
-    while (ok && stack.count) {
-        frame *top = &stack.at[stack.count - 1];
-        if (top->next_source >= input_end(top->node)) {
-            ok = walk_append(w, top->node);
-            stack.count--;
-            continue;
-        }
-        node *source = top->node->sources[top->next_source++];
-        if (source->requires_grad && !walk_find(w, source))
-            ok = LIST_PUSH(&stack, (frame){source, first_input(source)});
-    }
-    LIST_FREE(&stack);
-    return ok;
-}
-
-static void walk_free(walk *w) {
-    for (size_t i = 0; i < w->visits.count; i++) gradient_sum_free(&w->visits.at[i].sum);
-    LIST_FREE(&w->visits);
-    table_free(&w->positions);
+static bool list_from(node_walk *w, node *y) {
+    *w = (node_walk){.is_boundary = is_leaf, .follows = passes_gradient};
+    return !y->requires_grad || node_walk_add(w, &y, 1);
 }
 
 bool gradient_leaves(node *y, node_list *leaves) {
-    walk w = {0};
-    bool ok = walk_from(&w, y);
-    for (size_t i = 0; ok && i < w.visits.count; i++)
-        if (w.visits.at[i].node->op == OP_LEAF) ok = LIST_PUSH(leaves, w.visits.at[i].node);
-    walk_free(&w);
+    node_walk w;
+    bool ok = list_from(&w, y);
+    for (size_t i = 0; ok && i < w.entries.count; i++)
+        if (w.entries.at[i].node->op == OP_LEAF) ok = LIST_PUSH(leaves, w.entries.at[i].node);
+    node_walk_free(&w);
     return ok;
 }
 
-static void mark_needed(const walk *w, node *const *xs, size_t count) {
+static adjoint *adjoint_of(const reverse_pass *p, const node *n) {
+    const int64_t *position = n->requires_grad ? node_walk_find(&p->walk, n) : NULL;
+    return position ? &p->adjoints[*position] : NULL;
+}
+
+static adjoint *needed_source(const reverse_pass *p, const node *n, int source) {
+    adjoint *a = passes_gradient(n, source) ? adjoint_of(p, n->sources[source]) : NULL;
+    return a && a->needed ? a : NULL;
+}
+
+static void mark_needed(const reverse_pass *p, node *const *xs, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        visit *x = walk_find(w, xs[i]);
+        adjoint *x = adjoint_of(p, xs[i]);
         if (x) x->needed = true;
     }
-    for (size_t i = 0; i < w->visits.count; i++) {
-        visit *v = &w->visits.at[i];
-        for (int j = first_input(v->node); !v->needed && j < input_end(v->node); j++) {
-            const visit *source = walk_find(w, v->node->sources[j]);
-            v->needed = source && source->needed;
-        }
+    for (size_t i = 0; i < p->walk.entries.count; i++) {
+        const walk_entry *e = &p->walk.entries.at[i];
+        for (int k = 0; !p->adjoints[i].needed && k < e->source_count; k++)
+            p->adjoints[i].needed = needed_source(p, e->node, k) != NULL;
     }
 }
 
 typedef LIST(gradient_sum *) sum_list;
 
-static bool pass_on(const walk *w, const visit *v, sum_list *sums) {
+static bool pass_on(const reverse_pass *p, const walk_entry *e, node *gradient, sum_list *sums) {
     bool any = false;
     sums->count = 0;
-    for (int i = 0; i < input_end(v->node); i++) {
-        visit *source = i >= first_input(v->node) ? walk_find(w, v->node->sources[i]) : NULL;
-        bool wanted = source && source->needed;
-        if (!LIST_PUSH(sums, wanted ? &source->sum : NULL)) return false;
-        any |= wanted;
+    for (int k = 0; k < e->source_count; k++) {
+        adjoint *source = needed_source(p, e->node, k);
+        if (!LIST_PUSH(sums, source ? &source->sum : NULL)) return false;
+        any |= source != NULL;
     }
-    return !any || gradient_rule_apply(v->node, v->gradient, sums->at);
+    return !any || gradient_rule_apply(e->node, gradient, sums->at);
 }
 
-static bool propagate(const walk *w, node *seed) {
+static bool propagate(const reverse_pass *p, node *seed) {
     sum_list sums = {0};
-    bool ok = !w->visits.count || gradient_sum_add(&w->visits.at[w->visits.count - 1].sum, seed);
-    for (size_t i = w->visits.count; ok && i-- > 0;) {
-        visit *v = &w->visits.at[i];
-        if (!v->sum.reached) continue;
-        v->gradient = gradient_sum_total(&v->sum, v->node);
-        ok = v->gradient && node_verify_gradient(v->node, v->gradient) && pass_on(w, v, &sums);
+    size_t count = p->walk.entries.count;
+    bool ok = !count || gradient_sum_add(&p->adjoints[count - 1].sum, seed);
+    for (size_t i = count; ok && i-- > 0;) {
+        const walk_entry *e = &p->walk.entries.at[i];
+        adjoint *a = &p->adjoints[i];
+        if (!a->sum.reached) continue;
+        a->total = gradient_sum_total(&a->sum, e->node);
+        ok = a->total && node_verify_gradient(e->node, a->total) && pass_on(p, e, a->total, &sums);
     }
     LIST_FREE(&sums);
     return ok;
 }
 
+static void reverse_pass_free(reverse_pass *p) {
+    for (size_t i = 0; p->adjoints && i < p->walk.entries.count; i++) gradient_sum_free(&p->adjoints[i].sum);
+    memory_free(p->adjoints);
+    node_walk_free(&p->walk);
+}
+
 bool gradient_build(node *y, node *seed, node *const *xs, size_t count, node **gradients) {
-    walk w = {0};
-    bool ok = y && seed && walk_from(&w, y);
-    if (ok) mark_needed(&w, xs, count);
-    ok = ok && propagate(&w, seed);
+    reverse_pass p = {0};
+    if (y && seed && list_from(&p.walk, y)) p.adjoints = memory_zeroed(p.walk.entries.count, sizeof(adjoint));
+    if (p.adjoints) mark_needed(&p, xs, count);
+    bool ok = p.adjoints && propagate(&p, seed);
     for (size_t i = 0; i < count; i++) {
-        const visit *x = ok ? walk_find(&w, xs[i]) : NULL;
-        gradients[i] = x ? x->gradient : NULL;
+        const adjoint *x = ok ? adjoint_of(&p, xs[i]) : NULL;
+        gradients[i] = x ? x->total : NULL;
         /* A rule may hand on an older node unchanged, such as the seed. */
         if (!gradients[i] || !gradients[i]->requires_grad || node_grad_mode()) continue;
         gradients[i] = node_marker(OP_DETACH, gradients[i]);
         ok = gradients[i] != NULL;
     }
-    walk_free(&w);
+    reverse_pass_free(&p);
     return ok && node_verify_graph(gradients, count, "autograd");
 }
