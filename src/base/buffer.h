@@ -12,7 +12,7 @@ typedef struct buffer {
     size_t bytes;
     ty_backend backend;
     bool foreign;            /* someone outside the library knows this memory, so no plan may take it over */
-    bool shared_with_caller; /* foreign, and they may write to it and expect to see one tensor's writes */
+    bool shared_with_caller; /* foreign, and the caller may write to it, and sees one tensor's writes there */
     bool mapped;             /* foreign, but only a file's, so its contents stay as they are */
     /* Frees the memory and this struct, which may be the first member of a larger one. */
     void (*destroy)(struct buffer *b);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* The wait for visits has an end, since the waiter may be a signal handler that interrupted one. */
+/* The wait for visits times out: the waiter may be a signal handler that interrupted a visit, which then never ends. */
 #define PATIENCE_MILLISECONDS 5000
 
 static pthread_mutex_t locks[LOCK_COUNT];
@@ -51,7 +51,8 @@ void lock_acquire(lock_name name) {
 
 void lock_release(lock_name name) { pthread_mutex_unlock(&locks[name]); }
 
-/* The visitor counts itself before it looks, and a waiter the other way round, so one of them sees the other. */
+/* As in Dekker's algorithm, a visitor and a waiter each announce themselves before they look for the other, so at least
+ * one of the two backs off. */
 bool lock_begin_visit(void) {
     for (;;) {
         visits++;

@@ -14,14 +14,15 @@
 
 #define DATA_ALIGNMENT 64
 #define HUGE_PAGE ((size_t)2 << 20)
-/* Mappings begin at different places in a page, or a kernel that walks through several in step would keep them all in
- * the same few sets of the caches. */
+/* Cache colouring: mapping i starts (i % COLOURS) * COLOUR_BYTES into its page. Otherwise a kernel that walks several
+ * tensors in step would hit the same few cache sets with all of them. The step is 5 cache lines, and 13 fit in a page.
+ */
 #define COLOURS 13
 #define COLOUR_BYTES 320
 
 /* The bytes of tensor data that have mappings of their own. */
 static atomic_size_t mapped_bytes;
-/* It cannot change once memory is in use. */
+/* The program's allocator, if any. It cannot change once memory is in use. */
 static memory_source custom;
 static atomic_bool in_use;
 

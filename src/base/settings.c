@@ -79,7 +79,7 @@ static const struct {
 };
 
 static atomic_int values[SETTING_COUNT];
-static atomic_uint senseless; /* a bit for each setting */
+static atomic_uint senseless; /* a bit for each setting whose variable did not parse */
 static char senseless_strings[SETTING_COUNT][80];
 static int default_threads;
 static char default_cache_dir[PATH_MAX];
@@ -117,7 +117,7 @@ static void read_environment(void) {
 
 static void load(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static atomic_bool loaded; /* spares the tiniest ops a call */
+    static atomic_bool loaded; /* a fast path around pthread_once, for tiny ops */
     if (atomic_load_explicit(&loaded, memory_order_acquire)) return;
     pthread_once(&once, read_environment);
     atomic_store_explicit(&loaded, true, memory_order_release);

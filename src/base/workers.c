@@ -26,7 +26,7 @@
 #define GATE_COUNT_MASK UINT64_C(0xffff)
 
 typedef struct worker {
-    /* Its share of the job's ranges. Shares fall alike from one kernel to the next, so data stays in its cache. */
+    /* This worker's share of the job's ranges. A worker gets the same share of each kernel, so its cache stays warm. */
     alignas(CACHE_LINE) _Atomic int64_t next_range;
     int64_t end_range;
     alignas(CACHE_LINE) atomic_bool asleep; /* whoever clears it for another thread posts `wake` */
@@ -38,7 +38,7 @@ typedef struct workers_job {
     void *context;
     int64_t count, grain;
     int threads;
-    uint64_t float_mode; /* the caller's, or a result would depend on who computed it */
+    uint64_t float_mode; /* the caller's, so that results do not depend on the worker */
 } workers_job;
 
 static struct {
@@ -51,7 +51,7 @@ static struct {
     worker workers[WORKERS_MAX];
 } thread_pool;
 
-/* One turn of a waiting loop; `since` starts at 0. Gives false once it is time to sleep. */
+/* One iteration of a wait loop; `since` starts at 0. Gives false once it is time to sleep. */
 static bool wait_briefly(int64_t *since) {
     int64_t now = machine_nanoseconds();
     if (*since == 0) *since = now;
@@ -69,7 +69,7 @@ static void wake(int number) {
     if (atomic_load(&w->asleep) && atomic_exchange(&w->asleep, false)) sem_post(&w->wake);
 }
 
-/* Wakes two more workers, which do the same; then does its own share, and what is left of the others'. */
+/* Wakes two more workers, in a binary tree; then does this worker's share, and steals what is left of the others'. */
 static void work(int number) {
     const workers_job j = thread_pool.job;
     for (int child = 2 * number + 1; child <= 2 * number + 2 && child < j.threads; child++) wake(child);

@@ -326,7 +326,7 @@ node *node_update(node *base, const layout *view, node *values) {
     return with_layout(OP_UPDATE, &shape, (node *[]){base, values}, 2, view);
 }
 
-/* A marker that can have its value at once does not keep its source's history alive. */
+/* Detaching an evaluated node shares its buffer, so that the node's autograd history can be freed. */
 node *node_marker(op o, node *x) {
     if (!x) return NULL;
     buffer *value = o == OP_DETACH ? node_shareable_value(x) : NULL;

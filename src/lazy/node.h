@@ -38,12 +38,12 @@ struct node {
     bool requires_grad;       /* it is a LEAF, or a gradient flows from it to one */
     atomic_bool unchecked;    /* a CHECK among its ancestors may not have run */
     bool traced;              /* it depends on an INPUT or a symbol, and so has no value of its own */
-    bool reads_caller_memory; /* when it was made, it was to read memory that the caller may change */
-    bool from_backward;       /* when it was made, it depended on a leaf's gradient that was pending */
-    bool from_gradient;       /* the same for any gradient; on a LEAF, this marks an update that is written by hand */
+    bool reads_caller_memory; /* when made, it depended on memory that is shared with the caller */
+    bool from_backward;       /* when made, it depended on a leaf's pending gradient */
+    bool from_gradient;       /* the same for any gradient; on a LEAF, it marks a hand-written update, p - lr * g */
     const char *blocked_by;   /* an op that stopped a gradient on the way here, or NULL */
     /* The longest chain of pending nodes that ends here, and the evaluated bytes that such a chain keeps alive. Both
-     * become too large when a part of the chain is evaluated, until evaluate_is_past corrects them. */
+     * are upper bounds: evaluating part of the chain does not lower them. */
     atomic_int depth;
     union {
         _Atomic int64_t held_bytes;
@@ -57,8 +57,8 @@ struct node {
      * and is no LEAF, keeps its sources for good, so they can be read without the lock. */
     _Atomic(buffer *) value;
     node **sources;
-    int64_t debt;      /* the bytes saved so far for stale readers of earlier values of this buffer */
-    node *replacement; /* if set, how to get back a value whose buffer was overwritten */
+    int64_t debt;      /* the bytes that in-place writes to this buffer have saved for readers of its old values */
+    node *replacement; /* if an in-place write took this node's buffer: the new value with the write undone */
     atomic_int cells;  /* the tensors whose current value this is */
     atomic_uint hints; /* for evaluation; see runtime/evaluate.h */
 };
@@ -81,7 +81,7 @@ node *node_borrow(node *n);
 bool node_set_grad_mode(bool enabled);
 bool node_grad_mode(void);
 
-/* What the constructors below are made of: a node with no check of its op's rules. `with` is NULL for an op
+/* The raw constructor, which checks none of the op's rules. `with` is NULL for an op
  * that has no member in `attributes`. */
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,
                const attributes *with);
@@ -89,8 +89,8 @@ node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources,
 node *node_new_like(op o, ty_dtype dtype, const node *model, node *const *sources, size_t source_count,
                     const attributes *with);
 
-/* For a BUFFER or a SCALAR that was made ahead of its value, so that nothing can fail once the value exists, and that
- * nobody has read: gives it its extents and its buffer or bits. It may first be turned into a LEAF. */
+/* A call of a compiled function makes its result nodes before it runs, so that nothing can fail afterwards. node_fill
+ * then gives such a BUFFER or SCALAR, which nobody has read, its extents and its value. It may first be made a LEAF. */
 void node_fill(node *n, const ty_dims *shape, buffer *value, scalar bits);
 void node_make_leaf(node *n, attachment *owner);
 

@@ -145,7 +145,8 @@ bool layout_is_whole(const layout *l, sym count) {
 /* A stride is a constant times extents, so its sign is that of its bound farthest from 0. */
 static bool stride_is_negative(sym stride) { return sym_high(stride) < -sym_low(stride); }
 
-/* No overlap if the axes can be taken in an order where each steps over all that the earlier ones span. */
+/* A sufficient test: no overlap if, in some order of the axes, |stride[i]| > the sum of (extent[j] - 1) * |stride[j]|
+ * over j < i. */
 bool layout_may_overlap(const layout *l) {
     if (shape_count(&l->shape) == 0) return false;
     axis_set left = 0;
@@ -159,7 +160,7 @@ bool layout_may_overlap(const layout *l) {
         int next = -1;
         for (int i = 0; i < l->shape.rank; i++)
             if ((left >> i & 1) && (next < 0 || sym_high(steps[i]) < sym_high(steps[next]))) next = i;
-        /* Dynamic extents may be 0, which defeats a proof; then a gap that holds at their bounds has to do. */
+        /* A dynamic extent may be 0, which defeats the proof; so the gap may instead hold at the extents' bounds. */
         sym gap = sym_sub(steps[next], span);
         if (!sym_lt(0, gap) && (sym_is_constant(gap) || (double)sym_high(steps[next]) <= span_at_bounds)) return true;
         span_at_bounds += (double)sym_high(steps[next]) * (double)(sym_high(l->shape.at[next]) - 1);
@@ -245,7 +246,7 @@ bool layout_expand(layout *l, const ty_dims *shape) {
     return true;
 }
 
-/* Each run of elements that the old strides step through evenly must become whole axes of the new shape. */
+/* Each coalesced axis of the old layout must split into whole axes of the new shape: (6 by 2) can become (2, 3). */
 bool layout_reshape(layout *l, const ty_dims *shape) {
     layout result = layout_dense(shape);
     result.offset = l->offset;

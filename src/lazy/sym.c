@@ -16,13 +16,14 @@ enum { MAX_WEIGHT = 1 << 16 };
 /* Bounds saturate here, beyond any constant. */
 #define UNBOUNDED (2 * SYM_LIMIT)
 
-/* A coefficient times a product of atoms, which are table positions, in falling order and then zeros. */
+/* coefficient * atoms[0] * atoms[1] * ..., where an atom is the table position of a symbol, a quotient, a minimum or a
+ * maximum. The atoms are in descending order, padded with 0. */
 typedef struct monomial {
     int64_t coefficient;
     int32_t atoms[MAX_DEGREE];
 } monomial;
 
-/* Terms have distinct products and no zero coefficient, and come in falling order of product. A count of -1 marks a
+/* The normal form: distinct monomials, no zero coefficient, in descending lexicographic order. A count of -1 marks a
  * result that did not fit. */
 typedef struct polynomial {
     int64_t count;
@@ -260,7 +261,7 @@ static bool divide_term(const monomial *t, const monomial *divisor, monomial *qu
     return cancelled == needed;
 }
 
-/* Long division. Each step leaves only smaller products than the one that it removes, so it ends. */
+/* Multivariate polynomial division. Each step replaces a monomial by smaller ones, so it terminates. */
 void sym_split(sym a, sym b, sym *quotient, sym *remainder) {
     *quotient = 0;
     *remainder = a;

@@ -1,5 +1,5 @@
-/* Statements. An argument is aligned only to its elements, so a vector access tests its address, and where that is odd
- * or some lanes are masked off, goes an element at a time. */
+/* Prints statements. An argument is aligned only to its elements, so a vector access tests its address, and where that
+ * is misaligned or some lanes are masked off, goes an element at a time. */
 #include "backends/cuda/print.h"
 
 #include "backends/cuda/printer.h"
@@ -47,7 +47,7 @@ static void print_pure(printer *p, ir_value v) {
 }
 
 /* A pointer that is aligned to `bytes` exactly when this one is, or IR_NONE if this one is known to be. Leaving out the
- * offsets that cannot matter makes the test the same for all threads and all turns of a loop. */
+ * offsets that cannot matter makes the test the same for all threads and all iterations of a loop. */
 static ir_value alignment_witness(const ir_function *f, ir_value pointer, int bytes) {
     for (;;) {
         const ir_instruction *in = ir_at(f, pointer);
@@ -85,7 +85,8 @@ static const char *space_of(const ir_function *f, ir_value pointer) {
 
 static int bytes_of(const ir_function *f, ir_value v) { return ir_lanes(f, v) * (int)dtype_size(ir_dtype(f, v)); }
 
-/* The whole vector in the widest words. Gives false if nothing can keep it from being done so. */
+/* The whole vector in the widest words. Gives false if the access is unconditional, and needs no fallback by element.
+ */
 static bool print_vector_access(printer *p, ir_value v, ir_value data) {
     ir_value pointer = ir_at(p->f, v)->operands[0], mask = ir_at(p->f, v)->operands[1];
     int lanes = ir_lanes(p->f, data), bytes = bytes_of(p->f, data), word = bytes < WORD_BYTES ? bytes : WORD_BYTES;

@@ -36,7 +36,7 @@ static inline void add_exactly(double *sum, double *lost, double x) {
     *sum = total;
 }
 
-/* Past an infinity what was lost is NaN, and means nothing. */
+/* Once the sum is infinite its compensation is NaN, and is ignored. */
 static double corrected(double sum, double lost) { return isfinite(lost) ? sum + lost : sum; }
 
 static bool is_less(ty_dtype dtype, wide a, wide b) {

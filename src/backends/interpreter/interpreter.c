@@ -4,7 +4,7 @@
 #include "backends/interpreter/stage.h"
 #include "base/workers.h"
 
-/* The values, times positions, that are worth handing to a thread. */
+/* The least work, in values times positions, that is worth handing to a thread. */
 #define RANGE_WORK 100000.0
 
 typedef struct interpreter_program {
@@ -49,7 +49,7 @@ static ty_status interpreter_compile(const kernel *const *kernels, size_t count,
     return TY_OK;
 }
 
-/* Cuts a workspace into pieces; without a `start`, it only measures them. The sum sticks at SIZE_MAX. */
+/* A bump allocator over the workspace; without a `start`, it only measures. `used` saturates at SIZE_MAX. */
 typedef struct carver {
     char *start;
     size_t used;
@@ -84,7 +84,7 @@ static interpreter_thread carve_thread(carver *c, const interpreter_program *p, 
     return t;
 }
 
-/* The workspace holds the loops of the stages, and then the memory of each thread. This measures it up to a thread. */
+/* The workspace holds the loops of the stages, and then the memory of each thread. Gives the offset of one thread's. */
 static size_t workspace_before(program p, const scalar *parameters, int thread) {
     carver one = {0}, all = {0};
     carve_thread(&one, p, parameters);

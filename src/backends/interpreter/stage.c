@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* In about the time that one lane of one value takes. */
+/* The overheads of a block and of a strided access, in units of about one op on one lane. */
 #define BLOCK_COST 100.0
 #define STRIDED_ACCESS_COST 6.0
 
@@ -13,7 +13,7 @@ static void mark_access(const kernel_access *access, bool *needed) {
         needed[access->terms[i].index] = needed[access->terms[i].stride] = true;
 }
 
-/* Lists the values that are marked and those that they need, short of `given`; and clears the marks. */
+/* Lists the `needed` values and their operands, transitively, but stops at `given`. It clears `needed`. */
 static bool list_steps(arena *a, const kernel_stage *stage, bool *needed, value_id given, value_list *steps) {
     for (value_id id = stage->value_count - 1; id >= 0; id--) {
         const kernel_value *v = &stage->values[id];
@@ -105,7 +105,7 @@ int64_t prepared_stage_sort_items(const prepared_stage *s, const scalar *paramet
     return sorts(s) ? 2 * size_of(s->stage, s->stage->axes[s->stage->outer_count].extent, parameters) : 0;
 }
 
-/* The loop over the inner axes. Without any, it has one turn. */
+/* The loop over the inner axes. Without any, it has one iteration. */
 static bool inner_first(cursor *c) {
     cursor_seek(c, c->stage->outer_count, c->stage->axis_count, 0);
     return stage_loops_block_count(c->loops, c->stage->outer_count, c->stage->axis_count) > 0;

@@ -8,7 +8,7 @@ typedef struct prepared_stage {
     const kernel_stage *stage;
     value_id folded;     /* the reduction or the scan, or NO_VALUE */
     value_list body;     /* what that takes; without one, what the stores take */
-    value_list epilogue; /* what the stores take besides it */
+    value_list epilogue; /* the values between `folded` and the stores */
 } prepared_stage;
 
 /* One thread's working memory. */

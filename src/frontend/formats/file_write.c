@@ -46,7 +46,8 @@ static ty_status find_destination(replacement *d, const char *path) {
 /* Unlike mkstemp's, a new file's permissions are left to the umask. */
 static mode_t first_permissions(const replacement *d) { return d->exists ? 0600 : 0666; }
 
-/* Finds a free temporary name for the file without one, or for -1 makes a new file. Gives its descriptor, or -1. */
+/* Links the unnamed (O_TMPFILE) file to a free temporary name, or if `unnamed` is -1 creates a file of that name.
+ * Gives the descriptor, or -1. */
 static int name_temporary(replacement *d, int unnamed) {
     char link[32];
     snprintf(link, sizeof link, DESCRIPTORS "/%d", unnamed);
@@ -62,7 +63,7 @@ static int name_temporary(replacement *d, int unnamed) {
     }
 }
 
-/* Where the file system allows, it has no name until it is whole, so a process that is killed leaves nothing. */
+/* With O_TMPFILE the file has no name until it is complete, so a process that is killed leaves nothing. */
 static int create_temporary(replacement *d) {
     bool can_be_named = access(DESCRIPTORS, X_OK) == 0;
     int descriptor = can_be_named ? open(d->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, first_permissions(d)) : -1;

@@ -119,7 +119,7 @@ static ty_status match_item(loader *l, const state_item *item) {
     return TY_OK;
 }
 
-/* On a mismatch only the latest star takes one more character, so the time is at most the product of the lengths. */
+/* A glob match that backtracks only to the latest '*', so the time is at most the product of the lengths. */
 static bool matches_pattern(const char *name, const char *pattern) {
     const char *after_star = NULL;
     const char *resume = NULL;

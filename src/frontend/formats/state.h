@@ -29,7 +29,7 @@ ty_status state_save(call *c, state *s, const char *path, const ty_metadata *our
 
 /* What state_load lets pass. */
 typedef struct state_policy {
-    const char *section;       /* the file's names that do not start with this are none of its business */
+    const char *section;       /* names in the file without this prefix are ignored */
     const char *const *ignore; /* patterns for what follows the section in names that the state lacks */
     size_t ignore_count;
     bool allow_missing, allow_unexpected;

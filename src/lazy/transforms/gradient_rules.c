@@ -39,7 +39,7 @@ static node *atan2_rule(node *self, node *g, int source) {
     return arith_mul(g, arith_drop(arith_compare(OP_EQ, radius_squared, 0), slope));
 }
 
-/* The extremes share it evenly. */
+/* Equal extremes share the gradient evenly. */
 static node *reduce_extreme_rule(node *self, node *g) {
     node *x = input(self);
     node *is_extreme = arith_logical(OP_OR, arith_binary(OP_EQ, x, self), arith_isnan(x));
@@ -47,7 +47,7 @@ static node *reduce_extreme_rule(node *self, node *g) {
     return arith_keep(is_extreme, promote_like(arith_div(g, ties), x));
 }
 
-/* The part of the axis from `start` on, less `dropped` positions in all; nothing if there are not that many. */
+/* x[start : start + extent - dropped] along the axis; empty if the extent is below `dropped`. */
 static node *shortened(node *x, int axis, sym start, sym dropped) {
     if (!x) return NULL;
     return node_slice(x, axis, sym_min(start, x->extents[axis]), sym_max(sym_sub(x->extents[axis], dropped), 0), 1);
@@ -88,15 +88,16 @@ static node *cumsum_rule(node *self, node *g) {
     return move_flip(node_scan(OP_CUMSUM, move_flip(g, line), axis_of(self)), line);
 }
 
-/* The gradient at x[i] is s[i] times the product before it, where s[i] = g[i] + x[i + 1] * s[i + 1]. That recurrence is
- * solved by doubling, with links[i] the product of the `reach` elements after x[i]: no division, so zeros are right. */
+/* The gradient at x[i] is s[i] times the product before it, where s[i] = g[i] + x[i + 1] * s[i + 1]. A Hillis-Steele
+ * scan solves that recurrence, with links[i] = x[i + 1] * ... * x[i + distance]. It never divides, so zeros are right.
+ */
 static node *cumprod_rule(node *self, node *g) {
     int axis = axis_of(self);
     node *x = input(self), *links = shortened(x, axis, 1, 1);
-    for (int64_t reach = 1; links && reach < sym_high(x->extents[axis]); reach *= 2) {
-        g = arith_add(g, lengthened(arith_mul(links, shortened(g, axis, reach, reach)), axis, x, false, 0));
-        sym left = sym_max(sym_sub(x->extents[axis], 2 * reach), 0);
-        node *further = node_slice(links, axis, sym_min(reach, links->extents[axis]), left, 1);
+    for (int64_t distance = 1; links && distance < sym_high(x->extents[axis]); distance *= 2) {
+        g = arith_add(g, lengthened(arith_mul(links, shortened(g, axis, distance, distance)), axis, x, false, 0));
+        sym left = sym_max(sym_sub(x->extents[axis], 2 * distance), 0);
+        node *further = node_slice(links, axis, sym_min(distance, links->extents[axis]), left, 1);
         links = arith_mul(node_slice(links, axis, 0, left, 1), further);
     }
     return links ? arith_mul(g, lengthened(shortened(self, axis, 0, 1), axis, x, true, 1)) : NULL;
@@ -111,7 +112,7 @@ static node *pad_rule(node *self, node *g, int source) {
     return reduce_sum(node_update(g, &inside, literal_const(input(self), 0)), reduce_every_axis(self->rank), false);
 }
 
-/* Values that a later one overwrote get none. */
+/* Of the values scattered to one element, only the last gets a gradient. */
 static node *scatter_rule(node *self, node *g, int source) {
     int axis = axis_of(self);
     node *index = self->sources[1];

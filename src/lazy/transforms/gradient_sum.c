@@ -4,7 +4,8 @@
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
 
-/* The view names no element twice, and its strides are positive and falling. */
+/* The gradient of one view of the node. The view does not overlap itself, and its strides are positive and descending.
+ */
 typedef struct gradient_slice {
     layout view;
     node *values; /* NULL once they have joined another slice or a tiling */
@@ -15,7 +16,7 @@ typedef struct gradient_scatter {
     int axis; /* -1 for row-major positions */
 } gradient_scatter;
 
-/* A slice that is the columns from `start` on of every row, when the node is seen as rows of `period` elements. */
+/* The slice x.reshape(-1, period)[:, start : start + width], such as one of the q, k and v of a fused projection. */
 typedef struct stripe {
     sym period, start, width;
 } stripe;
@@ -49,7 +50,7 @@ static bool is_outer(sym a, sym b) {
     return sym_high(a) != sym_high(b) ? sym_high(a) > sym_high(b) : a != b && sym_divides(b, a, NULL);
 }
 
-/* Puts the axes in the order of the viewed node, leaving the repeated ones where they are. */
+/* Undoes a permutation: sorts the axes by descending stride. Broadcast axes stay where they are. */
 static node *sort_axes(layout *view, node *gradient) {
     int order[TY_MAX_RANK];
     for (int i = 0; i < view->shape.rank; i++) order[i] = i;
@@ -127,8 +128,8 @@ static bool as_stripe(const layout *view, const node *x, stripe *b) {
     return rank == 1 && sym_mul(b->period, merged.shape.at[0]) == x->count;
 }
 
-/* Joins stripes that follow each other. They take the axes of the first as far as they can, since a reshape of permuted
- * values costs a division for each element. */
+/* Concatenates adjacent stripes. Each is reshaped to the first one's axes where its size allows, rather than flattened,
+ * since flattening permuted values costs a division for each element. */
 static node *join_stripes(gradient_sum *sum, const size_t *members, size_t count, const node *x) {
     const layout *model = &sum->slices.at[members[0]].view;
     stripe b;
@@ -155,8 +156,8 @@ static node *join_stripes(gradient_sum *sum, const size_t *members, size_t count
     return move_reshape_as(joined, x);
 }
 
-/* If stripes of the period cover the node, moves them to the dense sum as one CONCAT. `stripes` finds a slice by its
- * period and start, and each stripe is taken from it, so that none is tried twice. */
+/* If stripes of this period tile the node, adds them to the dense sum as one CONCAT. `stripes` maps {period, start} to
+ * a slice; an entry is cleared when it is tried, which keeps the time linear. */
 static bool join_tiling(gradient_sum *sum, const table *stripes, sym period, const node *x) {
     LIST(size_t) members = {0};
     sym key[2] = {period, 0};

@@ -1,8 +1,9 @@
-/* The stages whose inner axes are taken in order: running sums and products, sorts and scatters. Vectors, where they
+/* The stages whose inner axes are taken in order: scans, sorts and scatters. Vectors, where they
  * help, lie across those axes. */
 #include "backends/codegen/cpu/lowering.h"
 
-/* With vectors across, a tile is at least this wide, so that it uses whole runs of cache lines. */
+/* The least width of a tile whose vectors lie across the inner axes, so that each step uses several whole cache lines.
+ */
 #define LEAST_WIDTH 128
 
 /* The outer axis along which the stage stores neighbours, if there is one. */
@@ -86,7 +87,7 @@ static ir_value entry_at(ir_function *f, ir_value entries, ir_value index) {
     return ir_offset(f, entries, ir_with_int(f, OP_MUL, index, 2));
 }
 
-/* Counts the entry under its digit, and gives the count before. */
+/* Gives counts[digit]++, for the digit of the entry's key at `shift`. */
 static ir_value count_digit(ir_function *f, ir_value counts, ir_value entry, ir_value shift, int64_t radix) {
     ir_value digit = ir_with_int(f, OP_AND, ir_binary(f, OP_SHR, ir_read(f, entry, ir_int(f, 0)), shift), radix - 1);
     ir_value before = ir_read(f, counts, digit);
@@ -114,7 +115,8 @@ static void distribute(lowering *l, ir_value from, ir_value to, ir_value length,
     ir_end(f);
 }
 
-/* The entries go to and fro between the two halves of the memory for sorting. */
+/* An LSD radix sort, whose passes alternate between the two halves of the thread's private memory. A short line takes
+ * 4-bit digits, so that clearing and summing the counts does not outweigh it. */
 static void sort(lowering *l, point *p, const region *tile) {
     const analysis *s = l->analysis;
     ir_function *f = p->f;

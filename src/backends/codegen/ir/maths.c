@@ -5,7 +5,7 @@
 #include <math.h>
 
 #define LOG2_E 0x1.715476p+0
-/* ln 2 and pi in two parts, the first so short that its product with a quotient is exact. */
+/* Cody-Waite range reduction: ln 2 and pi as HIGH + LOW, with HIGH so short that n * HIGH is exact. */
 #define LN2_HIGH 0x1.62e4p-1
 #define LN2_LOW 0x1.7f7d1cf79abcap-20
 #define PI_HIGH 0x1.921fb544p+1
@@ -13,7 +13,7 @@
 /* Adding one of these rounds to a whole number, which then stands in the low bits of the sum. */
 #define F32_ROUNDER 0x1.8p23
 #define F64_ROUNDER 0x1.8p52
-/* Of an f32's exponent; and a power of two that lifts the least subnormal among the normal numbers. */
+/* The bias of an f32's exponent; and a shift that makes the least subnormal a normal number. */
 #define BIAS 127
 #define FIRST_STEP 32
 /* Past this, reducing by pi takes more of its digits than an f64 has. */
@@ -50,7 +50,7 @@ static ir_value choose(ir_function *f, ir_value condition, double value, ir_valu
     return ir_select(f, condition, ir_float_like(f, otherwise, value), otherwise);
 }
 
-/* Both let a NaN through. */
+/* at_most and at_least let a NaN through. */
 static ir_value at_most(ir_function *f, ir_value x, double limit) {
     return choose(f, ir_less(f, ir_float_like(f, x, limit), x), limit, x);
 }
@@ -187,7 +187,7 @@ static ir_value emit_log(ir_function *f, op o, ir_value x) {
     return choose(f, ir_with_float(f, OP_EQ, x, 0), -INFINITY, result);
 }
 
-/* What rounding 1 + x loses comes back as a term of the first order. */
+/* With u = 1 + x rounded, log1p(x) is log(u) + (x - (u - 1)) / u to first order. */
 static ir_value emit_log1p(ir_function *f, ir_value x) {
     ir_value sum = ir_with_float(f, OP_ADD, x, 1), plain = emit_log(f, OP_LOG, sum);
     ir_value lost = ir_div(f, ir_sub(f, x, ir_with_float(f, OP_SUB, sum, 1)), sum);

@@ -78,7 +78,8 @@ static bool check_view(bounds *b, const node *x, const layout *view) {
 
 static sym magnitude_of(sym stride) { return sym_max(stride, sym_sub(0, stride)); }
 
-/* From the smallest stride up, each axis of more than one element must step over all that the earlier ones span. */
+/* By ascending |stride|, each axis of more than one element has |stride| > the sum of (extent - 1) * |stride| so far.
+ */
 static bool check_disjoint(bounds *b, const layout *view) {
     sym count = shape_count(&view->shape), span = 0;
     for (axis_set left = ((axis_set)1 << view->shape.rank) - 1; left;) {

@@ -9,14 +9,15 @@
 /* Zeroed but for `sample`; its table is to be freed. */
 typedef struct bounds {
     table guarded;
-    /* NULL, or values for all the slots, at which the conditions are tried as long as the graph's own guards hold. */
+    /* NULL, or a value for each slot: each condition is also tested there, until one of the graph's own guards fails.
+     */
     const int64_t *sample;
 } bounds;
 
 /* A guard that the graph itself asks for. The strings are literals. */
 bool bounds_require(bounds *b, sym low, sym high, const char *op_name, const char *what);
 
-/* A size that was read lies in the range that its symbol claims, which nothing else sees to if it is a number's. */
+/* A size that was read lies in its symbol's range. A tensor's value saturates there, but a number's slot does not. */
 bool bounds_check_read(sym size);
 /* No extent is negative, and the shape cannot overflow. */
 bool bounds_check_shape(bounds *b, const ty_dims *shape);

@@ -27,7 +27,7 @@ typedef struct naming {
     table of_cell, taken;
 } naming;
 
-/* Takes the module's dotted names, after the prefix. Each of its whole tensors gets the first that it has. */
+/* Takes the module's dotted names, after the prefix. A tied tensor gets its first name, and a view gets none. */
 ty_status naming_add_module(naming *n, const char *prefix, ty_module *m);
 /* The same for the module, the optimiser and the generator of the options, named as in a checkpoint. */
 ty_status naming_add_options(naming *n, const naming_options *options);
