@@ -19,6 +19,7 @@ api_tests = [
   'bad_input',
   'checkpoint',
   'creation',
+  'descriptors',
   'dynamic_ops',
   'elementwise',
   'evaluation',
@@ -92,6 +93,9 @@ foreach name : ['ops', 'scans']
     test('-'.join(name, backend), program, suite: backend, env: environment, timeout: 300)
   endforeach
 endforeach
+
+program = executable('unit-kernel', 'unit/kernel.c', 'support/kernels.c', dependencies: [test_support, tarry_internal])
+test('kernel', program, suite: 'unit', env: test_environment, timeout: 300)
 
 # These build kernels by hand, and run them with the vectors of every CPU.
 foreach name : have_llvm ? ['arithmetic', 'lowering'] : []

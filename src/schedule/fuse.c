@@ -5,7 +5,6 @@
 #include "base/integers.h"
 
 enum {
-    KERNEL_MAX_STAGES = 12,
     KERNEL_MAX_WEIGHT = 2 * STAGE_MAX_WEIGHT, /* or the parts of a long chain, which are alike, each get compiled */
     ENOUGH_ROWS = 4,       /* with fewer, large stages are better off alone, where each can use every thread */
     SMALL_WORK = 1 << 16,  /* elements that are not worth a second thread */

@@ -4,8 +4,10 @@
  * axes that their accesses need. Recursion stays within one stage, whose weight is bounded. */
 #include "schedule/lower.h"
 
+#include "base/settings.h"
 #include "schedule/kernel/analysis.h"
 #include "schedule/kernel/describe.h"
+#include "schedule/kernel/verify.h"
 #include "schedule/values.h"
 
 #include <string.h>
@@ -403,7 +405,7 @@ bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result
                               .scratches = scratches};
     result->arguments = l.arguments.at;
     result->parameters = l.parameters.at;
-    return kernel_describe(&result->kernel, a);
+    return kernel_describe(&result->kernel, a) && (!settings_verify() || kernel_verify(&result->kernel, "lower_unit"));
 }
 
 bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads) {

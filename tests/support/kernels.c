@@ -2,6 +2,7 @@
 
 #include "fence.h"
 #include "schedule/kernel/describe.h"
+#include "schedule/kernel/verify.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -24,20 +25,25 @@ static char letters[KERNEL_MAX_AXES + 1];
 static array arrays[MOST];
 static scalar parameters[4 * MOST];
 static uint64_t random_state;
+static bool transient;
 
 void kernels_start(const char *sizes) {
     arena_free(&memory);
-    built = (kernel){.stages = ARENA_NEW(&memory, kernel_stage, 8)};
+    built = (kernel){.stages = ARENA_NEW(&memory, kernel_stage, KERNEL_MAX_STAGES)};
     built.arguments = ARENA_NEW(&memory, kernel_argument, MOST);
     built.scratches = ARENA_NEW(&memory, kernel_scratch, 10);
     random_state = 1;
+    transient = true;
     for (char *next; *sizes; sizes = next + (*next == ' ')) extents[(int)*sizes] = strtol(sizes + 1, &next, 10);
 }
 
 void kernels_rows(int row_axes) { built.row_axes = row_axes; }
+void kernels_transient(bool is_transient) { transient = is_transient; }
 
 static value_id add_value(kernel_value v) {
     assert_true(stage->value_count < 4 * MOST);
+    int operands = v.kind == VALUE_OP ? op_table[v.op].arity : v.kind == VALUE_LOAD;
+    for (int i = operands; i < 3; i++) v.operands[i] = NO_VALUE;
     stage->values[stage->value_count] = v;
     return stage->value_count++;
 }
@@ -73,8 +79,8 @@ value_id kernels_op(op o, value_id a, value_id b, value_id c) {
               : op_gives_positions(o) ? TY_I64
                                       : stage->values[o == OP_WHERE ? b : a].dtype;
     for (int i = 0; i < op_table[o].arity; i++) v.axes |= stage->values[v.operands[i]].axes;
-    if (!op_is(o, OP_CLASS_ELEMENTWISE))
-        v.axes = (1U << (op_is(o, OP_CLASS_REDUCE) ? stage->outer_count : stage->axis_count)) - 1;
+    if (op_is(o, OP_CLASS_REDUCE)) v.axes &= outer_axes(stage);
+    if (op_is(o, OP_CLASS_SCAN)) v.axes |= inner_axes(stage);
     return add_value(v);
 }
 
@@ -148,7 +154,7 @@ void kernels_store(const char *layout, value_id value) {
     ty_dtype dtype = stage->values[value].dtype;
     if (access.scratch)
         built.scratches[built.scratch_count++] =
-            (kernel_scratch){.dtype = dtype, .row_elements = a.count, .transient = true};
+            (kernel_scratch){.dtype = dtype, .row_elements = a.count, .transient = transient};
     else
         access.number = add_argument(dtype, a, NULL, true);
     stage->stores[stage->store_count++] = (kernel_store){access, value, false};
@@ -161,6 +167,12 @@ void kernels_scatter(int64_t rows, value_id index, const char *layout, value_id 
     a.count *= rows;
     access.number = add_argument(stage->values[value].dtype, a, NULL, true);
     stage->stores[stage->store_count++] = (kernel_store){access, value, true};
+}
+
+kernel *kernels_finish(void) {
+    if (!kernel_describe(&built, &memory) || !kernel_verify(&built, "the test"))
+        fail_msg("%s", error_current()->message);
+    return &built;
 }
 
 /* Turns the sizes into parameters, or back. */
@@ -226,7 +238,7 @@ static void run(size_t machine, value_kind sizes, int threads) {
     const kernel *k = &built;
     program p;
     set_sizes(sizes);
-    assert_true(kernel_describe(&built, &memory));
+    kernels_finish();
     const backend *b = machine != INTERPRETER                    ? kernels_compile(machine, k, &p)
                        : backend_cpu.compile(&k, 1, &p) == TY_OK ? &backend_cpu
                                                                  : NULL;

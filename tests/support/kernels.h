@@ -14,6 +14,8 @@ const backend *kernels_compile(size_t machine, const kernel *k, program *p);
 /* Begins a kernel: kernels_start("i70 j259"). */
 void kernels_start(const char *sizes);
 void kernels_rows(int row_axes);
+/* Whether the scratches that follow are a composite's, as they are by default. */
+void kernels_transient(bool is_transient);
 void kernels_stage(stage_kind kind, const char *outer, const char *inner);
 
 /* A layout is the letters of a dense array's axes. "(hy)" is one axis that is indexed by h + y, "(2hy)" one indexed by
@@ -28,6 +30,9 @@ value_id kernels_axis(char letter);
 value_id kernels_number(ty_dtype dtype, double value);
 value_id kernels_op(op o, value_id a, value_id b, value_id c);
 value_id kernels_cast(op o, ty_dtype to, value_id x);
+
+/* Describes and verifies the kernel, as the scheduler does. Running it does so too. */
+kernel *kernels_finish(void);
 
 /* Runs the kernel on every machine, with constant and with variable sizes and on different numbers of threads, between
  * pages that fault. On each, all the runs must give the same bits; and floats must be within tolerance * (1 + |x|)

@@ -76,9 +76,30 @@ static void print_contraction(text *out, const kernel_stage *stage) {
     text_printf(out, "\n");
 }
 
+static void print_stages(text *out, stage_set stages) {
+    text_printf(out, stages & (stages - 1) ? "stages" : "stage");
+    for (; stages; stages &= stages - 1) text_printf(out, " %d", __builtin_ctz(stages));
+}
+
+static void print_mask(text *out, const kernel_mask *mask) {
+    print_axes(out, "    mask on", mask->columns);
+    text_printf(out, mask->readers ? ": as its readers, " : ":");
+    for (int i = 0; i < mask->comparison_count; i++) text_printf(out, " t%d", mask->comparisons[i]);
+    text_printf(out, mask->readers ? "" : " of ");
+    print_stages(out, mask->readers ? mask->readers : stage_bit(mask->source));
+    text_printf(out, "\n");
+}
+
+static void print_softmax(text *out, const kernel_softmax *softmax) {
+    text_printf(out, "  online softmax: maximum in stage %d, shift t%d of stage %d, sums in ", softmax->maximum,
+                softmax->shift, softmax->exponentials);
+    print_stages(out, softmax->sums);
+    text_printf(out, "\n");
+}
+
 static void print_stage(text *out, const kernel_stage *stage) {
     static const char *const kinds[] = {"map", "reduce", "scan", "scatter"};
-    text_printf(out, "  %s", kinds[stage->kind]);
+    text_printf(out, "%s", kinds[stage->kind]);
     for (int32_t i = 0; i < stage->axis_count; i++) {
         text_printf(out, "%s i%d < ", i == stage->outer_count ? " over" : i ? "," : "", i);
         print_operand(out, stage, stage->axes[i].extent);
@@ -87,6 +108,7 @@ static void print_stage(text *out, const kernel_stage *stage) {
     }
     text_printf(out, stage->sums_rows ? ", and over the rows\n" : "\n");
     if (stage->contracts) print_contraction(out, stage);
+    if (stage->mask.columns) print_mask(out, &stage->mask);
     for (value_id id = 0; id < stage->value_count; id++) print_value(out, stage, id);
     for (int32_t i = 0; i < stage->store_count; i++) {
         text_printf(out, "    ");
@@ -110,8 +132,13 @@ void kernel_print(text *out, const kernel *k) {
     for (int32_t i = 0; i < k->scratch_count; i++)
         text_printf(out, ", %s%s scratch%d[%" PRId64 "]", k->scratches[i].transient ? "transient " : "",
                     dtype_name(k->scratches[i].dtype), i, k->scratches[i].row_elements);
-    text_printf(out, "\n");
-    for (int32_t i = 0; i < k->stage_count; i++) print_stage(out, &k->stages[i]);
+    text_printf(out, k->relaxed ? ", relaxed\n" : "\n");
+    if (k->softmax.sums) print_softmax(out, &k->softmax);
+    for (int32_t i = 0; i < k->stage_count; i++) {
+        if (k->stage_count > 1) text_printf(out, "  stage %d:", i);
+        text_printf(out, k->stage_count > 1 ? " " : "  ");
+        print_stage(out, &k->stages[i]);
+    }
 }
 
 #define COPY_ARRAY(a, array, count) ((array) = arena_copy(a, array, (size_t)(count), sizeof *(array)))

@@ -16,7 +16,9 @@
 #include "lazy/scalar.h"
 
 #define KERNEL_MAX_AXES 32
+#define KERNEL_MAX_STAGES 12
 #define NO_AXIS (-1)
+#define NO_STAGE (-1)
 
 /* Bit i stands for axis i, as it does for the axes of a node. */
 typedef uint32_t axis_set;
@@ -24,6 +26,11 @@ typedef uint32_t axis_set;
 static inline axis_set axis_bit(int axis) { return axis == NO_AXIS ? 0 : UINT32_C(1) << axis; }
 static inline axis_set axes_below(int count) { return (axis_set)((UINT64_C(1) << count) - 1); }
 static inline int last_axis(axis_set axes) { return axes ? 31 - __builtin_clz(axes) : NO_AXIS; }
+
+/* Bit i stands for stage i. */
+typedef uint32_t stage_set;
+
+static inline stage_set stage_bit(int number) { return UINT32_C(1) << number; }
 
 /* A position in the stage's values. Operands come before their users. */
 typedef int32_t value_id;
@@ -120,6 +127,22 @@ typedef struct kernel_contraction {
     axis_set batch, k;
 } kernel_contraction;
 
+#define MASK_MAX_COMPARISONS 4
+
+/* The columns that a stage of a kernel of rows may skip, such as the keys that a causal mask hides from a query. A mask
+ * has either comparisons or readers. */
+typedef struct kernel_mask {
+    axis_set columns; /* the stage's axes that number the columns, row-major; none if it has no mask */
+    /* Where any of these is false, the terms of the stage's reduction are its identity. Each is an LT or LE of i64s
+     * that are linear in the positions. They are values of stage `source`, this one or an earlier, which numbers the
+     * same columns by its `source_columns`. */
+    int32_t comparison_count, source;
+    value_id comparisons[MASK_MAX_COMPARISONS];
+    axis_set source_columns;
+    /* The stage only fills scratches for these stages, so it may skip the columns that all of them do skip. */
+    stage_set readers;
+} kernel_mask;
+
 typedef struct kernel_stage {
     stage_kind kind;
     /* The outer axes come first, slowest first in the stored results; their positions are independent. */
@@ -140,6 +163,7 @@ typedef struct kernel_stage {
     value_id reduction;   /* the reduction or scan, or NO_VALUE */
     bool contracts;
     kernel_contraction contraction; /* if it `contracts` */
+    kernel_mask mask;
 } kernel_stage;
 
 static inline axis_set outer_axes(const kernel_stage *stage) { return axes_below(stage->outer_count); }
@@ -159,12 +183,22 @@ typedef struct kernel_argument {
     bool constant; /* it is likely to be the same at the next launch, so a packed copy of it may be kept */
 } kernel_argument;
 
-/* Memory that lives as long as one row is worked on. Accesses to it leave the row axes out. */
+/* Memory that lives as long as one row is worked on. Its addresses count from the start of the row's part. */
 typedef struct kernel_scratch {
     ty_dtype dtype;
     int64_t row_elements; /* an upper bound */
-    bool transient;       /* it is inside a composite, so a product with one of its zeros may be taken as 0 */
+    bool transient;       /* its values are internal to a composite; see `relaxed` */
 } kernel_scratch;
+
+/* An online softmax: sums of multiples of exp(x - shift), where the shift is made from the row's maximum and only keeps
+ * the exponentials in range. They need not wait for the maximum. A backend may use a running maximum as the shift,
+ * and multiply the sums by exp(old shift - new shift) whenever it changes. */
+typedef struct kernel_softmax {
+    stage_set sums;       /* none if the kernel has no online softmax */
+    int32_t maximum;      /* the stage that finds it */
+    int32_t exponentials; /* the stage that computes exp(x - shift) */
+    value_id shift;       /* in that stage */
+} kernel_softmax;
 
 typedef struct kernel {
     int32_t row_axes; /* 0 with several stages means that there is one row */
@@ -172,6 +206,12 @@ typedef struct kernel {
     kernel_stage *stages;
     kernel_argument *arguments;
     kernel_scratch *scratches;
+
+    /* Derived. A kernel with a transient scratch is `relaxed`: it takes the liberties of a composite with the values
+     * that pass through that scratch. Their masked zeros absorb any factor, even an infinite one; their sums may be
+     * rescaled; and beside half-precision inputs they may be multiplied as tf32. */
+    bool relaxed;
+    kernel_softmax softmax;
 } kernel;
 
 /* The kernel as text. Kernels of equal text are equal, so it serves as a cache key. */

@@ -1,5 +1,3 @@
-/* Bands go forwards through the stages as what is known, and then backwards as what is needed. Their ends are IR
- * values, since two masks that are alike may have different parameters. */
 #include "backends/codegen/cpu/band.h"
 
 /* Bands begin and end on whole vectors. */
@@ -7,137 +5,64 @@
 
 static const band no_band = {.axis = NO_AXIS};
 
-typedef struct known {
-    band band;
-    scalar outside;
-    bool zero_absorbs;
-} known;
-
-typedef struct finder {
-    lowering *l;
-    const region *tile;
-    known *scratches;
-} finder;
-
-/* The axis along which the access goes through a scratch one element at a time, if that is all that it does. */
-static int axis_through(const kernel_stage *stage, const kernel_access *access) {
-    if (!access->scratch || access->term_count != 1) return NO_AXIS;
-    const kernel_value *index = &stage->values[access->terms[0].index],
-                       *stride = &stage->values[access->terms[0].stride];
-    return index->kind == VALUE_AXIS && stride->kind == VALUE_CONST && stride->bits == 1 ? index->number : NO_AXIS;
-}
-
 static ir_value is_moderate(ir_function *f, ir_value x) {
     return ir_both(f, ir_with_int(f, OP_LT, x, MODERATE), ir_less(f, ir_int(f, -MODERATE), x));
 }
 
-/* One side is a position on the axis and the other one on the rows, each plus what is the same everywhere. */
-static band band_of_comparison(const finder *d, point p, const kernel_value *v) {
+/* For column + a <= row + b, or the reverse, where `row` is the last row axis and a and b are invariant. Treating LT as
+ * LE only widens the band. If a or b is so large that a side might wrap round, the band has all columns. */
+static band band_of_comparison(point p, const region *tile, value_id id) {
     ir_function *f = p.f;
-    const analysis *s = d->l->analysis;
-    int rows = s->kernel->row_axes - 1, side = s->values[v->operands[0]].varies == axis_bit(rows);
-    stride_sets column = s->values[v->operands[side]], row = s->values[v->operands[!side]];
-    if (row.varies != axis_bit(rows) || row.unit != row.varies || column.unit != column.varies) return no_band;
-    axis_list axes = axes_in(column.varies);
-    if (axes.count != 1 || axes.at[0] <= rows) return no_band;
-    p.positions[axes.at[0]] = ir_int(f, 0);
-    p.positions[rows] = d->tile->first[rows];
+    const kernel_value *v = &p.stage->values[id];
+    int rows = p.kernel->row_axes - 1, side = p.stage->strides[v->operands[0]].varies == axis_bit(rows);
+    stride_sets column = p.stage->strides[v->operands[side]], row = p.stage->strides[v->operands[!side]];
+    int axis = last_axis(column.varies);
+    if (row.varies != axis_bit(rows) || row.unit != row.varies || column.unit != column.varies ||
+        column.varies != axis_bit(axis))
+        return no_band;
+    p.positions[axis] = ir_int(f, 0);
+    p.positions[rows] = tile->first[rows];
     ir_value start = point_value(&p, v->operands[side]), first_row = point_value(&p, v->operands[!side]);
     ir_value safe = ir_both(f, is_moderate(f, start), is_moderate(f, first_row)), edge = ir_sub(f, first_row, start);
-    band b = {axes.at[0], ir_int(f, 0), ir_int(f, INT64_MAX)};
+    band b = {axis, ir_int(f, 0), ir_int(f, INT64_MAX)};
     if (side == 0)
-        b.end = ir_select(f, safe, ir_add(f, edge, d->tile->count[rows]), b.end);
+        b.end = ir_select(f, safe, ir_add(f, edge, tile->count[rows]), b.end);
     else
         b.begin = ir_select(f, safe, edge, b.begin);
     return b;
 }
 
-/* Where a condition may hold. The recursion is within one stage, whose size is bounded. */
-static band band_of_condition(const finder *d, const point *p, value_id id) {
-    const kernel_value *v = &p->stage->values[id];
-    if (v->kind != VALUE_OP) return no_band;
-    if (v->op == OP_LT || v->op == OP_LE) return band_of_comparison(d, *p, v);
-    if (v->op != OP_AND) return no_band;
-    band a = band_of_condition(d, p, v->operands[0]), b = band_of_condition(d, p, v->operands[1]);
-    if (a.axis == NO_AXIS || a.axis != b.axis) return a.axis == NO_AXIS ? b : a;
-    ir_value begin = ir_max(p->f, a.begin, b.begin);
-    return (band){a.axis, begin, ir_min(p->f, a.end, b.end)};
-}
-
-static known known_of(const finder *d, const point *p, value_id id) {
-    const kernel_value *v = &p->stage->values[id];
-    known k = {.band = no_band};
-    if (v->kind == VALUE_OP && v->op == OP_WHERE && p->stage->values[v->operands[2]].kind == VALUE_CONST)
-        k = (known){band_of_condition(d, p, v->operands[0]), p->stage->values[v->operands[2]].bits, false};
-    int axis = v->kind == VALUE_LOAD && v->operands[0] == NO_VALUE ? axis_through(p->stage, &v->access) : NO_AXIS;
-    if (axis != NO_AXIS && d->scratches[v->access.number].band.axis != NO_AXIS) {
-        k = d->scratches[v->access.number];
-        k.band.axis = axis;
+/* The intersection of the comparisons' bands. The point is one of the mask's source stage. */
+static band band_of_comparisons(const point *p, const region *tile, const kernel_mask *mask) {
+    band all = no_band;
+    if (__builtin_popcount(mask->columns) != 1 || __builtin_popcount(mask->source_columns) != 1) return no_band;
+    for (int i = 0; i < mask->comparison_count; i++) {
+        band one = band_of_comparison(*p, tile, mask->comparisons[i]);
+        if (one.axis == NO_AXIS) continue;
+        all.begin = all.axis == NO_AXIS ? one.begin : ir_max(p->f, all.begin, one.begin);
+        all.end = all.axis == NO_AXIS ? one.end : ir_min(p->f, all.end, one.end);
+        all.axis = last_axis(mask->columns);
     }
-    return k;
+    return all;
 }
 
-/* The band outside which the stage's reduction takes in nothing. */
-static band band_of_terms(const finder *d, const point *p) {
-    const analysis *s = d->l->analysis;
-    if (s->stage->kind != STAGE_REDUCE) return no_band;
-    const kernel_value *fold = &s->stage->values[s->fold];
-    if (op_gives_positions(fold->op)) return no_band;
-    known terms = known_of(d, p, fold->operands[0]);
-    value_id factors[2];
-    for (int i = 0; i < 2 && analysis_factors(s, factors); i++) {
-        known factor = known_of(d, p, factors[i]);
-        if (factor.zero_absorbs && factor.band.axis != NO_AXIS) terms = factor;
+/* The least band that covers those of all the readers. */
+static band band_of_readers(ir_function *f, const kernel_mask *mask, const band *bands) {
+    band all = no_band;
+    if (__builtin_popcount(mask->columns) != 1) return no_band;
+    for (stage_set readers = mask->readers; readers; readers &= readers - 1) {
+        const band *one = &bands[__builtin_ctz(readers)];
+        if (one->axis == NO_AXIS) return no_band;
+        all.begin = all.axis == NO_AXIS ? one->begin : ir_min(f, all.begin, one->begin);
+        all.end = all.axis == NO_AXIS ? one->end : ir_max(f, all.end, one->end);
+        all.axis = last_axis(mask->columns);
     }
-    ir_value identity = arithmetic_identity(p->f, fold->op, fold->dtype, 1).value;
-    bool may_skip = s->inner & axis_bit(terms.band.axis) || s->stage->sums_rows;
-    return may_skip && terms.outside == ir_at(p->f, identity)->number ? terms.band : no_band;
+    return all;
 }
 
-static void note_stores(const finder *d, const point *p) {
-    for (const kernel_store *store = p->stage->stores; store < p->stage->stores + p->stage->store_count; store++) {
-        if (!store->access.scratch) continue;
-        known k = known_of(d, p, store->value);
-        k.zero_absorbs = p->kernel->scratches[store->access.number].transient;
-        if (k.band.axis != axis_through(p->stage, &store->access)) k.band = no_band;
-        d->scratches[store->access.number] = k;
-    }
-}
-
-/* Widens a band that is needed, which starts without ends, to cover another. */
-static void cover(ir_function *f, band *needed, int axis, const band *other) {
-    if (axis == NO_AXIS || other->axis == NO_AXIS || (needed->begin && needed->axis != axis)) {
-        *needed = (band){NO_AXIS, ir_int(f, 0), ir_int(f, 0)};
-    } else if (!needed->begin) {
-        *needed = (band){axis, other->begin, other->end};
-    } else {
-        needed->begin = ir_min(f, needed->begin, other->begin);
-        needed->end = ir_max(f, needed->end, other->end);
-    }
-}
-
-/* The band of an outer axis that covers all that later stages read of what this one stores. */
-static band band_of_readers(const lowering *l, int number, const band *bands) {
-    const kernel_stage *stage = &l->kernel->stages[number];
-    band needed = no_band;
-    if (stage->kind != STAGE_MAP && stage->kind != STAGE_REDUCE) return no_band;
-    for (const kernel_store *store = stage->stores; store < stage->stores + stage->store_count; store++) {
-        int axis = axis_through(stage, &store->access);
-        if (axis == NO_AXIS) return no_band;
-        for (int later = number + 1; later < l->kernel->stage_count; later++) {
-            const kernel_stage *reader = &l->kernel->stages[later];
-            for (const kernel_value *v = reader->values; v < reader->values + reader->value_count; v++) {
-                if (v->kind != VALUE_LOAD || !v->access.scratch || v->access.number != store->access.number) continue;
-                cover(l->f, &needed, axis_through(reader, &v->access) == bands[later].axis ? axis : NO_AXIS,
-                      &bands[later]);
-            }
-        }
-    }
-    return needed;
-}
-
-/* Rounds it outwards, to at least one position of the axis, if the axis has any. */
-static band settled(const point *p, band b) {
+/* Clamps the band to its axis, keeping at least one position if the axis has any, and rounds it out to whole vectors.
+ */
+static band rounded(const point *p, band b) {
     ir_function *f = p->f;
     if (b.axis == NO_AXIS) return b;
     ir_value extent = region_whole(p).count[b.axis], last = ir_with_int(f, OP_SUB, extent, 1);
@@ -150,18 +75,21 @@ static band settled(const point *p, band b) {
 
 bool band_find(lowering *l, const analysis *analyses, const region *tile, band *bands) {
     const kernel *k = l->kernel;
-    finder d = {l, tile, ARENA_NEW(&l->memory, known, k->scratch_count)};
-    if (!d.scratches) return false;
+    for (int i = 0; i < k->stage_count; i++) bands[i] = no_band;
     for (int i = 0; i < k->stage_count; i++) {
         point p;
         l->analysis = &analyses[i];
         if (!lowering_point(l, &p)) return false;
         p.anchor = ir_anchor(l->f);
-        bands[i] = k->row_axes > 0 ? settled(&p, band_of_terms(&d, &p)) : no_band;
-        if (k->row_axes > 0) note_stores(&d, &p);
+        /* Comparisons are evaluated in their source stage, and the result is rounded in the stage that it masks. */
+        for (int masked = i; masked < k->stage_count; masked++) {
+            const kernel_mask *mask = &k->stages[masked].mask;
+            if (mask->comparison_count > 0 && mask->source == i) bands[masked] = band_of_comparisons(&p, tile, mask);
+            if (masked == i) bands[i] = rounded(&p, bands[i]);
+        }
     }
     for (int i = k->stage_count - 1; i >= 0; i--)
-        if (bands[i].axis == NO_AXIS) bands[i] = band_of_readers(l, i, bands);
+        if (k->stages[i].mask.readers) bands[i] = band_of_readers(l->f, &k->stages[i].mask, bands);
     return true;
 }
 

@@ -1,9 +1,5 @@
-/* Skipping what a triangular or banded mask hides, in a kernel of rows: causal attention does half of the work.
- *
- * A value has a band if it is a constant outside an interval of one axis, which moves with the row: where(j <= i, x,
- * 0), or a scratch that holds such a value. A reduction whose terms are its identity outside a band keeps to the band,
- * and so does a stage that only fills scratches for stages that do. A product of 0 with anything is taken as 0 only for
- * a transient scratch, whose composite allows it. */
+/* A stage's kernel_mask as loop bounds. A band is the interval of columns that any row of a tile can see: under j <= i,
+ * the rows first..last have the band 0..last. Only masks of one column axis, with unit strides, become bands. */
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_BAND_H
 #define TARRY_BACKENDS_CODEGEN_CPU_BAND_H
 

@@ -28,7 +28,7 @@ typedef struct part {
 typedef struct flash {
     gpu_builder *builder;
     columns columns;
-    part parts[COLUMNS_MOST_STAGES];
+    part parts[KERNEL_MAX_STAGES];
     int row_axis, rows;
     gpu_team crew;
     bool tf32;
@@ -58,8 +58,9 @@ static bool classify(flash *x) {
                         !(results & ~p->contraction.sides[SIDE_N]);
         multiplies |= p->is_product;
         /* Beside half-precision inputs, what is made from them needs no more precision than tf32 has. */
-        x->tf32 |= p->is_product && dtype_is_narrow_float(contraction_source_dtype(&p->contraction, stage));
-        if (x->columns.roles[i] != ROLE_CARRIER) continue;
+        x->tf32 |=
+            k->relaxed && p->is_product && dtype_is_narrow_float(contraction_source_dtype(&p->contraction, stage));
+        if (x->columns.roles[i] != ROLE_REDUCER) continue;
         if (p->is_product ? stage_volume(stage, results) > WIDEST_RESULT : results != 0) return false;
         if (stage_volume(stage, results) > CHUNK) x->rows = FEWEST_ROWS;
     }
@@ -178,7 +179,7 @@ static ir_value leads_row(const flash *x) {
 }
 
 /* Makes the sums, which are relative to the old peak of each row, relative to the one that its crew's leader gives. */
-static void move_peaks(const flash *x, const walk *s, ir_value peak, ir_value only_upwards) {
+static void move_peaks(const flash *x, const column_sweep *s, ir_value peak, ir_value only_upwards) {
     ir_function *f = x->builder->f;
     ir_if(f, leads_row(x));
     ir_value fall = ir_sub(f, ir_read(f, x->peaks, x->row), peak), zero = ir_float_like(f, peak, 0);
@@ -200,7 +201,7 @@ static void move_peaks(const flash *x, const walk *s, ir_value peak, ir_value on
 
 /* Until a row has seen anything but -inf, its peak is 0 and its sums are 0 too. So the peak can fall only then, when
  * there is nothing to correct. */
-static void follow_maximum(const flash *x, const walk *s, const part *maximum) {
+static void follow_maximum(const flash *x, const column_sweep *s, const part *maximum) {
     ir_function *f = x->builder->f;
     ir_value so_far = reduction_total(&maximum->reduction, maximum->share).value;
     ir_value unseen = ir_with_float(f, OP_EQ, so_far, -INFINITY);
@@ -209,10 +210,10 @@ static void follow_maximum(const flash *x, const walk *s, const part *maximum) {
 
 /* Whether the comparison holds at any corner of the chunk. One that wraps round from one column axis to the next has no
  * corners to go by. */
-static ir_value holds_anywhere(const flash *x, value_of_stage comparison) {
-    const site *s = &x->parts[comparison.stage].site;
+static ir_value holds_anywhere(const flash *x, int source, value_id comparison) {
+    const site *s = &x->parts[source].site;
     ir_function *f = s->f;
-    span chunk = span_along(s, x->columns.axes[comparison.stage], (grain){NO_AXIS, 1, 1});
+    span chunk = span_along(s, x->columns.axes[source], (grain){NO_AXIS, 1, 1});
     point ends[] = {s->point, s->point};
     span_enter(s, &ends[0], chunk, ir_int(f, 0), 1);
     span_enter(s, &ends[1], chunk, ir_int(f, CHUNK - 1), 1);
@@ -220,29 +221,40 @@ static ir_value holds_anywhere(const flash *x, value_of_stage comparison) {
     ir_value any = ir_with_int(f, OP_NE, spread, CHUNK - 1);
     for (int corner = 0; corner < 4; corner++) {
         ends[corner / 2].positions[x->row_axis] = gpu_plus(f, x->first_row, corner % 2 ? x->rows - 1 : 0);
-        any = ir_binary(f, OP_OR, any, point_value(&ends[corner / 2], comparison.id));
+        any = ir_binary(f, OP_OR, any, point_value(&ends[corner / 2], comparison));
     }
     return any;
 }
 
-static bool run_walk(flash *x, const walk *s, int first) {
+/* Whether any of the sweep's masks lets a row of the tile see a column of the chunk. */
+static ir_value is_visible(const flash *x, const column_sweep *s) {
+    ir_function *f = x->builder->f;
+    ir_value any = ir_bool(f, s->mask_count == 0);
+    for (int m = 0; m < s->mask_count; m++) {
+        const kernel_mask *mask = s->masks[m];
+        ir_value all = IR_NONE;
+        for (int i = 0; i < mask->comparison_count; i++)
+            all = ir_both(f, all, holds_anywhere(x, mask->source, mask->comparisons[i]));
+        any = ir_binary(f, OP_OR, any, all);
+    }
+    return any;
+}
+
+static bool run_walk(flash *x, const column_sweep *s, int first) {
     ir_function *f = x->builder->f;
     int count = x->builder->kernel->stage_count;
     ir_value chunks = chunk_count(x, first);
     for (int i = first; i < count; i++) {
         if (!(s->stages >> i & 1)) continue;
         chunks = ir_max(f, chunks, chunk_count(x, i));
-        if (x->columns.roles[i] == ROLE_CARRIER && !start_carrier(x, &x->parts[i])) return false;
+        if (x->columns.roles[i] == ROLE_REDUCER && !start_carrier(x, &x->parts[i])) return false;
     }
 
     enter_chunk(x, ir_repeat(f, chunks));
-    ir_value visible = ir_bool(f, s->comparison_count == 0);
-    for (int i = 0; i < s->comparison_count; i++)
-        visible = ir_binary(f, OP_OR, visible, holds_anywhere(x, s->comparisons[i]));
-    ir_if(f, visible);
+    ir_if(f, is_visible(x, s));
     for (int i = 0; i < count; i++) {
         if (!(s->stages >> i & 1)) continue;
-        if (x->columns.roles[i] == ROLE_CARRIER)
+        if (x->columns.roles[i] == ROLE_REDUCER)
             accumulate(&x->parts[i]);
         else if (!run_whole(x, &x->parts[i]))
             return false;
@@ -256,18 +268,19 @@ static bool run_walk(flash *x, const walk *s, int first) {
 }
 
 /* The exponentials are taken from a running peak, and at the end the sums are moved to the one that was stored. */
-static bool run_rescaling_walk(flash *x, const walk *s, int first) {
+static bool run_rescaling_walk(flash *x, const column_sweep *s, int first) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
-    point *user = &x->parts[s->peak.stage].site.point;
-    ty_dtype dtype = user->stage->values[s->peak.id].dtype;
+    const kernel_softmax *softmax = &b->kernel->softmax;
+    point *user = &x->parts[softmax->exponentials].site.point;
+    ty_dtype dtype = user->stage->values[softmax->shift].dtype;
     x->peaks = gpu_shared(b, dtype, x->rows);
     x->corrections = gpu_shared(b, dtype, x->rows);
     ir_value zero = ir_const(f, ir_vector(dtype, 1), 0);
     ir_store(f, ir_offset(f, x->peaks, x->row), zero, leads_row(x));
     view running = {.base = ir_offset(f, x->peaks, gpu_times(f, x->first_row, -1))};
     running.strides[x->row_axis] = ir_int(f, 1);
-    point_substitute(user, s->peak.id, IR_NONE, &running);
+    point_substitute(user, softmax->shift, IR_NONE, &running);
     bool walked = run_walk(x, s, first);
     user->substitute_count = 0;
     if (!walked) return false;
@@ -277,7 +290,7 @@ static bool run_rescaling_walk(flash *x, const walk *s, int first) {
     at.positions[x->row_axis] = ir_add(f, x->first_row, x->row);
     ir_value stored = ir_variable(f, zero);
     ir_if(f, x->parts[first].site.present);
-    ir_set(f, stored, point_value(&at, s->peak.id));
+    ir_set(f, stored, point_value(&at, softmax->shift));
     ir_end(f);
     move_peaks(x, s, ir_get(f, stored), ir_bool(f, false));
     return true;
@@ -287,16 +300,16 @@ static bool run_stages(flash *x) {
     gpu_builder *b = x->builder;
     stage_set walked = 0;
     for (int i = 0; i < b->kernel->stage_count; i++) {
-        role r = x->columns.roles[i];
-        walk s = {0};
+        column_role r = x->columns.roles[i];
+        column_sweep s = {0};
         if (r == ROLE_PLAIN && !run_whole(x, &x->parts[i])) return false;
         if (r == ROLE_PLAIN || r == ROLE_PRODUCER) continue;
         if (!(walked >> i & 1)) {
-            if (!walk_plan(&s, &x->columns, i, walked, &b->f->memory)) return false;
+            if (!columns_plan_sweep(&s, &x->columns, i, walked, &b->f->memory)) return false;
             if (!(s.rescaled ? run_rescaling_walk : run_walk)(x, &s, i)) return false;
             walked |= s.stages;
         }
-        if (r == ROLE_CARRIER && !s.rescaled) store(&x->parts[i]);
+        if (r == ROLE_REDUCER && !s.rescaled) store(&x->parts[i]);
     }
     return true;
 }

@@ -1,0 +1,139 @@
+/* What the scheduler says of the kernels of real ops, as TARRY_DEBUG=schedule prints it. A backend that lost one of
+ * these facts would still give the right results, only slowly. Each test has sizes of its own, so no plan of its is
+ * cached. */
+#include "scratch.h"
+#include "support.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static char report[1 << 16];
+static FILE *capture;
+static int real_stderr;
+
+static void start_report(void) {
+    assert_non_null(capture = tmpfile());
+    real_stderr = dup(STDERR_FILENO);
+    assert_int_not_equal(dup2(fileno(capture), STDERR_FILENO), -1);
+    expect_ok(ty_set_debug("schedule"));
+}
+
+static void end_report(ty_status status) {
+    fflush(stderr);
+    dup2(real_stderr, STDERR_FILENO);
+    close(real_stderr);
+    assert_int_equal(fseek(capture, 0, SEEK_SET), 0);
+    report[fread(report, 1, sizeof report - 1, capture)] = 0;
+    fclose(capture);
+    expect_ok(ty_set_debug(""));
+    expect_ok(status);
+}
+
+static void report_on(ty_tensor *t) {
+    start_report();
+    end_report(status_of_tensor(t));
+}
+
+static int count_in(const char *from, const char *end, const char *words) {
+    int count = 0;
+    for (; (from = strstr(from, words)) && from < end; from++) count++;
+    return count;
+}
+
+static int count(const char *words) { return count_in(report, report + strlen(report), words); }
+
+/* There are relaxed kernels, and in each of them every stage is masked. */
+static void expect_all_masked(void) {
+    assert_true(count(", relaxed\n") > 0);
+    for (const char *at = report; (at = strstr(at, ", relaxed\n")); at++) {
+        const char *end = strstr(at, ": kernel(");
+        if (!end) end = at + strlen(at);
+        if (count_in(at, end, "\n  stage ") != count_in(at, end, "\n    mask on ")) fail_msg("%s", report);
+    }
+}
+
+TEST(a_matmul_names_its_axes_and_stored_dtypes) {
+    report_on(ty_matmul(noise(TY_DIMS(2, 19, 23), TY_BF16, 1), noise(TY_DIMS(2, 23, 21), TY_BF16, 2)));
+    assert_int_equal(count("contraction of bf16 "), 1);
+    assert_int_equal(count(" x bf16 "), 1);
+    assert_int_equal(count(" in f32, batch i0, M i1, N i2, K i3\n"), 1);
+}
+
+TEST(an_integer_matmul_is_a_contraction) {
+    report_on(ty_matmul(counting(TY_DIMS(19, 23), TY_I32), counting(TY_DIMS(23, 21), TY_I32)));
+    assert_int_equal(count("contraction of i32 "), 1);
+    assert_int_equal(count(", M i0, N i1, K i2\n"), 1);
+}
+
+static ty_tensor *attend(ty_tensor *const *inputs, ty_causal causal) {
+    ty_attention_options options = ty_attention_defaults();
+    options.causal = causal;
+    options.enable_gqa = true;
+    return ty_scaled_dot_product_attention(inputs[0], inputs[1], inputs[2], &options);
+}
+
+static void make_inputs(ty_tensor **inputs, int64_t heads, int64_t key_heads, int64_t length, ty_dtype dtype) {
+    for (int i = 0; i < 3; i++) inputs[i] = noise(TY_DIMS(i ? key_heads : heads, length, 8), dtype, (uint64_t)i + 1);
+}
+
+TEST(causal_attention_is_masked_both_ways_and_its_softmax_is_online) {
+    static const struct {
+        int64_t heads, key_heads;
+        ty_dtype dtype;
+    } cases[] = {{2, 2, TY_F32}, {8, 8, TY_F32}, {4, 2, TY_BF16}};
+    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+        ty_tensor *inputs[3];
+        make_inputs(inputs, cases[i].heads, cases[i].key_heads, 37, cases[i].dtype);
+        for (int j = 0; j < 3; j++) inputs[j] = ty_parameter(inputs[j]);
+        ty_tensor *output = attend(inputs, TY_CAUSAL_START);
+        report_on(output);
+        assert_int_equal(count("online softmax: "), 1);
+        assert_int_equal(count("sums in stages "), 1);
+        expect_all_masked();
+
+        expect_ok(ty_backward(ty_sum(ty_mul(output, output), TY_ALL, false)));
+        report_on(ty_grad(inputs[0]));
+        assert_int_equal(count("online softmax: "), 0);
+        expect_all_masked();
+    }
+}
+
+TEST(attention_that_hides_nothing_has_no_mask) {
+    ty_tensor *inputs[3];
+    make_inputs(inputs, 2, 2, 39, TY_F32);
+    report_on(attend(inputs, TY_CAUSAL_NONE));
+    assert_int_equal(count("online softmax: "), 1);
+    assert_int_equal(count("mask on "), 0);
+}
+
+TEST(a_softmax_of_the_users_takes_no_liberties) {
+    report_on(ty_softmax(noise(TY_DIMS(41, 43), TY_F32, 1), -1));
+    assert_int_equal(count("row axes"), 1);
+    assert_int_equal(count("relaxed") + count("online softmax"), 0);
+}
+
+static ty_status causal_body(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    out[0] = attend(in, TY_CAUSAL_END);
+    return TY_OK;
+}
+
+/* A file holds only the graph, and the loaded function is scheduled afresh. */
+TEST(a_loaded_function_has_them_too) {
+    ty_tensor *inputs[3];
+    make_inputs(inputs, 2, 2, 45, TY_F32);
+    ty_function *f = ty_compile(causal_body, NULL, 3, 1, NULL);
+    expect_ok(ty_function_dynamic(f, 0, 1, "queries", 45));
+    expect_ok(ty_function_trace(f, inputs, 3));
+    expect_ok(ty_function_save(f, scratch("attention.safetensors"), NULL));
+    ty_function_free(f);
+
+    start_report();
+    f = ty_function_load(scratch("attention.safetensors"), NULL);
+    ty_tensor *output = NULL;
+    end_report(ty_call(f, inputs, 3, &output, 1));
+    ty_function_free(f);
+    assert_int_equal(count("online softmax: "), 1);
+    expect_all_masked();
+}
