@@ -10,7 +10,7 @@ size_t kernels_machine_count(void) {
 
 const char *kernels_machine_name(size_t machine) {
     (void)machine;
-    return backend_cuda.name;
+    return "cuda";
 }
 
 const backend *kernels_compile(size_t machine, const kernel *k, program *p) {

@@ -33,11 +33,11 @@ static value_id load_edges(ty_dtype dtype, const char *layout) {
 }
 
 UNIT_TEST(every_cast_agrees_with_the_definition) {
-    for (ty_dtype from = 0; from < DTYPE_COUNT; from++) {
+    for (ty_dtype from = 0; dtype_valid(from); from++) {
         kernels_start("i40");
         kernels_stage(STAGE_MAP, "i", "");
         value_id x = load_edges(from, "i");
-        for (ty_dtype to = 0; to < DTYPE_COUNT; to++) kernels_store("i", kernels_cast(OP_CAST, to, x));
+        for (ty_dtype to = 0; dtype_valid(to); to++) kernels_store("i", kernels_cast(OP_CAST, to, x));
         kernels_check_once(0);
     }
 }
@@ -57,7 +57,7 @@ static void check_ops(ty_dtype dtype, bool exact) {
 }
 
 UNIT_TEST(every_op_agrees_with_the_definition) {
-    for (ty_dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+    for (ty_dtype dtype = 0; dtype_valid(dtype); dtype++)
         if (!dtype_is_narrow_float(dtype)) check_ops(dtype, true);
     check_ops(TY_F32, false);
     check_ops(TY_F64, false);
