@@ -18,6 +18,7 @@ api_tests = [
   'autograd',
   'bad_input',
   'checkpoint',
+  'composites',
   'creation',
   'descriptors',
   'dynamic_ops',
@@ -40,6 +41,7 @@ api_tests = [
   'npy',
   'operands',
   'optimizers',
+  'order',
   'out_of_memory',
   'portable_attention',
   'random',
@@ -52,6 +54,7 @@ api_tests = [
   'rules',
   'safetensors',
   'scale',
+  'sequences',
   'spatial',
 ]
 

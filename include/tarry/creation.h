@@ -24,8 +24,15 @@ TY_API ty_tensor *ty_arange(double start, double stop, double step, ty_dtype dty
 TY_API ty_tensor *ty_arange_along(ty_tensor *x, int axis);
 /* `steps` evenly spaced values; the first is start and the last is stop. */
 TY_API ty_tensor *ty_linspace(double start, double stop, int64_t steps, ty_dtype dtype);
+/* The base to the power of each of those. */
+TY_API ty_tensor *ty_logspace(double start, double stop, int64_t steps, double base, ty_dtype dtype);
 /* Ones on the diagonal and zeros elsewhere. */
 TY_API ty_tensor *ty_eye(int64_t rows, int64_t columns, ty_dtype dtype);
+
+/* The i64 rows and columns, as (2, count) in row-major order, of the elements that ty_tril and ty_triu keep. They are
+ * computed at once, so these cannot be traced. */
+TY_API ty_tensor *ty_tril_indices(int64_t rows, int64_t columns, int64_t diagonal);
+TY_API ty_tensor *ty_triu_indices(int64_t rows, int64_t columns, int64_t diagonal);
 
 TY_END_DECLS
 

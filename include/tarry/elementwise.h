@@ -29,6 +29,10 @@ TY_API ty_tensor *ty_ceil(ty_tensor *x);
 TY_API ty_tensor *ty_trunc(ty_tensor *x);
 TY_API ty_tensor *ty_round(ty_tensor *x);
 TY_API ty_tensor *ty_relu(ty_tensor *x);
+/* x - trunc(x). */
+TY_API ty_tensor *ty_frac(ty_tensor *x);
+/* ty_round to so many decimal places; -2 rounds to hundreds. Bools and integers give f32. */
+TY_API ty_tensor *ty_round_decimals(ty_tensor *x, int decimals);
 
 /* 1 / x, the square root and its reciprocal, and C's functions of these names; ty_sigmoid is 1 / (1 + exp(-x)). They
  * give f32 for bools and integers. */
@@ -56,6 +60,8 @@ TY_API ty_tensor *ty_acosh(ty_tensor *x);
 TY_API ty_tensor *ty_atanh(ty_tensor *x);
 TY_API ty_tensor *ty_sigmoid(ty_tensor *x);
 TY_API ty_tensor *ty_erf(ty_tensor *x);
+/* log(p / (1 - p)), where p is x clamped to [eps, 1 - eps], or x itself for an eps of NAN. */
+TY_API ty_tensor *ty_logit(ty_tensor *x, double eps);
 
 /* a + b, a - b and a * b. Integers wrap around. */
 TY_API ty_tensor *ty_add(ty_tensor *a, ty_tensor *b);
@@ -83,6 +89,9 @@ TY_API ty_tensor *ty_copysign(ty_tensor *x, ty_tensor *sign);
 /* The larger and the smaller. A NaN on either side comes through. Equal operands share the gradient evenly. */
 TY_API ty_tensor *ty_maximum(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_minimum(ty_tensor *a, ty_tensor *b);
+/* The same, but a NaN comes through only if both are NaN. */
+TY_API ty_tensor *ty_fmax(ty_tensor *a, ty_tensor *b);
+TY_API ty_tensor *ty_fmin(ty_tensor *a, ty_tensor *b);
 
 /* a where the bool condition holds, and b elsewhere. */
 TY_API ty_tensor *ty_where(ty_tensor *condition, ty_tensor *a, ty_tensor *b);
@@ -92,6 +101,12 @@ TY_API ty_tensor *ty_clamp(ty_tensor *x, ty_tensor *low, ty_tensor *high);
 TY_API ty_tensor *ty_mulacc(ty_tensor *a, ty_tensor *b, ty_tensor *c);
 /* start + weight * (end - start), exact at the weights 0 and 1. */
 TY_API ty_tensor *ty_lerp(ty_tensor *start, ty_tensor *end, ty_tensor *weight);
+/* x + value * a * b, and x + value * a / b. A value of NULL is 1. */
+TY_API ty_tensor *ty_addcmul(ty_tensor *x, ty_tensor *a, ty_tensor *b, ty_tensor *value);
+TY_API ty_tensor *ty_addcdiv(ty_tensor *x, ty_tensor *a, ty_tensor *b, ty_tensor *value);
+/* x with NaN, infinity and -infinity replaced by values of rank 0. NULL stands for 0, and for the dtype's largest and
+ * lowest finite values. */
+TY_API ty_tensor *ty_nan_to_num(ty_tensor *x, ty_tensor *nan, ty_tensor *posinf, ty_tensor *neginf);
 
 /* ==, !=, <, <=, > and >=, and the tests for NaN, infinity and neither. They give bools. */
 TY_API ty_tensor *ty_eq(ty_tensor *a, ty_tensor *b);
@@ -103,6 +118,9 @@ TY_API ty_tensor *ty_ge(ty_tensor *a, ty_tensor *b);
 TY_API ty_tensor *ty_isnan(ty_tensor *x);
 TY_API ty_tensor *ty_isinf(ty_tensor *x);
 TY_API ty_tensor *ty_isfinite(ty_tensor *x);
+/* Whether x is +infinity; and -infinity. */
+TY_API ty_tensor *ty_isposinf(ty_tensor *x);
+TY_API ty_tensor *ty_isneginf(ty_tensor *x);
 /* Whether x is negative, or -0. */
 TY_API ty_tensor *ty_signbit(ty_tensor *x);
 /* Whether a == b, or both are finite and |a - b| <= atol + rtol * |b|. */
@@ -189,6 +207,8 @@ TY_API TY_CHECKED ty_status ty_bitwise_left_shift_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_bitwise_right_shift_(ty_tensor *a, ty_tensor *b);
 TY_API TY_CHECKED ty_status ty_clamp_(ty_tensor *x, ty_tensor *low, ty_tensor *high);
 TY_API TY_CHECKED ty_status ty_lerp_(ty_tensor *start, ty_tensor *end, ty_tensor *weight);
+TY_API TY_CHECKED ty_status ty_addcmul_(ty_tensor *x, ty_tensor *a, ty_tensor *b, ty_tensor *value);
+TY_API TY_CHECKED ty_status ty_addcdiv_(ty_tensor *x, ty_tensor *a, ty_tensor *b, ty_tensor *value);
 
 TY_END_DECLS
 

@@ -3,7 +3,7 @@
 #define TARRY_FUNCTIONAL_H
 
 #include <math.h>
-#include <tarry/types.h>
+#include <tarry/init.h>
 
 TY_BEGIN_DECLS
 
@@ -20,12 +20,33 @@ TY_API ty_tensor *ty_leaky_relu(ty_tensor *x, double negative_slope);
 TY_API ty_tensor *ty_elu(ty_tensor *x, double alpha);
 /* log(1 + exp(beta * x)) / beta; x itself where beta * x is above the threshold. */
 TY_API ty_tensor *ty_softplus(ty_tensor *x, double beta, double threshold);
+/* x * tanh(softplus(x)). */
+TY_API ty_tensor *ty_mish(ty_tensor *x);
+/* 1.0507 * elu(x, 1.6733). */
+TY_API ty_tensor *ty_selu(ty_tensor *x);
+/* x clamped to [min_val, max_val], and to [0, 6]. Unlike ty_clamp, these have no gradient on a bound. */
+TY_API ty_tensor *ty_hardtanh(ty_tensor *x, double min_val, double max_val);
+TY_API ty_tensor *ty_relu6(ty_tensor *x);
+/* relu6(x + 3) / 6; and x times that. */
+TY_API ty_tensor *ty_hardsigmoid(ty_tensor *x);
+TY_API ty_tensor *ty_hardswish(ty_tensor *x);
+/* ty_leaky_relu with slopes in a tensor: one for all, or one for each channel of x (batch, channels, ...). */
+TY_API ty_tensor *ty_prelu(ty_tensor *x, ty_tensor *weight);
+/* a * sigmoid(b), of the halves a and b of the axis. */
+TY_API ty_tensor *ty_glu(ty_tensor *x, int axis);
+
+/* x / max(norm, eps), for its p-norm along the axes. */
+TY_API ty_tensor *ty_normalize(ty_tensor *x, double p, ty_dims axes, double eps);
+/* The dot product along the axis of a and b, broadcast, and each normalised so with p = 2. */
+TY_API ty_tensor *ty_cosine_similarity(ty_tensor *a, ty_tensor *b, int axis, double eps);
 
 /* x (..., in) times the transpose of weight (out, in), plus bias (out). */
 TY_API ty_tensor *ty_linear(ty_tensor *x, ty_tensor *weight, ty_tensor *bias);
 /* In training, zeroes each element with probability p and scales the rest by 1 / (1 - p), drawing from the default
  * generator. Otherwise x itself. */
 TY_API ty_tensor *ty_dropout(ty_tensor *x, double p, bool training);
+/* The same, but of whole channels of x (batch, channels, height, width), and always a new tensor. */
+TY_API ty_tensor *ty_dropout2d(ty_tensor *x, double p, bool training);
 
 /* As a padding_idx: there is none. */
 #define TY_NO_PADDING_INDEX INT64_MIN
@@ -51,6 +72,8 @@ TY_API ty_tensor *ty_layer_norm(ty_tensor *x, ty_dims normalized_shape, ty_tenso
 TY_API ty_tensor *ty_rms_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weight, double eps);
 /* Normalises x (batch, channels, ...) over each of `groups` equal sets of channels. Weight and bias are (channels). */
 TY_API ty_tensor *ty_group_norm(ty_tensor *x, int64_t groups, ty_tensor *weight, ty_tensor *bias, double eps);
+/* The same with a group for each channel. */
+TY_API ty_tensor *ty_instance_norm(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, double eps);
 /* Normalises each channel of x (batch, channels, ...); the other tensors are (channels). Training uses the batch's own
  * statistics and moves the running ones, which may both be NULL, towards them. Evaluation uses the running ones. */
 TY_API ty_tensor *ty_batch_norm(ty_tensor *x, ty_tensor *running_mean, ty_tensor *running_var, ty_tensor *weight,
@@ -76,6 +99,8 @@ static inline ty_conv_options ty_conv_defaults(void) {
 TY_API ty_tensor *ty_conv1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
 TY_API ty_tensor *ty_conv2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
 TY_API ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
+/* The windows that ty_conv2d would read, as (batch, in * taps, windows): nn.functional.unfold. There is one group. */
+TY_API ty_tensor *ty_im2col(ty_tensor *x, ty_dims kernel_size, const ty_conv_options *options);
 
 typedef struct ty_conv_transpose_options {
     uint32_t version;
@@ -181,8 +206,88 @@ static inline ty_attention_options ty_attention_defaults(void) {
 TY_API ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_tensor *value,
                                                   const ty_attention_options *options);
 
+typedef struct ty_multihead_options {
+    uint32_t version;
+    /* Each is NULL, or bools that are true where a key may NOT be seen, or floats that are added to the scores. They
+     * are (batch, S), and (L, S) or (batch * heads, L, S). */
+    ty_tensor *key_padding_mask, *attn_mask;
+    /* Query i sees the keys 0 to i. As in PyTorch, an attn_mask is then taken to say the same, and is not read. */
+    bool is_causal;
+    /* Dropout on the attention weights, drawn from the default generator. */
+    double dropout_p;
+    /* Inputs and the output are (batch, length, E) rather than (length, batch, E). */
+    bool batch_first;
+    /* Whether to give the attention weights too, which stores L x S of them a head; and whether as their mean over the
+     * heads, (batch, L, S), rather than as (batch, heads, L, S). */
+    bool need_weights, average_attn_weights;
+} ty_multihead_options;
+
+/* The length first, every key seen, no dropout, and no weights. */
+static inline ty_multihead_options ty_multihead_defaults(void) {
+    ty_multihead_options options = {1, NULL, NULL, false, 0.0, false, false, true};
+    return options;
+}
+
+/* Projects query (L, batch, E), and key and value (S, batch, E), by the thirds of in_proj_weight (3 E, E); attends with
+ * each head's share of E; and projects the joined heads by out_proj_weight (E, E), unless that is NULL. The batch axis
+ * may be missing. out[0] receives the result, and out[1] the weights, or NULL if they are not needed. Without them the
+ * attention is that of ty_scaled_dot_product_attention. */
+TY_API TY_CHECKED ty_status ty_multihead_attention(ty_tensor *query, ty_tensor *key, ty_tensor *value,
+                                                   int64_t num_heads, ty_tensor *in_proj_weight,
+                                                   ty_tensor *in_proj_bias, ty_tensor *out_proj_weight,
+                                                   ty_tensor *out_proj_bias, const ty_multihead_options *options,
+                                                   ty_tensor *out[2]);
+
+/* One step of a recurrent cell on x (batch, in), whose batch axis may be missing. A state is (batch, hidden), or NULL
+ * for zeros. The weights are (gates * hidden, in) and (gates * hidden, hidden), and the biases (gates * hidden), where
+ * a plain cell has one gate, a GRU the gates r, z and n, and an LSTM i, f, g and o. The nonlinearity is tanh or relu.
+ */
+TY_API ty_tensor *ty_rnn_cell(ty_tensor *x, ty_tensor *h, ty_tensor *weight_ih, ty_tensor *weight_hh,
+                              ty_tensor *bias_ih, ty_tensor *bias_hh, ty_nonlinearity nonlinearity);
+TY_API ty_tensor *ty_gru_cell(ty_tensor *x, ty_tensor *h, ty_tensor *weight_ih, ty_tensor *weight_hh,
+                              ty_tensor *bias_ih, ty_tensor *bias_hh);
+/* out receives the new h and c. */
+TY_API TY_CHECKED ty_status ty_lstm_cell(ty_tensor *x, ty_tensor *h, ty_tensor *c, ty_tensor *weight_ih,
+                                         ty_tensor *weight_hh, ty_tensor *bias_ih, ty_tensor *bias_hh,
+                                         ty_tensor *out[2]);
+
+typedef struct ty_rnn_options {
+    uint32_t version;
+    int64_t num_layers;
+    /* Each layer has a second cell, which runs from the last step to the first, and joins the outputs of the two. */
+    bool bidirectional;
+    /* The input and the output are (batch, steps, ...) rather than (steps, batch, ...). The state is not affected. */
+    bool batch_first;
+    /* In training, dropout on the input of each layer but the first. */
+    double dropout;
+    /* For a plain RNN only: tanh or relu. */
+    ty_nonlinearity nonlinearity;
+} ty_rnn_options;
+
+/* One layer in one direction, with the steps first, no dropout, and tanh. */
+static inline ty_rnn_options ty_rnn_defaults(void) {
+    ty_rnn_options options = {1, 1, false, false, 0.0, TY_NONLINEARITY_TANH};
+    return options;
+}
+
+/* Layers of such cells over x (steps, batch, in), which is unrolled, so the number of steps cannot be dynamic.
+ * `weights` lists weight_ih, weight_hh, bias_ih and bias_hh for each layer and, within it, each direction; or the first
+ * two alone. A state is (layers * directions, batch, hidden), or NULL. out receives the last layer's h at every step,
+ * (steps, batch, directions * hidden), and then the final state. */
+TY_API TY_CHECKED ty_status ty_rnn(ty_tensor *x, ty_tensor *h, ty_tensor *const *weights, size_t count, bool training,
+                                   const ty_rnn_options *options, ty_tensor *out[2]);
+TY_API TY_CHECKED ty_status ty_gru(ty_tensor *x, ty_tensor *h, ty_tensor *const *weights, size_t count, bool training,
+                                   const ty_rnn_options *options, ty_tensor *out[2]);
+TY_API TY_CHECKED ty_status ty_lstm(ty_tensor *x, ty_tensor *h, ty_tensor *c, ty_tensor *const *weights, size_t count,
+                                    bool training, const ty_rnn_options *options, ty_tensor *out[3]);
+
 /* What a loss makes of its elements. */
-typedef enum ty_reduction { TY_REDUCE_NONE = 0, TY_REDUCE_MEAN = 1, TY_REDUCE_SUM = 2 } ty_reduction;
+typedef enum ty_reduction {
+    TY_REDUCE_NONE = 0,
+    TY_REDUCE_MEAN = 1,
+    TY_REDUCE_SUM = 2,
+    TY_REDUCE_BATCHMEAN = 3 /* for ty_kl_div only: the sum over the extent of axis 0 */
+} ty_reduction;
 
 typedef struct ty_cross_entropy_options {
     uint32_t version;
@@ -209,6 +314,12 @@ TY_API ty_tensor *ty_nll_loss(ty_tensor *log_probabilities, ty_tensor *labels, c
 /* The squared and the absolute differences of two tensors, which broadcast. */
 TY_API ty_tensor *ty_mse_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction);
 TY_API ty_tensor *ty_l1_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction);
+/* For their difference d: d^2 / 2 up to |d| = delta, which is positive, and delta (|d| - delta / 2) beyond it. */
+TY_API ty_tensor *ty_huber_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction, double delta);
+/* That for delta = beta, divided by beta. A beta of 0 gives ty_l1_loss. */
+TY_API ty_tensor *ty_smooth_l1_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction, double beta);
+/* target * (log(target) - x), for log-probabilities x. With `log_target` the target is given as its logarithm too. */
+TY_API ty_tensor *ty_kl_div(ty_tensor *x, ty_tensor *target, ty_reduction reduction, bool log_target);
 /* Of probabilities or logits, and targets of the same shape. The weights may be NULL, and broadcast to that shape. A
  * probability outside [0, 1] is an error, found when the result is computed. */
 TY_API ty_tensor *ty_binary_cross_entropy(ty_tensor *probabilities, ty_tensor *target, ty_tensor *weight,

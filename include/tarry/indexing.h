@@ -63,10 +63,17 @@ TY_API ty_tensor *ty_index(ty_tensor *x, const ty_index_item *items, size_t coun
 TY_API TY_CHECKED ty_status ty_index_put_(ty_tensor *x, const ty_index_item *items, size_t count, ty_tensor *values,
                                           bool accumulate);
 
+/* Here too an index may be negative, and then counts from the end. The first gives x's elements at row-major positions,
+ * in the index's shape. The second gives a copy of x with the listed positions of the axis set to a value of rank 0. */
+TY_API ty_tensor *ty_take(ty_tensor *x, ty_tensor *index);
+TY_API ty_tensor *ty_index_fill(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *value);
+
 /* The indices of the calls below are of any integer dtype, and not negative. */
 
 /* For axis 1, result[i][j] = x[i][index[i][j]]. The index has x's rank, and off the axis is no larger than x. */
 TY_API ty_tensor *ty_gather(ty_tensor *x, int axis, ty_tensor *index);
+/* The same, but x and the index broadcast off the axis. */
+TY_API ty_tensor *ty_take_along_dim(ty_tensor *x, ty_tensor *index, int axis);
 /* For axis 1, a copy of x with [i][index[i][j]] set to, or increased by, source[i][j]. The source is no smaller than
  * the index, or has rank 0. */
 TY_API ty_tensor *ty_scatter(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source);
@@ -81,6 +88,8 @@ TY_API ty_tensor *ty_one_hot(ty_tensor *index, int64_t classes);
 
 /* A copy of x with a value of rank 0 wherever the bool mask holds. */
 TY_API ty_tensor *ty_masked_fill(ty_tensor *x, ty_tensor *mask, ty_tensor *value);
+/* A copy of x with the source's elements, one after another, wherever the mask holds. There must be enough of them. */
+TY_API ty_tensor *ty_masked_scatter(ty_tensor *x, ty_tensor *mask, ty_tensor *source);
 /* These two evaluate the mask to count their rows, so they cannot be traced. The first gives the elements where it
  * holds, and the second the i64 positions of those that are not zero, with shape (count, rank). */
 TY_API ty_tensor *ty_masked_select(ty_tensor *x, ty_tensor *mask);
@@ -92,6 +101,8 @@ TY_API TY_CHECKED ty_status ty_scatter_add_(ty_tensor *x, int axis, ty_tensor *i
 TY_API TY_CHECKED ty_status ty_index_copy_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source);
 TY_API TY_CHECKED ty_status ty_index_add_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source);
 TY_API TY_CHECKED ty_status ty_masked_fill_(ty_tensor *x, ty_tensor *mask, ty_tensor *value);
+/* Sets the main diagonal of a matrix to a value of rank 0. */
+TY_API TY_CHECKED ty_status ty_fill_diagonal_(ty_tensor *x, ty_tensor *value);
 
 TY_END_DECLS
 

@@ -55,6 +55,29 @@ TY_API ty_module *ty_rms_norm_new(ty_dims normalized_shape, const ty_norm_option
 TY_API ty_module *ty_group_norm_new(int64_t groups, int64_t channels, const ty_norm_options *options);
 TY_API ty_module *ty_batch_norm_new(int64_t channels, const ty_norm_options *options);
 
+/* "weight_ih", "weight_hh", "bias_ih" and "bias_hh". ty_forward takes one step from a state of zeros, and gives h. */
+TY_API ty_module *ty_rnn_cell_new(int64_t in, int64_t hidden, bool bias, ty_nonlinearity nonlinearity);
+TY_API ty_module *ty_gru_cell_new(int64_t in, int64_t hidden, bool bias);
+TY_API ty_module *ty_lstm_cell_new(int64_t in, int64_t hidden, bool bias);
+/* The same four for each layer and direction, as in "weight_ih_l0" and "bias_hh_l1_reverse". ty_forward starts from a
+ * state of zeros, and gives the output at every step. */
+TY_API ty_module *ty_rnn_new(int64_t in, int64_t hidden, bool bias, const ty_rnn_options *options);
+TY_API ty_module *ty_gru_new(int64_t in, int64_t hidden, bool bias, const ty_rnn_options *options);
+TY_API ty_module *ty_lstm_new(int64_t in, int64_t hidden, bool bias, const ty_rnn_options *options);
+/* Applies one of those six from a state, either part of which may be NULL for zeros. out receives the output, the new h
+ * and the new c. A cell's output is its h, and but for an LSTM both c's are NULL. */
+TY_API TY_CHECKED ty_status ty_recurrent_forward(ty_module *m, ty_tensor *x, ty_tensor *h, ty_tensor *c,
+                                                 ty_tensor *out[3]);
+
+/* "in_proj_weight" (3 E, E), "in_proj_bias", and the linear layer "out_proj". The options have no masks, and their
+ * dropout applies only in training mode. ty_forward gives the self-attention of x. */
+TY_API ty_module *ty_multihead_attention_new(int64_t embed_dim, int64_t num_heads, bool bias,
+                                             const ty_multihead_options *options);
+/* Applies such a layer as ty_multihead_attention does. The masks may be NULL. */
+TY_API TY_CHECKED ty_status ty_multihead_attention_forward(ty_module *m, ty_tensor *query, ty_tensor *key,
+                                                           ty_tensor *value, ty_tensor *key_padding_mask,
+                                                           ty_tensor *attn_mask, ty_tensor *out[2]);
+
 /* ty_dropout, which drops nothing in evaluation mode. */
 TY_API ty_module *ty_dropout_new(double p);
 /* Joins the axes from `start` to `end` into one; 1 and -1 flatten all but the batch. */

@@ -32,6 +32,12 @@ TY_API ty_tensor *ty_movedim(ty_tensor *x, int source, int destination);
 TY_API ty_tensor *ty_expand(ty_tensor *x, ty_dims shape);
 /* ty_expand to the shape of `other`, which may be dynamic. */
 TY_API ty_tensor *ty_expand_as(ty_tensor *x, ty_tensor *other);
+/* The shape that two shapes broadcast to; and `count` tensors, each expanded to the shape that all broadcast to. */
+TY_API TY_CHECKED ty_status ty_broadcast_shapes(ty_dims a, ty_dims b, ty_dims *result);
+TY_API TY_CHECKED ty_status ty_broadcast_tensors(ty_tensor *const *tensors, size_t count, ty_tensor **out);
+/* `count` grids from as many vectors, where grid i runs through vector i along axis i. With `xy`, the first two axes
+ * change places. A tensor of rank 0 is a vector of one element. */
+TY_API TY_CHECKED ty_status ty_meshgrid(ty_tensor *const *tensors, size_t count, bool xy, ty_tensor **out);
 
 /* x[start:stop:step] along the axis, as in Python: negative positions count from the end, those beyond an end are
  * clamped to it, and the step may be negative. A stop of TY_END runs to whichever end the step leads to,
@@ -49,6 +55,8 @@ TY_API TY_CHECKED ty_status ty_split(ty_tensor *x, int64_t size, int axis, ty_te
 /* Cuts it into `count` parts of the given sizes, which must add up to its extent. */
 TY_API TY_CHECKED ty_status ty_split_with_sizes(ty_tensor *x, const int64_t *sizes, int axis, ty_tensor **out,
                                                 size_t count);
+/* Cuts it into `count` parts whose sizes differ by at most 1, the longer ones first. */
+TY_API TY_CHECKED ty_status ty_tensor_split(ty_tensor *x, int axis, ty_tensor **out, size_t count);
 /* ty_select at each position of the axis. `count` must be its extent. */
 TY_API TY_CHECKED ty_status ty_unbind(ty_tensor *x, int axis, ty_tensor **out, size_t count);
 
@@ -72,10 +80,14 @@ TY_API ty_tensor *ty_flip(ty_tensor *x, ty_dims axes);
 /* Moves the elements shifts.at[i] places along axes.at[i], wrapping around. With TY_ALL, one shift moves them in
  * row-major order. */
 TY_API ty_tensor *ty_roll(ty_tensor *x, ty_dims shifts, ty_dims axes);
+/* Turns the plane of two axes by k quarter turns, from the first axis towards the second. */
+TY_API ty_tensor *ty_rot90(ty_tensor *x, int64_t k, int axis0, int axis1);
 /* Tiles x counts.at[i] times along each axis. Extra counts add axes in front. */
 TY_API ty_tensor *ty_repeat(ty_tensor *x, ty_dims counts);
 /* Repeats each position of the axis `count` times in a row. */
 TY_API ty_tensor *ty_repeat_interleave(ty_tensor *x, int64_t count, int axis);
+/* The same with an integer count for each position. It evaluates their sum, so it cannot be traced. */
+TY_API ty_tensor *ty_repeat_interleave_by(ty_tensor *x, ty_tensor *counts, int axis);
 
 /* `padding` is pairs of (before, after), from the last axis backwards as in PyTorch; a negative one crops. `value` is
  * for TY_PAD_CONSTANT: a tensor of rank 0, or NULL for zero. */
@@ -84,10 +96,19 @@ TY_API ty_tensor *ty_pad(ty_tensor *x, ty_dims padding, ty_pad_mode pad_mode, ty
 /* Joins tensors along an axis that they have, or along a new one. Their dtypes promote. */
 TY_API ty_tensor *ty_cat(ty_tensor *const *tensors, size_t count, int axis);
 TY_API ty_tensor *ty_stack(ty_tensor *const *tensors, size_t count, int axis);
+/* ty_cat along axis 1, or along the only axis of vectors; along axis 0, where a vector is a row; and along axis 1,
+ * where a vector is a column. */
+TY_API ty_tensor *ty_hstack(ty_tensor *const *tensors, size_t count);
+TY_API ty_tensor *ty_vstack(ty_tensor *const *tensors, size_t count);
+TY_API ty_tensor *ty_column_stack(ty_tensor *const *tensors, size_t count);
 
 /* Zeroes what is above, or below, a diagonal of the last two axes; a positive one is above the main one. */
 TY_API ty_tensor *ty_tril(ty_tensor *x, int64_t diagonal);
 TY_API ty_tensor *ty_triu(ty_tensor *x, int64_t diagonal);
+/* Square matrices that have x's last axis on such a diagonal, and zeros elsewhere. */
+TY_API ty_tensor *ty_diag_embed(ty_tensor *x, int64_t diagonal);
+/* That for a vector; and for a matrix, a copy of the diagonal. */
+TY_API ty_tensor *ty_diag(ty_tensor *x, int64_t diagonal);
 
 TY_END_DECLS
 

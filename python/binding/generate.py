@@ -126,8 +126,9 @@ class Translator:
         """Adds the parameter if it is a place for a result."""
         name, pointee = f"{parameter.name}_", parameter.type.removesuffix("*").strip()
         sizes = [f"{p.name}_" for p in function.parameters if p.type == "size_t"]
-        if parameter.type == "ty_tensor *[2]" or (parameter == Variable("ty_tensor **", "out") and sizes):
-            count = "2" if parameter.type.endswith("[2]") else sizes[-1]
+        fixed = re.fullmatch(r"ty_tensor \*\[(\d+)\]", parameter.type)
+        if fixed or (parameter == Variable("ty_tensor **", "out") and sizes):
+            count = fixed[1] if fixed else sizes[-1]
             w.places.append(f"ty_tensor **{name} = frame_allocate(f, {count}, sizeof(ty_tensor *));")
             w.passed.append(name)
             w.settles.append(f"frame_settle(f, {name}, {count});")

@@ -132,7 +132,7 @@ def logspace(
     dtype: DType | None = None,
     **placement: Unpack[Placement],
 ) -> Tensor:
-    return placed(_C.pow(base, _C.linspace(start, end, steps, DType.float64)).to(dtype or DType.float32), **placement)
+    return placed(_C.logspace(start, end, steps, base, dtype or DType.float32), **placement)
 
 
 def eye(n: int, m: int | None = None, *, dtype: DType | None = None, **placement: Unpack[Placement]) -> Tensor:
@@ -140,11 +140,11 @@ def eye(n: int, m: int | None = None, *, dtype: DType | None = None, **placement
 
 
 def tril_indices(row: int, col: int, offset: int = 0, *, device: Device | None = None) -> Tensor:
-    return _C.nonzero(ones(row, col, dtype=DType.bool, device=device).tril(offset)).T.clone()
+    return placed(_C.tril_indices(row, col, offset), device)
 
 
 def triu_indices(row: int, col: int, offset: int = 0, *, device: Device | None = None) -> Tensor:
-    return _C.nonzero(ones(row, col, dtype=DType.bool, device=device).triu(offset)).T.clone()
+    return placed(_C.triu_indices(row, col, offset), device)
 
 
 def rand(

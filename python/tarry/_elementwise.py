@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from . import _C
 from ._base import Base, Operand, binary, binary_in_place, choose, unary, unary_in_place
+from ._dtype import DType
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -32,8 +32,14 @@ def reflected(op: Callable[[Operand, Operand], Tensor]) -> Callable[[Base, Opera
     return forward(lambda self, other: op(other, self))
 
 
-def scaled(x: Any, factor: Operand) -> Any:
-    return x if type(factor) is int and factor == 1 else x * factor
+def factor(value: Operand) -> Operand | None:
+    """An argument such as alpha, for which C takes NULL as 1."""
+    return None if type(value) is int and value == 1 else value
+
+
+def is_plain_sub(x: Base, alpha: Operand) -> bool:
+    """Bools go to ty_sub whatever alpha is, since it is the one that refuses them."""
+    return factor(alpha) is None or x.dtype is DType.bool
 
 
 class Elementwise(Base):
@@ -110,27 +116,24 @@ class Elementwise(Base):
         return self
 
     def round(self, *, decimals: int = 0) -> Tensor:
-        if decimals == 0:
-            return _C.round(self)
-        scale = 10.0 ** builtins.abs(decimals)
-        return _C.round(self * scale) / scale if decimals > 0 else _C.round(self / scale) * scale
+        return _C.round_decimals(self, decimals) if decimals else _C.round(self)
 
     def round_(self, *, decimals: int = 0) -> Self:
         _C.copy_(self, self.round(decimals=decimals)) if decimals else _C.round_(self)
         return self
 
     def add(self, other: Operand, *, alpha: Operand = 1) -> Tensor:
-        return _C.add(self, scaled(other, alpha))
+        return _C.add(self, other) if factor(alpha) is None else _C.addcmul(self, other, alpha, None)
 
     def add_(self, other: Operand, *, alpha: Operand = 1) -> Self:
-        _C.add_(self, scaled(other, alpha))
+        _C.add_(self, other) if factor(alpha) is None else _C.addcmul_(self, other, alpha, None)
         return self
 
     def sub(self, other: Operand, *, alpha: Operand = 1) -> Tensor:
-        return _C.sub(self, scaled(other, alpha))
+        return _C.sub(self, other) if is_plain_sub(self, alpha) else _C.addcmul(self, other, alpha, -1)
 
     def sub_(self, other: Operand, *, alpha: Operand = 1) -> Self:
-        _C.sub_(self, scaled(other, alpha))
+        _C.sub_(self, other) if is_plain_sub(self, alpha) else _C.addcmul_(self, other, alpha, -1)
         return self
 
     def div(self, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
@@ -149,16 +152,18 @@ class Elementwise(Base):
         return self
 
     def addcmul(self, tensor1: Operand, tensor2: Operand, *, value: Operand = 1) -> Tensor:
-        return _C.mulacc(scaled(tensor1, value), tensor2, self)
+        return _C.addcmul(self, tensor1, tensor2, factor(value))
 
     def addcmul_(self, tensor1: Operand, tensor2: Operand, *, value: Operand = 1) -> Self:
-        return self.add_(_C.mul(scaled(tensor1, value), tensor2))
+        _C.addcmul_(self, tensor1, tensor2, factor(value))
+        return self
 
     def addcdiv(self, tensor1: Operand, tensor2: Operand, *, value: Operand = 1) -> Tensor:
-        return self.add(_C.div(scaled(tensor1, value), tensor2))
+        return _C.addcdiv(self, tensor1, tensor2, factor(value))
 
     def addcdiv_(self, tensor1: Operand, tensor2: Operand, *, value: Operand = 1) -> Self:
-        return self.add_(_C.div(scaled(tensor1, value), tensor2))
+        _C.addcdiv_(self, tensor1, tensor2, factor(value))
+        return self
 
     def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         return _C.clamp(self, min, max)

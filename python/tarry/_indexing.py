@@ -11,7 +11,7 @@ import numpy as np
 from . import _C
 from ._base import Base, Operand, is_traced_size
 from ._dtype import DType
-from ._elementwise import scaled
+from ._elementwise import factor
 from ._exchange import from_array
 from .errors import ArgumentError
 
@@ -62,6 +62,10 @@ def narrow_traced_slices(x: Base, items: list[Any]) -> Base:
 def subscript(x: Base, key: object) -> tuple[Base, list[Any]]:
     items = [i if type(i) in PLAIN_ITEMS else index_item(x, i) for i in (key if isinstance(key, tuple) else (key,))]
     return narrow_traced_slices(x, items) if _C.is_tracing() else x, items
+
+
+def scaled(source: Any, alpha: float) -> Any:
+    return source if factor(alpha) is None else source * alpha
 
 
 class Indexing(Base):

@@ -20,6 +20,19 @@ def axes(dim: Dims | None) -> Dims | None:
     return None if isinstance(dim, tuple | list) and not dim else dim
 
 
+def order_of_norm(p: float | str | None) -> Any:
+    return {None: 2, "fro": 2, "inf": math.inf}.get(p, p)  # type: ignore[arg-type]
+
+
+def spread_arguments(
+    dim: Dims | None, unbiased: bool, keepdim: bool, correction: float | None = None
+) -> tuple[Dims | None, float, bool]:
+    """The axes, the correction and keepdim of a variance. As in x.var(False), a bool for `dim` is `unbiased`."""
+    if isinstance(dim, bool):
+        return None, dim, keepdim
+    return axes(dim), unbiased if correction is None else correction, keepdim
+
+
 def computed_as(dtype: DType | None, op: Callable[..., Tensor], x: Base, *arguments: object) -> Tensor:
     return op(x, *arguments) if dtype is None else _C.cast(op(_C.cast(x, dtype), *arguments), dtype)
 
@@ -61,24 +74,19 @@ class Reductions(Base):
     def var(
         self, dim: Dims | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
-        if isinstance(dim, bool):
-            return self.var(None, dim, keepdim)
-        return _C.var(self, axes(dim), unbiased if correction is None else correction, keepdim)
+        return _C.var(self, *spread_arguments(dim, unbiased, keepdim, correction))
 
     @with_numpy_names
     def std(
         self, dim: Dims | None = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
-        if isinstance(dim, bool):
-            return self.std(None, dim, keepdim)
-        return _C.std(self, axes(dim), unbiased if correction is None else correction, keepdim)
+        return _C.std(self, *spread_arguments(dim, unbiased, keepdim, correction))
 
     @with_numpy_names
     def norm(
         self, p: float | str | None = 2, dim: Dims | None = None, keepdim: bool = False, dtype: DType | None = None
     ) -> Tensor:
-        power = {None: 2, "fro": 2, "inf": math.inf}.get(p, p)  # type: ignore[arg-type]
-        return computed_as(dtype, _C.norm, self, power, axes(dim), keepdim)
+        return computed_as(dtype, _C.norm, self, order_of_norm(p), axes(dim), keepdim)
 
     @with_numpy_names
     def logsumexp(self, dim: Dims, keepdim: bool = False) -> Tensor:

@@ -14,6 +14,7 @@ WITHOUT_A_PYTHON_FORM = {
     "a Module is a Python object, with a forward and a tree of its own": (
         r"forward|function_module|module_(cast|to_backend|child|remove|visit|parameters|set_forward|clip_grad_norm_|zero_grad)"
         r"|(sequential|activation|dropout|flatten|leaky_relu|(log_)?softmax|(max|avg)_pool\dd)_new"
+        r"|((rnn|gru|lstm)(_cell)?|multihead_attention)_new|(recurrent|multihead_attention)_forward"
     ),
     "param_groups and zero_grad serve every optimiser": r"optimizer_(set_lr|group_count|zero_grad)",
     "they are short for a call that the package makes": r"ones|full_like|rand|randn|numel|function_reset",

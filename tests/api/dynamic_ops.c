@@ -73,6 +73,31 @@ DYNAMIC(sorting, 0, sorted(x))
 DYNAMIC(indexed, 1, ty_index(x, ITEMS(ty_by(I64(1, 0)), ty_by(I64(-1, 0)))))
 DYNAMIC(contracted, 0, ty_einsum("bti,btj->ji", LIST(x, x)))
 
+static ty_tensor *order_statistics(ty_tensor *x) {
+    ty_tensor *median[2], *second[2], *so_far[2];
+    expect_ok(ty_median(x, 1, true, median));
+    expect_ok(ty_kthvalue(x, 2, 1, true, second));
+    expect_ok(ty_cummax(x, 1, so_far));
+    return ty_cat(LIST(median[0], second[0], so_far[0], ty_quantile(x, ty_float(0.3), TY_DIMS(1), true)), 1);
+}
+
+/* Both the sequence and the values are dynamic. */
+static ty_tensor *searched(ty_tensor *x) {
+    ty_tensor *rounded = ty_round_decimals(x, 1), *column = ty_select(ty_select(rounded, 0, 0), 1, 0), *sequence[2];
+    expect_ok(ty_sort(column, 0, false, sequence));
+    return ty_mul(x, ty_add(ty_searchsorted(sequence[0], x, false), ty_isin(rounded, column, false)));
+}
+
+static ty_tensor *rearranged(ty_tensor *x) {
+    ty_tensor *matrix = ty_select(x, 0, 0), *distances = ty_cdist(matrix, ty_select(x, 0, 1), 2);
+    return ty_add(ty_diag_embed(ty_diag(ty_rot90(distances, 1, 0, 1), 0), -1), ty_trace(matrix));
+}
+
+DYNAMIC(order_statistics, 2, order_statistics(x))
+DYNAMIC(searching, 0, searched(x))
+DYNAMIC(diagonals, 0, rearranged(x))
+DYNAMIC(scattered_differences, 0, ty_diff(ty_masked_scatter(x, ty_gt(x, ty_int(0)), ty_sin(x)), 2, 1))
+
 /* The length is a tensor's value, so only the axes that it cuts bound it. */
 static ty_tensor *weighted_prefix(ty_tensor *x) {
     ty_tensor *length = ty_add(ty_argmax(ty_select(ty_select(x, 0, 0), 0, 0), TY_ALL, false, TY_I64), ty_int(1));

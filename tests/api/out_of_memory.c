@@ -405,6 +405,72 @@ static ty_status build_movements(learner *l) {
 
 TEST(in_building_movements) { fail_each_allocation_traced_too(build_movements); }
 
+static ty_status build_composites(learner *l) {
+    ty_tensor *x = ty_parameter(l->x), *half = ty_cast(x, TY_F16), *two = ty_int(2), *square = ty_narrow(x, 1, 0, 3);
+    ty_tensor *image = ty_reshape(x, TY_DIMS(1, 4, 4, 5)), *pair[2];
+    ty_status status = ty_meshgrid((ty_tensor *[]){l->labels, l->labels}, 2, true, pair);
+    if (status == TY_OK) status = ty_fill_diagonal_(ty_clone(x), two);
+    ty_tensor *parts[] = {ty_logit(half, 0.1),
+                          ty_nan_to_num(ty_fmax(x, two), two, NULL, two),
+                          ty_addcdiv(x, x, x, two),
+                          ty_hardswish(ty_mish(ty_relu6(half))),
+                          ty_prelu(ty_glu(x, 1), ty_float(2)),
+                          ty_addmm(two, x, ty_rot90(x, 1, 0, 1), two, two),
+                          ty_tensordot(x, x, TY_DIMS(0), TY_DIMS(0)),
+                          ty_kron(x, ty_cross(square, square, 1)),
+                          ty_cosine_similarity(x, half, 1, 1e-8),
+                          ty_diag(ty_diag(ty_cdist(x, x, 2), 1), -1),
+                          ty_nanmean(ty_diff(x, 1, 0), TY_ALL, false),
+                          ty_smooth_l1_loss(x, half, TY_REDUCE_MEAN, 2),
+                          ty_kl_div(x, x, TY_REDUCE_BATCHMEAN, false),
+                          ty_im2col(ty_dropout2d(image, 0.5, true), TY_DIMS(2), NULL),
+                          ty_take(ty_index_fill(x, 0, l->labels, two), l->labels),
+                          ty_column_stack((ty_tensor *[]){x, l->labels}, 2)};
+    return status == TY_OK ? differentiate(x, parts, LENGTH_OF(parts)) : status;
+}
+
+TEST(in_building_composites) { fail_each_allocation(build_composites); }
+
+static ty_status build_order(learner *l) {
+    ty_tensor *x = ty_parameter(l->x), *median[2], *so_far[2], *distinct[3];
+    ty_status status = ty_median(x, 1, false, median);
+    if (status == TY_OK) status = ty_cummin(x, 0, so_far);
+    if (status == TY_OK) status = ty_unique(l->labels, distinct);
+    if (status != TY_OK) return status;
+    ty_tensor *parts[] = {median[0],
+                          so_far[0],
+                          distinct[2],
+                          ty_quantile(x, ty_float(0.3), TY_ALL, false),
+                          ty_isin(x, l->labels, true),
+                          ty_bincount(l->labels, NULL, 0),
+                          ty_repeat_interleave_by(x, l->labels, 0),
+                          ty_masked_scatter(x, ty_gt(x, ty_int(0)), x)};
+    return differentiate(x, parts, LENGTH_OF(parts));
+}
+
+TEST(in_building_searches_and_counts) { fail_each_allocation(build_order); }
+
+static ty_status build_sequences(learner *l) {
+    ty_rnn_options deep = ty_rnn_defaults();
+    deep.num_layers = 2;
+    deep.dropout = 0.5;
+    ty_multihead_options weighted = ty_multihead_defaults();
+    weighted.need_weights = weighted.is_causal = true;
+    ty_module *m = ty_sequential_new(), *attention = NULL;
+    if (m && ty_module_adopt(m, NULL, ty_lstm_new(20, 2, true, &deep)) &&
+        ty_module_adopt(m, NULL, ty_gru_cell_new(2, 2, true)))
+        attention = ty_module_adopt(m, NULL, ty_multihead_attention_new(2, 2, true, &weighted));
+    ty_status status = ty_last_status();
+    if (attention) {
+        ty_tensor *y = ty_forward(m, ty_narrow(l->x, 0, 0, 1)), *out[2];
+        status = ty_multihead_attention_forward(attention, y, y, ty_neg(y), ty_zeros(TY_DIMS(1), TY_BOOL), NULL, out);
+    }
+    ty_module_free(m);
+    return status;
+}
+
+TEST(in_building_recurrent_layers_and_attention) { fail_each_allocation(build_sequences); }
+
 /* The rest lower each kind of kernel, which only cold caches make them do more than once. */
 static ty_status run_with_gradient(ty_tensor *y, ty_tensor *x) {
     ty_tensor *both[] = {y, NULL};

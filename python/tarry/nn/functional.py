@@ -9,6 +9,7 @@ from typing import Any
 from .. import _C, _functions
 from .._base import Dims, choose
 from .._derived import require_rank
+from .._reduction import axes, order_of_norm
 from .._tensor import Tensor
 from ..errors import ArgumentError
 
@@ -58,49 +59,41 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return _C.softplus(input, beta, threshold)
 
 
-def _clipped(x: Tensor, low: float, high: float) -> Tensor:
-    """Unlike clamp, it has no gradient on a bound."""
-    return x.masked_fill(x <= low, low).masked_fill(x >= high, high)
-
-
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    return _activate(_clipped, input, inplace, min_val, max_val)
+    return _activate(_C.hardtanh, input, inplace, min_val, max_val)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    return hardtanh(input, 0, 6, inplace)
+    return _activate(_C.relu6, input, inplace)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate(lambda x: relu6(x + 3) / 6, input, inplace)
+    return _activate(_C.hardsigmoid, input, inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate(lambda x: x * hardsigmoid(x), input, inplace)
+    return _activate(_C.hardswish, input, inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate(lambda x: x * softplus(x).tanh(), input, inplace)
+    return _activate(_C.mish, input, inplace)
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate(lambda x: elu(x, 1.6732632423543772) * 1.0507009873554805, input, inplace)
+    return _activate(_C.selu, input, inplace)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
-    slopes = weight.view(()) if weight.numel() == 1 else weight.view(-1, *[1] * (input.ndim - 2))
-    return input.where(input > 0, input * slopes)
+    return _C.prelu(input, weight)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
-    values, gates = input.split([input.size(dim) // 2] * 2, dim)
-    return values * gates.sigmoid()
+    return _C.glu(input, dim)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Drops whole channels."""
-    require_rank("dropout2d", input, 4)
-    return _activate(lambda x: x * dropout(_C.ones_like(x[..., :1, :1]), p, training), input, inplace)
+    return _activate(_C.dropout2d, input, inplace, p, training)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -128,12 +121,11 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    return input / input.norm(p, dim, keepdim=True).clamp_min(eps)
+    return _C.normalize(input, order_of_norm(p), axes(dim), eps)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    first, second = _functions.broadcast_tensors(x1, x2)
-    return (normalize(first, 2, dim, eps) * normalize(second, 2, dim, eps)).sum(dim)
+    return _C.cosine_similarity(x1, x2, dim, eps)
 
 
 def layer_norm(
@@ -155,7 +147,7 @@ def group_norm(
 def instance_norm(
     input: Tensor, *, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
-    return group_norm(input, input.size(1), weight, bias, eps)
+    return _C.instance_norm(input, weight, bias, eps)
 
 
 def batch_norm(
@@ -289,12 +281,7 @@ max_pool3d = _MaxPool(_C.max_pool3d, _C.max_pool3d_with_indices)
 
 def unfold(input: Tensor, kernel_size: Dims, dilation: Dims = 1, padding: Dims = 0, stride: Dims = 1) -> Tensor:
     """The windows of a batch of images, as (batch, channels * taps, windows)."""
-    require_rank("unfold", input, 3, 4)
-    rows, columns = _per_axis(padding, 2)
-    windows = pad(input, (columns, columns, rows, rows))
-    for taps, gap, step in zip(*(_per_axis(each, 2) for each in (kernel_size, dilation, stride)), strict=True):
-        windows = windows.unfold(-2, (taps - 1) * gap + 1, step)[..., ::gap]
-    return windows.flatten(-2).flatten(-3, -2).transpose(-1, -2).flatten(-3, -2)
+    return _C.im2col(input, kernel_size, {"stride": stride, "padding": padding, "dilation": dilation})
 
 
 def interpolate(
@@ -381,26 +368,17 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     return _C.l1_loss(input, target, _reduction(reduction))
 
 
-def _reduced(losses: Tensor, reduction: str) -> Tensor:
-    how = _reduction(reduction)
-    return losses.mean() if how == _C.REDUCE_MEAN else losses.sum() if how == _C.REDUCE_SUM else losses
-
-
 def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
-    if not delta > 0:
-        raise ArgumentError(f"the width of the quadratic part must be positive, not {delta}")
-    distance = (input - target).abs()
-    near = distance.clamp_max(delta)
-    return _reduced(near * (distance - near / 2), reduction)
+    return _C.huber_loss(input, target, _reduction(reduction), delta)
 
 
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
-    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction=reduction)
+    return _C.smooth_l1_loss(input, target, _reduction(reduction), beta)
 
 
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
-    losses = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
-    return losses.sum() / input.size(0) if reduction == "batchmean" else _reduced(losses, reduction)
+    how = _C.REDUCE_BATCHMEAN if reduction == "batchmean" else _reduction(reduction)
+    return _C.kl_div(input, target, how, log_target)
 
 
 def binary_cross_entropy(

@@ -6,7 +6,6 @@ In the masks of these modules, unlike that of scaled_dot_product_attention, True
 from __future__ import annotations
 
 import copy
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -14,7 +13,6 @@ from typing import Any, ClassVar
 from .. import _C
 from .._base import choose
 from .._creation import full, zeros
-from .._derived import require_rank
 from .._tensor import Tensor
 from ..errors import ArgumentError
 from . import functional as F
@@ -23,10 +21,6 @@ from .containers import ModuleList
 from .layers import LayerNorm, Linear
 from .module import Module, Parameter
 from .stateless import Dropout
-
-
-def additive(mask: Tensor, like: Tensor) -> Tensor:
-    return (mask if mask.is_floating_point() else _C.where(mask, -math.inf, 0.0)).to(like.dtype)
 
 
 class MultiheadAttention(Module):
@@ -53,15 +47,6 @@ class MultiheadAttention(Module):
         if bias:
             init.zeros_(self.out_proj.bias)
 
-    def _heads(self, query: Tensor, key: Tensor, value: Tensor, time_axis: int) -> list[Tensor]:
-        """Each projection as (batch, heads, time, width), with or without the batch."""
-        if query is key is value:
-            projections = F.linear(query, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
-        else:
-            biases = [None] * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
-            projections = tuple(map(F.linear, (query, key, value), self.in_proj_weight.chunk(3), biases))
-        return [x.unflatten(-1, (self.num_heads, self.head_dim)).movedim(time_axis, -2) for x in projections]
-
     def forward(
         self,
         query: Tensor,
@@ -73,24 +58,19 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        require_rank("MultiheadAttention", query, 2, 3)
-        time_axis = int(self.batch_first and query.ndim == 3)
-        q, k, v = self._heads(query, key, value, time_axis)
-        masks = [] if key_padding_mask is None else [key_padding_mask[..., None, None, :]]
-        if attn_mask is not None and not is_causal:
-            by_batch = attn_mask.ndim == query.ndim == 3
-            masks.append(attn_mask.unflatten(0, (-1, self.num_heads)) if by_batch else attn_mask)
-        mask = functools.reduce(_C.add, [additive(each, q) for each in masks]) if masks else None
-        dropout_p, weights = self.dropout if self.training else 0.0, None
-        if need_weights:
-            scores = q @ k.mT / math.sqrt(self.head_dim)
-            if is_causal:
-                scores = scores.masked_fill(_C.ones_like(scores).bool().triu(1), -math.inf)
-            weights = F.dropout((scores if mask is None else scores + mask).softmax(-1), dropout_p)
-            mixed, weights = weights @ v, weights.mean(-3) if average_attn_weights else weights
-        else:
-            mixed = F.scaled_dot_product_attention(q, k, v, mask, dropout_p, is_causal)
-        return self.out_proj(mixed.movedim(-2, time_axis).flatten(-2)), weights
+        options: _C.MultiheadOptions = {
+            "key_padding_mask": key_padding_mask,
+            "attn_mask": attn_mask,
+            "is_causal": is_causal,
+            "dropout_p": self.dropout if self.training else 0.0,
+            "batch_first": self.batch_first,
+            "need_weights": need_weights,
+            "average_attn_weights": average_attn_weights,
+        }
+        # out_proj is called as a module, so that it may be replaced or have hooks.
+        projections = self.in_proj_weight, self.in_proj_bias, None, None
+        heads, *weights = _C.multihead_attention(query, key, value, self.num_heads, *projections, options)
+        return self.out_proj(heads), weights[0] if weights else None
 
 
 class TransformerLayer(Module):

@@ -1,7 +1,7 @@
 from math import inf, nan
 
 from harness import compare, given, mask, real, table, whole
-from test_elementwise import FINITE, FLOATS, LAYOUTS, calls
+from test_elementwise import FINITE, FLOATS, calls
 
 TAILS = given([-inf, -100, -30, 30, 100, nan], grad=False)
 NORMED = [
@@ -54,13 +54,28 @@ def for_each_rank(lines, samples):
 @table(
     (calls("F.OP(x)", "relu gelu silu logsigmoid leaky_relu elu softplus"), [*FLOATS, given(FINITE), TAILS]),
     (
-        calls("F.OP(x * 2)", "hardtanh relu6 hardsigmoid hardswish mish selu"),
-        [*LAYOUTS, given([-3, -1.5, -0.5, 0, 0.5, 1.5, 3])],
+        calls("F.OP(x * 2)", "hardtanh relu6 hardswish mish selu"),
+        [*FLOATS, TAILS, given([-3, -1.5, -0.5, 0, 0.5, 1.5, 3])],
     ),
     (
         "F.glu(x), F.glu(x, 1)\nF.prelu(x, y), F.prelu(x, y[:1])\nF.cosine_similarity(x, y[:, None])",
-        [(real(3, 4, 6), real(4))],
+        [(real(3, 4, 6, dtype=dtype), real(4, dtype=dtype)) for dtype in ("float32", "float16", "bfloat16")],
     ),
+    # In f64, PyTorch rounds the slope of 1 / 6 to f32.
+    ("F.hardsigmoid(x * 2)", [*FLOATS[:3], *FLOATS[4:], TAILS, given([-1.5, 0, 1.5])]),
+    ("F.relu6(x), F.hardtanh(x, -2, 3)", [whole(9)]),
+    (
+        """
+        F.glu(x)  # refused: even extent
+        F.prelu(x, x[:, 0])  # refused: the weight has shape (2)
+        F.hardtanh(x, 1, -1)  # refused: max_val is -1
+        F.huber_loss(x, x, delta=0)  # refused: delta is 0
+        F.smooth_l1_loss(x, x, beta=-1)  # refused: beta is -1
+        F.unfold(x[None], 3)  # refused: the span of the kernel
+        """,
+        [real(2, 3)],
+    ),
+    ("F.normalize(x), F.normalize(x, 1, (0, 1), 0.5), F.cosine_similarity(x, x[:1] * 0, 0)", [FLOATS[0], FLOATS[2]]),
     ("F.dropout2d(x, 0), F.dropout2d(x, 1), F.dropout2d(x, 0.5, False)", POOLED[2][:2]),
     ("F.gelu(x, approximate='tanh')\nF.leaky_relu(x, 0.2), F.elu(x, 2), F.softplus(x, 2, 1)", [FLOATS[0], TAILS]),
     ("F.softmax(x, -1), F.log_softmax(x, dim=0), F.sigmoid(x), F.tanh(x), F.normalize(x)", FLOATS[:1]),
@@ -172,7 +187,7 @@ def for_each_rank(lines, samples):
         F.smooth_l1_loss(x, y, beta=2), F.smooth_l1_loss(x, y, beta=0)
         F.kl_div(x, y.abs(), reduction='batchmean'), F.kl_div(x, y, reduction='none', log_target=True)
         """,
-        [(real(3, 4, strided=True), real(3, 4)), (real(2), real(3))],
+        [(real(3, 4, strided=True), real(3, 4)), (real(2), real(3)), (real(), real()), (real(9, dtype="float16"),) * 2],
     ),
     ("F.mse_loss(x, y, reduction='other')  # refused: reduction must be", [(real(2), real(2))]),
     ("F.binary_cross_entropy(x, y), F.binary_cross_entropy(x, y, z, reduction='none')", PROBABILITIES),

@@ -93,6 +93,22 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         """,
         [real(3, 4, strided=True), whole(3), real(0, 3)],
     ),
+    (
+        """
+        x.rot90(1, (0, 0))  # refused: must differ
+        x.take(t.tensor([6]))  # refused: out of range
+        x.masked_scatter(x == x, x[0])  # refused: to take from the source is 6
+        x.repeat_interleave(t.tensor([1, -1]), 0)  # refused: none may be negative
+        x.repeat_interleave(t.tensor([1, 1]), 1)  # refused: one for each of 3
+        x.tensor_split(0)  # refused: at least 1 part
+        x.take_along_dim(t.tensor([0]), 1)  # refused: one rank
+        t.meshgrid(x, x, indexing='ij')  # refused: rank 0 or 1
+        x[0].masked_scatter(x > 0, x), x.masked_scatter(x > 9, x[:0])
+        x.repeat_interleave(t.tensor([0, 0]), 0), x[:0].repeat_interleave(t.zeros(0).long(), 0)
+        x.diag(7), x.diag(-2), x.index_fill(1, t.tensor([-1, 2]), 5), x.rot90(6), x.tensor_split(5, 1)[3]
+        """,
+        [real(2, 3)],
+    ),
     ("t.hstack([x, y])\nt.vstack([x, y])\nt.column_stack([x, y])", [*JOINED, (real(3), real(3))]),
     ("t.broadcast_tensors(x, y)\nt.broadcast_shapes(x.shape, y.shape)", JOINED),
     ("t.meshgrid(x, y, indexing='ij')\nt.meshgrid([x, y, x], indexing='xy')", [(real(2), real(3)), (real(), real(0))]),

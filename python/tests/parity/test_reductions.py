@@ -54,14 +54,40 @@ PRODUCTS = [
     ("x.quantile(1.5)  # refused: [0, 1]", DISTINCT),
     ("x.quantile(0.5, 1)", [given([[1, nan, 3], [1, 2, 4]], grad=False)]),
     ("x.median(), x.median(-1).values", [SPECIALS, whole(3, 4), real(6)]),
-    ("x.cummax(-1)\nx.cummin(0)", [FLOATS[0], real(0, 3), real(9), TIES, SPECIALS, whole(3, 4)]),
+    ("x.cummax(-1)\nx.cummin(0)", ALL),
     ("x.diff(), t.diff(x, 2, 0)", ALL),
     ("t.linalg.norm(x), t.linalg.norm(x, 1, axis=0), t.linalg.vector_norm(x, inf)", DISTINCT[:1]),
-    ("x.unique()\nt.unique(x, return_inverse=True, return_counts=True)", [whole(3, 9), whole(), whole(0), mask(4)]),
+    (
+        "x.unique()\nt.unique(x, return_inverse=True, return_counts=True)",
+        [whole(3, 9), whole(), whole(0), mask(4), given([2, 0, -0.0, 2, inf], grad=False)],
+    ),
     ("x.bincount(), t.bincount(x, x.double() / 2, 12)", [whole(9, low=0), given([-1], "int64"), whole(2, 2, low=0)]),
     (
         "s = x.sort().values; t.searchsorted(s, y), t.searchsorted(s, y, side='right'), t.isin(y, x)",
         [(whole(n), whole(3, 7)) for n in (0, 1, 8, 13)] + [(whole(2, 6), whole(2, 9))],
+    ),
+    (
+        "t.searchsorted(x, y), t.searchsorted(x, y, right=True), t.isin(y, x), t.isin(x, y, invert=True)",
+        [(given([-inf, -0.0, 1, 1, inf], grad=False), SPECIALS), (given([-3, 0, 2], "int8"), TIES)],
+    ),
+    ("t.isin(x, 3), t.isin(2, x), t.bucketize(300, x.flatten().sort().values)", [whole(4, 9, dtype="int8")]),
+    ("x.kthvalue(3)\nx.kthvalue(150, keepdim=True)", [real(2, 200)]),
+    (
+        """
+        x.kthvalue(0)  # refused: counts from 1
+        x.kthvalue(4)  # refused: k is 4
+        x.diff(-1)  # refused: n is -1
+        x.quantile(t.tensor([0.5, nan]))  # refused: [0, 1]
+        t.searchsorted(x, x[:1])  # refused: but for their last axes
+        t.bucketize(x, x)  # refused: must have rank 1
+        x[0].bincount()  # refused: must be integers
+        t.addmm(x, x, x.T)  # refused: does not broadcast to (2, 2)
+        t.addmv(x[0], x, x)  # refused: must have rank 1
+        t.tensordot(x, x, 1)  # refused: the same extents
+        t.cross(x, x, 0)  # refused: extent 3
+        t.cdist(x, x.T)  # refused: (..., n, k)
+        """,
+        [real(2, 3)],
     ),
     ("t.bucketize(x, t.tensor([-1.0, 0.5, 1.5])), t.bucketize(2, t.arange(4), right=True)", [*FLOATS[:3], SPECIALS]),
     (
@@ -74,6 +100,10 @@ PRODUCTS = [
         t.cdist(x, y.mT), t.cdist(x, y.mT, 1), t.dist(x, x[0] + 1, 3)
         """,
         [(real(2, 3, 4), real(2, 4, 5), real(5))],
+    ),
+    (
+        "t.addmm(z, x, y, beta=2, alpha=3), t.addmv(z[0], x, y[:, 0]), t.kron(x, z), t.kron(z[0], y), x.trace()",
+        [tuple(whole(*shape, dtype=d) for shape in ((3, 4), (4, 2), (2,))) for d in ("int32", "float16", "bfloat16")],
     ),
     ("x @ y\nt.matmul(x, y)\nt.mm(x, y)\nt.bmm(x, y)\nt.mv(x, y)\nt.dot(x, y)\nt.outer(x, y)", PRODUCTS),
     (

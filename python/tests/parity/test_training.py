@@ -34,6 +34,8 @@ LAYERS = {
     "RNN(4, 3, 2)": [SEQUENCES, real(2, 5, 3)],
     "LSTM(4, 3, 2, batch_first=True, bidirectional=True)": [SEQUENCES],
     "GRU(4, 3)": [UNIT],
+    "RNN(4, 3, 2, 'relu', bias=False, bidirectional=True)": [UNIT, real(4, 3)],
+    "GRU(4, 3, 2, batch_first=True, bidirectional=True)": [SEQUENCES, real(4, 2, 3)],
     "MultiheadAttention(4, 2)": [SEQUENCES, real(6, 5, 4), real(6, 5, 4), real(5, 6, grad=False)],
     "MultiheadAttention(4, 2, bias=False, batch_first=True)": [UNIT, UNIT, UNIT],
     "TransformerEncoderLayer(4, 2, 8, 0, 'gelu', batch_first=True, norm_first=True)": [SEQUENCES, LATER],
@@ -99,6 +101,36 @@ def test_layer(code, every_mode):
     ours, theirs = (eval(f"t.nn.{code}", {"t": t}) for t in (tarry, torch))
     ours.load_state_dict({name: tarry.from_dlpack(tensor) for name, tensor in theirs.state_dict().items()})
     assert_same(run_layer(tarry, ours, LAYERS[code]), run_layer(torch, theirs, LAYERS[code]))
+
+
+def run_attention(t, layer, arguments):
+    x, y = (spec.make(t, 0)[0] for spec in (real(3, 2, 4), real(5, 2, 4)))
+    later, padding = t.ones(3, 5).triu(1).bool(), t.tensor([[False] * 5, [False] * 3 + [True] * 2])
+    names = {"layer": layer, "x": x, "y": y, "later": later, "padding": padding, "bias": real(4, 3, 5).make(t, 0)[0]}
+    output, weights = eval(f"layer({arguments})", names)
+    (output.sin().sum() + (0 if weights is None else weights.square().sum())).backward()
+    return {"output": output, "weights": weights, "x": x.grad, "in_proj_weight": layer.in_proj_weight.grad}
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "x, x, x, average_attn_weights=False",
+        "x, y, y * 2, padding, attn_mask=later",
+        "x, y, y, attn_mask=bias",
+        "x, x, x, attn_mask=later[:, :3], is_causal=True",
+        "x[:, 1], y[:, 1], y[:, 1], padding[1].float(), attn_mask=bias[:2]",
+    ],
+)
+def test_attention(arguments, need_weights, every_mode):
+    torch.manual_seed(0)
+    ours, theirs = tarry.nn.MultiheadAttention(4, 2), torch.nn.MultiheadAttention(4, 2)
+    with torch.no_grad():
+        theirs.in_proj_bias.copy_(torch.linspace(-1, 1, 12))
+    ours.load_state_dict({name: tarry.from_dlpack(tensor) for name, tensor in theirs.state_dict().items()})
+    arguments += f", need_weights={need_weights}"
+    assert_same(run_attention(tarry, ours, arguments), run_attention(torch, theirs, arguments))
 
 
 DISTRIBUTIONS = [

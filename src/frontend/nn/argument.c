@@ -7,6 +7,8 @@
 
 /* Small enough that a product of two cannot overflow. */
 #define WINDOW_LIMIT (INT64_C(1) << 30)
+/* Far beyond any network. It keeps a mistaken argument from making parameters until memory runs out. */
+#define LAYER_LIMIT 4096
 
 number_label number_name(double value) {
     number_label label;
@@ -111,4 +113,19 @@ bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t
     if (!argument_counts(options->padding_idx, -rows, rows - 1, "padding_idx")) return false;
     *row = options->padding_idx < 0 ? options->padding_idx + rows : options->padding_idx;
     return true;
+}
+
+bool argument_rnn_nonlinearity(ty_nonlinearity nonlinearity) {
+    return nonlinearity == TY_NONLINEARITY_TANH || nonlinearity == TY_NONLINEARITY_RELU ||
+           error_false(TY_ERROR_ARGUMENT, "the nonlinearity is %d, but must be tanh or relu", (int)nonlinearity);
+}
+
+bool argument_rnn(const ty_rnn_options *o) {
+    return call_options_version(o->version, 1) && argument_counts(o->num_layers, 1, LAYER_LIMIT, "num_layers") &&
+           argument_within(o->dropout, 0, 1, "dropout") && argument_rnn_nonlinearity(o->nonlinearity);
+}
+
+bool argument_multihead(int64_t num_heads, const ty_multihead_options *o) {
+    return call_options_version(o->version, 1) && argument_counts(num_heads, 1, SYM_LIMIT, "num_heads") &&
+           argument_within(o->dropout_p, 0, 1, "dropout_p");
 }

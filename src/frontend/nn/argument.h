@@ -26,4 +26,8 @@ bool argument_pool_window(int rank, const ty_dims *kernel_size, const ty_pool_op
 /* The row of a table that options leave without a gradient, or -1 for none. */
 bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t *row);
 
+bool argument_rnn_nonlinearity(ty_nonlinearity nonlinearity);
+bool argument_rnn(const ty_rnn_options *options);
+bool argument_multihead(int64_t num_heads, const ty_multihead_options *options);
+
 #endif

@@ -1,16 +1,17 @@
-/* The public activations, dense layers, normalisations and attention. */
+/* The public activations, dense layers, and normalisations. */
 #include <tarry/functional.h>
 
 #include "base/memory.h"
 #include "frontend/nn/argument.h"
 #include "frontend/nn/batch_norm.h"
 #include "frontend/nn/generator.h"
+#include "frontend/ops/operands.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/write.h"
 #include "lazy/ops/activation.h"
 #include "lazy/ops/arith.h"
-#include "lazy/ops/attention.h"
 #include "lazy/ops/dense.h"
+#include "lazy/ops/linalg.h"
 #include "lazy/ops/norm.h"
 #include "lazy/ops/operand.h"
 
@@ -25,6 +26,22 @@ ty_tensor *ty_gelu(ty_tensor *x) { return activation("gelu", activation_gelu, x)
 ty_tensor *ty_gelu_tanh(ty_tensor *x) { return activation("gelu_tanh", activation_gelu_tanh, x); }
 ty_tensor *ty_silu(ty_tensor *x) { return activation("silu", activation_silu, x); }
 ty_tensor *ty_logsigmoid(ty_tensor *x) { return activation("logsigmoid", activation_logsigmoid, x); }
+ty_tensor *ty_mish(ty_tensor *x) { return activation("mish", activation_mish, x); }
+ty_tensor *ty_selu(ty_tensor *x) { return activation("selu", activation_selu, x); }
+ty_tensor *ty_hardsigmoid(ty_tensor *x) { return activation("hardsigmoid", activation_hardsigmoid, x); }
+ty_tensor *ty_hardswish(ty_tensor *x) { return activation("hardswish", activation_hardswish, x); }
+
+ty_tensor *ty_relu6(ty_tensor *x) {
+    call c = call_begin("relu6");
+    return call_result(&c, activation_hardtanh(call_input(&c, x), 0, 6));
+}
+
+ty_tensor *ty_hardtanh(ty_tensor *x, double min_val, double max_val) {
+    call c = call_begin("hardtanh");
+    node *input = call_input(&c, x);
+    if (!input || !argument_within(max_val, min_val, INFINITY, "max_val")) return call_fail(&c);
+    return call_result(&c, activation_hardtanh(input, min_val, max_val));
+}
 
 ty_tensor *ty_leaky_relu(ty_tensor *x, double negative_slope) {
     call c = call_begin("leaky_relu");
@@ -39,6 +56,31 @@ ty_tensor *ty_elu(ty_tensor *x, double alpha) {
 ty_tensor *ty_softplus(ty_tensor *x, double beta, double threshold) {
     call c = call_begin("softplus");
     return call_result(&c, activation_softplus(call_input(&c, x), beta, threshold));
+}
+
+ty_tensor *ty_prelu(ty_tensor *x, ty_tensor *weight) {
+    call c = call_begin("prelu");
+    node *input = call_input(&c, x);
+    return call_result(&c, activation_prelu(input, call_input(&c, weight)));
+}
+
+ty_tensor *ty_glu(ty_tensor *x, int axis) {
+    call c = call_begin("glu");
+    node *input = operand_with_axis(&c, x, &axis);
+    return call_result(&c, activation_glu(input, axis));
+}
+
+ty_tensor *ty_normalize(ty_tensor *x, double p, ty_dims axes, double eps) {
+    call c = call_begin("normalize");
+    axis_set set;
+    node *input = operand_with_axes(&c, x, &axes, &set);
+    return call_result(&c, linalg_normalize(input, p, set, eps));
+}
+
+ty_tensor *ty_cosine_similarity(ty_tensor *a, ty_tensor *b, int axis, double eps) {
+    call c = call_begin("cosine_similarity");
+    node *first = call_input(&c, a);
+    return call_result(&c, linalg_cosine_similarity(first, call_input(&c, b), axis, eps));
 }
 
 ty_tensor *ty_linear(ty_tensor *x, ty_tensor *weight, ty_tensor *bias) {
@@ -57,7 +99,16 @@ ty_tensor *ty_dropout(ty_tensor *x, double p, bool training) {
         return call_view(&c, x, &same);
     }
     draw d = draw_begin(&c, NULL);
-    return draw_result(&c, &d, random_dropout(&d.stream, call_input(&c, x), p));
+    return draw_result(&c, &d, random_dropout(&d.stream, call_input(&c, x), p, 0));
+}
+
+ty_tensor *ty_dropout2d(ty_tensor *x, double p, bool training) {
+    call c = call_begin("dropout2d");
+    node *input = call_input(&c, x);
+    if (!operand_has_rank(input, 4, 4, "input") || !argument_within(p, 0, 1, "p")) return call_fail(&c);
+    if (!training || p == 0) return call_result(&c, node_marker(OP_ALIAS, input));
+    draw d = draw_begin(&c, NULL);
+    return draw_result(&c, &d, random_dropout(&d.stream, input, p, window_last_axes(4, 2)));
 }
 
 ty_tensor *ty_embedding(ty_tensor *indices, ty_tensor *weight, const ty_embedding_options *options) {
@@ -110,6 +161,14 @@ ty_tensor *ty_group_norm(ty_tensor *x, int64_t groups, ty_tensor *weight, ty_ten
     return call_result(&c, norm_group(input, groups, &settings));
 }
 
+ty_tensor *ty_instance_norm(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, double eps) {
+    call c = call_begin("instance_norm");
+    norm_settings settings = {.eps = eps};
+    node *input = norm_inputs(&c, x, weight, bias, &settings);
+    if (!input || !axis_resolve(1, input->rank, &(int){0})) return call_fail(&c);
+    return call_result(&c, norm_group(input, sym_max(input->extents[1], 1), &settings));
+}
+
 static bool overwrite(ty_tensor *t, node *values) {
     layout view = tensor_layout(t);
     return tensor_write(t, &view, values) == TY_OK;
@@ -158,28 +217,4 @@ ty_tensor *ty_batch_norm(ty_tensor *x, ty_tensor *running_mean, ty_tensor *runni
                          ty_tensor *bias, bool training, double momentum, double eps) {
     running_statistics running = {.mean = running_mean, .variance = running_var, .momentum = momentum};
     return running_batch_norm(x, &running, weight, bias, training, eps);
-}
-
-ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_tensor *value,
-                                           const ty_attention_options *options) {
-    call c = call_begin("scaled_dot_product_attention");
-    ty_attention_options o = options ? *options : ty_attention_defaults();
-    node *q = call_input(&c, query);
-    node *k = call_input(&c, key);
-    node *v = call_input(&c, value);
-    if (c.failed || !call_options_version(o.version, 1)) return call_fail(&c);
-    attention_settings settings = {.mask = call_optional(&c, o.attn_mask),
-                                   .scale = o.scale,
-                                   .causal = o.causal != TY_CAUSAL_NONE,
-                                   .queries_at_end = o.causal == TY_CAUSAL_END,
-                                   .grouped = o.enable_gqa,
-                                   .dropout_p = o.dropout_p};
-    if (c.failed || !argument_within(o.dropout_p, 0, 1, "dropout_p") ||
-        !argument_counts(o.causal, TY_CAUSAL_NONE, TY_CAUSAL_END, "causal"))
-        return call_fail(&c);
-    /* Without dropout the generator is left alone, so that threads may share a compiled function. */
-    if (o.dropout_p == 0) return call_result(&c, attention_apply(q, k, v, &settings));
-    draw d = draw_begin(&c, NULL);
-    settings.stream = &d.stream;
-    return draw_result(&c, &d, attention_apply(q, k, v, &settings));
 }

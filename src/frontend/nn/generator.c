@@ -100,6 +100,14 @@ ty_tensor *draw_result(call *c, const draw *d, node *result) {
     return t;
 }
 
+ty_status draw_results(call *c, const draw *d, node *const *results, ty_tensor **out, size_t count) {
+    if (!d->generator || !out) return call_results(c, results, out, count);
+    earlier_value counter = write_remember(d->generator->counter);
+    ty_status status = call_results(c, move_on(c, d, results[0]) ? results : NULL, out, count);
+    write_settle(counter, out[0]);
+    return status;
+}
+
 ty_status draw_into(call *c, const draw *d, ty_tensor *x, node *values) {
     if (!values || c->failed) return call_end(c, error_status());
     layout view = tensor_layout(x);

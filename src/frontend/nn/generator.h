@@ -17,6 +17,8 @@ typedef struct draw {
 draw draw_begin(call *c, ty_generator *generator);
 /* Ends the call as call_result does, and moves the generator on if that worked. */
 ty_tensor *draw_result(call *c, const draw *d, node *result);
+/* The same as call_results. A draw that is all zeros stands for none, and leaves every generator alone. */
+ty_status draw_results(call *c, const draw *d, node *const *results, ty_tensor **out, size_t count);
 /* Writes the values into x, moves the generator on if that worked, and ends the call. */
 ty_status draw_into(call *c, const draw *d, ty_tensor *x, node *values);
 

@@ -1,46 +1,15 @@
-/* A layer is a module whose forward function reads its tensors by name at each call, so that they may be replaced or
- * tied, and keeps the rest of its constructor's arguments in a copy that the module frees. */
+/* The layers of one input and one output. */
 #include <tarry/layers.h>
 
 #include "frontend/nn/argument.h"
 #include "frontend/nn/batch_norm.h"
+#include "frontend/nn/builder.h"
 #include "frontend/nn/module.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <tarry/tarry.h>
 
 #define DEFAULT_EPS 1e-5
-
-/* A layer being made, inside a call and a scope. Once a step has failed, the later ones do nothing. */
-typedef struct builder {
-    call c;
-    ty_scope scope;
-    ty_module *layer;
-    bool failed;
-} builder;
-
-static builder layer_begin(const char *name, ty_forward_function forward, const void *settings, size_t bytes) {
-    builder b = {.c = call_begin(name), .scope = ty_scope_open(), .layer = ty_module_new()};
-    void *copy = b.layer && settings ? memory_allocate(bytes) : NULL;
-    b.failed = !b.layer || (settings && !copy);
-    if (copy) memcpy(copy, settings, bytes);
-    if (!b.failed) b.failed = ty_module_set_forward(b.layer, forward, memory_free, copy) != TY_OK;
-    return b;
-}
-
-static ty_module *layer_end(builder *b) {
-    ty_scope_close(b->scope);
-    return module_result(&b->c, b->layer, !b->failed);
-}
-
-static void add_parameter(builder *b, const char *name, ty_tensor *initial) {
-    b->failed = b->failed || ty_module_register_parameter(b->layer, name, ty_parameter(initial)) != TY_OK;
-}
-
-static void add_buffer(builder *b, const char *name, ty_tensor *initial) {
-    b->failed = b->failed || ty_module_register_buffer(b->layer, name, initial) != TY_OK;
-}
 
 static ty_tensor *weight_of(const ty_module *layer) { return module_own_tensor(layer, "weight"); }
 static ty_tensor *bias_of(const ty_module *layer) { return module_own_tensor(layer, "bias"); }
@@ -52,8 +21,9 @@ static void add_weight_and_bias(builder *b, ty_dims shape, bool bias) {
     double fan_in = 1;
     for (int axis = 1; axis < shape.rank; axis++) fan_in *= (double)shape.at[axis];
     double bound = fan_in > 0 ? 1 / sqrt(fan_in) : 0;
-    add_parameter(b, "weight", ty_uniform(-bound, bound, shape, TY_F32, NULL));
-    if (bias && !b->failed) add_parameter(b, "bias", ty_uniform(-bound, bound, TY_DIMS(shape.at[0]), TY_F32, NULL));
+    layer_add_parameter(b, "weight", ty_uniform(-bound, bound, shape, TY_F32, NULL));
+    if (bias && !b->failed)
+        layer_add_parameter(b, "bias", ty_uniform(-bound, bound, TY_DIMS(shape.at[0]), TY_F32, NULL));
 }
 
 static ty_tensor *linear_forward(ty_module *self, ty_tensor *x, void *user) {
@@ -79,7 +49,7 @@ ty_module *ty_embedding_new(int64_t count, int64_t width, const ty_embedding_opt
     if (b.failed) return layer_end(&b);
     ty_tensor *rows = ty_randn(TY_DIMS(count, width), TY_F32);
     if (padding_row >= 0) b.failed = ty_init_constant_(ty_slice(rows, 0, padding_row, padding_row + 1, 1), 0) != TY_OK;
-    add_parameter(&b, "weight", rows);
+    layer_add_parameter(&b, "weight", rows);
     return layer_end(&b);
 }
 
@@ -195,8 +165,8 @@ static builder norm_begin(const char *name, ty_forward_function forward, const n
     b.failed = b.failed || !call_options_version(o->version, 1) || !shape_check(&layer->shape) ||
                !(isnan(o->eps) || argument_within(o->eps, 0, INFINITY, "eps"));
     if (b.failed || !o->affine) return b;
-    add_parameter(&b, "weight", ty_ones(layer->shape, TY_F32));
-    if (o->bias) add_parameter(&b, "bias", ty_zeros(layer->shape, TY_F32));
+    layer_add_parameter(&b, "weight", ty_ones(layer->shape, TY_F32));
+    if (o->bias) layer_add_parameter(&b, "bias", ty_zeros(layer->shape, TY_F32));
     return b;
 }
 
@@ -248,8 +218,8 @@ ty_module *ty_batch_norm_new(int64_t channels, const ty_norm_options *options) {
     norm_layer layer = norm_layer_of(TY_DIMS(channels), options, DEFAULT_EPS);
     builder b = norm_begin("batch_norm_new", batch_norm_forward, &layer);
     if (b.failed || !layer.options.track_running_stats) return layer_end(&b);
-    add_buffer(&b, "running_mean", ty_zeros(layer.shape, TY_F32));
-    add_buffer(&b, "running_var", ty_ones(layer.shape, TY_F32));
+    layer_add_buffer(&b, "running_mean", ty_zeros(layer.shape, TY_F32));
+    layer_add_buffer(&b, "running_var", ty_ones(layer.shape, TY_F32));
     b.failed = b.failed || !module_add_state(b.layer, "num_batches_tracked", node_scalar(0, &TY_SCALAR, TY_I64));
     return layer_end(&b);
 }

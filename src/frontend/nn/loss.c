@@ -63,6 +63,32 @@ ty_tensor *ty_l1_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction) {
     return call_result(&c, loss_absolute(input, call_input(&c, target), how));
 }
 
+ty_tensor *ty_huber_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction, double delta) {
+    call c = call_begin("huber_loss");
+    loss_reduction how;
+    if (!reduction_of(reduction, &how)) return call_fail(&c);
+    node *input = call_input(&c, x);
+    if (input && !(delta > 0))
+        input = error_null(TY_ERROR_ARGUMENT, "delta is %s, but must be positive", number_name(delta).text);
+    return call_result(&c, loss_huber(input, call_input(&c, target), how, delta, 1));
+}
+
+ty_tensor *ty_smooth_l1_loss(ty_tensor *x, ty_tensor *target, ty_reduction reduction, double beta) {
+    call c = call_begin("smooth_l1_loss");
+    loss_reduction how;
+    if (!reduction_of(reduction, &how) || !argument_within(beta, 0, INFINITY, "beta")) return call_fail(&c);
+    node *input = call_input(&c, x), *truth = call_input(&c, target);
+    return call_result(&c, beta == 0 ? loss_absolute(input, truth, how) : loss_huber(input, truth, how, beta, beta));
+}
+
+ty_tensor *ty_kl_div(ty_tensor *x, ty_tensor *target, ty_reduction reduction, bool log_target) {
+    call c = call_begin("kl_div");
+    loss_reduction how = LOSS_BATCH_MEAN;
+    if (reduction != TY_REDUCE_BATCHMEAN && !reduction_of(reduction, &how)) return call_fail(&c);
+    node *input = call_input(&c, x);
+    return call_result(&c, loss_kl_divergence(input, call_input(&c, target), how, log_target));
+}
+
 ty_tensor *ty_binary_cross_entropy(ty_tensor *probabilities, ty_tensor *target, ty_tensor *weight,
                                    ty_reduction reduction) {
     call c = call_begin("binary_cross_entropy");

@@ -1,5 +1,7 @@
 sources += files(
   'argument.c',
+  'attention.c',
+  'builder.c',
   'clip.c',
   'functional.c',
   'generator.c',
@@ -11,5 +13,7 @@ sources += files(
   'module_walk.c',
   'optimizer.c',
   'random.c',
+  'recurrent.c',
+  'sequence_layers.c',
   'spatial.c',
 )

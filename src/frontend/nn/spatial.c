@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "frontend/nn/argument.h"
-#include "frontend/tensor/call.h"
+#include "frontend/tensor/tensor.h"
 #include "lazy/ops/convolution.h"
 #include "lazy/ops/pooling.h"
 #include "lazy/ops/resample.h"
@@ -95,6 +95,25 @@ ty_tensor *ty_conv2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_
 
 ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options) {
     return convolve("conv3d", 3, x, weight, bias, options);
+}
+
+/* Whether the padded axis holds a window, which a call checks if the extent is dynamic. */
+static bool holds_a_window(const call *c, const window_axis *a, sym extent) {
+    sym span = (a->taps - 1) * a->dilation + 1;
+    return tensor_require_le(c, span, sym_add(extent, a->before + a->after), "the span of the kernel");
+}
+
+ty_tensor *ty_im2col(ty_tensor *x, ty_dims kernel_size, const ty_conv_options *options) {
+    call c = call_begin("im2col");
+    ty_conv_options o = options ? *options : ty_conv_defaults();
+    node *input = call_input(&c, x);
+    window w;
+    if (!window_rank_fits(input, 2) || !argument_conv_window(2, &kernel_size, &o, &w) ||
+        !argument_counts(o.groups, 1, 1, "groups") ||
+        !holds_a_window(&c, &w.axes[0], input->extents[input->rank - 2]) ||
+        !holds_a_window(&c, &w.axes[1], input->extents[input->rank - 1]) || !window_fit(&w, input, false))
+        return call_fail(&c);
+    return call_result(&c, window_columns(input, &w));
 }
 
 ty_tensor *ty_conv_transpose1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias,

@@ -1,5 +1,6 @@
 #include <tarry/creation.h>
 
+#include "frontend/ops/masks.h"
 #include "frontend/ops/operands.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
@@ -8,8 +9,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-
-static node *number(double value) { return node_number(scalar_from_double(value, TY_F64), TY_F64); }
 
 static ty_tensor *constant(const char *name, const ty_dims *shape, int value, ty_dtype dtype) {
     call c = call_begin(name);
@@ -23,7 +22,7 @@ ty_tensor *ty_ones(ty_dims shape, ty_dtype dtype) { return constant("ones", &sha
 ty_tensor *ty_full(ty_dims shape, double value, ty_dtype dtype) {
     call c = call_begin("full");
     if (!shape_check(&shape) || !dtype_check(dtype)) return call_fail(&c);
-    return call_result(&c, node_expand(promote_fill(number(value), dtype), &shape));
+    return call_result(&c, node_expand(promote_fill(literal_number(value), dtype), &shape));
 }
 
 ty_tensor *ty_zeros_like(ty_tensor *x) {
@@ -39,7 +38,7 @@ ty_tensor *ty_ones_like(ty_tensor *x) {
 ty_tensor *ty_full_like(ty_tensor *x, double value) {
     call c = call_begin("full_like");
     node *like = call_input(&c, x);
-    return call_result(&c, like ? move_expand_as(promote_fill(number(value), like->dtype), like) : NULL);
+    return call_result(&c, like ? move_expand_as(promote_fill(literal_number(value), like->dtype), like) : NULL);
 }
 
 /* start + step * positions */
@@ -95,10 +94,32 @@ ty_tensor *ty_linspace(double start, double stop, int64_t steps, ty_dtype dtype)
     return call_result(&c, promote_require_number(node_cast(evenly_spaced(start, stop, steps), dtype)));
 }
 
+ty_tensor *ty_logspace(double start, double stop, int64_t steps, double base, ty_dtype dtype) {
+    call c = call_begin("logspace");
+    node *powers = arith_pow(literal_number(base), evenly_spaced(start, stop, steps));
+    return call_result(&c, node_cast(powers, dtype));
+}
+
 ty_tensor *ty_eye(int64_t rows, int64_t columns, ty_dtype dtype) {
     call c = call_begin("eye");
     ty_dims shape = TY_DIMS(rows, columns);
     if (!shape_check(&shape)) return call_fail(&c);
     return call_result(
         &c, node_cast(node_binary(OP_EQ, literal_positions(&shape, 0), literal_positions(&shape, 1)), dtype));
+}
+
+static ty_tensor *triangle_indices(bool lower, int64_t rows, int64_t columns, int64_t diagonal) {
+    call c = call_begin(lower ? "tril_indices" : "triu_indices");
+    ty_dims shape = TY_DIMS(rows, columns);
+    if (!shape_check(&shape)) return call_fail(&c);
+    node *kept = move_triangle(node_const(1, &shape, TY_BOOL), diagonal, lower);
+    return call_result(&c, move_transpose(mask_coordinates(&c, kept), 0, 1));
+}
+
+ty_tensor *ty_tril_indices(int64_t rows, int64_t columns, int64_t diagonal) {
+    return triangle_indices(true, rows, columns, diagonal);
+}
+
+ty_tensor *ty_triu_indices(int64_t rows, int64_t columns, int64_t diagonal) {
+    return triangle_indices(false, rows, columns, diagonal);
 }

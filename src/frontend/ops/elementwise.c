@@ -118,8 +118,14 @@ BINARY(ty_bitwise_xor, arith_binary(OP_XOR, a, b))
 BINARY(ty_bitwise_left_shift, arith_binary(OP_SHL, a, b))
 BINARY(ty_bitwise_right_shift, arith_binary(OP_SHR, a, b))
 
+OF_ONE(ty_frac, arith_frac(x))
+OF_TWO(ty_fmax, arith_extreme_of_numbers(OP_MAX, a, b))
+OF_TWO(ty_fmin, arith_extreme_of_numbers(OP_MIN, a, b))
+
 OF_ONE(ty_isnan, arith_isnan(x))
 OF_ONE(ty_isinf, arith_isinf(x))
+OF_ONE(ty_isposinf, arith_isposinf(x))
+OF_ONE(ty_isneginf, arith_isneginf(x))
 OF_ONE(ty_isfinite, arith_isfinite(x))
 OF_ONE(ty_signbit, elementary_signbit(x))
 OF_TWO(ty_eq, arith_binary(OP_EQ, a, b))
@@ -133,6 +139,26 @@ ty_tensor *ty_isclose(ty_tensor *a, ty_tensor *b, double rtol, double atol) {
     call c = call_begin("isclose");
     node *pair[] = {call_input(&c, a), call_input(&c, b)};
     return finish(&c, arith_isclose(pair[0], pair[1], rtol, atol), pair, 2);
+}
+
+ty_tensor *ty_round_decimals(ty_tensor *x, int decimals) {
+    call c = call_begin("round_decimals");
+    node *value = call_input(&c, x);
+    return finish(&c, arith_round_decimals(value, decimals), &value, 1);
+}
+
+ty_tensor *ty_logit(ty_tensor *x, double eps) {
+    call c = call_begin("logit");
+    node *value = call_input(&c, x);
+    return finish(&c, elementary_logit(value, eps), &value, 1);
+}
+
+ty_tensor *ty_nan_to_num(ty_tensor *x, ty_tensor *nan, ty_tensor *posinf, ty_tensor *neginf) {
+    call c = call_begin("nan_to_num");
+    node *operands[] = {call_input(&c, x), call_optional(&c, nan), call_optional(&c, posinf),
+                        call_optional(&c, neginf)};
+    if (c.failed) return call_fail(&c);
+    return finish(&c, arith_nan_to_num(operands[0], operands[1], operands[2], operands[3]), operands, 4);
 }
 
 typedef node *(*of_three)(node *, node *, node *);
@@ -156,6 +182,30 @@ ty_status ty_lerp_(ty_tensor *start, ty_tensor *end, ty_tensor *weight) {
     node *old = call_input(&c, start), *target = call_input(&c, end);
     return operands_write_back(&c, start, old, arith_lerp(old, target, call_input(&c, weight)));
 }
+
+/* addcmul and addcdiv: of x, a, b and a value that may be absent. */
+typedef node *(*scaled_sum)(node *x, node *a, node *b, node *value);
+
+static node *summed(call *c, scaled_sum f, ty_tensor *const given[4], node *operands[4]) {
+    for (int i = 0; i < 3; i++) operands[i] = call_input(c, given[i]);
+    operands[3] = call_optional(c, given[3]);
+    return c->failed ? NULL : f(operands[0], operands[1], operands[2], operands[3]);
+}
+
+#define SCALED_SUM(function, f)                                                                                        \
+    ty_tensor *function(ty_tensor *x, ty_tensor *a, ty_tensor *b, ty_tensor *value) {                                  \
+        call c = call_begin(NAME_OF(function));                                                                        \
+        node *operands[4], *result = summed(&c, f, (ty_tensor *[]){x, a, b, value}, operands);                         \
+        return finish(&c, result, operands, 4);                                                                        \
+    }                                                                                                                  \
+    ty_status function##_(ty_tensor *x, ty_tensor *a, ty_tensor *b, ty_tensor *value) {                                \
+        call c = call_begin(NAME_OF(function##_));                                                                     \
+        node *operands[4], *result = summed(&c, f, (ty_tensor *[]){x, a, b, value}, operands);                         \
+        return operands_write_back(&c, x, operands[0], result);                                                        \
+    }
+
+SCALED_SUM(ty_addcmul, arith_addcmul)
+SCALED_SUM(ty_addcdiv, arith_addcdiv)
 
 static node *clamped(call *c, ty_tensor *x, ty_tensor *low, ty_tensor *high, node *operands[3]) {
     operands[0] = call_input(c, x);

@@ -2,8 +2,12 @@
 #include <tarry/indexing.h>
 
 #include "frontend/ops/operands.h"
+#include "frontend/ops/ranges.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
 #include "lazy/ops/lookup.h"
 #include "lazy/ops/move.h"
+#include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
 
@@ -32,6 +36,47 @@ ty_tensor *ty_index_select(ty_tensor *x, int axis, ty_tensor *index) {
     node *table = operand_with_axis(&c, x, &axis);
     node *taken = lookup_take(move_at_least_1d(table), axis, index_list(index_operand(&c, table, axis, index)));
     return call_result(&c, table && table->rank == 0 ? move_reshape_as(taken, table) : taken);
+}
+
+ty_tensor *ty_take_along_dim(ty_tensor *x, ty_tensor *index, int axis) {
+    call c = call_begin("take_along_dim");
+    node *table = operand_with_axis(&c, x, &axis);
+    return call_result(&c, lookup_take_along(table, axis, index_operand(&c, table, axis, index)));
+}
+
+/* The index, checked against the extent, with negative positions counted from the end. */
+static node *wrapped_index(call *c, ty_tensor *index, sym extent) {
+    sym lowest = sym_sub(0, extent);
+    node *positions = lowest == SYM_INVALID ? NULL : tensor_checked_index(c, call_input(c, index), lowest, extent);
+    return arith_add(positions, arith_keep(arith_compare(OP_LT, positions, 0), literal_size(positions, extent)));
+}
+
+ty_tensor *ty_take(ty_tensor *x, ty_tensor *index) {
+    call c = call_begin("take");
+    node *table = move_flat(call_input(&c, x));
+    return call_result(&c, table ? lookup_take(table, 0, wrapped_index(&c, index, table->count)) : NULL);
+}
+
+ty_tensor *ty_index_fill(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *value) {
+    call c = call_begin("index_fill");
+    node *old = operand_with_axis(&c, x, &axis), *table = move_at_least_1d(old);
+    node *positions = table ? move_flat(wrapped_index(&c, index, table->extents[axis])) : NULL;
+    if (!positions) return call_fail(&c);
+    ty_dims filled = node_shape(table);
+    filled.at[axis] = positions->count;
+    node *fill = call_input(&c, value);
+    if (fill && fill->count == 1) fill = node_reshape(fill, &TY_SCALAR);
+    node *values = node_expand(promote_fill(fill, table->dtype), &filled);
+    return call_result(&c, move_reshape_as(lookup_put(OP_SCATTER, table, axis, positions, values), old));
+}
+
+ty_status ty_fill_diagonal_(ty_tensor *x, ty_tensor *value) {
+    call c = call_begin("fill_diagonal_");
+    node *matrix = call_input(&c, x);
+    node *fill = operand_has_rank(matrix, 2, 2, "input") ? promote_fill(call_input(&c, value), matrix->dtype) : NULL;
+    if (!fill) return call_end(&c, error_status());
+    layout view = tensor_layout(x);
+    return call_end(&c, range_diagonal(&view, 0, 0, 1) ? tensor_write(x, &view, fill) : error_status());
 }
 
 /* A write at an index: of single elements, as ty_scatter, or of whole slices, as ty_index_copy. */

@@ -5,8 +5,10 @@
 #include "base/memory.h"
 #include "frontend/ops/operands.h"
 #include "lazy/ops/arith.h"
+#include "lazy/ops/lookup.h"
 #include "lazy/ops/move.h"
 #include "lazy/ops/promote.h"
+#include "lazy/ops/reduce.h"
 
 /* Turns row-major positions into rows of coordinates, in place and so from the last. */
 static void unravel(int64_t *positions, int64_t count, const ty_dims *shape) {
@@ -34,7 +36,7 @@ static node *list_positions(const call *c, const uint8_t *holds, const ty_dims *
     return result;
 }
 
-static node *coordinates(const call *c, node *mask) {
+node *mask_coordinates(const call *c, node *mask) {
     mask = node_cast(mask, TY_BOOL);
     uint8_t *holds = mask ? memory_allocate((size_t)sym_high(mask->count) + 1) : NULL;
     if (!holds) return NULL;
@@ -45,12 +47,12 @@ static node *coordinates(const call *c, node *mask) {
 }
 
 node *mask_positions(const call *c, node *mask) {
-    return mask ? move_flatten(coordinates(c, node_reshape(mask, &TY_DIMS(mask->count))), 0, 1) : NULL;
+    return mask ? move_flatten(mask_coordinates(c, move_flat(mask)), 0, 1) : NULL;
 }
 
 ty_tensor *ty_nonzero(ty_tensor *x) {
     call c = call_begin("nonzero");
-    node *value = call_input(&c, x), *result = coordinates(&c, value);
+    node *value = call_input(&c, x), *result = mask_coordinates(&c, value);
     if (result && node_grad_mode()) result->blocked_by = value->requires_grad ? c.name : value->blocked_by;
     return call_result(&c, result);
 }
@@ -65,8 +67,18 @@ ty_tensor *ty_masked_select(ty_tensor *x, ty_tensor *mask) {
     call c = call_begin("masked_select");
     node *pair[] = {call_input(&c, x), mask_operand(&c, mask)};
     if (!promote_broadcast(pair, 2)) return call_fail(&c);
-    return call_result(&c,
-                       node_gather(node_reshape(pair[0], &TY_DIMS(pair[0]->count)), mask_positions(&c, pair[1]), 0));
+    return call_result(&c, node_gather(move_flat(pair[0]), mask_positions(&c, pair[1]), 0));
+}
+
+ty_tensor *ty_masked_scatter(ty_tensor *x, ty_tensor *mask, ty_tensor *source) {
+    call c = call_begin("masked_scatter");
+    node *pair[] = {call_input(&c, x), mask_operand(&c, mask)}, *values = call_input(&c, source);
+    sym selected;
+    if (!values || !promote_broadcast(pair, 2) ||
+        !tensor_node_as_size(reduce_count_nonzero(pair[1], reduce_every_axis(pair[1]->rank), false), &selected) ||
+        !tensor_require_le(&c, selected, values->count, "the number of elements to take from the source"))
+        return call_fail(&c);
+    return call_result(&c, lookup_masked_scatter(pair[0], pair[1], values));
 }
 
 static node *filled(call *c, node *x, ty_tensor *mask, ty_tensor *value) {

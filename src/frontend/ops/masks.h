@@ -6,5 +6,7 @@
 
 /* The row-major positions of the elements that are not zero: i64, of rank 1. */
 node *mask_positions(const call *c, node *mask);
+/* The same as rows of coordinates: (count, rank). */
+node *mask_coordinates(const call *c, node *mask);
 
 #endif

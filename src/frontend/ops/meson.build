@@ -1,5 +1,6 @@
 sources += files(
   'backward.c',
+  'counting.c',
   'creation.c',
   'custom_gradient.c',
   'elementwise.c',
@@ -7,6 +8,8 @@ sources += files(
   'masks.c',
   'movement.c',
   'operands.c',
+  'order.c',
+  'products.c',
   'ranges.c',
   'reduction.c',
   'subscript.c',

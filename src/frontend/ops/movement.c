@@ -5,6 +5,7 @@
 #include "frontend/ops/operands.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
+#include "lazy/ops/operand.h"
 #include "lazy/ops/padding.h"
 #include "lazy/ops/promote.h"
 
@@ -33,7 +34,7 @@ static node *rolled(node *x, const ty_dims *shifts, const ty_dims *axes) {
     if (shifts->rank < 0 || shifts->rank > TY_MAX_RANK || shifts->rank != (axes->rank == -1 ? 1 : axes->rank))
         return error_null(TY_ERROR_ARGUMENT, "the shifts %s must have one entry for each axis, or one for TY_ALL",
                           shape_name(shifts).text);
-    if (axes->rank == -1) return move_reshape_as(move_roll(node_reshape(x, &TY_DIMS(x->count)), 0, shifts->at[0]), x);
+    if (axes->rank == -1) return move_reshape_as(move_roll(move_flat(x), 0, shifts->at[0]), x);
     for (int i = 0; x && i < axes->rank; i++) {
         int axis;
         x = axis_resolve(axes->at[i], x->rank, &axis) ? move_roll(x, axis, shifts->at[i]) : NULL;
@@ -44,6 +45,14 @@ static node *rolled(node *x, const ty_dims *shifts, const ty_dims *axes) {
 ty_tensor *ty_roll(ty_tensor *x, ty_dims shifts, ty_dims axes) {
     call c = call_begin("roll");
     return call_result(&c, rolled(call_input(&c, x), &shifts, &axes));
+}
+
+ty_tensor *ty_rot90(ty_tensor *x, int64_t k, int axis0, int axis1) {
+    call c = call_begin("rot90");
+    node *value = operand_with_axis(&c, x, &axis0);
+    if (!value || !axis_resolve(axis1, value->rank, &axis1)) return call_fail(&c);
+    if (axis0 == axis1) value = error_null(TY_ERROR_ARGUMENT, "both axes are %d, but they must differ", axis0);
+    return call_result(&c, move_rot90(value, k, axis0, axis1));
 }
 
 ty_tensor *ty_repeat(ty_tensor *x, ty_dims counts) {
@@ -108,6 +117,22 @@ ty_tensor *ty_stack(ty_tensor *const *tensors, size_t count, int axis) {
     return joined("stack", move_stack, tensors, count, axis);
 }
 
+static ty_tensor *stacked(const char *name, node *(*stack)(node **, size_t), ty_tensor *const *tensors, size_t count) {
+    call c = call_begin(name);
+    node **parts = operands_from_list(&c, tensors, count);
+    node *result = parts ? stack(parts, count) : NULL;
+    memory_free((void *)parts);
+    return call_result(&c, result);
+}
+
+ty_tensor *ty_hstack(ty_tensor *const *tensors, size_t count) { return stacked("hstack", move_hstack, tensors, count); }
+
+ty_tensor *ty_vstack(ty_tensor *const *tensors, size_t count) { return stacked("vstack", move_vstack, tensors, count); }
+
+ty_tensor *ty_column_stack(ty_tensor *const *tensors, size_t count) {
+    return stacked("column_stack", move_column_stack, tensors, count);
+}
+
 ty_tensor *ty_tril(ty_tensor *x, int64_t diagonal) {
     call c = call_begin("tril");
     return call_result(&c, move_triangle(call_input(&c, x), diagonal, true));
@@ -116,4 +141,16 @@ ty_tensor *ty_tril(ty_tensor *x, int64_t diagonal) {
 ty_tensor *ty_triu(ty_tensor *x, int64_t diagonal) {
     call c = call_begin("triu");
     return call_result(&c, move_triangle(call_input(&c, x), diagonal, false));
+}
+
+ty_tensor *ty_diag_embed(ty_tensor *x, int64_t diagonal) {
+    call c = call_begin("diag_embed");
+    return call_result(&c, move_onto_diagonal(call_input(&c, x), diagonal));
+}
+
+ty_tensor *ty_diag(ty_tensor *x, int64_t diagonal) {
+    call c = call_begin("diag");
+    node *value = call_input(&c, x);
+    if (!operand_has_rank(value, 1, 2, "input")) return call_fail(&c);
+    return call_result(&c, value->rank == 1 ? move_onto_diagonal(value, diagonal) : move_diagonal(value, diagonal));
 }

@@ -57,3 +57,14 @@ bool range_narrow(const call *c, layout *view, int axis, sym start, sym length) 
     layout_slice(view, axis, start, length, 1);
     return length != SYM_INVALID && view->offset != SYM_INVALID;
 }
+
+bool range_diagonal(layout *view, int64_t offset, int rows, int columns) {
+    if (rows == columns) return error_false(TY_ERROR_ARGUMENT, "both axes are %d, but they must differ", rows);
+    int64_t skipped = offset >= 0 ? offset : offset == INT64_MIN ? TY_END : -offset;
+    if (!range_slice(view, offset >= 0 ? columns : rows, skipped, TY_END, 1)) return false;
+    sym length = sym_min(view->shape.at[rows], view->shape.at[columns]);
+    sym stride = sym_add(view->strides[rows], view->strides[columns]);
+    layout_remove_axis(view, rows > columns ? rows : columns);
+    layout_remove_axis(view, rows > columns ? columns : rows);
+    return layout_insert_axis(view, view->shape.rank, length, stride);
+}

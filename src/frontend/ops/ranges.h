@@ -9,5 +9,7 @@ bool range_slice(layout *view, int axis, int64_t start, int64_t stop, int64_t st
 bool range_select(const call *c, layout *view, int axis, int64_t index);
 /* Checks that the range lies within the axis. */
 bool range_narrow(const call *c, layout *view, int axis, sym start, sym length);
+/* As ty_diagonal. */
+bool range_diagonal(layout *view, int64_t offset, int rows, int columns);
 
 #endif

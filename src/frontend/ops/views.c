@@ -201,6 +201,58 @@ ty_tensor *ty_expand_as(ty_tensor *x, ty_tensor *other) {
                     begin_view(&c, x, &view) && begin_view(&c, other, &model) && layout_expand(&view, &model.shape));
 }
 
+ty_status ty_broadcast_shapes(ty_dims a, ty_dims b, ty_dims *result) {
+    call c = call_begin("broadcast_shapes");
+    if (!result) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the result's address is NULL"));
+    ty_dims common;
+    if (!shape_check(&a) || !shape_check(&b) || !shape_broadcast(&a, &b, &common) || !shape_check(&common))
+        return call_end(&c, error_status());
+    *result = common;
+    return call_end(&c, TY_OK);
+}
+
+/* How one of several tensors lies among the axes of all, before it is expanded. */
+typedef bool (*placement)(layout *view, size_t number, size_t count);
+
+static ty_status expand_together(call *c, ty_tensor *const *tensors, size_t count, placement place, ty_tensor **out) {
+    bool ok = count == 0 || (tensors && out) || error_false(TY_ERROR_ARGUMENT, "the list of tensors, or out, is NULL");
+    ty_dims common = TY_SCALAR;
+    layout view;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = begin_view(c, tensors[i], &view) && (!place || place(&view, i, count)) &&
+             shape_broadcast(&common, &view.shape, &common) && shape_count(&common) != SYM_INVALID;
+    for (size_t i = 0; ok && i < count; i++) {
+        view = tensor_layout(tensors[i]);
+        ok = (!place || place(&view, i, count)) && layout_expand(&view, &common);
+        out[i] = ok ? tensor_new_view(tensors[i], &view) : NULL;
+        ok = out[i] != NULL;
+    }
+    return ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
+}
+
+ty_status ty_broadcast_tensors(ty_tensor *const *tensors, size_t count, ty_tensor **out) {
+    call c = call_begin("broadcast_tensors");
+    return expand_together(&c, tensors, count, NULL, out);
+}
+
+static bool along_own_axis(layout *view, size_t number, size_t count) {
+    if (view->shape.rank > 1)
+        return error_false(TY_ERROR_SHAPE, "a tensor has shape %s, but must have rank 0 or 1",
+                           shape_name(&view->shape).text);
+    while ((size_t)view->shape.rank < count - number)
+        if (!layout_insert_axis(view, view->shape.rank, 1, 0)) return false;
+    return true;
+}
+
+static bool along_own_axis_xy(layout *view, size_t number, size_t count) {
+    return along_own_axis(view, count > 1 && number < 2 ? 1 - number : number, count);
+}
+
+ty_status ty_meshgrid(ty_tensor *const *tensors, size_t count, bool xy, ty_tensor **out) {
+    call c = call_begin("meshgrid");
+    return expand_together(&c, tensors, count, xy ? along_own_axis_xy : along_own_axis, out);
+}
+
 ty_tensor *ty_slice(ty_tensor *x, int axis, int64_t start, int64_t stop, int64_t step) {
     call c = call_begin("slice");
     layout view;
@@ -236,15 +288,16 @@ ty_tensor *ty_narrow_at(ty_tensor *x, int axis, ty_tensor *start, ty_tensor *len
     return end_view(&c, x, &view, range_narrow(&c, &view, axis, first, count));
 }
 
-/* How an axis is cut: by `sizes` if there are any, and otherwise into parts of `size`. */
+/* How an axis is cut: by `sizes` if there are any, or `evenly`, or else into parts of `size`. */
 typedef struct partition {
     const int64_t *sizes;
     int64_t size;
-    bool drops_axis;
+    bool evenly, drops_axis;
 } partition;
 
 static bool check_partition(const partition *p, sym extent, size_t count) {
     if (!sym_is_constant(extent)) return error_false(TY_ERROR_SHAPE, "the axis is dynamic, so its parts are not known");
+    if (p->evenly) return count > 0 || error_false(TY_ERROR_ARGUMENT, "there must be at least 1 part");
     if (!p->sizes) {
         if (p->size < (extent > 0))
             return error_false(TY_ERROR_ARGUMENT, "the size is %" PRId64 ", but must be positive", p->size);
@@ -260,13 +313,19 @@ static bool check_partition(const partition *p, sym extent, size_t count) {
                                     "the sizes must not be negative, and must add up to the extent %" PRId64, extent);
 }
 
+/* The size of a part, when so many positions and so many parts, this one included, are left. */
+static int64_t part_size(const partition *p, size_t number, int64_t positions, size_t parts) {
+    if (p->evenly) return positions > 0 ? (int64_t)((uint64_t)(positions - 1) / parts) + 1 : 0;
+    return p->sizes ? p->sizes[number] : p->size < positions ? p->size : positions;
+}
+
 static ty_status split(call *c, ty_tensor *x, int axis, const partition *p, ty_tensor **out, size_t count) {
     layout whole;
     bool ok = p && begin_along(c, x, &whole, &axis) && check_partition(p, whole.shape.at[axis], count);
     if (ok && count && !out) ok = error_false(TY_ERROR_ARGUMENT, "out is NULL");
     int64_t start = 0;
     for (size_t i = 0; ok && i < count; i++) {
-        int64_t left = whole.shape.at[axis] - start, size = p->sizes ? p->sizes[i] : p->size < left ? p->size : left;
+        int64_t size = part_size(p, i, whole.shape.at[axis] - start, count - i);
         layout part = whole;
         layout_slice(&part, axis, start, size, 1);
         if (p->drops_axis) layout_remove_axis(&part, axis);
@@ -288,27 +347,21 @@ ty_status ty_split_with_sizes(ty_tensor *x, const int64_t *sizes, int axis, ty_t
     return split(&c, x, axis, sizes ? &(partition){.sizes = sizes} : NULL, out, count);
 }
 
+ty_status ty_tensor_split(ty_tensor *x, int axis, ty_tensor **out, size_t count) {
+    call c = call_begin("tensor_split");
+    return split(&c, x, axis, &(partition){.evenly = true}, out, count);
+}
+
 ty_status ty_unbind(ty_tensor *x, int axis, ty_tensor **out, size_t count) {
     call c = call_begin("unbind");
     return split(&c, x, axis, &(partition){.size = 1, .drops_axis = true}, out, count);
-}
-
-static bool take_diagonal(layout *view, int64_t offset, int rows, int columns) {
-    if (rows == columns) return error_false(TY_ERROR_ARGUMENT, "both axes are %d, but they must differ", rows);
-    int64_t skipped = offset >= 0 ? offset : offset == INT64_MIN ? TY_END : -offset;
-    if (!range_slice(view, offset >= 0 ? columns : rows, skipped, TY_END, 1)) return false;
-    sym length = sym_min(view->shape.at[rows], view->shape.at[columns]);
-    sym stride = sym_add(view->strides[rows], view->strides[columns]);
-    layout_remove_axis(view, rows > columns ? rows : columns);
-    layout_remove_axis(view, rows > columns ? columns : rows);
-    return layout_insert_axis(view, view->shape.rank, length, stride);
 }
 
 ty_tensor *ty_diagonal(ty_tensor *x, int64_t offset, int axis0, int axis1) {
     call c = call_begin("diagonal");
     layout view;
     return end_view(&c, x, &view,
-                    begin_with_two_axes(&c, x, &view, &axis0, &axis1) && take_diagonal(&view, offset, axis0, axis1));
+                    begin_with_two_axes(&c, x, &view, &axis0, &axis1) && range_diagonal(&view, offset, axis0, axis1));
 }
 
 static bool take_windows(const call *c, layout *view, int axis, int64_t size, int64_t step) {

@@ -3,6 +3,7 @@
 #include "lazy/ops/arith.h"
 #include "lazy/ops/elementary.h"
 #include "lazy/ops/literal.h"
+#include "lazy/ops/move.h"
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/vjp.h"
@@ -17,6 +18,45 @@ static node *relu_vjp(node *g, node *x, node *y, axis_set axes) {
 node *activation_relu(node *x) {
     static const vjp_of_output relu = {{"relu", vjp_of_output_rule}, relu_vjp};
     return vjp_of_output_attach(&relu, node_binary(OP_MAX, literal_const(x, 0), promote_require_number(x)), x, 0);
+}
+
+/* Unlike clamp, it has no gradient on a bound. */
+node *activation_hardtanh(node *x, double low, double high) {
+    if (!x) return NULL;
+    node *lowest = promote_fill(literal_number(low), x->dtype), *highest = promote_fill(literal_number(high), x->dtype);
+    return arith_where(arith_binary(OP_LE, highest, x), highest,
+                       arith_where(arith_binary(OP_LE, x, lowest), lowest, x));
+}
+
+/* min(max(x + 3, 0), 6) / 6 */
+static node *wide_hardsigmoid(node *x) {
+    node *rising = arith_div(arith_offset(x, 3), literal_const(x, 6));
+    node *saturated = node_binary(OP_LE, literal_const(x, 3), x);
+    return arith_drop(arith_compare(OP_LE, x, -3), arith_where(saturated, literal_const(x, 1), rising));
+}
+
+node *activation_hardsigmoid(node *x) {
+    x = promote_to_float(x);
+    return promote_like(wide_hardsigmoid(promote_widen(x)), x);
+}
+
+node *activation_hardswish(node *x) {
+    x = promote_to_float(x);
+    node *wide = promote_widen(x);
+    return promote_like(arith_mul(wide, wide_hardsigmoid(wide)), x);
+}
+
+node *activation_glu(node *x, int axis) {
+    x = promote_to_float(x);
+    if (!x) return NULL;
+    sym half;
+    if (x->rank == 0 || !sym_divides(2, x->extents[axis], &half)) {
+        ty_dims shape = node_shape(x);
+        return error_null(TY_ERROR_SHAPE, "axis %d of shape %s must have an even extent, to be cut in halves", axis,
+                          shape_name(&shape).text);
+    }
+    node *gate = elementary_sigmoid(promote_widen(node_slice(x, axis, half, half, 1)));
+    return promote_like(arith_mul(promote_widen(node_slice(x, axis, 0, half, 1)), gate), x);
 }
 
 static node *normal_distribution(node *x) {
@@ -79,6 +119,22 @@ node *activation_logsigmoid(node *x) {
     return vjp_of_input_apply(&logsigmoid, promote_require_float(x));
 }
 
+/* tanh(softplus(x)) */
+static node *mish_gate(node *x) { return node_unary(OP_TANH, arith_neg(activation_logsigmoid(arith_neg(x)))); }
+
+static node *mish_value(node *x) { return arith_mul(x, mish_gate(x)); }
+
+static node *mish_derivative(node *x) {
+    node *gate = mish_gate(x);
+    node *of_gate = arith_mul(elementary_sigmoid(x), arith_sub(literal_const(x, 1), arith_square(gate)));
+    return arith_add(gate, arith_mul(x, of_gate));
+}
+
+node *activation_mish(node *x) {
+    static const vjp_of_input mish = {{"mish", vjp_of_input_rule}, mish_value, mish_derivative};
+    return vjp_of_input_apply(&mish, promote_require_float(x));
+}
+
 static node *is_positive(node *x) { return node_binary(OP_LT, literal_const(x, 0), x); }
 
 node *activation_leaky_relu(node *x, double negative_slope) {
@@ -87,12 +143,28 @@ node *activation_leaky_relu(node *x, double negative_slope) {
     return promote_like(arith_where(is_positive(wide), wide, leak), x);
 }
 
+node *activation_prelu(node *x, node *weight) {
+    ty_dtype dtype;
+    if (!promote_dtype((node *[]){x, weight}, 2, &dtype)) return NULL;
+    if (weight->count == 1 && dtype_is_float(x->dtype)) dtype = x->dtype;
+    node *wide = node_cast(x, promote_wide_dtype(dtype));
+    node *slopes = weight->count == 1 || x->rank == 0
+                       ? promote_like(node_reshape(weight, &TY_SCALAR), wide)
+                       : operand_along(move_flat(weight), wide, x->rank > 1 ? 1 : 0, "weight");
+    return node_cast(arith_where(is_positive(wide), wide, arith_mul(wide, slopes)), dtype);
+}
+
 node *activation_elu(node *x, double alpha) {
     node *wide = operand_float(x);
     node *positive = is_positive(wide);
     /* The branch that is not taken sees 0, so its gradient cannot overflow. */
     node *tail = arith_mul(node_unary(OP_EXPM1, arith_drop(positive, wide)), literal_scalar(wide, alpha));
     return promote_like(arith_where(positive, wide, tail), x);
+}
+
+node *activation_selu(node *x) {
+    const double alpha = 1.6732632423543772, scale = 1.0507009873554805;
+    return promote_like(arith_scale(activation_elu(operand_float(x), alpha), scale), x);
 }
 
 node *activation_softplus(node *x, double beta, double threshold) {

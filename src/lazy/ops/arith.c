@@ -35,8 +35,8 @@ node *arith_binary(op o, node *a, node *b) {
 node *arith_add(node *a, node *b) { return arith_binary(OP_ADD, a, b); }
 node *arith_sub(node *a, node *b) { return arith_binary(OP_SUB, promote_require_number(a), promote_require_number(b)); }
 
-/* Readies a pair for a product or a quotient of the dtype. Narrow floats are widened, and as in PyTorch a second
- * operand of rank 0 gets there without being rounded, so that a scale may lie beyond their range. */
+/* Casts and broadcasts the operands of a product or a quotient of the dtype. Narrow floats are widened. As in PyTorch,
+ * a second operand of rank 0 goes straight to f32, so that a scale may lie beyond the range of f16. */
 static bool meet_scaled(node *pair[2], ty_dtype dtype) {
     if (dtype_is_narrow_float(dtype)) {
         pair[0] = node_cast(pair[0], dtype);
@@ -123,7 +123,7 @@ node *arith_floor_divide(node *a, node *b) {
     return arith_sub(quotient, node_cast(rounded_up(node_binary(OP_REM, pair[0], pair[1]), pair[1]), dtype));
 }
 
-/* The powers that need no pow, as in PyTorch; `x` itself for the others. */
+/* x^exponent without POW, for the exponents that PyTorch treats so too; for any other exponent, x itself. */
 static node *simple_power(node *x, double exponent) {
     if (exponent == 2) return node_binary(OP_MUL, x, x);
     if (exponent == 3) return node_binary(OP_MUL, node_binary(OP_MUL, x, x), x);
@@ -148,6 +148,14 @@ node *arith_pow(node *base, node *exponent) {
     return power && power == x ? arith_binary(OP_POW, base, exponent) : round_to(power, dtype);
 }
 
+node *arith_extreme_of_numbers(op o, node *a, node *b) {
+    node *pair[] = {a, b};
+    ty_dtype dtype;
+    if (!meet(pair, 2, &dtype)) return NULL;
+    return node_binary(o, arith_where(arith_isnan(pair[0]), pair[1], pair[0]),
+                       arith_where(arith_isnan(pair[1]), pair[0], pair[1]));
+}
+
 node *arith_neg(node *x) { return node_unary(OP_NEG, x); }
 
 node *arith_sign(node *x) {
@@ -170,6 +178,16 @@ node *arith_reciprocal(node *x) {
 node *arith_rsqrt(node *x) {
     x = promote_to_float(x);
     return promote_like(arith_reciprocal(node_unary(OP_SQRT, promote_widen(x))), x);
+}
+
+node *arith_frac(node *x) { return arith_sub(x, arith_unary(OP_TRUNC, x)); }
+
+/* The scale is a power of ten above 1 either way, since those below 1 are not exact. */
+node *arith_round_decimals(node *x, int decimals) {
+    x = promote_to_float(x);
+    node *wide = promote_widen(x), *scale = literal_scalar(wide, pow(10, fabs((double)decimals)));
+    node *whole = node_unary(OP_ROUND, node_binary(decimals < 0 ? OP_DIV : OP_MUL, wide, scale));
+    return promote_like(node_binary(decimals < 0 ? OP_MUL : OP_DIV, whole, scale), x);
 }
 
 node *arith_offset(node *x, double value) { return node_binary(OP_ADD, x, literal_const(x, value)); }
@@ -244,10 +262,42 @@ node *arith_lerp(node *start, node *end, node *weight) {
     return round_to(arith_add(anchor, arith_mul(share, arith_sub(ends[1], ends[0]))), dtype);
 }
 
+node *arith_addcmul(node *x, node *a, node *b, node *value) {
+    node *operands[] = {x, a, b, value};
+    ty_dtype dtype;
+    if (!promote_operands_wide(operands, value ? 4 : 3, &dtype)) return NULL;
+    node *factor = value ? node_binary(OP_MUL, operands[1], operands[3]) : operands[1];
+    return round_to(node_ternary(OP_MULACC, factor, operands[2], operands[0]), dtype);
+}
+
+node *arith_addcdiv(node *x, node *a, node *b, node *value) {
+    node *operands[] = {x, a, b, value};
+    ty_dtype dtype;
+    if (!promote_operands_wide(operands, value ? 4 : 3, &dtype)) return NULL;
+    node *dividend = value ? node_binary(OP_MUL, operands[1], operands[3]) : operands[1];
+    return round_to(arith_add(operands[0], arith_div(dividend, operands[2])), promote_float_dtype(dtype));
+}
+
+static node *replaced(node *x, node *condition, node *value, scalar otherwise) {
+    if (!x) return NULL;
+    return arith_where(condition, value ? promote_fill(value, x->dtype) : node_const(otherwise, &TY_SCALAR, x->dtype),
+                       x);
+}
+
+/* The bits of an infinity, less 1, are those of the finite value next to it. */
+node *arith_nan_to_num(node *x, node *nan, node *posinf, node *neginf) {
+    if (!x || !dtype_is_float(x->dtype)) return node_marker(OP_ALIAS, x);
+    node *y = replaced(x, arith_isposinf(x), posinf, scalar_from_double(INFINITY, x->dtype) - 1);
+    y = replaced(y, arith_isneginf(x), neginf, scalar_from_double(-INFINITY, x->dtype) - 1);
+    return replaced(y, arith_isnan(x), nan, 0);
+}
+
 node *arith_compare(op o, node *x, double value) { return node_binary(o, x, literal_const(x, value)); }
 node *arith_isnan(node *x) { return node_binary(OP_NE, x, x); }
 
 node *arith_isinf(node *x) { return arith_compare(OP_EQ, node_unary(OP_ABS, promote_to_float(x)), INFINITY); }
+node *arith_isposinf(node *x) { return arith_compare(OP_EQ, promote_to_float(x), INFINITY); }
+node *arith_isneginf(node *x) { return arith_compare(OP_EQ, promote_to_float(x), -INFINITY); }
 node *arith_isfinite(node *x) { return arith_compare(OP_LT, node_unary(OP_ABS, promote_to_float(x)), INFINITY); }
 
 node *arith_isclose(node *a, node *b, double rtol, double atol) {

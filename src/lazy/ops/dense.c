@@ -7,7 +7,7 @@
 #include "lazy/ops/product.h"
 #include "lazy/ops/promote.h"
 
-node *dense_linear(node *x, node *weight, node *bias) {
+node *dense_linear_wide(node *x, node *weight, node *bias) {
     if (!operand_has_dtype(weight, x, "weight")) return NULL;
     if (x->rank < 1 || weight->rank < 1 || weight->rank > 2 ||
         x->extents[x->rank - 1] != weight->extents[weight->rank - 1]) {
@@ -22,8 +22,10 @@ node *dense_linear(node *x, node *weight, node *bias) {
         if (!operand_has_dtype(bias, x, "bias") || !operand_expands_to(bias, &shape, "bias")) return NULL;
         y = arith_add(y, promote_like(bias, y));
     }
-    return promote_like(y, x);
+    return y;
 }
+
+node *dense_linear(node *x, node *weight, node *bias) { return promote_like(dense_linear_wide(x, weight, bias), x); }
 
 node *dense_embedding(node *indices, node *weight, int64_t frozen_row) {
     node *rows = lookup_take(weight, 0, indices);

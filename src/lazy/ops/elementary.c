@@ -19,6 +19,22 @@ node *elementary_sigmoid(node *x) {
     return vjp_of_output_attach(&sigmoid, node_unary(OP_SIGMOID, promote_widen(x)), x, 0);
 }
 
+static node *logit_value(node *p) { return node_unary(OP_LOG, arith_div(p, arith_sub(literal_const(p, 1), p))); }
+
+/* 1 / (p (1 - p)), and NaN like the value outside [0, 1], where that product is negative. */
+static node *logit_derivative(node *p) {
+    node *product = arith_mul(p, arith_sub(literal_const(p, 1), p));
+    return arith_where(arith_compare(OP_LT, product, 0), literal_const(p, NAN), arith_reciprocal(product));
+}
+
+node *elementary_logit(node *x, double eps) {
+    static const vjp_of_input f = {{"logit", vjp_of_input_rule}, logit_value, logit_derivative};
+    if (isnan(eps)) return vjp_of_input_apply(&f, x);
+    x = promote_to_float(x);
+    node *low = literal_number(eps), *high = literal_number(1 - eps);
+    return low && high ? promote_like(vjp_of_input_apply(&f, arith_clamp(promote_widen(x), low, high)), x) : NULL;
+}
+
 /* Exact at the powers of ten, where callers go on to take the floor. The scaled logarithm is not, except once it has
  * been rounded from f64 to f32. */
 static node *log10_value(node *x) {

@@ -6,6 +6,8 @@
 #include "lazy/node.h"
 
 node *elementary_sigmoid(node *x);
+/* Its inverse, of x clamped to [eps, 1 - eps] unless eps is NaN. */
+node *elementary_logit(node *x, double eps);
 node *elementary_log10(node *x);
 node *elementary_asin(node *x);
 node *elementary_acos(node *x);

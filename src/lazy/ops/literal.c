@@ -18,6 +18,8 @@ node *literal_size(const node *like, sym size) {
     return node_expand(node_cast(node_size(size), like->dtype), &shape);
 }
 
+node *literal_number(double value) { return node_number(scalar_from_double(value, TY_F64), TY_F64); }
+
 node *literal_zeros(const ty_dims *shape, ty_dtype dtype) { return node_const(0, shape, dtype); }
 
 node *literal_positions(const ty_dims *shape, int axis) {

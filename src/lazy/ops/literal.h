@@ -10,6 +10,8 @@ node *literal_const(const node *like, double value);
 node *literal_scalar(const node *like, double value);
 node *literal_size(const node *like, sym size);
 
+/* A weak f64 of rank 0, as from ty_float. */
+node *literal_number(double value);
 node *literal_zeros(const ty_dims *shape, ty_dtype dtype);
 /* i64: each element's position along the axis. */
 node *literal_positions(const ty_dims *shape, int axis);

@@ -3,6 +3,7 @@
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
+#include "lazy/ops/promote.h"
 
 /* The corner of x with the index's extents on every axis but `free_axis`, which may be -1. */
 static bool corner_like(const node *x, const char *role, const node *index, int free_axis, layout *corner) {
@@ -84,6 +85,32 @@ node *lookup_put(op o, node *x, int axis, node *index, node *values) {
                           shape_name(&shape).text, shape_name(&expected).text);
     node *positions = spread_index(x, axis, index);
     return node_scatter(o, x, positions, move_reshape_as(values, positions), axis);
+}
+
+node *lookup_unchecked(node *x, int axis, node *index) {
+    if (!x) return NULL;
+    sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
+    after[axis] = sym_low(x->extents[axis]) > 0 ? 0 : 1;
+    return node_gather(node_pad(x, before, after, literal_zeros(&TY_SCALAR, x->dtype)), index, axis);
+}
+
+node *lookup_take_along(node *x, int axis, node *index) {
+    if (!x || !index) return NULL;
+    ty_dims shape = node_shape(x), index_shape = node_shape(index), of_x = shape, of_index = index_shape, common;
+    of_x.at[axis] = of_index.at[axis] = 1;
+    if (x->rank != index->rank || !shape_broadcast(&of_x, &of_index, &common))
+        return error_null(TY_ERROR_SHAPE, "shape %s and the index's %s must have one rank, and broadcast off axis %d",
+                          shape_name(&shape).text, shape_name(&index_shape).text, axis);
+    of_x = of_index = common;
+    of_x.at[axis] = shape.at[axis];
+    of_index.at[axis] = index_shape.at[axis];
+    return lookup_gather(node_expand(x, &of_x), axis, node_expand(index, &of_index));
+}
+
+node *lookup_masked_scatter(node *x, node *mask, node *source) {
+    node *selected_before = arith_offset(node_scan(OP_CUMSUM, node_cast(move_flat(mask), TY_I64), 0), -1);
+    node *values = lookup_unchecked(move_flat(promote_like(source, x)), 0, selected_before);
+    return arith_where(mask, move_reshape_as(values, x), x);
 }
 
 node *lookup_one_hot(node *index, sym classes) {

@@ -3,6 +3,7 @@
 
 #include "lazy/ops/activation.h"
 #include "lazy/ops/arith.h"
+#include "lazy/ops/elementary.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/lookup.h"
 #include "lazy/ops/move.h"
@@ -96,8 +97,7 @@ node *loss_of_distributions(const class_loss *loss, node *target) {
 static node *loss_of_difference(node *(*penalty)(node *), node *x, node *target, loss_reduction reduction) {
     node *operands[] = {x, target};
     ty_dtype dtype;
-    if (!x || !target || !promote_dtype(operands, 2, &dtype)) return NULL;
-    if (!promote_operands(operands, 2, promote_wide_dtype(dtype))) return NULL;
+    if (!promote_operands_wide(operands, 2, &dtype)) return NULL;
     node *difference = promote_require_float(node_binary(OP_SUB, operands[0], operands[1]));
     return node_cast(reduced(penalty(difference), reduction), dtype);
 }
@@ -110,6 +110,30 @@ node *loss_squared(node *x, node *target, loss_reduction reduction) {
 
 node *loss_absolute(node *x, node *target, loss_reduction reduction) {
     return loss_of_difference(absolute, x, target, reduction);
+}
+
+/* With d = |x - target| and q = min(d, delta), the loss is q (d - q / 2). */
+node *loss_huber(node *x, node *target, loss_reduction reduction, double delta, double divisor) {
+    node *operands[] = {x, target};
+    ty_dtype dtype;
+    if (!promote_operands_wide(operands, 2, &dtype)) return NULL;
+    node *distance = absolute(promote_to_float(arith_sub(operands[0], operands[1])));
+    node *width = literal_scalar(distance, delta), *quadratic = width ? arith_clamp(distance, NULL, width) : NULL;
+    node *losses = reduced(arith_mul(quadratic, arith_sub(distance, arith_scale(quadratic, 0.5))), reduction);
+    if (divisor != 1) losses = arith_div(losses, literal_scalar(losses, divisor));
+    return node_cast(losses, promote_float_dtype(dtype));
+}
+
+node *loss_kl_divergence(node *x, node *target, loss_reduction reduction, bool log_target) {
+    node *operands[] = {x, target};
+    ty_dtype dtype;
+    if (!promote_operands_wide(operands, 2, &dtype)) return NULL;
+    node *log_q = operands[0], *p = operands[1];
+    node *losses = log_target ? arith_mul(arith_unary(OP_EXP, p), arith_sub(p, log_q))
+                              : arith_sub(elementary_xlogy(p, p), arith_mul(p, log_q));
+    losses = reduced(losses, reduction == LOSS_BATCH_MEAN ? LOSS_SUM : reduction);
+    if (reduction == LOSS_BATCH_MEAN && x->rank > 0) losses = arith_div(losses, literal_size(losses, x->extents[0]));
+    return node_cast(losses, promote_float_dtype(dtype));
 }
 
 static node *one_minus(node *x) { return arith_offset(arith_neg(x), 1); }

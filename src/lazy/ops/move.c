@@ -33,6 +33,18 @@ node *move_flatten(node *x, int first, int last) {
     return node_reshape(x, &shape);
 }
 
+node *move_flat(node *x) { return x ? node_reshape(x, &TY_DIMS(x->count)) : NULL; }
+
+node *move_merge_last(node *x, axis_set axes) {
+    if (!x) return NULL;
+    int order[TY_MAX_RANK], kept = 0;
+    for (int axis = 0; axis < x->rank; axis++)
+        if (!(axes >> axis & 1)) order[kept++] = axis;
+    for (int axis = 0, place = kept; axis < x->rank; axis++)
+        if (axes >> axis & 1) order[place++] = axis;
+    return kept == x->rank ? move_unsqueeze(x, kept) : move_flatten(node_permute(x, order), kept, x->rank - 1);
+}
+
 node *move_transpose(node *x, int axis0, int axis1) {
     int order[TY_MAX_RANK];
     for (int i = 0; i < TY_MAX_RANK; i++) order[i] = i == axis0 ? axis1 : i == axis1 ? axis0 : i;
@@ -55,6 +67,12 @@ node *move_flip(node *x, axis_set axes) {
     for (int i = 0; i < x->rank; i++)
         if (axes >> i & 1) layout_slice(&view, i, sym_sub(x->extents[i], 1), x->extents[i], -1);
     return node_view(base, &view);
+}
+
+node *move_rot90(node *x, int64_t turns, int axis0, int axis1) {
+    for (int64_t left = (turns % 4 + 4) % 4; left > 0; left--)
+        x = move_transpose(move_flip(x, (axis_set)1 << axis1), axis0, axis1);
+    return x;
 }
 
 node *move_expand_as(node *x, const node *like) {
@@ -146,6 +164,22 @@ static node *join_copies(node *const *parts, size_t count, int user_axis, bool o
 node *move_cat(node *const *parts, size_t count, int axis) { return join_copies(parts, count, axis, false); }
 node *move_stack(node *const *parts, size_t count, int axis) { return join_copies(parts, count, axis, true); }
 
+node *move_hstack(node **parts, size_t count) {
+    int axis = count > 0 && parts[0] && parts[0]->rank > 1 ? 1 : 0;
+    for (size_t i = 0; i < count; i++) parts[i] = move_at_least_1d(promote_settle(parts[i]));
+    return move_cat(parts, count, axis);
+}
+
+/* Joins matrices along the axis. A vector becomes a matrix with extent 1 there. */
+static node *join_as_matrices(node **parts, size_t count, int axis) {
+    for (size_t i = 0; i < count; i++)
+        if (parts[i] && parts[i]->rank < 2) parts[i] = move_unsqueeze(move_flat(promote_settle(parts[i])), axis);
+    return move_cat(parts, count, axis);
+}
+
+node *move_vstack(node **parts, size_t count) { return join_as_matrices(parts, count, 0); }
+node *move_column_stack(node **parts, size_t count) { return join_as_matrices(parts, count, 1); }
+
 node *move_triangle(node *x, int64_t diagonal, bool lower) {
     if (!x) return NULL;
     ty_dims shape = node_shape(x);
@@ -154,4 +188,38 @@ node *move_triangle(node *x, int64_t diagonal, bool lower) {
     node *above = arith_sub(literal_positions(&matrix, 1), literal_positions(&matrix, 0));
     node *edge = node_scalar((scalar)diagonal, &matrix, TY_I64);
     return arith_keep(lower ? node_binary(OP_LE, above, edge) : node_binary(OP_LE, edge, above), x);
+}
+
+/* |diagonal|, or SYM_INVALID if it is too large. */
+static sym distance_from_main(int64_t diagonal) {
+    return diagonal < 0 ? sym_sub(0, sym_constant(diagonal)) : sym_constant(diagonal);
+}
+
+node *move_diagonal(node *x, int64_t diagonal) {
+    layout view;
+    node *base = node_unview(x, &view);
+    sym skipped = base ? distance_from_main(diagonal) : SYM_INVALID;
+    if (skipped == SYM_INVALID) return NULL;
+    int axis = diagonal < 0 ? 0 : 1;
+    sym left = sym_max(sym_sub(x->extents[axis], skipped), 0);
+    layout line = {.shape = TY_DIMS(sym_min(left, x->extents[1 - axis])),
+                   .strides = {sym_add(view.strides[0], view.strides[1])},
+                   .offset = sym_add(view.offset, sym_mul(sym_sub(x->extents[axis], left), view.strides[axis]))};
+    return node_view(base, &line);
+}
+
+/* Element k goes to (k, k + diagonal) above the main diagonal and to (k - diagonal, k) below it. So it is selected from
+ * a broadcast column in the first case, and from a broadcast row in the second. */
+node *move_onto_diagonal(node *x, int64_t diagonal) {
+    if (!x) return NULL;
+    if (x->rank == 0) return error_null(TY_ERROR_INDEX, "a tensor of rank 0 has no last axis to put on a diagonal");
+    sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
+    after[x->rank - 1] = distance_from_main(diagonal);
+    if (after[x->rank - 1] == SYM_INVALID) return NULL;
+    node *line = node_pad(x, before, after, literal_zeros(&TY_SCALAR, x->dtype));
+    if (!line) return NULL;
+    ty_dims matrix = TY_DIMS(line->extents[x->rank - 1], line->extents[x->rank - 1]);
+    node *above = arith_sub(literal_positions(&matrix, 1), literal_positions(&matrix, 0));
+    node *on_diagonal = node_binary(OP_EQ, above, node_scalar((scalar)diagonal, &matrix, TY_I64));
+    return arith_keep(on_diagonal, move_unsqueeze(line, diagonal < 0 ? x->rank - 1 : x->rank));
 }

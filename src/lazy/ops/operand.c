@@ -26,6 +26,17 @@ bool operand_has_dtype(const node *x, const node *input, const char *role) {
                        dtype_name(input->dtype));
 }
 
+bool operand_has_rank(const node *x, int low, int high, const char *role) {
+    if (!x) return false;
+    if (x->rank >= low && x->rank <= high) return true;
+    ty_dims shape = node_shape(x);
+    if (low == high || high == TY_MAX_RANK)
+        return error_false(TY_ERROR_SHAPE, "the %s has shape %s, but must have rank %d%s", role,
+                           shape_name(&shape).text, low, low == high ? "" : " or more");
+    return error_false(TY_ERROR_SHAPE, "the %s has shape %s, but must have rank %d %s %d", role,
+                       shape_name(&shape).text, low, high == low + 1 ? "or" : "to", high);
+}
+
 bool operand_has_shape(const node *x, const ty_dims *shape, const char *role) {
     if (!x) return false;
     ty_dims actual = node_shape(x);

@@ -1,4 +1,4 @@
-/* What the layers ask of their operands. `role` names an operand in a message. Checks pass a NULL node on as false. */
+/* What composites ask of their operands. `role` names an operand in a message. Checks pass a NULL node on as false. */
 #ifndef TARRY_LAZY_OPS_OPERAND_H
 #define TARRY_LAZY_OPS_OPERAND_H
 
@@ -13,6 +13,8 @@ node *operand_spread(node *x, int axis, int count);
 
 /* Whether x has the dtype of the layer's input. */
 bool operand_has_dtype(const node *x, const node *input, const char *role);
+/* Whether x has a rank from `low` to `high`. */
+bool operand_has_rank(const node *x, int low, int high, const char *role);
 bool operand_has_shape(const node *x, const ty_dims *shape, const char *role);
 /* Whether x can be expanded to the shape. */
 bool operand_expands_to(const node *x, const ty_dims *shape, const char *role);

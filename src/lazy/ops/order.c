@@ -2,6 +2,7 @@
 
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
+#include "lazy/ops/lookup.h"
 #include "lazy/ops/move.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
@@ -40,15 +41,16 @@ static node *keys_of(node *x, bool largest) {
 
 static node *first_in_order(node *rows, sym k) { return node_slice(node_scan(OP_ARGSORT, rows, 1), 1, 0, k, 1); }
 
-/* The k first keys of a row lie in the k blocks whose own first keys come first, so only those blocks are sorted. They
- * stay in their order, for the sake of ties. */
+/* The positions of the k smallest keys of each row. Cut a row into blocks of `width`: those keys lie in the k blocks
+ * with the smallest minima, so only the minima and those blocks are sorted. The blocks keep their order, for stable
+ * ties. */
 static node *first_by_blocks(node *rows, sym k, sym width) {
     if (!rows) return NULL;
     sym count = rows->extents[0], blocks = (rows->extents[1] + width - 1) / width;
     node *last = node_const(scalar_highest(rows->dtype), &TY_SCALAR, rows->dtype);
     node *padded = node_pad(rows, (sym[]){0, 0}, (sym[]){0, blocks * width - rows->extents[1]}, last);
-    node *leaders = reduce_min(node_reshape(padded, &TY_DIMS(count, blocks, width)), 1 << 2, false);
-    node *chosen = first_in_order(leaders, k);
+    node *minima = reduce_min(node_reshape(padded, &TY_DIMS(count, blocks, width)), 1 << 2, false);
+    node *chosen = first_in_order(minima, k);
     chosen = node_gather(chosen, first_in_order(chosen, k), 1);
     node *starts = move_unsqueeze(arith_mul(chosen, literal_size(chosen, width)), 2);
     node *candidates = move_flatten(arith_add(starts, node_iota(&TY_DIMS(width))), 1, 2);
@@ -70,6 +72,51 @@ node *order_top(node *x, int axis, sym k, bool largest) {
     node *rows = node_reshape(move_axis(keys_of(x, largest), axis, x->rank - 1), &TY_DIMS(shape_count(&shape), extent));
     shape.at[shape.rank++] = k;
     return move_axis(node_reshape(first_by_blocks(rows, k, width), &shape), x->rank - 1, axis);
+}
+
+node *order_kth(node *x, int axis, sym k) {
+    if (!x || x->rank == 0) return order_sort(x, axis, false);
+    return node_slice(order_top(x, axis, k, false), axis, k - 1, 1, 1);
+}
+
+node *order_median(node *x, int axis) {
+    node *order = order_sort(x, axis, false);
+    if (!order || x->rank == 0) return order;
+    node *middle = node_slice(order, axis, sym_floor_div(sym_max(sym_sub(x->extents[axis], 1), 0), 2), 1, 1);
+    if (!dtype_is_float(x->dtype)) return middle;
+    node *largest = order_extreme(x, (axis_set)1 << axis, true);
+    return arith_where(arith_isnan(node_gather(x, largest, axis)), largest, middle);
+}
+
+node *order_scan_extreme(node *x, int axis, bool largest) {
+    return move_reshape_as(node_scan(largest ? OP_CUMARGMAX : OP_CUMARGMIN, move_at_least_1d(x), axis), x);
+}
+
+/* From each line (..., n) and its order, the elements of some whole-numbered ranks (q), as (..., q). */
+static node *of_ranks(node *lines, node *order, node *ranks) {
+    int last = lines->rank - 1;
+    return promote_widen(node_gather(lines, lookup_take(order, last, node_cast(ranks, TY_I64)), last));
+}
+
+/* Quantile q has the rank q (n - 1), which is taken in f64 since f32 counts exactly only up to 2^24. */
+node *order_quantile(node *x, node *q, axis_set axes, bool keepdim) {
+    node *lines = move_merge_last(promote_require_float(x), axes);
+    if (!lines || !q) return NULL;
+    int last = lines->rank - 1;
+    node *order = order_sort(lines, last, false), *fractions = move_flat(node_cast(q, TY_F64));
+    node *top_rank = literal_size(fractions, sym_sub(lines->extents[last], 1)), *ranks = arith_mul(fractions, top_rank);
+    node *below = of_ranks(lines, order, ranks), *above = of_ranks(lines, order, node_unary(OP_CEIL, ranks));
+    node *between = arith_lerp(below, above, promote_like(arith_frac(ranks), below));
+    node *has_nan = arith_isnan(of_ranks(lines, order, top_rank));
+    node *quantiles = promote_like(arith_where(has_nan, literal_const(between, NAN), between), x);
+
+    ty_dims shape = node_shape(q);
+    for (int axis = 0; axis < x->rank; axis++) {
+        bool is_reduced = axes >> axis & 1;
+        if ((keepdim || !is_reduced) && !shape_insert(&shape, shape.rank, is_reduced ? 1 : x->extents[axis]))
+            return NULL;
+    }
+    return node_reshape(move_axis(quantiles, last, 0), &shape);
 }
 
 node *order_values(node *x, int axis, node *positions) {

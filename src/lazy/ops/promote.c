@@ -87,6 +87,10 @@ bool promote_operands(node **operands, size_t count, ty_dtype dtype) {
 
 node *promote_widen(node *x) { return x && dtype_is_narrow_float(x->dtype) ? node_cast(x, TY_F32) : x; }
 
+bool promote_operands_wide(node **operands, size_t count, ty_dtype *dtype) {
+    return promote_dtype(operands, count, dtype) && promote_operands(operands, count, promote_wide_dtype(*dtype));
+}
+
 node *promote_to_float(node *x) {
     if (!x || dtype_is_float(x->dtype)) return x;
     return x->weak ? node_weaken(node_cast(x, TY_F64)) : node_cast(x, TY_F32);

@@ -21,6 +21,11 @@ bool promote_operands(node **operands, size_t count, ty_dtype dtype);
 /* The dtype that arithmetic on `dtype` is done in: f32 for narrow floats. */
 static inline ty_dtype promote_wide_dtype(ty_dtype dtype) { return dtype_is_narrow_float(dtype) ? TY_F32 : dtype; }
 node *promote_widen(node *x);
+/* promote_operands for a composite that rounds once: to the wide form of `dtype`, which receives what they promote to.
+ */
+bool promote_operands_wide(node **operands, size_t count, ty_dtype *dtype);
+/* The dtype of a result that must be a float: f32 for bools and integers. */
+static inline ty_dtype promote_float_dtype(ty_dtype dtype) { return dtype_is_float(dtype) ? dtype : TY_F32; }
 /* x if it is a float; else f32, or a weak f64 if x is weak. */
 node *promote_to_float(node *x);
 /* x cast to the dtype of `like`. */

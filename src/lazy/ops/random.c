@@ -214,10 +214,13 @@ node *random_survives(node *origin, node *positions, node *p) {
     return node_binary(OP_LE, move_expand_as(node_cast(p, TY_F32), unit), unit);
 }
 
-node *random_dropout(random_stream *stream, node *x, double p) {
+node *random_dropout(random_stream *stream, node *x, double p, axis_set shared) {
     node *wide = operand_float(x);
     if (!wide) return NULL;
     ty_dims shape = node_shape(x);
-    node *survives = random_survives(random_reserve(stream, x->count), node_iota(&shape), operand_number(p, TY_F32));
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shared >> axis & 1) shape.at[axis] = 1;
+    node *origin = random_reserve(stream, shape_count(&shape));
+    node *survives = random_survives(origin, node_iota(&shape), operand_number(p, TY_F32));
     return promote_like(arith_keep(survives, arith_mul(wide, literal_scalar(wide, random_dropout_gain(p)))), x);
 }

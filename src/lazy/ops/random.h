@@ -28,7 +28,8 @@ node *random_permutation(random_stream *stream, sym count);
 node *random_choice(random_stream *stream, node *weights, sym count, bool replacement);
 
 node *random_bernoulli(random_stream *stream, node *probabilities);
-node *random_dropout(random_stream *stream, node *x, double p);
+/* Elements that differ only along the `shared` axes are dropped together. */
+node *random_dropout(random_stream *stream, node *x, double p, axis_set shared);
 /* What dropout multiplies the survivors by. */
 static inline double random_dropout_gain(double p) { return p < 1 ? 1 / (1 - p) : 0; }
 

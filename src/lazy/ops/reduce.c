@@ -44,6 +44,16 @@ node *reduce_scan(op o, node *x, int axis) {
     return move_reshape_as(node_scan(o, move_at_least_1d(as_total(x)), axis), x);
 }
 
+node *reduce_diff(node *x, int64_t order, int axis) {
+    node *y = promote_widen(x);
+    for (; y && order > 0 && sym_high(y->extents[axis]) > 0; order--) {
+        sym count = sym_max(sym_sub(y->extents[axis], 1), 0);
+        node *later = node_slice(y, axis, sym_sub(y->extents[axis], count), count, 1);
+        y = node_binary(y->dtype == TY_BOOL ? OP_XOR : OP_SUB, later, node_slice(y, axis, 0, count, 1));
+    }
+    return promote_like(y, x);
+}
+
 node *reduce_any(node *x, axis_set axes, bool keepdim) {
     return reduce(OP_REDUCE_MAX, node_cast(x, TY_BOOL), axes, keepdim);
 }
@@ -81,6 +91,16 @@ node *reduce_mean(node *x, axis_set axes, bool keepdim) {
     return finish_like(wide_mean(wide_float(x), axes), x, axes, keepdim);
 }
 
+node *reduce_nansum(node *x, axis_set axes, bool keepdim) {
+    return reduce_sum(arith_drop(arith_isnan(x), x), axes, keepdim);
+}
+
+node *reduce_nanmean(node *x, axis_set axes, bool keepdim) {
+    node *sum = promote_to_float(reduce_nansum(promote_widen(x), axes, keepdim));
+    node *count = reduce_sum(node_binary(OP_EQ, x, x), axes, keepdim);
+    return promote_like(arith_div(sum, promote_like(count, sum)), promote_to_float(x));
+}
+
 static node *wide_variance(node *wide, axis_set axes, double correction) {
     node *squares = node_reduce(OP_SUM, arith_square(arith_sub(wide, wide_mean(wide, axes))), axes);
     node *count = node_cast(node_size(reduce_count(wide, axes)), TY_F64);
@@ -92,25 +112,24 @@ node *reduce_var(node *x, axis_set axes, double correction, bool keepdim) {
     return finish_like(wide_variance(wide_float(x), axes, correction), x, axes, keepdim);
 }
 
-/* x^p for x >= 0. At 0 the slope may be infinite, and as in PyTorch the gradient there is 0. */
-static node *power_of_size(node *x, double p) {
+/* x^p for x >= 0. At 0 the derivative may be infinite, and as in PyTorch the gradient there is 0. */
+static node *power_of_magnitude(node *x, double p) {
     node *zero = arith_compare(OP_EQ, x, 0);
-    node *power =
-        arith_pow(arith_where(zero, literal_const(x, 1), x), node_number(scalar_from_double(p, TY_F64), TY_F64));
+    node *power = arith_pow(arith_where(zero, literal_const(x, 1), x), literal_number(p));
     return arith_where(zero, literal_const(x, p < 0 ? INFINITY : 0), power);
 }
 
 node *reduce_std(node *x, axis_set axes, double correction, bool keepdim) {
-    return finish_like(power_of_size(wide_variance(wide_float(x), axes, correction), 0.5), x, axes, keepdim);
+    return finish_like(power_of_magnitude(wide_variance(wide_float(x), axes, correction), 0.5), x, axes, keepdim);
 }
 
 static node *wide_norm(node *wide, double p, axis_set axes) {
-    if (p == 2) return power_of_size(node_reduce(OP_SUM, arith_square(wide), axes), 0.5);
-    node *sizes = node_unary(OP_ABS, p < 0 ? reduce_require_elements(wide, axes) : wide);
-    if (p == 1) return node_reduce(OP_SUM, sizes, axes);
+    if (p == 2) return power_of_magnitude(node_reduce(OP_SUM, arith_square(wide), axes), 0.5);
+    node *magnitudes = node_unary(OP_ABS, p < 0 ? reduce_require_elements(wide, axes) : wide);
+    if (p == 1) return node_reduce(OP_SUM, magnitudes, axes);
     if (p == 0) return promote_like(reduce_count_nonzero(wide, axes, true), wide);
-    if (isinf(p)) return p > 0 ? reduce_max(sizes, axes, true) : reduce_min(sizes, axes, true);
-    return power_of_size(node_reduce(OP_SUM, power_of_size(sizes, p), axes), 1 / p);
+    if (isinf(p)) return p > 0 ? reduce_max(magnitudes, axes, true) : reduce_min(magnitudes, axes, true);
+    return power_of_magnitude(node_reduce(OP_SUM, power_of_magnitude(magnitudes, p), axes), 1 / p);
 }
 
 node *reduce_norm(node *x, double p, axis_set axes, bool keepdim) {

@@ -16,8 +16,13 @@ node *reduce_to_shape(node *x, const ty_dims *shape);
 node *reduce_sum(node *x, axis_set axes, bool keepdim);
 node *reduce_prod(node *x, axis_set axes, bool keepdim);
 node *reduce_count_nonzero(node *x, axis_set axes, bool keepdim);
+/* These leave out NaNs. The mean of bools and integers is f32. */
+node *reduce_nansum(node *x, axis_set axes, bool keepdim);
+node *reduce_nanmean(node *x, axis_set axes, bool keepdim);
 /* CUMSUM or CUMPROD. */
 node *reduce_scan(op o, node *x, int axis);
+/* x[i + 1] - x[i] along the axis, `order` times over; for bools, their XOR. */
+node *reduce_diff(node *x, int64_t order, int axis);
 
 node *reduce_any(node *x, axis_set axes, bool keepdim);
 node *reduce_all(node *x, axis_set axes, bool keepdim);

@@ -1,4 +1,3 @@
-/* Nothing here copies: each result is a view of its argument, padded if need be. */
 #include "lazy/ops/window.h"
 
 #include "base/memory.h"
@@ -106,6 +105,14 @@ node *window_view(node *x, const window *w, scalar fill) {
         layout_slice(&view, first + i, before[first + i] - a->before, a->count, a->stride);
     }
     return node_view(base, &view);
+}
+
+node *window_columns(node *x, const window *w) {
+    if (!x) return NULL;
+    int rank = (int)w->rank, first = x->rank - rank;
+    node *windows = move_flatten(window_view(x, w, 0), first + rank, first + 2 * rank - 1);
+    windows = move_flatten(windows, first, first + rank - 1); /* (..., channels, windows, taps) */
+    return move_flatten(move_transpose(windows, first, first + 1), first - 1, first);
 }
 
 /* How the taps of one axis divide into phases and lags. */

@@ -35,11 +35,16 @@ window window_of(const node *self);
 
 /* From (..., extents...) to (..., counts..., taps...), padded with the bits `fill`. */
 node *window_view(node *x, const window *w, scalar fill);
+/* im2col: from (..., channels, extents...) to (..., channels * taps, windows), padded with zeros. */
+node *window_columns(node *x, const window *w);
 
-/* The transpose sends a value for each window and tap to the position that the tap reads, and sums what arrives. A
- * position is reached by only one in `stride` of the taps, so positions are split into a block and a phase within it,
- * and taps into that phase and a lag. Block b and phase p then get the sum over lags l of the values of tap (p, l) in
- * window b - l: a sum of windows again, with no term for a tap that does not arrive.
+/* The transpose sends a value for each window and tap to the position that the tap reads, and sums what arrives. It is
+ * computed by polyphase decomposition. Along one axis, with stride s and no padding or dilation, write a position as
+ * block * s + phase, and a tap as lag * s + phase. Then
+ *
+ *     result[block * s + phase] = sum over lag of value[window = block - lag, tap = lag * s + phase]
+ *
+ * which is a sum over windows again, with no term for a tap that does not arrive.
  *
  * From (..., counts...) to (..., 1..., blocks..., lags...), with zeros beyond the windows. */
 node *window_by_block(node *per_window, const window *w);

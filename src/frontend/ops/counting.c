@@ -1,0 +1,98 @@
+/* The ops that count elements, and so read values on the host to learn the length of their results. */
+#include <tarry/reduction.h>
+#include <tarry/views.h>
+
+#include "frontend/ops/masks.h"
+#include "frontend/ops/operands.h"
+#include "frontend/tensor/trace.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
+#include "lazy/ops/lookup.h"
+#include "lazy/ops/move.h"
+#include "lazy/ops/operand.h"
+#include "lazy/ops/order.h"
+#include "lazy/ops/reduce.h"
+#include "lazy/ops/search.h"
+#include "runtime/evaluate.h"
+
+#include <inttypes.h>
+
+/* The value of a tensor of rank 0, as a size. */
+static bool read_size(node *n, sym *size) {
+    n = node_cast(n, TY_I64);
+    if (!n || tensor_read_node(n, size) != TY_OK) return false;
+    *size = sym_constant(*size);
+    return *size != SYM_INVALID;
+}
+
+/* Whether each element of a sorted vector differs from the one before it. */
+static node *starts_a_run(node *sorted) {
+    if (!sorted) return NULL;
+    sym pairs = sym_max(sym_sub(sorted->count, 1), 0), first = sym_sub(sorted->count, pairs);
+    node *differs = node_binary(OP_NE, node_slice(sorted, 0, first, pairs, 1), node_slice(sorted, 0, 0, pairs, 1));
+    return node_pad(differs, &first, &(sym){0}, node_const(1, &TY_SCALAR, TY_BOOL));
+}
+
+ty_status ty_unique(ty_tensor *x, ty_tensor *out[3]) {
+    call c = call_begin("unique");
+    node *value = call_input(&c, x), *elements = move_flat(node_marker(OP_DETACH, value));
+    node *order = order_sort(elements, 0, false);
+    /* All three results read the order, and so does the count of runs: evaluating it now sorts once. */
+    bool can_evaluate = order && !trace_id() && order->backend != TY_BACKEND_ANY;
+    if (can_evaluate && evaluate_nodes(&order, 1) != TY_OK) return call_fail_all(&c, out, 3);
+    node *sorted = order_values(elements, 0, order), *is_start = starts_a_run(sorted);
+    node *starts = mask_positions(&c, is_start);
+    if (!starts) return call_fail_all(&c, out, 3);
+    node *runs = arith_offset(reduce_scan(OP_CUMSUM, is_start, 0), -1);
+    node *inverse = node_scatter(OP_SCATTER, literal_const(runs, 0), order, runs, 0);
+    node *counts = reduce_diff(node_pad(starts, &(sym){0}, &(sym){1}, node_size(value->count)), 1, 0);
+    return call_results(&c, (node *[]){node_gather(sorted, starts, 0), move_reshape_as(inverse, value), counts}, out,
+                        3);
+}
+
+static bool is_integers(const node *x, const char *role) {
+    return dtype_is_integer(x->dtype) ||
+           error_false(TY_ERROR_DTYPE, "the %s are %s, but must be integers", role, dtype_name(x->dtype));
+}
+
+static node *binned(const call *c, node *x, node *weights, int64_t minlength) {
+    if (!operand_has_rank(x, 1, 1, "input") || !is_integers(x, "elements")) return NULL;
+    if (weights && !operand_has_shape(weights, &TY_DIMS(x->count), "weight")) return NULL;
+    if (minlength < 0)
+        return error_null(TY_ERROR_ARGUMENT, "minlength is %" PRId64 ", but must not be negative", minlength);
+    sym largest = -1;
+    if (x->count != 0 && !read_size(reduce_max(x, 1, false), &largest)) return NULL;
+    ty_dims bins = TY_DIMS(largest < minlength ? minlength : largest + 1);
+    node *index = shape_check(&bins) ? tensor_checked_index(c, x, 0, bins.at[0]) : NULL;
+    if (!weights) weights = literal_const(index, 1);
+    return index && weights ? node_scatter(OP_SCATTER_ADD, literal_zeros(&bins, weights->dtype), index, weights, 0)
+                            : NULL;
+}
+
+ty_tensor *ty_bincount(ty_tensor *x, ty_tensor *weights, int64_t minlength) {
+    call c = call_begin("bincount");
+    node *value = call_input(&c, x), *amounts = call_optional(&c, weights);
+    return c.failed ? call_fail(&c) : call_result(&c, binned(&c, value, amounts, minlength));
+}
+
+/* Position j of the result repeats the first i whose counts, up to and including i, add up to more than j. */
+static node *repeated(node *x, node *counts, int axis) {
+    if (!x || !counts || !is_integers(counts, "counts")) return NULL;
+    ty_dims shape = node_shape(counts);
+    if (counts->rank != 1 || counts->count != x->extents[axis])
+        return error_null(TY_ERROR_ARGUMENT, "the counts have shape %s, but there must be one for each of %s positions",
+                          shape_name(&shape).text, extent_name(x->extents[axis]).text);
+    sym least = 0, total = 0;
+    if (counts->count != 0 && !read_size(reduce_min(counts, 1, false), &least)) return NULL;
+    if (least < 0) return error_null(TY_ERROR_ARGUMENT, "a count is %" PRId64 ", but none may be negative", least);
+    /* The sum in f64 cannot wrap around, and saturates on its way to an integer. */
+    if (!read_size(reduce_sum(node_cast(counts, TY_F64), 1, false), &total) || !shape_check(&TY_DIMS(total)))
+        return NULL;
+    return lookup_take(x, axis, search_sorted(reduce_scan(OP_CUMSUM, counts, 0), node_iota(&TY_DIMS(total)), true));
+}
+
+ty_tensor *ty_repeat_interleave_by(ty_tensor *x, ty_tensor *counts, int axis) {
+    call c = call_begin("repeat_interleave_by");
+    node *value = move_at_least_1d(operand_with_axis(&c, x, &axis));
+    return call_result(&c, repeated(value, call_input(&c, counts), axis));
+}
