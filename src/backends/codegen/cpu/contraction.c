@@ -11,6 +11,7 @@
 #include "backends/codegen/cpu/contraction.h"
 
 #include "backends/codegen/cpu/band.h"
+#include "backends/codegen/cpu/map.h"
 
 #include <math.h>
 

@@ -11,7 +11,7 @@
 #define TARRY_BACKENDS_CODEGEN_CPU_CONTRACTION_H
 
 #include "backends/codegen/cpu/microkernel.h"
-#include "backends/codegen/cpu/partials.h"
+#include "backends/codegen/cpu/split_k.h"
 
 /* As many terms as a sum should take in a row. */
 #define BLOCK_DEPTH 256

@@ -43,11 +43,13 @@ typedef struct lowering {
 
 /* Ends the phase, if there is one, and begins another. Like lowering_point, it gives false when memory runs out. */
 bool lowering_next_phase(lowering *l);
+void lowering_end_phase(lowering *l);
 /* The number of the microkernel with this key. If it is new, *fresh is the function to write it in, and otherwise NULL.
  */
 int lowering_microkernel(lowering *l, const void *key, size_t key_bytes, ir_function **fresh);
 /* A point of the analysed stage. */
 bool lowering_point(lowering *l, point *p);
+static inline op lowering_reduction(const lowering *l) { return l->analysis->stage->values[l->analysis->fold].op; }
 /* Whether the stage has the phase to itself. */
 static inline bool lowering_is_parallel(const lowering *l) { return !l->first_tile; }
 /* Opens a loop over `count` items, which is the phase's parallel one if that is still to come, and anchors the point
@@ -64,19 +66,5 @@ static inline bool lowering_is_large(const lowering *l, const kernel_access *acc
 bool lowering_reads_large(const lowering *l, value_id root);
 /* Aligned memory of this worker's own. */
 ir_value lowering_private(lowering *l, ty_dtype dtype, int64_t elements);
-
-void lower_map(lowering *l, point *p, const region *r);
-void lower_reduction(lowering *l, point *p, const region *whole);
-void lower_scan(lowering *l, point *p, const region *r);
-void lower_scatter(lowering *l, point *p, const region *r);
-/* The private bytes that sorting takes for each element of a row. */
-#define SORT_BYTES_PER_ELEMENT 32
-
-/* Any kind of stage, and a kernel of several. */
-void lower_stage(lowering *l, point *p, const region *whole);
-void lower_rows(lowering *l);
-
-/* Goes over the axes, with vectors along the last. It puts the root's values into the view, or makes the STORES. */
-void map_region(const lowering *l, point p, const region *r, const axis_list *axes, value_id root, const view *into);
 
 #endif

@@ -1,7 +1,8 @@
 /* Elementwise work over a region: map stages, epilogues and the packing of operands. A value that is contiguous along
  * another axis than the vectors' is turned: squares of it are read along that axis and transposed in registers. */
+#include "backends/codegen/cpu/map.h"
+
 #include "backends/codegen/cpu/fission.h"
-#include "backends/codegen/cpu/lowering.h"
 #include "backends/codegen/cpu/merge.h"
 
 #define MAX_TURNED 4

@@ -5,7 +5,7 @@
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_MICROKERNEL_H
 #define TARRY_BACKENDS_CODEGEN_CPU_MICROKERNEL_H
 
-#include "backends/codegen/cpu/prefetch.h"
+#include "backends/codegen/cpu/prefetch_list.h"
 
 #define TILE_MAX_HEIGHT 8
 #define TILE_MAX_VECTORS 4

@@ -1,6 +1,6 @@
 /* The stages whose inner axes are taken in order: scans, sorts and scatters. Vectors, where they
  * help, lie across those axes. */
-#include "backends/codegen/cpu/lowering.h"
+#include "backends/codegen/cpu/ordered.h"
 
 /* The least width of a tile whose vectors lie across the inner axes, so that each step uses several whole cache lines.
  */

@@ -1,7 +1,9 @@
 /* Reductions that read their operand in place, thin contractions among them. Vectors lie along an inner axis, and are
  * folded at the end, or across it, with a result in each lane. The inner axes are cut into chunks that are reduced in
  * registers, and the chunks' results are combined in a tree, so no sum takes many terms in a row. */
-#include "backends/codegen/cpu/partials.h"
+#include "backends/codegen/cpu/reduce.h"
+
+#include "backends/codegen/cpu/split_k.h"
 
 #define MAX_ACCUMULATORS 16
 #define MAX_CHAINS 4

@@ -2,8 +2,12 @@
  * its scratch is in the cache. Its size follows from magnitudes and extents, never from the threads. An item is one or
  * more tiles, dealt out in turn, so that where rows differ in cost the items do not. If a stage sums over the rows, an
  * item is a whole line of tiles, and carries the sums from one to the next. */
+#include "backends/codegen/cpu/rows.h"
+
 #include "backends/codegen/cpu/band.h"
 #include "backends/codegen/cpu/contraction.h"
+#include "backends/codegen/cpu/map.h"
+#include "backends/codegen/cpu/stage.h"
 
 /* Rows in a tile that a contraction takes: a multiple of every register tile's height and of every vector's lanes. */
 #define CONTRACTION_ROWS 48

@@ -1,7 +1,7 @@
 /* Fetches memory while a contraction multiplies. Before a long stretch of arithmetic, the cache lines that come after
  * it are listed; the inner loop of microkernel.h then prefetches them. */
-#ifndef TARRY_BACKENDS_CODEGEN_CPU_PREFETCH_H
-#define TARRY_BACKENDS_CODEGEN_CPU_PREFETCH_H
+#ifndef TARRY_BACKENDS_CODEGEN_CPU_PREFETCH_LIST_H
+#define TARRY_BACKENDS_CODEGEN_CPU_PREFETCH_LIST_H
 
 #include "backends/codegen/cpu/lowering.h"
 

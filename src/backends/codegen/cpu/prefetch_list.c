@@ -1,5 +1,5 @@
 /* The list has a fixed capacity, and what does not fit is left to the hardware. */
-#include "backends/codegen/cpu/prefetch.h"
+#include "backends/codegen/cpu/prefetch_list.h"
 
 #define CAPACITY 8192
 #define MAX_ACCESSES 8

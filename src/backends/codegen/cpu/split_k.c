@@ -1,0 +1,63 @@
+/* In the shared workspace, each part has a slot of results, laid out densely, and all the positions follow them. */
+#include "backends/codegen/cpu/split_k.h"
+
+#define COMBINED_PER_ITEM 16384
+
+tiling split_parts(ir_function *f, const split *s, const region *whole) {
+    tiling t = tiling_start(f);
+    if (s->most_parts == 1) return t;
+    ir_value parts = ir_with_int(f, OP_DIV, region_volume(f, whole, &s->inner), s->least_part);
+    tiling_split(f, &t, whole, &s->inner, ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, parts, s->most_parts), 1));
+    return t;
+}
+
+/* Parts share no cache line. */
+static ir_value slot_elements(ir_function *f, const split *s, const region *whole) {
+    return ir_round_up(f, region_volume(f, whole, &s->outer), WORKSPACE_ALIGNMENT);
+}
+
+partials split_results(lowering *l, const split *s, const region *whole, ir_value part) {
+    ir_function *f = l->f;
+    ir_value slot = slot_elements(f, s, whole), start = ir_mul(f, part, slot);
+    int64_t elements = ir_highest(f, slot) * s->most_parts,
+            bytes = elements * (int64_t)dtype_size(stage_accumulator(l->analysis->stage));
+    ir_value shared = ir_input(f, IR_INPUT_WORKSPACE), positions = IR_NONE;
+    ir_value values = ir_offset(f, ir_retype(f, shared, ir_pointer(stage_accumulator(l->analysis->stage))), start);
+    if (op_gives_positions(lowering_reduction(l))) {
+        positions = ir_offset(f, ir_retype(f, ir_offset(f, shared, ir_int(f, bytes)), ir_pointer(TY_I64)), start);
+        bytes += elements * (int64_t)sizeof(int64_t);
+    }
+    l->result->workspace.shared_bytes = bytes;
+    return partials_at(f, values, positions, whole, &s->outer);
+}
+
+/* The results of a tile, which are neighbours in every slot, as one axis: the stage's first. */
+static view flat_view(const point *corner, const view *v) {
+    return (view){.base = v->base ? view_address(corner, v) : IR_NONE, .strides = {ir_int(corner->f, 1)}};
+}
+
+static partials flattened(const point *corner, const partials *slot) {
+    return (partials){flat_view(corner, &slot->values), flat_view(corner, &slot->positions)};
+}
+
+void split_combine(lowering *l, const split *s) {
+    point p;
+    if (s->most_parts == 1 || !lowering_next_phase(l) || !lowering_point(l, &p)) return;
+    ir_function *f = l->f;
+    region whole = region_whole(&p), tile = lowering_tiles(l, &p, &whole, &s->outer, COMBINED_PER_ITEM / s->most_parts);
+    point corner = p, flat = p;
+    for (int axis = 0; axis < p.stage->outer_count; axis++) corner.positions[axis] = tile.first[axis];
+    region line = {.first = {ir_int(f, 0)}, .count = {region_volume(f, &tile, &s->outer)}};
+    partials totals = split_results(l, s, &whole, ir_int(f, 0)), sums = flattened(&corner, &totals);
+
+    ir_value parts = split_parts(f, s, &whole).count;
+    partials part = split_results(l, s, &whole, ir_loop(f, ir_int(f, 1), parts, ir_int(f, 1)));
+    part = flattened(&corner, &part);
+    for (sweep v = sweep_start(&flat, &line, 0, l->analysis->lanes, 1); sweep_next(&v);) {
+        partial so_far = partials_load(&flat, &sums);
+        partials_store(&flat, &sums, arithmetic_combine(f, lowering_reduction(l), so_far, partials_load(&flat, &part)));
+    }
+    ir_end(f);
+    partials_finish(l, p, &tile, &totals);
+    ir_end(f);
+}
