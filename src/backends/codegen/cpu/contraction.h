@@ -18,23 +18,23 @@
 /* With fewer rows than this, there is not enough arithmetic to fetch a slab behind. */
 #define FEW_ROWS 16
 
-typedef struct contraction {
-    value_id scalars, vectors;
-    axis_list batch, rows, columns, depth;
-    bool staged;      /* the scalars are copied, along the depth */
-    bool keeps_slabs; /* from one block of rows to the next, for the whole depth */
+typedef struct gemm_plan {
+    value_id a, b;
+    axis_list batch, m, n, k;
+    bool packs_a; /* the scalars are copied, along the depth */
+    bool keeps_b; /* from one block of rows to the next, for the whole depth */
     tile_shape tile;
-    int width; /* of a tile, in elements */
-    int64_t block_rows, strip_rows, slab_columns, slab_elements;
-    int64_t most_slabs; /* in an item */
-    split split;
-} contraction;
+    int nr; /* of a tile, in elements */
+    int64_t mc, strip_rows, nc, b_elements;
+    int64_t item_blocks; /* in an item */
+    split_k split;
+} gemm_plan;
 
 /* The rows and the columns are cut at launch, when the threads are known, and dealt into runs. */
-typedef struct sharing {
-    tiling row_blocks, slabs;
-    ir_value of_rows, of_slabs;
-} sharing;
+typedef struct gemm_partition {
+    tiling m_blocks, n_blocks;
+    ir_value m_items, n_items;
+} gemm_partition;
 
 /* A run of memory that is an odd number of cache lines long, so that its repeats fall into all of the cache's sets. */
 static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
@@ -44,9 +44,9 @@ static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
 
 /* Whether the stage is such a sum, with enough rows and columns to repay packing. */
 bool contraction_suits(const analysis *s);
-contraction contraction_plan(const lowering *l);
+gemm_plan contraction_plan(const lowering *l);
 /* `others` is the number of batches times that of parts, each of which has this many shares. */
-sharing contraction_share(const lowering *l, const contraction *c, const region *whole, ir_value others);
+gemm_partition contraction_partition(const lowering *l, const gemm_plan *c, const region *whole, ir_value others);
 void lower_contraction(lowering *l, point *p, const region *all);
 
 #endif

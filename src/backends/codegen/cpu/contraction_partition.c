@@ -36,7 +36,7 @@ static tiling cut_evenly(const lowering *l, const region *whole, const axis_list
     return t;
 }
 
-sharing contraction_share(const lowering *l, const contraction *c, const region *whole, ir_value others) {
+gemm_partition contraction_partition(const lowering *l, const gemm_plan *c, const region *whole, ir_value others) {
     ir_function *f = l->f;
     axis_list all = axes_in(axes_below(l->analysis->stage->axis_count));
     ir_value one = ir_int(f, 1), threads = lowering_is_parallel(l) ? ir_input(f, IR_INPUT_THREADS) : one;
@@ -45,24 +45,24 @@ sharing contraction_share(const lowering *l, const contraction *c, const region 
     ir_value wanted = ir_divide_up(f, ir_min(f, plenty, worth), others);
     ir_value needed = ir_divide_up(f, ir_min(f, threads, worth), others);
 
-    ir_value rows = region_volume(f, whole, &c->rows), columns = region_volume(f, whole, &c->columns);
-    ir_value narrowest = ir_int(f, c->keeps_slabs || c->staged ? c->slab_columns : (int64_t)2 * c->width);
+    ir_value rows = region_volume(f, whole, &c->m), columns = region_volume(f, whole, &c->n);
+    ir_value narrowest = ir_int(f, c->keeps_b || c->packs_a ? c->nc : (int64_t)2 * c->nr);
     ir_value row_parts = ir_divide_up(f, needed, ir_divide_up(f, columns, narrowest));
-    row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.height)));
-    ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->block_rows));
+    row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.mr)));
+    ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->mc));
     row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
-    sharing s = {.row_blocks = cut_evenly(l, whole, &c->rows, row_parts, c->block_rows, c->tile.height)};
-    ir_value repaying = c->keeps_slabs ? ir_with_int(f, OP_DIV, rows, KEPT_ROWS) : s.row_blocks.count;
+    gemm_partition s = {.m_blocks = cut_evenly(l, whole, &c->m, row_parts, c->mc, c->tile.mr)};
+    ir_value repaying = c->keeps_b ? ir_with_int(f, OP_DIV, rows, KEPT_ROWS) : s.m_blocks.count;
     ir_value spare =
         ir_select(f, ir_less(f, one, threads), ir_min(f, repaying, ir_with_int(f, OP_MUL, wanted, 4)), one);
-    s.of_rows = ir_min(f, s.row_blocks.count, ir_max(f, wanted, spare));
+    s.m_items = ir_min(f, s.m_blocks.count, ir_max(f, wanted, spare));
 
-    needed = ir_divide_up(f, needed, s.of_rows);
-    ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->slab_columns)), needed);
-    s.slabs = cut_evenly(l, whole, &c->columns, slabs, c->slab_columns, c->width);
-    s.of_slabs = ir_divide_up(f, s.slabs.count, ir_int(f, c->most_slabs));
-    ir_value cheap = c->staged ? ir_with_int(f, OP_DIV, columns, STAGED_COLUMNS) : s.slabs.count;
-    s.of_slabs = ir_max(f, s.of_slabs, ir_min(f, cheap, ir_divide_up(f, wanted, s.of_rows)));
-    s.of_slabs = ir_min(f, round_up_to(f, s.of_slabs, needed), s.slabs.count);
+    needed = ir_divide_up(f, needed, s.m_items);
+    ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->nc)), needed);
+    s.n_blocks = cut_evenly(l, whole, &c->n, slabs, c->nc, c->nr);
+    s.n_items = ir_divide_up(f, s.n_blocks.count, ir_int(f, c->item_blocks));
+    ir_value cheap = c->packs_a ? ir_with_int(f, OP_DIV, columns, STAGED_COLUMNS) : s.n_blocks.count;
+    s.n_items = ir_max(f, s.n_items, ir_min(f, cheap, ir_divide_up(f, wanted, s.m_items)));
+    s.n_items = ir_min(f, round_up_to(f, s.n_items, needed), s.n_blocks.count);
     return s;
 }

@@ -72,9 +72,7 @@ static double vectors_over(const analysis *s, uint32_t axes, int along) {
     return (double)analysis_size(s, axes & ~axis_bit(along)) * ceil((double)s->size[along] / analysis_lanes(s, along));
 }
 
-static double slab_count(const analysis *s, const contraction *c) {
-    return ceil(size_of(s, &c->columns) / (double)c->slab_columns);
-}
+static double slab_count(const analysis *s, const gemm_plan *c) { return ceil(size_of(s, &c->n) / (double)c->nc); }
 
 static double copy_cost(const analysis *s, value_id root, uint32_t axes, int along) {
     return vectors_over(s, axes, along) * (1 + analysis_vector_cost(s, root, along, axes));
@@ -88,140 +86,137 @@ static bool is_plain_load(const analysis *s, value_id id, uint32_t axes) {
 }
 
 /* Scalars that lie along neither the depth nor a window take a new cache line at every step, for every slab. */
-static double choose_staging(const analysis *s, contraction *c) {
-    uint32_t axes = axes_set(&c->rows) | s->inner;
-    double passes = ceil(slab_count(s, c) / (double)c->most_slabs), in_place = INFINITY;
-    double staged = passes * copy_cost(s, c->scalars, axes, axes_last(&c->depth));
-    if (is_plain_load(s, c->scalars, axes)) {
-        const kernel_access *access = &s->stage->values[c->scalars].access;
+static double choose_staging(const analysis *s, gemm_plan *c) {
+    uint32_t axes = axes_set(&c->m) | s->inner;
+    double passes = ceil(slab_count(s, c) / (double)c->item_blocks), in_place = INFINITY;
+    double staged = passes * copy_cost(s, c->a, axes, axes_last(&c->k));
+    if (is_plain_load(s, c->a, axes)) {
+        const kernel_access *access = &s->stage->values[c->a].access;
         bool along = analysis_access(s, access).unit & s->inner;
         double visits = analysis_size(s, s->inner) <= (access->scratch ? SCRATCH_LINES : FEW_LINES)
                             ? slab_count(s, c)
-                            : ceil(size_of(s, &c->columns) / c->width);
-        in_place = along ? 0 : LINE_WAIT * (double)analysis_size(s, axes) / c->tile.height * visits;
+                            : ceil(size_of(s, &c->n) / c->nr);
+        in_place = along ? 0 : LINE_WAIT * (double)analysis_size(s, axes) / c->tile.mr * visits;
     }
-    c->staged = staged < in_place;
+    c->packs_a = staged < in_place;
     /* Several slabs in an item share the staging, but keep their sums waiting further away. */
-    if (!c->staged && analysis_bound(s, s->inner) > BLOCK_DEPTH) c->most_slabs = 1;
+    if (!c->packs_a && analysis_bound(s, s->inner) > BLOCK_DEPTH) c->item_blocks = 1;
     return fmin(staged, in_place);
 }
 
 /* Alone, a contraction keeps one slab that has all the columns and fits the cache at its whole depth. In a kernel of
  * rows, slabs outlive a tile only if they are the same for the next, and for all of the batch. */
-static bool can_keep_slabs(const lowering *l, const contraction *c, int64_t column_bytes) {
+static bool can_keep_slabs(const lowering *l, const gemm_plan *c, int64_t column_bytes) {
     const analysis *s = l->analysis;
     if (lowering_is_parallel(l))
-        return c->split.most_parts == 1 && analysis_size(s, axes_set(&c->rows)) > BLOCK_ROWS &&
-               c->slab_columns >= analysis_size(s, axes_set(&c->columns)) &&
-               column_bytes <= l->target->l2_bytes / c->slab_columns;
-    bool same = !(s->values[c->vectors].varies & axis_bit(l->kernel->row_axes - 1));
+        return c->split.max_splits == 1 && analysis_size(s, axes_set(&c->m)) > BLOCK_ROWS &&
+               c->nc >= analysis_size(s, axes_set(&c->n)) && column_bytes <= l->target->l2_bytes / c->nc;
+    bool same = !(s->values[c->b].varies & axis_bit(l->kernel->row_axes - 1));
     return same && analysis_bound(s, axes_set(&c->batch)) == 1;
 }
 
-static bool turns_results(const analysis *s, const contraction *c) {
-    axis_list stored = analysis_order(s, STORES, axes_set(&c->rows) | axes_set(&c->columns));
-    return axes_last(&stored) != axes_last(&c->columns);
+static bool transposes_results(const analysis *s, const gemm_plan *c) {
+    axis_list stored = analysis_order(s, STORES, axes_set(&c->m) | axes_set(&c->n));
+    return axes_last(&stored) != axes_last(&c->n);
 }
 
 /* A tile streams best through memory of its own, but a vector that is packed must not lie across two tiles. */
-static void choose_panels(const analysis *s, contraction *c) {
-    int last = axes_last(&c->columns);
+static void choose_panels(const analysis *s, gemm_plan *c) {
+    int last = axes_last(&c->n);
     const kernel_value *extent = &s->stage->values[s->stage->axes[last].extent];
     bool whole_vectors =
         extent->kind == VALUE_CONST && extent->bits % c->tile.lanes == 0 && last >= s->kernel->row_axes;
-    bool has_panels = c->columns.count == 1 || whole_vectors;
+    bool has_panels = c->n.count == 1 || whole_vectors;
     int64_t steps = clamped(analysis_bound(s, s->inner), 1, BLOCK_DEPTH);
-    c->tile.step_pitch = has_panels ? c->width : c->tile.pitch;
-    c->tile.panel_pitch = has_panels ? staggered(steps * c->width, c->tile.dtype) : c->width;
-    c->slab_elements = has_panels ? c->slab_columns / c->width * c->tile.panel_pitch : steps * c->tile.pitch;
+    c->tile.step_pitch = has_panels ? c->nr : c->tile.pitch;
+    c->tile.panel_pitch = has_panels ? staggered(steps * c->nr, c->tile.dtype) : c->nr;
+    c->b_elements = has_panels ? c->nc / c->nr * c->tile.panel_pitch : steps * c->tile.pitch;
 }
 
 static int unroll(const analysis *s, const tile_shape *tile) {
-    int steps = tile->height * tile->vectors > ITERATION_PRODUCTS / 8 ? 4 : 8;
+    int steps = tile->mr * tile->vectors > ITERATION_PRODUCTS / 8 ? 4 : 8;
     bool repays = analysis_whole_size(s, s->outer | s->inner) >= UNROLLED_WORK;
     return repays && analysis_size(s, s->inner) >= (int64_t)4 * steps ? steps : 1;
 }
 
-static void choose_blocks(const lowering *l, contraction *c) {
+static void choose_blocks(const lowering *l, gemm_plan *c) {
     const analysis *s = l->analysis;
-    int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = analysis_size(s, s->inner), height = c->tile.height;
-    int64_t columns = rounded_up(analysis_size(s, axes_set(&c->columns)), c->width);
+    int64_t bytes = (int64_t)dtype_size(c->tile.dtype), depth = analysis_size(s, s->inner), height = c->tile.mr;
+    int64_t columns = rounded_up(analysis_size(s, axes_set(&c->n)), c->nr);
     int64_t fitting = l->target->l2_bytes / SLABS_IN_CACHE / (clamped(depth, 1, BLOCK_DEPTH) * bytes);
-    c->slab_columns = clamped(rounded_up(clamped(fitting, 1, SLAB_COLUMNS), c->width), 1, columns);
+    c->nc = clamped(rounded_up(clamped(fitting, 1, SLAB_COLUMNS), c->nr), 1, columns);
     /* A row of several axes is packed a run at a time, and the last run may spill. */
-    c->tile.pitch = staggered(c->slab_columns + (c->columns.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
+    c->tile.pitch = staggered(c->nc + (c->n.count > 1 ? c->tile.lanes : 0), c->tile.dtype);
     choose_panels(s, c);
     c->tile.unroll = unroll(s, &c->tile);
-    c->keeps_slabs = can_keep_slabs(l, c, depth * bytes);
+    c->keeps_b = can_keep_slabs(l, c, depth * bytes);
 
-    int64_t rows = rounded_up(analysis_size(s, axes_set(&c->rows)), height);
-    c->block_rows = clamped(rounded_up(c->keeps_slabs ? KEPT_BLOCK_ROWS : BLOCK_ROWS, height), 1, rows);
+    int64_t rows = rounded_up(analysis_size(s, axes_set(&c->m)), height);
+    c->mc = clamped(rounded_up(c->keeps_b ? KEPT_BLOCK_ROWS : BLOCK_ROWS, height), 1, rows);
     /* A strip's sums stay in the first cache, but whole squares must be there to be turned. */
-    int64_t tiles = clamped(l->target->l1_bytes / 2 / (height * c->slab_columns * bytes), 1, 8);
-    if (turns_results(s, c)) tiles = 8;
+    int64_t tiles = clamped(l->target->l1_bytes / 2 / (height * c->nc * bytes), 1, 8);
+    if (transposes_results(s, c)) tiles = 8;
     /* Rows of several axes cannot be cut into strips of whole tiles. */
-    c->strip_rows = c->rows.count > 1 ? c->block_rows : clamped(tiles * height, 1, c->block_rows);
-    int64_t slabs = clamped((int64_t)slab_count(s, c), 1, c->keeps_slabs ? 1 : MOST_SLABS);
+    c->strip_rows = c->m.count > 1 ? c->mc : clamped(tiles * height, 1, c->mc);
+    int64_t slabs = clamped((int64_t)slab_count(s, c), 1, c->keeps_b ? 1 : MOST_SLABS);
     bool sums_wait = analysis_bound(s, s->inner) > BLOCK_DEPTH;
-    c->most_slabs = sums_wait ? clamped(SUMS_BYTES / (c->block_rows * c->tile.pitch * bytes), 1, slabs) : slabs;
+    c->item_blocks = sums_wait ? clamped(SUMS_BYTES / (c->mc * c->tile.pitch * bytes), 1, slabs) : slabs;
 }
 
-static double estimate(const lowering *l, contraction *c) {
+static double estimate(const lowering *l, gemm_plan *c) {
     const analysis *s = l->analysis;
     choose_blocks(l, c);
-    double rows = size_of(s, &c->rows), depth = size_of(s, &c->depth), height = c->tile.height,
-           vectors = c->tile.vectors;
+    double rows = size_of(s, &c->m), depth = size_of(s, &c->k), height = c->tile.mr, vectors = c->tile.vectors;
     /* A step waits for its multiplications, their latency or its loads. Each load and each line delays it a little. */
     double step = fmax(fmax(height * vectors / 2, 4), 0.6 * (height + vectors)) + 0.2 * (height + vectors);
     double lines = vectors * l->target->vector_bytes / CACHE_LINE;
-    step += c->tile.step_pitch == c->width ? 0.25 * lines : 0.5 * ceil(lines);
-    double tiles = ceil(rows / height) * ceil(size_of(s, &c->columns) / c->width);
+    step += c->tile.step_pitch == c->nr ? 0.25 * lines : 0.5 * ceil(lines);
+    double tiles = ceil(rows / height) * ceil(size_of(s, &c->n) / c->nr);
     double cost = tiles * (depth * step + 20 + height * vectors);
 
-    int along = axes_last(&c->columns);
-    uint32_t columns = axes_set(&c->columns);
-    double packings = c->keeps_slabs ? 1 : ceil(rows / (double)c->block_rows);
+    int along = axes_last(&c->n);
+    uint32_t columns = axes_set(&c->n);
+    double packings = c->keeps_b ? 1 : ceil(rows / (double)c->mc);
     /* Slabs that are kept serve the other tiles of rows too. */
-    if (c->keeps_slabs) packings *= rows / (double)analysis_whole_size(s, axes_set(&c->rows));
-    cost += packings * copy_cost(s, c->vectors, columns | s->inner, along);
-    if (rows < 3.0 * FEW_ROWS && lowering_reads_large(l, c->vectors))
+    if (c->keeps_b) packings *= rows / (double)analysis_whole_size(s, axes_set(&c->m));
+    cost += packings * copy_cost(s, c->b, columns | s->inner, along);
+    if (rows < 3.0 * FEW_ROWS && lowering_reads_large(l, c->b))
         cost += MEMORY_WAIT * vectors_over(s, columns | s->inner, along);
     cost += choose_staging(s, c);
-    return cost + (turns_results(s, c) ? 6 * rows * size_of(s, &c->columns) / s->lanes : 0);
+    return cost + (transposes_results(s, c) ? 6 * rows * size_of(s, &c->n) / s->lanes : 0);
 }
 
-static split choose_split(const lowering *l) {
+static split_k choose_split(const lowering *l) {
     const analysis *s = l->analysis;
-    split parts = {.most_parts = 1, .least_part = (int64_t)4 * BLOCK_DEPTH, .inner = axes_in(s->inner)};
+    split_k parts = {.max_splits = 1, .min_terms = (int64_t)4 * BLOCK_DEPTH, .inner = axes_in(s->inner)};
     parts.outer = analysis_order(s, STORES, s->outer);
     int64_t results = analysis_bound(s, s->outer);
     if (lowering_is_parallel(l) && results <= SPLIT_RESULTS && analysis_bound(s, s->inner) >= SPLIT_DEPTH)
-        parts.most_parts = clamped(SPLIT_PARTIALS / results, 1, MOST_PARTS);
+        parts.max_splits = clamped(SPLIT_PARTIALS / results, 1, MOST_PARTS);
     return parts;
 }
 
-contraction contraction_plan(const lowering *l) {
+gemm_plan contraction_plan(const lowering *l) {
     const analysis *s = l->analysis;
     value_id factors[2];
     analysis_factors(s, factors);
-    contraction c = {.depth = axes_in(s->inner)};
+    gemm_plan c = {.k = axes_in(s->inner)};
     c.tile = (tile_shape){.dtype = s->stage->values[s->fold].dtype, .lanes = s->lanes};
     c.split = choose_split(l);
-    contraction best = c;
+    gemm_plan best = c;
     double least = INFINITY;
     for (int side = 0; side < 2; side++) {
-        c.scalars = factors[side];
-        c.vectors = factors[!side];
-        uint32_t rows = own_axes(s, c.scalars, c.vectors), columns = own_axes(s, c.vectors, c.scalars);
-        c.rows = axes_in(rows);
-        c.columns = axes_in(columns);
+        c.a = factors[side];
+        c.b = factors[!side];
+        uint32_t rows = own_axes(s, c.a, c.b), columns = own_axes(s, c.b, c.a);
+        c.m = axes_in(rows);
+        c.n = axes_in(columns);
         c.batch = axes_in(s->outer & ~rows & ~columns);
         for (int vectors = TILE_MAX_VECTORS; vectors > 0; vectors--) {
             int spare = l->target->vector_registers - vectors - (l->target->fused_multiply_add ? 1 : 2);
             c.tile.vectors = vectors;
-            c.width = vectors * s->lanes;
-            for (c.tile.height = (int)clamped(spare / vectors, 1, TILE_MAX_HEIGHT); c.tile.height >= 4;
-                 c.tile.height--) {
+            c.nr = vectors * s->lanes;
+            for (c.tile.mr = (int)clamped(spare / vectors, 1, TILE_MAX_HEIGHT); c.tile.mr >= 4; c.tile.mr--) {
                 double cost = estimate(l, &c);
                 if (cost < least) best = c;
                 least = fmin(cost, least);

@@ -80,8 +80,8 @@ void fission_run(fission *r, const analysis *s, point *p, const region *run, val
     analysis_mark(s, root);
     for (int loop = 0, first = 0; loop < r->loop_count; first = r->ends[loop++]) {
         for (int i = first; i < r->ends[loop]; i++) {
-            r->memory[i] =
-                (view){.base = ir_array(f, s->stage->values[r->ids[i]].dtype, FISSION_POSITIONS), .spills = true};
+            r->memory[i] = (view){.base = ir_array(f, s->stage->values[r->ids[i]].dtype, FISSION_POSITIONS),
+                                  .has_spare_lanes = true};
             region_lay_out(f, run, &axis, ir_int(f, 1), &r->memory[i]);
         }
         for (sweep v = sweep_start(p, run, r->along, analysis_paired_lanes(s, r->along), 1); sweep_next(&v);) {

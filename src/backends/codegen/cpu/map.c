@@ -5,7 +5,7 @@
 #include "backends/codegen/cpu/fission.h"
 #include "backends/codegen/cpu/merge.h"
 
-#define MAX_TURNED 4
+#define MAX_TRANSPOSED 4
 /* The tile of a map that turns, along the axis that it reads and in all. */
 #define TURNED_TILE_DEPTH 256
 #define TURNED_TILE 16384
@@ -18,10 +18,10 @@
 #define BUSY_WORK 16
 #define ROWS_AHEAD 8
 
-typedef struct turn {
+typedef struct transposition {
     int axis, count;
-    value_id ids[MAX_TURNED];
-} turn;
+    value_id ids[MAX_TRANSPOSED];
+} transposition;
 
 static stride_sets strides_of_view(const point *p, const view *v) {
     stride_sets address = {0};
@@ -38,12 +38,12 @@ static stride_sets strides_in_memory(const analysis *s, const point *p, value_id
     return v->kind == VALUE_LOAD ? analysis_access(s, &v->access) : (stride_sets){0};
 }
 
-static turn find_turn(const analysis *s, const point *p, const axis_list *axes, value_id root) {
-    turn t = {.axis = NO_AXIS};
+static transposition find_transposition(const analysis *s, const point *p, const axis_list *axes, value_id root) {
+    transposition t = {.axis = NO_AXIS};
     int along = axes_last(axes), lanes = analysis_lanes(s, along);
     if (lanes < 4 || s->size[along] < 4) return t;
     analysis_mark(s, root);
-    for (value_id id = 0; id < s->stage->value_count && t.count < MAX_TURNED; id++) {
+    for (value_id id = 0; id < s->stage->value_count && t.count < MAX_TRANSPOSED; id++) {
         stride_sets address = s->marks[id] ? strides_in_memory(s, p, id) : (stride_sets){0};
         if (!(address.varies & ~address.unit & axis_bit(along))) continue;
         for (int i = 0; t.axis == NO_AXIS && i < axes->count; i++)
@@ -92,7 +92,8 @@ static void transpose(ir_function *f, ir_value *rows, int lanes) {
 /* Position i of the square along the axis. One that it lacks is its last, unless the memory has room for that. */
 static ir_value position_in(ir_function *f, const region *square, int axis, int i, const view *memory) {
     ir_value last = ir_with_int(f, OP_SUB, square->count[axis], 1);
-    return ir_add(f, square->first[axis], memory && memory->roomy ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
+    return ir_add(f, square->first[axis],
+                  memory && memory->has_spare_rows ? ir_int(f, i) : ir_with_int(f, OP_MIN, last, i));
 }
 
 static void prefetch_row(const analysis *s, const point *p, const kernel_access *access, int axis, int cache) {
@@ -115,7 +116,7 @@ static void prefetch_rows(const analysis *s, point p, value_id root, int axis) {
 }
 
 /* The reader has vectors along the turned axis. Whole vectors are stored, and the rows that do not count first. */
-static void turn_square(point reader, const region *square, int along, value_id id, const view *into) {
+static void transpose_square(point reader, const region *square, int along, value_id id, const view *into) {
     ir_function *f = reader.f;
     int lanes = reader.lanes, turned = reader.vector_axis;
     const view *from = point_memory(&reader, id);
@@ -154,12 +155,13 @@ static ir_value step_along(point *p, region *r, int axis, int64_t step) {
     return whole ? IR_NONE : r->count[axis];
 }
 
-static void turn_region(const analysis *s, point p, region square, int along, const turn *t, const view *into) {
+static void transpose_region(const analysis *s, point p, region square, int along, const transposition *t,
+                             const view *into) {
     p.vector_axis = t->axis;
     p.lanes = analysis_lanes(s, along);
     step_along(&p, &square, along, p.lanes);
     p.active = step_along(&p, &square, t->axis, p.lanes);
-    for (int i = 0; i < t->count; i++) turn_square(p, &square, along, t->ids[i], &into[i]);
+    for (int i = 0; i < t->count; i++) transpose_square(p, &square, along, t->ids[i], &into[i]);
     ir_end(p.f);
     ir_end(p.f);
 }
@@ -186,24 +188,24 @@ static void map_plainly(const analysis *s, point p, region r, int down, int alon
     region_leave(&p, &axes);
 }
 
-static void map_turned(const analysis *s, point p, region block, int along, const turn *t, value_id root,
-                       const view *into) {
+static void map_transposed(const analysis *s, point p, region block, int along, const transposition *t, value_id root,
+                           const view *into) {
     ir_function *f = p.f;
-    if (root == t->ids[0] && into->spills) {
-        turn_region(s, p, block, along, t, into);
+    if (root == t->ids[0] && into->has_spare_lanes) {
+        transpose_region(s, p, block, along, t, into);
         return;
     }
     step_along(&p, &block, t->axis, BLOCK_DEPTH);
     step_along(&p, &block, along, BLOCK_WIDTH);
-    view turned[MAX_TURNED];
+    view turned[MAX_TRANSPOSED];
     axis_list rows = axes_in(axis_bit(t->axis)), columns = axes_in(axis_bit(along));
     for (int i = 0; i < t->count; i++) {
         turned[i] = (view){.base = ir_array(f, p.stage->values[t->ids[i]].dtype, BLOCK_DEPTH * BLOCK_WIDTH)};
-        turned[i].spills = turned[i].roomy = true;
+        turned[i].has_spare_lanes = turned[i].has_spare_rows = true;
         region_lay_out(f, &block, &columns, ir_int(f, 1), &turned[i]);
         region_lay_out(f, &block, &rows, ir_int(f, BLOCK_WIDTH), &turned[i]);
     }
-    turn_region(s, p, block, along, t, turned);
+    transpose_region(s, p, block, along, t, turned);
     for (int i = 0; i < t->count; i++) point_substitute(&p, t->ids[i], IR_NONE, &turned[i]);
     map_plainly(s, p, block, t->axis, along, root, into);
     ir_end(f);
@@ -216,13 +218,13 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
     axis_list left = *axes, others = {0};
     merge_axes(&s, &p, &merged, &left, root, into);
     int along = axes_last(&left);
-    turn t = find_turn(&s, &p, &left, root);
+    transposition t = find_transposition(&s, &p, &left, root);
     int down = t.count > 0 || left.count < 2 ? t.axis : left.at[left.count - 2];
     for (int i = 0; i < left.count - 1; i++)
         if (left.at[i] != down) others.at[others.count++] = left.at[i];
     region_enter(&p, &merged, &others);
     if (t.count > 0)
-        map_turned(&s, p, merged, along, &t, root, into);
+        map_transposed(&s, p, merged, along, &t, root, into);
     else
         map_plainly(&s, p, merged, down, along, root, into);
     region_leave(&p, &others);
@@ -237,7 +239,7 @@ static bool stores_huge(const lowering *l) {
 
 static region tile_of_map(lowering *l, point *p, const region *r, const axis_list *axes) {
     const analysis *s = l->analysis;
-    int turned = find_turn(s, p, axes, STORES).axis, along = axes_last(axes);
+    int turned = find_transposition(s, p, axes, STORES).axis, along = axes_last(axes);
     if (turned == NO_AXIS) return lowering_tiles(l, p, r, axes, ITEM_WORK / analysis_work(s, STORES) + IR_MAX_LANES);
     int64_t depth = clamped(rounded_up(s->size[turned], s->lanes), 1, TURNED_TILE_DEPTH);
     axis_list first = axes_in(axis_bit(turned)), rest = axes_ending_with(s->outer & ~axis_bit(turned), along);

@@ -65,7 +65,7 @@ static void take_step(const tile *t, ir_value first, int next) {
     for (int j = 0; j < shape->vectors; j++)
         columns[j] = ir_load(f, vector_in(t, SLAB, shape->panel_pitch, shape->step_pitch, first, next, j), shape->lanes,
                              IR_NONE, IR_NONE);
-    for (int i = 0; i < shape->height; i++) {
+    for (int i = 0; i < shape->mr; i++) {
         ir_value factor = ir_read(f, t->rows[i], offset);
         for (int j = 0; j < shape->vectors; j++)
             ir_set(f, t->totals[i][j], ir_mulacc(f, factor, columns[j], ir_get(f, t->totals[i][j])));
@@ -85,7 +85,7 @@ static void fetch_lines(const tile *t) {
 
 static ir_value pace_of(const tile *t, ir_value across) {
     ir_function *f = t->f;
-    ir_value tiles = ir_mul(f, across, ir_divide_up(f, number(t, ROW_COUNT), ir_int(f, t->shape.height)));
+    ir_value tiles = ir_mul(f, across, ir_divide_up(f, number(t, ROW_COUNT), ir_int(f, t->shape.mr)));
     ir_value turns = ir_mul(f, tiles, ir_with_int(f, OP_DIV, number(t, STEP_COUNT), t->shape.unroll));
     ir_value lines = ir_with_int(f, OP_MAX, ir_with_int(f, OP_SUB, number(t, LINE_COUNT), t->iteration_lines - 1), 0);
     ir_value pace = ir_div(f, ir_with_int(f, OP_SHL, lines, FRACTION_BITS), ir_with_int(f, OP_MAX, turns, 1));
@@ -94,13 +94,13 @@ static ir_value pace_of(const tile *t, ir_value across) {
 
 static void fetch_sums(const tile *t) {
     int line_vectors = CACHE_LINE / (t->shape.lanes * (int)dtype_size(t->shape.dtype));
-    for (int i = 0; i < t->shape.height; i++)
+    for (int i = 0; i < t->shape.mr; i++)
         for (int j = 0; j < t->shape.vectors; j += line_vectors) ir_prefetch(t->f, sum_at(t, i, j), 1);
 }
 
 static void write_sums(const tile *t) {
     ir_function *f = t->f;
-    int vectors = t->shape.vectors, count = t->shape.height * vectors;
+    int vectors = t->shape.vectors, count = t->shape.mr * vectors;
     ir_if(f, ir_with_int(f, OP_EQ, number(t, IS_FIRST), 0));
     for (int i = 0; i < count; i++) {
         ir_value total = t->totals[i / vectors][i % vectors];
@@ -115,7 +115,7 @@ static void write_sums(const tile *t) {
 static void multiply_tile(tile *t) {
     ir_function *f = t->f;
     ir_value zero = ir_int(f, 0), steps = number(t, STEP_COUNT);
-    for (int i = 0; i < t->shape.height; i++)
+    for (int i = 0; i < t->shape.mr; i++)
         for (int j = 0; j < t->shape.vectors; j++)
             t->totals[i][j] = ir_variable(f, ir_const(f, ir_vector(t->shape.dtype, t->shape.lanes), 0));
     if (t->sums_wait) fetch_sums(t);
@@ -137,8 +137,8 @@ static void write_microkernel(tile *t) {
     ir_value across = ir_divide_up(f, number(t, COLUMN_COUNT), width);
     t->fetched = ir_variable(f, zero);
     t->pace = pace_of(t, across);
-    t->row = ir_loop(f, zero, number(t, ROW_COUNT), ir_int(f, t->shape.height));
-    for (int i = 0; i < t->shape.height; i++) t->rows[i] = row_address(t, i);
+    t->row = ir_loop(f, zero, number(t, ROW_COUNT), ir_int(f, t->shape.mr));
+    for (int i = 0; i < t->shape.mr; i++) t->rows[i] = row_address(t, i);
     t->panel = ir_repeat(f, across);
     multiply_tile(t);
     ir_end(f);
@@ -152,7 +152,7 @@ void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
               .listed = o->steps,
               .sums_wait = !ir_is(f, o->is_first, 1),
               .iteration_lines = o->iteration_lines};
-    const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.height,
+    const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.mr,
                            shape.pitch, shape.step_pitch, shape.panel_pitch, shape.unroll,
                            t.listed,    t.sums_wait,      t.iteration_lines};
     int microkernel = lowering_microkernel(l, key, sizeof key, &t.f);

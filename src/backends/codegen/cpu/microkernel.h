@@ -12,7 +12,7 @@
 
 typedef struct tile_shape {
     ty_dtype dtype;
-    int lanes, vectors, height;
+    int lanes, vectors, mr;
     /* In elements: from one row of the sums to the next; and in the slab, from one step and one tile to the next. */
     int64_t pitch, step_pitch, panel_pitch;
     int unroll; /* that one turn of the inner loop takes */

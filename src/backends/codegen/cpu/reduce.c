@@ -372,22 +372,22 @@ static int64_t row_results(const reducer *r) {
     return clamped(analysis_bound(r->s, axes), 1, TILE_ACROSS);
 }
 
-static split choose_split(const reducer *r) {
+static split_k choose_split(const reducer *r) {
     int64_t results = analysis_bound(r->s, r->s->outer), terms = analysis_bound(r->s, r->s->inner);
     int64_t tile = clamped(results, 1, r->along ? 4 : row_results(r)), tiles = (results + tile - 1) / tile;
-    split s = {.most_parts = 1, .outer = r->outer, .inner = r->inner};
-    s.least_part = clamped(ITEM_WORK / 2 / tile, (int64_t)4 * STREAMS, INT64_MAX);
-    if (lowering_is_parallel(r->l) && terms >= 8 * s.least_part)
-        s.most_parts = clamped(MOST_PARTS / tiles, 1, MOST_PARTS);
-    if (s.most_parts < 4) s.most_parts = 1;
+    split_k s = {.max_splits = 1, .outer = r->outer, .inner = r->inner};
+    s.min_terms = clamped(ITEM_WORK / 2 / tile, (int64_t)4 * STREAMS, INT64_MAX);
+    if (lowering_is_parallel(r->l) && terms >= 8 * s.min_terms)
+        s.max_splits = clamped(MOST_PARTS / tiles, 1, MOST_PARTS);
+    if (s.max_splits < 4) s.max_splits = 1;
     return s;
 }
 
-static int64_t choose_tile(const reducer *r, const split *parts) {
+static int64_t choose_tile(const reducer *r, const split_k *parts) {
     const analysis *s = r->s;
     int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
     if (!lowering_is_parallel(r->l)) return most;
-    if (parts->most_parts > 1 && !r->along) return rounded_up(row_results(r), 4);
+    if (parts->max_splits > 1 && !r->along) return rounded_up(row_results(r), 4);
     int64_t work = analysis_size(s, s->inner) * analysis_work(s, r->operand) + analysis_work(s, STORES);
     int64_t rows = clamped(STREAM_POSITIONS / analysis_size(s, s->inner), 1, STREAM_ROWS);
     int64_t least =
@@ -434,15 +434,16 @@ static reducer start_reducer(lowering *l, const region *whole) {
 void lower_reduction(lowering *l, point *p, const region *whole) {
     ir_function *f = l->f;
     reducer r = start_reducer(l, whole);
-    split s = choose_split(&r);
-    tiling parts = split_parts(f, &s, whole), tiles = cut_outer(&r, whole, choose_tile(&r, &s));
+    split_k s = choose_split(&r);
+    tiling parts = split_k_tiling(f, &s, whole), tiles = cut_outer(&r, whole, choose_tile(&r, &s));
     ir_value item = lowering_items(l, p, ir_mul(f, tiles.count, parts.count), r.s->outer);
     region tile = tiling_tile(f, &tiles, whole, index_digit(f, &item, tiles.count));
     tile = tiling_tile(f, &parts, &tile, item);
-    bool is_split = s.most_parts > 1;
-    partials results = is_split ? split_results(l, &s, whole, item) : partials_private(l, &tile, &r.outer, r.capacity);
+    bool is_split = s.max_splits > 1;
+    partials results =
+        is_split ? split_k_results(l, &s, whole, item) : partials_private(l, &tile, &r.outer, r.capacity);
     reduce_tile(&r, *p, &tile, analysis_bound(r.s, r.s->inner), &results);
     if (!is_split) partials_finish(l, *p, &tile, &results);
     ir_end(f);
-    split_combine(l, &s);
+    split_k_combine(l, &s);
 }

@@ -3,23 +3,23 @@
 
 #define COMBINED_PER_ITEM 16384
 
-tiling split_parts(ir_function *f, const split *s, const region *whole) {
+tiling split_k_tiling(ir_function *f, const split_k *s, const region *whole) {
     tiling t = tiling_start(f);
-    if (s->most_parts == 1) return t;
-    ir_value parts = ir_with_int(f, OP_DIV, region_volume(f, whole, &s->inner), s->least_part);
-    tiling_split(f, &t, whole, &s->inner, ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, parts, s->most_parts), 1));
+    if (s->max_splits == 1) return t;
+    ir_value parts = ir_with_int(f, OP_DIV, region_volume(f, whole, &s->inner), s->min_terms);
+    tiling_split(f, &t, whole, &s->inner, ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, parts, s->max_splits), 1));
     return t;
 }
 
 /* Parts share no cache line. */
-static ir_value slot_elements(ir_function *f, const split *s, const region *whole) {
+static ir_value slot_elements(ir_function *f, const split_k *s, const region *whole) {
     return ir_round_up(f, region_volume(f, whole, &s->outer), WORKSPACE_ALIGNMENT);
 }
 
-partials split_results(lowering *l, const split *s, const region *whole, ir_value part) {
+partials split_k_results(lowering *l, const split_k *s, const region *whole, ir_value part) {
     ir_function *f = l->f;
     ir_value slot = slot_elements(f, s, whole), start = ir_mul(f, part, slot);
-    int64_t elements = ir_highest(f, slot) * s->most_parts,
+    int64_t elements = ir_highest(f, slot) * s->max_splits,
             bytes = elements * (int64_t)dtype_size(stage_accumulator(l->analysis->stage));
     ir_value shared = ir_input(f, IR_INPUT_WORKSPACE), positions = IR_NONE;
     ir_value values = ir_offset(f, ir_retype(f, shared, ir_pointer(stage_accumulator(l->analysis->stage))), start);
@@ -40,18 +40,18 @@ static partials flattened(const point *corner, const partials *slot) {
     return (partials){flat_view(corner, &slot->values), flat_view(corner, &slot->positions)};
 }
 
-void split_combine(lowering *l, const split *s) {
+void split_k_combine(lowering *l, const split_k *s) {
     point p;
-    if (s->most_parts == 1 || !lowering_next_phase(l) || !lowering_point(l, &p)) return;
+    if (s->max_splits == 1 || !lowering_next_phase(l) || !lowering_point(l, &p)) return;
     ir_function *f = l->f;
-    region whole = region_whole(&p), tile = lowering_tiles(l, &p, &whole, &s->outer, COMBINED_PER_ITEM / s->most_parts);
+    region whole = region_whole(&p), tile = lowering_tiles(l, &p, &whole, &s->outer, COMBINED_PER_ITEM / s->max_splits);
     point corner = p, flat = p;
     for (int axis = 0; axis < p.stage->outer_count; axis++) corner.positions[axis] = tile.first[axis];
     region line = {.first = {ir_int(f, 0)}, .count = {region_volume(f, &tile, &s->outer)}};
-    partials totals = split_results(l, s, &whole, ir_int(f, 0)), sums = flattened(&corner, &totals);
+    partials totals = split_k_results(l, s, &whole, ir_int(f, 0)), sums = flattened(&corner, &totals);
 
-    ir_value parts = split_parts(f, s, &whole).count;
-    partials part = split_results(l, s, &whole, ir_loop(f, ir_int(f, 1), parts, ir_int(f, 1)));
+    ir_value parts = split_k_tiling(f, s, &whole).count;
+    partials part = split_k_results(l, s, &whole, ir_loop(f, ir_int(f, 1), parts, ir_int(f, 1)));
     part = flattened(&corner, &part);
     for (sweep v = sweep_start(&flat, &line, 0, l->analysis->lanes, 1); sweep_next(&v);) {
         partial so_far = partials_load(&flat, &sums);

@@ -6,16 +6,16 @@
 
 /* How a reduction with few results is shared out: each part of the inner axes is reduced by items of its own, and a
  * second phase combines the parts in order. They follow from the extents alone. */
-typedef struct split {
-    int64_t most_parts; /* 1 if there is no split */
-    int64_t least_part; /* in positions */
+typedef struct split_k {
+    int64_t max_splits; /* 1 if there is no split */
+    int64_t min_terms;  /* in positions */
     axis_list outer, inner;
-} split;
+} split_k;
 
-tiling split_parts(ir_function *f, const split *s, const region *whole);
+tiling split_k_tiling(ir_function *f, const split_k *s, const region *whole);
 /* Where the results of a part go. */
-partials split_results(lowering *l, const split *s, const region *whole, ir_value part);
+partials split_k_results(lowering *l, const split_k *s, const region *whole, ir_value part);
 /* Writes the second phase. */
-void split_combine(lowering *l, const split *s);
+void split_k_combine(lowering *l, const split_k *s);
 
 #endif

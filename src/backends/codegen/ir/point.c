@@ -216,7 +216,7 @@ void view_store(const point *p, const view *v, ir_value value) {
     if (v->adds) value = ir_add(p->f, view_load(p, v), value);
     point whole = *p;
     whole.active = IR_NONE;
-    store(v->spills ? &whole : p, place_in_view(p, v), value, false);
+    store(v->has_spare_lanes ? &whole : p, place_in_view(p, v), value, false);
 }
 
 static bool is_moderate(const ir_function *f, ir_value v) {

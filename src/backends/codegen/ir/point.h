@@ -15,9 +15,10 @@
 typedef struct view {
     ir_value base;
     ir_value strides[KERNEL_MAX_AXES];
-    bool spills; /* it is filled from first to last and has room to spare, so lanes that do not count may be stored */
-    bool roomy;  /* the same for the rows that a square lacks when it is turned, which may be read too */
-    bool adds;   /* a store adds to what is there */
+    bool has_spare_lanes; /* it is filled from first to last and has room to spare, so lanes that do not count may be
+                             stored */
+    bool has_spare_rows;  /* the same for the rows that a square lacks when it is turned, which may be read too */
+    bool adds;            /* a store adds to what is there */
     const struct panels *panels;
 } view;
 
