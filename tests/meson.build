@@ -110,6 +110,10 @@ endforeach
 if have_llvm
   program = executable('unit-sizes', 'unit/sizes.c', dependencies: [test_support, tarry_internal])
   test('sizes', program, suite: 'unit', env: test_environment, timeout: 300)
+
+  test_sources = ['unit/tunings.c', 'unit/lowering.c', 'support/kernels.c']
+  program = executable('unit-tunings', test_sources, dependencies: [test_support, tarry_internal])
+  test('tunings', program, suite: 'unit', env: test_environment, timeout: 300)
 endif
 
 if is_variable('short_examples')

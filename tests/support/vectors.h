@@ -12,6 +12,7 @@ static inline ty_status vectors_borrow(llvm_cpu *cpu, const char *name) {
     other.target.converts_f16 &= cpu->target.converts_f16;
     other.target.scales &= cpu->target.scales;
     cpu->target = other.target;
+    cpu->tuning = other.tuning;
     return TY_OK;
 }
 

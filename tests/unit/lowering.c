@@ -62,14 +62,14 @@ UNIT_TEST(a_masked_row_is_not_read_past_its_end) {
     kernels_check(0);
 }
 
-UNIT_TEST(long_chains_are_relayed) {
-    for (int turned = 0; turned < 2; turned++) {
-        kernels_start(turned ? "i40 j37" : "i3 j1003");
+UNIT_TEST(long_chains_are_cut_into_loops) {
+    for (int transposed = 0; transposed < 2; transposed++) {
+        kernels_start(transposed ? "i40 j37" : "i3 j1003");
         kernels_stage(STAGE_MAP, "ij", "");
-        value_id x = load(turned ? "ji" : "ij"), y = binary(OP_ADD, binary(OP_MUL, x, load("j")), load("i"));
+        value_id x = load(transposed ? "ji" : "ij"), y = binary(OP_ADD, binary(OP_MUL, x, load("j")), load("i"));
         value_id early = binary(OP_MUL, y, binary(OP_SUB, binary(OP_MUL, y, y), x)), late = early;
-        /* Six make more values than a relay can hand on. */
-        for (int i = 0; i < (turned ? 1 : 6); i++) late = binary(OP_ADD, unary(OP_SIGMOID, late), y);
+        /* Six make more values than loop fission can hand on. */
+        for (int i = 0; i < (transposed ? 1 : 6); i++) late = binary(OP_ADD, unary(OP_SIGMOID, late), y);
         kernels_store("ij", binary(OP_MUL, late, where(binary(OP_LT, y, x), unary(OP_TANH, x), 1)));
         kernels_store("ij", early);
         kernels_check(1e-5);
@@ -220,7 +220,7 @@ UNIT_TEST(attention_contracts_within_rows) {
     }
 }
 
-UNIT_TEST(running_ops_and_sorts) {
+UNIT_TEST(scans_and_sorts) {
     static const struct {
         op op;
         ty_dtype dtype;

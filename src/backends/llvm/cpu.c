@@ -1,4 +1,4 @@
-/* Every number about a CPU is here. Features are in LLVM's form: "+avx2,-avx512f". */
+/* Finds a CPU's kind of core in codegen/cpu/tuning.c from its features, which are in LLVM's form: "+avx2,-avx512f". */
 #include "backends/llvm/cpu.h"
 
 #include "backends/llvm/library.h"
@@ -11,8 +11,6 @@
 #define X86_V2 "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
 #define X86_V3 X86_V2 ",+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe"
 #define X86_WIDE "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
-#define USUAL_L1_BYTES (32 << 10)
-#define USUAL_L2_BYTES (512 << 10)
 
 static const llvm_cpu named_cpus[] = {
     {.triple = X86, .name = "x86-64", .features = "+sse2"},
@@ -42,33 +40,33 @@ static bool has_features(const char *features, const char *wanted) {
 
 static bool is_arm(const llvm_cpu *cpu) { return strncmp(cpu->triple, "aarch64", strlen("aarch64")) == 0; }
 
-static target describe(const llvm_cpu *cpu) {
-    bool arm = is_arm(cpu), wide = has_features(cpu->features, X86_WIDE);
-    return (target){
-        .vector_bytes = wide                                   ? 64
-                        : has_features(cpu->features, "+avx2") ? 32
-                                                               : 16,
-        .vector_registers = wide || arm ? 32 : 16,
-        .fused_multiply_add = arm || has_features(cpu->features, "+fma"),
-        .converts_f16 = arm || has_features(cpu->features, "+f16c"),
-        .masks = wide,
-        .scales = wide,
-        .l1_bytes = USUAL_L1_BYTES,
-        .l2_bytes = USUAL_L2_BYTES,
-    };
+static core_kind kind_of(const llvm_cpu *cpu) {
+    if (is_arm(cpu)) return CORE_NEON;
+    if (has_features(cpu->features, X86_WIDE)) return CORE_AVX512;
+    return has_features(cpu->features, "+avx2") ? CORE_AVX2 : CORE_SSE;
+}
+
+/* On x86, FMA and F16C are features of their own, which a core of any kind may lack. */
+static void describe(llvm_cpu *cpu) {
+    const cpu_core *core = &cpu_cores[kind_of(cpu)];
+    cpu->target = core->target;
+    cpu->tuning = core->tuning;
+    cpu->target.fused_multiply_add |= has_features(cpu->features, "+fma");
+    cpu->target.converts_f16 |= has_features(cpu->features, "+f16c");
 }
 
 ty_status llvm_cpu_named(const char *name, llvm_cpu *cpu) {
     for (size_t i = 0; i < COUNT_OF(named_cpus); i++) {
         if (strcmp(name, is_arm(&named_cpus[i]) ? "aarch64" : named_cpus[i].name) != 0) continue;
         *cpu = named_cpus[i];
-        cpu->target = describe(cpu);
+        describe(cpu);
         return TY_OK;
     }
     return error_set(TY_ERROR_BACKEND,
                      "unknown CPU \"%.80s\": expected x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64", name);
 }
 
+/* A size outside these ranges is taken for a wrong report, and the usual one stays. */
 static void measure_caches(target *t) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
     long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
@@ -91,7 +89,7 @@ ty_status llvm_cpu_of_host(const char *triple, const char *name, llvm_cpu *cpu) 
         return TY_OK;
     }
     *cpu = host;
-    cpu->target = describe(cpu);
+    describe(cpu);
     measure_caches(&cpu->target);
     return TY_OK;
 }

@@ -2,13 +2,14 @@
 #ifndef TARRY_BACKENDS_LLVM_CPU_H
 #define TARRY_BACKENDS_LLVM_CPU_H
 
-#include "backends/codegen/ir/target.h"
+#include "backends/codegen/cpu/tuning.h"
 #include "base/error.h"
 
 /* The strings last as long as the process. */
 typedef struct llvm_cpu {
     const char *triple, *name, *features;
     target target;
+    cpu_tuning tuning;
 } llvm_cpu;
 
 /* "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64". */

@@ -77,7 +77,7 @@ ty_status llvm_compile_source(const llvm_cpu *cpu, const text *source, text *byt
 /* The source opens with a comment on everything else that shapes the code, so it is its own key in the cache. */
 static bool write_source(const llvm_cpu *cpu, const kernel *k, const char *name, llvm_object *object, text *source) {
     lowered code;
-    bool done = lower_kernel(k, &cpu->target, &code);
+    bool done = lower_kernel(k, &cpu->target, cpu->tuning, &code);
     if (done) {
         text_printf(source, "; LLVM %u.%u.%u, %s, level %d, for %s %s %s\n", llvm.version[0], llvm.version[1],
                     llvm.version[2], PASSES, (int)OPTIMISATION, cpu->triple, cpu->name, cpu->features);

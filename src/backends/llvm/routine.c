@@ -15,7 +15,7 @@
 static bool print_kernel(text *source, const llvm_cpu *cpu, const kernel *k, int number, llvm_object *facts,
                          llvm_calls *calls) {
     lowered code;
-    bool done = lower_kernel(k, &cpu->target, &code);
+    bool done = lower_kernel(k, &cpu->target, cpu->tuning, &code);
     if (done) {
         char name[32];
         snprintf(name, sizeof name, DRIVER_KERNEL_NAME, number);

@@ -1,13 +1,8 @@
-/* Costs are in cycles, as a guess: only their order matters. */
 #include "backends/codegen/cpu/analysis.h"
 
 #include "base/integers.h"
 
 #define SATURATED ((int64_t)1 << 40)
-#define TRANSPOSED_LOAD_COST 5.0
-#define GATHER_LANE_COST 0.75
-#define SCATTER_LANE_COST 1.5
-#define FAR_LANE_COST 6.0
 
 stride_sets analysis_access(const analysis *s, const kernel_access *access) {
     stride_sets rows = {0}, within = access_strides(s->stage, access);
@@ -19,8 +14,9 @@ stride_sets analysis_access(const analysis *s, const kernel_access *access) {
     return strides_of_sum(rows, within);
 }
 
-bool analyse_stage(analysis *s, arena *a, const target *t, const kernel *k, const kernel_stage *stage) {
-    *s = (analysis){.kernel = k, .stage = stage, .values = stage->strides, .fold = stage->reduction};
+bool analyse_stage(analysis *s, arena *a, const target *t, const vector_costs *costs, const kernel *k,
+                   const kernel_stage *stage) {
+    *s = (analysis){.kernel = k, .stage = stage, .costs = costs, .values = stage->strides, .fold = stage->reduction};
     s->outer = stage_kept_axes(stage, k->row_axes);
     s->inner = stage_reduced_axes(stage, k->row_axes);
     s->marks = ARENA_NEW(a, bool, stage->value_count);
@@ -55,19 +51,21 @@ void analysis_mark_until(const analysis *s, value_id root, const bool *given) {
     stage_mark_uses(s->stage, s->marks, given);
 }
 
-bool analysis_factors(const analysis *s, value_id factors[2]) {
-    for (int i = 0; i < 2; i++) factors[i] = s->stage->contraction.factors[i].value;
-    return stage_contracts_floats(s->stage);
+axis_set analysis_axes_over(const analysis *s, int64_t bound) {
+    axis_set axes = 0;
+    for (int axis = 0; axis < s->stage->axis_count; axis++)
+        if (s->bound[axis] > bound) axes |= axis_bit(axis);
+    return axes;
 }
 
 static int64_t product_over(const int64_t *extents, axis_set axes) {
     return lesser(axes_volume(extents, axes), SATURATED);
 }
 
-int64_t analysis_bound(const analysis *s, uint32_t axes) { return product_over(s->bound, axes); }
-int64_t analysis_size(const analysis *s, uint32_t axes) { return product_over(s->size, axes); }
+int64_t analysis_bound(const analysis *s, axis_set axes) { return product_over(s->bound, axes); }
+int64_t analysis_size(const analysis *s, axis_set axes) { return product_over(s->size, axes); }
 
-int64_t analysis_whole_size(const analysis *s, uint32_t axes) { return product_over(s->whole_size, axes); }
+int64_t analysis_whole_size(const analysis *s, axis_set axes) { return product_over(s->whole_size, axes); }
 
 int analysis_lanes(const analysis *s, int axis) {
     int lanes = axis == NO_AXIS ? 1 : s->lanes;
@@ -75,54 +73,49 @@ int analysis_lanes(const analysis *s, int axis) {
     return lanes;
 }
 
-int analysis_paired_lanes(const analysis *s, int axis) {
-    int lanes = analysis_lanes(s, axis);
-    return axis != NO_AXIS && s->size[axis] >= (int64_t)8 * lanes && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
-}
-
 int64_t analysis_work(const analysis *s, value_id root) {
-    int64_t work = root == STORES ? 2 * (int64_t)s->stage->store_count : 1;
+    int64_t work = root == STORES ? s->costs->access_work * s->stage->store_count : 1;
     analysis_mark(s, root);
     for (value_id id = 0; id < s->stage->value_count; id++) {
         const kernel_value *v = &s->stage->values[id];
         if (!s->marks[id] || !s->values[id].varies || s->values[id].linear) continue;
-        work += v->kind == VALUE_LOAD ? 2 : op_table[v->op].cost;
+        work += v->kind == VALUE_LOAD ? s->costs->access_work : op_table[v->op].cost;
     }
     return work > 0 ? work : 1;
 }
 
-static double load_cost(const analysis *s, stride_sets address, int axis, uint32_t turnable) {
-    if (!(address.varies & axis_bit(axis))) return 0.25;
-    if (address.unit & axis_bit(axis)) return 1;
-    for (int other = 0; other < s->stage->axis_count; other++)
-        if (address.unit & turnable & axis_bit(other) && s->bound[other] > 4) return TRANSPOSED_LOAD_COST;
-    return GATHER_LANE_COST * analysis_lanes(s, axis);
+static double load_cost(const analysis *s, stride_sets address, int axis, axis_set transposable) {
+    if (!(address.varies & axis_bit(axis))) return s->costs->broadcast;
+    if (address.unit & axis_bit(axis)) return s->costs->load;
+    if (address.unit & transposable & analysis_axes_over(s, s->costs->short_axis)) return s->costs->transposed_load;
+    return s->costs->gather_lane * analysis_lanes(s, axis);
 }
 
-double analysis_vector_cost(const analysis *s, value_id root, int axis, uint32_t turnable) {
-    double cost = 0.5;
+double analysis_vector_cost(const analysis *s, value_id root, int axis, axis_set transposable) {
+    const vector_costs *c = s->costs;
+    double cost = c->loop;
     analysis_mark(s, root);
     for (value_id id = 0; id < s->stage->value_count; id++) {
         const kernel_value *v = &s->stage->values[id];
         if (!s->marks[id] || id == s->fold || !(s->values[id].varies & axis_bit(axis))) continue;
-        if (v->kind == VALUE_LOAD) cost += load_cost(s, analysis_access(s, &v->access), axis, turnable);
-        if (v->kind == VALUE_OP && !(s->values[id].linear & axis_bit(axis))) cost += 0.5 * op_table[v->op].cost;
+        if (v->kind == VALUE_LOAD) cost += load_cost(s, analysis_access(s, &v->access), axis, transposable);
+        if (v->kind == VALUE_OP && !(s->values[id].linear & axis_bit(axis))) cost += c->op * op_table[v->op].cost;
     }
     /* Results lie in the order of the axes, so across many faster ones each lane has a cache line to itself. */
     bool far = axis != NO_AXIS && analysis_bound(s, s->outer & ~axes_below(axis + 1)) > IR_MAX_LANES;
     for (int i = 0; root == STORES && i < s->stage->store_count; i++) {
         bool contiguous = analysis_access(s, &s->stage->stores[i].access).unit & axis_bit(axis);
-        cost += contiguous ? 1 : (far ? FAR_LANE_COST : SCATTER_LANE_COST) * analysis_lanes(s, axis);
+        cost += contiguous ? c->store : (far ? c->far_scatter_lane : c->scatter_lane) * analysis_lanes(s, axis);
     }
     return cost;
 }
 
-double analysis_position_cost(const analysis *s, value_id root, int axis, uint32_t turnable) {
-    double likely = 0.7 * (double)s->bound[axis], used = likely < s->lanes ? likely : s->lanes;
-    return analysis_vector_cost(s, root, axis, turnable) / used;
+double analysis_position_cost(const analysis *s, value_id root, int axis, axis_set transposable) {
+    double likely = s->costs->occupancy * (double)s->bound[axis], used = likely < s->lanes ? likely : s->lanes;
+    return analysis_vector_cost(s, root, axis, transposable) / used;
 }
 
-axis_list analysis_order(const analysis *s, value_id root, uint32_t axes) {
+axis_list analysis_order(const analysis *s, value_id root, axis_set axes) {
     int best = NO_AXIS;
     double least = 0;
     for (int axis = 0; axis < s->stage->axis_count; axis++) {

@@ -1,414 +1,418 @@
-/* The loops of a contraction. An item is a run of slabs by a run of row blocks, in one batch and one part:
+/* The loops of a contraction. A work item is a run of blocks of M by a run of blocks of N, in one batch and one split:
  *
- *     for each block of rows
- *         for each block of the depth
- *             stage the scalars
- *             for each slab
- *                 pack it, unless it is kept from an earlier block of rows
+ *     for each block of M
+ *         for each block of K
+ *             pack A, unless it is read in place
+ *             for each block of N
+ *                 pack B, unless it is kept from an earlier block of M
  *                 for each strip of rows
- *                     multiply, and add to the sums
- *                     after the last block of the depth, run the epilogue on the sums */
+ *                     call the microkernel, which adds to the sums
+ *                     after the last block of K, run the epilogue on the sums */
 #include "backends/codegen/cpu/contraction.h"
 
 #include "backends/codegen/cpu/band.h"
 #include "backends/codegen/cpu/map.h"
+#include "backends/codegen/cpu/prefetch.h"
 
-#include <math.h>
+#include <inttypes.h>
 
-/* A kernel of rows keeps its slabs if they take no more than this. */
-#define KEPT_BYTES ((int64_t)4 << 20)
-/* With less depth than this, listing the epilogue's memory costs more than fetching it saves. */
-#define SHALLOW 16
-/* With less depth than this and at least these rows, the epilogue does better to prefetch its own later rows. */
-#define SELF_FETCHING_DEPTH 48
-#define SELF_FETCHING_ROWS 64
-
-typedef struct nest {
+typedef struct gemm {
     lowering *l;
-    const gemm_plan *c;
+    const gemm_plan *plan;
     point p;
     const region *whole;
-    ir_value filled; /* whether there is anything to sum */
-
-    gemm_partition shares;
+    ir_value has_terms; /* whether K is not empty */
+    gemm_partition cut;
     tiling k_blocks;
-    band band; /* the one that is kept to block by block, so that slabs can be kept; or none */
+    gemm_prefetch prefetch;
+    band band; /* of N or K, outside which blocks are skipped; or none */
 
-    ir_value part, first_slab, end_slab, first_block;
-} nest;
+    /* Of the item: its split, its run of blocks of N, and whether a kept B is still to be packed. */
+    ir_value split, first_n_block, end_n_block, packs_kept_b;
+} gemm;
 
-/* A block of rows by a block of the depth. */
-typedef struct block {
-    region rows, all; /* with the whole depth, and with this block of it */
-    ir_value depth_index, is_last;
-    ir_value skipped; /* the steps of the depth that come before the band */
+/* mc x kc. */
+typedef struct a_block {
+    region rows, all; /* with the whole of K, and with this block of it */
+    ir_value k_index, is_last;
+    ir_value skipped; /* the steps of K that come before the band */
     tile_operands operands;
-} block;
+} a_block;
 
-/* Its columns lie side by side, in the packed memory and in the sums. */
-typedef struct slab {
+/* kc x nc. Its columns are numbered densely, both in the packed memory and in the sums. */
+typedef struct b_block {
     region all;
-    ir_value index, own_index; /* among all slabs, and among the item's */
+    ir_value index, own_index; /* among all blocks of N, and among the item's */
     ir_value packed;
-    ir_value first_column, end_column; /* those that the band leaves, from the start of a tile */
-    prefetch_list next;                /* what the next slab is packed from */
-} slab;
+    ir_value first_column, end_column; /* those that the band leaves; the first is that of a tile */
+    prefetch_list next;                /* what the next block is packed from */
+} b_block;
 
-/* Lists a value of each position of the region's axes, and then the last one `spare` times more. It is the address in
- * the view, or if that has no base the offset. */
-static ir_value list_places(nest *n, const view *v, const region *r, const axis_list *axes, int64_t most, int spare) {
-    ir_function *f = n->p.f;
-    point p = n->p;
-    ir_value list = lowering_private(n->l, TY_I64, most + spare), place = ir_int(f, 0);
+/* A table with an i64 for each of the region's positions along the axes, of which there are at most `most`: its address
+ * in the view, or if that has no base its offset. The last entry is repeated `padding` more times. */
+static ir_value tabulate(gemm *g, const view *v, const region *r, const axis_list *axes, int64_t most, int padding) {
+    ir_function *f = g->p.f;
+    point p = g->p;
+    ir_value list = lowering_private(g->l, TY_I64, most + padding), offset = ir_int(f, 0);
     view entries = {.base = list};
     region_lay_out(f, r, axes, ir_int(f, 1), &entries);
     region_enter(&p, r, axes);
     for (int i = 0; i < axes->count; i++)
-        place = ir_add(f, place, ir_mul(f, p.positions[axes->at[i]], v->strides[axes->at[i]]));
-    view_store(&p, &entries, v->base ? ir_retype(f, ir_offset(f, v->base, place), ir_vector(TY_I64, 1)) : place);
+        offset = ir_add(f, offset, ir_mul(f, p.positions[axes->at[i]], v->strides[axes->at[i]]));
+    view_store(&p, &entries, v->base ? ir_retype(f, ir_offset(f, v->base, offset), ir_vector(TY_I64, 1)) : offset);
     region_leave(&p, axes);
-    if (spare == 0) return list;
+    if (padding == 0) return list;
     ir_value end = ir_offset(f, list, region_volume(f, r, axes)), last = ir_read(f, end, ir_int(f, -1));
-    for (int i = 0; i < spare; i++) ir_write(f, end, ir_int(f, i), last);
+    for (int i = 0; i < padding; i++) ir_write(f, end, ir_int(f, i), last);
     return list;
 }
 
-static int64_t block_steps(const nest *n) {
-    return clamped(analysis_bound(n->l->analysis, n->l->analysis->inner), 1, BLOCK_DEPTH);
-}
-
-/* Where the scalars of a block of rows are, or will be staged. */
-static view locate_rows(nest *n, block *b) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
+/* Gives where a block of M finds A, in place or packed, and tabulates the addresses of its rows. */
+static view locate_a_rows(gemm *g, a_block *a) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
     view memory = {.has_spare_lanes = true};
-    if (c->packs_a) {
-        int64_t pitch = staggered(block_steps(n) + c->tile.lanes, c->tile.dtype);
-        memory.base = lowering_private(n->l, c->tile.dtype, pitch * c->mc);
-        region_lay_out(f, &b->rows, &c->m, ir_int(f, pitch), &memory);
+    if (plan->packs_a) {
+        int64_t pitch = staggered(plan->kc + plan->tile.lanes, plan->tile.dtype);
+        memory.base = lowering_private(g->l, plan->tile.dtype, pitch * plan->mc);
+        region_lay_out(f, &a->rows, &plan->m, ir_int(f, pitch), &memory);
     } else {
-        memory = point_view(&n->p, &n->p.stage->values[c->a].access, axes_set(&c->m) | axes_set(&c->k));
+        memory = point_view(&g->p, &g->p.stage->values[plan->a].access, axes_set(&plan->m) | axes_set(&plan->k));
     }
-    b->operands.rows = list_places(n, &memory, &b->rows, &c->m, c->mc, c->tile.mr - 1);
-    b->operands.row_count = region_volume(f, &b->rows, &c->m);
+    a->operands.rows = tabulate(g, &memory, &a->rows, &plan->m, plan->mc, plan->tile.mr - 1);
+    a->operands.row_count = region_volume(f, &a->rows, &plan->m);
     return memory;
 }
 
-static axis_list joined(const axis_list *slower, const axis_list *faster) {
+/* Evaluates a factor over the slower and then the faster axes into the view, unless K is empty. */
+static void pack(const gemm *g, const region *r, const axis_list *slower, const axis_list *faster, value_id factor,
+                 const view *into) {
+    point p = g->p;
     axis_list axes = *slower;
     for (int i = 0; i < faster->count; i++) axes.at[axes.count++] = faster->at[i];
-    return axes;
-}
-
-/* Evaluates a factor into the view, unless the sum is empty. */
-static void copy_factor(const nest *n, const region *r, const axis_list *axes, value_id factor, const view *into) {
-    point p = n->p;
-    ir_if(p.f, n->filled);
+    ir_if(p.f, g->has_terms);
     p.anchor = ir_anchor(p.f);
-    p.prefetches_rows = lowering_reads_large(n->l, factor);
-    map_region(n->l, p, r, axes, factor, into);
+    map_task task = {.root = factor, .into = into, .prefetches_rows = prefetch_packing(g->l, factor)};
+    map_region(g->l, p, r, &axes, task);
     ir_end(p.f);
 }
 
-static void locate_depth(nest *n, const region *r, view memory, tile_operands *operands) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    operands->step_count = ir_select(f, n->filled, region_volume(f, r, &c->k), ir_int(f, 0));
+/* Tells the microkernel where the steps of a block of K lie in A's rows: packed here, contiguous in place, or at
+ * tabulated offsets. The last makes a convolution direct, with no im2col: its window is those offsets. */
+static void locate_a_steps(gemm *g, const region *r, view memory, tile_operands *operands) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    operands->step_count = ir_select(f, g->has_terms, region_volume(f, r, &plan->k), ir_int(f, 0));
     operands->origin = ir_int(f, 0);
-    if (c->packs_a) {
-        axis_list axes = joined(&c->m, &c->k);
-        region_lay_out(f, r, &c->k, ir_int(f, 1), &memory);
-        copy_factor(n, r, &axes, c->a, &memory);
-    } else if (c->k.count == 1 && ir_is(f, memory.strides[c->k.at[0]], 1)) {
-        operands->origin = r->first[c->k.at[0]];
+    if (plan->packs_a) {
+        region_lay_out(f, r, &plan->k, ir_int(f, 1), &memory);
+        pack(g, r, &plan->m, &plan->k, plan->a, &memory);
+    } else if (plan->k.count == 1 && ir_is(f, memory.strides[plan->k.at[0]], 1)) {
+        operands->origin = r->first[plan->k.at[0]];
     } else {
         memory.base = IR_NONE;
-        operands->steps = list_places(n, &memory, r, &c->k, BLOCK_DEPTH, 0);
+        operands->steps = tabulate(g, &memory, r, &plan->k, g->l->order->gemm.kc, 0);
     }
 }
 
-static ir_value packed_at(const nest *n, const slab *s, ir_value step, ir_value column) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    ir_value gaps = ir_with_int(f, OP_MUL, ir_with_int(f, OP_DIV, column, c->nr), c->tile.panel_pitch - c->nr);
-    ir_value top = ir_offset(f, s->packed, ir_add(f, column, gaps));
-    return ir_offset(f, top, ir_with_int(f, OP_MUL, step, c->tile.step_pitch));
+/* The address of B[step, column] in a packed block. */
+static ir_value packed_at(const gemm *g, const b_block *b, ir_value step, ir_value column) {
+    const tile_shape *tile = &g->plan->tile;
+    ir_function *f = g->p.f;
+    ir_value gaps = ir_with_int(f, OP_MUL, ir_with_int(f, OP_DIV, column, tile->nr), tile->panel_pitch - tile->nr);
+    ir_value top = ir_offset(f, b->packed, ir_add(f, column, gaps));
+    return ir_offset(f, top, ir_with_int(f, OP_MUL, step, tile->step_pitch));
 }
 
-/* Columns that the last tile lacks are 0: whatever else lay there could be slow to multiply. */
-static void pack(const nest *n, const slab *s) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    ir_value columns = region_volume(f, &s->all, &c->n), end = ir_round_up(f, columns, c->nr);
-    ir_value lacking = ir_sub(f, columns, ir_with_int(f, OP_REM, columns, c->tile.lanes));
-    if (lacking != end) {
-        ir_value column = ir_loop(f, lacking, end, ir_int(f, c->tile.lanes));
-        ir_value step = ir_repeat(f, region_volume(f, &s->all, &c->k));
-        ir_store(f, packed_at(n, s, step, column), ir_const(f, ir_vector(c->tile.dtype, c->tile.lanes), 0), IR_NONE);
+/* The columns that the last tile lacks are set to 0, since stale subnormals there would be slow to multiply. */
+static void pack_b(const gemm *g, const b_block *b) {
+    const gemm_plan *plan = g->plan;
+    const tile_shape *tile = &plan->tile;
+    ir_function *f = g->p.f;
+    ir_value columns = region_volume(f, &b->all, &plan->n), end = ir_round_up(f, columns, tile->nr);
+    ir_value whole_vectors = ir_sub(f, columns, ir_with_int(f, OP_REM, columns, tile->lanes));
+    if (whole_vectors != end) {
+        ir_value column = ir_loop(f, whole_vectors, end, ir_int(f, tile->lanes));
+        ir_value step = ir_repeat(f, region_volume(f, &b->all, &plan->k));
+        ir_store(f, packed_at(g, b, step, column), ir_const(f, ir_vector(tile->dtype, tile->lanes), 0), IR_NONE);
         ir_end(f);
         ir_end(f);
     }
-    panels cut = {.columns.base = ir_int(f, 0), .width = c->nr, .gap = c->tile.panel_pitch - c->nr};
-    view packed = {.base = s->packed, .has_spare_lanes = true, .panels = cut.gap ? &cut : NULL};
-    region_lay_out(f, &s->all, &c->n, ir_int(f, 1), &cut.columns);
-    region_lay_out(f, &s->all, &c->n, ir_int(f, 1), &packed);
-    region_lay_out(f, &s->all, &c->k, ir_int(f, c->tile.step_pitch), &packed);
-    axis_list axes = joined(&c->k, &c->n);
-    copy_factor(n, &s->all, &axes, c->b, &packed);
+    panels cut = {.columns.base = ir_int(f, 0), .width = tile->nr, .gap = tile->panel_pitch - tile->nr};
+    view packed = {.base = b->packed, .has_spare_lanes = true, .panels = cut.gap ? &cut : NULL};
+    region_lay_out(f, &b->all, &plan->n, ir_int(f, 1), &cut.columns);
+    region_lay_out(f, &b->all, &plan->n, ir_int(f, 1), &packed);
+    region_lay_out(f, &b->all, &plan->k, ir_int(f, tile->step_pitch), &packed);
+    pack(g, &b->all, &plan->k, &plan->n, plan->b, &packed);
 }
 
-static bool stores_by_rows(const nest *n) {
-    axis_list stored = analysis_order(n->l->analysis, STORES, n->l->analysis->outer);
-    return n->c->split.max_splits == 1 && axes_last(&stored) == axes_last(&n->c->m);
-}
-
-static bool epilogue_fetches_itself(const nest *n) {
-    const analysis *s = n->l->analysis;
-    bool leaves_cache = analysis_size(s, s->outer) > n->l->target->l2_bytes / 4 / (int64_t)dtype_size(n->c->tile.dtype);
-    return lowering_is_parallel(n->l) && leaves_cache && analysis_size(s, s->inner) < SELF_FETCHING_DEPTH &&
-           analysis_size(s, axes_set(&n->c->m)) >= SELF_FETCHING_ROWS && !stores_by_rows(n);
-}
-
-static void finish(const nest *n, region strip, ir_value sums) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    partials results = {.values = {.base = sums, .has_spare_rows = stores_by_rows(n)}};
-    region_lay_out(f, &strip, &c->n, ir_int(f, 1), &results.values);
-    region_lay_out(f, &strip, &c->m, ir_int(f, c->tile.pitch), &results.values);
-    band_clip(f, &n->band, &strip);
-    point p = n->p;
-    if (c->split.max_splits == 1) {
-        p.prefetches_rows = epilogue_fetches_itself(n);
-        partials_finish(n->l, p, &strip, &results);
+/* Runs the epilogue on a strip's finished sums, or with split-K copies them to the split's results. */
+static void finish_strip(const gemm *g, region strip, ir_value sums) {
+    const gemm_plan *plan = g->plan;
+    const analysis *s = g->l->analysis;
+    ir_function *f = g->p.f;
+    partials results = {.values = {.base = sums, .has_spare_rows = gemm_stores_along_m(plan)}};
+    region_lay_out(f, &strip, &plan->n, ir_int(f, 1), &results.values);
+    region_lay_out(f, &strip, &plan->m, ir_int(f, plan->tile.pitch), &results.values);
+    band_clip(f, &g->band, &strip);
+    point p = g->p;
+    if (plan->split.max_splits == 1) {
+        partials_finish(g->l, p, &strip, &results, g->prefetch.epilogue_rows);
         return;
     }
-    partials shared = split_k_results(n->l, &c->split, n->whole, n->part);
-    point_substitute(&p, n->l->analysis->fold, IR_NONE, &results.values);
-    map_region(n->l, p, &strip, &c->split.outer, n->l->analysis->fold, &shared.values);
+    partials shared = split_k_results(g->l, &plan->split, g->whole, g->split);
+    point_substitute(&p, s->fold, IR_NONE, &results.values);
+    map_region(g->l, p, &strip, &plan->split.outer, (map_task){.root = s->fold, .into = &shared.values});
 }
 
-static ir_value buffer_among(const nest *n, int64_t count, int64_t elements, ir_value which) {
-    ir_value memory = lowering_private(n->l, n->c->tile.dtype, count * elements);
-    return count == 1 ? memory : ir_offset(n->p.f, memory, ir_with_int(n->p.f, OP_MUL, which, elements));
+/* Reserves `count` private buffers of one size, and gives the one of this index. */
+static ir_value buffer_among(const gemm *g, int64_t count, int64_t elements, ir_value index) {
+    ir_value memory = lowering_private(g->l, g->plan->tile.dtype, count * elements);
+    return count == 1 ? memory : ir_offset(g->p.f, memory, ir_with_int(g->p.f, OP_MUL, index, elements));
 }
 
-static prefetch_list list_next_slab(nest *n, const block *b, const slab *s) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    if (c->keeps_b || !prefetch_list_helps(n->l, c->b) || analysis_size(n->l->analysis, axes_set(&c->m)) < FEW_ROWS)
-        return (prefetch_list){0};
-    prefetch_list ahead = prefetch_list_start(n->l);
-    ir_value next = ir_with_int(f, OP_ADD, s->index, 1);
-    ir_value wraps = ir_both(f, ir_equal(f, next, n->end_slab), ir_not(f, b->is_last));
-    region after = tiling_tile(f, &n->k_blocks, &b->rows, ir_add(f, b->depth_index, ir_cast(f, wraps, TY_I64)));
-    after = tiling_tile(f, &n->shares.n_blocks, &after, ir_select(f, wraps, n->first_slab, next));
-    prefetch_list_add(n->l, &ahead, n->p, &after, axes_set(&c->k) | axes_set(&c->n), c->b);
-    return ahead;
+/* The next block of B is the item's next along N, or after the last of those its first in the next block of K. */
+static prefetch_list list_next_b(gemm *g, const a_block *a, const b_block *b) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    prefetch_list list = prefetch_list_start(g->l);
+    ir_value next = ir_with_int(f, OP_ADD, b->index, 1);
+    ir_value wraps = ir_both(f, ir_equal(f, next, g->end_n_block), ir_not(f, a->is_last));
+    region after = tiling_tile(f, &g->k_blocks, &a->rows, ir_add(f, a->k_index, ir_cast(f, wraps, TY_I64)));
+    after = tiling_tile(f, &g->cut.n_blocks, &after, ir_select(f, wraps, g->first_n_block, next));
+    prefetch_list_add(g->l, &list, g->p, &after, axes_set(&plan->k) | axes_set(&plan->n), plan->b);
+    return list;
 }
 
-/* The lines that each turn of a tile's loop must fetch, to get through a strip's list. */
-static int iteration_lines(const nest *n, bool stores, bool next_slab) {
-    const gemm_plan *c = n->c;
-    const analysis *s = n->l->analysis;
-    double steps = (double)clamped(analysis_size(s, s->inner), 1, BLOCK_DEPTH);
-    double rows = (double)clamped(analysis_size(s, axes_set(&c->m)), 1, c->mc);
-    double per_product = stores ? prefetch_list_density(n->l, STORES) / steps : 0;
-    if (next_slab) per_product += prefetch_list_density(n->l, c->b) / rows;
-    return (int)clamped((int64_t)ceil(per_product * c->nr * c->tile.mr * c->tile.unroll), 1, PREFETCH_SPARE);
-}
-
-/* Lists what follows the multiplying of a strip: its epilogue, and some of the next slab. */
-static void look_ahead(nest *n, const block *b, const slab *s, const region *strip, ir_value first_row,
-                       tile_operands *operands) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    bool stores = c->split.max_splits == 1 && prefetch_list_helps(n->l, STORES) &&
-                  analysis_size(n->l->analysis, n->l->analysis->inner) >= SHALLOW && !epilogue_fetches_itself(n);
-    if (!stores && !s->next.lines) return;
-    operands->ahead = prefetch_list_start(n->l);
-    operands->iteration_lines = iteration_lines(n, stores, s->next.lines);
-    if (s->next.lines) {
-        ir_value size = ir_int(f, c->strip_rows);
-        prefetch_list_add_share(f, &operands->ahead, &s->next, ir_divide_up(f, first_row, size),
-                                ir_divide_up(f, b->operands.row_count, size));
+/* What the microkernel fetches while it multiplies a strip: the strip's share of the next B, and what its epilogue
+ * loads and stores. */
+static prefetch_list list_for_strip(gemm *g, const a_block *a, const b_block *b, const region *strip,
+                                    ir_value first_row) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    prefetch_list list = prefetch_list_start(g->l);
+    if (g->prefetch.next_b) {
+        ir_value rows = ir_int(f, plan->strip_rows), strips = ir_divide_up(f, a->operands.row_count, rows);
+        prefetch_list_add_share(g->l, &list, &b->next, ir_divide_up(f, first_row, rows), strips);
     }
-    if (stores) {
-        ir_if(f, b->is_last);
-        prefetch_list_add(n->l, &operands->ahead, n->p, strip, axes_set(&c->m) | axes_set(&c->n), STORES);
+    if (g->prefetch.epilogue) {
+        ir_if(f, a->is_last);
+        prefetch_list_add(g->l, &list, g->p, strip, axes_set(&plan->m) | axes_set(&plan->n), STORES);
         ir_end(f);
     }
+    return list;
 }
 
-/* The sums of all the item's strips wait for the next block of the depth, if there can be one. */
-static ir_value locate_sums(const nest *n, const slab *s, ir_value first_row) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    if (analysis_bound(n->l->analysis, n->l->analysis->inner) <= BLOCK_DEPTH)
-        return buffer_among(n, 1, (c->strip_rows + c->tile.lanes) * c->tile.pitch, IR_NONE);
-    ir_value sums = buffer_among(n, c->item_blocks, (c->mc + c->tile.lanes) * c->tile.pitch, s->own_index);
-    return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, c->tile.pitch));
+/* With one block of K, every strip uses the same memory. With more, the sums of all the item's strips wait for the
+ * next. A transposing epilogue may read up to `lanes` spare rows. */
+static ir_value locate_sums(const gemm *g, const b_block *b, ir_value first_row) {
+    const gemm_plan *plan = g->plan;
+    const tile_shape *tile = &plan->tile;
+    ir_function *f = g->p.f;
+    if (analysis_bound(g->l->analysis, g->l->analysis->inner) <= plan->kc)
+        return lowering_private(g->l, tile->dtype, (plan->strip_rows + tile->lanes) * tile->pitch);
+    ir_value sums = buffer_among(g, plan->item_blocks, (plan->mc + tile->lanes) * tile->pitch, b->own_index);
+    return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, tile->pitch));
 }
 
-static void multiply_strips(nest *n, const block *b, const slab *s) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    tile_operands operands = b->operands;
-    region strip = s->all;
+static void loop_over_strips(gemm *g, const a_block *a, const b_block *b) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    tile_operands operands = a->operands;
+    region strip = b->all;
     ir_value first_row = ir_int(f, 0);
-    if (c->strip_rows < c->mc) {
-        int axis = c->m.at[0];
-        first_row = ir_loop(f, first_row, operands.row_count, ir_int(f, c->strip_rows));
-        operands.row_count = ir_with_int(f, OP_MIN, ir_sub(f, operands.row_count, first_row), c->strip_rows);
+    if (plan->strip_rows < plan->mc) {
+        int axis = plan->m.at[0];
+        first_row = ir_loop(f, first_row, operands.row_count, ir_int(f, plan->strip_rows));
+        operands.row_count = ir_with_int(f, OP_MIN, ir_sub(f, operands.row_count, first_row), plan->strip_rows);
         strip.first[axis] = ir_add(f, strip.first[axis], first_row);
         strip.count[axis] = region_positive(f, operands.row_count);
     }
-    ir_value sums = locate_sums(n, s, first_row);
+    ir_value sums = locate_sums(g, b, first_row);
     operands.rows = ir_offset(f, operands.rows, first_row);
-    operands.slab = packed_at(n, s, b->skipped, s->first_column);
-    operands.sums = ir_offset(f, sums, s->first_column);
-    operands.column_count = ir_sub(f, s->end_column, s->first_column);
-    look_ahead(n, b, s, &strip, first_row, &operands);
-    microkernel_call(n->l, c->tile, &operands);
-    ir_if(f, b->is_last);
-    finish(n, strip, sums);
+    operands.b = packed_at(g, b, a->skipped, b->first_column);
+    operands.sums = ir_offset(f, sums, b->first_column);
+    operands.column_count = ir_sub(f, b->end_column, b->first_column);
+    operands.iteration_lines = g->prefetch.iteration_lines;
+    if (operands.iteration_lines > 0) operands.prefetches = list_for_strip(g, a, b, &strip, first_row);
+    microkernel_call(g->l, plan->tile, &operands);
+    ir_if(f, a->is_last);
+    ir_note(f, "epilogue");
+    finish_strip(g, strip, sums);
     ir_end(f);
-    if (c->strip_rows < c->mc) ir_end(f);
+    if (plan->strip_rows < plan->mc) ir_end(f);
 }
 
-static ir_value meets_band(const nest *n, const region *r) {
-    ir_function *f = n->p.f;
-    int axis = n->band.axis;
+static ir_value meets_band(const gemm *g, const region *r) {
+    ir_function *f = g->p.f;
+    int axis = g->band.axis;
     if (axis == NO_AXIS) return ir_bool(f, true);
-    ir_value begins_before = ir_less(f, r->first[axis], n->band.end);
-    return ir_both(f, begins_before, ir_less(f, n->band.begin, ir_add(f, r->first[axis], r->count[axis])));
+    ir_value begins_before = ir_less(f, r->first[axis], g->band.end);
+    return ir_both(f, begins_before, ir_less(f, g->band.begin, ir_add(f, r->first[axis], r->count[axis])));
 }
 
-static void find_columns(const nest *n, slab *s) {
-    ir_function *f = n->p.f;
-    int axis = n->band.axis;
-    s->first_column = ir_int(f, 0);
-    s->end_column = region_volume(f, &s->all, &n->c->n);
-    if (axis_bit(axis) != axes_set(&n->c->n)) return;
-    region seen = s->all;
-    band_clip(f, &n->band, &seen);
-    ir_value first = ir_sub(f, seen.first[axis], s->all.first[axis]);
-    s->first_column = ir_sub(f, first, ir_with_int(f, OP_REM, first, n->c->nr));
-    s->end_column = ir_add(f, first, seen.count[axis]);
+static void find_columns(const gemm *g, b_block *b) {
+    ir_function *f = g->p.f;
+    int axis = g->band.axis;
+    b->first_column = ir_int(f, 0);
+    b->end_column = region_volume(f, &b->all, &g->plan->n);
+    if (axis_bit(axis) != axes_set(&g->plan->n)) return;
+    region seen = b->all;
+    band_clip(f, &g->band, &seen);
+    ir_value first = ir_sub(f, seen.first[axis], b->all.first[axis]);
+    b->first_column = ir_sub(f, first, ir_with_int(f, OP_REM, first, g->plan->tile.nr));
+    b->end_column = ir_add(f, first, seen.count[axis]);
 }
 
-static void multiply_slabs(nest *n, const block *b) {
-    const gemm_plan *c = n->c;
-    ir_function *f = n->p.f;
-    slab s = {.index = ir_loop(f, n->first_slab, n->end_slab, ir_int(f, 1))};
-    s.own_index = ir_sub(f, s.index, n->first_slab);
-    s.all = tiling_tile(f, &n->shares.n_blocks, &b->all, s.index);
-    int64_t buffers = c->keeps_b ? ir_highest(f, n->k_blocks.count) * c->item_blocks : 1;
-    ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, b->depth_index, c->item_blocks), s.own_index);
-    s.packed = buffer_among(n, buffers, c->b_elements, kept);
-    ir_if(f, c->keeps_b ? n->first_block : meets_band(n, &s.all));
-    pack(n, &s);
+static void loop_over_n(gemm *g, const a_block *a) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    b_block b = {.index = ir_loop(f, g->first_n_block, g->end_n_block, ir_int(f, 1))};
+    ir_note(f, "a block of N");
+    b.own_index = ir_sub(f, b.index, g->first_n_block);
+    b.all = tiling_tile(f, &g->cut.n_blocks, &a->all, b.index);
+    int64_t buffers = plan->keeps_b ? ir_highest(f, g->k_blocks.count) * plan->item_blocks : 1;
+    ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, a->k_index, plan->item_blocks), b.own_index);
+    b.packed = buffer_among(g, buffers, plan->b_elements, kept);
+    /* A kept block is packed even outside the band, since a later tile of rows has another band. */
+    ir_if(f, plan->keeps_b ? g->packs_kept_b : meets_band(g, &b.all));
+    ir_note(f, "pack B");
+    pack_b(g, &b);
     ir_end(f);
 
-    ir_if(f, meets_band(n, &s.all));
-    find_columns(n, &s);
-    s.next = list_next_slab(n, b, &s);
-    multiply_strips(n, b, &s);
+    ir_if(f, meets_band(g, &b.all));
+    find_columns(g, &b);
+    if (g->prefetch.next_b) b.next = list_next_b(g, a, &b);
+    loop_over_strips(g, a, &b);
     ir_end(f);
-    ir_end(f);
-}
-
-static void multiply_depth(nest *n, block *b, const view *scalars) {
-    ir_function *f = n->p.f;
-    b->depth_index = ir_repeat(f, n->k_blocks.count);
-    b->all = tiling_tile(f, &n->k_blocks, &b->rows, b->depth_index);
-    b->operands.is_first = ir_with_int(f, OP_EQ, b->depth_index, 0);
-    b->is_last = ir_equal(f, ir_with_int(f, OP_ADD, b->depth_index, 1), n->k_blocks.count);
-    b->skipped = ir_int(f, 0);
-    region used = b->all;
-    int axis = n->band.axis;
-    if (n->l->analysis->inner & axis_bit(axis)) {
-        ir_value end = ir_add(f, used.first[axis], used.count[axis]);
-        b->operands.is_first = ir_binary(f, OP_LE, used.first[axis], n->band.begin);
-        b->is_last = ir_binary(f, OP_LE, n->band.end, end);
-        band_clip(f, &n->band, &used);
-        /* A block that lies before the band is not multiplied, but its scalars may be staged. */
-        used.first[axis] = ir_min(f, used.first[axis], ir_sub(f, end, used.count[axis]));
-        b->skipped = ir_sub(f, used.first[axis], b->all.first[axis]);
-    }
-    locate_depth(n, &used, *scalars, &b->operands);
-    multiply_slabs(n, b);
     ir_end(f);
 }
 
-static void multiply_rows(nest *n, const region *item, ir_value first, ir_value end) {
-    ir_function *f = n->p.f;
+/* With a band of K, the first and the last block are those at the band's ends. Gives the steps that are multiplied. */
+static region keep_to_band_of_k(const gemm *g, a_block *a) {
+    ir_function *f = g->p.f;
+    int axis = g->band.axis;
+    region used = a->all;
+    ir_value end = ir_add(f, used.first[axis], used.count[axis]);
+    a->operands.is_first = ir_binary(f, OP_LE, used.first[axis], g->band.begin);
+    a->is_last = ir_binary(f, OP_LE, g->band.end, end);
+    band_clip(f, &g->band, &used);
+    /* A block before the band is not multiplied, but its A may be packed, and so must stay within the block. */
+    used.first[axis] = ir_min(f, used.first[axis], ir_sub(f, end, used.count[axis]));
+    a->skipped = ir_sub(f, used.first[axis], a->all.first[axis]);
+    return used;
+}
+
+static void loop_over_k(gemm *g, a_block *a, const view *memory) {
+    ir_function *f = g->p.f;
+    a->k_index = ir_repeat(f, g->k_blocks.count);
+    ir_note(f, "a block of K");
+    a->all = tiling_tile(f, &g->k_blocks, &a->rows, a->k_index);
+    a->operands.is_first = ir_with_int(f, OP_EQ, a->k_index, 0);
+    a->is_last = ir_equal(f, ir_with_int(f, OP_ADD, a->k_index, 1), g->k_blocks.count);
+    a->skipped = ir_int(f, 0);
+    region used = g->l->analysis->inner & axis_bit(g->band.axis) ? keep_to_band_of_k(g, a) : a->all;
+    locate_a_steps(g, &used, *memory, &a->operands);
+    loop_over_n(g, a);
+    ir_end(f);
+}
+
+static void loop_over_m(gemm *g, const region *item, ir_value first, ir_value end) {
+    ir_function *f = g->p.f;
     ir_value index = ir_loop(f, first, end, ir_int(f, 1));
-    n->first_block = ir_both(f, n->first_block, ir_equal(f, index, first));
-    block b = {.rows = tiling_tile(f, &n->shares.m_blocks, item, index)};
-    view scalars = locate_rows(n, &b);
-    multiply_depth(n, &b, &scalars);
+    ir_note(f, "a block of M");
+    g->packs_kept_b = ir_both(f, g->packs_kept_b, ir_equal(f, index, first));
+    a_block a = {.rows = tiling_tile(f, &g->cut.m_blocks, item, index)};
+    view memory = locate_a_rows(g, &a);
+    loop_over_k(g, &a, &memory);
     ir_end(f);
 }
 
-/* Where share `index` begins, when `total` things are dealt into `shares` even runs. */
-static ir_value share_start(ir_function *f, ir_value index, ir_value total, ir_value shares) {
-    return ir_div(f, ir_mul(f, index, total), ir_with_int(f, OP_MAX, shares, 1));
+/* The first block of item `index`, when the blocks are dealt into `items` even runs. */
+static ir_value first_block_of(ir_function *f, ir_value index, const tiling *blocks, ir_value items) {
+    items = ir_with_int(f, OP_MAX, items, 1);
+    return ir_div(f, ir_mul(f, index, blocks->count), items);
 }
 
-/* A kernel of rows keeps all of the slabs or none, since it has one item. */
-static void keep_for_next_tile(nest *n, gemm_plan *c) {
-    ir_function *f = n->p.f;
-    int64_t slabs = ir_highest(f, n->shares.n_blocks.count),
-            k_blocks = clamped(ir_highest(f, n->k_blocks.count), 1, INT32_MAX);
-    int64_t slab_bytes = k_blocks * c->b_elements * (int64_t)dtype_size(c->tile.dtype);
-    c->keeps_b &= n->band.axis == n->l->band.axis && slabs <= KEPT_BYTES / slab_bytes;
-    n->first_block = n->l->first_tile;
-    if (!c->keeps_b) return;
-    c->item_blocks = slabs;
-    n->shares.n_items = ir_int(f, 1);
+/* In a kernel of rows, B is kept from one tile to the next either whole or not at all. */
+static void keep_b_for_next_tile(gemm *g, gemm_plan *plan) {
+    ir_function *f = g->p.f;
+    int64_t n_blocks = ir_highest(f, g->cut.n_blocks.count);
+    int64_t k_blocks = clamped(ir_highest(f, g->k_blocks.count), 1, INT32_MAX);
+    int64_t bytes = k_blocks * plan->b_elements * (int64_t)dtype_size(plan->tile.dtype);
+    plan->keeps_b &= g->band.axis == g->l->band.axis && n_blocks <= g->l->speed->gemm.kept_bytes / bytes;
+    g->packs_kept_b = g->l->first_tile;
+    if (!plan->keeps_b) return;
+    plan->item_blocks = n_blocks;
+    g->cut.n_items = ir_int(f, 1);
 }
 
-/* A band of the only column axis or the only summed one leaves the blocks as they are. Any other narrows the region. */
-static void take_band(nest *n, region *r) {
-    const band *b = &n->l->band;
-    bool by_blocks = axis_bit(b->axis) == axes_set(&n->c->n) || axis_bit(b->axis) == axes_set(&n->c->k);
-    n->band = by_blocks ? *b : (band){.axis = NO_AXIS};
-    if (!by_blocks) band_clip(n->p.f, b, r);
+/* A band of the only axis of N or of K leaves the blocks where they are, so that B can be kept. Any other band narrows
+ * the region. */
+static void take_band(gemm *g, region *r) {
+    const band *b = &g->l->band;
+    bool by_blocks = axis_bit(b->axis) == axes_set(&g->plan->n) || axis_bit(b->axis) == axes_set(&g->plan->k);
+    g->band = by_blocks ? *b : (band){.axis = NO_AXIS};
+    if (!by_blocks) band_clip(g->p.f, b, r);
 }
 
-static void cut_depth(nest *n, const region *r) {
-    const gemm_plan *c = n->c;
-    n->k_blocks = tiling_start(n->p.f);
-    tiling_fit(n->p.f, &n->k_blocks, r, &c->k, BLOCK_DEPTH, c->k.count > 1 ? 1 : c->tile.lanes);
+static void cut_k(gemm *g, const region *r) {
+    const gemm_plan *plan = g->plan;
+    g->k_blocks = tiling_start(g->p.f);
+    tiling_fit(g->p.f, &g->k_blocks, r, &plan->k, g->l->order->gemm.kc, plan->k.count > 1 ? 1 : plan->tile.lanes);
+}
+
+static void note_plan(const gemm *g) {
+    const gemm_plan *plan = g->plan;
+    const tile_shape *tile = &plan->tile;
+    ir_function *f = g->p.f;
+    ir_note(f, "GEMM with batch %s, M %s, N %s, K %s", axes_name(&plan->batch).text, axes_name(&plan->m).text,
+            axes_name(&plan->n).text, axes_name(&plan->k).text);
+    ir_note(f, "A is t%d, %s; B is t%d, packed in %s%s", plan->a, plan->packs_a ? "packed" : "read in place", plan->b,
+            tile->step_pitch == tile->nr ? "panels" : "rows", plan->keeps_b ? " and kept" : "");
+    ir_note(f, "tile %d x %d; mc %" PRId64 ", nc %" PRId64 ", kc %" PRId64 "; strips of %" PRId64 " rows", tile->mr,
+            tile->nr, plan->mc, plan->nc, plan->kc, plan->strip_rows);
+    if (g->prefetch.next_b) ir_note(f, "the microkernel prefetches the next block of B");
+    if (g->prefetch.epilogue) ir_note(f, "the microkernel prefetches for the epilogue");
+    split_k_note(f, &plan->split);
+}
+
+/* Opens the loop over the items, whose numbers have the digits (batch, split, run of M, run of N). */
+static void loop_over_items(gemm *g, const tiling *batches, const tiling *splits, ir_value gemms) {
+    const gemm_plan *plan = g->plan;
+    const gemm_partition *cut = &g->cut;
+    ir_function *f = g->p.f;
+    ir_value count = ir_mul(f, gemms, ir_mul(f, cut->n_items, cut->m_items));
+    ir_value index = lowering_items(g->l, &g->p, count, g->l->analysis->outer);
+    ir_value n_run = index_digit(f, &index, cut->n_items), m_run = index_digit(f, &index, cut->m_items);
+    g->split = index_digit(f, &index, splits->count);
+    region item = tiling_tile(f, batches, g->whole, index);
+    for (int i = 0; i < plan->batch.count; i++) g->p.positions[plan->batch.at[i]] = item.first[plan->batch.at[i]];
+    if (plan->split.max_splits > 1) {
+        item = tiling_tile(f, splits, &item, g->split);
+        cut_k(g, &item);
+    }
+    g->first_n_block = first_block_of(f, n_run, &cut->n_blocks, cut->n_items);
+    g->end_n_block = first_block_of(f, ir_with_int(f, OP_ADD, n_run, 1), &cut->n_blocks, cut->n_items);
+    ir_value first = first_block_of(f, m_run, &cut->m_blocks, cut->m_items);
+    loop_over_m(g, &item, first, first_block_of(f, ir_with_int(f, OP_ADD, m_run, 1), &cut->m_blocks, cut->m_items));
+    ir_end(f);
 }
 
 void lower_contraction(lowering *l, point *p, const region *all) {
     ir_function *f = l->f;
-    gemm_plan c = contraction_plan(l);
-    region narrowed = *all, *whole = &narrowed;
-    nest n = {.l = l, .c = &c, .p = *p, .whole = whole, .filled = region_filled(p, l->analysis->inner)};
-    take_band(&n, whole);
-    tiling batches = tiling_start(f), parts = split_k_tiling(f, &c.split, whole);
-    tiling_fit(f, &batches, whole, &c.batch, 1, 1);
-    cut_depth(&n, whole);
-    ir_value others = ir_mul(f, batches.count, parts.count);
-    n.shares = contraction_partition(l, &c, whole, others);
-    if (!lowering_is_parallel(l)) keep_for_next_tile(&n, &c);
-
-    const gemm_partition s = n.shares;
-    ir_value index = lowering_items(l, &n.p, ir_mul(f, others, ir_mul(f, s.n_items, s.m_items)), l->analysis->outer);
-    ir_value slab_share = index_digit(f, &index, s.n_items), row_share = index_digit(f, &index, s.m_items);
-    n.part = index_digit(f, &index, parts.count);
-    region item = tiling_tile(f, &batches, whole, index);
-    for (int i = 0; i < c.batch.count; i++) n.p.positions[c.batch.at[i]] = item.first[c.batch.at[i]];
-    if (c.split.max_splits > 1) {
-        item = tiling_tile(f, &parts, &item, n.part);
-        cut_depth(&n, &item);
-    }
-    n.first_slab = share_start(f, slab_share, s.n_blocks.count, s.n_items);
-    n.end_slab = share_start(f, ir_with_int(f, OP_ADD, slab_share, 1), s.n_blocks.count, s.n_items);
-    ir_value first = share_start(f, row_share, s.m_blocks.count, s.m_items);
-    multiply_rows(&n, &item, first, share_start(f, ir_with_int(f, OP_ADD, row_share, 1), s.m_blocks.count, s.m_items));
-    ir_end(f);
-    split_k_combine(l, &c.split);
+    gemm_plan plan = contraction_plan(l);
+    region whole = *all;
+    gemm g = {.l = l, .plan = &plan, .p = *p, .whole = &whole, .has_terms = region_filled(p, l->analysis->inner)};
+    take_band(&g, &whole);
+    tiling batches = tiling_start(f), splits = split_k_tiling(f, &plan.split, &whole);
+    tiling_fit(f, &batches, &whole, &plan.batch, 1, 1);
+    cut_k(&g, &whole);
+    ir_value gemms = ir_mul(f, batches.count, splits.count);
+    g.cut = contraction_partition(l, &plan, &whole, gemms);
+    if (!lowering_is_parallel(l)) keep_b_for_next_tile(&g, &plan);
+    g.prefetch = prefetch_gemm(l, &plan);
+    note_plan(&g);
+    loop_over_items(&g, &batches, &splits, gemms);
+    split_k_combine(l, &plan.split);
 }

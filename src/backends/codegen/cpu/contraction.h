@@ -1,52 +1,54 @@
-/* Sums of products in which both factors are used many times, in the manner of Goto and BLIS.
+/* Contractions as a GEMM in the manner of Goto and BLIS: C[m, n] = sum over k of A[m, k] * B[k, n]. Each of M, N, K
+ * and the batch may be several axes, and either factor of the kernel may be A.
  *
- * The result's axes are rows, along which only the factor `scalars` varies, columns, along which only `vectors` does,
- * and batch axes; the summed axes are the depth. A slab of `vectors`, which fits the second cache, is packed by
- * evaluating its expression. `scalars` is read in place if it is a plain load, and else staged. Tiles of registers then
- * take the products of a strip of rows with the slab, and the epilogue runs on the strip's sums while they are near.
+ *     block   mc x kc of A, or kc x nc of B. A block of B fits L2, and is packed by evaluating its expression. A is
+ *             read in place if it is a plain load, and otherwise packed too.
+ *     strip   a few tiles down and a block across: one call of the microkernel, and then of the epilogue.
+ *     tile    mr x nr sums in registers. A step of K broadcasts mr scalars of A against nr / lanes vectors of B.
  *
- * Each result adds up its products in order, a block of the depth at a time, whichever factor is which and whatever the
- * tiles. So all of the plan but the depth's blocks is free to follow exact sizes and the number of threads. */
+ * Each result adds its products in order, kc at a time, whichever factor is A and whatever the other sizes. So all of
+ * the plan but kc and split-K is free to follow exact sizes, the tuning and the number of threads. */
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_CONTRACTION_H
 #define TARRY_BACKENDS_CODEGEN_CPU_CONTRACTION_H
 
 #include "backends/codegen/cpu/microkernel.h"
 #include "backends/codegen/cpu/split_k.h"
 
-/* As many terms as a sum should take in a row. */
-#define BLOCK_DEPTH 256
-/* With fewer rows than this, there is not enough arithmetic to fetch a slab behind. */
-#define FEW_ROWS 16
-
 typedef struct gemm_plan {
     value_id a, b;
     axis_list batch, m, n, k;
-    bool packs_a; /* the scalars are copied, along the depth */
-    bool keeps_b; /* from one block of rows to the next, for the whole depth */
+    bool packs_a;
+    bool keeps_b; /* packed for the whole of K, from one block of M (or one tile of a kernel of rows) to the next */
     tile_shape tile;
-    int nr; /* of a tile, in elements */
-    int64_t mc, strip_rows, nc, b_elements;
-    int64_t item_blocks; /* in an item */
+    int64_t mc, nc, kc, strip_rows; /* upper bounds; all but kc are whole tiles */
+    int64_t b_elements;             /* the memory of one packed block */
+    int64_t item_blocks;            /* the most blocks of N in a work item */
     split_k split;
 } gemm_plan;
 
-/* The rows and the columns are cut at launch, when the threads are known, and dealt into runs. */
+/* M and N are cut into blocks at launch, when the threads are known. A work item takes a run of each, and there are
+ * m_items x n_items of them for each batch and split. */
 typedef struct gemm_partition {
     tiling m_blocks, n_blocks;
     ir_value m_items, n_items;
 } gemm_partition;
 
-/* A run of memory that is an odd number of cache lines long, so that its repeats fall into all of the cache's sets. */
+/* Rounds a pitch up to an odd number of cache lines, so that rows at that pitch fall into all of the cache's sets. */
 static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
     int64_t line = CACHE_LINE / (int64_t)dtype_size(dtype);
     return (rounded_up(elements, line) / line | 1) * line;
 }
 
-/* Whether the stage is such a sum, with enough rows and columns to repay packing. */
-bool contraction_suits(const analysis *s);
+/* Whether there is an epilogue whose vectors lie along M, so that it transposes the sums. */
+static inline bool gemm_stores_along_m(const gemm_plan *plan) {
+    return plan->split.max_splits == 1 && axes_last(&plan->split.outer) == axes_last(&plan->m);
+}
+
+/* Whether the stage is a contraction of floats that reuses both factors enough to repay packing. */
+bool contraction_suits(const lowering *l, const analysis *s);
 gemm_plan contraction_plan(const lowering *l);
-/* `others` is the number of batches times that of parts, each of which has this many shares. */
-gemm_partition contraction_partition(const lowering *l, const gemm_plan *c, const region *whole, ir_value others);
+/* `gemms` is the number of batches times that of splits, which all run side by side. */
+gemm_partition contraction_partition(const lowering *l, const gemm_plan *plan, const region *whole, ir_value gemms);
 void lower_contraction(lowering *l, point *p, const region *all);
 
 #endif

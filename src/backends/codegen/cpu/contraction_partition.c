@@ -1,68 +1,104 @@
-/* Each thread needs as many items as the others, and is better off with several. Cutting the columns costs nothing,
- * unless the scalars are staged, as they are for each share. Cutting the rows costs a packing, but a block of them
- * that packs for itself may as well be an item. */
+/* Cuts a GEMM into work items, in code that runs at launch. There must be an item for each thread, the same number for
+ * each if possible, and several for each so that a slow core holds up the others less. But a cut can cost a packing:
+ *
+ *     a cut of   is free                                         and otherwise
+ *     M          between blocks that each pack B anyway          packs B again
+ *     N          if A is read in place                           packs A again
+ *
+ * So M is cut at its blocks first, N next, and M into smaller blocks only if N is too narrow to feed the threads. Take
+ * 2 threads, M = N = 1024, K = 256, mc = 528 and nc = 96. Then 2 items are needed and 8 wanted; M has 2 blocks, each a
+ * run of its own, and the 11 blocks of N are dealt into 4 runs. */
 #include "backends/codegen/cpu/contraction.h"
 
-/* The multiplications that are worth an item. */
-#define LEAST_ITEM ((int64_t)1 << 18)
-/* The columns that are worth staging the scalars again for. */
-#define STAGED_COLUMNS 768
-/* The rows that are worth packing a kept slab again for. */
-#define KEPT_ROWS 2048
+/* The items that one GEMM should have: to give each thread one, and to give each several. */
+typedef struct demand {
+    ir_value threads, needed, wanted;
+} demand;
 
 static ir_value round_up_to(ir_function *f, ir_value x, ir_value multiple) {
     return ir_mul(f, ir_divide_up(f, x, multiple), multiple);
 }
 
-/* Cuts the axes into about `parts` tiles, which are no larger than `most` and begin on a multiple of `multiple`. Faster
- * axes that fit stay whole, which keeps their loops simple. */
-static tiling cut_evenly(const lowering *l, const region *whole, const axis_list *axes, ir_value parts, int64_t most,
-                         int multiple) {
+/* `count` if there are several threads, and else 1. */
+static ir_value if_threaded(ir_function *f, ir_value threads, ir_value count) {
+    ir_value one = ir_int(f, 1);
+    return ir_select(f, ir_less(f, one, threads), count, one);
+}
+
+/* Neither count exceeds the items that the multiplications are worth, and all the GEMMs together meet it. */
+static demand find_demand(const lowering *l, const region *whole, ir_value gemms) {
     ir_function *f = l->f;
-    if (axes->count == 1 && lowering_is_parallel(l) && !ir_is(f, parts, 1))
-        return tiling_deal(f, whole, axes->at[0], parts, most, multiple);
-    int64_t least = 1;
-    for (int i = axes->count - 1; i > 0 && ir_highest(f, whole->count[axes->at[i]]) <= most / least; i--)
-        least *= ir_highest(f, whole->count[axes->at[i]]);
-    ir_value even = ir_divide_up(f, region_volume(f, whole, axes), parts);
-    /* The least run of those axes that leaves no tile of registers partly empty. */
-    int64_t run = least;
-    while (run % multiple != 0) run += least;
-    if (run <= most) most -= most % run;
-    even = ir_round_up(f, even, run <= most && lowering_is_parallel(l) ? run : multiple);
-    even = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, even, rounded_up(least, multiple)), most);
+    const thread_tuning *t = &l->speed->threads;
+    axis_list all = axes_in(axes_below(l->analysis->stage->axis_count));
+    demand d = {.threads = lowering_is_parallel(l) ? ir_input(f, IR_INPUT_THREADS) : ir_int(f, 1)};
+    ir_value products = region_volume(f, whole, &all);
+    ir_value worthwhile = ir_with_int(f, OP_MAX, ir_with_int(f, OP_DIV, products, t->gemm_products), 1);
+    ir_value balanced = if_threaded(f, d.threads, ir_with_int(f, OP_MUL, d.threads, t->items_per_thread));
+    d.wanted = ir_divide_up(f, ir_min(f, balanced, worthwhile), gemms);
+    d.needed = ir_divide_up(f, ir_min(f, d.threads, worthwhile), gemms);
+    return d;
+}
+
+/* Cuts the axes into about `count` even blocks of at most `most` positions, which are whole tiles of `tile`. */
+static tiling cut_evenly(const lowering *l, const region *whole, const axis_list *axes, ir_value count, int64_t most,
+                         int tile) {
+    ir_function *f = l->f;
+    if (axes->count == 1 && lowering_is_parallel(l) && !ir_is(f, count, 1))
+        return tiling_deal(f, whole, axes->at[0], count, most, tile);
+    /* The faster axes that fit in a block stay whole, which keeps their loops simple. They have `row` positions. */
+    int64_t row = 1;
+    for (int i = axes->count - 1; i > 0 && ir_highest(f, whole->count[axes->at[i]]) <= most / row; i--)
+        row *= ir_highest(f, whole->count[axes->at[i]]);
+    /* A multiple of lcm(row, tile) leaves no tile partly empty. */
+    int64_t lcm = row;
+    while (lcm % tile != 0) lcm += row;
+    if (lcm <= most) most -= most % lcm;
+    ir_value size = ir_divide_up(f, region_volume(f, whole, axes), count);
+    size = ir_round_up(f, size, lcm <= most && lowering_is_parallel(l) ? lcm : tile);
+    size = ir_with_int(f, OP_MIN, ir_with_int(f, OP_MAX, size, rounded_up(row, tile)), most);
     tiling t = tiling_start(f);
-    tiling_fit_value(f, &t, whole, axes, even, multiple);
+    tiling_fit_value(f, &t, whole, axes, size, tile);
     return t;
 }
 
-gemm_partition contraction_partition(const lowering *l, const gemm_plan *c, const region *whole, ir_value others) {
+/* M has at least ceil(M / mc) blocks. If that is more than the needed items, it is rounded up to a multiple of them, so
+ * that each thread gets as many. Otherwise it is rounded up to a multiple of what N cannot supply:
+ * ceil(needed / the most blocks that N can have), as far as blocks stay min_tiles_down tiles high. */
+static ir_value count_m_blocks(const lowering *l, const gemm_plan *plan, ir_value m, ir_value n, ir_value needed) {
     ir_function *f = l->f;
-    axis_list all = axes_in(axes_below(l->analysis->stage->axis_count));
-    ir_value one = ir_int(f, 1), threads = lowering_is_parallel(l) ? ir_input(f, IR_INPUT_THREADS) : one;
-    ir_value worth = ir_with_int(f, OP_MAX, ir_with_int(f, OP_DIV, region_volume(f, whole, &all), LEAST_ITEM), 1);
-    ir_value plenty = ir_select(f, ir_less(f, one, threads), ir_with_int(f, OP_MUL, threads, 4), one);
-    ir_value wanted = ir_divide_up(f, ir_min(f, plenty, worth), others);
-    ir_value needed = ir_divide_up(f, ir_min(f, threads, worth), others);
+    const gemm_tuning *t = &l->speed->gemm;
+    int64_t narrowest = plan->keeps_b || plan->packs_a ? plan->nc : t->min_tiles_across * plan->tile.nr;
+    ir_value lacking = ir_divide_up(f, needed, ir_divide_up(f, n, ir_int(f, narrowest)));
+    lacking = ir_min(f, lacking, ir_divide_up(f, m, ir_int(f, t->min_tiles_down * plan->tile.mr)));
+    ir_value fewest = ir_divide_up(f, m, ir_int(f, plan->mc));
+    return round_up_to(f, fewest, ir_select(f, ir_less(f, needed, fewest), needed, lacking));
+}
 
-    ir_value rows = region_volume(f, whole, &c->m), columns = region_volume(f, whole, &c->n);
-    ir_value narrowest = ir_int(f, c->keeps_b || c->packs_a ? c->nc : (int64_t)2 * c->nr);
-    ir_value row_parts = ir_divide_up(f, needed, ir_divide_up(f, columns, narrowest));
-    row_parts = ir_min(f, row_parts, ir_divide_up(f, rows, ir_int(f, (int64_t)4 * c->tile.mr)));
-    ir_value blocks = ir_divide_up(f, rows, ir_int(f, c->mc));
-    row_parts = round_up_to(f, blocks, ir_select(f, ir_less(f, needed, blocks), needed, row_parts));
-    gemm_partition s = {.m_blocks = cut_evenly(l, whole, &c->m, row_parts, c->mc, c->tile.mr)};
-    ir_value repaying = c->keeps_b ? ir_with_int(f, OP_DIV, rows, KEPT_ROWS) : s.m_blocks.count;
-    ir_value spare =
-        ir_select(f, ir_less(f, one, threads), ir_min(f, repaying, ir_with_int(f, OP_MUL, wanted, 4)), one);
-    s.m_items = ir_min(f, s.m_blocks.count, ir_max(f, wanted, spare));
+/* The wanted items; or up to extra_m_items times as many, as far as those cost no packing that they do not repay. */
+static ir_value count_m_items(const lowering *l, const gemm_plan *plan, ir_value m, ir_value blocks, demand d) {
+    ir_function *f = l->f;
+    const gemm_tuning *t = &l->speed->gemm;
+    ir_value cheap = plan->keeps_b ? ir_with_int(f, OP_DIV, m, t->repack_b_rows) : blocks;
+    cheap = if_threaded(f, d.threads, ir_min(f, cheap, ir_with_int(f, OP_MUL, d.wanted, t->extra_m_items)));
+    return ir_min(f, blocks, ir_max(f, d.wanted, cheap));
+}
 
-    needed = ir_divide_up(f, needed, s.m_items);
-    ir_value slabs = round_up_to(f, ir_divide_up(f, columns, ir_int(f, c->nc)), needed);
-    s.n_blocks = cut_evenly(l, whole, &c->n, slabs, c->nc, c->nr);
-    s.n_items = ir_divide_up(f, s.n_blocks.count, ir_int(f, c->item_blocks));
-    ir_value cheap = c->packs_a ? ir_with_int(f, OP_DIV, columns, STAGED_COLUMNS) : s.n_blocks.count;
-    s.n_items = ir_max(f, s.n_items, ir_min(f, cheap, ir_divide_up(f, wanted, s.m_items)));
-    s.n_items = ir_min(f, round_up_to(f, s.n_items, needed), s.n_blocks.count);
-    return s;
+gemm_partition contraction_partition(const lowering *l, const gemm_plan *plan, const region *whole, ir_value gemms) {
+    ir_function *f = l->f;
+    demand d = find_demand(l, whole, gemms);
+    ir_value m = region_volume(f, whole, &plan->m), n = region_volume(f, whole, &plan->n);
+    gemm_partition cut;
+    cut.m_blocks = cut_evenly(l, whole, &plan->m, count_m_blocks(l, plan, m, n, d.needed), plan->mc, plan->tile.mr);
+    cut.m_items = count_m_items(l, plan, m, cut.m_blocks.count, d);
+
+    /* N supplies what is still needed: its blocks and its items are both a multiple of that. */
+    ir_value needed = ir_divide_up(f, d.needed, cut.m_items);
+    ir_value blocks = round_up_to(f, ir_divide_up(f, n, ir_int(f, plan->nc)), needed);
+    cut.n_blocks = cut_evenly(l, whole, &plan->n, blocks, plan->nc, plan->tile.nr);
+    /* The memory for the sums sets the fewest items. What is still wanted is added as far as it is cheap. */
+    ir_value fewest = ir_divide_up(f, cut.n_blocks.count, ir_int(f, plan->item_blocks));
+    ir_value cheap = plan->packs_a ? ir_with_int(f, OP_DIV, n, l->speed->gemm.repack_a_columns) : cut.n_blocks.count;
+    ir_value items = ir_max(f, fewest, ir_min(f, cheap, ir_divide_up(f, d.wanted, cut.m_items)));
+    cut.n_items = ir_min(f, round_up_to(f, items, needed), cut.n_blocks.count);
+    return cut;
 }

@@ -43,7 +43,7 @@ static void lower_single_stage(lowering *l) {
     analysis *s = ARENA_NEW(&l->memory, analysis, 1);
     point p;
     l->analysis = s;
-    if (!s || !analyse_stage(s, &l->memory, l->target, l->kernel, l->kernel->stages) || !lowering_point(l, &p)) return;
+    if (!s || !lowering_analyse(l, l->kernel->stages, s) || !lowering_point(l, &p)) return;
     region whole = region_whole(&p);
     lower_stage(l, &p, &whole);
 }
@@ -57,9 +57,10 @@ static void report(const kernel *k, const lowered *code) {
     text_report(&out);
 }
 
-bool lower_kernel(const kernel *k, const target *t, lowered *result) {
+bool lower_kernel(const kernel *k, const target *t, cpu_tuning tuning, lowered *result) {
     *result = (lowered){0};
-    lowering l = {.kernel = k, .target = t, .result = result, .band.axis = NO_AXIS};
+    lowering l = {.kernel = k, .target = t, .order = tuning.order, .speed = tuning.speed, .result = result};
+    l.band.axis = NO_AXIS;
     if (!plan_sorts(k, &result->workspace, &l.sort_bytes) || !lowering_next_phase(&l)) return false;
     if (k->stage_count == 1 && k->scratch_count == 0)
         lower_single_stage(&l);

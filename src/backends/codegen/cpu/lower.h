@@ -4,8 +4,8 @@
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_LOWER_H
 #define TARRY_BACKENDS_CODEGEN_CPU_LOWER_H
 
+#include "backends/codegen/cpu/tuning.h"
 #include "backends/codegen/ir/ir.h"
-#include "backends/codegen/ir/target.h"
 #include "schedule/kernel/kernel.h"
 
 #define LOWER_MAX_PHASES 2
@@ -27,7 +27,7 @@ typedef struct lowered {
 } lowered;
 
 /* Gives false when memory runs out. Either way the result is to be freed. */
-bool lower_kernel(const kernel *k, const target *t, lowered *result);
+bool lower_kernel(const kernel *k, const target *t, cpu_tuning tuning, lowered *result);
 void lowered_free(lowered *result);
 
 /* A multiple of WORKSPACE_ALIGNMENT, as the shared bytes are. */

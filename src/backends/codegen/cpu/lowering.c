@@ -2,13 +2,14 @@
 #include "backends/codegen/cpu/lowering.h"
 
 void lowering_end_phase(lowering *l) {
-    if (l->streamed) ir_barrier(l->f);
+    if (l->needs_fence) ir_barrier(l->f);
     ir_return(l->f, l->items);
     workspace_needs *needs = &l->result->workspace;
     if (l->private_used > needs->private_bytes) needs->private_bytes = l->private_used;
 }
 
 bool lowering_next_phase(lowering *l) {
+    if (l->f && !ir_fits(l->f, l->result->phase_count + 1, LOWER_MAX_PHASES, "phases")) return false;
     if (l->f) lowering_end_phase(l);
     ir_function *f = &l->result->phases[l->result->phase_count];
     if (!ir_start(f, IR_CPU, "phase")) {
@@ -18,7 +19,7 @@ bool lowering_next_phase(lowering *l) {
     l->result->phase_count++;
     l->f = f;
     l->items = IR_NONE;
-    l->streamed = false;
+    l->needs_fence = false;
     l->private_used = l->sort_bytes;
     const workspace_needs *needs = &l->result->workspace;
     ir_value grown = ir_int(f, 0);
@@ -41,13 +42,17 @@ int lowering_microkernel(lowering *l, const void *key, size_t key_bytes, ir_func
     return count;
 }
 
+bool lowering_analyse(lowering *l, const kernel_stage *stage, analysis *s) {
+    return analyse_stage(s, &l->memory, l->target, &l->order->costs, l->kernel, stage);
+}
+
 bool lowering_point(lowering *l, point *p) {
     if (!point_start(p, l->f, l->target, l->kernel, l->analysis->stage)) return false;
     p->scratches = l->scratches;
     return true;
 }
 
-ir_value lowering_items(lowering *l, point *p, ir_value count, uint32_t axes) {
+ir_value lowering_items(lowering *l, point *p, ir_value count, axis_set axes) {
     ir_function *f = l->f;
     ir_value begin = ir_int(f, 0), end = count = ir_select(f, region_filled(p, axes), count, begin);
     if (!l->items) {
@@ -67,16 +72,22 @@ region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *a
     return tiling_tile(l->f, &t, r, lowering_items(l, p, t.count, axes_set(axes)));
 }
 
+int lowering_paired_lanes(const lowering *l, int axis) {
+    int lanes = analysis_lanes(l->analysis, axis);
+    bool is_long = axis != NO_AXIS && l->analysis->size[axis] >= l->speed->map.paired_vectors * lanes;
+    return is_long && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
+}
+
 /* Axes of one stride overlap, as those of a window do, and only the longest counts. */
 int64_t lowering_footprint(const lowering *l, const kernel_access *access) {
     if (access->scratch) return 0;
     const analysis *s = l->analysis;
-    uint32_t axes = analysis_access(s, access).varies;
+    axis_set axes = analysis_access(s, access).varies;
     for (int i = 0; i < access->term_count; i++) {
         for (int j = 0; j < access->term_count; j++) {
             const kernel_value *a = &s->stage->values[access->terms[i].stride],
                                *b = &s->stage->values[access->terms[j].stride];
-            uint32_t first = s->values[access->terms[i].index].varies,
+            axis_set first = s->values[access->terms[i].index].varies,
                      second = s->values[access->terms[j].index].varies;
             bool overlap = a->kind == VALUE_CONST && b->kind == VALUE_CONST && a->bits == b->bits;
             if (overlap && analysis_whole_size(s, first) < analysis_whole_size(s, second)) axes &= ~first;

@@ -7,12 +7,6 @@
 #include "backends/codegen/cpu/lower.h"
 #include "base/integers.h"
 
-/* An item's positions times their analysis_work: a few microseconds, enough to be worth handing to another thread. */
-#define ITEM_WORK ((int64_t)1 << 16)
-
-/* How far ahead a loop that has arithmetic to do meanwhile prefetches, in bytes. */
-#define STREAM_PREFETCH_DISTANCE 1024
-
 /* The positions from `begin` to before `end` on one axis; see band.h. */
 typedef struct band {
     int axis; /* or NO_AXIS for all positions */
@@ -22,6 +16,8 @@ typedef struct band {
 typedef struct lowering {
     const kernel *kernel;
     const target *target;
+    const order_tuning *order;
+    const speed_tuning *speed;
     lowered *result;
     arena memory;
     table microkernels;
@@ -30,7 +26,7 @@ typedef struct lowering {
     ir_value items; /* its count of them, once its parallel loop has begun */
     ir_value private_memory;
     int64_t private_used, sort_bytes;
-    bool streamed;
+    bool needs_fence;
 
     const analysis *analysis; /* of the stage that is being lowered */
     band band;                /* that the stage keeps to */
@@ -47,6 +43,8 @@ void lowering_end_phase(lowering *l);
 /* The number of the microkernel with this key. If it is new, *fresh is the function to write it in, and otherwise NULL.
  */
 int lowering_microkernel(lowering *l, const void *key, size_t key_bytes, ir_function **fresh);
+/* Analyses a stage, as a whole. */
+bool lowering_analyse(lowering *l, const kernel_stage *stage, analysis *s);
 /* A point of the analysed stage. */
 bool lowering_point(lowering *l, point *p);
 static inline op lowering_reduction(const lowering *l) { return l->analysis->stage->values[l->analysis->fold].op; }
@@ -54,9 +52,12 @@ static inline op lowering_reduction(const lowering *l) { return l->analysis->sta
 static inline bool lowering_is_parallel(const lowering *l) { return !l->first_tile; }
 /* Opens a loop over `count` items, which is the phase's parallel one if that is still to come, and anchors the point
  * in it. There are no items if one of the `axes` has extent 0. */
-ir_value lowering_items(lowering *l, point *p, ir_value count, uint32_t axes);
+ir_value lowering_items(lowering *l, point *p, ir_value count, axis_set axes);
 /* The same over tiles of about `budget` positions, of which it gives the current one. */
 region lowering_tiles(lowering *l, point *p, const region *r, const axis_list *axes, int64_t budget);
+/* The lanes for a long chain of arithmetic: if the axis is long, those of two vectors, which hide each other's latency.
+ */
+int lowering_paired_lanes(const lowering *l, int axis);
 /* About how much of an argument an access covers, over all of the kernel's rows; 0 for a scratch. */
 int64_t lowering_footprint(const lowering *l, const kernel_access *access);
 /* Whether that is too much to be found in a core's own caches. */

@@ -4,8 +4,16 @@
 
 #include "backends/codegen/cpu/lowering.h"
 
+/* What happens at each position: the root's value goes into the view, or if the root is STORES the stage stores. */
+typedef struct map_task {
+    value_id root;
+    const view *into;
+    bool prefetches_rows; /* see prefetch.h */
+    bool non_temporal;    /* the stage's stores go past the caches */
+} map_task;
+
+/* Loops over the region along the axes, with vectors along the last. The point has the other positions. */
+void map_region(const lowering *l, point p, const region *r, const axis_list *axes, map_task task);
 void lower_map(lowering *l, point *p, const region *r);
-/* Goes over the axes, with vectors along the last. It puts the root's values into the view, or makes the STORES. */
-void map_region(const lowering *l, point p, const region *r, const axis_list *axes, value_id root, const view *into);
 
 #endif

@@ -4,7 +4,7 @@
 #define MAX_VIEWS 16
 
 typedef struct accesses {
-    uint32_t mergeable; /* the axes that serve only as terms of addresses */
+    axis_set mergeable; /* the axes that serve only as terms of addresses */
     int count;
     view views[MAX_VIEWS];
 } accesses;
@@ -16,13 +16,13 @@ static void add_view(accesses *all, view v) {
         all->mergeable = 0;
 }
 
-static void add_access(accesses *all, const analysis *s, const point *p, const kernel_access *access, uint32_t axes) {
+static void add_access(accesses *all, const analysis *s, const point *p, const kernel_access *access, axis_set axes) {
     stride_sets address = analysis_access(s, access);
     if (address.varies != address.linear) all->mergeable = 0;
     if (all->mergeable) add_view(all, point_view(p, access, axes));
 }
 
-static void find_accesses(accesses *all, const analysis *s, const point *p, value_id root, uint32_t axes) {
+static void find_accesses(accesses *all, const analysis *s, const point *p, value_id root, axis_set axes) {
     const kernel_stage *stage = s->stage;
     analysis_mark(s, root);
     for (value_id id = 0; id < stage->value_count; id++) {
@@ -57,7 +57,7 @@ void merge_axes(analysis *s, point *p, region *r, axis_list *axes, value_id root
     if (into && into->panels) add_view(&all, into->panels->columns);
     for (int i = axes->count - 2; i >= 0; i--) {
         int slower = axes->at[i], faster = axes->at[i + 1];
-        uint32_t both = axis_bit(slower) | axis_bit(faster);
+        axis_set both = axis_bit(slower) | axis_bit(faster);
         if (both & ~all.mergeable || !step_as_one(p->f, &all, r, slower, faster)) continue;
         p->positions[slower] = r->first[slower];
         r->count[faster] = ir_mul(p->f, r->count[faster], r->count[slower]);

@@ -12,9 +12,12 @@ sources += files(
   'microkernel.c',
   'ordered.c',
   'partials.c',
+  'prefetch.c',
   'prefetch_list.c',
   'reduce.c',
   'rows.c',
   'split_k.c',
   'stage.c',
+  'transpose.c',
+  'tuning.c',
 )

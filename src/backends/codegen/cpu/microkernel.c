@@ -1,16 +1,23 @@
-/* A tile's scalars stay in the first cache while the slab streams past from the second. Prefetches are spread evenly
- * over the steps, since a burst of them would hold up the slab's own loads. */
+/*     for each mr rows of the strip          whose A stays in L1
+ *         for each panel of nr columns       whose B streams from L2
+ *             totals = 0
+ *             for each step of K: totals += A[rows, k] * B[k, panel]
+ *             sums = totals, or sums += totals
+ *
+ * Prefetches are spread evenly over the iterations, since a burst of them would hold up the loads of B. */
 #include "backends/codegen/cpu/microkernel.h"
 
+/* Of the fixed-point numbers that pace the prefetches. */
 #define FRACTION_BITS 16
 
+/* The parameters: the fields of tile_operands, each as an i64. */
 enum {
     ROWS,
     ROW_COUNT,
     ORIGIN,
     STEPS,
     STEP_COUNT,
-    SLAB,
+    B,
     SUMS,
     COLUMN_COUNT,
     IS_FIRST,
@@ -22,11 +29,12 @@ enum {
 typedef struct tile {
     ir_function *f;
     tile_shape shape;
-    bool listed, sums_wait;
+    bool has_steps;   /* a table of them */
+    bool accumulates; /* the sums may have to be added to */
     int iteration_lines;
-    ir_value row, panel; /* of its corner */
-    ir_value rows[TILE_MAX_HEIGHT], totals[TILE_MAX_HEIGHT][TILE_MAX_VECTORS];
-    ir_value fetched, pace; /* a variable that counts the lines, and what a turn adds; with FRACTION_BITS */
+    ir_value row, panel; /* of the current tile */
+    ir_value rows[TILE_MAX_MR], totals[TILE_MAX_MR][TILE_MAX_VECTORS];
+    ir_value fetched, pace; /* a variable with the position in the prefetch list, and its step for each iteration */
 } tile;
 
 static ir_value number(const tile *t, int parameter) { return ir_parameter(t->f, parameter, TY_I64); }
@@ -35,7 +43,7 @@ static ir_value pointer(const tile *t, int parameter, ty_dtype dtype) {
     return ir_retype(t->f, number(t, parameter), ir_pointer(dtype));
 }
 
-/* The scalars of a row, counted from the corner. */
+/* The start of A in a row of the tile. */
 static ir_value row_address(const tile *t, int row) {
     ir_function *f = t->f;
     ir_value address = ir_read(f, pointer(t, ROWS, TY_I64), ir_with_int(f, OP_ADD, t->row, row));
@@ -43,27 +51,27 @@ static ir_value row_address(const tile *t, int row) {
     return ir_retype(f, address, ir_pointer(t->shape.dtype));
 }
 
-/* Where one of the tile's vectors lies in the slab or the sums, given the pitches of tiles and of lines there. */
-static ir_value vector_in(const tile *t, int memory, int64_t tiles, int64_t lines, ir_value line, int next,
+/* The address of one of the tile's vectors in row `row` + `next` of B or of the sums, given the pitches there. */
+static ir_value vector_in(const tile *t, int memory, int64_t panel_pitch, int64_t row_pitch, ir_value row, int next,
                           int vector) {
     ir_function *f = t->f;
-    ir_value corner = ir_offset(f, pointer(t, memory, t->shape.dtype), ir_with_int(f, OP_MUL, t->panel, tiles));
-    ir_value start = ir_offset(f, corner, ir_with_int(f, OP_MUL, line, lines));
-    return ir_offset(f, start, ir_int(f, next * lines + (int64_t)vector * t->shape.lanes));
+    ir_value corner = ir_offset(f, pointer(t, memory, t->shape.dtype), ir_with_int(f, OP_MUL, t->panel, panel_pitch));
+    ir_value start = ir_offset(f, corner, ir_with_int(f, OP_MUL, row, row_pitch));
+    return ir_offset(f, start, ir_int(f, next * row_pitch + (int64_t)vector * t->shape.lanes));
 }
 
 static ir_value sum_at(const tile *t, int row, int vector) {
-    return vector_in(t, SUMS, (int64_t)t->shape.vectors * t->shape.lanes, t->shape.pitch, t->row, row, vector);
+    return vector_in(t, SUMS, t->shape.nr, t->shape.pitch, t->row, row, vector);
 }
 
-/* Takes step `first` + `next`. */
+/* The rank-1 update of step `first` + `next`. */
 static void take_step(const tile *t, ir_value first, int next) {
     ir_function *f = t->f;
     const tile_shape *shape = &t->shape;
     ir_value step = ir_with_int(f, OP_ADD, first, next), columns[TILE_MAX_VECTORS];
-    ir_value offset = t->listed ? ir_read(f, pointer(t, STEPS, TY_I64), step) : step;
+    ir_value offset = t->has_steps ? ir_read(f, pointer(t, STEPS, TY_I64), step) : step;
     for (int j = 0; j < shape->vectors; j++)
-        columns[j] = ir_load(f, vector_in(t, SLAB, shape->panel_pitch, shape->step_pitch, first, next, j), shape->lanes,
+        columns[j] = ir_load(f, vector_in(t, B, shape->panel_pitch, shape->step_pitch, first, next, j), shape->lanes,
                              IR_NONE, IR_NONE);
     for (int i = 0; i < shape->mr; i++) {
         ir_value factor = ir_read(f, t->rows[i], offset);
@@ -72,7 +80,7 @@ static void take_step(const tile *t, ir_value first, int next) {
     }
 }
 
-/* A short list has lines fetched twice, which is cheaper than a branch. */
+/* Where the pace is below `iteration_lines`, some lines are fetched twice, which is cheaper than a branch. */
 static void fetch_lines(const tile *t) {
     ir_function *f = t->f;
     if (t->iteration_lines == 0) return;
@@ -83,12 +91,13 @@ static void fetch_lines(const tile *t) {
     ir_set(f, t->fetched, ir_add(f, fetched, t->pace));
 }
 
+/* The list's length over the call's iterations, so that the last iteration comes to the last lines. */
 static ir_value pace_of(const tile *t, ir_value across) {
     ir_function *f = t->f;
     ir_value tiles = ir_mul(f, across, ir_divide_up(f, number(t, ROW_COUNT), ir_int(f, t->shape.mr)));
-    ir_value turns = ir_mul(f, tiles, ir_with_int(f, OP_DIV, number(t, STEP_COUNT), t->shape.unroll));
+    ir_value iterations = ir_mul(f, tiles, ir_with_int(f, OP_DIV, number(t, STEP_COUNT), t->shape.unroll));
     ir_value lines = ir_with_int(f, OP_MAX, ir_with_int(f, OP_SUB, number(t, LINE_COUNT), t->iteration_lines - 1), 0);
-    ir_value pace = ir_div(f, ir_with_int(f, OP_SHL, lines, FRACTION_BITS), ir_with_int(f, OP_MAX, turns, 1));
+    ir_value pace = ir_div(f, ir_with_int(f, OP_SHL, lines, FRACTION_BITS), ir_with_int(f, OP_MAX, iterations, 1));
     return ir_with_int(f, OP_MIN, pace, (int64_t)t->iteration_lines << FRACTION_BITS);
 }
 
@@ -118,7 +127,7 @@ static void multiply_tile(tile *t) {
     for (int i = 0; i < t->shape.mr; i++)
         for (int j = 0; j < t->shape.vectors; j++)
             t->totals[i][j] = ir_variable(f, ir_const(f, ir_vector(t->shape.dtype, t->shape.lanes), 0));
-    if (t->sums_wait) fetch_sums(t);
+    if (t->accumulates) fetch_sums(t);
     ir_value whole = ir_sub(f, steps, ir_with_int(f, OP_AND, steps, t->shape.unroll - 1));
     ir_value first = ir_loop(f, zero, whole, ir_int(f, t->shape.unroll));
     fetch_lines(t);
@@ -133,8 +142,10 @@ static void multiply_tile(tile *t) {
 
 static void write_microkernel(tile *t) {
     ir_function *f = t->f;
-    ir_value zero = ir_int(f, 0), width = ir_int(f, (int64_t)t->shape.vectors * t->shape.lanes);
+    ir_value zero = ir_int(f, 0), width = ir_int(f, t->shape.nr);
     ir_value across = ir_divide_up(f, number(t, COLUMN_COUNT), width);
+    ir_note(f, "tile %d x %d of %s, %d steps of K an iteration", t->shape.mr, t->shape.nr, dtype_name(t->shape.dtype),
+            t->shape.unroll);
     t->fetched = ir_variable(f, zero);
     t->pace = pace_of(t, across);
     t->row = ir_loop(f, zero, number(t, ROW_COUNT), ir_int(f, t->shape.mr));
@@ -149,14 +160,16 @@ static void write_microkernel(tile *t) {
 void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
     ir_function *f = l->f;
     tile t = {.shape = shape,
-              .listed = o->steps,
-              .sums_wait = !ir_is(f, o->is_first, 1),
+              .has_steps = o->steps,
+              .accumulates = !ir_is(f, o->is_first, 1),
               .iteration_lines = o->iteration_lines};
     const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.mr,
                            shape.pitch, shape.step_pitch, shape.panel_pitch, shape.unroll,
-                           t.listed,    t.sums_wait,      t.iteration_lines};
+                           t.has_steps, t.accumulates,    t.iteration_lines};
     int microkernel = lowering_microkernel(l, key, sizeof key, &t.f);
-    if (t.f) write_microkernel(&t);
+    if (t.f && ir_fits(t.f, shape.mr, TILE_MAX_MR, "rows in a tile") &&
+        ir_fits(t.f, shape.vectors, TILE_MAX_VECTORS, "vectors in a tile"))
+        write_microkernel(&t);
 
     const ir_value values[PARAMETER_COUNT] = {
         [ROWS] = o->rows,
@@ -164,12 +177,12 @@ void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
         [ORIGIN] = o->origin,
         [STEPS] = o->steps,
         [STEP_COUNT] = o->step_count,
-        [SLAB] = o->slab,
+        [B] = o->b,
         [SUMS] = o->sums,
         [COLUMN_COUNT] = o->column_count,
         [IS_FIRST] = o->is_first,
-        [LINES] = o->ahead.lines,
-        [LINE_COUNT] = o->ahead.lines ? ir_get(f, o->ahead.count) : IR_NONE,
+        [LINES] = o->prefetches.lines,
+        [LINE_COUNT] = o->prefetches.lines ? ir_get(f, o->prefetches.count) : IR_NONE,
     };
     ir_value parameters = ir_array(f, TY_I64, PARAMETER_COUNT);
     for (int i = 0; i < PARAMETER_COUNT; i++) {

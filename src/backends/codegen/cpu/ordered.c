@@ -2,10 +2,6 @@
  * help, lie across those axes. */
 #include "backends/codegen/cpu/ordered.h"
 
-/* The least width of a tile whose vectors lie across the inner axes, so that each step uses several whole cache lines.
- */
-#define LEAST_WIDTH 128
-
 /* The outer axis along which the stage stores neighbours, if there is one. */
 static int axis_across(const analysis *s) {
     uint32_t contiguous = analysis_access(s, &s->stage->stores[0].access).unit & s->outer;
@@ -20,8 +16,8 @@ static region begin(lowering *l, point *p, const region *r, int across, axis_lis
     ir_function *f = l->f;
     int64_t work = analysis_size(s, s->inner) * analysis_work(s, STORES);
     axis_list outer = axes_ending_with(s->outer, across);
-    region tile =
-        lowering_tiles(l, p, r, &outer, clamped(ITEM_WORK / 4 / work, across == NO_AXIS ? 1 : LEAST_WIDTH, ITEM_WORK));
+    int64_t fewest = across == NO_AXIS ? 1 : l->speed->ordered.min_width;
+    region tile = lowering_tiles(l, p, r, &outer, greater(l->speed->threads.ordered_work / work, fewest));
     ir_if(f, region_filled(p, s->inner));
     p->anchor = ir_anchor(f);
     *loops = axes_in(s->outer & ~axis_bit(across));
@@ -120,7 +116,7 @@ static void distribute(lowering *l, ir_value from, ir_value to, ir_value length,
 static void sort(lowering *l, point *p, const region *tile) {
     const analysis *s = l->analysis;
     ir_function *f = p->f;
-    int axis = s->stage->outer_count, bits, digit_bits = s->size[axis] > 64 ? 8 : 4;
+    int axis = s->stage->outer_count, bits, digit_bits = s->size[axis] > l->speed->ordered.short_row ? 8 : 4;
     ir_value length = tile->count[axis], memory = ir_retype(f, ir_input(f, IR_INPUT_PRIVATE), ir_pointer(TY_I64));
     ir_value entry = entry_at(f, memory, p->positions[axis] = ir_repeat(f, length));
     ir_write(f, entry, ir_int(f, 0), sort_key(p, point_value(p, s->stage->values[s->fold].operands[0]), &bits));

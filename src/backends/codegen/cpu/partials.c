@@ -25,8 +25,10 @@ void partials_store(const point *p, const partials *into, partial x) {
     if (into->positions.base) view_store(p, &into->positions, x.position);
 }
 
-void partials_finish(const lowering *l, point p, const region *r, const partials *results) {
+void partials_finish(const lowering *l, point p, const region *r, const partials *results, bool prefetches_rows) {
     point_substitute(&p, l->analysis->fold, IR_NONE, results->positions.base ? &results->positions : &results->values);
     axis_list axes = analysis_order(l->analysis, STORES, l->analysis->outer);
-    map_region(l, p, r, &axes, l->carried ? l->analysis->fold : STORES, l->carried);
+    map_task task = {.root = l->carried ? l->analysis->fold : STORES, .into = l->carried};
+    task.prefetches_rows = prefetches_rows;
+    map_region(l, p, r, &axes, task);
 }

@@ -1,28 +1,25 @@
-/* Fetches memory while a contraction multiplies. Before a long stretch of arithmetic, the cache lines that come after
- * it are listed; the inner loop of microkernel.h then prefetches them. */
+/* A list of cache lines, which is made at run time before a long stretch of arithmetic. The microkernel's inner loop
+ * then prefetches them. */
 #ifndef TARRY_BACKENDS_CODEGEN_CPU_PREFETCH_LIST_H
 #define TARRY_BACKENDS_CODEGEN_CPU_PREFETCH_LIST_H
 
 #include "backends/codegen/cpu/lowering.h"
 
-/* A zeroed one lists nothing, and costs nothing. */
-/* This many entries of a list can be fetched, even if it is shorter. */
-#define PREFETCH_SPARE 4
+/* Entries are written this many at a time, as one vector. So many can be read even from a list that is shorter. */
+#define PREFETCH_GROUP 4
 
 typedef struct prefetch_list {
-    ir_value lines, count; /* the list, and a variable */
+    ir_value lines, count; /* a pointer to the addresses, and a variable */
 } prefetch_list;
 
-/* Whether the root reads or writes memory that is too large to be found in the cache. */
-bool prefetch_list_helps(const lowering *l, value_id root);
-/* The lines that it lists for each position. */
+/* The lines that prefetch_list_add lists for each position; 0 if the root has no access that it would list. */
 double prefetch_list_density(const lowering *l, value_id root);
 prefetch_list prefetch_list_start(lowering *l);
-/* Lists such memory for the region's positions along the axes. The point has the other positions. */
-void prefetch_list_add(const lowering *l, const prefetch_list *ahead, point p, const region *r, uint32_t axes,
+/* Lists the root's large, contiguous accesses, for the region's positions along the axes. The point has the others. */
+void prefetch_list_add(const lowering *l, const prefetch_list *list, point p, const region *r, axis_set axes,
                        value_id root);
 /* Lists one of `shares` even parts of another list. */
-void prefetch_list_add_share(ir_function *f, const prefetch_list *ahead, const prefetch_list *from, ir_value share,
+void prefetch_list_add_share(const lowering *l, const prefetch_list *list, const prefetch_list *from, ir_value share,
                              ir_value shares);
 
 #endif

@@ -3,23 +3,11 @@
  * registers, and the chunks' results are combined in a tree, so no sum takes many terms in a row. */
 #include "backends/codegen/cpu/reduce.h"
 
+#include "backends/codegen/cpu/prefetch.h"
 #include "backends/codegen/cpu/split_k.h"
 
 #define MAX_ACCUMULATORS 16
 #define MAX_CHAINS 4
-#define FAN_IN 64
-#define LANE_FOLD_COST 24.0
-/* Results in one tile: with vectors across, they are the width of the rows that stream past. */
-#define TILE_ALONG 256
-#define TILE_ACROSS 4096
-/* Across wide rows a chunk is this many of them, which the hardware can follow as streams. */
-#define STREAMS 8
-/* Along them, a jammed position goes through this many in a tile, or fewer if they have so many positions. */
-#define STREAM_ROWS 16
-#define STREAM_POSITIONS 12288
-/* A row is read as several streams, one for each accumulator, if it is at least this long. */
-#define STREAMED_ROW_BYTES ((int64_t)1 << 20)
-#define MOST_PARTS 64
 
 typedef struct reducer {
     lowering *l;
@@ -46,7 +34,7 @@ static void choose_vectors(reducer *r) {
     r->vector_axis = NO_AXIS;
     for (int axis = 0; axis < s->stage->axis_count; axis++) {
         double cost = analysis_position_cost(s, r->operand, axis, 0);
-        if (s->inner & axis_bit(axis)) cost += LANE_FOLD_COST / (double)analysis_bound(s, s->inner);
+        if (s->inner & axis_bit(axis)) cost += s->costs->lane_fold / (double)analysis_bound(s, s->inner);
         if (s->bound[axis] == 1 || (r->vector_axis != NO_AXIS && cost > least)) continue;
         r->vector_axis = axis;
         least = cost;
@@ -59,7 +47,7 @@ static void choose_vectors(reducer *r) {
 
 /* The fastest outer axis along which one factor varies and the other does not. */
 static int sharing_axis(const reducer *r, int side) {
-    uint32_t own = r->s->values[r->factors[side]].varies & ~r->s->values[r->factors[!side]].varies & r->s->outer;
+    axis_set own = r->s->values[r->factors[side]].varies & ~r->s->values[r->factors[!side]].varies & r->s->outer;
     for (int axis = r->s->stage->outer_count - 1; axis >= 0; axis--)
         if (own & axis_bit(axis) && axis != r->vector_axis && r->s->bound[axis] > 1) return axis;
     return NO_AXIS;
@@ -68,23 +56,33 @@ static int sharing_axis(const reducer *r, int side) {
 static void choose_registers(reducer *r) {
     const analysis *s = r->s;
     int64_t work = analysis_work(s, r->operand), vectors = analysis_bound(s, axis_bit(r->vector_axis)) / r->lanes;
-    int budget = op_gives_positions(r->op) || work > 40 ? 1 : work > 16 ? 2 : 4;
+    int budget = op_gives_positions(r->op) || work > r->l->order->reduction.heaviest_work
+                     ? 1
+                     : (int)r->l->order->reduction.accumulators / (work > r->l->order->reduction.heavy_work ? 2 : 1);
     for (int side = 0; side < 2; side++) r->jammed_axes[side] = r->is_product ? sharing_axis(r, side) : NO_AXIS;
     bool shares = r->jammed_axes[0] != NO_AXIS || r->jammed_axes[1] != NO_AXIS;
-    r->unroll = (r->along && shares) || vectors < (r->along ? 16 : 4) ? 1 : budget;
-    int room = budget * r->l->target->vector_registers / 8 / r->unroll;
+    r->unroll = (r->along && shares) || vectors < (r->along ? r->l->order->reduction.unroll_along
+                                                            : r->l->order->reduction.unroll_across)
+                    ? 1
+                    : budget;
+    int room = (int)lesser(r->l->target->vector_registers / r->l->speed->reduction.register_share * budget /
+                               r->l->order->reduction.accumulators,
+                           MAX_ACCUMULATORS) /
+               r->unroll;
     for (int side = 0; side < 2; side++) {
         int axis = r->jammed_axes[side];
-        r->jams[side] = (int)clamped(axis == NO_AXIS ? 1 : s->size[axis], 1, clamped(room, 1, 4));
+        r->jams[side] =
+            (int)clamped(axis == NO_AXIS ? 1 : s->size[axis], 1, clamped(room, 1, r->l->speed->reduction.max_jam));
         room /= r->jams[side];
     }
     /* With few vectors across, each would wait for the one before it. */
-    bool waits =
-        !r->along && !shares && vectors <= 16 && analysis_bound(s, axis_bit(axes_last(&r->inner))) > FAN_IN / 2;
-    r->chains = !waits ? 1 : r->unroll == 1 ? budget : 2;
-    r->chunk = r->along       ? (int64_t)FAN_IN * r->lanes * r->unroll
-               : vectors > 16 ? STREAMS
-                              : FAN_IN * (r->unroll == 1 ? r->chains : 1);
+    bool waits = !r->along && !shares && vectors <= r->l->order->reduction.narrow_vectors &&
+                 analysis_bound(s, axis_bit(axes_last(&r->inner))) > r->l->order->reduction.chained_rows;
+    r->chains = !waits ? 1 : r->unroll == 1 ? budget : (int)r->l->order->reduction.unrolled_chains;
+    r->chunk = r->along ? r->l->order->reduction.fan_in * r->lanes * r->unroll
+               : vectors > r->l->order->reduction.narrow_vectors
+                   ? r->l->order->reduction.wide_rows
+                   : r->l->order->reduction.fan_in * (r->unroll == 1 ? r->chains : 1);
 }
 
 static int jam_count(const reducer *r) { return r->jams[0] * r->jams[1]; }
@@ -218,10 +216,7 @@ static void feed_chains(const reducer *r, const block *b, const sweep *s) {
     ir_function *f = p->f;
     axis_list others = r->inner;
     int axis = others.at[--others.count];
-    /* The hardware does not follow masked loads, nor a row that is read a vector at a time. */
-    bool by_vectors = r->unroll == 1 || r->s->size[r->vector_axis] < (int64_t)r->unroll * r->lanes;
-    if (by_vectors && lowering_reads_large(r->l, r->operand))
-        p->prefetch_distance = (int64_t)2 * STREAM_PREFETCH_DISTANCE;
+    prefetch_narrow_rows(r->l, p, r->operand, r->vector_axis, r->unroll);
     block chains[MAX_CHAINS];
     for (int i = 0; i < r->chains; i++) chains[i] = *b;
     for (int i = 1; i < r->chains; i++) clear_block(r, &chains[i], s->vectors);
@@ -302,7 +297,8 @@ static void merge(const reducer *r, point p, const region *tile, const partials 
 static void reduce_tree(const reducer *r, const point *p, const region *tile, int64_t bound, const partials *into) {
     ir_function *f = p->f;
     int64_t branch = r->chunk;
-    while (branch * FAN_IN * 4 < bound) branch *= FAN_IN;
+    while (branch * r->l->order->reduction.fan_in * r->l->order->reduction.fan_in_slack < bound)
+        branch *= r->l->order->reduction.fan_in;
     tiling t = tiling_start(f);
     tiling_fit(f, &t, tile, &r->inner, branch, r->along ? r->lanes * r->unroll : 1);
     region part = tiling_tile(f, &t, tile, ir_repeat(f, t.count));
@@ -346,13 +342,13 @@ static void reduce_streams(const reducer *r, point p, const region *tile, int64_
 
 static bool has_long_row(const reducer *r) {
     return r->along && r->unroll > 1 && r->inner.count == 1 &&
-           r->s->bound[r->vector_axis] >= STREAMED_ROW_BYTES / (int64_t)dtype_size(r->dtype);
+           r->s->bound[r->vector_axis] >= r->l->order->reduction.stream_bytes / (int64_t)dtype_size(r->dtype);
 }
 
 static void reduce_tile(const reducer *r, point p, const region *tile, int64_t bound, const partials *into) {
     ir_function *f = p.f;
     ir_value filled = region_filled(&p, r->s->inner);
-    bool is_short = bound <= 4 * r->chunk;
+    bool is_short = bound <= r->l->order->reduction.fan_in_slack * r->chunk;
     if (!is_short || !ir_is(f, filled, 1)) merge(r, p, tile, NULL, into);
     ir_repeat(f, ir_select(f, filled, ir_int(f, 1), ir_int(f, 0)));
     p.anchor = ir_anchor(f);
@@ -368,38 +364,41 @@ static void reduce_tile(const reducer *r, point p, const region *tile, int64_t b
 /* The results that one row gives, with vectors across. A tile takes no more than its work needs, or each of its chunks
  * would read a little from many places. */
 static int64_t row_results(const reducer *r) {
-    uint32_t axes = axis_bit(r->vector_axis) | axis_bit(r->jammed_axes[0]) | axis_bit(r->jammed_axes[1]);
-    return clamped(analysis_bound(r->s, axes), 1, TILE_ACROSS);
+    axis_set axes = axis_bit(r->vector_axis) | axis_bit(r->jammed_axes[0]) | axis_bit(r->jammed_axes[1]);
+    return clamped(analysis_bound(r->s, axes), 1, r->l->order->reduction.split_tile_across);
 }
 
 static split_k choose_split(const reducer *r) {
     int64_t results = analysis_bound(r->s, r->s->outer), terms = analysis_bound(r->s, r->s->inner);
-    int64_t tile = clamped(results, 1, r->along ? 4 : row_results(r)), tiles = (results + tile - 1) / tile;
+    int64_t tile = clamped(results, 1, r->along ? r->l->order->reduction.split_tile_along : row_results(r)),
+            tiles = (results + tile - 1) / tile;
     split_k s = {.max_splits = 1, .outer = r->outer, .inner = r->inner};
-    s.min_terms = clamped(ITEM_WORK / 2 / tile, (int64_t)4 * STREAMS, INT64_MAX);
-    if (lowering_is_parallel(r->l) && terms >= 8 * s.min_terms)
-        s.max_splits = clamped(MOST_PARTS / tiles, 1, MOST_PARTS);
-    if (s.max_splits < 4) s.max_splits = 1;
+    s.min_terms = clamped(r->l->order->reduction.split_work / tile, r->l->order->reduction.split_terms, INT64_MAX);
+    if (lowering_is_parallel(r->l) && terms >= r->l->order->reduction.split_room * s.min_terms)
+        s.max_splits = clamped(r->l->order->reduction.split_items / tiles, 1, r->l->order->reduction.split_items);
+    if (s.max_splits < r->l->order->reduction.min_splits) s.max_splits = 1;
     return s;
 }
 
 static int64_t choose_tile(const reducer *r, const split_k *parts) {
     const analysis *s = r->s;
-    int64_t most = r->along ? TILE_ALONG : TILE_ACROSS;
+    int64_t most = r->along ? r->l->speed->reduction.tile_along : r->l->speed->reduction.tile_across;
     if (!lowering_is_parallel(r->l)) return most;
-    if (parts->max_splits > 1 && !r->along) return rounded_up(row_results(r), 4);
+    if (parts->max_splits > 1 && !r->along) return rounded_up(row_results(r), r->l->speed->reduction.tile_multiple);
     int64_t work = analysis_size(s, s->inner) * analysis_work(s, r->operand) + analysis_work(s, STORES);
-    int64_t rows = clamped(STREAM_POSITIONS / analysis_size(s, s->inner), 1, STREAM_ROWS);
-    int64_t least =
-        r->along ? (jam_count(r) > 1 ? rows * jam_count(r) : 4) : clamped(row_results(r), 1, TILE_ACROSS / 4);
-    return rounded_up(clamped(ITEM_WORK / work, least, most), 4);
+    int64_t rows = clamped(r->l->speed->reduction.stream_terms / analysis_size(s, s->inner), 1,
+                           r->l->speed->reduction.stream_rows);
+    int64_t least = r->along ? (jam_count(r) > 1 ? rows * jam_count(r) : r->l->speed->reduction.tile_multiple)
+                             : clamped(row_results(r), 1, r->l->speed->reduction.whole_row);
+    return rounded_up(clamped(r->l->speed->threads.item_work / work, least, most),
+                      r->l->speed->reduction.tile_multiple);
 }
 
 /* A jammed axis that is not the fastest is cut by itself, or a tile might hold only one position of it. */
 static tiling cut_outer(reducer *r, const region *whole, int64_t budget) {
     ir_function *f = r->l->f;
     tiling t = tiling_start(f);
-    uint32_t rest = r->s->outer;
+    axis_set rest = r->s->outer;
     r->capacity = budget;
     for (int side = 0; side < 2; side++) {
         if (r->jams[side] == 1 || r->jammed_axes[side] == axes_last(&r->outer)) continue;
@@ -408,7 +407,9 @@ static tiling cut_outer(reducer *r, const region *whole, int64_t budget) {
         rest &= ~axis_bit(r->jammed_axes[side]);
         budget = clamped(budget / r->jams[side], 1, budget);
     }
-    int multiple = budget >= r->s->lanes ? r->s->lanes : budget >= 4 ? 4 : 1;
+    int multiple = budget >= r->s->lanes                            ? r->s->lanes
+                   : budget >= r->l->speed->reduction.tile_multiple ? (int)r->l->speed->reduction.tile_multiple
+                                                                    : 1;
     axis_list axes = axes_ending_with(rest, axes_last(&r->outer));
     tiling_fit(f, &t, whole, &axes, budget / multiple * multiple, multiple);
     return t;
@@ -419,7 +420,8 @@ static reducer start_reducer(lowering *l, const region *whole) {
     const kernel_value *fold = &s->stage->values[s->fold];
     reducer r = {.l = l, .s = s, .op = fold->op, .operand = fold->operands[0]};
     r.dtype = s->stage->values[r.operand].dtype;
-    r.is_product = analysis_factors(s, r.factors);
+    r.is_product = stage_contracts_floats(s->stage);
+    for (int i = 0; i < 2; i++) r.factors[i] = s->stage->contraction.factors[i].value;
     choose_vectors(&r);
     choose_registers(&r);
     ir_value place_value = ir_int(l->f, 1);
@@ -443,7 +445,7 @@ void lower_reduction(lowering *l, point *p, const region *whole) {
     partials results =
         is_split ? split_k_results(l, &s, whole, item) : partials_private(l, &tile, &r.outer, r.capacity);
     reduce_tile(&r, *p, &tile, analysis_bound(r.s, r.s->inner), &results);
-    if (!is_split) partials_finish(l, *p, &tile, &results);
+    if (!is_split) partials_finish(l, *p, &tile, &results, false);
     ir_end(f);
     split_k_combine(l, &s);
 }

@@ -1,30 +1,38 @@
-/* A kernel of several stages. A tile is a run of rows along the last row axis, and goes through all the stages while
- * its scratch is in the cache. Its size follows from magnitudes and extents, never from the threads. An item is one or
- * more tiles, dealt out in turn, so that where rows differ in cost the items do not. If a stage sums over the rows, an
- * item is a whole line of tiles, and carries the sums from one to the next. */
+/* A line is all the rows along the last row axis, and a tile a run of them. A tile goes through all the stages while
+ * its scratch is in the cache. Its size follows from magnitudes, never from the threads.
+ *
+ *     for each work item: some tiles of one line
+ *         clear the sums over the rows
+ *         for each tile
+ *             for each stage: its loops, within its band
+ *         run the epilogues of the sums over the rows
+ *
+ * With a contraction, a line's tiles are dealt to its items in turn, so that under a causal mask they all cost the
+ * same. Otherwise an item is a run of tiles, which streams. If a stage sums over the rows, an item is a whole line. */
 #include "backends/codegen/cpu/rows.h"
 
 #include "backends/codegen/cpu/band.h"
 #include "backends/codegen/cpu/contraction.h"
 #include "backends/codegen/cpu/map.h"
+#include "backends/codegen/cpu/prefetch.h"
 #include "backends/codegen/cpu/stage.h"
 
-/* Rows in a tile that a contraction takes: a multiple of every register tile's height and of every vector's lanes. */
-#define CONTRACTION_ROWS 48
-#define MOST_ROWS 256
+#include <inttypes.h>
 
 typedef struct row_plan {
     analysis *analyses;
     int64_t tile_rows, row_work;
-    int busiest; /* of the stages that stream through an argument; it prefetches the next tile */
-    bool interleaved, contracts, sums_rows;
+    int prefetcher;   /* the stage that prefetches the next tile, or -1 */
+    bool interleaved; /* in scratches the rows are the fastest axis, so that vectors lie across them */
+    bool contracts;   /* a stage is a GEMM, or sums over the rows */
+    bool sums_rows;
     partials *carried; /* for each stage that sums over the rows */
 } row_plan;
 
-/* Whether more of the arguments' long accesses run across the rows than along them. */
+/* Whether most loads of whole rows are contiguous from one row to the next, as for a softmax over the first axis. */
 static bool runs_across(const lowering *l, const analysis *analyses) {
     int votes = 0;
-    uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
+    axis_set rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
     for (const analysis *s = analyses; s < analyses + l->kernel->stage_count; s++) {
         for (value_id id = 0; id < s->stage->value_count; id++) {
             const kernel_value *v = &s->stage->values[id];
@@ -36,39 +44,46 @@ static bool runs_across(const lowering *l, const analysis *analyses) {
     return votes > 0;
 }
 
+/* `longest` is the most positions that a stage has in one row. */
+static int64_t choose_tile_rows(const lowering *l, const row_plan *plan, int64_t longest) {
+    const rows_order *t = &l->order->rows;
+    int64_t lanes = plan->analyses[0].lanes;
+    if (plan->contracts) return t->gemm_rows;
+    if (plan->interleaved && longest > t->tile_elements) return lanes;
+    return clamped(t->tile_elements / longest, plan->interleaved ? t->interleaved_vectors * lanes : 1, t->max_rows);
+}
+
 static bool plan_rows(lowering *l, row_plan *plan) {
     const kernel *k = l->kernel;
-    *plan = (row_plan){.analyses = ARENA_NEW(&l->memory, analysis, k->stage_count), .row_work = 1};
+    *plan = (row_plan){.analyses = ARENA_NEW(&l->memory, analysis, k->stage_count), .row_work = 1, .tile_rows = 1};
     plan->carried = ARENA_NEW(&l->memory, partials, k->stage_count);
-    if (!plan->carried) return false;
+    if (!plan->analyses || !plan->carried) return false;
     int64_t longest = 1;
     for (int i = 0; i < k->stage_count; i++) {
-        analysis *s = plan->analyses ? &plan->analyses[i] : NULL;
-        if (!s || !analyse_stage(s, &l->memory, l->target, k, &k->stages[i])) return false;
-        uint32_t within = (s->outer | s->inner) & ~axes_below(k->row_axes);
-        value_id root = s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
-        plan->row_work += analysis_size(s, within) * analysis_work(s, root);
-        longest = clamped(analysis_bound(s, within), longest, INT64_MAX);
+        analysis *s = &plan->analyses[i];
+        if (!lowering_analyse(l, &k->stages[i], s)) return false;
+        axis_set within = (s->outer | s->inner) & ~axes_below(k->row_axes);
+        plan->row_work += analysis_size(s, within) * analysis_work(s, analysis_inner_root(s));
+        longest = greater(longest, analysis_bound(s, within));
         analysis tile = *s;
-        analysis_narrow(&tile, CONTRACTION_ROWS, false);
-        plan->contracts |= contraction_suits(&tile) || s->stage->sums_rows;
+        analysis_narrow(&tile, l->order->rows.gemm_rows, false);
+        plan->contracts |= contraction_suits(l, &tile) || s->stage->sums_rows;
         plan->sums_rows |= s->stage->sums_rows;
     }
-    plan->interleaved = k->row_axes > 0 && !plan->contracts && runs_across(l, plan->analyses);
-    int lanes = plan->analyses[0].lanes;
-    plan->tile_rows = clamped(4096 / longest, plan->interleaved ? 4 * (int64_t)lanes : 1, MOST_ROWS);
-    if (plan->interleaved && longest > 4096) plan->tile_rows = lanes;
-    if (plan->contracts) plan->tile_rows = CONTRACTION_ROWS;
-    plan->tile_rows = k->row_axes > 0 ? clamped(plan->tile_rows, 1, plan->analyses[0].bound[k->row_axes - 1]) : 1;
+    if (k->row_axes > 0) {
+        plan->interleaved = !plan->contracts && runs_across(l, plan->analyses);
+        plan->tile_rows = lesser(choose_tile_rows(l, plan, longest), plan->analyses[0].bound[k->row_axes - 1]);
+    }
     for (int i = 0; i < k->stage_count; i++) analysis_narrow(&plan->analyses[i], plan->tile_rows, plan->interleaved);
+    plan->prefetcher = plan->contracts || plan->interleaved ? -1 : prefetch_busiest_stage(l, plan->analyses);
     return true;
 }
 
-/* Rows begin on cache lines, and do not all fall into the same few sets. */
-static int64_t padded(int64_t elements) {
-    if (elements < IR_MAX_LANES) return clamped(elements, 1, IR_MAX_LANES);
+/* A long row of a scratch is whole vectors, and is padded where rows would fall into the same few sets of the cache. */
+static int64_t row_pitch(const lowering *l, int64_t elements) {
+    if (elements < IR_MAX_LANES) return greater(elements, 1);
     elements = rounded_up(elements, IR_MAX_LANES);
-    return elements % 256 == 0 ? elements + IR_MAX_LANES : elements;
+    return elements % l->speed->map.scratch_alias_period == 0 ? elements + IR_MAX_LANES : elements;
 }
 
 static void lay_out_scratches(lowering *l, const row_plan *plan, const region *tile) {
@@ -76,33 +91,12 @@ static void lay_out_scratches(lowering *l, const row_plan *plan, const region *t
     axis_list last = axes_in(axis_bit(l->kernel->row_axes - 1));
     for (int i = 0; i < l->kernel->scratch_count; i++) {
         const kernel_scratch *scratch = &l->kernel->scratches[i];
-        int64_t row = padded(scratch->row_elements);
+        int64_t row = row_pitch(l, scratch->row_elements);
         scratch_view *v = &l->scratches[i];
         v->rows.base = lowering_private(l, scratch->dtype, row * plan->tile_rows);
         v->stride = ir_int(f, plan->interleaved ? plan->tile_rows : 1);
         region_lay_out(f, tile, &last, ir_int(f, plan->interleaved ? 1 : row), &v->rows);
     }
-}
-
-/* If the rows lie one after another, this is how far the next tile is. */
-static int64_t next_tile_bytes(const lowering *l, const row_plan *plan) {
-    const analysis *s = l->analysis;
-    int64_t bytes = analysis_size(s, s->outer | s->inner) * (int64_t)sizeof(float);
-    return plan->contracts || plan->interleaved ? 0 : clamped(bytes, STREAM_PREFETCH_DISTANCE, l->target->l2_bytes / 8);
-}
-
-static int find_busiest(lowering *l, const analysis *analyses) {
-    int busiest = -1;
-    int64_t most = 0;
-    for (int i = 0; i < l->kernel->stage_count; i++) {
-        const analysis *s = l->analysis = &analyses[i];
-        value_id root = s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
-        int64_t work = analysis_size(s, s->outer | s->inner) * analysis_work(s, root);
-        if (work <= most || !lowering_reads_large(l, root)) continue;
-        busiest = i;
-        most = work;
-    }
-    return busiest;
 }
 
 /* The stage's positions in these rows. */
@@ -121,12 +115,12 @@ static void clear_carried(lowering *l, point p, const region *r, partials *carri
     *carried = partials_private(l, r, &axes, clamped(capacity, 1, analysis_bound(l->analysis, l->analysis->outer)));
     point_substitute(&p, l->analysis->fold, ir_const(l->f, ir_vector(ir_dtype(l->f, carried->values.base), 1), 0),
                      NULL);
-    map_region(l, p, r, &axes, l->analysis->fold, &carried->values);
+    map_region(l, p, r, &axes, (map_task){.root = l->analysis->fold, .into = &carried->values});
     carried->values.adds = true;
 }
 
-/* Clears the sums that are carried along a line, or runs their epilogues. */
-static void end_of_line(lowering *l, const row_plan *plan, const region *line, bool is_start) {
+/* At a line's start, clears the sums over its rows; at its end, runs their epilogues. */
+static void carry_sums(lowering *l, const row_plan *plan, const region *line, bool is_start) {
     l->carried = NULL;
     for (int i = 0; i < l->kernel->stage_count; i++) {
         point p;
@@ -137,7 +131,7 @@ static void end_of_line(lowering *l, const row_plan *plan, const region *line, b
         if (is_start)
             clear_carried(l, p, &r, &plan->carried[i]);
         else
-            partials_finish(l, p, &r, &plan->carried[i]);
+            partials_finish(l, p, &r, &plan->carried[i], false);
         ir_end(l->f);
     }
 }
@@ -153,19 +147,22 @@ static void lower_tile(lowering *l, const row_plan *plan, const region *tile) {
         if (!lowering_point(l, &p)) return;
         l->carried = l->analysis->stage->sums_rows ? &plan->carried[i].values : NULL;
         region r = region_in_rows(&p, tile);
-        p.prefetch_distance = i == plan->busiest ? next_tile_bytes(l, plan) : 0;
+        ir_note(l->f, "stage %d", i);
+        if (l->band.axis != NO_AXIS) ir_note(l->f, "within a band of i%d", l->band.axis);
+        if (i == plan->prefetcher) prefetch_next_tile(l, &p);
         lower_stage(l, &p, &r);
     }
 }
 
-/* A contraction packs once for each item, so it wants few of them: only enough to keep every thread busy. */
-static ir_value items_along_rows(const lowering *l, const row_plan *plan, ir_value tiles, ir_value others) {
+/* The items of one line. A contraction packs B once for each item, so it gets only enough to balance the threads. */
+static ir_value count_line_items(const lowering *l, const row_plan *plan, ir_value tiles, ir_value lines) {
     ir_function *f = l->f;
     if (plan->sums_rows) return ir_int(f, 1);
-    int64_t tiles_per_item = clamped(ITEM_WORK / plan->row_work / plan->tile_rows, 1, ITEM_WORK);
+    int64_t tiles_per_item = greater(l->speed->threads.item_work / plan->row_work / plan->tile_rows, 1);
     ir_value items = ir_divide_up(f, tiles, ir_int(f, tiles_per_item));
     if (!plan->contracts) return items;
-    return ir_min(f, items, ir_divide_up(f, ir_with_int(f, OP_MUL, ir_input(f, IR_INPUT_THREADS), 4), others));
+    ir_value balanced = ir_with_int(f, OP_MUL, ir_input(f, IR_INPUT_THREADS), l->speed->threads.items_per_thread);
+    return ir_min(f, items, ir_divide_up(f, balanced, lines));
 }
 
 void lower_rows(lowering *l) {
@@ -174,34 +171,35 @@ void lower_rows(lowering *l) {
     point p;
     l->scratches = ARENA_NEW(&l->memory, scratch_view, l->kernel->scratch_count);
     if (!l->scratches || !plan_rows(l, &plan)) return;
-    plan.busiest = find_busiest(l, plan.analyses);
+    ir_note(f, "tiles of %" PRId64 " rows%s", plan.tile_rows, plan.interleaved ? ", interleaved in scratch" : "");
     l->analysis = plan.analyses;
     if (!lowering_point(l, &p)) return;
-    uint32_t rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
+    axis_set rows = axes_below(l->kernel->row_axes), last = axis_bit(l->kernel->row_axes - 1);
     axis_list along = axes_in(last), others = axes_in(rows & ~last);
     region whole = region_whole(&p);
     tiling tiles = tiling_start(f), lines = tiling_start(f);
     tiling_fit(f, &tiles, &whole, &along, plan.tile_rows, plan.tile_rows);
     tiling_fit(f, &lines, &whole, &others, 1, 1);
 
-    ir_value shares = ir_with_int(f, OP_MAX, items_along_rows(l, &plan, tiles.count, lines.count), 1);
-    uint32_t summed = plan.sums_rows ? last : 0;
-    ir_value item = lowering_items(l, &p, ir_mul(f, shares, lines.count), rows & ~summed);
-    ir_value share = index_digit(f, &item, shares);
+    ir_value line_items = ir_with_int(f, OP_MAX, count_line_items(l, &plan, tiles.count, lines.count), 1);
+    axis_set summed = plan.sums_rows ? last : 0;
+    ir_value item = lowering_items(l, &p, ir_mul(f, line_items, lines.count), rows & ~summed);
+    ir_value index_in_line = index_digit(f, &item, line_items);
     region line = tiling_tile(f, &lines, &whole, item);
-    ir_value first = share, end = ir_select(f, region_filled(&p, summed), tiles.count, share), step = shares;
+    ir_value first = index_in_line, end = ir_select(f, region_filled(&p, summed), tiles.count, index_in_line),
+             step = line_items;
     if (!plan.contracts) {
-        ir_value run = ir_divide_up(f, tiles.count, shares);
-        first = ir_mul(f, share, run);
+        ir_value run = ir_divide_up(f, tiles.count, line_items);
+        first = ir_mul(f, index_in_line, run);
         end = ir_min(f, ir_add(f, first, run), end);
         step = ir_int(f, 1);
     }
-    end_of_line(l, &plan, &line, true);
+    carry_sums(l, &plan, &line, true);
     ir_value index = ir_loop(f, first, end, step);
     l->first_tile = ir_equal(f, index, first);
     region tile = tiling_tile(f, &tiles, &line, index);
     lower_tile(l, &plan, &tile);
     ir_end(f);
-    end_of_line(l, &plan, &line, false);
+    carry_sums(l, &plan, &line, false);
     ir_end(f);
 }

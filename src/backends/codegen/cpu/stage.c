@@ -8,7 +8,7 @@
 #include "backends/codegen/cpu/reduce.h"
 
 void lower_stage(lowering *l, point *p, const region *whole) {
-    if (contraction_suits(l->analysis)) {
+    if (contraction_suits(l, l->analysis)) {
         lower_contraction(l, p, whole);
         return;
     }

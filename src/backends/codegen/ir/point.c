@@ -261,13 +261,6 @@ static lanes_of translate_op(const point *p, const kernel_value *v) {
     return (lanes_of){arithmetic_emit(p->f, p->target, v->op, v->dtype, values), IR_NONE};
 }
 
-static void prefetch_ahead(const point *p, const kernel_access *access, place at) {
-    ir_function *f = p->f;
-    if (p->prefetch_distance == 0 || access->scratch || at.offsets || !ir_is(f, at.step, 1)) return;
-    ir_prefetch(
-        f, ir_offset(f, at.pointer, ir_int(f, p->prefetch_distance / (int64_t)dtype_size(ir_dtype(f, at.pointer)))), 2);
-}
-
 static lanes_of translate(const point *p, value_id id) {
     const kernel_value *v = &p->stage->values[id];
     const substitute *s = substitute_for(p, id);
@@ -281,7 +274,8 @@ static lanes_of translate(const point *p, value_id id) {
     }
     ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->results[v->operands[0]].value;
     place at = place_of_access(p, &v->access);
-    prefetch_ahead(p, &v->access, at);
+    if (p->before_load.call && !v->access.scratch && !at.offsets && ir_is(p->f, at.step, 1))
+        p->before_load.call(p->f, at.pointer, p->before_load.number);
     return (lanes_of){load(p, at, condition, p->anchor), IR_NONE};
 }
 
@@ -312,12 +306,7 @@ ir_value point_address(const point *p, const kernel_access *access) {
     return place_of_access(p, access).pointer;
 }
 
-void point_prefetch(const point *p, const kernel_access *access) {
-    point_address(p, access);
-    prefetch_ahead(p, access, place_of_access(p, access));
-}
-
-view point_view(const point *p, const kernel_access *access, uint32_t axes) {
+view point_view(const point *p, const kernel_access *access, axis_set axes) {
     point origin = *p;
     view v = {0};
     for (int axis = 0; axis < p->stage->axis_count; axis++)
@@ -333,7 +322,7 @@ view point_view(const point *p, const kernel_access *access, uint32_t axes) {
     return v;
 }
 
-void point_store_all(const point *p) {
+static void store_all(const point *p, bool streams) {
     const kernel_store *stores = p->stage->stores;
     stage_mark_stores(p->stage, p->needed);
     translate_needed(p);
@@ -347,6 +336,9 @@ void point_store_all(const point *p) {
             partial added = {arithmetic_cast(p->f, p->target, value, wide), IR_NONE};
             value = arithmetic_cast(p->f, p->target, arithmetic_combine(p->f, OP_SUM, old, added).value, dtype);
         }
-        store(p, at, value, p->streams && !stores[i].access.scratch);
+        store(p, at, value, streams && !stores[i].access.scratch);
     }
 }
+
+void point_store_all(const point *p) { store_all(p, false); }
+void point_stream_all(const point *p) { store_all(p, true); }

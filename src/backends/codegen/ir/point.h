@@ -42,6 +42,12 @@ typedef struct substitute {
     const view *memory;
 } substitute;
 
+/* What a lowering adds before each load of a contiguous vector from an argument, with the load's address. */
+typedef struct load_hook {
+    void (*call)(ir_function *f, ir_value address, int64_t number); /* or NULL */
+    int64_t number;
+} load_hook;
+
 /* Points are copied freely. */
 typedef struct point {
     ir_function *f;
@@ -54,10 +60,7 @@ typedef struct point {
     ir_value positions[KERNEL_MAX_AXES]; /* scalar i64; along the vector axis, that of lane 0 */
     int vector_axis, lanes;              /* NO_AXIS and 1 for a single point */
     ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
-    bool streams;                        /* whole vectors are stored to arguments past the caches */
-
-    int64_t prefetch_distance; /* if not 0, whole vectors of arguments are prefetched this many bytes ahead */
-    bool prefetches_rows; /* a map prefetches its later rows, which lie too far apart for the hardware to foresee */
+    load_hook before_load;
 
     int substitute_count;
     substitute substitutes[POINT_MAX_SUBSTITUTES];
@@ -79,12 +82,12 @@ ir_value point_extent(const point *p, int axis);
 ir_value point_mask(const point *p);
 /* The address that an access has at lane 0. */
 ir_value point_address(const point *p, const kernel_access *access);
-/* Prefetches what a load will come to, as loading it would. */
-void point_prefetch(const point *p, const kernel_access *access);
 /* An access that is linear along the axes, as a view over them. */
-view point_view(const point *p, const kernel_access *access, uint32_t axes);
+view point_view(const point *p, const kernel_access *access, axis_set axes);
 /* Computes all that the stage stores, and then stores it. */
 void point_store_all(const point *p);
+/* The same, with non-temporal stores for the whole, aligned vectors of arguments. */
+void point_stream_all(const point *p);
 
 ir_value view_address(const point *p, const view *v);
 ir_value view_load(const point *p, const view *v);

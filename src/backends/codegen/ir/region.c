@@ -2,7 +2,9 @@
  * varies along a loop's axis depends on its counter, so it is never hoisted out of a loop that does not run. */
 #include "backends/codegen/ir/region.h"
 
-axis_list axes_ending_with(uint32_t set, int last) {
+#include <stdio.h>
+
+axis_list axes_ending_with(axis_set set, int last) {
     axis_list axes = {0};
     for (int axis = 0; axis < KERNEL_MAX_AXES; axis++)
         if (set & ~axis_bit(last) & axis_bit(axis)) axes.at[axes.count++] = axis;
@@ -10,10 +12,19 @@ axis_list axes_ending_with(uint32_t set, int last) {
     return axes;
 }
 
-uint32_t axes_set(const axis_list *axes) {
-    uint32_t set = 0;
+axis_set axes_set(const axis_list *axes) {
+    axis_set set = 0;
     for (int i = 0; i < axes->count; i++) set |= axis_bit(axes->at[i]);
     return set;
+}
+
+axes_text axes_name(const axis_list *axes) {
+    axes_text name = {"["};
+    size_t length = 1;
+    for (int i = 0; i < axes->count; i++)
+        length += (size_t)snprintf(name.text + length, sizeof name.text - length, i ? " i%d" : "i%d", axes->at[i]);
+    name.text[length] = ']';
+    return name;
 }
 
 region region_whole(const point *p) {
@@ -25,7 +36,7 @@ region region_whole(const point *p) {
     return r;
 }
 
-ir_value region_filled(const point *p, uint32_t axes) {
+ir_value region_filled(const point *p, axis_set axes) {
     ir_value filled = ir_bool(p->f, true);
     for (int axis = 0; axis < p->stage->axis_count; axis++)
         if (axes & axis_bit(axis)) filled = ir_both(p->f, filled, ir_with_int(p->f, OP_NE, point_extent(p, axis), 0));

@@ -13,9 +13,15 @@ typedef struct axis_list {
 
 static inline int axes_last(const axis_list *axes) { return axes->count > 0 ? axes->at[axes->count - 1] : NO_AXIS; }
 /* The axes of the set in their own order, but for `last`, if it is among them. */
-axis_list axes_ending_with(uint32_t set, int last);
-static inline axis_list axes_in(uint32_t set) { return axes_ending_with(set, NO_AXIS); }
-uint32_t axes_set(const axis_list *axes);
+axis_list axes_ending_with(axis_set set, int last);
+static inline axis_list axes_in(axis_set set) { return axes_ending_with(set, NO_AXIS); }
+axis_set axes_set(const axis_list *axes);
+
+/* For notes, as a kernel prints them: "[i0 i2]". */
+typedef struct axes_text {
+    char text[4 * KERNEL_MAX_AXES + 2];
+} axes_text;
+axes_text axes_name(const axis_list *axes);
 
 /* A region is never empty. An extent of 0 counts as 1, and region_filled tells the two apart. */
 typedef struct region {
@@ -24,7 +30,7 @@ typedef struct region {
 
 region region_whole(const point *p);
 /* Whether none of these axes has extent 0. */
-ir_value region_filled(const point *p, uint32_t axes);
+ir_value region_filled(const point *p, axis_set axes);
 ir_value region_volume(ir_function *f, const region *r, const axis_list *axes);
 /* A count that is positive wherever it is used, in a form that tells the builder so. */
 ir_value region_positive(ir_function *f, ir_value count);
