@@ -37,6 +37,18 @@ TEST(a_file_of_version_1_keeps_its_meaning) {
     ty_function_free(loaded);
 }
 
+/* It is cummax and cummin along the rows of x, which has up to 8 rows of 5. */
+TEST(a_file_of_version_2_keeps_its_meaning) {
+    ty_function *loaded = expect_load(source_path("data/function-v2.safetensors"), NULL);
+    ty_tensor *x = TENSOR(TY_F32, TY_DIMS(2, 5), 1, 3, 3, 0, 4, 2, 2, NAN, 5, NAN), *out[4];
+    expect_ok(ty_call(loaded, &x, 1, out, 4));
+    expect_values(out[0], 1, 3, 3, 3, 4, 2, 2, NAN, NAN, NAN);
+    expect_values(out[1], 0, 1, 2, 2, 4, 0, 1, 2, 2, 4);
+    expect_values(out[2], 1, 1, 1, 0, 0, 2, 2, NAN, NAN, NAN);
+    expect_values(out[3], 0, 0, 0, 3, 3, 0, 1, 2, 2, 4);
+    ty_function_free(loaded);
+}
+
 static ty_function *loaded_specimen(const char *name) {
     specimen *s = specimen_new(name);
     ty_function *loaded = expect_load(specimen_save(s), NULL);
