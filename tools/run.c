@@ -18,7 +18,8 @@ static ty_status read_inputs(const session *s) {
     for (size_t i = 0; i < s->inputs; i++) {
         s->in[i] = ty_npy_load(s->options->operands[1 + i]);
         bool narrows = ty_function_info(s->function, TY_ROLE_INPUT, i)->dtype == TY_BF16;
-        if (narrows && ty_dtype_of(s->in[i]) >= TY_F16) s->in[i] = ty_cast(s->in[i], TY_BF16);
+        ty_dtype dtype = ty_dtype_of(s->in[i]);
+        if (narrows && (dtype == TY_F16 || dtype == TY_F32 || dtype == TY_F64)) s->in[i] = ty_cast(s->in[i], TY_BF16);
         if (ty_check(s->in[i]) != TY_OK) return ty_last_status();
     }
     return TY_OK;
