@@ -54,7 +54,7 @@ TEST(a_setting_that_makes_no_sense) {
     expect_error(ty_set_threads(-2), TY_ERROR_ARGUMENT, "set_threads", "-2");
     expect_error(ty_set_debug("graph,shedule"), TY_ERROR_ARGUMENT, "shedule", "schedule");
     expect_error(ty_set_backend(TY_BACKEND_ANY), TY_ERROR_BACKEND, "set_backend");
-    expect_error(ty_backend_parse("metal", &backend), TY_ERROR_BACKEND, "metal", "cpu, llvm or cuda");
+    expect_error(ty_backend_parse("metal", &backend), TY_ERROR_BACKEND, "metal", "expected cpu, llvm", "cuda");
     expect_error(ty_get_backend(NULL), TY_ERROR_ARGUMENT, "NULL");
     assert_int_equal(ty_get_threads(), threads);
     assert_int_equal(ty_stat((ty_stat_kind)99), -1);

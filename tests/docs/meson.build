@@ -22,3 +22,10 @@ foreach backend : tour_backends
   test('tour-' + backend, python3, args: [files('tour.py'), tour, backend], suite: 'docs', timeout: 300, kwargs: with_tour)
 endforeach
 run_target('update-tour', command: [python3, files('tour.py'), '--update', tour, tour_backends], kwargs: with_tour)
+
+# The tour's recipes must fit today's files; and in the long suite they are followed, in a copy of the tree.
+recipes = files('recipes.py')
+test('docs-recipes', python3, args: [recipes, '--dry', 'op', 'backend'], suite: 'docs')
+foreach recipe : ['op', 'backend']
+  test('recipe-' + recipe, python3, args: [recipes, recipe], suite: 'long', timeout: 3600, is_parallel: false)
+endforeach

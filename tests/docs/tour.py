@@ -15,9 +15,9 @@ SKIPPED = 77
 
 def report(topic, number):
     """The report on the program's first or second evaluation."""
-    return lambda output: re.findall(rf"^{topic}\n.*?(?=^graph$|^schedule$|\Z)", output, re.DOTALL | re.MULTILINE)[
-        number
-    ]
+    return lambda output: re.findall(
+        rf"^{topic}\n.*?(?=^nodes$|^graph$|^schedule$|\Z)", output, re.DOTALL | re.MULTILINE
+    )[number]
 
 
 def around(pattern, before, after):
@@ -35,6 +35,7 @@ def around(pattern, before, after):
 
 EXCERPTS = {
     "cpu": {
+        "forward nodes": report("nodes", 0),
         "forward graph": report("graph", 0),
         "forward schedule": report("schedule", 0),
         "backward graph": report("graph", 1),
@@ -49,7 +50,7 @@ def run(program, backend):
     """What the program prints, or None where the backend cannot run. Nothing of this machine may show in it."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith(("TARRY_", "STANDIN_"))}
     settings |= {"BACKEND": backend, "TARRY_CPU": "x86-64-v3", "TARRY_THREADS": "1", "TARRY_CACHE_DIR": ""}
-    settings["TARRY_DEBUG"] = "graph,schedule" if backend == "cpu" else "source"
+    settings["TARRY_DEBUG"] = "nodes,graph,schedule" if backend == "cpu" else "source"
     result = subprocess.run([program], env=settings, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         return result.stderr
