@@ -49,7 +49,7 @@ foreach name, source : {'arithmetic': '../unit/arithmetic.c', 'lowering': '../un
   test_sources = [source, '../support/kernels.c', 'kernels_cuda.c', 'counts.c']
   programs += {name: executable(name, test_sources, dependencies: [test_support, tarry_internal])}
 endforeach
-foreach name : ['models', 'runtime', 'tensor_cores']
+foreach name : ['models', 'runtime', 'sequence_layers', 'tensor_cores']
   dependencies = [test_support, tarry, cuda_headers, dependency('dl')]
   programs += {name: executable(name, name + '.c', 'counts.c', dependencies: dependencies)}
 endforeach
@@ -84,6 +84,7 @@ quick = {
   'runtime': {'TARRY_CUDA_DEVICE': '1'},
   'scans': {},
   'schedules': {},
+  'sequence_layers': {},
   'tensor_cores': {},
 }
 runs = []

@@ -7,6 +7,7 @@
 #include "lazy/ops/product.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
+#include "lazy/ops/vjp.h"
 
 #include <stdio.h>
 
@@ -23,7 +24,7 @@ node *linalg_add_product(node *x, node *a, node *b, const int ranks[2], node *be
         !operand_has_rank(b, ranks[1], ranks[1], "second factor"))
         return NULL;
     if (a->rank == 3 && a->extents[0] != b->extents[0]) return misfit(a, b, "must have one batch size");
-    node *product = product_matmul_wide(a, b);
+    node *product = vjp_rounded_to(product_matmul_wide(a, b), a->dtype);
     if (!product) return NULL;
     ty_dims shape = node_shape(product);
     ty_dtype dtype;

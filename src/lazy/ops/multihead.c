@@ -10,6 +10,7 @@
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
 #include "lazy/ops/softmax.h"
+#include "lazy/ops/vjp.h"
 
 #include <math.h>
 
@@ -97,6 +98,7 @@ static bool add_masks(node *const *x, const multihead_settings *s, node **sum) {
 static node *attend_unfused(node *const *x, const attention_settings *s, bool average, node **weights) {
     int last = x[QUERY]->rank - 1;
     node *scores = product_matmul_wide(x[QUERY], move_transpose(x[KEY], last - 1, last));
+    scores = vjp_rounded_to(scores, x[QUERY]->dtype);
     node *features = node_cast(node_size(x[QUERY]->extents[last]), TY_F64);
     scores = arith_mul(scores, promote_like(arith_rsqrt(features), scores));
     if (s->mask) scores = arith_add(scores, s->mask);

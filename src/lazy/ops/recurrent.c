@@ -9,6 +9,7 @@
 #include "lazy/ops/move.h"
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
+#include "lazy/ops/vjp.h"
 
 static bool fits(const node *operand, const node *x, const ty_dims *shape, const char *role) {
     return operand_has_dtype(operand, x, role) && operand_has_shape(operand, shape, role);
@@ -38,6 +39,11 @@ static bool start_state(recurrent_kind kind, recurrent_state *state, const node 
            (kind != RECURRENT_LSTM || fits(state->c, x, shape, "cell state"));
 }
 
+/* x weight^T + bias, not yet rounded. */
+static node *gate_term(node *x, node *weight, node *bias) {
+    return vjp_rounded_to(dense_linear_wide(x, weight, bias), weight->dtype);
+}
+
 static node *gate(node *gates, int number, const node *h) {
     sym hidden = h->extents[h->rank - 1];
     return node_slice(gates, h->rank - 1, sym_mul(number, hidden), hidden, 1);
@@ -60,9 +66,9 @@ static node *gru_step(node *of_x, node *of_h, node *h) {
     return arith_add(candidate, arith_mul(update, arith_sub(promote_widen(h), candidate)));
 }
 
-/* `of_x` is the input's term of the gates, x weight_ih^T + bias_ih, not yet rounded. */
+/* `of_x` is the input's term of the gates. */
 static bool step(recurrent_kind kind, node *of_x, const recurrent_weights *w, recurrent_state *state) {
-    node *of_h = of_x ? dense_linear_wide(state->h, w->weight_hh, w->bias_hh) : NULL, *h = NULL;
+    node *of_h = of_x ? gate_term(state->h, w->weight_hh, w->bias_hh) : NULL, *h = NULL;
     if (!of_h) return false;
     switch (kind) {
     case RECURRENT_TANH: h = node_unary(OP_TANH, arith_add(of_x, of_h)); break;
@@ -80,7 +86,7 @@ bool recurrent_cell(recurrent_kind kind, node *x, const recurrent_weights *weigh
     ty_dims shape = node_shape(x);
     shape.at[x->rank - 1] = hidden;
     return check_weights(kind, weights, x, hidden) && start_state(kind, state, x, &shape) &&
-           step(kind, dense_linear_wide(x, weights->weight_ih, weights->bias_ih), weights, state);
+           step(kind, gate_term(x, weights->weight_ih, weights->bias_ih), weights, state);
 }
 
 /* x[position] */
@@ -89,7 +95,7 @@ static node *row_of(node *x, sym position) { return move_squeeze(node_slice(x, 0
 /* One cell over x (steps, ...). The input's term of the gates is one product for the whole sequence. */
 static node *scan(recurrent_kind kind, node *x, const recurrent_weights *w, bool reverse, recurrent_state *state) {
     sym steps = x->extents[0];
-    node *of_x = dense_linear_wide(x, w->weight_ih, w->bias_ih);
+    node *of_x = gate_term(x, w->weight_ih, w->bias_ih);
     node **outputs = (node **)memory_zeroed((size_t)steps, sizeof(node *));
     bool ok = of_x && outputs;
     for (sym i = 0; ok && i < steps; i++) {

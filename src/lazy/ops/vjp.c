@@ -29,3 +29,16 @@ bool vjp_of_output_rule(node *self, node *gradient, const bool *wanted, node **g
 node *vjp_of_output_attach(const vjp_of_output *f, node *y, node *x, axis_set axes) {
     return node_composite(&f->kind, promote_like(y, x), &x, 1, &axes, sizeof axes, NULL);
 }
+
+static bool rounding_rule(node *self, node *gradient, const bool *wanted, node **gradients) {
+    (void)wanted;
+    const int64_t *dtype = node_parameters(self);
+    gradients[0] = promote_widen(node_cast(gradient, (ty_dtype)*dtype));
+    return gradients[0] != NULL;
+}
+
+node *vjp_rounded_to(node *wide, ty_dtype dtype) {
+    static const composite kind = {"rounded_gradient", rounding_rule};
+    if (!dtype_is_narrow_float(dtype)) return wide;
+    return node_composite(&kind, wide, &wide, 1, &(int64_t){dtype}, sizeof(int64_t), NULL);
+}

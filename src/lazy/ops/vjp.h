@@ -1,5 +1,5 @@
-/* The two usual forms of a composite of one operand that has a VJP of its own. Either keeps the backward pass from
- * reading the values inside the composite, and computes the gradient of a narrow float in f32. */
+/* Composites of one operand with a VJP of their own. The two usual forms come first. Either keeps the backward pass
+ * from reading the values inside the composite, and computes the gradient of a narrow float in f32. */
 #ifndef TARRY_LAZY_OPS_VJP_H
 #define TARRY_LAZY_OPS_VJP_H
 
@@ -25,5 +25,9 @@ typedef struct vjp_of_output {
 bool vjp_of_output_rule(node *self, node *gradient, const bool *wanted, node **gradients);
 /* y, rounded to the dtype of x, as a composite of x. */
 node *vjp_of_output_attach(const vjp_of_output *f, node *y, node *x, axis_set axes);
+
+/* A product of narrow floats that is left in f32, as it is, but with its gradient rounded to their dtype. The two
+ * products of the backward pass then have narrow factors too, and so can use tensor cores. */
+node *vjp_rounded_to(node *wide, ty_dtype dtype);
 
 #endif
