@@ -31,7 +31,8 @@ TY_API ty_function *ty_compile(ty_body body, void *user, size_t inputs, size_t o
                                const ty_compile_options *options);
 /* Lets one trace serve every extent of the input's axis up to `max`. Axes of one name have one extent. */
 TY_API TY_CHECKED ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char *name, int64_t max);
-/* Runs the function. On failure it has written to nothing, and out[] holds error tensors. */
+/* Runs the function. On failure out[] holds error tensors, and it has written to nothing; but a call that writes to a
+ * view, or that writes to or returns shared memory, can run out of memory with only some of its writes made. */
 TY_API TY_CHECKED ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out,
                                     size_t outputs);
 /* Forgets the traces, so that the next call reads host values and takes branches afresh. */

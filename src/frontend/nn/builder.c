@@ -5,8 +5,8 @@
 #include <string.h>
 #include <tarry/autograd.h>
 
-builder layer_begin(const char *name, ty_forward_function forward, const void *settings, size_t bytes) {
-    builder b = {.c = call_begin(name), .scope = ty_scope_open(), .layer = ty_module_new()};
+layer_builder layer_begin(const char *name, ty_forward_function forward, const void *settings, size_t bytes) {
+    layer_builder b = {.c = call_begin(name), .scope = ty_scope_open(), .layer = ty_module_new()};
     void *copy = b.layer && settings ? memory_allocate(bytes) : NULL;
     b.failed = !b.layer || (settings && !copy);
     if (copy) memcpy(copy, settings, bytes);
@@ -14,15 +14,15 @@ builder layer_begin(const char *name, ty_forward_function forward, const void *s
     return b;
 }
 
-ty_module *layer_end(builder *b) {
+ty_module *layer_end(layer_builder *b) {
     ty_scope_close(b->scope);
     return module_result(&b->c, b->layer, !b->failed);
 }
 
-void layer_add_parameter(builder *b, const char *name, ty_tensor *initial) {
+void layer_add_parameter(layer_builder *b, const char *name, ty_tensor *initial) {
     b->failed = b->failed || ty_module_register_parameter(b->layer, name, ty_parameter(initial)) != TY_OK;
 }
 
-void layer_add_buffer(builder *b, const char *name, ty_tensor *initial) {
+void layer_add_buffer(layer_builder *b, const char *name, ty_tensor *initial) {
     b->failed = b->failed || ty_module_register_buffer(b->layer, name, initial) != TY_OK;
 }

@@ -8,17 +8,17 @@
 #include <tarry/tensor.h>
 
 /* A layer being made, inside a call and a scope. Once a step has failed, the later ones do nothing. */
-typedef struct builder {
+typedef struct layer_builder {
     call c;
     ty_scope scope;
     ty_module *layer;
     bool failed;
-} builder;
+} layer_builder;
 
-builder layer_begin(const char *name, ty_forward_function forward, const void *settings, size_t bytes);
+layer_builder layer_begin(const char *name, ty_forward_function forward, const void *settings, size_t bytes);
 /* The layer, or NULL. */
-ty_module *layer_end(builder *b);
-void layer_add_parameter(builder *b, const char *name, ty_tensor *initial);
-void layer_add_buffer(builder *b, const char *name, ty_tensor *initial);
+ty_module *layer_end(layer_builder *b);
+void layer_add_parameter(layer_builder *b, const char *name, ty_tensor *initial);
+void layer_add_buffer(layer_builder *b, const char *name, ty_tensor *initial);
 
 #endif

@@ -15,7 +15,7 @@ static ty_tensor *weight_of(const ty_module *layer) { return module_own_tensor(l
 static ty_tensor *bias_of(const ty_module *layer) { return module_own_tensor(layer, "bias"); }
 
 /* A weight (out, ...) and a bias (out), both uniform within 1 / sqrt(fan-in). */
-static void add_weight_and_bias(builder *b, ty_dims shape, bool bias) {
+static void add_weight_and_bias(layer_builder *b, ty_dims shape, bool bias) {
     b->failed = b->failed || !shape_check(&shape);
     if (b->failed) return;
     double fan_in = 1;
@@ -32,7 +32,7 @@ static ty_tensor *linear_forward(ty_module *self, ty_tensor *x, void *user) {
 }
 
 ty_module *ty_linear_new(int64_t in, int64_t out, bool bias) {
-    builder b = layer_begin("linear_new", linear_forward, NULL, 0);
+    layer_builder b = layer_begin("linear_new", linear_forward, NULL, 0);
     add_weight_and_bias(&b, TY_DIMS(out, in), bias);
     return layer_end(&b);
 }
@@ -43,7 +43,7 @@ static ty_tensor *embedding_forward(ty_module *self, ty_tensor *x, void *user) {
 
 ty_module *ty_embedding_new(int64_t count, int64_t width, const ty_embedding_options *options) {
     ty_embedding_options o = options ? *options : ty_embedding_defaults();
-    builder b = layer_begin("embedding_new", embedding_forward, &o, sizeof o);
+    layer_builder b = layer_begin("embedding_new", embedding_forward, &o, sizeof o);
     int64_t padding_row = -1;
     b.failed = b.failed || !shape_check(&TY_DIMS(count, width)) || !argument_padding_row(&o, count, &padding_row);
     if (b.failed) return layer_end(&b);
@@ -76,7 +76,7 @@ static ty_module *conv_new(int rank, int64_t in, int64_t out, const ty_dims *ker
                         : rank == 2 ? ty_conv2d
                                     : ty_conv3d,
                         options ? *options : ty_conv_defaults()};
-    builder b = layer_begin(names[rank - 1], conv_forward, &layer, sizeof layer);
+    layer_builder b = layer_begin(names[rank - 1], conv_forward, &layer, sizeof layer);
     int64_t groups = layer.options.groups;
     window w;
     b.failed = b.failed || !argument_conv_window(rank, kernel_size, &layer.options, &w) || !groups_divide(groups, in) ||
@@ -117,7 +117,7 @@ static ty_tensor *pool_forward(ty_module *self, ty_tensor *x, void *user) {
 static ty_module *pool_new(const char *name, pool_function apply, int rank, const ty_dims *kernel_size,
                            const ty_pool_options *options) {
     pool_layer layer = {apply, *kernel_size, options ? *options : ty_pool_defaults()};
-    builder b = layer_begin(name, pool_forward, &layer, sizeof layer);
+    layer_builder b = layer_begin(name, pool_forward, &layer, sizeof layer);
     window w;
     b.failed = b.failed || !argument_pool_window(rank, kernel_size, &layer.options, &w);
     return layer_end(&b);
@@ -159,9 +159,9 @@ static norm_layer norm_layer_of(ty_dims shape, const ty_norm_options *options, d
     return layer;
 }
 
-static builder norm_begin(const char *name, ty_forward_function forward, const norm_layer *layer) {
+static layer_builder norm_begin(const char *name, ty_forward_function forward, const norm_layer *layer) {
     const ty_norm_options *o = &layer->options;
-    builder b = layer_begin(name, forward, layer, sizeof *layer);
+    layer_builder b = layer_begin(name, forward, layer, sizeof *layer);
     b.failed = b.failed || !call_options_version(o->version, 1) || !shape_check(&layer->shape) ||
                !(isnan(o->eps) || argument_within(o->eps, 0, INFINITY, "eps"));
     if (b.failed || !o->affine) return b;
@@ -177,7 +177,7 @@ static ty_tensor *layer_norm_forward(ty_module *self, ty_tensor *x, void *user) 
 
 ty_module *ty_layer_norm_new(ty_dims normalized_shape, const ty_norm_options *options) {
     norm_layer layer = norm_layer_of(normalized_shape, options, DEFAULT_EPS);
-    builder b = norm_begin("layer_norm_new", layer_norm_forward, &layer);
+    layer_builder b = norm_begin("layer_norm_new", layer_norm_forward, &layer);
     return layer_end(&b);
 }
 
@@ -189,7 +189,7 @@ static ty_tensor *rms_norm_forward(ty_module *self, ty_tensor *x, void *user) {
 ty_module *ty_rms_norm_new(ty_dims normalized_shape, const ty_norm_options *options) {
     norm_layer layer = norm_layer_of(normalized_shape, options, NAN);
     layer.options.bias = false;
-    builder b = norm_begin("rms_norm_new", rms_norm_forward, &layer);
+    layer_builder b = norm_begin("rms_norm_new", rms_norm_forward, &layer);
     return layer_end(&b);
 }
 
@@ -201,7 +201,7 @@ static ty_tensor *group_norm_forward(ty_module *self, ty_tensor *x, void *user) 
 ty_module *ty_group_norm_new(int64_t groups, int64_t channels, const ty_norm_options *options) {
     norm_layer layer = norm_layer_of(TY_DIMS(channels), options, DEFAULT_EPS);
     layer.groups = groups;
-    builder b = norm_begin("group_norm_new", group_norm_forward, &layer);
+    layer_builder b = norm_begin("group_norm_new", group_norm_forward, &layer);
     b.failed = b.failed || !argument_counts(groups, 1, SYM_LIMIT, "groups") || !groups_divide(groups, channels);
     return layer_end(&b);
 }
@@ -216,7 +216,7 @@ static ty_tensor *batch_norm_forward(ty_module *self, ty_tensor *x, void *user) 
 
 ty_module *ty_batch_norm_new(int64_t channels, const ty_norm_options *options) {
     norm_layer layer = norm_layer_of(TY_DIMS(channels), options, DEFAULT_EPS);
-    builder b = norm_begin("batch_norm_new", batch_norm_forward, &layer);
+    layer_builder b = norm_begin("batch_norm_new", batch_norm_forward, &layer);
     if (b.failed || !layer.options.track_running_stats) return layer_end(&b);
     layer_add_buffer(&b, "running_mean", ty_zeros(layer.shape, TY_F32));
     layer_add_buffer(&b, "running_var", ty_ones(layer.shape, TY_F32));
@@ -229,7 +229,7 @@ static ty_tensor *dropout_forward(ty_module *self, ty_tensor *x, void *user) {
 }
 
 ty_module *ty_dropout_new(double p) {
-    builder b = layer_begin("dropout_new", dropout_forward, &p, sizeof p);
+    layer_builder b = layer_begin("dropout_new", dropout_forward, &p, sizeof p);
     b.failed = b.failed || !argument_within(p, 0, 1, "p");
     return layer_end(&b);
 }
@@ -254,7 +254,7 @@ static ty_tensor *plain_forward(ty_module *self, ty_tensor *x, void *user) {
 }
 
 static ty_module *plain_new(const char *name, plain_layer layer) {
-    builder b = layer_begin(name, plain_forward, &layer, sizeof layer);
+    layer_builder b = layer_begin(name, plain_forward, &layer, sizeof layer);
     return layer_end(&b);
 }
 

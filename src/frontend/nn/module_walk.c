@@ -11,18 +11,18 @@
 #include <tarry/elementwise.h>
 #include <tarry/tensor.h>
 
-typedef struct walk {
+typedef struct tree_walk {
     unsigned kinds;
     ty_module_visitor visitor;
     void *user;
     text path;
     table met; /* how often each tensor and module was, by identity */
-} walk;
+} tree_walk;
 
-static ty_status walk_module(walk *w, ty_module *m, int depth);
+static ty_status walk_module(tree_walk *w, ty_module *m, int depth);
 
 /* The path already ends in the slot's name. */
-static ty_status walk_slot(walk *w, ty_module *m, module_slot slot, int depth) {
+static ty_status walk_slot(tree_walk *w, ty_module *m, module_slot slot, int depth) {
     if (w->kinds & slot.kind) {
         const void *address = slot.child ? slot.child : module_identity(slot.tensor);
         int64_t *meetings = table_insert(&w->met, &address, sizeof address, 0);
@@ -37,7 +37,7 @@ static ty_status walk_slot(walk *w, ty_module *m, module_slot slot, int depth) {
     return walk_module(w, slot.child, depth + 1);
 }
 
-static ty_status walk_module(walk *w, ty_module *m, int depth) {
+static ty_status walk_module(tree_walk *w, ty_module *m, int depth) {
     static const ty_entry_kind order[] = {TY_ENTRY_PARAMETER, TY_ENTRY_BUFFER, TY_ENTRY_MODULE};
     size_t prefix = w->path.length;
     for (size_t k = 0; k < COUNT_OF(order); k++) {
@@ -54,7 +54,7 @@ static ty_status walk_module(walk *w, ty_module *m, int depth) {
 
 static ty_status visit(ty_module *m, unsigned kinds, ty_module_visitor visitor, void *user) {
     if (!argument_present(m, "module")) return error_status();
-    walk w = {.kinds = kinds, .visitor = visitor, .user = user};
+    tree_walk w = {.kinds = kinds, .visitor = visitor, .user = user};
     ty_status status = walk_module(&w, m, 0);
     text_free(&w.path);
     table_free(&w.met);
@@ -137,12 +137,12 @@ ty_status ty_module_train(ty_module *m, bool training) {
 }
 
 /* Where the tensors of a tree are to go. A dtype of TY_BOOL, or TY_BACKEND_ANY, leaves that as it is. */
-typedef struct destination {
+typedef struct tree_target {
     ty_dtype dtype;
     ty_backend backend;
-} destination;
+} tree_target;
 
-static ty_tensor *converted(ty_tensor *t, destination to) {
+static ty_tensor *converted(ty_tensor *t, tree_target to) {
     bool casts = to.dtype != TY_BOOL && dtype_is_float(ty_dtype_of(t)) && ty_dtype_of(t) != to.dtype;
     bool moves = to.backend != TY_BACKEND_ANY && ty_backend_of(t) != TY_BACKEND_ANY && ty_backend_of(t) != to.backend;
     if (!casts && !moves) return t;
@@ -166,7 +166,7 @@ static void replace_tensors(ty_module *m, const table *numbers, ty_tensor *const
 }
 
 /* Makes every replacement before it installs the first. */
-static ty_status convert_tree(call *c, ty_module *m, destination to) {
+static ty_status convert_tree(call *c, ty_module *m, tree_target to) {
     tensor_list tensors = {0};
     table numbers = {0};
     ty_scope scope = ty_scope_open();
@@ -189,12 +189,12 @@ ty_status ty_module_cast(ty_module *m, ty_dtype dtype) {
     if (!dtype_check(dtype)) return call_end(&c, error_status());
     if (!dtype_is_float(dtype))
         return call_end(&c, error_set(TY_ERROR_DTYPE, "the dtype is %s, but must be a float", dtype_name(dtype)));
-    return convert_tree(&c, m, (destination){dtype, TY_BACKEND_ANY});
+    return convert_tree(&c, m, (tree_target){dtype, TY_BACKEND_ANY});
 }
 
 ty_status ty_module_to_backend(ty_module *m, ty_backend backend) {
     call c = call_begin("module_to_backend");
     if (backend == TY_BACKEND_ANY)
         return call_end(&c, error_set(TY_ERROR_BACKEND, "the backend is \"any\", but must be one that stores tensors"));
-    return convert_tree(&c, m, (destination){TY_BOOL, backend});
+    return convert_tree(&c, m, (tree_target){TY_BOOL, backend});
 }

@@ -102,7 +102,7 @@ ty_status ty_recurrent_forward(ty_module *m, ty_tensor *x, ty_tensor *h, ty_tens
 static ty_module *recurrent_new(const char *name, recurrent_kind kind, bool is_cell, int64_t in, int64_t hidden,
                                 bool bias, const ty_rnn_options *options) {
     recurrent_layer layer = {kind, is_cell, options ? *options : ty_rnn_defaults()};
-    builder b = layer_begin(name, recurrent_forward, &layer, sizeof layer);
+    layer_builder b = layer_begin(name, recurrent_forward, &layer, sizeof layer);
     b.failed = b.failed || !argument_rnn(&layer.options) || !argument_counts(in, 0, SYM_LIMIT, "in") ||
                !argument_counts(hidden, 1, SYM_LIMIT, "hidden");
     for (size_t i = 0; !b.failed && i < tensor_count(&layer); i++) {
@@ -196,7 +196,7 @@ static bool check_multihead(int64_t embed_dim, const multihead_layer *layer) {
 ty_module *ty_multihead_attention_new(int64_t embed_dim, int64_t num_heads, bool bias,
                                       const ty_multihead_options *options) {
     multihead_layer layer = {num_heads, options ? *options : ty_multihead_defaults()};
-    builder b = layer_begin("multihead_attention_new", multihead_forward, &layer, sizeof layer);
+    layer_builder b = layer_begin("multihead_attention_new", multihead_forward, &layer, sizeof layer);
     b.failed = b.failed || !check_multihead(embed_dim, &layer);
     if (b.failed) return layer_end(&b);
     ty_tensor *weight = ty_zeros(TY_DIMS(3 * embed_dim, embed_dim), TY_F32);

@@ -13,7 +13,7 @@
 static ty_tensor *finish(call *c, node *result, node *const *operands, size_t count) {
     bool weak = true;
     for (size_t i = 0; i < count; i++) weak &= !operands[i] || operands[i]->weak;
-    return call_result(c, operands_name_cut(c, weak ? node_weaken(result) : result, operands, count));
+    return call_result(c, operands_name_blocker(c, weak ? node_weaken(result) : result, operands, count));
 }
 
 /* Each defines a public function whose value is an expression in the node x, or in the nodes a and b. */
@@ -248,7 +248,7 @@ ty_tensor *ty_cast(ty_tensor *x, ty_dtype dtype) {
 ty_tensor *ty_bitcast(ty_tensor *x, ty_dtype dtype) {
     call c = call_begin("bitcast");
     node *value = call_input(&c, x);
-    return call_result(&c, operands_name_cut(&c, bitcast_regrouping(value, dtype), &value, 1));
+    return call_result(&c, operands_name_blocker(&c, bitcast_regrouping(value, dtype), &value, 1));
 }
 
 static bool has_room(const ty_dtype *result) {

@@ -27,7 +27,7 @@ node *operand_with_axes(call *c, ty_tensor *x, const ty_dims *axes, axis_set *re
     return value && axes_resolve(axes, value->rank, resolved) ? value : NULL;
 }
 
-node *operands_name_cut(const call *c, node *result, node *const *operands, size_t count) {
+node *operands_name_blocker(const call *c, node *result, node *const *operands, size_t count) {
     if (!result || result->requires_grad || !result->blocked_by) return result;
     for (size_t i = 0; i < count; i++)
         if (operands[i] && operands[i]->requires_grad) result->blocked_by = c->name;

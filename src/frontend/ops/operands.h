@@ -10,9 +10,9 @@ node **operands_from_list(call *c, ty_tensor *const *tensors, size_t count);
 node *operand_with_axis(call *c, ty_tensor *x, int *axis);
 node *operand_with_axes(call *c, ty_tensor *x, const ty_dims *axes, axis_set *resolved);
 
-/* Gives the result, which this call has made. If it is cut off from an operand's gradient, a later error will name the
+/* Gives the result, which this call has made. If it blocks an operand's gradient, a later error will name the
  * op that the user wrote rather than the primitive inside it. */
-node *operands_name_cut(const call *c, node *result, node *const *operands, size_t count);
+node *operands_name_blocker(const call *c, node *result, node *const *operands, size_t count);
 /* Ends an in-place call that has computed `result` from `old`, the value of the destination. */
 ty_status operands_write_back(call *c, ty_tensor *destination, const node *old, node *result);
 

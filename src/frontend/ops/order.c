@@ -30,7 +30,7 @@ ty_tensor *ty_argmin(ty_tensor *x, ty_dims axes, bool keepdim, ty_dtype dtype) {
 
 /* Ends a call with the elements of x at the positions, and the positions, both without the axes in `dropped`. */
 static ty_status with_values(call *c, node *x, int axis, node *positions, axis_set dropped, ty_tensor *out[2]) {
-    positions = operands_name_cut(c, positions, &x, 1);
+    positions = operands_name_blocker(c, positions, &x, 1);
     node *results[] = {move_squeeze(order_values(x, axis, positions), dropped), move_squeeze(positions, dropped)};
     return call_results(c, results, out, 2);
 }
@@ -138,7 +138,7 @@ static ty_tensor *searched(const char *name, ty_tensor *sequence, ty_tensor *val
     call c = call_begin(name);
     node *pair[] = {call_input(&c, sequence), call_input(&c, values)};
     if (!operand_has_rank(pair[0], 1, highest_rank, "sorted sequence")) return call_fail(&c);
-    return call_result(&c, operands_name_cut(&c, search_sorted(pair[0], pair[1], right), pair, 2));
+    return call_result(&c, operands_name_blocker(&c, search_sorted(pair[0], pair[1], right), pair, 2));
 }
 
 ty_tensor *ty_searchsorted(ty_tensor *sorted_sequence, ty_tensor *values, bool right) {
@@ -152,5 +152,5 @@ ty_tensor *ty_bucketize(ty_tensor *x, ty_tensor *boundaries, bool right) {
 ty_tensor *ty_isin(ty_tensor *elements, ty_tensor *test_elements, bool invert) {
     call c = call_begin("isin");
     node *pair[] = {call_input(&c, elements), call_input(&c, test_elements)}, *found = search_isin(pair[0], pair[1]);
-    return call_result(&c, operands_name_cut(&c, invert ? arith_logical_not(found) : found, pair, 2));
+    return call_result(&c, operands_name_blocker(&c, invert ? arith_logical_not(found) : found, pair, 2));
 }

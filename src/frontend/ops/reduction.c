@@ -13,7 +13,7 @@ static ty_tensor *reduced(const char *name, reducer f, ty_tensor *x, const ty_di
     call c = call_begin(name);
     axis_set set;
     node *value = operand_with_axes(&c, x, axes, &set);
-    return call_result(&c, operands_name_cut(&c, f(value, set, keepdim), &value, 1));
+    return call_result(&c, operands_name_blocker(&c, f(value, set, keepdim), &value, 1));
 }
 
 static node *logsumexp(node *x, axis_set axes, bool keepdim) {
@@ -87,7 +87,7 @@ ty_tensor *ty_norm(ty_tensor *x, double p, ty_dims axes, bool keepdim) {
     call c = call_begin("norm");
     axis_set set;
     node *value = operand_with_axes(&c, x, &axes, &set);
-    return call_result(&c, operands_name_cut(&c, reduce_norm(value, p, set, keepdim), &value, 1));
+    return call_result(&c, operands_name_blocker(&c, reduce_norm(value, p, set, keepdim), &value, 1));
 }
 
 static ty_tensor *normalised(const char *name, node *(*f)(node *, axis_set), ty_tensor *x, int axis) {

@@ -84,7 +84,8 @@ node *convolution_apply(node *x, node *weight, node *bias, const window *w, sym 
     return promote_like(batched ? y : move_squeeze(y, (axis_set)1 << BATCH_AXIS), x);
 }
 
-/* The transpose is the gradient of a convolution at its input, so here the two swap parts. */
+/* A transposed convolution is a convolution's VJP, so its own VJP is that convolution, with x and the gradient swapped.
+ */
 static bool transpose_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     node *const *inputs = self->sources + 1;
     window w = window_of(self);
@@ -94,7 +95,7 @@ static bool transpose_gradient(node *self, node *gradient, const bool *wanted, n
     return !wanted[INPUT_WEIGHT] || gradients[INPUT_WEIGHT];
 }
 
-/* A result that was padded by a whole stride or more has windows for which x has no value. */
+/* Pads x with zeros to one value for each window. It has too few where output_padding is a whole stride or more. */
 static node *with_every_window(node *x, const window *w) {
     sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
     bool lacks_some = false;

@@ -47,8 +47,8 @@ static node *moving_average(node *old, node *latest, node *beta) {
     return arith_add(descent_scaled(old, beta), descent_scaled(latest, one_minus(beta)));
 }
 
-/* The weight that a moving average has given to all its steps, having started from 0. */
-static node *weight_so_far(node *beta, node *steps) {
+/* 1 - beta^steps: the total weight in a moving average that started from 0, by which Adam divides it. */
+static node *bias_correction(node *beta, node *steps) {
     return one_minus(node_binary(OP_POW, beta, node_cast(steps, TY_F64)));
 }
 
@@ -70,9 +70,9 @@ bool descent_adam(descent_state *state, node *gradient, node *const *hyperparame
     if (form->moments > 2) moments[2] = node_binary(OP_MAX, moments[2], moments[1]);
 
     node *spread = node_unary(OP_SQRT, moments[form->moments - 1]);
-    spread = descent_scaled(spread, arith_rsqrt(weight_so_far(beta2, state->steps)));
+    spread = descent_scaled(spread, arith_rsqrt(bias_correction(beta2, state->steps)));
     node *direction = arith_div(moments[0], arith_add(spread, promote_like(hyperparameters[ADAM_EPS], spread)));
-    parameter = arith_sub(parameter, descent_scaled(direction, arith_div(lr, weight_so_far(beta1, state->steps))));
+    parameter = arith_sub(parameter, descent_scaled(direction, arith_div(lr, bias_correction(beta1, state->steps))));
     state->parameter = promote_like(parameter, state->parameter);
     return state->parameter != NULL;
 }

@@ -15,10 +15,10 @@ typedef struct label_list {
     int at[LABEL_COUNT];
 } label_list;
 
-typedef struct term {
+typedef struct einsum_term {
     node *value;
     label_list labels; /* one for each axis */
-} term;
+} einsum_term;
 
 typedef struct einsum {
     const char *equation, *cursor;
@@ -26,7 +26,7 @@ typedef struct einsum {
     int uses[LABEL_COUNT];
     label_list result;
     size_t term_count;
-    term terms[];
+    einsum_term terms[];
 } einsum;
 
 static bool has_label(const label_list *list, int label) {
@@ -84,7 +84,7 @@ static void insert_ellipsis(label_list *list, int at, int count) {
 }
 
 /* An extent of 1 broadcasts between operands, but not along a diagonal. */
-static bool note_extents(einsum *e, const term *t, size_t number) {
+static bool note_extents(einsum *e, const einsum_term *t, size_t number) {
     for (int i = 0; i < t->labels.count; i++) {
         int label = t->labels.at[i];
         sym own = t->value->extents[i], other = e->uses[label]++ ? e->extents[label] : 1;
@@ -102,7 +102,7 @@ static bool note_extents(einsum *e, const term *t, size_t number) {
 }
 
 static bool read_operand(einsum *e, size_t number) {
-    term *t = &e->terms[number];
+    einsum_term *t = &e->terms[number];
     int ellipsis;
     if (!read_subscripts(e, &t->labels, &ellipsis)) return false;
     if (*e->cursor && !strchr(",-", *e->cursor)) return refuse(e, "may hold only letters, commas, \"...\" and \"->\"");
@@ -148,7 +148,7 @@ static bool read_equation(einsum *e) {
 
 /* A view of the term with an axis for each label. It is a diagonal where the term has a label twice, and repeats where
  * it lacks one. */
-static node *arrange(const einsum *e, const term *t, const label_list *labels) {
+static node *arrange(const einsum *e, const einsum_term *t, const label_list *labels) {
     layout own;
     node *base = node_unview(t->value, &own);
     if (!base) return NULL;
@@ -162,14 +162,14 @@ static node *arrange(const einsum *e, const term *t, const label_list *labels) {
     return node_view(base, &view);
 }
 
-static bool is_needed_beyond(const einsum *e, int label, const term *a, const term *b) {
-    for (const term *t = e->terms; t < e->terms + e->term_count; t++)
+static bool is_needed_beyond(const einsum *e, int label, const einsum_term *a, const einsum_term *b) {
+    for (const einsum_term *t = e->terms; t < e->terms + e->term_count; t++)
         if (t != a && t != b && has_label(&t->labels, label)) return true;
     return has_label(&e->result, label);
 }
 
 /* The labels of two terms: first those that are needed afterwards, in the result's order where they are in it. */
-static label_list pair_labels(const einsum *e, const term *a, const term *b, int *kept) {
+static label_list pair_labels(const einsum *e, const einsum_term *a, const einsum_term *b, int *kept) {
     label_list both = {0}, ordered = {0};
     for (int i = 0; i < a->labels.count; i++) add_label(&both, a->labels.at[i]);
     for (int i = 0; i < b->labels.count; i++) add_label(&both, b->labels.at[i]);
@@ -183,7 +183,7 @@ static label_list pair_labels(const einsum *e, const term *a, const term *b, int
 }
 
 /* Replaces a by its contraction with b; or, if they are one term, by its sum over the labels that only it has. */
-static bool contract(const einsum *e, term *a, const term *b) {
+static bool contract(const einsum *e, einsum_term *a, const einsum_term *b) {
     int kept;
     label_list labels = pair_labels(e, a, b, &kept);
     node *left = arrange(e, a, &labels);
@@ -198,7 +198,7 @@ static bool contract(const einsum *e, term *a, const term *b) {
     return a->value != NULL;
 }
 
-static double multiplications(const einsum *e, const term *a, const term *b) {
+static double multiplications(const einsum *e, const einsum_term *a, const einsum_term *b) {
     double count = 1;
     for (int i = 0; i < a->labels.count; i++) count *= (double)sym_high(e->extents[a->labels.at[i]]);
     for (int i = 0; i < b->labels.count; i++)
@@ -207,9 +207,9 @@ static double multiplications(const einsum *e, const term *a, const term *b) {
 }
 
 static bool contract_cheapest_pair(einsum *e) {
-    term *first = &e->terms[0], *second = &e->terms[1], *end = e->terms + e->term_count;
-    for (term *a = e->terms; a < end; a++) {
-        for (term *b = a + 1; b < end; b++) {
+    einsum_term *first = &e->terms[0], *second = &e->terms[1], *end = e->terms + e->term_count;
+    for (einsum_term *a = e->terms; a < end; a++) {
+        for (einsum_term *b = a + 1; b < end; b++) {
             if (multiplications(e, a, b) >= multiplications(e, first, second)) continue;
             first = a;
             second = b;
@@ -225,7 +225,8 @@ node *product_einsum(const char *equation, node *const *operands, size_t count) 
     if (count == 0 || count > MAX_OPERANDS)
         return error_null(TY_ERROR_ARGUMENT, "there are %zu operands, but there must be 1 to %d", count, MAX_OPERANDS);
     ty_dtype dtype;
-    einsum *e = promote_dtype(operands, count, &dtype) ? memory_zeroed(1, sizeof(einsum) + count * sizeof(term)) : NULL;
+    einsum *e =
+        promote_dtype(operands, count, &dtype) ? memory_zeroed(1, sizeof(einsum) + count * sizeof(einsum_term)) : NULL;
     if (!e) return NULL;
     e->equation = e->cursor = equation;
     e->term_count = count;

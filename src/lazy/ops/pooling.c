@@ -13,7 +13,7 @@ enum { INPUT_X, INPUT_CHOICE, INPUT_COUNT };
 /* A window this small is compared tap by tap, which finds the maximum and its place in one elementwise pass. */
 enum { MAX_COMPARED_TAPS = 9 };
 
-/* A window's gradient goes to the tap that it chose or, if it is a sum, to all of them. */
+/* A window's gradient goes to its argmax tap in a max pool, and to every tap in a sum pool. */
 static bool pool_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
     (void)wanted;
     window w = window_of(self);
@@ -122,8 +122,8 @@ node *pooling_max(node *x, const window *w, node **positions) {
 static node *taps_counted(const window *w, int i, bool count_padding) {
     const window_axis *a = &w->axes[i];
     sym low = count_padding ? -a->before : 0, high = sym_add(a->extent, count_padding ? a->after : 0);
-    sym reach = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), a->taps - a->before);
-    if (low == -a->before && sym_le(reach, high)) return node_size(a->taps);
+    sym covered = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), a->taps - a->before);
+    if (low == -a->before && sym_le(covered, high)) return node_size(a->taps);
     node *start = window_starts(w, i);
     return arith_sub(with_size(OP_MIN, with_size(OP_ADD, start, a->taps), high), with_size(OP_MAX, start, low));
 }

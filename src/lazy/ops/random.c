@@ -103,7 +103,7 @@ node *random_uniform(random_stream *stream, double low, double high, const ty_di
     node *unit = draw_fractions(stream, shape, promote_wide_dtype(dtype));
     node *x = arith_add(arith_mul(unit, literal_scalar(unit, high - low)), literal_scalar(unit, low));
     x = node_cast(x, dtype);
-    /* Rounding can reach the end that is left out. */
+    /* The range is [low, high), but rounding can give `high`. */
     return arith_where(node_binary(OP_LT, x, literal_scalar(x, high)), x, literal_scalar(x, low));
 }
 
@@ -111,7 +111,7 @@ static node *shift_and_scale(node *standard, double mean, double std) {
     return arith_add(arith_mul(standard, literal_scalar(standard, std)), literal_scalar(standard, mean));
 }
 
-/* Box and Muller's transform. The sine of half a turn takes every value as often as that of a whole one. */
+/* Box and Muller's transform. The sine of an angle uniform on [-pi / 2, pi / 2] is distributed as that of any angle. */
 node *random_normal(random_stream *stream, double mean, double std, const ty_dims *shape, ty_dtype dtype) {
     ty_dtype wide = promote_wide_dtype(dtype);
     node *words = draw_words(stream, shape);
@@ -129,8 +129,8 @@ static node *inverse_erf(node *y) {
     node *root = node_unary(OP_SQRT, arith_sub(arith_square(middle), arith_scale(log_gap, 1 / a)));
     node *x = arith_mul(arith_sign(y), node_unary(OP_SQRT, node_unary(OP_ABS, arith_sub(root, middle))));
     for (int step = 0; step < 3; step++) {
-        node *slope = arith_scale(node_unary(OP_EXP, arith_neg(arith_square(x))), M_2_SQRTPI);
-        x = arith_sub(x, arith_div(arith_sub(node_unary(OP_ERF, x), y), slope));
+        node *derivative = arith_scale(node_unary(OP_EXP, arith_neg(arith_square(x))), M_2_SQRTPI);
+        x = arith_sub(x, arith_div(arith_sub(node_unary(OP_ERF, x), y), derivative));
     }
     return x;
 }
@@ -156,7 +156,7 @@ node *random_permutation(random_stream *stream, sym count) {
     return node_scan(OP_ARGSORT, draw_words(stream, &TY_DIMS(count)), 0);
 }
 
-/* A binary search of the running totals for the first that exceeds a uniform share of the whole. */
+/* Inverse-CDF sampling: a binary search for the first cumulative sum above u * total, with u uniform on [0, 1). */
 static node *choose_with_replacement(random_stream *stream, node *weights, sym count) {
     int axis = weights->rank - 1;
     sym classes = weights->extents[axis];
@@ -175,7 +175,7 @@ static node *choose_with_replacement(random_stream *stream, node *weights, sym c
     return passed;
 }
 
-/* Each class waits for an exponential time at the rate of its weight, and the first to finish are chosen. */
+/* The exponential race: class i draws the time Exp(1) / weight[i], and the `count` earliest are chosen. */
 static node *choose_by_race(random_stream *stream, node *weights, sym count) {
     int axis = weights->rank - 1;
     ty_dims shape = node_shape(weights);
@@ -193,7 +193,7 @@ node *random_choice(random_stream *stream, node *weights, sym count, bool replac
     node *valid =
         node_binary(OP_AND, arith_compare(OP_LT, most, INFINITY), arith_logical_not(arith_compare(OP_LE, most, 0)));
     valid = node_binary(OP_AND, valid, arith_logical_not(arith_compare(OP_LT, least, 0)));
-    /* Relative to the largest, neither totals nor times overflow. */
+    /* With the largest weight scaled to 1, neither the cumulative sums nor the times overflow. */
     weights = arith_div(weights, most);
     if (!weights) return NULL;
     node *chosen = replacement && count > 1 ? choose_with_replacement(stream, weights, count)

@@ -50,8 +50,8 @@ bool window_fit_transposed(window *w, const node *x, const int64_t *extra) {
     int first = x->rank - (int)w->rank;
     for (int i = 0; i < w->rank; i++) {
         window_axis *a = &w->axes[i];
-        sym given = x->extents[first + i], reach = sym_add(sym_mul(sym_sub(given, 1), a->stride), span_of(a));
-        a->extent = sym_add(sym_sub(reach, a->before + a->after), extra[i]);
+        sym given = x->extents[first + i], covered = sym_add(sym_mul(sym_sub(given, 1), a->stride), span_of(a));
+        a->extent = sym_add(sym_sub(covered, a->before + a->after), extra[i]);
         a->count = sym_add(given, extra[i] / a->stride);
         if (a->extent == SYM_INVALID || a->count == SYM_INVALID) return false;
         if (given == 0 || sym_le(a->extent, 0))
@@ -89,9 +89,9 @@ node *window_view(node *x, const window *w, scalar fill) {
     sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
     for (int i = 0; i < w->rank; i++) {
         const window_axis *a = &w->axes[i];
-        sym reach = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), span_of(a));
+        sym covered = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), span_of(a));
         before[first + i] = sym_max(a->before, 0);
-        after[first + i] = sym_max(sym_sub(sym_sub(reach, a->before), x->extents[first + i]), 0);
+        after[first + i] = sym_max(sym_sub(sym_sub(covered, a->before), x->extents[first + i]), 0);
     }
     x = padded(x, before, after, fill);
     if (!x) return NULL;
