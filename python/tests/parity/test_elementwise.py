@@ -84,6 +84,7 @@ SHIFTS = "bitwise_left_shift bitwise_right_shift"
     (calls("x OP 3, 3 OP x", "// & | ^ << >>"), [whole(5, dtype="int16", low=1, high=8)]),
     ("x + True, x * False\nx ** 0, x ** 1, x ** 2\nx.float() ** 0.5, x.float() ** -1\nx ** -1", NUMBERS[:4]),
     ("t.add(x, y, alpha=2), t.sub(x, y, alpha=3)", [*PAIRS[:7], *INTEGERS[:2]]),
+    ("t.add(x, y, alpha=True), t.add(x, y, alpha=False)", [BOOLS]),
     ("t.isclose(x, y), t.isclose(x, y, 0.5, 0.1, equal_nan=True)", [*PAIRS[:4], PAIRS[-1]]),
     ("t.equal(x, y), t.equal(x, x), t.allclose(x, x + 1e-9)", PAIRS[:3]),
     ("t.result_type(x, y), t.promote_types(x.dtype, y.dtype)", [*PAIRS, *INTEGERS, BOOLS]),

@@ -267,6 +267,7 @@ node *arith_addcmul(node *x, node *a, node *b, node *value) {
     ty_dtype dtype;
     if (!promote_operands_wide(operands, value ? 4 : 3, &dtype)) return NULL;
     node *factor = value ? node_binary(OP_MUL, operands[1], operands[3]) : operands[1];
+    if (dtype == TY_BOOL) return arith_add(operands[0], arith_mul(factor, operands[2])); /* MULACC takes no bools */
     return round_to(node_ternary(OP_MULACC, factor, operands[2], operands[0]), dtype);
 }
 
