@@ -100,3 +100,14 @@ UNIT_TEST(the_notes_show_what_a_tuning_chose) {
     speed.gemm.nc = 30;
     expect_note(&speed, "// tile 5 x 8; mc 20, nc 32, kc 256");
 }
+
+UNIT_TEST(the_notes_show_a_reductions_accumulators) {
+    build_product("n301 k3330", "n", "k", "nk");
+    expect_note(NULL, "// sum over [i1] with 8 lanes along [i1]");
+    expect_note(NULL, "// 4 accumulators along i0\n");
+    speed_tuning speed = *cpu_cores[CORE_AVX2].tuning.speed;
+    speed.reduction.max_jam = 3;
+    expect_note(&speed, "// 3 accumulators along i0\n");
+    build_product("n301 k3330", "n", "nk", "nk");
+    expect_note(NULL, "// 4 accumulators along i1, combined\n");
+}

@@ -15,6 +15,8 @@ sources += files(
   'prefetch.c',
   'prefetch_list.c',
   'reduce.c',
+  'reduce_chunk.c',
+  'reduce_plan.c',
   'rows.c',
   'split_k.c',
   'stage.c',

@@ -196,11 +196,6 @@ bool sweep_next(sweep *s) {
     while (!begun && s->part < 2) begun = s->part++ == 0 ? begin_groups(s, grouped) : begin_rest(s, grouped, rest);
     p->vector_axis = begun ? s->axis : NO_AXIS;
     p->lanes = begun ? s->lanes : 1;
-    if (begun) sweep_select(s, 0);
+    if (begun) p->positions[s->axis] = s->position;
     return begun;
-}
-
-void sweep_select(const sweep *s, int vector) {
-    if (s->axis == NO_AXIS) return;
-    s->p->positions[s->axis] = ir_with_int(s->p->f, OP_ADD, s->position, (int64_t)vector * s->lanes);
 }

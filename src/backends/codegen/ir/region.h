@@ -77,7 +77,5 @@ typedef struct sweep {
 /* With NO_AXIS, the body is written once, for a single point. */
 sweep sweep_start(point *p, const region *r, int axis, int lanes, int unroll);
 bool sweep_next(sweep *s);
-/* Moves the point to a vector of the group. */
-void sweep_select(const sweep *s, int vector);
 
 #endif
