@@ -2,7 +2,7 @@
  * meanwhile comes before it. An instruction's operands have lower numbers than it has. */
 #include "backends/codegen/ir/ir.h"
 
-#include "backends/codegen/ir/ir_fold.h"
+#include "backends/codegen/ir/ir_range.h"
 #include "backends/codegen/ir/ir_verify.h"
 #include "base/settings.h"
 
@@ -105,31 +105,8 @@ ir_value ir_pure(ir_function *f, ir_instruction in) {
 
 ir_value ir_ordered(ir_function *f, ir_instruction in) { return append(f, create(f, in, f->current), f->current); }
 
-static ir_value declare(ir_function *f, ir_opcode opcode, ir_type type, int64_t elements) {
+ir_value ir_declare(ir_function *f, ir_opcode opcode, ir_type type, int64_t elements) {
     return append(f, create(f, (ir_instruction){.opcode = opcode, .type = type, .number = (uint64_t)elements}, 0), 0);
-}
-
-ir_value ir_array(ir_function *f, ty_dtype dtype, int64_t elements) {
-    return declare(f, IR_ARRAY, ir_pointer(dtype), elements);
-}
-
-ir_value ir_shared(ir_function *f, ty_dtype dtype, int64_t elements) {
-    return declare(f, IR_SHARED, ir_pointer(dtype), elements);
-}
-
-ir_value ir_variable(ir_function *f, ir_value initial) {
-    ir_value variable = declare(f, IR_VARIABLE, ir_at(f, initial)->type, 0);
-    ir_set(f, variable, initial);
-    return variable;
-}
-
-ir_value ir_get(ir_function *f, ir_value variable) {
-    return ir_ordered(f, (ir_instruction){.opcode = IR_GET, .type = ir_at(f, variable)->type, .operands = {variable}});
-}
-
-void ir_set(ir_function *f, ir_value variable, ir_value value) {
-    value = ir_splat(f, value, ir_lanes(f, variable));
-    ir_ordered(f, (ir_instruction){.opcode = IR_SET, .operands = {variable, value}});
 }
 
 /* Makes a new block inside the current one, and goes into it. */
@@ -151,27 +128,12 @@ static ir_value leave(ir_function *f) {
     return block->owner;
 }
 
-ir_value ir_loop(ir_function *f, ir_value begin, ir_value end, ir_value step) {
-    ir_range span = ir_at(f, ir_sub(f, end, begin))->range;
-    if (span.low > 0 && span.high <= ir_lowest(f, step)) {
-        f->blocks.at[f->current].elided++;
-        return begin;
-    }
-    ir_instruction in = {.opcode = IR_LOOP, .type = ir_at(f, begin)->type, .operands = {begin, end, step}};
-    ir_value loop = create(f, in, f->current);
-    int32_t body = enter(f, loop);
-    f->instructions.at[loop].block = f->instructions.at[loop].body = body;
-    return loop;
-}
-
-ir_value ir_repeat(ir_function *f, ir_value count) {
-    return ir_loop(f, ir_int_like(f, count, 0), count, ir_int_like(f, count, 1));
-}
-
-void ir_if(ir_function *f, ir_value condition) {
-    ir_value branch = create(f, (ir_instruction){.opcode = IR_IF, .operands = {condition}}, f->current);
-    int32_t body = enter(f, branch);
-    f->instructions.at[branch].body = body;
+ir_value ir_open(ir_function *f, ir_instruction in) {
+    ir_value v = create(f, in, f->current);
+    int32_t body = enter(f, v);
+    f->instructions.at[v].body = body;
+    if (in.opcode == IR_LOOP) f->instructions.at[v].block = body;
+    return v;
 }
 
 void ir_else(ir_function *f) {
@@ -189,8 +151,4 @@ void ir_end(ir_function *f) {
     }
     ir_value owner = leave(f);
     append(f, owner, f->current);
-}
-
-void ir_return(ir_function *f, ir_value result) {
-    ir_ordered(f, (ir_instruction){.opcode = IR_RETURN, .operands = {result}});
 }

@@ -179,9 +179,12 @@ static inline int ir_lanes(const ir_function *f, ir_value v) { return ir_at(f, v
 static inline ir_type ir_vector(ty_dtype dtype, int lanes) { return (ir_type){(uint8_t)dtype, (uint8_t)lanes, false}; }
 static inline ir_type ir_pointer(ty_dtype dtype) { return (ir_type){(uint8_t)dtype, 1, true}; }
 
-/* The two ways to add an instruction as it is: shared and hoisted, or at the end of the current block. */
+/* The ways to add an instruction as it is: shared and hoisted; at the end of the current block; at the start of the
+ * function; or with a body, which is the current block until ir_end. */
 ir_value ir_pure(ir_function *f, ir_instruction instruction);
 ir_value ir_ordered(ir_function *f, ir_instruction instruction);
+ir_value ir_declare(ir_function *f, ir_opcode opcode, ir_type type, int64_t elements);
+ir_value ir_open(ir_function *f, ir_instruction instruction);
 /* The number of blocks around the place from which a value is known. */
 int ir_depth(const ir_function *f, ir_value v);
 

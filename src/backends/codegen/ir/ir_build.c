@@ -1,97 +1,7 @@
-/* The builder's constructors for arithmetic, lanes and memory. */
+/* The builder's constructors for masks, lanes, memory, variables and control. */
 #include "backends/codegen/ir/ir.h"
 
-#include "backends/codegen/ir/ir_fold.h"
-
 #include <string.h>
-
-static ir_value leaf(ir_function *f, ir_opcode opcode, ir_type type, uint64_t number) {
-    return ir_pure(f, (ir_instruction){.opcode = opcode, .type = type, .number = number});
-}
-
-ir_value ir_const(ir_function *f, ir_type type, scalar bits) { return leaf(f, IR_CONST, type, bits); }
-ir_value ir_int(ir_function *f, int64_t value) { return ir_const(f, ir_vector(TY_I64, 1), (scalar)value); }
-ir_value ir_bool(ir_function *f, bool value) { return ir_const(f, ir_vector(TY_BOOL, 1), value); }
-
-ir_value ir_float_like(ir_function *f, ir_value like, double value) {
-    return ir_const(f, ir_vector(ir_dtype(f, like), 1), scalar_from_double(value, ir_dtype(f, like)));
-}
-
-ir_value ir_int_like(ir_function *f, ir_value like, int64_t value) {
-    return ir_const(f, ir_vector(ir_dtype(f, like), 1), scalar_from_int(value, ir_dtype(f, like)));
-}
-
-ir_value ir_lane_numbers(ir_function *f, ty_dtype dtype, int lanes) {
-    return leaf(f, lanes > 1 ? IR_LANES : IR_CONST, ir_vector(dtype, lanes), 0);
-}
-
-ir_value ir_input(ir_function *f, ir_input_kind kind) {
-    if (kind <= IR_INPUT_PRIVATE) return leaf(f, IR_INPUT, ir_pointer(TY_U8), kind);
-    return ir_assume(f, leaf(f, IR_INPUT, ir_vector(TY_I64, 1), kind), 0, INT64_MAX);
-}
-
-ir_value ir_argument(ir_function *f, int number, ty_dtype dtype) {
-    return leaf(f, IR_ARGUMENT, ir_pointer(dtype), (uint64_t)number);
-}
-
-ir_value ir_parameter(ir_function *f, int number, ty_dtype dtype) {
-    return leaf(f, IR_PARAMETER, ir_vector(dtype, 1), (uint64_t)number);
-}
-
-bool ir_is_const(const ir_function *f, ir_value v) { return ir_at(f, v)->opcode == IR_CONST; }
-
-bool ir_is(const ir_function *f, ir_value v, int64_t value) {
-    if (!ir_is_const(f, v) || dtype_is_float(ir_dtype(f, v))) return false;
-    return scalar_to_int(ir_at(f, v)->number, ir_dtype(f, v)) == value;
-}
-
-ir_value ir_assume(ir_function *f, ir_value v, int64_t low, int64_t high) {
-    if (!v || ir_is_const(f, v)) return v;
-    ir_range *range = &f->instructions.at[v].range;
-    if (low > range->high || high < range->low) return v; /* in code that never runs */
-    if (low > range->low) range->low = low;
-    if (high < range->high) range->high = high;
-    return v;
-}
-
-static bool commutes(op o) {
-    return o == OP_ADD || o == OP_MUL || o == OP_AND || o == OP_OR || o == OP_XOR || o == OP_MAX || o == OP_MIN;
-}
-
-static ir_value apply(ir_function *f, ir_instruction in) {
-    ir_value folded = ir_fold(f, &in);
-    return folded ? folded : ir_pure(f, in);
-}
-
-ir_value ir_apply(ir_function *f, op o, ir_value a, ir_value b, ir_value c) {
-    if (f->failed) return IR_NONE;
-    bool swap = commutes(o) && ir_is_const(f, a) && !dtype_is_float(ir_dtype(f, a));
-    ir_instruction in = {.opcode = IR_APPLY, .operands = {swap ? b : a, swap ? a : b, c}, .number = o};
-    int lanes = 1;
-    for (int i = 0; i < 3; i++)
-        if (ir_lanes(f, in.operands[i]) > lanes) lanes = ir_lanes(f, in.operands[i]);
-    for (int i = 0; i < 3 && in.operands[i]; i++) in.operands[i] = ir_splat(f, in.operands[i], lanes);
-    in.type = ir_at(f, in.operands[o == OP_WHERE])->type;
-    if (op_is_comparison(o)) in.type.dtype = TY_BOOL;
-    return apply(f, in);
-}
-
-static ir_value convert(ir_function *f, op o, ir_value x, ty_dtype to) {
-    if (ir_dtype(f, x) == to || f->failed) return x;
-    ir_type type = ir_vector(to, ir_lanes(f, x));
-    return apply(f, (ir_instruction){.opcode = IR_APPLY, .type = type, .operands = {x}, .number = o});
-}
-
-ir_value ir_cast(ir_function *f, ir_value x, ty_dtype to) { return convert(f, OP_CAST, x, to); }
-ir_value ir_bitcast(ir_function *f, ir_value x, ty_dtype to) { return convert(f, OP_BITCAST, x, to); }
-
-ir_value ir_with_int(ir_function *f, op o, ir_value x, int64_t value) {
-    return ir_binary(f, o, x, ir_int_like(f, x, value));
-}
-
-ir_value ir_with_float(ir_function *f, op o, ir_value x, double value) {
-    return ir_binary(f, o, x, ir_float_like(f, x, value));
-}
 
 ir_value ir_not(ir_function *f, ir_value x) { return ir_binary(f, OP_XOR, x, ir_bool(f, true)); }
 ir_value ir_both(ir_function *f, ir_value a, ir_value b) { return a && b ? ir_binary(f, OP_AND, a, b) : a ? a : b; }
@@ -103,13 +13,6 @@ ir_value ir_divide_up(ir_function *f, ir_value x, ir_value divisor) {
 
 ir_value ir_round_up(ir_function *f, ir_value x, int64_t multiple) {
     return ir_with_int(f, OP_MUL, ir_divide_up(f, x, ir_int_like(f, x, multiple)), multiple);
-}
-
-ir_value ir_splat(ir_function *f, ir_value x, int lanes) {
-    if (lanes <= ir_lanes(f, x)) return x;
-    ir_type type = ir_vector(ir_dtype(f, x), lanes);
-    if (ir_is_const(f, x)) return ir_const(f, type, ir_at(f, x)->number);
-    return ir_pure(f, (ir_instruction){.opcode = IR_SPLAT, .type = type, .operands = {x}});
 }
 
 ir_value ir_extract(ir_function *f, ir_value x, int lane) {
@@ -248,4 +151,49 @@ ir_value ir_read(ir_function *f, ir_value pointer, ir_value index) {
 
 void ir_write(ir_function *f, ir_value pointer, ir_value index, ir_value value) {
     ir_store(f, ir_offset(f, pointer, index), value, IR_NONE);
+}
+
+ir_value ir_array(ir_function *f, ty_dtype dtype, int64_t elements) {
+    return ir_declare(f, IR_ARRAY, ir_pointer(dtype), elements);
+}
+
+ir_value ir_shared(ir_function *f, ty_dtype dtype, int64_t elements) {
+    return ir_declare(f, IR_SHARED, ir_pointer(dtype), elements);
+}
+
+ir_value ir_variable(ir_function *f, ir_value initial) {
+    ir_value variable = ir_declare(f, IR_VARIABLE, ir_at(f, initial)->type, 0);
+    ir_set(f, variable, initial);
+    return variable;
+}
+
+ir_value ir_get(ir_function *f, ir_value variable) {
+    return ir_ordered(f, (ir_instruction){.opcode = IR_GET, .type = ir_at(f, variable)->type, .operands = {variable}});
+}
+
+void ir_set(ir_function *f, ir_value variable, ir_value value) {
+    value = ir_splat(f, value, ir_lanes(f, variable));
+    ir_ordered(f, (ir_instruction){.opcode = IR_SET, .operands = {variable, value}});
+}
+
+ir_value ir_loop(ir_function *f, ir_value begin, ir_value end, ir_value step) {
+    ir_range span = ir_at(f, ir_sub(f, end, begin))->range;
+    if (span.low > 0 && span.high <= ir_lowest(f, step)) {
+        f->blocks.at[f->current].elided++;
+        return begin;
+    }
+    ir_instruction in = {.opcode = IR_LOOP, .type = ir_at(f, begin)->type, .operands = {begin, end, step}};
+    return ir_open(f, in);
+}
+
+ir_value ir_repeat(ir_function *f, ir_value count) {
+    return ir_loop(f, ir_int_like(f, count, 0), count, ir_int_like(f, count, 1));
+}
+
+void ir_if(ir_function *f, ir_value condition) {
+    ir_open(f, (ir_instruction){.opcode = IR_IF, .operands = {condition}});
+}
+
+void ir_return(ir_function *f, ir_value result) {
+    ir_ordered(f, (ir_instruction){.opcode = IR_RETURN, .operands = {result}});
 }
