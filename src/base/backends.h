@@ -8,7 +8,7 @@
 #define BACKENDS(X) X(CPU, cpu) X(LLVM, llvm) X(CUDA, cuda)
 
 /* The length of an array that a ty_backend indexes, TY_BACKEND_ANY included. */
-#define BACKEND_ONE_MORE(id, name) +1 // NOLINT(bugprone-macro-parentheses)
+#define BACKEND_ONE_MORE(id, name) +1
 enum { BACKEND_COUNT = 1 BACKENDS(BACKEND_ONE_MORE) };
 
 /* "any" for TY_BACKEND_ANY, and NULL for a value that is no backend. It is a switch, so that a member of ty_backend

@@ -6,7 +6,7 @@
 
 enum {
     DTYPE_COUNT = 0
-#define DTYPE(...) +1 // NOLINT(bugprone-macro-parentheses)
+#define DTYPE(...) +1
 #include "base/dtypes.def"
 };
 

@@ -12,7 +12,7 @@ typedef enum op {
 /* Outside the enum, so that a switch can name every op. */
 enum {
     OP_COUNT = 0
-#define OP(...) +1 // NOLINT(bugprone-macro-parentheses)
+#define OP(...) +1
 #include "lazy/ops.def"
 };
 
