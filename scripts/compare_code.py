@@ -53,11 +53,15 @@ def runs_of(folder: Path) -> list[Run]:
     return [Run("bench-llvm", bench, {"BACKEND": "llvm"}), *runs]
 
 
-def without_names(kernel: str) -> str:
-    """With values, labels and the kernel's own functions numbered in the order in which they appear."""
+def renumbered(function: str) -> str:
     numbers: dict[str, int] = {}
+    return NAME.sub(lambda name: f"n{numbers.setdefault(name[0].lstrip('%'), len(numbers))}", function)
+
+
+def without_names(kernel: str) -> str:
+    """With each function's values, labels and callees numbered in the order in which they appear."""
     code = kernel[: kernel.find("\n}\n", max(kernel.rfind("\ndefine "), kernel.rfind("__global__"))) + 3]
-    return NAME.sub(lambda name: f"n{numbers.setdefault(name[0].lstrip('%'), len(numbers))}", code)
+    return "".join(map(renumbered, re.split(r'(?m)^(?=define |extern "C")', code)))
 
 
 def kernels_of(run: Run) -> list[str]:
