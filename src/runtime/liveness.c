@@ -84,6 +84,13 @@ static void find_escapes(judge *j) {
     }
 }
 
+/* A view or a widening costs nothing to make again, so a rule that needs one needs only its source. */
+static bool is_free(const visit *v) {
+    const node *n = v->node;
+    if (n->op != OP_CAST || v->input >= 0 || n->replacement) return n->op == OP_VIEW;
+    return dtype_size(n->dtype) > dtype_size(n->sources[0]->dtype);
+}
+
 static void find_needed_by_rules(judge *j) {
     const snapshot *s = j->snapshot;
     for (size_t i = s->visits.count; i-- > 0;) {
@@ -96,8 +103,8 @@ static void find_needed_by_rules(judge *j) {
         for (int32_t k = n->op == OP_COMPOSITE; k < v->links; k++) {
             standing *source = &j->standings[linked(j, v, k)];
             source->on_gradient_path |= st->on_gradient_path;
-            source->needed_by_rule |= reads || (st->needed_by_rule && n->op == OP_VIEW) ||
-                                      (st->on_gradient_path && n->op == OP_GATHER && k == 1);
+            source->needed_by_rule |=
+                reads || (st->needed_by_rule && is_free(v)) || (st->on_gradient_path && n->op == OP_GATHER && k == 1);
         }
     }
 }
@@ -113,7 +120,7 @@ static void keep_for_gradients(judge *j) {
             v->input < 0 && (op_is(v->node->op, OP_CLASS_REDUCE) || op_is(v->node->op, OP_CLASS_SCAN));
         for (int32_t k = 0; k < (v->node->op == OP_COMPOSITE && v->links ? 1 : v->links); k++)
             st->recomputes_reduction |= j->standings[linked(j, v, k)].recomputes_reduction;
-        if (st->needed_by_rule && st->keeping != KEEP_ALWAYS && may_hold_value(j, v))
+        if (st->needed_by_rule && st->keeping != KEEP_ALWAYS && !is_free(v) && may_hold_value(j, v))
             st->keeping = st->recomputes_reduction ? KEEP_ALWAYS : KEEP_IF_STORED;
         if (st->keeping == KEEP_ALWAYS) st->recomputes_reduction = false;
     }

@@ -30,6 +30,18 @@ static ty_status forward(ty_tensor *const *in, ty_tensor **out, void *blocks) {
     return ty_check(out[0] = transformer_forward(blocks, in[0]));
 }
 
+/* Without a compiled function, and with the loss read before the backward pass. */
+static int64_t instructions_of_plain_step(ty_module *blocks, ty_tensor *x) {
+    expect_ok(ty_module_zero_grad(blocks));
+    expect_ok(ty_zero_grad(&x, 1));
+    counts_reset();
+    ty_tensor *loss = ty_sum(ty_square(transformer_forward(blocks, x)), TY_ALL, false);
+    expect_ok(loss);
+    expect_ok(ty_backward(loss));
+    expect_ok(ty_grad(x));
+    return counts_take().matrix_products;
+}
+
 TEST(every_product_of_a_transformer_block) {
     skip_on_turing();
     int64_t linear = (int64_t)LENGTH * WIDTH * WIDTH * (3 + 1 + 2 * TRANSFORMER_MLP_RATIO) / PRODUCTS;
@@ -41,6 +53,7 @@ TEST(every_product_of_a_transformer_block) {
     ty_tensor *x = ty_parameter(noise(TY_DIMS(1, LENGTH, WIDTH), TY_BF16, 1));
     assert_int_equal(instructions_of(forward, blocks, x), linear + attention);
     assert_int_equal(instructions_of(transformer_gradients, blocks, x), 3 * linear + attention + attention_gradients);
+    assert_int_equal(instructions_of_plain_step(blocks, x), 3 * linear + attention + attention_gradients);
     ty_module_free(blocks);
 }
 

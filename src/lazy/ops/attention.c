@@ -34,15 +34,10 @@ enum {
     DROP_PROBABILITY,
     DROP_GAIN,
     /* A query's log-sum-exp, in two parts, so that a large maximum does not swallow the rest. */
-    PEAK,
-    INVERSE_MASS,
+    ROW_MAX,
+    INVERSE_ROW_SUM,
     PART_COUNT
 };
-
-typedef struct attention_parameters {
-    unsigned present; /* bit i: the composite has part i */
-    ty_dtype rounded_to;
-} attention_parameters;
 
 /* Also the tags that keep one pass's scores from being merged with another's. */
 typedef enum pass_kind { PASS_FORWARD = 1, PASS_QUERIES, PASS_KEYS, PASS_MASK } pass_kind;
@@ -98,9 +93,9 @@ static node *scores_of(const pass *p) {
     return arith_where(mask, scores, literal_const(scores, -INFINITY));
 }
 
-/* The weights, before they are divided by the query's mass. */
-static node *odds_of(const pass *p, node *scores) {
-    return where_seen(p, softmax_exp(arith_sub(scores, arranged(p, p->parts[PEAK]))), 0);
+/* The softmax's weights, before they are divided by the query's row sum. */
+static node *exponentials_of(const pass *p, node *scores) {
+    return where_seen(p, softmax_exp(arith_sub(scores, arranged(p, p->parts[ROW_MAX]))), 0);
 }
 
 /* Every pass draws the same words again, rather than keep a bit for each score. */
@@ -118,23 +113,23 @@ static node *forward(node **parts) {
     pass p = {PASS_FORWARD, parts};
     axis_set keys = axis_of(parts[QUERY], KEY_AXIS);
     node *scores = scores_of(&p);
-    node *peak = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, where_seen(&p, scores, -INFINITY), keys));
-    parts[PEAK] = arith_drop(arith_compare(OP_EQ, peak, -INFINITY), peak);
-    node *odds = odds_of(&p, scores);
-    node *mass = node_reduce(OP_SUM, odds, keys);
-    parts[INVERSE_MASS] = arith_reciprocal(arith_where(arith_compare(OP_EQ, mass, 0), literal_const(mass, 1), mass));
-    return arith_mul(contract(dropped(&p, odds), parts[VALUE], keys), parts[INVERSE_MASS]);
+    node *maximum = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, where_seen(&p, scores, -INFINITY), keys));
+    parts[ROW_MAX] = arith_drop(arith_compare(OP_EQ, maximum, -INFINITY), maximum);
+    node *exponentials = exponentials_of(&p, scores);
+    node *sum = node_reduce(OP_SUM, exponentials, keys);
+    parts[INVERSE_ROW_SUM] = arith_reciprocal(arith_where(arith_compare(OP_EQ, sum, 0), literal_const(sum, 1), sum));
+    return arith_mul(contract(dropped(&p, exponentials), parts[VALUE], keys), parts[INVERSE_ROW_SUM]);
 }
 
-/* What the backward passes start from. Both are divided by the query's mass, which spares dividing every score. */
-typedef struct arrival {
+/* What the backward passes start from. Both are divided by the query's row sum, which spares dividing every score. */
+typedef struct upstream {
     node *gradient;
-    node *baseline; /* its dot product with the output */
-} arrival;
+    node *delta; /* its dot product with the output: for weights p, d score = p * (d p - delta) */
+} upstream;
 
-static node *score_gradient(const pass *p, node *odds, const arrival *a) {
-    node *gains = dropped(p, pair_products(p, a->gradient, p->parts[VALUE]));
-    return where_seen(p, arith_mul(odds, arith_sub(gains, arranged(p, a->baseline))), 0);
+static node *score_gradient(const pass *p, node *exponentials, const upstream *a) {
+    node *of_weights = dropped(p, pair_products(p, a->gradient, p->parts[VALUE]));
+    return where_seen(p, arith_mul(exponentials, arith_sub(of_weights, arranged(p, a->delta))), 0);
 }
 
 /* `of_scores` is the scores' gradient in this pass. */
@@ -144,36 +139,35 @@ static node *query_gradient(const pass *p, node *of_scores) {
     return move_reshape_as(arith_mul(sums, p->parts[SCALE]), p->parts[QUERY]);
 }
 
-static node *query_gradient_alone(node *const *parts, const arrival *a) {
+static node *query_gradient_alone(node *const *parts, const upstream *a) {
     pass p = {PASS_QUERIES, parts};
-    return query_gradient(&p, score_gradient(&p, odds_of(&p, scores_of(&p)), a));
+    return query_gradient(&p, score_gradient(&p, exponentials_of(&p, scores_of(&p)), a));
 }
 
-static void gradients_by_keys(node *const *parts, const arrival *a, bool with_queries, node **gradients) {
+static void gradients_by_keys(node *const *parts, const upstream *a, bool with_queries, node **gradients) {
     pass p = {PASS_KEYS, parts};
     axis_set queries = axis_of(parts[KEY], GROUP_AXIS + 1) | axis_of(parts[KEY], QUERY_AXIS + 1);
-    node *odds = odds_of(&p, scores_of(&p)), *of_scores = score_gradient(&p, odds, a);
+    node *exponentials = exponentials_of(&p, scores_of(&p)), *of_scores = score_gradient(&p, exponentials, a);
     node *key_sums = contract(of_scores, arranged(&p, parts[QUERY]), queries);
     gradients[KEY] = move_reshape_as(arith_mul(key_sums, parts[SCALE]), parts[KEY]);
-    gradients[VALUE] = move_reshape_as(contract(dropped(&p, odds), arranged(&p, a->gradient), queries), parts[VALUE]);
+    gradients[VALUE] =
+        move_reshape_as(contract(dropped(&p, exponentials), arranged(&p, a->gradient), queries), parts[VALUE]);
     if (with_queries) gradients[QUERY] = query_gradient(&p, of_scores);
 }
 
-static node *mask_gradient(node *const *parts, const arrival *a) {
+static node *mask_gradient(node *const *parts, const upstream *a) {
     pass p = {PASS_MASK, parts};
     ty_dims shape = node_shape(parts[MASK]);
-    return reduce_to_shape(score_gradient(&p, odds_of(&p, scores_of(&p)), a), &shape);
+    return reduce_to_shape(score_gradient(&p, exponentials_of(&p, scores_of(&p)), a), &shape);
 }
 
 static bool attention_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    const attention_parameters *saved = node_parameters(self);
+    const unsigned *present = node_parameters(self);
     node *parts[PART_COUNT];
     for (int part = 0, source = 1; part < PART_COUNT; part++)
-        parts[part] = saved->present >> part & 1 ? self->sources[source++] : NULL;
-    arrival a = {.gradient = arith_mul(gradient, parts[INVERSE_MASS])};
-    /* The output as it was rounded, so that no wider copy of it is stored. */
-    node *output = promote_like(node_cast(self, saved->rounded_to), self);
-    a.baseline = contract(a.gradient, output, axis_of(self, FEATURE_AXIS));
+        parts[part] = *present >> part & 1 ? self->sources[source++] : NULL;
+    upstream a = {.gradient = arith_mul(promote_widen(gradient), parts[INVERSE_ROW_SUM])};
+    a.delta = contract(a.gradient, promote_widen(self), axis_of(self, FEATURE_AXIS));
 
     node *found[MASK + 1] = {0};
     bool by_keys = wanted[KEY] || wanted[VALUE];
@@ -188,18 +182,19 @@ static bool attention_gradient(node *self, node *gradient, const bool *wanted, n
     return true;
 }
 
-static node *attend(node **parts, ty_dtype rounded_to) {
+/* The rounding is inside, so that the gradient reads the narrow output and no wider copy of that is stored. */
+static node *attend(node **parts, ty_dtype dtype) {
     static const composite kind = {"attention", attention_gradient};
-    node *output = forward(parts);
+    node *output = node_cast(forward(parts), dtype);
     node *inputs[PART_COUNT];
     size_t count = 0;
-    attention_parameters saved = {.rounded_to = rounded_to};
+    unsigned present = 0;
     for (int part = 0; part < PART_COUNT; part++) {
         if (!parts[part]) continue;
         inputs[count++] = parts[part];
-        saved.present |= 1 << part;
+        present |= 1 << part;
     }
-    return node_composite(&kind, output, inputs, count, &saved, sizeof saved, NULL);
+    return node_composite(&kind, output, inputs, count, &present, sizeof present, NULL);
 }
 
 /* How the heads of queries and keys line up: the axes before the last two, once broadcast. */
@@ -317,5 +312,5 @@ node *attention_apply(node *query, node *key, node *value, const attention_setti
     if (settings->mask) parts[MASK] = framed_mask(settings->mask, &h, parts);
     if ((settings->mask && !parts[MASK]) || !add_settings(parts, settings)) return NULL;
     ty_dims shape = followed_by(&h.of_queries, &TY_DIMS(queries, outputs));
-    return promote_like(node_reshape(attend(parts, query->dtype), &shape), query);
+    return node_reshape(attend(parts, query->dtype), &shape);
 }
