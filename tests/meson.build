@@ -34,6 +34,7 @@ api_tests = [
   'growables',
   'handles',
   'indexing',
+  'kept',
   'layer_gradients',
   'modules',
   'movement',

@@ -1,8 +1,12 @@
 #include "backends/packing.h"
 
+#include "base/integers.h"
 #include "base/workers.h"
 
 #include <string.h>
+
+/* A thread reads a few streams of a few KiB each, which the hardware prefetches. */
+enum { PANELS_AT_A_TIME = 32, STEPS_AT_A_TIME = 8 };
 
 static int64_t volume_of(const packing_axis *axes, int64_t count) {
     int64_t volume = 1;
@@ -33,33 +37,38 @@ typedef struct filling {
     char *packed;
 } filling;
 
-/* It is inlined for each size of element, which makes the memcpy one move. */
-static inline void fill_panel(const filling *f, int64_t number, int64_t size) {
+/* Copies some steps of K into one panel. It is inlined for each size of element, which makes a memcpy one move. */
+static inline void fill_steps(const filling *f, int64_t panel, int64_t first, int64_t end, int64_t size) {
     const packed_layout *l = f->layout;
-    int64_t first_column = number % packed_panels(l) * l->width, depth = depth_of(l), step = l->columns.stride * size;
-    int64_t lanes = l->columns.extent - first_column < l->width ? l->columns.extent - first_column : l->width;
-    int64_t corner = offset_of(l->axes, l->batch_rank, number / packed_panels(l)) * size + first_column * step;
-    char *to = f->packed + number * depth * l->width * size;
-    if (lanes < l->width) memset(to, 0, (size_t)(depth * l->width * size));
-    for (int64_t k = 0; k < depth; k++, to += l->width * size) {
+    int64_t first_column = panel % packed_panels(l) * l->width, step = l->columns.stride * size;
+    int64_t lanes = lesser(l->columns.extent - first_column, l->width);
+    int64_t corner = offset_of(l->axes, l->batch_rank, panel / packed_panels(l)) * size + first_column * step;
+    char *to = f->packed + (panel * depth_of(l) + first) * l->width * size;
+    if (lanes < l->width) memset(to, 0, (size_t)((end - first) * l->width * size));
+    for (int64_t k = first; k < end; k++, to += l->width * size) {
         const char *from = f->argument + corner + offset_of(l->axes + l->batch_rank, l->rank - l->batch_rank, k) * size;
-        for (int64_t lane = 0; lane < lanes; lane++) memcpy(to + lane * size, from + lane * step, (size_t)size);
+        if (step == size) memcpy(to, from, (size_t)(lanes * size));
+        for (int64_t lane = 0; step != size && lane < lanes; lane++)
+            memcpy(to + lane * size, from + lane * step, (size_t)size);
     }
 }
 
+/* Reads go along whichever way the source is contiguous: across the panels for a few steps, or down one panel. */
 static void fill_panels(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const filling *f = context;
-    for (int64_t number = begin; number < end; number++) {
-        switch (f->layout->element_bytes) {
-        case 1: fill_panel(f, number, 1); break;
-        case 2: fill_panel(f, number, 2); break;
-        case 4: fill_panel(f, number, 4); break;
-        default: fill_panel(f, number, 8); break;
+    int64_t depth = depth_of(f->layout), steps = f->layout->columns.stride == 1 ? STEPS_AT_A_TIME : depth;
+    for (int64_t k = 0; k < depth; k += steps) {
+        for (int64_t panel = begin; panel < end; panel++) {
+            switch (f->layout->element_bytes) {
+            case 2: fill_steps(f, panel, k, lesser(k + steps, depth), 2); break;
+            case 4: fill_steps(f, panel, k, lesser(k + steps, depth), 4); break;
+            default: fill_steps(f, panel, k, lesser(k + steps, depth), 8); break;
+            }
         }
     }
 }
 
 void packed_fill(const packed_layout *l, const void *argument, void *packed, int threads) {
-    workers_run(fill_panels, &(filling){l, argument, packed}, all_panels(l), 1, threads);
+    workers_run(fill_panels, &(filling){l, argument, packed}, all_panels(l), PANELS_AT_A_TIME, threads);
 }

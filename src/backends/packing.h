@@ -17,7 +17,7 @@ typedef struct packing_axis {
 
 /* Layouts are compared as bytes, so the axes past the rank are 0. */
 typedef struct packed_layout {
-    int64_t element_bytes, width;
+    int64_t element_bytes, width; /* of a float; and in elements */
     packing_axis columns;
     int64_t batch_rank, rank; /* the axes of the batch, and then those of K, slowest first */
     packing_axis axes[PACKING_MAX_AXES];

@@ -6,6 +6,7 @@
 #ifndef TARRY_BACKENDS_ROUTINE_H
 #define TARRY_BACKENDS_ROUTINE_H
 
+#include "backends/packing.h"
 #include "schedule/bins.h"
 #include "schedule/plan.h"
 
@@ -50,6 +51,10 @@ typedef struct routine {
     LIST(routine_copy) copies; /* in order, after the last step */
     LIST(routine_report) reports;
 
+    /* If so, the weights have the results of the plan's parts, whose steps are left out, and its packed factors. */
+    bool is_prepared;
+    const int64_t *packed_offsets; /* by step: in the weights, or 0 for a step that has none */
+
     /* Weights that are passed in must begin with the fingerprint. The state starts as a copy of `stored_state_bytes`
      * of the weights, and then zeros. */
     bool embeds_weights;
@@ -57,6 +62,8 @@ typedef struct routine {
     int64_t weights_bytes, state_bytes, stored_state_offset, stored_state_bytes;
 } routine;
 
+/* Sets a zeroed packing for each of the plan's kernels. Of the routine, only the plan and the CPU are read. */
+ty_status routine_find_packings(const routine *r, packing *packings);
 /* Fills `object` with an ELF file; embedded weights are to be appended to it. `machine` gets the CPU in words. */
 ty_status routine_compile(const routine *r, text *object, text *machine);
 

@@ -96,6 +96,7 @@ static bool allocate_storages(run *r, buffer *const *inputs) {
             r->addresses[i] = start ? start + offsets[i] : NULL;
             continue;
         }
+        if (s->kind == STORAGE_INPUT && !inputs[i]) continue;
         r->buffers[i] = s->kind == STORAGE_INPUT
                             ? buffer_retain(inputs[i])
                             : pool_allocate(r->executable->backend, (size_t)sym_evaluate(s->bytes, r->slots));

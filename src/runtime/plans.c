@@ -47,20 +47,35 @@ static bool lay_out_once(executable *x) {
     return offsets && plan_lay_out(p, NULL, offsets, &x->arena_bytes);
 }
 
-static executable *build(const graph *g, ty_backend which, plan_options options, size_t *new_kernels) {
+static executable *new_executable(ty_backend which) {
     executable *x = memory_zeroed(1, sizeof *x);
-    if (!x) return NULL;
-    *x = (executable){
-        .entry = {.references = 1, .destroy = destroy_executable}, .backend = which, .any_sizes = options.any_sizes};
-    built_count++;
-    options.sums_rows = device_of(which)->sums_rows;
-    options.packs = device_of(which)->packing != NULL;
-    if (plan_build(g, options, &x->plan) == TY_OK && lay_out_once(x)) {
+    if (x) *x = (executable){.entry = {.references = 1, .destroy = destroy_executable}, .backend = which};
+    return x;
+}
+
+/* Gives x with its kernels loaded, if it was `planned`; or else releases it. */
+static executable *load(executable *x, bool planned, size_t *new_kernels) {
+    if (planned && lay_out_once(x)) {
         x->programs = ARENA_NEW(&x->plan.arena, loaded_program *, x->plan.kernels.count);
-        if (x->programs && programs_load(&x->plan, which, x->programs, new_kernels) == TY_OK) return x;
+        if (x->programs && programs_load(&x->plan, x->backend, x->programs, new_kernels) == TY_OK) return x;
     }
     executable_release(x);
     return NULL;
+}
+
+static executable *build(const graph *g, ty_backend which, plan_options options, size_t *new_kernels) {
+    executable *x = new_executable(which);
+    if (!x) return NULL;
+    built_count++;
+    x->any_sizes = options.any_sizes;
+    options.sums_rows = device_of(which)->sums_rows;
+    options.packs = device_of(which)->packing != NULL;
+    return load(x, plan_build(g, options, &x->plan) == TY_OK, new_kernels);
+}
+
+executable *plans_build_parts(const plan *whole, ty_backend which) {
+    executable *x = new_executable(which);
+    return x ? load(x, plan_of_parts(whole, &x->plan), &(size_t){0}) : NULL;
 }
 
 static bool prepare_to_run_again(executable *x) {

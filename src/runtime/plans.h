@@ -26,6 +26,8 @@ typedef struct executable {
 executable *plans_find(const graph *g, ty_backend which);
 /* A plan for exactly this graph, outside the cache, that is to run many times. */
 executable *plans_build(const graph *g, ty_backend which);
+/* The same for plan_of_parts, to run once. It must not outlive `whole`. */
+executable *plans_build_parts(const plan *whole, ty_backend which);
 void executable_release(executable *x);
 int64_t plans_built(void);
 

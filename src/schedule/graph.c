@@ -31,7 +31,7 @@ static vertex_id intern(graph *g, draft *d) {
     if (id && *id != NO_VERTEX) return (vertex_id)*id;
 
     v->axes = v->rank ? arena_copy(&g->arena, d->axes, (size_t)v->rank, sizeof(vertex_axis)) : NULL;
-    v->segment = g->binding_count;
+    v->segment = g->late_size_count;
     v->transient = v->tag != 0;
     for (int i = 0; i < 3 && v->sources[i] != NO_VERTEX && op_is(v->op, OP_CLASS_ELEMENTWISE); i++)
         v->transient |= graph_vertex(g, v->sources[i])->transient;
@@ -187,9 +187,9 @@ static void add_host_check(graph *g, graph_host_check host_check) {
     (void)LIST_PUSH_IN(&g->arena, &g->host_checks, host_check);
 }
 
-void graph_add_binding(graph *g, vertex_id v, int32_t slot) {
+void graph_add_late_size(graph *g, vertex_id v, int32_t slot) {
     add_host_check(g, (graph_host_check){.vertex = v, .slot = slot});
-    g->binding_count++;
+    g->late_size_count++;
 }
 
 static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
@@ -284,7 +284,7 @@ void graph_key(const graph *g, text *key) {
         text_append(key, (const char *)v, IDENTITY_BYTES);
         text_append(key, &flags, 1);
         if (v->rank) text_append(key, (const char *)v->axes, (size_t)v->rank * sizeof(vertex_axis));
-        if (g->binding_count) APPEND(key, v->segment);
+        if (g->late_size_count) APPEND(key, v->segment);
     }
     for (size_t i = 0; i < g->outputs.count; i++)
         APPEND(key, g->outputs.at[i].vertex, g->outputs.at[i].required, g->outputs.at[i].replaces);

@@ -34,7 +34,7 @@ typedef struct vertex {
 
     /* The fields above, with the axes, identify the vertex. */
     const vertex_axis *axes;
-    int32_t segment; /* the number of bindings that run before it */
+    int32_t segment; /* the number of late sizes that are read before it */
     bool contiguous, transient;
 } vertex;
 
@@ -59,7 +59,7 @@ typedef struct graph_host_check {
     const char *op_name, *message; /* as a CHECK's origin and message */
 } graph_host_check;
 
-/* low <= high, checked once `segment` bindings have run. */
+/* low <= high, checked once `segment` late sizes have been read. */
 typedef struct graph_guard {
     sym low, high;
     int32_t segment;
@@ -83,7 +83,7 @@ typedef struct graph {
     LIST(graph_guard) guards;
     LIST(graph_exchange) exchanges; /* in the order in which they must start */
     LIST(int64_t) slots;
-    int32_t binding_count;
+    int32_t late_size_count;
     /* Whether it is a compiled function's; if so, the slots from `variable_slots` on are the same at every run. */
     bool runs_again;
     int32_t variable_slots;
@@ -133,7 +133,7 @@ vertex_id graph_add_copy(graph *g, vertex_id source);
 vertex_id graph_add_scalar(graph *g, ty_dtype dtype, sym count, int32_t slot);
 void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces);
 /* Vertices added after this may use the slot's symbol. */
-void graph_add_binding(graph *g, vertex_id v, int32_t slot);
+void graph_add_late_size(graph *g, vertex_id v, int32_t slot);
 void graph_free(graph *g);
 
 /* Appends bytes that are equal exactly for graphs with equal plans. */

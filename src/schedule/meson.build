@@ -9,6 +9,7 @@ sources += files(
   'lower.c',
   'once.c',
   'order.c',
+  'pipeline.c',
   'plan.c',
   'rewrite.c',
   'transpose.c',

@@ -116,3 +116,29 @@ bool schedule_find_parts(schedule *s, plan *p) {
     for (size_t i = 0; i < p->steps.count && !p->arena.failed; i++) note_uses(p, &p->steps.at[i]);
     return !p->arena.failed;
 }
+
+bool plan_of_parts(const plan *whole, plan *p) {
+    int32_t *kernels = ARENA_NEW(&p->arena, int32_t, whole->kernels.count); /* the new number of each, plus 1 */
+    p->input_count = whole->input_count;
+    p->first_late_slot = INT32_MAX;
+    for (size_t i = 0; i < whole->storages.count; i++) {
+        storage copy = whole->storages.at[i];
+        if (copy.kind != STORAGE_INPUT) {
+            copy.kind = copy.is_result ? STORAGE_OUTPUT : STORAGE_ARENA;
+            if (copy.part == EACH_RUN) copy.bytes = 0;
+            (void)LIST_PUSH_IN(&p->arena, &p->outputs, copy.is_result ? (int32_t)i : -1);
+        }
+        (void)LIST_PUSH_IN(&p->arena, &p->storages, copy);
+    }
+    for (size_t i = 0; !p->arena.failed && i < whole->steps.count; i++) {
+        step copy = whole->steps.at[i];
+        if (copy.part == EACH_RUN) continue;
+        if (copy.kind == STEP_KERNEL) {
+            if (!kernels[copy.number] && LIST_PUSH_IN(&p->arena, &p->kernels, whole->kernels.at[copy.number]))
+                kernels[copy.number] = (int32_t)p->kernels.count;
+            copy.number = kernels[copy.number] - 1;
+        }
+        (void)LIST_PUSH_IN(&p->arena, &p->steps, copy);
+    }
+    return !p->arena.failed;
+}

@@ -95,17 +95,17 @@ static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
         o->tasks[number].unmet++;
 }
 
-/* Binding i and what it needs are phase 2i and 2i + 1; then come the checks, and then the rest. Units are still in a
- * topological order, with the host checks last. */
+/* What late size i needs is phase 2i, and reading it 2i + 1; then come the checks, and then the rest. Units are still
+ * in a topological order, with the host checks last. */
 static void assign_phases(orderer *o) {
     schedule *s = o->schedule;
-    int32_t checks = 2 * s->graph->binding_count, binding = s->graph->binding_count;
+    int32_t checks = 2 * s->graph->late_size_count, late_size = s->graph->late_size_count;
     for (int32_t i = (int32_t)s->units.count - 1; i >= 0; i--) {
         unit *u = &s->units.at[i];
         task *t = &o->tasks[i];
         t->phase = checks + 1;
         if (u->host_check >= 0)
-            t->phase = s->graph->host_checks.at[u->host_check].slot < 0 ? checks : 2 * --binding + 1;
+            t->phase = s->graph->host_checks.at[u->host_check].slot < 0 ? checks : 2 * --late_size + 1;
         for (size_t j = 0; j < t->followers.count; j++) {
             int32_t later = o->tasks[t->followers.at[j]].phase;
             if (later < t->phase) t->phase = later < checks ? later & ~1 : later;

@@ -95,6 +95,9 @@ typedef struct plan_options {
 
 /* Fills a zeroed plan, which is to be freed even on failure. */
 ty_status plan_build(const graph *g, plan_options options, plan *p);
+/* Fills a zeroed plan with the steps of `whole` that run once, and borrows from `whole`. It has an output for each
+ * storage past the inputs, which is stored if it is a result; it reads only the inputs of the parts. */
+bool plan_of_parts(const plan *whole, plan *p);
 void plan_free(plan *p);
 const char *step_name(step_kind kind);
 int32_t step_place_count(const plan *p, const step *s);

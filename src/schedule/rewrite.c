@@ -128,7 +128,7 @@ static bool copy_lists(graph *to, const graph *from, const vertex_id *copies) {
     COPY_LIST(to, from, guards);
     COPY_LIST(to, from, exchanges);
     COPY_LIST(to, from, slots);
-    to->binding_count = from->binding_count;
+    to->late_size_count = from->late_size_count;
     to->runs_again = from->runs_again;
     to->variable_slots = from->variable_slots;
     if (to->arena.failed) return false;
@@ -150,7 +150,7 @@ const graph *graph_rewrite(const graph *g, plan_options options, graph *rewritte
     for (size_t id = 0; id < g->vertices.count && !rewritten->arena.failed; id++) {
         vertex v = g->vertices.at[id];
         for (int i = 0; i < vertex_source_count(&v); i++) v.sources[i] = copies[v.sources[i]];
-        rewritten->binding_count = v.segment;
+        rewritten->late_size_count = v.segment;
         copies[id] = apply_rules(&r, &v);
         if (!rewritten->arena.failed) rewritten->vertices.at[copies[id]].contiguous |= v.contiguous;
     }

@@ -58,6 +58,20 @@ TEST(a_transformer_stores_only_statistics_in_f32) {
     }
 }
 
+static int64_t bytes_saved_for_gradients(ty_dtype dtype) {
+    ty_module *blocks = transformer_new(2, WIDTH, dtype);
+    ty_tensor *x = noise(TY_DIMS(BATCH, LENGTH, WIDTH), dtype, 1);
+    int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
+    expect_ok(ty_sum(ty_square(transformer_forward(blocks, x)), TY_ALL, false));
+    ty_module_free(blocks);
+    return ty_stat(TY_STAT_BYTES_LIVE) - before;
+}
+
+TEST(reading_the_loss_first_saves_about_half_the_bytes_that_f32_does) {
+    int64_t narrow = bytes_saved_for_gradients(TY_BF16), wide = bytes_saved_for_gradients(TY_F32);
+    assert_in_range(narrow, BATCH * LENGTH * WIDTH, wide * 55 / 100);
+}
+
 static ty_tensor *gradient_of_first_layer(ty_dtype dtype) {
     ty_module *blocks = transformer_new(1, TRANSFORMER_HEAD_WIDTH, TY_BF16);
     expect_ok(ty_module_cast(blocks, dtype));
@@ -87,6 +101,38 @@ TEST(a_convolution_pads_before_it_widens) {
     const char *schedule = schedule_of(two_convolutions, weight, noise(TY_DIMS(2, 8, 10, 10), TY_BF16, 2));
     assert_int_equal(largest_stored(schedule, "bf16"), 2 * 8 * 12 * 12);
     assert_in_range(largest_stored(schedule, "f32"), 0, 8 * 8 * 3 * 3);
+}
+
+/* The output and both gradients. */
+static void convolve(ty_tensor *x, ty_tensor *weight, const ty_conv_options *options, ty_dtype dtype,
+                     ty_tensor **results) {
+    ty_tensor *in[] = {ty_parameter(ty_cast(x, dtype)), ty_parameter(ty_cast(weight, dtype))};
+    expect_ok(ty_eval(in, 2));
+    int spatial = ty_rank(x) - 2;
+    results[0] = (spatial == 1 ? ty_conv1d : spatial == 2 ? ty_conv2d : ty_conv3d)(in[0], in[1], NULL, options);
+    ty_tensor *seed = ty_cast(noise(ty_shape(results[0]), ty_dtype_of(x), 3), dtype);
+    expect_ok(ty_gradients_with(results[0], seed, in, 2, results + 1));
+    expect_ok(ty_eval(results, 3));
+}
+
+TEST(narrow_windows_give_what_wide_ones_round_to) {
+    const struct {
+        ty_dims x, weight;
+        int64_t stride, padding, dilation, groups;
+    } cases[] = {{TY_DIMS(3, 34, 9, 7), TY_DIMS(48, 34, 3, 3), 1, 1, 1, 1},
+                 {TY_DIMS(1, 6, 41, 37), TY_DIMS(48, 3, 5, 3), 2, 0, 2, 2},
+                 {TY_DIMS(2, 5, 700), TY_DIMS(24, 5, 4), 1, 2, 1, 1},
+                 {TY_DIMS(1, 7, 5, 6, 7), TY_DIMS(24, 7, 2, 3, 3), 1, 1, 1, 1}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        ty_dtype dtype = i % 2 ? TY_F16 : TY_BF16;
+        ty_conv_options options = {
+            1, TY_DIMS(cases[i].stride), TY_DIMS(cases[i].padding), TY_DIMS(cases[i].dilation), cases[i].groups, false};
+        ty_tensor *x = noise(cases[i].x, dtype, 1), *weight = noise(cases[i].weight, dtype, 2), *narrow[3], *wide[3];
+        convolve(x, weight, &options, dtype, narrow);
+        convolve(x, weight, &options, TY_F32, wide);
+        for (int j = 0; j < 3; j++)
+            expect_close(ty_cast(narrow[j], TY_F32), wide[j], dtype == TY_F16 ? 0x1p-10 : 0x1p-7);
+    }
 }
 
 enum { OUTPUTS = 48, BLOCKS = 4, BLOCK = 16 };

@@ -10,7 +10,7 @@ endforeach
 libguard = static_library('guard', 'guard.c', dependencies: [test_support, tarry_internal.partial_dependency(includes: true)])
 
 guarded_programs = {}
-foreach name : ['attention', 'random_dynamic', 'random_graphs', 'random_layers', 'random_writes', 'spatial']
+foreach name : ['attention', 'narrow_storage', 'random_dynamic', 'random_graphs', 'random_layers', 'random_writes', 'spatial']
   guarded_programs += {
     name: executable(
       name,

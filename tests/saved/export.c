@@ -2,6 +2,7 @@
 #include "scratch.h"
 #include "specimens.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -49,6 +50,26 @@ static void export_specimen(const char *name, const char *as, bool separate_weig
     options.separate_weights = separate_weights;
     expect_ok(ty_function_export(s->function, scratch(as), &options));
     specimen_free(s);
+}
+
+static long long weights_bytes(const char *header) {
+    return strtoll(strstr(contents_of(scratch(header), NULL), "_WEIGHTS_BYTES ") + strlen("_WEIGHTS_BYTES "), NULL, 10);
+}
+
+/* The object has the packed weights in place of the plain ones, the tied ones both ways, and the product of `low`. */
+TEST(what_runs_once_is_embedded_and_separate_weights_stay_plain) {
+    enum { SQUARE = FROZEN_WIDTH * FROZEN_WIDTH * 4, PACKED = FROZEN_INPUTS * FROZEN_WIDTH * 4, SMALL = 4096 };
+    export_specimen("frozen", "plain", true);
+    assert_in_range(weights_bytes("plain.h"), PACKED + SQUARE, PACKED + SQUARE + SMALL);
+    export_specimen("frozen", "embedded", false);
+    const char *size = expect_shell(formatted("size -A '%s' | awk '/weights/ { print $2 }'", scratch("embedded.o")));
+    assert_in_range(strtoll(size, NULL, 10), PACKED + 3 * SQUARE, PACKED + 3 * SQUARE + SMALL);
+}
+
+TEST(weights_are_packed_for_the_cpu_of_the_export) {
+    ty_export_options options = ty_export_defaults();
+    options.cpu = "aarch64";
+    export_and_repeat("frozen", options, aarch64_tools(), ROUNDING);
 }
 
 /* So calls are re-entrant, and several exports fit in one program. */

@@ -208,12 +208,34 @@ static void fill_sampler(int call, ty_tensor **in) {
     in[2] = ty_int(call == 3 ? 4 : call % 4);
 }
 
+/* Weights that are packed, packed and also read in place, computed once, and computed once and then packed. */
+static ty_status frozen(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_tensor *tied = named(user, "tied"), *low = named(user, "low");
+    ty_tensor *x =
+        ty_mul(ty_matmul(in[0], named(user, "packed")), ty_rsqrt(ty_add(named(user, "variance"), ty_float(2))));
+    x = ty_matmul(x, ty_matmul(low, ty_transpose(low, 0, 1)));
+    out[0] = ty_add(ty_matmul(x, ty_narrow(tied, 0, 1, FROZEN_WIDTH)), ty_select(tied, 0, 0));
+    return ty_check(out[0]);
+}
+
+static void start_frozen(specimen *s) {
+    add_buffer(s, "packed", noise(TY_DIMS(FROZEN_INPUTS, FROZEN_WIDTH), TY_F32, 1));
+    add_buffer(s, "variance", noise(TY_DIMS(FROZEN_WIDTH), TY_F32, 2));
+    add_buffer(s, "low", ty_div(noise(TY_DIMS(FROZEN_WIDTH, 3), TY_F32, 3), ty_float(8)));
+    add_buffer(s, "tied", ty_div(noise(TY_DIMS(FROZEN_WIDTH + 1, FROZEN_WIDTH), TY_F32, 4), ty_float(8)));
+    expect_ok(ty_function_dynamic(s->function, 0, 0, "n", 12));
+}
+
+static void fill_frozen(int call, ty_tensor **in) {
+    in[0] = noise(TY_DIMS(call + 5, FROZEN_INPUTS), TY_F32, (uint64_t)call);
+}
+
 #define SPECIES(name, inputs, outputs)                                                                                 \
     { #name, inputs, outputs, name, start_##name, fill_##name }
 
 static const species all_species[] = {
     SPECIES(classifier, 1, 2), SPECIES(training, 2, 1), SPECIES(accumulating, 1, 1), SPECIES(decoder, 2, 2),
-    SPECIES(juggler, 2, 7),    SPECIES(diary, 1, 3),    SPECIES(sampler, 3, 7),
+    SPECIES(juggler, 2, 7),    SPECIES(diary, 1, 3),    SPECIES(frozen, 1, 1),       SPECIES(sampler, 3, 7),
 };
 
 static trial try_call(specimen *s, int call) {

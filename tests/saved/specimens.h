@@ -6,6 +6,8 @@
 
 enum { SPECIMEN_CALLS = 5 };
 
+enum { FROZEN_INPUTS = 500, FROZEN_WIDTH = 96 };
+
 typedef struct specimen {
     const struct species *species;
     ty_function *function;
@@ -40,6 +42,7 @@ void specimen_try(specimen *s, trial trials[SPECIMEN_CALLS]);
     TEST_SPECIES(name, decoder)                                                                                        \
     TEST_SPECIES(name, juggler)                                                                                        \
     TEST_SPECIES(name, diary)                                                                                          \
+    TEST_SPECIES(name, frozen)                                                                                         \
     TEST_SPECIES(name, sampler)
 
 #endif

@@ -158,16 +158,26 @@ static ir_value parameter_value(driver *d, const parameter *p) {
                                                 : ir_int(d->f, d->routine->slots[p->slot]);
 }
 
+static ir_value packed_factor(const driver *d, const step *s) {
+    const routine *r = d->routine;
+    int64_t offset = r->is_prepared ? r->packed_offsets[s - r->plan->steps.at] : 0;
+    return offset ? address_of(d, (location){BASE_WEIGHTS, offset}) : ir_int(d->f, 0);
+}
+
+static bool is_left_out(const routine *r, size_t number) {
+    return r->is_prepared && r->plan->steps.at[number].part != EACH_RUN;
+}
+
 static void lower_launch(driver *d, const step *s) {
     ir_function *f = d->f;
     const kernel *k = d->routine->plan->kernels.at[s->number].kernel;
-    ir_launch l = {.arguments = ir_array(f, TY_I64, k->argument_count + k->parameter_count)};
-    l.parameters = ir_offset(f, l.arguments, ir_int(f, k->argument_count));
-    for (int32_t i = 0; i < k->argument_count + k->parameter_count; i++) {
-        ir_value value = i < k->argument_count ? place_address(d, &s->places[i])
-                                               : parameter_value(d, &s->parameters[i - k->argument_count]);
-        ir_write(f, l.arguments, ir_int(f, i), value);
-    }
+    ir_launch l = {.arguments = ir_array(f, TY_I64, k->argument_count + 1 + k->parameter_count)};
+    l.parameters = ir_offset(f, l.arguments, ir_int(f, k->argument_count + 1));
+    for (int32_t i = 0; i < k->argument_count; i++)
+        ir_write(f, l.arguments, ir_int(f, i), place_address(d, &s->places[i]));
+    ir_write(f, l.arguments, ir_int(f, k->argument_count), packed_factor(d, s));
+    for (int32_t i = 0; i < k->parameter_count; i++)
+        ir_write(f, l.parameters, ir_int(f, i), parameter_value(d, &s->parameters[i]));
     l.workspace = ir_as_pointer(f, frame_get(d, FRAME_KERNEL_WORKSPACE), TY_U8);
     l.threads = frame_get(d, FRAME_THREADS);
     l.pool = frame_get(d, FRAME_POOL);
@@ -324,7 +334,8 @@ static void lower_run(driver *d) {
     take_workspace_and_threads(d);
     call_step(d, ir_symbol(d->f, "prologue"), true);
     for (size_t i = 0; i < r->plan->steps.count; i++)
-        call_step(d, ir_symbol(d->f, "step.%zu", i), r->plan->steps.at[i].kind == STEP_HOST_CHECK);
+        if (!is_left_out(r, i))
+            call_step(d, ir_symbol(d->f, "step.%zu", i), r->plan->steps.at[i].kind == STEP_HOST_CHECK);
     call_step(d, ir_symbol(d->f, "epilogue"), false);
     succeed(d);
 }
@@ -354,7 +365,8 @@ bool driver_lower(ir_module *m, const routine *r, const llvm_object *kernels) {
     driver d = {.module = m, .routine = r, .kernels = kernels};
     phases_lower_support(m);
     lower_prologue(&d);
-    for (size_t i = 0; i < r->plan->steps.count; i++) lower_step(&d, i);
+    for (size_t i = 0; i < r->plan->steps.count; i++)
+        if (!is_left_out(r, i)) lower_step(&d, i);
     lower_epilogue(&d);
     lower_lay_out(&d);
     lower_run(&d);

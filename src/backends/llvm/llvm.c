@@ -44,6 +44,7 @@ static ty_status compile_one(const llvm_cpu *cpu, const kernel *k, program *resu
     ty_status status = llvm_object_compile(cpu, k, JIT_OBJECT_NAME, &object);
     if (status == TY_OK) status = jit_load(&object, &self->code);
     self->phase_count = object.phase_count;
+    self->packing = object.packing;
     self->workspace = object.workspace;
     object.workspace.growth = NULL;
     llvm_object_free(&object);
@@ -83,6 +84,11 @@ static ty_status llvm_compile(const kernel *const *kernels, size_t count, progra
     return llvm_compile_for(&default_cpu, kernels, count, programs);
 }
 
+static const packing *llvm_packing(program p) {
+    const llvm_program *self = p;
+    return self->packing.layout.width ? &self->packing : NULL;
+}
+
 static size_t llvm_workspace_bytes(program p, const scalar *parameters, int threads) {
     return phases_workspace_bytes(&((const llvm_program *)p)->workspace, parameters, threads);
 }
@@ -105,6 +111,7 @@ const backend backend_llvm = {
     .copy = backend_host_copy,
     .compile = llvm_compile,
     .unload = llvm_unload,
+    .packing = llvm_packing,
     .workspace_bytes = llvm_workspace_bytes,
     .launch = llvm_launch,
     .synchronise = backend_host_synchronise,

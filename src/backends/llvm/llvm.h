@@ -10,6 +10,7 @@ typedef struct llvm_program {
     jit_code code;
     int phase_count;
     workspace_needs workspace;
+    packing packing;
 } llvm_program;
 
 /* The CPU that the backend compiles for: the host, or the one that TARRY_CPU names. */

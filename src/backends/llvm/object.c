@@ -83,6 +83,7 @@ static bool write_source(const llvm_cpu *cpu, const kernel *k, const char *name,
                     llvm.version[2], PASSES, (int)OPTIMISATION, cpu->triple, cpu->name, cpu->features);
         llvm_print(source, &code, &cpu->target, name);
         object->phase_count = code.phase_count;
+        object->packing = code.packing;
         object->workspace = code.workspace;
         code.workspace.growth = NULL;
     }

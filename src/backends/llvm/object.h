@@ -10,6 +10,7 @@ typedef struct llvm_object {
     text bytes;
     int phase_count;
     workspace_needs workspace;
+    packing packing;
 } llvm_object;
 
 /* libLLVM is open. The object starts zeroed, and is to be freed whatever the outcome. */

@@ -83,9 +83,23 @@ static ty_status make_room_for_weights(text *object, int64_t bytes) {
     return error_set(TY_ERROR_INTERNAL, "LLVM left out the section for the weights");
 }
 
+static ty_status find_cpu(const routine *r, llvm_cpu *cpu) {
+    *cpu = *llvm_default_cpu();
+    return r->cpu ? llvm_cpu_named(r->cpu, cpu) : TY_OK;
+}
+
+ty_status routine_find_packings(const routine *r, packing *packings) {
+    llvm_cpu cpu;
+    TRY(find_cpu(r, &cpu));
+    for (size_t i = 0; i < r->plan->kernels.count; i++)
+        if (!lower_find_packing(r->plan->kernels.at[i].kernel, &cpu.target, cpu.tuning, &packings[i]))
+            return error_status();
+    return TY_OK;
+}
+
 ty_status routine_compile(const routine *r, text *object, text *machine) {
-    llvm_cpu cpu = *llvm_default_cpu();
-    if (r->cpu) TRY(llvm_cpu_named(r->cpu, &cpu));
+    llvm_cpu cpu;
+    TRY(find_cpu(r, &cpu));
     text_printf(machine, "%s (%s)", r->cpu ? r->cpu : cpu.name, cpu.triple);
     text source = {0};
     ty_status status = print_module(&source, r, &cpu) ? llvm_compile_source(&cpu, &source, object) : error_status();

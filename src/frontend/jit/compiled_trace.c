@@ -133,6 +133,8 @@ static bool find_effects(compiled_trace *r) {
 }
 
 static bool trains(const compiled_trace *r) {
+    for (size_t i = 0; i < r->trace.origins.count; i++)
+        if (r->trace.origins.at[i].kind == ORIGIN_GRADIENT) return true;
     for (size_t i = 0; i < r->trace.bindings.count; i++)
         if (r->effects[i].new_gradient >= 0 || (r->effects[i].new_value >= 0 && r->trace.bindings.at[i].leaf))
             return true;
@@ -142,7 +144,8 @@ static bool trains(const compiled_trace *r) {
 /* A captured tensor that the body only reads is likely to be a weight. Training needs its memory for other things. */
 static void find_constants(compiled_trace *r, const function_spec *from) {
     const trace *t = &r->trace;
-    if (trains(r)) return;
+    r->trains = from->trains || trains(r);
+    if (r->trains) return;
     for (const origin *o = t->origins.at; o < t->origins.at + t->origins.count; o++) {
         bool stands_in = o->kind == ORIGIN_INPUT && (size_t)o->number + from->stand_in_count >= from->input_count;
         effect *e = &r->effects[o->binding];
@@ -181,7 +184,7 @@ static bool snapshot_trace(compiled_trace *r, snapshot *s) {
     for (size_t i = 0; i < t->late_sizes.count; i++) {
         vertex_id v = vertex_for(s, t->late_sizes.at[i].value);
         if (v == NO_VERTEX) return false;
-        graph_add_binding(g, v, t->late_sizes.at[i].slot);
+        graph_add_late_size(g, v, t->late_sizes.at[i].slot);
     }
     for (size_t i = 0; i < t->groups.count; i++)
         if (t->groups.at[i].latest && vertex_for(s, t->groups.at[i].latest) == NO_VERTEX) return false;
@@ -196,9 +199,8 @@ static bool snapshot_trace(compiled_trace *r, snapshot *s) {
         g->inputs.at[e->input].donated = true;
         g->outputs.at[e->new_value].replaces = e->input;
     }
-    bool training = trains(r);
     for (size_t i = 0; !g->arena.failed && i < s->inputs.count; i++)
-        if (s->inputs.at[i]) g->inputs.at[i].constant = !s->inputs.at[i]->foreign && !training;
+        if (s->inputs.at[i]) g->inputs.at[i].constant = !s->inputs.at[i]->foreign && !r->trains;
     return !g->arena.failed;
 }
 

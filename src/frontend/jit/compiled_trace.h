@@ -23,6 +23,7 @@ typedef struct function_spec {
     void *user;
     size_t input_count, output_count;
     size_t stand_in_count; /* the last inputs, which stand for captured tensors */
+    bool trains;           /* though its trace does not show it, as a loaded training step's does not */
     bool variable_outputs; /* output_count is only a bound */
     LIST(dynamic_axis) dynamic_axes;
     int32_t name_count; /* the symbols of the names have the first slots */
@@ -46,7 +47,7 @@ typedef struct compiled_trace {
     atomic_long references;
     trace trace;
     input_form *forms;
-    bool grad_mode;
+    bool grad_mode, trains;
     ty_backend default_backend;
     uint64_t thread; /* if it draws on state that each thread has for itself, or 0 */
 

@@ -4,7 +4,7 @@
  *         for each block of K
  *             pack A, unless it is read in place
  *             for each block of N
- *                 pack B, unless it is kept from an earlier block of M
+ *                 pack B, unless it is kept from an earlier block of M, or the launch has brought it packed
  *                 for each strip of rows
  *                     call the microkernel, which adds to the sums
  *                     after the last block of K, run the epilogue on the sums */
@@ -13,6 +13,7 @@
 #include "backends/codegen/cpu/band.h"
 #include "backends/codegen/cpu/map.h"
 #include "backends/codegen/cpu/prefetch.h"
+#include "backends/codegen/cpu/prepacked.h"
 
 #include <inttypes.h>
 
@@ -25,7 +26,8 @@ typedef struct gemm {
     gemm_partition cut;
     tiling k_blocks;
     gemm_prefetch prefetch;
-    band band; /* of N or K, outside which blocks are skipped; or none */
+    int64_t a_range; /* the pitch of the ranges, if A is windows */
+    band band;       /* of N or K, outside which blocks are skipped; or none */
 
     /* Of the item: its split, its run of blocks of N, and whether a kept B is still to be packed. */
     ir_value split, first_n_block, end_n_block, packs_kept_b;
@@ -67,12 +69,35 @@ static ir_value tabulate(gemm *g, const view *v, const region *r, const axis_lis
     return list;
 }
 
+/* Reserves the ranges of a block of A's windows, and lays out its M axes. `range` receives the pitch of the ranges. */
+static view lay_out_windows(gemm *g, const region *rows, int64_t *range) {
+    const gemm_plan *plan = g->plan;
+    const windows *w = &plan->a_windows;
+    ir_function *f = g->p.f;
+    int64_t counts[KERNEL_MAX_AXES], m_ranges = 1, k_ranges = 1;
+    for (int axis = 0; axis < g->p.stage->axis_count; axis++) {
+        bool is_cut = axes_set(&g->k_blocks.axes) & axis_bit(axis);
+        counts[axis] =
+            lesser(ir_highest(f, is_cut ? g->k_blocks.size[axis] : rows->count[axis]), g->l->analysis->size[axis]);
+        if (axes_set(&plan->m) & ~w->run & axis_bit(axis)) m_ranges = lesser(m_ranges * counts[axis], plan->mc);
+        if (axes_set(&plan->k) & ~w->run & axis_bit(axis)) k_ranges = lesser(k_ranges * counts[axis], plan->kc);
+    }
+    *range = staggered(windows_span(w, counts), plan->tile.dtype);
+    view memory = {.base = lowering_private(g->l, plan->tile.dtype, m_ranges * k_ranges * *range)};
+    axis_list others = axes_in(axes_set(&plan->m) & ~w->run);
+    region_lay_out(f, rows, &others, ir_int(f, k_ranges * *range), &memory);
+    windows_lay_out(f, w, rows, axes_set(&plan->m), &memory);
+    return memory;
+}
+
 /* Gives where a block of M finds A, in place or packed, and tabulates the addresses of its rows. */
 static view locate_a_rows(gemm *g, a_block *a) {
     const gemm_plan *plan = g->plan;
     ir_function *f = g->p.f;
     view memory = {.has_spare_lanes = true};
-    if (plan->packs_a) {
+    if (plan->a_windows.run) {
+        memory = lay_out_windows(g, &a->rows, &g->a_range);
+    } else if (plan->packs_a) {
         int64_t pitch = staggered(plan->kc + plan->tile.lanes, plan->tile.dtype);
         memory.base = lowering_private(g->l, plan->tile.dtype, pitch * plan->mc);
         region_lay_out(f, &a->rows, &plan->m, ir_int(f, pitch), &memory);
@@ -97,17 +122,34 @@ static void pack(const gemm *g, const region *r, const axis_list *slower, const 
     ir_end(p.f);
 }
 
+/* Lays out the K axes of A's windows, and widens them. Gives how far that moved the base, in elements. */
+static ir_value widen_windows(const gemm *g, const region *r, view *memory) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    ir_type address = ir_vector(TY_I64, 1);
+    ir_value before = ir_retype(f, memory->base, address);
+    axis_list others = axes_in(axes_set(&plan->k) & ~plan->a_windows.run);
+    region_lay_out(f, r, &others, ir_int(f, g->a_range), memory);
+    windows_lay_out(f, &plan->a_windows, r, axes_set(&plan->k), memory);
+    ir_if(f, g->has_terms);
+    windows_widen(&plan->a_windows, g->p, r, axes_set(&plan->m) | axes_set(&plan->k), memory, plan->tile.lanes);
+    ir_end(f);
+    ir_value bytes = ir_sub(f, ir_retype(f, memory->base, address), before);
+    return ir_with_int(f, OP_DIV, bytes, (int64_t)dtype_size(plan->tile.dtype));
+}
+
 /* Tells the microkernel where the steps of a block of K lie in A's rows: packed here, contiguous in place, or at
  * tabulated offsets. The last makes a convolution direct, with no im2col: its window is those offsets. */
 static void locate_a_steps(gemm *g, const region *r, view memory, tile_operands *operands) {
     const gemm_plan *plan = g->plan;
     ir_function *f = g->p.f;
     operands->step_count = ir_select(f, g->has_terms, region_volume(f, r, &plan->k), ir_int(f, 0));
-    operands->origin = ir_int(f, 0);
-    if (plan->packs_a) {
+    bool is_windows = plan->a_windows.run;
+    operands->origin = is_windows ? widen_windows(g, r, &memory) : ir_int(f, 0);
+    if (plan->packs_a && !is_windows) {
         region_lay_out(f, r, &plan->k, ir_int(f, 1), &memory);
         pack(g, r, &plan->m, &plan->k, plan->a, &memory);
-    } else if (plan->k.count == 1 && ir_is(f, memory.strides[plan->k.at[0]], 1)) {
+    } else if (!is_windows && plan->k.count == 1 && ir_is(f, memory.strides[plan->k.at[0]], 1)) {
         operands->origin = r->first[plan->k.at[0]];
     } else {
         memory.base = IR_NONE;
@@ -134,7 +176,7 @@ static void pack_b(const gemm *g, const b_block *b) {
     if (whole_vectors != end) {
         ir_value column = ir_loop(f, whole_vectors, end, ir_int(f, tile->lanes));
         ir_value step = ir_repeat(f, region_volume(f, &b->all, &plan->k));
-        ir_store(f, packed_at(g, b, step, column), ir_const(f, ir_vector(tile->dtype, tile->lanes), 0), IR_NONE);
+        ir_store(f, packed_at(g, b, step, column), ir_const(f, ir_vector(tile->b_dtype, tile->lanes), 0), IR_NONE);
         ir_end(f);
         ir_end(f);
     }
@@ -166,9 +208,21 @@ static void finish_strip(const gemm *g, region strip, ir_value sums) {
 }
 
 /* Reserves `count` private buffers of one size, and gives the one of this index. */
-static ir_value buffer_among(const gemm *g, int64_t count, int64_t elements, ir_value index) {
-    ir_value memory = lowering_private(g->l, g->plan->tile.dtype, count * elements);
+static ir_value buffer_among(const gemm *g, ty_dtype dtype, int64_t count, int64_t elements, ir_value index) {
+    ir_value memory = lowering_private(g->l, dtype, count * elements);
     return count == 1 ? memory : ir_offset(g->p.f, memory, ir_with_int(g->p.f, OP_MUL, index, elements));
+}
+
+static void list_prepacked(const gemm *g, const prefetch_list *list, const region *block) {
+    const gemm_plan *plan = g->plan;
+    const packed_layout *layout = &plan->prepacking.layout;
+    ir_function *f = g->p.f;
+    ir_value corner = prepacked_address(g->l, plan->b_side, &plan->prepacking, block);
+    ir_value bytes = ir_with_int(f, OP_MUL, region_volume(f, block, &plan->k), layout->width * layout->element_bytes);
+    ir_value panel = ir_repeat(f, ir_divide_up(f, region_volume(f, block, &plan->n), ir_int(f, layout->width)));
+    prefetch_list_add_run(g->l, list,
+                          ir_offset(f, corner, ir_with_int(f, OP_MUL, panel, packed_panel_elements(layout))), bytes);
+    ir_end(f);
 }
 
 /* The next block of B is the item's next along N, or after the last of those its first in the next block of K. */
@@ -180,7 +234,13 @@ static prefetch_list list_next_b(gemm *g, const a_block *a, const b_block *b) {
     ir_value wraps = ir_both(f, ir_equal(f, next, g->end_n_block), ir_not(f, a->is_last));
     region after = tiling_tile(f, &g->k_blocks, &a->rows, ir_add(f, a->k_index, ir_cast(f, wraps, TY_I64)));
     after = tiling_tile(f, &g->cut.n_blocks, &after, ir_select(f, wraps, g->first_n_block, next));
+    if (gemm_is_prepacked(plan)) {
+        ir_if(f, prepacked_is_given(g->l));
+        list_prepacked(g, &list, &after);
+        ir_else(f);
+    }
     prefetch_list_add(g->l, &list, g->p, &after, axes_set(&plan->k) | axes_set(&plan->n), plan->b);
+    if (gemm_is_prepacked(plan)) ir_end(f);
     return list;
 }
 
@@ -211,8 +271,20 @@ static ir_value locate_sums(const gemm *g, const b_block *b, ir_value first_row)
     ir_function *f = g->p.f;
     if (analysis_bound(g->l->analysis, g->l->analysis->inner) <= plan->kc)
         return lowering_private(g->l, tile->dtype, (plan->strip_rows + tile->lanes) * tile->pitch);
-    ir_value sums = buffer_among(g, plan->item_blocks, (plan->mc + tile->lanes) * tile->pitch, b->own_index);
+    ir_value sums =
+        buffer_among(g, tile->dtype, plan->item_blocks, (plan->mc + tile->lanes) * tile->pitch, b->own_index);
     return ir_offset(f, sums, ir_with_int(f, OP_MUL, first_row, tile->pitch));
+}
+
+/* Turns the microkernel from the private block of B to the packed copy, if the launch has one. */
+static void prefer_prepacked(const gemm *g, const b_block *b, tile_operands *operands) {
+    const gemm_plan *plan = g->plan;
+    ir_function *f = g->p.f;
+    ir_value given = prepacked_is_given(g->l), copy = prepacked_address(g->l, plan->b_side, &plan->prepacking, &b->all);
+    ir_type address = ir_vector(TY_I64, 1);
+    operands->b = ir_select(f, given, ir_retype(f, copy, address), ir_retype(f, operands->b, address));
+    operands->panel_pitch = ir_select(f, given, ir_int(f, packed_panel_elements(&plan->prepacking.layout)),
+                                      ir_int(f, plan->tile.panel_pitch));
 }
 
 static void loop_over_strips(gemm *g, const a_block *a, const b_block *b) {
@@ -231,6 +303,7 @@ static void loop_over_strips(gemm *g, const a_block *a, const b_block *b) {
     ir_value sums = locate_sums(g, b, first_row);
     operands.rows = ir_offset(f, operands.rows, first_row);
     operands.b = packed_at(g, b, a->skipped, b->first_column);
+    if (gemm_is_prepacked(plan)) prefer_prepacked(g, b, &operands);
     operands.sums = ir_offset(f, sums, b->first_column);
     operands.column_count = ir_sub(f, b->end_column, b->first_column);
     operands.iteration_lines = g->prefetch.iteration_lines;
@@ -273,9 +346,10 @@ static void loop_over_n(gemm *g, const a_block *a) {
     b.all = tiling_tile(f, &g->cut.n_blocks, &a->all, b.index);
     int64_t buffers = plan->keeps_b ? ir_highest(f, g->k_blocks.count) * plan->item_blocks : 1;
     ir_value kept = ir_add(f, ir_with_int(f, OP_MUL, a->k_index, plan->item_blocks), b.own_index);
-    b.packed = buffer_among(g, buffers, plan->b_elements, kept);
+    b.packed = buffer_among(g, plan->tile.b_dtype, buffers, plan->b_elements, kept);
     /* A kept block is packed even outside the band, since a later tile of rows has another band. */
-    ir_if(f, plan->keeps_b ? g->packs_kept_b : meets_band(g, &b.all));
+    ir_value packs = plan->keeps_b ? g->packs_kept_b : meets_band(g, &b.all);
+    ir_if(f, gemm_is_prepacked(plan) ? ir_not(f, prepacked_is_given(g->l)) : packs);
     ir_note(f, "pack B");
     pack_b(g, &b);
     ir_end(f);
@@ -368,8 +442,12 @@ static void note_plan(const gemm *g) {
     ir_function *f = g->p.f;
     ir_note(f, "GEMM with batch %s, M %s, N %s, K %s", axes_name(&plan->batch).text, axes_name(&plan->m).text,
             axes_name(&plan->n).text, axes_name(&plan->k).text);
-    ir_note(f, "A is t%d, %s; B is t%d, packed in %s%s", plan->a, plan->packs_a ? "packed" : "read in place", plan->b,
-            tile->step_pitch == tile->nr ? "panels" : "rows", plan->keeps_b ? " and kept" : "");
+    ir_note(f, "A is t%d, %s; B is t%d, packed in %s%s", plan->a,
+            plan->a_windows.run ? "widened as it lies"
+            : plan->packs_a     ? "packed"
+                                : "read in place",
+            plan->b, tile->step_pitch == tile->nr ? "panels" : "rows", plan->keeps_b ? " and kept" : "");
+    if (gemm_is_prepacked(plan)) ir_note(f, "B is constant, and may come packed as %s", dtype_name(tile->b_dtype));
     ir_note(f, "tile %d x %d; mc %" PRId64 ", nc %" PRId64 ", kc %" PRId64 "; strips of %" PRId64 " rows", tile->mr,
             tile->nr, plan->mc, plan->nc, plan->kc, plan->strip_rows);
     if (g->prefetch.next_b) ir_note(f, "the microkernel prefetches the next block of B");
@@ -402,6 +480,7 @@ static void loop_over_items(gemm *g, const tiling *batches, const tiling *splits
 void lower_contraction(lowering *l, point *p, const region *all) {
     ir_function *f = l->f;
     gemm_plan plan = contraction_plan(l);
+    if (gemm_is_prepacked(&plan)) l->result->packing = plan.prepacking;
     region whole = *all;
     gemm g = {.l = l, .plan = &plan, .p = *p, .whole = &whole, .has_terms = region_filled(p, l->analysis->inner)};
     take_band(&g, &whole);

@@ -13,11 +13,16 @@
 
 #include "backends/codegen/cpu/microkernel.h"
 #include "backends/codegen/cpu/split_k.h"
+#include "backends/codegen/cpu/windows.h"
 
 typedef struct gemm_plan {
     value_id a, b;
+    int b_side;
+    /* Of a constant B, which a launch may bring packed. B is then the value before its widening, either way. */
+    packing prepacking;
     axis_list batch, m, n, k;
     bool packs_a;
+    windows a_windows; /* if it has a `run`, A is packed in that way */
     bool keeps_b; /* packed for the whole of K, from one block of M (or one tile of a kernel of rows) to the next */
     tile_shape tile;
     int64_t mc, nc, kc, strip_rows; /* upper bounds; all but kc are whole tiles */
@@ -38,6 +43,8 @@ static inline int64_t staggered(int64_t elements, ty_dtype dtype) {
     int64_t line = CACHE_LINE / (int64_t)dtype_size(dtype);
     return (rounded_up(elements, line) / line | 1) * line;
 }
+
+static inline bool gemm_is_prepacked(const gemm_plan *plan) { return plan->prepacking.layout.width != 0; }
 
 /* Whether there is an epilogue whose vectors lie along M, so that it transposes the sums. */
 static inline bool gemm_stores_along_m(const gemm_plan *plan) {

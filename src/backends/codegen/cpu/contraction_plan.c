@@ -2,6 +2,8 @@
  * and keeps the plan with the fewest estimated cycles. */
 #include "backends/codegen/cpu/contraction.h"
 
+#include "backends/codegen/cpu/prepacked.h"
+
 #include <math.h>
 
 /* The M or N axes of a factor, without those that have one position in a tile of rows. */
@@ -86,6 +88,7 @@ static int choose_unroll(const lowering *l, const tile_shape *tile) {
  * that fits L2. In a kernel of rows, it keeps B if that is the same for the next tile of rows, and has no batch. */
 static bool can_keep_b(const lowering *l, const gemm_plan *plan) {
     const analysis *s = l->analysis;
+    if (gemm_is_prepacked(plan)) return false;
     int64_t column_bytes = size_of(s, &plan->k) * (int64_t)dtype_size(plan->tile.dtype);
     if (lowering_is_parallel(l))
         return plan->split.max_splits == 1 && size_of(s, &plan->m) > l->speed->gemm.mc &&
@@ -141,6 +144,20 @@ static double in_place_cycles(const lowering *l, const gemm_plan *plan, axis_set
     return l->speed->cycles.l2_wait * (double)analysis_size(s, axes) / plan->tile.mr * visits;
 }
 
+/* A block of M has whole runs of its faster axes, and widens a range for each position of the axes outside the run. */
+static double widening_cycles(const lowering *l, const gemm_plan *plan, const windows *w, axis_set axes) {
+    const analysis *s = l->analysis;
+    int64_t counts[KERNEL_MAX_AXES], rows = plan->mc;
+    double ranges = (double)analysis_size(s, axes & ~w->run);
+    for (int axis = s->stage->axis_count - 1; axis >= 0; axis--) {
+        counts[axis] = axis < s->stage->outer_count ? clamped(rows, 1, s->size[axis]) : s->size[axis];
+        if (!(axes_set(&plan->m) & axis_bit(axis))) continue;
+        rows /= counts[axis];
+        if (w->run & axis_bit(axis)) ranges *= ceil((double)s->size[axis] / (double)counts[axis]);
+    }
+    return ranges * (double)windows_span(w, counts) / s->lanes * (l->speed->cycles.load + l->speed->cycles.store);
+}
+
 /* Decides whether A is packed, which happens once for each item across N. Gives the cycles of the cheaper way. */
 static double choose_a_packing(const lowering *l, gemm_plan *plan) {
     const analysis *s = l->analysis;
@@ -148,6 +165,10 @@ static double choose_a_packing(const lowering *l, gemm_plan *plan) {
     double packings = ceil(pieces(s, &plan->n, plan->nc) / (double)plan->item_blocks);
     double packed = packings * packing_cycles(l, plan->a, axes, axes_last(&plan->k));
     double in_place = in_place_cycles(l, plan, axes);
+    windows w = windows_find(s, !plan->b_side, axes);
+    double widened = w.run && lowering_is_parallel(l) ? packings * widening_cycles(l, plan, &w, axes) : INFINITY;
+    plan->a_windows = widened < packed ? w : (windows){0};
+    packed = fmin(packed, widened);
     plan->packs_a = packed < in_place;
     /* Several blocks of N in an item share A's packing, but keep their unfinished sums further from the core. */
     if (!plan->packs_a && is_deep(l)) plan->item_blocks = 1;
@@ -162,7 +183,9 @@ static double microkernel_cycles(const lowering *l, const gemm_plan *plan) {
     const tile_shape *tile = &plan->tile;
     double fmas = tile->mr * tile->vectors, loads = tile->mr + tile->vectors;
     double lines = (double)tile->vectors * l->target->vector_bytes / CACHE_LINE;
-    double step = fmax(fmax(fmas / c->fma_ports, c->fma_latency), c->load * loads) + c->load_delay * loads;
+    double widenings = tile->b_dtype == tile->dtype ? 0 : tile->vectors; /* which compete with the FMAs */
+    double step =
+        fmax(fmax((fmas + widenings) / c->fma_ports, c->fma_latency), c->load * loads) + c->load_delay * loads;
     step += tile->step_pitch == tile->nr ? c->panel_line * lines : c->row_line * ceil(lines);
     double tiles = pieces(s, &plan->m, tile->mr) * pieces(s, &plan->n, tile->nr);
     return tiles * ((double)size_of(s, &plan->k) * step + c->tile + c->store * fmas);
@@ -179,8 +202,9 @@ static double complete(const lowering *l, gemm_plan *plan) {
     double packings =
         plan->keeps_b ? m / (double)analysis_whole_size(s, axes_set(&plan->m)) : pieces(s, &plan->m, plan->mc);
     axis_set b_axes = axes_set(&plan->n) | s->inner;
-    cycles += packings * packing_cycles(l, plan->b, b_axes, axes_last(&plan->n));
-    if (size_of(s, &plan->m) < l->speed->gemm.exposed_rows && lowering_reads_large(l, plan->b))
+    if (!gemm_is_prepacked(plan)) cycles += packings * packing_cycles(l, plan->b, b_axes, axes_last(&plan->n));
+    if (!gemm_is_prepacked(plan) && size_of(s, &plan->m) < l->speed->gemm.exposed_rows &&
+        lowering_reads_large(l, plan->b))
         cycles += c->memory_wait * vectors_over(s, b_axes, axes_last(&plan->n));
 
     cycles += choose_a_packing(l, plan);
@@ -202,15 +226,38 @@ static void assign_factors(const analysis *s, gemm_plan *plan, int a_side) {
     axis_set m = own_axes(s, a_side), n = own_axes(s, !a_side);
     plan->a = s->stage->contraction.factors[a_side].value;
     plan->b = s->stage->contraction.factors[!a_side].value;
+    plan->b_side = !a_side;
+    plan->tile.b_dtype = plan->tile.dtype;
+    plan->prepacking = (packing){0};
     plan->m = axes_in(m);
     plan->n = axes_in(n);
     plan->batch = axes_in(s->outer & ~m & ~n);
 }
 
-/* The registers hold mr x vectors sums, the vectors of B, a scalar of A, and without FMA a product. */
-static int highest_tile(const lowering *l, int vectors) {
-    int sums = l->target->vector_registers - vectors - (l->target->fused_multiply_add ? 1 : 2);
+/* The registers hold mr x vectors sums, the vectors of B, a scalar of A, without FMA a product, and a vector of B
+ * that is being widened. */
+static int highest_tile(const lowering *l, const tile_shape *tile, int vectors) {
+    int sums = l->target->vector_registers - vectors - (l->target->fused_multiply_add ? 1 : 2) -
+               (tile->b_dtype != tile->dtype);
     return (int)clamped(sums / vectors, 1, lesser(l->speed->gemm.max_mr, TILE_MAX_MR));
+}
+
+typedef struct search {
+    gemm_plan best;
+    double cycles;
+} search;
+
+static void try_tiles(const lowering *l, gemm_plan plan, bool prepacked, search *found) {
+    int64_t min_mr = lesser(l->speed->gemm.min_mr, highest_tile(l, &plan.tile, 1));
+    for (int vectors = (int)lesser(l->speed->gemm.max_vectors, TILE_MAX_VECTORS); vectors > 0; vectors--) {
+        plan.tile.vectors = vectors;
+        plan.tile.nr = vectors * l->analysis->lanes;
+        plan.prepacking.layout.width = prepacked ? plan.tile.nr : 0;
+        for (plan.tile.mr = highest_tile(l, &plan.tile, vectors); plan.tile.mr >= min_mr; plan.tile.mr--) {
+            double cycles = complete(l, &plan);
+            if (cycles < found->cycles) *found = (search){plan, cycles};
+        }
+    }
 }
 
 gemm_plan contraction_plan(const lowering *l) {
@@ -218,20 +265,14 @@ gemm_plan contraction_plan(const lowering *l) {
     gemm_plan plan = {.k = axes_in(s->inner), .kc = lesser(analysis_bound(s, s->inner), l->order->gemm.kc)};
     plan.tile = (tile_shape){.dtype = s->stage->contraction.accumulator, .lanes = s->lanes};
     plan.split = choose_split_k(l);
-    gemm_plan best = plan;
-    double least = INFINITY;
-    int64_t min_mr = lesser(l->speed->gemm.min_mr, highest_tile(l, 1));
+    search found = {plan, INFINITY};
     for (int a_side = 0; a_side < 2; a_side++) {
         assign_factors(s, &plan, a_side);
-        for (int vectors = (int)lesser(l->speed->gemm.max_vectors, TILE_MAX_VECTORS); vectors > 0; vectors--) {
-            plan.tile.vectors = vectors;
-            plan.tile.nr = vectors * s->lanes;
-            for (plan.tile.mr = highest_tile(l, vectors); plan.tile.mr >= min_mr; plan.tile.mr--) {
-                double cycles = complete(l, &plan);
-                if (cycles < least) best = plan;
-                least = fmin(cycles, least);
-            }
-        }
+        try_tiles(l, plan, false, &found);
+        if (!prepacked_suits(s, plan.b_side, axes_set(&plan.n), &plan.prepacking)) continue;
+        plan.b = s->stage->contraction.factors[plan.b_side].stored;
+        plan.tile.b_dtype = s->stage->values[plan.b].dtype;
+        try_tiles(l, plan, true, &found);
     }
-    return best;
+    return found.best;
 }

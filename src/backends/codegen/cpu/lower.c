@@ -2,6 +2,7 @@
  * the launch parameters, and then buffers whose sizes are fixed here. */
 #include "backends/codegen/cpu/lower.h"
 
+#include "backends/codegen/cpu/contraction.h"
 #include "backends/codegen/cpu/ordered.h"
 #include "backends/codegen/cpu/rows.h"
 #include "backends/codegen/cpu/stage.h"
@@ -72,6 +73,17 @@ bool lower_kernel(const kernel *k, const target *t, cpu_tuning tuning, lowered *
     for (size_t i = 0; i < result->microkernels.count; i++) done = done && ir_finish(&result->microkernels.at[i]);
     if (done && settings_debug(DEBUG_LOOPS)) report(k, result);
     table_free(&l.microkernels);
+    arena_free(&l.memory);
+    return done;
+}
+
+bool lower_find_packing(const kernel *k, const target *t, cpu_tuning tuning, packing *result) {
+    lowering l = {.kernel = k, .target = t, .order = tuning.order, .speed = tuning.speed};
+    analysis s;
+    l.analysis = &s;
+    bool is_alone = k->stage_count == 1 && k->scratch_count == 0,
+         done = !is_alone || lowering_analyse(&l, k->stages, &s);
+    *result = done && is_alone && contraction_suits(&l, &s) ? contraction_plan(&l).prepacking : (packing){0};
     arena_free(&l.memory);
     return done;
 }

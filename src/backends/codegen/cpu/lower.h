@@ -6,6 +6,7 @@
 
 #include "backends/codegen/cpu/tuning.h"
 #include "backends/codegen/ir/ir.h"
+#include "backends/packing.h"
 #include "schedule/kernel/kernel.h"
 
 #define LOWER_MAX_PHASES 2
@@ -24,10 +25,13 @@ typedef struct lowered {
     ir_function phases[LOWER_MAX_PHASES];
     LIST(ir_function) microkernels; /* what IR_CALL calls */
     workspace_needs workspace;
+    packing packing;
 } lowered;
 
 /* Gives false when memory runs out. Either way the result is to be freed. */
 bool lower_kernel(const kernel *k, const target *t, cpu_tuning tuning, lowered *result);
+/* Only the packing that lower_kernel would give. */
+bool lower_find_packing(const kernel *k, const target *t, cpu_tuning tuning, packing *result);
 void lowered_free(lowered *result);
 
 /* A multiple of WORKSPACE_ALIGNMENT, as the shared bytes are. */

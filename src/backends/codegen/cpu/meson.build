@@ -14,6 +14,7 @@ sources += files(
   'partials.c',
   'prefetch.c',
   'prefetch_list.c',
+  'prepacked.c',
   'reduce.c',
   'reduce_chunk.c',
   'reduce_plan.c',
@@ -22,4 +23,5 @@ sources += files(
   'stage.c',
   'transpose.c',
   'tuning.c',
+  'windows.c',
 )

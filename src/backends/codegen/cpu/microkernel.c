@@ -23,12 +23,14 @@ enum {
     IS_FIRST,
     LINES,
     LINE_COUNT,
+    PANEL_PITCH,
     PARAMETER_COUNT
 };
 
 typedef struct tile {
     ir_function *f;
-    tile_shape shape;
+    const target *target;
+    tile_shape shape; /* with a panel pitch of 0 if that is a parameter */
     bool has_steps;   /* a table of them */
     bool accumulates; /* the sums may have to be added to */
     int iteration_lines;
@@ -55,7 +57,9 @@ static ir_value row_address(const tile *t, int row) {
 static ir_value vector_in(const tile *t, int memory, int64_t panel_pitch, int64_t row_pitch, ir_value row, int next,
                           int vector) {
     ir_function *f = t->f;
-    ir_value corner = ir_offset(f, pointer(t, memory, t->shape.dtype), ir_with_int(f, OP_MUL, t->panel, panel_pitch));
+    ir_value origin = pointer(t, memory, memory == B ? t->shape.b_dtype : t->shape.dtype);
+    ir_value corner =
+        ir_offset(f, origin, ir_mul(f, t->panel, panel_pitch ? ir_int(f, panel_pitch) : number(t, PANEL_PITCH)));
     ir_value start = ir_offset(f, corner, ir_with_int(f, OP_MUL, row, row_pitch));
     return ir_offset(f, start, ir_int(f, next * row_pitch + (int64_t)vector * t->shape.lanes));
 }
@@ -73,6 +77,8 @@ static void take_step(const tile *t, ir_value first, int next) {
     for (int j = 0; j < shape->vectors; j++)
         columns[j] = ir_load(f, vector_in(t, B, shape->panel_pitch, shape->step_pitch, first, next, j), shape->lanes,
                              IR_NONE, IR_NONE);
+    for (int j = 0; shape->b_dtype != shape->dtype && j < shape->vectors; j++)
+        columns[j] = arithmetic_cast(f, t->target, columns[j], shape->dtype);
     for (int i = 0; i < shape->mr; i++) {
         ir_value factor = ir_read(f, t->rows[i], offset);
         for (int j = 0; j < shape->vectors; j++)
@@ -159,13 +165,15 @@ static void write_microkernel(tile *t) {
 
 void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
     ir_function *f = l->f;
-    tile t = {.shape = shape,
+    if (o->panel_pitch) shape.panel_pitch = 0;
+    tile t = {.target = l->target,
+              .shape = shape,
               .has_steps = o->steps,
               .accumulates = !ir_is(f, o->is_first, 1),
               .iteration_lines = o->iteration_lines};
     const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.mr,
                            shape.pitch, shape.step_pitch, shape.panel_pitch, shape.unroll,
-                           t.has_steps, t.accumulates,    t.iteration_lines};
+                           t.has_steps, t.accumulates,    t.iteration_lines, shape.b_dtype};
     int microkernel = lowering_microkernel(l, key, sizeof key, &t.f);
     if (t.f && ir_fits(t.f, shape.mr, TILE_MAX_MR, "rows in a tile") &&
         ir_fits(t.f, shape.vectors, TILE_MAX_VECTORS, "vectors in a tile"))
@@ -183,8 +191,9 @@ void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
         [IS_FIRST] = o->is_first,
         [LINES] = o->prefetches.lines,
         [LINE_COUNT] = o->prefetches.lines ? ir_get(f, o->prefetches.count) : IR_NONE,
+        [PANEL_PITCH] = o->panel_pitch,
     };
-    ir_value parameters = ir_array(f, TY_I64, PARAMETER_COUNT);
+    ir_value parameters = ir_array(f, TY_I64, o->panel_pitch ? PARAMETER_COUNT : PANEL_PITCH);
     for (int i = 0; i < PARAMETER_COUNT; i++) {
         if (!values[i]) continue;
         bool is_pointer = ir_at(f, values[i])->type.pointer;

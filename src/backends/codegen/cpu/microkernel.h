@@ -11,7 +11,7 @@
 /* With pitches in elements, sums[m, n] is at m * pitch + n, and B[k, n] at
  * (n / nr) * panel_pitch + k * step_pitch + n % nr. */
 typedef struct tile_shape {
-    ty_dtype dtype;
+    ty_dtype dtype, b_dtype;    /* B is widened as it is loaded */
     int mr, nr, vectors, lanes; /* nr = vectors * lanes */
     int64_t pitch, step_pitch, panel_pitch;
     int unroll; /* the steps of K in one iteration; a power of two */
@@ -23,6 +23,7 @@ typedef struct tile_operands {
     ir_value rows, row_count, origin, steps, step_count;
     /* B and the sums are padded to a multiple of nr columns. The sums are added to, or if `is_first` replaced. */
     ir_value b, sums, column_count, is_first;
+    ir_value panel_pitch; /* in place of the shape's; or IR_NONE */
     /* Fetched meanwhile, at up to `iteration_lines` in each iteration. With 0 there is no list. */
     prefetch_list prefetches;
     int iteration_lines;

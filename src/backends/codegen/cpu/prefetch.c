@@ -91,6 +91,12 @@ static bool is_bound_by_epilogue(const lowering *l, const gemm_plan *plan) {
            analysis_size(s, axes_set(&plan->m)) >= t->shallow_rows && !gemm_stores_along_m(plan);
 }
 
+/* The lines to fetch for each element of B. */
+static double b_density(const lowering *l, const gemm_plan *plan) {
+    if (!gemm_is_prepacked(plan)) return prefetch_list_density(l, plan->b);
+    return (double)plan->prepacking.layout.element_bytes / CACHE_LINE;
+}
+
 /* A result's lines are spread over its products, one for each step of K; those of an element of B over its products,
  * one for each row of the block. An iteration has mr x nr x unroll products. */
 static int iteration_lines(const lowering *l, const gemm_plan *plan, const gemm_prefetch *listed) {
@@ -98,7 +104,7 @@ static int iteration_lines(const lowering *l, const gemm_plan *plan, const gemm_
     double steps = (double)lesser(analysis_size(s, s->inner), plan->kc);
     double rows = (double)lesser(analysis_size(s, axes_set(&plan->m)), plan->mc);
     double per_product = listed->epilogue ? prefetch_list_density(l, STORES) / steps : 0;
-    if (listed->next_b) per_product += prefetch_list_density(l, plan->b) / rows;
+    if (listed->next_b) per_product += b_density(l, plan) / rows;
     double lines = per_product * plan->tile.nr * plan->tile.mr * plan->tile.unroll;
     return (int)clamped((int64_t)ceil(lines), 1, PREFETCH_GROUP);
 }
@@ -110,8 +116,7 @@ gemm_prefetch prefetch_gemm(const lowering *l, const gemm_plan *plan) {
     gemm_prefetch chosen = {.epilogue_rows = is_bound_by_epilogue(l, plan)};
     chosen.epilogue = !chosen.epilogue_rows && plan->split.max_splits == 1 &&
                       analysis_size(s, s->inner) >= t->epilogue_depth && prefetch_list_density(l, STORES) > 0;
-    chosen.next_b = !plan->keeps_b && analysis_size(s, axes_set(&plan->m)) >= t->next_b_rows &&
-                    prefetch_list_density(l, plan->b) > 0;
+    chosen.next_b = !plan->keeps_b && analysis_size(s, axes_set(&plan->m)) >= t->next_b_rows && b_density(l, plan) > 0;
     if (chosen.epilogue || chosen.next_b) chosen.iteration_lines = iteration_lines(l, plan, &chosen);
     return chosen;
 }

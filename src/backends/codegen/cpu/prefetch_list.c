@@ -72,6 +72,11 @@ static void append_run(const lowering *l, const prefetch_list *list, ir_value ad
     ir_end(f);
 }
 
+void prefetch_list_add_run(const lowering *l, const prefetch_list *list, ir_value address, ir_value bytes) {
+    append_run(l, list, ir_retype(l->f, address, ir_vector(TY_I64, 1)),
+               ir_divide_up(l->f, bytes, ir_int(l->f, CACHE_LINE)));
+}
+
 void prefetch_list_add(const lowering *l, const prefetch_list *list, point p, const region *r, axis_set axes,
                        value_id root) {
     ir_function *f = l->f;

@@ -18,6 +18,8 @@ prefetch_list prefetch_list_start(lowering *l);
 /* Lists the root's large, contiguous accesses, for the region's positions along the axes. The point has the others. */
 void prefetch_list_add(const lowering *l, const prefetch_list *list, point p, const region *r, axis_set axes,
                        value_id root);
+/* Lists `bytes` from an address that begins a line. */
+void prefetch_list_add_run(const lowering *l, const prefetch_list *list, ir_value address, ir_value bytes);
 /* Lists one of `shares` even parts of another list. */
 void prefetch_list_add_share(const lowering *l, const prefetch_list *list, const prefetch_list *from, ir_value share,
                              ir_value shares);

@@ -26,6 +26,7 @@ static bool add_dynamic_axes(arena *a, function_spec *r, const saved_graph *b) {
 ty_status dry_run_trace(dry_run *d, saved_graph *b) {
     size_t count = saved_graph_leaf_count(b);
     function_spec r = {verify_body, b, count, b->counts[TY_ROLE_OUTPUT], .name_count = (int32_t)b->axis_count};
+    r.trains = saved_graph_trains(b);
     r.stand_in_count = count - b->counts[TY_ROLE_INPUT];
     arena a = {0};
     ty_tensor **leaves = ARENA_NEW(&a, ty_tensor *, count);
@@ -43,9 +44,10 @@ ty_status dry_run_trace(dry_run *d, saved_graph *b) {
     return b->described ? TY_OK : error_status();
 }
 
-ty_status dry_run_plan(dry_run *d, saved_graph *b) {
+ty_status dry_run_plan(dry_run *d, saved_graph *b, bool packs) {
     TRY(dry_run_trace(d, b));
-    return plan_build(&d->snapshot.graph, (plan_options){.fuse = settings_fuse(), .sums_rows = true}, &d->plan);
+    return plan_build(&d->snapshot.graph, (plan_options){.fuse = settings_fuse(), .sums_rows = true, .packs = packs},
+                      &d->plan);
 }
 
 void dry_run_free(dry_run *d) {

@@ -15,7 +15,7 @@ typedef struct dry_run {
 /* Fills a zeroed dry run, but for its plan; it is to be freed even on failure. The first one that succeeds describes
  * the saved graph's outputs. */
 ty_status dry_run_trace(dry_run *d, saved_graph *b);
-ty_status dry_run_plan(dry_run *d, saved_graph *b);
+ty_status dry_run_plan(dry_run *d, saved_graph *b, bool packs);
 void dry_run_free(dry_run *d);
 /* Traces, and frees the trace. */
 ty_status dry_run_verify(saved_graph *b);

@@ -20,18 +20,23 @@ static ty_status write_padding(FILE *stream, int64_t after_bytes) {
     return file_write(stream, zeros, (size_t)(-after_bytes & (PLAN_ALIGNMENT - 1)));
 }
 
+static ty_status write_padded(FILE *stream, const void *bytes, int64_t count) {
+    TRY(file_write(stream, bytes, (size_t)count));
+    return write_padding(stream, count);
+}
+
 /* In the order in which they were placed. */
 static ty_status write_weights(FILE *stream, const exporter *x) {
     const saved_graph *b = x->run.saved_graph;
-    TRY(file_write(stream, &x->routine.fingerprint, sizeof x->routine.fingerprint));
-    TRY(write_padding(stream, sizeof x->routine.fingerprint));
+    TRY(write_padded(stream, &x->routine.fingerprint, sizeof x->routine.fingerprint));
     for (int32_t base = BASE_WEIGHTS; base <= BASE_STATE; base++) {
         for (size_t i = 0; i < saved_graph_leaf_count(b); i++) {
-            if (x->leaves[i].base != base || x->starts_as_zeros[i]) continue;
+            if (x->leaves[i].base != base || x->starts_as_zeros[i] || x->left_out[i]) continue;
             node *value = tensor_value(saved_graph_leaf(b, i)->tensor);
             TRY(value ? file_write_node(stream, value) : error_status());
             TRY(write_padding(stream, export_bytes_of(&saved_graph_leaf(b, i)->info)));
         }
+        if (base == BASE_WEIGHTS) TRY(prepared_write(&x->prepared, &x->run, stream, write_padded));
     }
     return TY_OK;
 }
@@ -65,13 +70,25 @@ static ty_status choose_identifier(text *identifier, const char *name) {
     return identifier->failed ? error_status() : TY_OK;
 }
 
+/* Separate weights stay as they were captured, so that one file serves every export of those tensors, for any CPU. So
+ * do embedded ones that would no longer fit. */
+static ty_status plan_and_place(exporter *x, saved_graph *b) {
+    routine *r = &x->routine, unplaced = *r;
+    r->is_prepared = r->embeds_weights;
+    TRY(dry_run_plan(&x->run, b, r->is_prepared));
+    TRY(export_place(x));
+    if (!r->is_prepared || r->weights_bytes <= MAX_EMBEDDED_BYTES) return TY_OK;
+    *r = unplaced;
+    x->prepared = (prepared){0};
+    return export_place(x);
+}
+
 static ty_status export_saved_graph(exporter *x, products *made, saved_graph *b, const char *name) {
     routine *r = &x->routine;
     TRY(choose_identifier(&made->identifier, name));
     r->name = made->identifier.bytes;
     if (!device_open(TY_BACKEND_LLVM)) return error_status();
-    TRY(dry_run_plan(&x->run, b));
-    TRY(export_place(x));
+    TRY(plan_and_place(x, b));
     if (r->embeds_weights && r->weights_bytes > MAX_EMBEDDED_BYTES)
         return error_set(TY_ERROR_ARGUMENT,
                          "the weights have %" PRId64 " bytes, but an object holds at most %" PRId64

@@ -3,8 +3,7 @@
 #ifndef TARRY_FRONTEND_FORMATS_SAVED_EXPORT_H
 #define TARRY_FRONTEND_FORMATS_SAVED_EXPORT_H
 
-#include "backends/routine.h"
-#include "frontend/formats/saved/dry_run.h"
+#include "frontend/formats/saved/prepared.h"
 
 /* The weights begin with the fingerprint, padded to this. */
 enum { EXPORT_PREAMBLE_BYTES = PLAN_ALIGNMENT };
@@ -13,7 +12,9 @@ typedef struct exporter {
     arena arena;
     dry_run run;
     routine routine;
+    prepared prepared; /* if the routine `is_prepared` */
     location *leaves;
+    bool *left_out;        /* by leaf: only prepared items read it */
     bool *starts_as_zeros; /* by leaf; such state takes no room in the weights */
     bool *reports_shape;   /* by output */
 } exporter;

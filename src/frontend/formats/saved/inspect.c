@@ -145,7 +145,7 @@ ty_status ty_function_inspect(ty_function *f, ty_inspect_style style, char *dest
     if (!b) return call_end(&c, error_status());
     dry_run d = {0};
     text out = {0};
-    ty_status status = dry_run_plan(&d, b);
+    ty_status status = dry_run_plan(&d, b, true);
     if (status == TY_OK) status = (style == TY_INSPECT_DOT ? print_dot : print_text)(&out, &d);
     dry_run_free(&d);
     saved_graph_release(f, b);

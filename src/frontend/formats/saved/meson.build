@@ -11,6 +11,7 @@ sources += files(
   'load.c',
   'naming.c',
   'placement.c',
+  'prepared.c',
   'save.c',
   'saved_graph.c',
   'schema.c',

@@ -40,6 +40,7 @@ static bool place_captured(const placer *p, int32_t base, bool zeros, int64_t *u
         const ty_tensor_info *info = &saved_graph_leaf(p->saved_graph, i)->info;
         if (info->written != (base == BASE_STATE) || x->starts_as_zeros[i] != zeros) continue;
         x->leaves[i].base = base;
+        if (x->left_out[i]) continue;
         if (!reserve(used, export_bytes_of(info), &x->leaves[i].offset)) return false;
         text facts = {0};
         text_printf(&facts, "%s %s %s %d %" PRId64, info->name, dtype_name(info->dtype), shape_name(&info->shape).text,
@@ -52,18 +53,27 @@ static bool place_captured(const placer *p, int32_t base, bool zeros, int64_t *u
     return true;
 }
 
+static bool place_prepared(const placer *p, int64_t *used) {
+    prepared *made = &p->exporter->prepared;
+    for (prepared_item *item = made->items.at; item < made->items.at + made->items.count; item++)
+        if (!reserve(used, item->bytes, &item->offset)) return false;
+    return true;
+}
+
 static bool place_leaves(const placer *p) {
     exporter *x = p->exporter;
     routine *r = p->routine;
     for (size_t i = 0; i < saved_graph_leaf_count(p->saved_graph); i++) {
         const saved_graph_tensor *t = saved_graph_leaf(p->saved_graph, i);
+        const effect *e = &p->compiled_trace->effects[i];
         x->leaves[i].base = BASE_POINTERS + (int32_t)i;
+        x->left_out[i] = r->is_prepared && e->constant && e->input >= 0 && !x->prepared.read[e->input];
         if (t->tensor && t->info.written && !is_all_zeros(t, &x->starts_as_zeros[i])) return false;
     }
     r->fingerprint = LAYOUT_VERSION;
     r->stored_state_offset = EXPORT_PREAMBLE_BYTES;
     if (!place_captured(p, BASE_WEIGHTS, false, &r->stored_state_offset) ||
-        !place_captured(p, BASE_STATE, false, &r->stored_state_bytes))
+        !place_prepared(p, &r->stored_state_offset) || !place_captured(p, BASE_STATE, false, &r->stored_state_bytes))
         return false;
     r->weights_bytes = r->stored_state_offset + r->stored_state_bytes;
     r->state_bytes = r->stored_state_bytes;
@@ -84,6 +94,20 @@ static void bind_leaves(const placer *p) {
         else
             settle(p, p->compiled_trace->effects[i].input, number.from);
     }
+}
+
+/* No step that is left touches the other storages of the parts, so any location will do for them. */
+static void bind_prepared(const placer *p) {
+    const prepared *made = &p->exporter->prepared;
+    const plan *from = p->routine->plan;
+    for (int32_t i = 0; i < (int32_t)from->storages.count; i++)
+        if (from->storages.at[i].part != EACH_RUN) settle(p, i, (location){BASE_WEIGHTS, 0});
+    for (const prepared_item *item = made->items.at; item < made->items.at + made->items.count; item++)
+        if (!item->layout) settle(p, item->source.storage, (location){BASE_WEIGHTS, item->offset});
+    int64_t *offsets = ARENA_NEW(&p->exporter->arena, int64_t, from->steps.count);
+    for (size_t i = 0; offsets && i < from->steps.count; i++)
+        if (made->packed_items[i] >= 0) offsets[i] = made->items.at[made->packed_items[i]].offset;
+    p->routine->packed_offsets = offsets;
 }
 
 /* A failure shows in the exporter's arena. */
@@ -177,9 +201,12 @@ ty_status export_place(exporter *x) {
     x->leaves = ARENA_NEW(&x->arena, location, saved_graph_leaf_count(b));
     x->starts_as_zeros = ARENA_NEW(&x->arena, bool, saved_graph_leaf_count(b));
     x->reports_shape = ARENA_NEW(&x->arena, bool, b->counts[TY_ROLE_OUTPUT]);
+    x->left_out = ARENA_NEW(&x->arena, bool, saved_graph_leaf_count(b));
+    if (r->is_prepared) TRY(prepared_find(&x->prepared, &x->arena, r));
     if (x->arena.failed || !place_leaves(&p)) return error_status();
     add_reports(&p);
     bind_leaves(&p);
+    if (r->is_prepared) bind_prepared(&p);
     place_storages(&p);
     add_copies(&p);
     return x->arena.failed ? error_status() : TY_OK;

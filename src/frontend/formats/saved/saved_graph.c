@@ -169,3 +169,11 @@ bool saved_graph_describe_outputs(saved_graph *b, node *const *outputs) {
     }
     return true;
 }
+
+bool saved_graph_trains(const saved_graph *b) {
+    for (size_t i = b->counts[TY_ROLE_INPUT]; i < saved_graph_leaf_count(b); i++) {
+        const ty_tensor_info *info = &saved_graph_leaf(b, i)->info;
+        if (info->written && (strstr(info->name, "_grad") || strstr(info->name, "optimizer."))) return true;
+    }
+    return false;
+}

@@ -55,6 +55,8 @@ saved_graph *saved_graph_new(json_t *root);
 void saved_graph_free(saved_graph *b);
 /* The oldest version of the format that has all its steps. */
 int saved_graph_version(const saved_graph *b);
+/* Whether it writes a tensor with a name that saving gives to a gradient or to an optimiser's state. It is a hint. */
+bool saved_graph_trains(const saved_graph *b);
 /* Fills in the dtypes and shapes of the outputs, from the nodes that were built for them. */
 bool saved_graph_describe_outputs(saved_graph *b, node *const *outputs);
 
