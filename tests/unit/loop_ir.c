@@ -58,7 +58,7 @@ UNIT_TEST(a_function_prints_with_its_notes_and_without_dead_code) {
     ir_value x = ir_load(f, ir_offset(f, memory, i), 4, mask, anchor);
     ir_unary(f, OP_SQRT, x);
     ir_if(f, ir_any(f, mask));
-    ir_stream(f, memory, x);
+    ir_store_non_temporal(f, memory, x);
     ir_else(f);
     ir_prefetch(f, memory, 2);
     ir_end(f);
@@ -141,7 +141,7 @@ UNIT_TEST(accesses_must_agree_with_their_data) {
     REFUSED("mask is not", ir_store(f, memory, vector, vector));
     REFUSED("mask is not", ir_load(f, memory, 2, ir_less(f, vector, vector), IR_NONE));
     REFUSED("offsets are not", ir_gather(f, memory, vector, IR_NONE, IR_NONE));
-    REFUSED("non-temporal", ir_stream(f, memory, ir_extract(f, vector, 0)));
+    REFUSED("non-temporal", ir_store_non_temporal(f, memory, ir_extract(f, vector, 0)));
 }
 
 UNIT_TEST(blocks_must_nest) {

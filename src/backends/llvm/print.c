@@ -262,7 +262,7 @@ static void print_load(const llvm_printer *p, const ir_instruction *in) {
 
 static void print_store(const llvm_printer *p, const ir_instruction *in) {
     ir_type type = ir_at(p->f, in->operands[2])->type;
-    if (in->number == IR_STORE_STREAMED) {
+    if (in->number == IR_STORE_NON_TEMPORAL) {
         line(p, "  store $O2, $O0, align $N, !nontemporal !{i32 1}", (uint64_t)p->target->vector_bytes);
         return;
     }

@@ -114,7 +114,7 @@ static void do_task(const point *p, const map_task *task) {
     if (task->root != STORES)
         view_store(p, task->into, point_value(p, task->root));
     else if (task->non_temporal)
-        point_stream_all(p);
+        point_store_all_non_temporal(p);
     else
         point_store_all(p);
 }

@@ -110,7 +110,7 @@ typedef enum ir_input_kind {
 } ir_input_kind;
 
 /* A streamed store goes past the caches. It is whole vectors of the target's, aligned as they are. */
-typedef enum ir_store_kind { IR_STORE_CACHED, IR_STORE_STREAMED } ir_store_kind;
+typedef enum ir_store_kind { IR_STORE_CACHED, IR_STORE_NON_TEMPORAL } ir_store_kind;
 
 /* What is known of every lane of an i64: it lies in low..high, and its lowest `zeros` bits are 0. */
 typedef struct ir_range {
@@ -262,7 +262,7 @@ ir_value ir_anchor(ir_function *f);
 ir_value ir_load(ir_function *f, ir_value pointer, int lanes, ir_value mask, ir_value anchor);
 ir_value ir_gather(ir_function *f, ir_value pointer, ir_value offsets, ir_value mask, ir_value anchor);
 void ir_store(ir_function *f, ir_value pointer, ir_value value, ir_value mask);
-void ir_stream(ir_function *f, ir_value pointer, ir_value value);
+void ir_store_non_temporal(ir_function *f, ir_value pointer, ir_value value);
 void ir_scatter(ir_function *f, ir_value pointer, ir_value offsets, ir_value value, ir_value mask);
 /* In place of a level: into the first cache, as a line that is about to be written. */
 #define IR_FOR_WRITING 0

@@ -131,8 +131,8 @@ void ir_store(ir_function *f, ir_value pointer, ir_value value, ir_value mask) {
     store(f, pointer, IR_NONE, value, mask, IR_STORE_CACHED);
 }
 
-void ir_stream(ir_function *f, ir_value pointer, ir_value value) {
-    store(f, pointer, IR_NONE, value, IR_NONE, IR_STORE_STREAMED);
+void ir_store_non_temporal(ir_function *f, ir_value pointer, ir_value value) {
+    store(f, pointer, IR_NONE, value, IR_NONE, IR_STORE_NON_TEMPORAL);
 }
 
 void ir_scatter(ir_function *f, ir_value pointer, ir_value offsets, ir_value value, ir_value mask) {

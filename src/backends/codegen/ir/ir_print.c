@@ -54,7 +54,7 @@ static void print_access(text *out, const ir_function *f, const ir_instruction *
     if (!loads) print_operand(out, f, " = ", in->operands[2]);
     print_operand(out, f, " if ", in->operands[1]);
     if (loads) print_operand(out, f, " since ", in->operands[2]);
-    if (!loads && in->number == IR_STORE_STREAMED) text_printf(out, " non-temporal");
+    if (!loads && in->number == IR_STORE_NON_TEMPORAL) text_printf(out, " non-temporal");
 }
 
 /* What the instruction holds beside its operands. */

@@ -5,18 +5,18 @@
 #include "schedule/kernel/analysis.h"
 
 /* Lane i holds value + i * step. Without a step, `value` is a vector or the same in every lane. */
-typedef struct lanes_of {
+typedef struct affine {
     ir_value value, step;
-} lanes_of;
+} affine;
 
 /* Lane i is at pointer + i * step, or at pointer + offsets[i], or with neither at the pointer. */
-typedef struct place {
+typedef struct location {
     ir_value pointer, step, offsets;
-} place;
+} location;
 
 bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage) {
     *p = (point){.f = f, .target = t, .kernel = k, .stage = stage, .vector_axis = NO_AXIS, .lanes = 1};
-    p->results = ARENA_NEW(&f->memory, lanes_of, stage->value_count);
+    p->results = ARENA_NEW(&f->memory, affine, stage->value_count);
     p->needed = ARENA_NEW(&f->memory, bool, stage->value_count);
     return p->results && p->needed;
 }
@@ -46,11 +46,11 @@ static ir_value steps(const point *p, ir_value step) {
     return ir_mul(p->f, ir_lane_numbers(p->f, TY_I64, p->lanes), step);
 }
 
-static ir_value spelled_out(const point *p, lanes_of x) {
+static ir_value materialise(const point *p, affine x) {
     return x.step ? ir_add(p->f, steps(p, x.step), x.value) : x.value;
 }
 
-static void advance(const point *p, place *at, lanes_of index, ir_value stride) {
+static void advance(const point *p, location *at, affine index, ir_value stride) {
     ir_function *f = p->f;
     ir_value offset = ir_mul(f, index.value, stride);
     if (ir_lanes(f, offset) > 1)
@@ -62,8 +62,8 @@ static void advance(const point *p, place *at, lanes_of index, ir_value stride) 
     at->step = at->step ? ir_add(f, at->step, step) : step;
 }
 
-static lanes_of position(const point *p, int axis) {
-    return (lanes_of){p->positions[axis], axis == p->vector_axis && p->lanes > 1 ? ir_int(p->f, 1) : IR_NONE};
+static affine position(const point *p, int axis) {
+    return (affine){p->positions[axis], axis == p->vector_axis && p->lanes > 1 ? ir_int(p->f, 1) : IR_NONE};
 }
 
 static ir_value gaps_before(const point *p, const panels *cut) {
@@ -76,8 +76,8 @@ static ir_value gaps_before(const point *p, const panels *cut) {
     return ir_with_int(f, OP_MUL, ir_cast(f, panel, TY_I64), cut->gap);
 }
 
-static place place_in_view(const point *p, const view *v) {
-    place at = {.pointer = v->base};
+static location locate_in_view(const point *p, const view *v) {
+    location at = {.pointer = v->base};
     for (int axis = 0; axis < p->stage->axis_count; axis++)
         if (v->strides[axis]) advance(p, &at, position(p, axis), v->strides[axis]);
     if (v->panels) at.pointer = ir_offset(p->f, at.pointer, gaps_before(p, v->panels));
@@ -85,10 +85,10 @@ static place place_in_view(const point *p, const view *v) {
 }
 
 /* Its terms have been translated. */
-static place place_of_access(const point *p, const kernel_access *access) {
-    place at = {0};
+static location locate_access(const point *p, const kernel_access *access) {
+    location at = {0};
     if (access->scratch)
-        at = place_in_view(p, &p->scratches[access->number].rows);
+        at = locate_in_view(p, &p->scratches[access->number].rows);
     else
         at.pointer = ir_argument(p->f, access->number, p->kernel->arguments[access->number].dtype);
     for (int i = 0; i < access->term_count; i++) {
@@ -99,7 +99,7 @@ static place place_of_access(const point *p, const kernel_access *access) {
     return at;
 }
 
-static ir_value offsets_of(const point *p, place at) {
+static ir_value offsets_of(const point *p, location at) {
     if (!at.step) return at.offsets;
     ir_value regular = steps(p, at.step);
     if (at.offsets) return ir_add(p->f, at.offsets, regular);
@@ -119,7 +119,7 @@ static ir_value reversed(const point *p, ir_value x) {
 }
 
 /* Two loads that end with the last lane's element: what lies between two elements of one buffer can be read. */
-static ir_value load_alternate(const point *p, ir_value pointer, ir_value anchor) {
+static ir_value load_stride_two(const point *p, ir_value pointer, ir_value anchor) {
     ir_function *f = p->f;
     ir_value span = ir_with_int(f, OP_SUB, ir_with_int(f, OP_MUL, p->active ? p->active : ir_int(f, p->lanes), 2), 1);
     ir_value low = ir_load(f, pointer, p->lanes, ir_first_lanes(f, span, p->lanes), anchor);
@@ -131,16 +131,16 @@ static ir_value load_alternate(const point *p, ir_value pointer, ir_value anchor
 }
 
 /* The lanes that count, if they are known and had best be reached one by one; or else 0. */
-static int lanes_to_step_through(const point *p, place at) {
+static int lanes_to_scalarise(const point *p, location at) {
     if (at.offsets || p->target->masks || (p->active && !ir_is_const(p->f, p->active))) return 0;
     return p->active ? (int)ir_highest(p->f, p->active) : p->lanes;
 }
 
-static ir_value lane_address(const point *p, place at, int lane) {
+static ir_value lane_address(const point *p, location at, int lane) {
     return ir_offset(p->f, at.pointer, ir_with_int(p->f, OP_MUL, at.step, lane));
 }
 
-static ir_value load(const point *p, place at, ir_value condition, ir_value anchor) {
+static ir_value load(const point *p, location at, ir_value condition, ir_value anchor) {
     ir_function *f = p->f;
     bool uniform = !at.offsets && (!at.step || ir_is(f, at.step, 0));
     if (uniform && ir_lanes(f, condition) == 1) return ir_load(f, at.pointer, 1, condition, anchor);
@@ -150,12 +150,12 @@ static ir_value load(const point *p, place at, ir_value condition, ir_value anch
         return ir_select(f, mask, element, ir_const(f, ir_at(f, element)->type, 0));
     }
     if (!at.offsets && ir_is(f, at.step, 1)) return ir_load(f, at.pointer, p->lanes, mask, anchor);
-    if (!at.offsets && ir_is(f, at.step, 2) && !condition) return load_alternate(p, at.pointer, anchor);
+    if (!at.offsets && ir_is(f, at.step, 2) && !condition) return load_stride_two(p, at.pointer, anchor);
     if (!at.offsets && ir_is(f, at.step, -1)) {
         ir_value last = ir_offset(f, at.pointer, ir_int(f, 1 - p->lanes));
         return reversed(p, ir_load(f, last, p->lanes, reversed(p, mask), anchor));
     }
-    int count = condition ? 0 : lanes_to_step_through(p, at);
+    int count = condition ? 0 : lanes_to_scalarise(p, at);
     if (count == 0) return ir_gather(f, at.pointer, offsets_of(p, at), mask, anchor);
     ir_value gathered = ir_const(f, ir_vector(ir_dtype(f, at.pointer), p->lanes), 0);
     for (int i = 0; i < count; i++)
@@ -163,11 +163,11 @@ static ir_value load(const point *p, place at, ir_value condition, ir_value anch
     return gathered;
 }
 
-static void stream(const point *p, ir_value pointer, ir_value value) {
+static void store_non_temporal(const point *p, ir_value pointer, ir_value value) {
     ir_function *f = p->f;
     ir_value address = ir_retype(f, pointer, ir_vector(TY_I64, 1));
     ir_if(f, ir_with_int(f, OP_EQ, ir_with_int(f, OP_AND, address, p->target->vector_bytes - 1), 0));
-    ir_stream(f, pointer, value);
+    ir_store_non_temporal(f, pointer, value);
     ir_else(f);
     ir_store(f, pointer, value, IR_NONE);
     ir_end(f);
@@ -189,34 +189,34 @@ static void store_in_pieces(const point *p, ir_value pointer, ir_value value) {
     }
 }
 
-static void scatter(const point *p, place at, ir_value value) {
-    int count = lanes_to_step_through(p, at);
+static void scatter(const point *p, location at, ir_value value) {
+    int count = lanes_to_scalarise(p, at);
     if (count == 0) ir_scatter(p->f, at.pointer, offsets_of(p, at), value, point_mask(p));
     for (int i = 0; i < count; i++) ir_store(p->f, lane_address(p, at, i), ir_extract(p->f, value, i), IR_NONE);
 }
 
-static void store(const point *p, place at, ir_value value, bool streams) {
+static void store(const point *p, location at, ir_value value, bool non_temporal) {
     ir_function *f = p->f;
     if (!at.step && !at.offsets)
         ir_store(f, at.pointer, ir_extract(f, value, 0), IR_NONE);
     else if (at.offsets || !ir_is(f, at.step, 1))
         scatter(p, at, value);
-    else if (streams && !p->active && p->lanes * (int)dtype_size(ir_dtype(f, value)) >= p->target->vector_bytes)
-        stream(p, at.pointer, ir_splat(f, value, p->lanes));
+    else if (non_temporal && !p->active && p->lanes * (int)dtype_size(ir_dtype(f, value)) >= p->target->vector_bytes)
+        store_non_temporal(p, at.pointer, ir_splat(f, value, p->lanes));
     else if (p->active && !p->target->masks)
         store_in_pieces(p, at.pointer, ir_splat(f, value, p->lanes));
     else
         ir_store(f, at.pointer, ir_splat(f, value, p->lanes), point_mask(p));
 }
 
-ir_value view_address(const point *p, const view *v) { return place_in_view(p, v).pointer; }
-ir_value view_load(const point *p, const view *v) { return load(p, place_in_view(p, v), IR_NONE, IR_NONE); }
+ir_value view_address(const point *p, const view *v) { return locate_in_view(p, v).pointer; }
+ir_value view_load(const point *p, const view *v) { return load(p, locate_in_view(p, v), IR_NONE, IR_NONE); }
 
 void view_store(const point *p, const view *v, ir_value value) {
     if (v->adds) value = ir_add(p->f, view_load(p, v), value);
     point whole = *p;
     whole.active = IR_NONE;
-    store(v->has_spare_lanes ? &whole : p, place_in_view(p, v), value, false);
+    store(v->has_spare_lanes ? &whole : p, locate_in_view(p, v), value, false);
 }
 
 static bool is_moderate(const ir_function *f, ir_value v) {
@@ -224,7 +224,7 @@ static bool is_moderate(const ir_function *f, ir_value v) {
 }
 
 /* a < b or a <= b, where a - b goes up or down by one a lane: true in the first lanes, or in all but those. */
-static ir_value compare_lanes(const point *p, op o, lanes_of a, lanes_of b, ir_value step) {
+static ir_value compare_lanes(const point *p, op o, affine a, affine b, ir_value step) {
     ir_function *f = p->f;
     if ((a.step && !is_moderate(f, a.value)) || (b.step && !is_moderate(f, b.value))) return IR_NONE;
     a.value = ir_with_int(f, OP_MAX, ir_with_int(f, OP_MIN, a.value, 2 * MODERATE), -2 * MODERATE);
@@ -236,9 +236,9 @@ static ir_value compare_lanes(const point *p, op o, lanes_of a, lanes_of b, ir_v
 }
 
 /* An op on scalars and stepping values that needs no vector of them. Its value is IR_NONE if there is no such form. */
-static lanes_of apply_to_steps(const point *p, op o, lanes_of a, lanes_of b) {
+static affine apply_to_affine(const point *p, op o, affine a, affine b) {
     ir_function *f = p->f;
-    lanes_of result = {0};
+    affine result = {0};
     if (ir_lanes(f, a.value) > 1 || ir_lanes(f, b.value) > 1) return result;
     ir_value zero = ir_int(f, 0), a_step = a.step ? a.step : zero, b_step = b.step ? b.step : zero;
     if (o == OP_LT || o == OP_LE) result.value = compare_lanes(p, o, a, b, ir_sub(f, a_step, b_step));
@@ -249,34 +249,34 @@ static lanes_of apply_to_steps(const point *p, op o, lanes_of a, lanes_of b) {
     return result;
 }
 
-static lanes_of translate_op(const point *p, const kernel_value *v) {
-    lanes_of operands[3] = {{0}};
+static affine translate_op(const point *p, const kernel_value *v) {
+    affine operands[3] = {{0}};
     for (int i = 0; i < op_table[v->op].arity; i++) operands[i] = p->results[v->operands[i]];
     if (op_table[v->op].arity == 2 && (operands[0].step || operands[1].step)) {
-        lanes_of result = apply_to_steps(p, v->op, operands[0], operands[1]);
+        affine result = apply_to_affine(p, v->op, operands[0], operands[1]);
         if (result.value) return result;
     }
     ir_value values[3];
-    for (int i = 0; i < 3; i++) values[i] = spelled_out(p, operands[i]);
-    return (lanes_of){arithmetic_emit(p->f, p->target, v->op, v->dtype, values), IR_NONE};
+    for (int i = 0; i < 3; i++) values[i] = materialise(p, operands[i]);
+    return (affine){arithmetic_emit(p->f, p->target, v->op, v->dtype, values), IR_NONE};
 }
 
-static lanes_of translate(const point *p, value_id id) {
+static affine translate(const point *p, value_id id) {
     const kernel_value *v = &p->stage->values[id];
     const substitute *s = substitute_for(p, id);
-    if (s) return (lanes_of){s->memory ? view_load(p, s->memory) : s->known, IR_NONE};
+    if (s) return (affine){s->memory ? view_load(p, s->memory) : s->known, IR_NONE};
     switch (v->kind) {
-    case VALUE_CONST: return (lanes_of){ir_const(p->f, ir_vector(v->dtype, 1), v->bits), IR_NONE};
-    case VALUE_PARAMETER: return (lanes_of){ir_parameter(p->f, v->number, v->dtype), IR_NONE};
+    case VALUE_CONST: return (affine){ir_const(p->f, ir_vector(v->dtype, 1), v->bits), IR_NONE};
+    case VALUE_PARAMETER: return (affine){ir_parameter(p->f, v->number, v->dtype), IR_NONE};
     case VALUE_AXIS: return position(p, v->number);
     case VALUE_OP: return translate_op(p, v);
     default: break;
     }
     ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->results[v->operands[0]].value;
-    place at = place_of_access(p, &v->access);
+    location at = locate_access(p, &v->access);
     if (p->before_load.call && !v->access.scratch && !at.offsets && ir_is(p->f, at.step, 1))
         p->before_load.call(p->f, at.pointer, p->before_load.number);
-    return (lanes_of){load(p, at, condition, p->anchor), IR_NONE};
+    return (affine){load(p, at, condition, p->anchor), IR_NONE};
 }
 
 /* Translates the values that are marked as needed and all that they use, and clears the marks. */
@@ -292,7 +292,7 @@ static void translate_needed(const point *p) {
 ir_value point_value(const point *p, value_id id) {
     p->needed[id] = true;
     translate_needed(p);
-    return spelled_out(p, p->results[id]);
+    return materialise(p, p->results[id]);
 }
 
 ir_value point_extent(const point *p, int axis) {
@@ -303,7 +303,7 @@ ir_value point_extent(const point *p, int axis) {
 ir_value point_address(const point *p, const kernel_access *access) {
     access_mark_operands(access, p->needed);
     translate_needed(p);
-    return place_of_access(p, access).pointer;
+    return locate_access(p, access).pointer;
 }
 
 view point_view(const point *p, const kernel_access *access, axis_set axes) {
@@ -316,19 +316,19 @@ view point_view(const point *p, const kernel_access *access, axis_set axes) {
     for (origin.vector_axis = 0; origin.vector_axis < p->stage->axis_count; origin.vector_axis++) {
         if (!(axes >> origin.vector_axis & 1)) continue;
         point_address(&origin, access);
-        ir_value step = place_of_access(&origin, access).step;
+        ir_value step = locate_access(&origin, access).step;
         v.strides[origin.vector_axis] = step ? step : ir_int(p->f, 0);
     }
     return v;
 }
 
-static void store_all(const point *p, bool streams) {
+static void store_all(const point *p, bool non_temporal) {
     const kernel_store *stores = p->stage->stores;
     stage_mark_stores(p->stage, p->needed);
     translate_needed(p);
     for (int i = 0; i < p->stage->store_count; i++) {
-        place at = place_of_access(p, &stores[i].access);
-        ir_value value = spelled_out(p, p->results[stores[i].value]);
+        location at = locate_access(p, &stores[i].access);
+        ir_value value = materialise(p, p->results[stores[i].value]);
         if (stores[i].add) {
             partial old = {load(p, at, IR_NONE, IR_NONE), IR_NONE};
             ty_dtype dtype = ir_dtype(p->f, value), wide = dtype_is_narrow_float(dtype) ? TY_F32 : dtype;
@@ -336,9 +336,9 @@ static void store_all(const point *p, bool streams) {
             partial added = {arithmetic_cast(p->f, p->target, value, wide), IR_NONE};
             value = arithmetic_cast(p->f, p->target, arithmetic_combine(p->f, OP_SUM, old, added).value, dtype);
         }
-        store(p, at, value, streams && !stores[i].access.scratch);
+        store(p, at, value, non_temporal && !stores[i].access.scratch);
     }
 }
 
 void point_store_all(const point *p) { store_all(p, false); }
-void point_stream_all(const point *p) { store_all(p, true); }
+void point_store_all_non_temporal(const point *p) { store_all(p, true); }

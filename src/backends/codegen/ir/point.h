@@ -65,7 +65,7 @@ typedef struct point {
     int substitute_count;
     substitute substitutes[POINT_MAX_SUBSTITUTES];
     /* For each of the stage's values: its translation, and whether that is about to be made. */
-    struct lanes_of *results;
+    struct affine *results;
     bool *needed;
 } point;
 
@@ -87,7 +87,7 @@ view point_view(const point *p, const kernel_access *access, axis_set axes);
 /* Computes all that the stage stores, and then stores it. */
 void point_store_all(const point *p);
 /* The same, with non-temporal stores for the whole, aligned vectors of arguments. */
-void point_stream_all(const point *p);
+void point_store_all_non_temporal(const point *p);
 
 ir_value view_address(const point *p, const view *v);
 ir_value view_load(const point *p, const view *v);
