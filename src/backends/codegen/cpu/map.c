@@ -6,8 +6,8 @@
  *         for each row of the block: the map itself, with that input read from the buffer */
 #include "backends/codegen/cpu/map.h"
 
+#include "backends/codegen/cpu/coalesce.h"
 #include "backends/codegen/cpu/fission.h"
-#include "backends/codegen/cpu/merge.h"
 #include "backends/codegen/cpu/prefetch.h"
 #include "backends/codegen/cpu/transpose.h"
 
@@ -173,20 +173,20 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
     analysis s = *l->analysis;
     region box = *r;
     axis_list loops = *axes, others = {0};
-    merge_axes(&s, &p, &box, &loops, task.root, task.into);
-    lowering merged = *l;
-    merged.analysis = &s;
+    coalesce_axes(&s, &p, &box, &loops, task.root, task.into);
+    lowering coalesced = *l;
+    coalesced.analysis = &s;
 
     int along = axes_last(&loops);
-    transposition t = find_transposition(&merged, &p, &loops, task.root);
+    transposition t = find_transposition(&coalesced, &p, &loops, task.root);
     int down = t.count > 0 || loops.count < 2 ? t.axis : loops.at[loops.count - 2];
     for (int i = 0; i < loops.count - 1; i++)
         if (loops.at[i] != down) others.at[others.count++] = loops.at[i];
     region_enter(&p, &box, &others);
     if (t.count > 0)
-        map_transposed(&merged, p, box, along, &t, &task);
+        map_transposed(&coalesced, p, box, along, &t, &task);
     else
-        map_rows(&merged, p, box, down, along, &task);
+        map_rows(&coalesced, p, box, down, along, &task);
     region_leave(&p, &others);
 }
 

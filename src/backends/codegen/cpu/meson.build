@@ -1,6 +1,7 @@
 sources += files(
   'analysis.c',
   'band.c',
+  'coalesce.c',
   'contraction.c',
   'contraction_partition.c',
   'contraction_plan.c',
@@ -8,7 +9,6 @@ sources += files(
   'lower.c',
   'lowering.c',
   'map.c',
-  'merge.c',
   'microkernel.c',
   'ordered.c',
   'partials.c',

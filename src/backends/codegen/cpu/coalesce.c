@@ -1,10 +1,10 @@
 /* Strides are compared as IR values, which are equal where they are the same constant or the same formula. */
-#include "backends/codegen/cpu/merge.h"
+#include "backends/codegen/cpu/coalesce.h"
 
 #define MAX_VIEWS 16
 
 typedef struct accesses {
-    axis_set mergeable; /* the axes that serve only as terms of addresses */
+    axis_set candidates; /* the axes that serve only as terms of addresses */
     int count;
     view views[MAX_VIEWS];
 } accesses;
@@ -13,13 +13,13 @@ static void add_view(accesses *all, view v) {
     if (all->count < MAX_VIEWS)
         all->views[all->count++] = v;
     else
-        all->mergeable = 0;
+        all->candidates = 0;
 }
 
 static void add_access(accesses *all, const analysis *s, const point *p, const kernel_access *access, axis_set axes) {
     stride_sets address = analysis_access(s, access);
-    if (address.varies != address.linear) all->mergeable = 0;
-    if (all->mergeable) add_view(all, point_view(p, access, axes));
+    if (address.varies != address.linear) all->candidates = 0;
+    if (all->candidates) add_view(all, point_view(p, access, axes));
 }
 
 static void find_accesses(accesses *all, const analysis *s, const point *p, value_id root, axis_set axes) {
@@ -30,11 +30,11 @@ static void find_accesses(accesses *all, const analysis *s, const point *p, valu
         if (!s->marks[id] || id == s->fold) continue;
         if (v->kind == VALUE_LOAD) add_access(all, s, p, &v->access, axes);
         for (int i = 0; v->kind == VALUE_OP && i < op_table[v->op].arity; i++)
-            all->mergeable &= ~s->values[v->operands[i]].linear;
+            all->candidates &= ~s->values[v->operands[i]].linear;
     }
-    if (root != STORES) all->mergeable &= ~s->values[root].linear;
+    if (root != STORES) all->candidates &= ~s->values[root].linear;
     for (int i = 0; root == STORES && i < stage->store_count; i++) {
-        all->mergeable &= ~s->values[stage->stores[i].value].linear;
+        all->candidates &= ~s->values[stage->stores[i].value].linear;
         add_access(all, s, p, &stage->stores[i].access, axes);
     }
     for (int i = 0; i < p->substitute_count; i++)
@@ -49,16 +49,16 @@ static bool step_as_one(ir_function *f, const accesses *all, const region *r, in
     return true;
 }
 
-void merge_axes(analysis *s, point *p, region *r, axis_list *axes, value_id root, const view *into) {
+void coalesce_axes(analysis *s, point *p, region *r, axis_list *axes, value_id root, const view *into) {
     if (axes->count < 2) return;
-    accesses all = {.mergeable = axes_set(axes)};
-    find_accesses(&all, s, p, root, all.mergeable);
+    accesses all = {.candidates = axes_set(axes)};
+    find_accesses(&all, s, p, root, all.candidates);
     if (into) add_view(&all, *into);
     if (into && into->panels) add_view(&all, into->panels->columns);
     for (int i = axes->count - 2; i >= 0; i--) {
         int slower = axes->at[i], faster = axes->at[i + 1];
         axis_set both = axis_bit(slower) | axis_bit(faster);
-        if (both & ~all.mergeable || !step_as_one(p->f, &all, r, slower, faster)) continue;
+        if (both & ~all.candidates || !step_as_one(p->f, &all, r, slower, faster)) continue;
         p->positions[slower] = r->first[slower];
         r->count[faster] = ir_mul(p->f, r->count[faster], r->count[slower]);
         s->size[faster] = analysis_size(s, both);
