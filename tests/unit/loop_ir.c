@@ -114,6 +114,7 @@ UNIT_TEST(arithmetic_must_be_as_machines_have_it) {
     REFUSED("does not take", ir_binary(f, OP_XOR, vector, vector));
     REFUSED("are for integers", ir_max(f, vector, vector));
     REFUSED("are for floats", ir_unary(f, OP_ABS, number));
+    REFUSED("C library on a vector", ir_unary(f, OP_EXP, vector));
     REFUSED("narrow float", ir_unary(f, OP_NEG, ir_cast(f, vector, TY_F16)));
     REFUSED("not between f16 and f32", ir_cast(f, vector, TY_BF16));
     REFUSED("converts to bool", ir_cast(f, vector, TY_BOOL));

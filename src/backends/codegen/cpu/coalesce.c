@@ -1,10 +1,11 @@
 /* Strides are compared as IR values, which are equal where they are the same constant or the same formula. */
 #include "backends/codegen/cpu/coalesce.h"
 
+/* With more, nothing is coalesced. */
 #define MAX_VIEWS 16
 
 typedef struct accesses {
-    axis_set candidates; /* the axes that serve only as terms of addresses */
+    axis_set candidates; /* the axes whose positions are used in addresses alone, and never as values */
     int count;
     view views[MAX_VIEWS];
 } accesses;

@@ -1,5 +1,5 @@
-/* Phases, their parallel loops and their memory. A worker's memory is first that for sorting, which alone grows with
- * the launch parameters, and then buffers whose sizes are fixed here. */
+/* A worker's private memory is first that for sorting, which alone grows with the launch parameters, and then the
+ * buffers of lowering_private, whose sizes are fixed. */
 #include "backends/codegen/cpu/lower.h"
 
 #include "backends/codegen/cpu/contraction.h"
@@ -10,10 +10,8 @@
 #include "base/settings.h"
 
 static const kernel_value *sorted_extent(const kernel_stage *stage) {
-    for (value_id id = 0; id < stage->value_count; id++)
-        if (stage->values[id].kind == VALUE_OP && stage->values[id].op == OP_ARGSORT)
-            return &stage->values[stage->axes[stage->outer_count].extent];
-    return NULL;
+    if (stage->kind != STAGE_SCAN || stage->values[stage->reduction].op != OP_ARGSORT) return NULL;
+    return &stage->values[stage->axes[stage->outer_count].extent];
 }
 
 static bool plan_sorts(const kernel *k, workspace_needs *needs, int64_t *fixed_bytes) {

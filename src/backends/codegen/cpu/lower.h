@@ -28,7 +28,7 @@ typedef struct lowered {
     packing packing;
 } lowered;
 
-/* Gives false when memory runs out. Either way the result is to be freed. */
+/* Gives false with the error recorded. Either way the result is to be freed. */
 bool lower_kernel(const kernel *k, const target *t, cpu_tuning tuning, lowered *result);
 /* Only the packing that lower_kernel would give. */
 bool lower_find_packing(const kernel *k, const target *t, cpu_tuning tuning, packing *result);

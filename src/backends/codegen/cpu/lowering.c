@@ -78,7 +78,7 @@ int lowering_paired_lanes(const lowering *l, int axis) {
     return is_long && 2 * lanes <= IR_MAX_LANES ? 2 * lanes : lanes;
 }
 
-/* Axes of one stride overlap, as those of a window do, and only the longest counts. */
+/* Terms of equal stride overlap, as h and y do in a convolution's x[h + y], so only the longest of them counts. */
 int64_t lowering_footprint(const lowering *l, const kernel_access *access) {
     if (access->scratch) return 0;
     const analysis *s = l->analysis;

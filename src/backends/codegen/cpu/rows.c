@@ -186,8 +186,9 @@ void lower_rows(lowering *l) {
     ir_value item = lowering_items(l, &p, ir_mul(f, line_items, lines.count), rows & ~summed);
     ir_value index_in_line = index_digit(f, &item, line_items);
     region line = tiling_tile(f, &lines, &whole, item);
-    ir_value first = index_in_line, end = ir_select(f, region_filled(&p, summed), tiles.count, index_in_line),
-             step = line_items;
+    ir_value first = index_in_line, step = line_items;
+    /* A sum over no rows has no tiles, but still has its epilogue. */
+    ir_value end = ir_select(f, region_filled(&p, summed), tiles.count, first);
     if (!plan.contracts) {
         ir_value run = ir_divide_up(f, tiles.count, line_items);
         first = ir_mul(f, index_in_line, run);

@@ -71,7 +71,8 @@ static ir_value append(ir_function *f, ir_value v, int32_t block) {
 
 int ir_depth(const ir_function *f, ir_value v) { return f->blocks.at[ir_at(f, v)->block].depth; }
 
-/* Out of as many loops as the operands allow, but out of an IF only to leave a loop. */
+/* The block for a pure instruction: outside as many loops as its operands allow, but outside an IF only where it must
+ * be to leave a loop. A leaf goes in the function's own block. */
 static int32_t place(const ir_function *f, const ir_instruction *in) {
     int loop_depth = 0;
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {

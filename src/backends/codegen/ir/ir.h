@@ -1,8 +1,10 @@
 /* The loop IR: structured SSA over scalars and vectors, which the printers turn into text one instruction at a time.
+ * It has loops and IFs but no phis: what changes between iterations is a variable. ir_verify.c checks the invariants.
  *
- * The builder folds constants, shares equal instructions, and places each pure instruction outside every loop that it
- * does not depend on. So a pure instruction must be safe wherever its operands are known: a divisor is made safe by a
- * select, never by an enclosing IF. When memory runs out the builder goes on with harmless values; ir_finish tells. */
+ * The builder optimises as it goes, by constant folding, CSE and loop-invariant code motion: a pure instruction is
+ * placed outside every loop that it does not depend on. So it must be safe wherever its operands are known: a divisor
+ * is made safe by a select, never by an enclosing IF. After a failure, such as memory running out, the builder goes on
+ * with harmless values, and ir_finish tells. */
 #ifndef TARRY_BACKENDS_CODEGEN_IR_IR_H
 #define TARRY_BACKENDS_CODEGEN_IR_IR_H
 
@@ -56,16 +58,17 @@ typedef enum ir_opcode {
     IR_VARIABLE, /* a register that can be assigned */
     IR_FORMAL,   /* the next argument in a C function's signature */
 
-    /* In order. Masks and anchors are optional. A lane that is masked off touches no memory, and loads as 0. */
-    IR_ANCHOR,
+    /* In order. Masks and anchors are optional. A lane that is masked off touches no memory, and loads as 0. Every
+     * opcode from IR_SET on has an effect, and so is live. */
+    IR_ANCHOR,    /* the earliest place to which a load may be hoisted; see ir_anchor */
     IR_GET,       /* (variable) */
-    IR_LOAD,      /* (pointer, mask, anchor): neighbouring elements */
+    IR_LOAD,      /* (pointer, mask, anchor): contiguous elements */
     IR_GATHER,    /* (pointer, mask, anchor, offsets) */
     IR_SET,       /* (variable, value) */
     IR_STORE,     /* (pointer, mask, value; ir_store_kind) */
     IR_SCATTER,   /* (pointer, mask, value, offsets) */
     IR_PREFETCH,  /* (pointer, which may be any address; the level of the cache) */
-    IR_BARRIER,   /* on a GPU, the block's threads meet; on a CPU, streamed stores become visible */
+    IR_BARRIER,   /* on a GPU, the block's threads meet; on a CPU, non-temporal stores become visible */
     IR_CALL,      /* (pointer to i64s; microkernel): calls another function, with these as its parameters */
     IR_CALL_C,    /* (pointer to a C function, IR_ACTUALS): its type is that of the result, or has no lanes for void */
     IR_FETCH_ADD, /* (pointer to i64, i64): atomic, with relaxed ordering */
@@ -99,8 +102,8 @@ typedef struct ir_opcode_info {
 extern const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT];
 
 typedef enum ir_input_kind {
-    IR_INPUT_WORKSPACE, /* a pointer to u8 that all workers share; the others but the next are i64 */
-    IR_INPUT_PRIVATE,   /* the same, of this worker alone */
+    IR_INPUT_WORKSPACE, /* a pointer to u8 that all workers share */
+    IR_INPUT_PRIVATE,   /* the same, of this worker alone. The inputs below are i64. */
     IR_INPUT_THREADS,
     IR_INPUT_BEGIN, /* the range of work items to do */
     IR_INPUT_END,
@@ -109,7 +112,7 @@ typedef enum ir_input_kind {
     IR_INPUT_ROUND /* the number of this launch, of a function that is launched several times */
 } ir_input_kind;
 
-/* A streamed store goes past the caches. It is whole vectors of the target's, aligned as they are. */
+/* A non-temporal store goes past the caches. Its size and its address are multiples of the target's vector_bytes. */
 typedef enum ir_store_kind { IR_STORE_CACHED, IR_STORE_NON_TEMPORAL } ir_store_kind;
 
 /* What is known of every lane of an i64: it lies in low..high, and its lowest `zeros` bits are 0. */
@@ -126,15 +129,15 @@ typedef struct ir_instruction {
     uint64_t number;
     uint8_t pattern[IR_MAX_LANES];
     ir_range range;
-    int32_t block;           /* where its value is known from; for a loop's counter, the body */
+    int32_t block;           /* the scope of its value; for a loop's counter, the body */
     int32_t body, otherwise; /* blocks, or 0 */
     ir_value next;           /* in its block */
 } ir_instruction;
 
 typedef struct ir_block {
-    ir_value first, last, owner;
+    ir_value first, last, owner; /* the owner is a loop or an IF */
     int32_t parent, depth, loop_depth;
-    int32_t elided; /* the loops begun in it that needed no block and have not ended */
+    int32_t elided; /* the open loops in it that run exactly once, and so have no block */
     bool open;
 } ir_block;
 
@@ -154,7 +157,7 @@ typedef struct ir_function {
     LIST(ir_instruction) instructions;
     LIST(ir_block) blocks;
     LIST(const char *) symbols; /* in `memory` */
-    table known;
+    table known;                /* the pure instructions, for CSE */
     int32_t current;
     bool failed;
 } ir_function;
@@ -256,8 +259,8 @@ ir_value ir_offset(ir_function *f, ir_value pointer, ir_value elements);
 ir_value ir_retype(ir_function *f, ir_value address, ir_type type);
 ir_value ir_array(ir_function *f, ty_dtype dtype, int64_t elements);
 ir_value ir_shared(ir_function *f, ty_dtype dtype, int64_t elements);
-/* A load that names an anchor is pure: its memory is readable and does not change, anywhere after the anchor that its
- * operands are known. So it is shared and hoisted, up to the anchor. */
+/* A load that names an anchor promises that its memory is readable and unchanged everywhere after the anchor where its
+ * operands are known. That makes it pure: it is shared by CSE, and hoisted as far as the anchor. */
 ir_value ir_anchor(ir_function *f);
 ir_value ir_load(ir_function *f, ir_value pointer, int lanes, ir_value mask, ir_value anchor);
 ir_value ir_gather(ir_function *f, ir_value pointer, ir_value offsets, ir_value mask, ir_value anchor);

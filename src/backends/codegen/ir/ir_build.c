@@ -51,7 +51,8 @@ ir_value ir_any(ir_function *f, ir_value mask) {
     return ir_pure(f, (ir_instruction){.opcode = IR_ANY, .type = ir_vector(TY_BOOL, 1), .operands = {mask}});
 }
 
-/* A small constant in the count moves to the lanes' side, so that the copies of an unrolled body share one splat. */
+/* lane < x + c becomes lane - c < x for a small constant c, so that the copies of an unrolled body share one splat of
+ * x. Clamping x lets the comparison be in 32 bits. */
 ir_value ir_first_lanes(ir_function *f, ir_value count, int lanes) {
     if (ir_highest(f, count) <= 0 || ir_lowest(f, count) >= lanes)
         return ir_const(f, ir_vector(TY_BOOL, lanes), ir_lowest(f, count) >= lanes);

@@ -36,7 +36,8 @@ static ir_range range_of_apply(op o, ir_range a, ir_range b, ir_range c) {
     }
 }
 
-/* A counter is never taken for a constant, so what depends on it stays in its loop, which may not run at all. */
+/* A counter's range never has one value. So it is not folded to a constant, and a load that depends on it stays in
+ * its loop, which may not run at all. */
 static ir_range range_of_counter(ir_range begin, ir_range end, ir_range step) {
     ir_range r = {begin.low, INT64_MAX, (int)lesser(lesser(begin.zeros, step.zeros), 62)};
     if (begin.low < 0 || begin.low == INT64_MAX) return r;

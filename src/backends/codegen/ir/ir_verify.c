@@ -81,6 +81,8 @@ static const char *check_arithmetic(const ir_function *f, const ir_instruction *
     REQUIRE(op_table[o].takes & kind, "the op does not take this dtype");
     REQUIRE(!is_float || (o != OP_MAX && o != OP_MIN), "MAX and MIN are for integers");
     REQUIRE(is_float || (o != OP_ABS && o != OP_POW), "ABS and POW are for floats");
+    bool calls_library = is_float && (op_table[o].transcendental || o == OP_REM);
+    REQUIRE(!calls_library || in->type.lanes == 1 || f->machine == IR_GPU, "it calls the C library on a vector");
     const ir_instruction *right = ir_at(f, in->operands[1]);
     if (is_float || right->opcode != IR_CONST) return NULL;
     REQUIRE((o != OP_DIV && o != OP_REM) || right->number != 0, "it divides an integer by 0");

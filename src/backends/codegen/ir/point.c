@@ -1,5 +1,5 @@
-/* An i64 that grows by a fixed step from lane to lane is kept as two scalars, and becomes a vector only if something
- * needs one. That is what turns an access into a plain vector load, and a bound on an index into a count of lanes. */
+/* An i64 that is affine in the lane, value + lane * step, is kept as those two scalars, and becomes a vector only if
+ * something needs one. That makes an access of step 1 a plain vector load, and a bound on an index a count of lanes. */
 #include "backends/codegen/ir/point.h"
 
 #include "schedule/kernel/analysis.h"
@@ -84,7 +84,7 @@ static location locate_in_view(const point *p, const view *v) {
     return at;
 }
 
-/* Its terms have been translated. */
+/* The access's terms must have been translated. */
 static location locate_access(const point *p, const kernel_access *access) {
     location at = {0};
     if (access->scratch)
@@ -118,7 +118,8 @@ static ir_value reversed(const point *p, ir_value x) {
     return x && ir_lanes(p->f, x) > 1 ? pick(p, x, x, p->lanes - 1, -1) : x;
 }
 
-/* Two loads that end with the last lane's element: what lies between two elements of one buffer can be read. */
+/* Two loads and a shuffle, rather than a gather. With 4 lanes they read elements 0..3 and 3..6: the odd elements
+ * between are safe to read, but element 7 may not exist. */
 static ir_value load_stride_two(const point *p, ir_value pointer, ir_value anchor) {
     ir_function *f = p->f;
     ir_value span = ir_with_int(f, OP_SUB, ir_with_int(f, OP_MUL, p->active ? p->active : ir_int(f, p->lanes), 2), 1);
@@ -130,7 +131,8 @@ static ir_value load_stride_two(const point *p, ir_value pointer, ir_value ancho
     return ir_shuffle(f, low, high, pattern, p->lanes);
 }
 
-/* The lanes that count, if they are known and had best be reached one by one; or else 0. */
+/* Without cheap masks, a strided access is faster as a scalar access for each lane than as a gather. Gives the number
+ * of active lanes if that applies and they are known, and else 0. */
 static int lanes_to_scalarise(const point *p, location at) {
     if (at.offsets || p->target->masks || (p->active && !ir_is_const(p->f, p->active))) return 0;
     return p->active ? (int)ir_highest(p->f, p->active) : p->lanes;
@@ -163,6 +165,7 @@ static ir_value load(const point *p, location at, ir_value condition, ir_value a
     return gathered;
 }
 
+/* An argument is aligned only to its elements, so the alignment is tested at run time. */
 static void store_non_temporal(const point *p, ir_value pointer, ir_value value) {
     ir_function *f = p->f;
     ir_value address = ir_retype(f, pointer, ir_vector(TY_I64, 1));
@@ -173,7 +176,7 @@ static void store_non_temporal(const point *p, ir_value pointer, ir_value value)
     ir_end(f);
 }
 
-/* The active lanes as a sum of powers of two, for a target whose masked stores are slow. */
+/* For a target whose masked stores are slow: a plain store for each set bit of `active`, so 7 lanes go as 4 + 2 + 1. */
 static void store_in_pieces(const point *p, ir_value pointer, ir_value value) {
     ir_function *f = p->f;
     for (int piece = p->lanes; piece > 0; piece /= 2) {
@@ -235,7 +238,7 @@ static ir_value compare_lanes(const point *p, op o, affine a, affine b, ir_value
     return ir_not(f, ir_first_lanes(f, ir_with_int(f, OP_ADD, ir_sub(f, a.value, b.value), o == OP_LT), p->lanes));
 }
 
-/* An op on scalars and stepping values that needs no vector of them. Its value is IR_NONE if there is no such form. */
+/* An op on affine values that need not materialise them. Its value is IR_NONE if there is no such form. */
 static affine apply_to_affine(const point *p, op o, affine a, affine b) {
     ir_function *f = p->f;
     affine result = {0};

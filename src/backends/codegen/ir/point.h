@@ -1,6 +1,6 @@
 /* Translates a stage's values to IR at one point of its loop nest, or at a vector of neighbouring points. It decides
  * nothing about loops: a lowering sets the positions, asks for values and makes the stores. Asking twice costs nothing,
- * since the builder shares equal instructions and hoists them, loads as far as the anchor. */
+ * since the builder shares and hoists equal instructions, loads included if the point has an anchor. */
 #ifndef TARRY_BACKENDS_CODEGEN_IR_POINT_H
 #define TARRY_BACKENDS_CODEGEN_IR_POINT_H
 
@@ -15,27 +15,29 @@
 typedef struct view {
     ir_value base;
     ir_value strides[KERNEL_MAX_AXES];
-    bool has_spare_lanes; /* it is filled from first to last and has room to spare, so lanes that do not count may be
-                             stored */
-    bool has_spare_rows;  /* the same for the rows that a square lacks when it is turned, which may be read too */
-    bool adds;            /* a store adds to what is there */
-    const struct panels *panels;
+    /* A partial vector may be stored whole: what lies after it is padding, or is written later. */
+    bool has_spare_lanes;
+    /* There is padding up to a multiple of `lanes` rows, so a transpose may load or store a whole lanes x lanes square
+     * at the region's edge. */
+    bool has_spare_rows;
+    bool adds;                   /* a store adds to what is there */
+    const struct panels *panels; /* or NULL */
 } view;
 
-/* Gaps in a view. Some of its axes number its columns, and every `width` columns are followed by a gap. No vector lies
- * across one. */
+/* A view whose columns are cut into panels, as a packed factor is: column c lies (c / width) * gap elements further on
+ * than the strides say. No vector straddles two panels. */
 typedef struct panels {
-    view columns; /* its base is an i64, and it gives numbers rather than addresses */
+    view columns; /* gives c: its base is an i64 rather than a pointer */
     int64_t width, gap;
 } panels;
 
-/* A scratch is a view over the row axes, within which the terms of an access count in steps of `stride`. */
+/* An access to a scratch is at the address of its row in `rows`, plus `stride` times the sum of its terms. */
 typedef struct scratch_view {
     view rows;
     ir_value stride;
 } scratch_view;
 
-/* A value that is not to be computed, since it is known, or else waits in memory. */
+/* Stands in for a value that is not to be computed: `known`, or if there is `memory` a load from that. */
 typedef struct substitute {
     value_id id;
     ir_value known;
@@ -59,7 +61,7 @@ typedef struct point {
 
     ir_value positions[KERNEL_MAX_AXES]; /* scalar i64; along the vector axis, that of lane 0 */
     int vector_axis, lanes;              /* NO_AXIS and 1 for a single point */
-    ir_value active;                     /* the i64 number of lanes that count, at least 1; IR_NONE if all do */
+    ir_value active;                     /* the i64 number of active lanes, at least 1; IR_NONE if all are */
     load_hook before_load;
 
     int substitute_count;
@@ -72,7 +74,7 @@ typedef struct point {
 /* A single point with no positions yet. Gives false when memory runs out. */
 bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage);
 void point_substitute(point *p, value_id id, ir_value known, const view *memory);
-/* Where a value waits, or NULL. */
+/* The memory of a value's substitute, or NULL. */
 const view *point_memory(const point *p, value_id id);
 
 /* A value is a scalar if it does not vary along the vector axis. A reduction or scan needs a substitute. */

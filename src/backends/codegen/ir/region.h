@@ -32,7 +32,7 @@ region region_whole(const point *p);
 /* Whether none of these axes has extent 0. */
 ir_value region_filled(const point *p, axis_set axes);
 ir_value region_volume(ir_function *f, const region *r, const axis_list *axes);
-/* A count that is positive wherever it is used, in a form that tells the builder so. */
+/* max(count, 1) for a count that is positive wherever it is used, so that its range says so and keeps its alignment. */
 ir_value region_positive(ir_function *f, ir_value count);
 /* Lays the region out densely along the axes, with `unit` elements between neighbours. Its first position comes to lie
  * at the view's base as it was. */
@@ -47,7 +47,7 @@ typedef struct tiling {
     axis_list axes;
     ir_value size[KERNEL_MAX_AXES], tiles[KERNEL_MAX_AXES];
     ir_value count;
-    int64_t dealt; /* if not 0, its one axis has tiles of differing numbers of this many positions */
+    int64_t dealt; /* for tiling_deal: its `multiple`, and otherwise 0 */
 } tiling;
 
 tiling tiling_start(ir_function *f);
@@ -56,17 +56,18 @@ tiling tiling_start(ir_function *f);
 void tiling_fit(ir_function *f, tiling *t, const region *r, const axis_list *axes, int64_t budget, int64_t multiple);
 void tiling_fit_value(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value budget,
                       int64_t multiple);
-/* Deals runs of `multiple` positions into `parts` tiles, or as many as there are runs, that differ by at most a run.
- * The caller sees to it that none has more than `most` positions. */
+/* Cuts one axis into `parts` tiles, or fewer if it is short, that differ by at most `multiple` positions: 100 positions
+ * in 3 parts, by multiples of 8, are 32, 32 and 36. The caller sees to it that none has more than `most`. */
 tiling tiling_deal(ir_function *f, const region *r, int axis, ir_value parts, int64_t most, int64_t multiple);
 /* Cuts the axes, the slowest first, into at most `parts` tiles. */
 void tiling_split(ir_function *f, tiling *t, const region *r, const axis_list *axes, ir_value parts);
 region tiling_tile(ir_function *f, const tiling *t, const region *r, ir_value index);
-/* Takes the last digit, in base `radix`, off a number that is not negative. */
+/* Gives *index % radix and leaves *index / radix, for an index that is not negative. */
 ir_value index_digit(ir_function *f, ir_value *index, ir_value radix);
 
-/* Vectors along one axis: `for (sweep s = sweep_start(...); sweep_next(&s);) body` writes the body once for groups of
- * `unroll` whole vectors and once for single vectors that may be partial, unless it is known not to be needed. */
+/* A vectorised loop along one axis. `for (sweep s = sweep_start(...); sweep_next(&s);) body` writes the body twice: in
+ * a main loop over groups of `unroll` whole vectors, and in a remainder loop over single vectors that may be partial. A
+ * loop that is known to be empty is left out. The point is at the group's first vector. */
 typedef struct sweep {
     point *p;
     int axis, lanes, unroll, part;

@@ -1,4 +1,4 @@
-/* What lowering needs to know of the machine that the code is for. */
+/* The facts about a machine that the shared lowering needs. What is a choice rather than a fact is in a tuning. */
 #ifndef TARRY_BACKENDS_CODEGEN_IR_TARGET_H
 #define TARRY_BACKENDS_CODEGEN_IR_TARGET_H
 
