@@ -17,6 +17,7 @@ api_tests = [
   'attention',
   'autograd',
   'bad_input',
+  'cancel',
   'checkpoint',
   'composites',
   'creation',

@@ -3,6 +3,7 @@
 #define TARRY_TARRY_H
 
 #include <tarry/autograd.h>
+#include <tarry/cancel.h>
 #include <tarry/collectives.h>
 #include <tarry/creation.h>
 #include <tarry/distributed.h>

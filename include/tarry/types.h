@@ -32,12 +32,13 @@ typedef enum ty_status {
     TY_ERROR_DTYPE = 3,
     TY_ERROR_INDEX = 4, /* an index or an axis out of range */
     TY_ERROR_MEMORY = 5,
-    TY_ERROR_BACKEND = 6,  /* a backend that is unknown, unusable or not that of the other operands */
-    TY_ERROR_GRADIENT = 7, /* a gradient that does not exist, or a write that would lose one */
-    TY_ERROR_STATE = 8,    /* a call that is not allowed now: no open scope, or a host read in a trace */
-    TY_ERROR_IO = 9,       /* the system refused to read or write a file */
-    TY_ERROR_FORMAT = 10,  /* a file is not what it should be */
-    TY_ERROR_INTERNAL = 11 /* a bug in Tarry */
+    TY_ERROR_BACKEND = 6,   /* a backend that is unknown, unusable or not that of the other operands */
+    TY_ERROR_GRADIENT = 7,  /* a gradient that does not exist, or a write that would lose one */
+    TY_ERROR_STATE = 8,     /* a call that is not allowed now: no open scope, or a host read in a trace */
+    TY_ERROR_IO = 9,        /* the system refused to read or write a file */
+    TY_ERROR_FORMAT = 10,   /* a file is not what it should be */
+    TY_ERROR_INTERNAL = 11, /* a bug in Tarry */
+    TY_ERROR_CANCELLED = 12 /* see tarry/cancel.h */
 } ty_status;
 
 typedef enum ty_dtype {

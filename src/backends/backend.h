@@ -16,7 +16,8 @@ typedef struct launch {
     void *const *arguments; /* the kernel's, and then the packed factor of a program that has a packing */
     const scalar *parameters;
     int threads;
-    void *workspace; /* of workspace_bytes, aligned to 64 bytes, with undefined contents */
+    void *workspace;  /* of workspace_bytes, aligned to 64 bytes, with undefined contents */
+    bool cancellable; /* the launch may stop part way, with TY_ERROR_CANCELLED; only the interpreter does */
 } launch;
 
 typedef struct backend {
@@ -43,7 +44,8 @@ typedef struct backend {
     const packing *(*packing)(program p);
     /* The memory that a launch with these parameters and threads needs. It never shrinks as a size grows. */
     size_t (*workspace_bytes)(program p, const scalar *parameters, int threads);
-    /* Allocates nothing, and on the host cannot fail: a plan may have begun to write in place. */
+    /* Allocates nothing, and on the host cannot fail unless it is cancellable: a plan may have begun to write in place.
+     */
     ty_status (*launch)(program p, const launch *l);
     ty_status (*synchronise)(void);
 

@@ -14,6 +14,7 @@ typedef struct buffer {
     bool foreign;            /* someone outside the library knows this memory, so no plan may take it over */
     bool shared_with_caller; /* foreign, and the caller may write to it, and sees one tensor's writes there */
     bool mapped;             /* foreign, but only a file's, so its contents stay as they are */
+    atomic_bool unfinished;  /* a cancelled run has yet to write it: see runtime/suspended.h */
     /* Frees the memory and this struct, which may be the first member of a larger one. */
     void (*destroy)(struct buffer *b);
 } buffer;

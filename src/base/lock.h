@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 typedef enum lock_name {
+    LOCK_SUSPENDED,
     LOCK_FUNCTIONS,
     LOCK_GRAPH,
     LOCK_PLANS,

@@ -1,4 +1,5 @@
 sources += files(
+  'cancel.c',
   'dtype.c',
   'error.c',
   'list.c',

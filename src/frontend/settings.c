@@ -4,11 +4,12 @@
 #include "config.h"
 #include "frontend/tensor/call.h"
 #include "runtime/device.h"
-#include "runtime/execute.h"
 #include "runtime/kept.h"
 #include "runtime/plans.h"
 #include "runtime/pool.h"
 #include "runtime/programs.h"
+#include "runtime/run.h"
+#include "runtime/suspended.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -106,9 +107,9 @@ ty_status ty_synchronize(void) {
 
 int64_t ty_stat(ty_stat_kind kind) {
     switch (kind) {
-    case TY_STAT_KERNELS_RUN: return execute_kernels_run();
+    case TY_STAT_KERNELS_RUN: return run_kernel_count();
     case TY_STAT_KERNELS_COMPILED: return programs_compiled();
-    case TY_STAT_BYTES_LIVE: return pool_bytes_live();
+    case TY_STAT_BYTES_LIVE: suspended_collect(); return pool_bytes_live();
     case TY_STAT_BYTES_PEAK: return pool_bytes_peak();
     case TY_STAT_PLANS_BUILT: return plans_built();
     case TY_STAT_BYTES_CACHED: return pool_bytes_idle();
@@ -120,6 +121,7 @@ int64_t ty_stat(ty_stat_kind kind) {
 void ty_reset_peak(void) { pool_reset_peak(); }
 
 void ty_empty_cache(void) {
+    suspended_collect();
     kept_drop_all();
     pool_empty();
 }

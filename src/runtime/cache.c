@@ -24,6 +24,8 @@ static void join_queue(cache *c, cache_entry *entry) {
     c->newest = entry;
 }
 
+void cache_retain(cache_entry *entry) { atomic_fetch_add_explicit(&entry->references, 1, memory_order_relaxed); }
+
 cache_entry *cache_find(cache *c, const void *key, size_t key_bytes) {
     uint64_t hash = hash_bytes(key, key_bytes, 0);
     lock_acquire(c->lock);
@@ -31,7 +33,7 @@ cache_entry *cache_find(cache *c, const void *key, size_t key_bytes) {
     if (entry) {
         leave_queue(c, entry);
         join_queue(c, entry);
-        atomic_fetch_add_explicit(&entry->references, 1, memory_order_relaxed);
+        cache_retain(entry);
     }
     lock_release(c->lock);
     return entry;
@@ -49,7 +51,7 @@ static void evict(cache *c, cache_entry *entry, cache_entry **evicted) {
 void cache_add(cache *c, cache_entry *entry) {
     if (entry->cost > c->max_cost) return;
     entry->hash = hash_bytes(entry->key, entry->key_bytes, 0);
-    atomic_fetch_add_explicit(&entry->references, 1, memory_order_relaxed);
+    cache_retain(entry);
     cache_entry *evicted = NULL;
     lock_acquire(c->lock);
     cache_entry *old = *link_to(c, entry->hash, entry->key, entry->key_bytes);

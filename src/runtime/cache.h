@@ -33,6 +33,7 @@ typedef struct cache {
 cache_entry *cache_find(cache *c, const void *key, size_t key_bytes);
 /* Replaces any entry of the same key. The caller keeps its reference. */
 void cache_add(cache *c, cache_entry *entry);
+void cache_retain(cache_entry *entry);
 void cache_release(cache_entry *entry);
 
 #endif

@@ -15,6 +15,8 @@ typedef struct elements {
     scalar at[EAGER_MAX_ELEMENTS]; /* packed in the node's dtype */
 } elements;
 
+static bool is_readable(const buffer *b) { return device_of(b->backend)->host_memory && !b->unfinished; }
+
 static const void *compute(const node *n, elements *space, int *budget);
 
 static const void *compute_view(const node *n, elements *space, int *budget) {
@@ -43,7 +45,7 @@ static const void *compute_elementwise(const node *n, elements *space, int *budg
 /* The node's elements, in `space` or where they already are; or NULL. */
 static const void *compute(const node *n, elements *space, int *budget) {
     const buffer *value = node_value(n);
-    if (value) return device_of(value->backend)->host_memory && !(n->hints & HINT_CLAIMED) ? value->data : NULL;
+    if (value) return is_readable(value) && !(n->hints & HINT_CLAIMED) ? value->data : NULL;
     if (n->count > EAGER_MAX_ELEMENTS || n->replacement || --*budget < 0) return NULL;
     if (node_is_uniform(n) || n->op == OP_IOTA) {
         for (int64_t i = 0; i < n->count; i++)
@@ -77,7 +79,7 @@ buffer *eager_arithmetic(op o, const node *a, const node *b) {
     if (!left || a->count > EAGER_MAX_ELEMENTS || (a->dtype != TY_F32 && a->dtype != TY_F64)) return NULL;
     bool alike = right && b->dtype == a->dtype && b->backend == a->backend && node_same_shape(a, b);
     if (!alike && !(b->weak && node_is_uniform(b))) return NULL;
-    if (!device_of(a->backend)->host_memory || !settings_eager()) return NULL;
+    if (!is_readable(left) || (alike && !is_readable(right)) || !settings_eager()) return NULL;
 
     elements number;
     size_t size = dtype_size(a->dtype);

@@ -2,11 +2,13 @@
  * values. So threads evaluate at once, and two that share a pending node may both compute it. */
 #include "runtime/evaluate.h"
 
+#include "base/cancel.h"
 #include "lazy/print.h"
 #include "runtime/device.h"
 #include "runtime/execute.h"
 #include "runtime/liveness.h"
 #include "runtime/pool.h"
+#include "runtime/suspended.h"
 
 #include <time.h>
 
@@ -137,6 +139,7 @@ static bool push_crossing(crossing_list *crossings, crossing found) {
 }
 
 static ty_status cross(crossing c) {
+    TRY(suspended_await(node_value(c.source)));
     buffer *value = pool_copy(node_value(c.source), c.copy->backend);
     if (!value) return error_status();
     evaluate_assign(c.copy, value);
@@ -151,6 +154,7 @@ static ty_status evaluate_with(crossing_list *crossings, const evaluation *reque
         evaluation next = top ? (evaluation){.roots = &top->source, .count = 1} : *request;
         ty_backend which = due_backend(&next);
         if (which != TY_BACKEND_ANY) {
+            TRY(cancel_check());
             TRY(attempt(&next, which, &found));
             if (found.copy && !push_crossing(crossings, found)) return error_status();
         } else if (top) {
@@ -161,11 +165,12 @@ static ty_status evaluate_with(crossing_list *crossings, const evaluation *reque
     }
 }
 
-ty_status evaluate(const evaluation *request) {
+static ty_status evaluate_due(const evaluation *request) {
     /* One backend's plan may not overwrite anything while another's can still fail. */
     evaluation safe = *request;
     ty_backend first = due_backend(request);
     if (first == TY_BACKEND_ANY) return TY_OK;
+    suspended_collect();
     node_report_graph(request->roots, request->count);
     for (size_t i = 0; i < request->count; i++)
         if (request->roots[i]->backend != first && request->roots[i]->backend != TY_BACKEND_ANY)
@@ -177,6 +182,13 @@ ty_status evaluate(const evaluation *request) {
     LIST_FREE(&crossings);
     node_pool_drain(mark);
     return status;
+}
+
+ty_status evaluate(const evaluation *request) {
+    TRY(evaluate_due(request));
+    for (size_t i = 0; request->superseded_count == 0 && i < request->count; i++)
+        TRY(suspended_await(node_value(request->roots[i])));
+    return TY_OK;
 }
 
 ty_status evaluate_nodes(node *const *roots, size_t count) {

@@ -26,7 +26,8 @@ typedef struct evaluation {
     size_t superseded_count;
 } evaluation;
 
-/* Roots on TY_BACKEND_ANY are passed over. On failure, every node still has the value that it stood for. */
+/* Roots on TY_BACKEND_ANY are passed over. On failure, every node still has the value that it stood for.
+ * If any are superseded, a cancelled evaluation may succeed with values that are unfinished: see suspended.h. */
 ty_status evaluate(const evaluation *request);
 ty_status evaluate_nodes(node *const *roots, size_t count);
 /* Runs just the index checks that the node depends on. */

@@ -11,6 +11,8 @@ sources += files(
   'pool.c',
   'profile.c',
   'programs.c',
+  'run.c',
   'snapshot.c',
+  'suspended.c',
   'transfer.c',
 )

@@ -66,6 +66,7 @@ static executable *load(executable *x, bool planned, size_t *new_kernels) {
 static executable *build(const graph *g, ty_backend which, plan_options options, size_t *new_kernels) {
     executable *x = new_executable(which);
     if (!x) return NULL;
+    x->slot_count = g->slots.count;
     built_count++;
     x->any_sizes = options.any_sizes;
     options.sums_rows = device_of(which)->sums_rows;

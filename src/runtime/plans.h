@@ -11,6 +11,7 @@ typedef struct executable {
     plan plan;
     ty_backend backend;
     loaded_program **programs;
+    size_t slot_count;
     bool any_sizes;
     const size_t *offsets; /* the arena's layout, unless that depends on slots */
     size_t arena_bytes;

@@ -1,4 +1,4 @@
-#include "runtime/execute.h"
+#include "runtime/run.h"
 
 #include "base/machine.h"
 #include "base/settings.h"
@@ -6,30 +6,10 @@
 #include "runtime/host_check.h"
 #include "runtime/pool.h"
 #include "runtime/profile.h"
-#include "runtime/transfer.h"
-
-typedef struct run {
-    const executable *executable;
-    const plan *plan;
-    const backend *device;
-    int64_t *slots;
-    int threads;
-    int32_t late_sizes_read;
-    transfers transfers;
-
-    arena bookkeeping;
-    buffer **buffers; /* by storage: a reference, but for those in the arena */
-    char **addresses; /* by storage */
-    buffer *memory;   /* the arena, then the workspace */
-    void *workspace;
-    loan *loans; /* by kept item */
-    void **arguments;
-    scalar *parameters;
-} run;
 
 static _Atomic int64_t kernels_run;
 
-int64_t execute_kernels_run(void) { return kernels_run; }
+int64_t run_kernel_count(void) { return kernels_run; }
 
 static const loaded_program *program_of(const run *r, const step *s) { return r->executable->programs[s->number]; }
 
@@ -55,7 +35,6 @@ static bool allocate_bookkeeping(run *r) {
     r->buffers = ARENA_NEW(&r->bookkeeping, buffer *, r->plan->storages.count);
     r->addresses = ARENA_NEW(&r->bookkeeping, char *, r->plan->storages.count);
     r->arguments = ARENA_NEW(&r->bookkeeping, void *, arguments + 1);
-    if (r->executable->kept) r->loans = ARENA_NEW(&r->bookkeeping, loan, kept_count(r->executable->kept));
     r->parameters = ARENA_NEW(&r->bookkeeping, scalar, parameters);
     r->transfers =
         (transfers){r->plan, r->device, ARENA_NEW(&r->bookkeeping, transfer, r->plan->exchanges.count), 0, 0};
@@ -107,13 +86,28 @@ static bool allocate_storages(run *r, buffer *const *inputs) {
 }
 
 /* It comes after the run's own memory, which may have needed the room. */
-static void borrow_kept(run *r, const value_version *versions) {
+static bool borrow_kept(run *r, const value_version *versions) {
+    r->loans = ARENA_NEW(&r->bookkeeping, loan, kept_count(r->executable->kept));
+    if (!r->loans) return false;
     kept_borrow(r->executable->kept, versions, r->loans);
     for (size_t i = 0; r->plan->parts.count && i < r->plan->storages.count; i++) {
         const storage *s = &r->plan->storages.at[i];
         if (s->is_result && r->loans[s->part].memory)
             r->addresses[i] = (char *)r->loans[s->part].memory->data + s->result_offset;
     }
+    return true;
+}
+
+ty_status run_begin(run *r, const executable *x, buffer *const *inputs, const value_version *versions, int64_t *slots) {
+    *r = (run){.executable = x,
+               .plan = &x->plan,
+               .device = device_of(x->backend),
+               .slots = slots,
+               .threads = settings_threads(),
+               .timed = profile_is_wanted()};
+    if (!allocate_bookkeeping(r) || !allocate_storages(r, inputs) || (x->kept && !borrow_kept(r, versions)))
+        return error_status();
+    return r->timed ? r->device->synchronise() : TY_OK;
 }
 
 static bool is_done_already(const run *r, const step *s) {
@@ -144,7 +138,8 @@ static ty_status run_kernel(run *r, const step *s) {
     r->arguments[loaded->kernel->argument_count] = packed_factor(r, s);
     fill_parameters(r, s, false);
     atomic_fetch_add_explicit(&kernels_run, 1, memory_order_relaxed);
-    return r->device->launch(loaded->program, &(launch){r->arguments, r->parameters, r->threads, r->workspace});
+    return r->device->launch(loaded->program,
+                             &(launch){r->arguments, r->parameters, r->threads, r->workspace, !r->has_effects});
 }
 
 static ty_status run_host_check(run *r, const step *s) {
@@ -166,51 +161,34 @@ static ty_status run_step(run *r, const step *s) {
     return error_set(TY_ERROR_INTERNAL, "a plan has a step of no known kind");
 }
 
-static ty_status run_steps_timed(run *r) {
+static ty_status run_step_timed(run *r, const step *s) {
+    int64_t start = machine_nanoseconds();
+    TRY(run_step(r, s));
     TRY(r->device->synchronise());
-    for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++) {
-        if (is_done_already(r, s)) continue;
-        int64_t start = machine_nanoseconds();
-        TRY(run_step(r, s));
-        TRY(r->device->synchronise());
-        profile_note(r->plan, s, r->slots, start, machine_nanoseconds());
+    profile_note(r->plan, s, r->slots, start, machine_nanoseconds());
+    return TY_OK;
+}
+
+static bool has_effect(const plan *p, const step *s) {
+    for (int32_t i = 0, count = step_place_count(p, s); i < count; i++)
+        if ((size_t)s->places[i].storage < p->input_count && step_writes(p, s, i)) return true;
+    return s->kind == STEP_EXCHANGE;
+}
+
+ty_status run_next_step(run *r) {
+    const step *s = &r->plan->steps.at[r->next];
+    if (!is_done_already(r, s)) {
+        r->has_effects = r->has_effects || has_effect(r->plan, s);
+        TRY(r->timed ? run_step_timed(r, s) : run_step(r, s));
     }
+    r->next++;
     return TY_OK;
 }
 
-static ty_status run_each_step(run *r) {
-    for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++)
-        if (!is_done_already(r, s)) TRY(run_step(r, s));
-    return TY_OK;
-}
-
-/* A thread that finds the launch graph taken makes another, and the one that is put back last stays. */
-static ty_status run_steps(run *r) {
-    _Atomic(launch_graph) *saved = r->executable->launch_graph;
-    if (profile_is_wanted()) return run_steps_timed(r);
-    if (!saved) return run_each_step(r);
-    launch_graph own = atomic_exchange(saved, NULL);
-    r->device->launch_graph_begin(&own);
-    ty_status status = run_each_step(r), sent = r->device->launch_graph_end();
-    r->device->launch_graph_free(atomic_exchange(saved, own));
-    return status == TY_OK ? sent : status;
-}
-
-ty_status execute(const executable *x, buffer *const *inputs, const value_version *versions, int64_t *slots,
-                  buffer **outputs) {
-    const plan *p = &x->plan;
-    TRY(host_check_guards(p, 0, slots));
-    run r = {
-        .executable = x, .plan = p, .device = device_of(x->backend), .slots = slots, .threads = settings_threads()};
-    bool ready = allocate_bookkeeping(&r) && allocate_storages(&r, inputs);
-    if (ready && x->kept) borrow_kept(&r, versions);
-    ty_status status = ready ? run_steps(&r) : error_status();
-    if (ready && x->kept) kept_return(x->kept, versions, r.loans, status == TY_OK);
-    transfers_abandon(&r.transfers);
-    for (size_t i = 0; status == TY_OK && i < p->outputs.count; i++)
-        outputs[i] = p->outputs.at[i] < 0 ? NULL : buffer_retain(r.buffers[p->outputs.at[i]]);
-    for (size_t i = 0; r.buffers && i < p->storages.count; i++) buffer_release(r.buffers[i]);
-    buffer_release(r.memory);
-    arena_free(&r.bookkeeping);
-    return status;
+void run_end(run *r, const value_version *versions) {
+    if (r->loans) kept_return(r->executable->kept, versions, r->loans, versions != NULL);
+    transfers_abandon(&r->transfers);
+    for (size_t i = 0; r->buffers && i < r->plan->storages.count; i++) buffer_release(r->buffers[i]);
+    buffer_release(r->memory);
+    arena_free(&r->bookkeeping);
 }

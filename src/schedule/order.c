@@ -1,6 +1,7 @@
-/* The order of the units. Host checks and what they need come first. After that a unit waits, if it can, for the other
- * readers of the memory that it wants to overwrite; and one that needs no new memory goes before one that does, so a
- * weight is updated as soon as its gradient exists. An exchange is awaited only when nothing else can run. */
+/* The order of the units. What can fail comes first, with all that it needs: host checks, then exchanges. After that a
+ * unit waits, if it can, for the other readers of the memory that it wants to overwrite; and one that needs no new
+ * memory goes before one that does, so a weight is updated as soon as its gradient exists. An exchange is awaited only
+ * when nothing else can run. */
 #include "schedule/schedule.h"
 
 typedef struct task {
@@ -95,22 +96,22 @@ static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
         o->tasks[number].unmet++;
 }
 
-/* What late size i needs is phase 2i, and reading it 2i + 1; then come the checks, and then the rest. Units are still
- * in a topological order, with the host checks last. */
+/* What late size i needs is phase 2i, and reading it 2i + 1; then come the checks, the exchanges, and the rest. Units
+ * are still in a topological order, with the host checks last. */
 static void assign_phases(orderer *o) {
     schedule *s = o->schedule;
     int32_t checks = 2 * s->graph->late_size_count, late_size = s->graph->late_size_count;
     for (int32_t i = (int32_t)s->units.count - 1; i >= 0; i--) {
         unit *u = &s->units.at[i];
         task *t = &o->tasks[i];
-        t->phase = checks + 1;
+        t->phase = schedule_effect(s, u) ? checks + 1 : checks + 2;
         if (u->host_check >= 0)
             t->phase = s->graph->host_checks.at[u->host_check].slot < 0 ? checks : 2 * --late_size + 1;
         for (size_t j = 0; j < t->followers.count; j++) {
             int32_t later = o->tasks[t->followers.at[j]].phase;
             if (later < t->phase) t->phase = later < checks ? later & ~1 : later;
         }
-        u->may_overwrite_inputs = t->phase > checks;
+        u->may_overwrite_inputs = t->phase > checks + 1;
     }
 }
 

@@ -1,6 +1,6 @@
 /* A plan: the steps that compute a graph's outputs, and the memory that they use. It holds no buffers and no values
- * of slots, so one plan serves every graph with the same key. Its host checks all come before its first write to an
- * input, so a run that fails has changed nothing. */
+ * of slots, so one plan serves every graph with the same key. Its host checks and exchanges all come before its first
+ * write to an input, so a run that fails has changed nothing. */
 #ifndef TARRY_SCHEDULE_PLAN_H
 #define TARRY_SCHEDULE_PLAN_H
 

@@ -128,7 +128,8 @@ bool verify_schedule(const schedule *s, const char *pass) {
 /* `wrote_input` tells whether an earlier step has, and is kept up to date. */
 static const char *check_step(const plan *p, int32_t number, bool *wrote_input) {
     const step *s = &p->steps.at[number];
-    if (s->kind == STEP_HOST_CHECK && *wrote_input) return "it may fail after an input has been overwritten";
+    if (s->kind != STEP_KERNEL && s->kind != STEP_COPY && *wrote_input)
+        return "it may fail after an input has been overwritten";
     for (int32_t i = 0; i < step_place_count(p, s); i++) {
         if ((size_t)s->places[i].storage >= p->storages.count) return "a storage does not exist";
         const storage *used = &p->storages.at[s->places[i].storage];

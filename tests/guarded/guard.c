@@ -11,6 +11,7 @@
 #include "runtime/device.h"
 #include "runtime/execute.h"
 #include "runtime/pool.h"
+#include "runtime/run.h"
 #include "vectors.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@
 
 WRAP(device_of);
 WRAP(execute);
-WRAP(execute_kernels_run);
+WRAP(run_kernel_count);
 WRAP(llvm_cpu_of_host);
 WRAP(pool_allocate);
 
@@ -86,7 +87,7 @@ const backend *guarded_device_of(ty_backend which) {
     return &fencing;
 }
 
-int64_t guarded_execute_kernels_run(void) { return plain_execute_kernels_run() - repeated_launches; }
+int64_t guarded_run_kernel_count(void) { return plain_run_kernel_count() - repeated_launches; }
 
 /* The buffer that a plain run would have given for this output. */
 static buffer *unfenced(const plan *p, size_t output, buffer *const *inputs, buffer *const *results, buffer **outputs) {

@@ -4,7 +4,7 @@ if not have_llvm
 endif
 
 wraps = []
-foreach name : ['device_of', 'execute', 'execute_kernels_run', 'llvm_cpu_of_host', 'pool_allocate']
+foreach name : ['device_of', 'execute', 'run_kernel_count', 'llvm_cpu_of_host', 'pool_allocate']
   wraps += '-Wl,--wrap=' + name
 endforeach
 libguard = static_library('guard', 'guard.c', dependencies: [test_support, tarry_internal.partial_dependency(includes: true)])

@@ -202,7 +202,7 @@ static void launch_fenced(const backend *b, program p, int threads) {
     }
     size_t bytes = (b->workspace_bytes(p, parameters, threads) + 63) / 64 * 64;
     fenced workspace = fence(bytes, true);
-    assert_int_equal(b->launch(p, &(launch){addresses, parameters, threads, workspace.data}), TY_OK);
+    assert_int_equal(b->launch(p, &(launch){addresses, parameters, threads, workspace.data, false}), TY_OK);
     fence_free(workspace);
     for (int i = 0; i < built.argument_count; i++) {
         memcpy(arrays[i].result, places[i].data, bytes_of(i));
@@ -223,7 +223,7 @@ static void launch_on_device(const backend *b, program p, int threads) {
     }
     size_t bytes = b->workspace_bytes(p, parameters, threads);
     void *workspace = bytes ? b->allocate(bytes) : NULL;
-    if (b->launch(p, &(launch){addresses, parameters, threads, workspace}) != TY_OK || b->synchronise() != TY_OK)
+    if (b->launch(p, &(launch){addresses, parameters, threads, workspace, false}) != TY_OK || b->synchronise() != TY_OK)
         fail_msg("%s", error_current()->message);
     if (workspace) b->free(workspace, bytes);
     for (int i = 0; i < built.argument_count; i++) {

@@ -73,7 +73,7 @@ static void run(void *const *arguments, const scalar *extents, int threads) {
     program p;
     assert_int_equal(backend_cpu.compile((const kernel *[]){&built}, 1, &p), TY_OK);
     size_t bytes = backend_cpu.workspace_bytes(p, extents, threads);
-    launch l = {arguments, extents, threads, memory_allocate_data(bytes)};
+    launch l = {arguments, extents, threads, memory_allocate_data(bytes), false};
     assert_int_equal(backend_cpu.launch(p, &l), TY_OK);
     memory_free_data(l.workspace, bytes);
     backend_cpu.unload(p);

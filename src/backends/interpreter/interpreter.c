@@ -2,7 +2,10 @@
  * codegen/, so that it can judge the other backends. Threads share out the rows of a kernel that has several stages,
  * and otherwise the outer positions; no result depends on who computes it. */
 #include "backends/interpreter/stage.h"
+#include "base/cancel.h"
 #include "base/workers.h"
+
+#include <stdatomic.h>
 
 /* The least work, in values times positions, that is worth handing to a thread. */
 #define RANGE_WORK 100000.0
@@ -18,6 +21,9 @@ typedef struct interpreter_job {
     const interpreter_program *program;
     const launch *launch;
     const stage_loops *loops; /* of each stage */
+    workers_task task;
+    int64_t grain;
+    atomic_bool cancelled;
 } interpreter_job;
 
 static void interpreter_unload(program p) { arena_free(&((interpreter_program *)p)->memory); }
@@ -122,6 +128,15 @@ static void run_rows(void *context, int64_t begin, int64_t end, int worker) {
     }
 }
 
+/* An interpreted kernel can take minutes, so the caller, who is worker 0, asks between ranges whether to stop. */
+static void run_until_cancelled(void *context, int64_t begin, int64_t end, int worker) {
+    interpreter_job *job = context;
+    for (; begin < end && !job->cancelled; begin += job->grain) {
+        job->task(job, begin, end - begin < job->grain ? end : begin + job->grain, worker);
+        if (worker == 0 && cancel_is_requested()) job->cancelled = true;
+    }
+}
+
 static double stage_work(const kernel_stage *stage, const stage_loops *loops) {
     double work = stage->value_count;
     for (int axis = 0; axis < stage->axis_count; axis++) work *= (double)loops->extents[axis];
@@ -140,9 +155,13 @@ static ty_status interpreter_launch(program loaded, const launch *l) {
     }
     int64_t count = stage_loops_block_count(&loops[0], 0, by_rows ? k->row_axes : k->stages[0].outer_count);
     int64_t grain = work > RANGE_WORK ? (int64_t)((double)count * RANGE_WORK / work) : count;
-    interpreter_job job = {.program = p, .launch = l, .loops = loops};
-    workers_run(by_rows ? run_rows : run_blocks, &job, count, grain, l->threads);
-    return TY_OK;
+    interpreter_job job = {.program = p,
+                           .launch = l,
+                           .loops = loops,
+                           .task = by_rows ? run_rows : run_blocks,
+                           .grain = grain > 1 ? grain : 1};
+    workers_run(l->cancellable && count > grain ? run_until_cancelled : job.task, &job, count, grain, l->threads);
+    return job.cancelled ? cancel_failure() : TY_OK;
 }
 
 static ty_status interpreter_open(void) { return TY_OK; }

@@ -3,6 +3,7 @@
 
 #include "backends/llvm/library.h"
 #include "backends/llvm/phases.h"
+#include "base/cancel.h"
 #include "base/settings.h"
 #include "base/workers.h"
 
@@ -60,11 +61,12 @@ typedef struct batch {
 } batch;
 
 static void compile_some(void *context, int64_t begin, int64_t end, int worker) {
-    (void)worker;
     batch *b = context;
-    for (int64_t i = begin; i < end && !atomic_load(&b->failed); i++)
-        if (compile_one(b->cpu, b->kernels[i], &b->programs[i]) != TY_OK && !atomic_exchange(&b->failed, true))
-            b->first_error = *error_current();
+    for (int64_t i = begin; i < end && !atomic_load(&b->failed); i++) {
+        ty_status status = worker == 0 ? cancel_check() : TY_OK; /* worker 0 is the caller */
+        if (status == TY_OK) status = compile_one(b->cpu, b->kernels[i], &b->programs[i]);
+        if (status != TY_OK && !atomic_exchange(&b->failed, true)) b->first_error = *error_current();
+    }
 }
 
 ty_status llvm_compile_for(const llvm_cpu *cpu, const kernel *const *kernels, size_t count, program *programs) {

@@ -11,6 +11,7 @@
 #include "runtime/evaluate.h"
 #include "runtime/execute.h"
 #include "runtime/pool.h"
+#include "runtime/suspended.h"
 
 #include <tarry/tensor.h>
 
@@ -176,6 +177,7 @@ static ty_status fill_receiver(playback *p, size_t output) {
     for (int i = 0; i < shape.rank; i++) shape.at[i] = sym_evaluate(shape.at[i], p->slots);
     if (n->op == OP_SCALAR) {
         scalar bits = 0;
+        TRY(suspended_finish(value));
         TRY(device_of(value->backend)->copy_out(&bits, value->data, dtype_size(n->dtype)));
         node_fill(n, &shape, NULL, scalar_load(&bits, n->dtype));
         return TY_OK;

@@ -3,6 +3,7 @@
 #include "runtime/device.h"
 #include "runtime/evaluate.h"
 #include "runtime/pool.h"
+#include "runtime/suspended.h"
 
 #include <string.h>
 
@@ -57,6 +58,7 @@ static buffer *evict(wrapper *old) {
 bool caller_memory_write_back(cell *c, buffer *memory) {
     const buffer *value = node_value(c->node);
     if (value == memory) return true;
+    if (suspended_finish(value) != TY_OK) return false;
     buffer *target = memory->references > 1 ? evict((wrapper *)memory) : buffer_retain(memory);
     size_t bytes = (size_t)c->node->count * dtype_size(c->node->dtype);
     if (target && bytes) memcpy(target->data, value->data, bytes);

@@ -107,11 +107,14 @@ static ty_tensor *collective(const char *name, ty_tensor *t, ty_collective_kind 
     call c = call_begin(name);
     if (!g) return call_result(&c, error_null(TY_ERROR_ARGUMENT, "the group is NULL"));
     node *x = operand(&c, t, kind, argument, g);
+    if (!x && error_status() == TY_ERROR_CANCELLED) return call_fail(&c); /* this rank may yet call again */
     if (trace_id() ? !x : !ranks_agree(g, kind, argument, x)) return call_fail(&c);
     node *result = kind == TY_COLLECTIVE_ALL_REDUCE  ? group_all_reduce(g, x, (ty_reduce_op)argument)
                    : kind == TY_COLLECTIVE_BROADCAST ? group_broadcast(g, x, argument)
                                                      : group_all_gather(g, x);
-    return call_result(&c, result && (trace_id() || group_flush(g) == TY_OK) ? result : NULL);
+    /* The other ranks now expect this collective, so a cancel leaves it pending rather than take it back. */
+    ty_status status = result && !trace_id() ? group_flush(g) : TY_OK;
+    return call_result(&c, status == TY_OK || status == TY_ERROR_CANCELLED ? result : NULL);
 }
 
 ty_tensor *ty_all_reduce(ty_tensor *x, ty_reduce_op reduction, ty_group *group) {

@@ -30,7 +30,7 @@ bool tensor_check_bytes(const void *data, size_t bytes, const ty_dims *shape, ty
 
 ty_status data_locate(node *n, ty_backend which, const char **address) {
     const buffer *value = node_value(n);
-    if (value && value->backend == which) {
+    if (value && value->backend == which && !value->unfinished) {
         *address = value->data;
         return TY_OK;
     }

@@ -16,7 +16,8 @@ static bool check_on_host(node *index, sym low, sym extent, bool *in_range) {
         *in_range = base->count == 0 || host_check_indices(&only, TY_I64, &(layout){0}, low, extent);
         return true;
     }
-    if (!value || value->shared_with_caller || !device_of(value->backend)->host_memory) return false;
+    if (!value || value->shared_with_caller || value->unfinished || !device_of(value->backend)->host_memory)
+        return false;
     *in_range = host_check_indices(value->data, base->dtype, &view, low, extent);
     return true;
 }

@@ -1,5 +1,6 @@
 #include "frontend/tensor/replicas.h"
 
+#include "base/cancel.h"
 #include "base/list.h"
 #include "frontend/tensor/collective.h"
 #include "frontend/tensor/handle.h"
@@ -73,7 +74,10 @@ replicas *replicas_new(call *c, ty_group *g, ty_tensor *const *parameters, size_
         r->cells[i] = cell_retain(parameters[i]->cell);
         r->cells[i]->replicas = r;
     }
-    if (r->averaging && compare_models(r) == TY_OK && broadcast_parameters(c, r, parameters) == TY_OK) return r;
+    bool ignored = cancel_set_ignored(true); /* the other ranks go through all of this */
+    bool made = r->averaging && compare_models(r) == TY_OK && broadcast_parameters(c, r, parameters) == TY_OK;
+    cancel_set_ignored(ignored);
+    if (made) return r;
     replicas_free(r);
     return NULL;
 }
