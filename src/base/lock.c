@@ -10,7 +10,7 @@
 
 static pthread_mutex_t locks[LOCK_COUNT];
 static pthread_once_t prepared = PTHREAD_ONCE_INIT;
-static atomic_int visits, forks;
+static atomic_int visits, forks, generation = 1;
 static atomic_bool exiting;
 
 static void sleep_a_millisecond(void) { nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); }
@@ -37,12 +37,15 @@ static void after_fork_in_parent(void) {
 static void after_fork_in_child(void) {
     release_all();
     visits = forks = 0;
+    generation++;
 }
 
 static void prepare(void) {
     for (int i = 0; i < LOCK_COUNT; i++) pthread_mutex_init(&locks[i], NULL);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
+
+int lock_generation(void) { return generation; }
 
 void lock_acquire(lock_name name) {
     pthread_once(&prepared, prepare);

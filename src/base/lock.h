@@ -24,6 +24,9 @@ typedef enum lock_name {
 void lock_acquire(lock_name name);
 void lock_release(lock_name name);
 
+/* From 1, and higher in the child of a fork: a mark of an earlier generation was left by a thread that is gone. */
+int lock_generation(void);
+
 /* A visit is a call into a library that has locks and exit handlers of its own. Any number may go on at once, and fork
  * and exit wait for them. Begin one while holding no lock; that gives false once the process is exiting. */
 bool lock_begin_visit(void);

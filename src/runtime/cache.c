@@ -48,14 +48,20 @@ static void evict(cache *c, cache_entry *entry, cache_entry **evicted) {
     *evicted = entry;
 }
 
-void cache_add(cache *c, cache_entry *entry) {
-    if (entry->cost > c->max_cost) return;
+/* Gives a new reference to the entry that kept this one out, or NULL. */
+static cache_entry *insert(cache *c, cache_entry *entry, bool replaces) {
+    if (entry->cost > c->max_cost) return NULL;
     entry->hash = hash_bytes(entry->key, entry->key_bytes, 0);
-    cache_retain(entry);
     cache_entry *evicted = NULL;
     lock_acquire(c->lock);
     cache_entry *old = *link_to(c, entry->hash, entry->key, entry->key_bytes);
+    if (old && !replaces) {
+        cache_retain(old);
+        lock_release(c->lock);
+        return old;
+    }
     if (old) evict(c, old, &evicted);
+    cache_retain(entry);
     while (c->cost + entry->cost > c->max_cost) evict(c, c->oldest, &evicted);
     entry->next_in_bucket = NULL;
     *link_to(c, entry->hash, entry->key, entry->key_bytes) = entry;
@@ -67,6 +73,15 @@ void cache_add(cache *c, cache_entry *entry) {
         cache_release(evicted);
         evicted = next;
     }
+    return NULL;
+}
+
+void cache_add(cache *c, cache_entry *entry) { insert(c, entry, true); }
+
+cache_entry *cache_intern(cache *c, cache_entry *entry) {
+    cache_entry *old = insert(c, entry, false);
+    if (old) cache_release(entry);
+    return old ? old : entry;
 }
 
 void cache_release(cache_entry *entry) {

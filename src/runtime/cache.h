@@ -33,6 +33,8 @@ typedef struct cache {
 cache_entry *cache_find(cache *c, const void *key, size_t key_bytes);
 /* Replaces any entry of the same key. The caller keeps its reference. */
 void cache_add(cache *c, cache_entry *entry);
+/* Adds the entry unless its key has one. Exchanges the caller's reference for one to the entry that is in the cache. */
+cache_entry *cache_intern(cache *c, cache_entry *entry);
 void cache_retain(cache_entry *entry);
 void cache_release(cache_entry *entry);
 

@@ -1,9 +1,17 @@
+/* A program enters the cache before it is compiled. A thread claims those of its plan that nobody has, compiles them,
+ * and only then waits for the other threads' claims, so no two wait for each other. A claim that ends in failure is
+ * given up, and the next thread tries for itself. */
 #include "runtime/programs.h"
 
+#include "base/cancel.h"
 #include "base/settings.h"
 #include "runtime/device.h"
 
+#include <time.h>
+
 enum { MAX_PROGRAMS = 2048 };
+/* A program's state. Any other value is a claim: the lock_generation of the thread that is compiling it. */
+enum { UNCLAIMED = 0, COMPILED = -1 };
 
 #define EMPTY_CACHE(id, name) [TY_BACKEND_##id] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
 static cache loaded[BACKEND_COUNT] = {BACKENDS(EMPTY_CACHE)};
@@ -15,7 +23,7 @@ bool programs_use_tf32(ty_backend which) { return which == TY_BACKEND_CUDA && se
 
 static void destroy_program(cache_entry *entry) {
     loaded_program *p = (loaded_program *)entry;
-    if (p->compiled) p->backend->unload(p->program);
+    if (p->state == COMPILED) p->backend->unload(p->program);
     arena_free(&p->arena);
     memory_free(p);
 }
@@ -35,29 +43,65 @@ static loaded_program *new_program(const plan_kernel *k, const backend *target) 
     return NULL;
 }
 
-static ty_status load_with(arena *temporary, const plan *p, ty_backend which, loaded_program **programs,
-                           size_t *count) {
-    const kernel **missing = ARENA_NEW(temporary, const kernel *, p->kernels.count);
-    program *made = ARENA_NEW(temporary, program, p->kernels.count);
+static bool find_programs(const plan *p, ty_backend which, loaded_program **programs) {
     cache *known = programs_use_tf32(which) ? &loaded_with_tf32 : &loaded[which];
-    if (temporary->failed) return error_status();
     for (size_t i = 0; i < p->kernels.count; i++) {
         const plan_kernel *k = &p->kernels.at[i];
         programs[i] = (loaded_program *)cache_find(known, k->text, k->text_length);
         if (programs[i]) continue;
-        programs[i] = new_program(k, device_of(which));
-        if (!programs[i]) return error_status();
-        missing[(*count)++] = programs[i]->kernel;
+        loaded_program *made = new_program(k, device_of(which));
+        if (!made) return false;
+        programs[i] = (loaded_program *)cache_intern(known, &made->entry);
     }
-    if (*count) TRY(device_of(which)->compile(missing, *count, made));
-    compiled_count += (int64_t)*count;
-    for (size_t i = 0; i < p->kernels.count; i++) {
-        if (programs[i]->compiled) continue;
-        programs[i]->program = *made++;
-        programs[i]->compiled = true;
-        cache_add(known, &programs[i]->entry);
+    return true;
+}
+
+/* In the child of a fork, the claims of the parent's threads count for nothing. */
+static bool claim(loaded_program *p) {
+    int state = p->state;
+    return state != COMPILED && state != lock_generation() &&
+           atomic_compare_exchange_strong(&p->state, &state, lock_generation());
+}
+
+/* Each array has room for all of a plan's kernels. */
+typedef struct batch {
+    loaded_program **claimed;
+    const kernel **kernels;
+    program *made;
+} batch;
+
+static ty_status compile_unclaimed(const batch *b, loaded_program **programs, size_t count, size_t *new_count) {
+    size_t own = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!claim(programs[i])) continue;
+        b->claimed[own] = programs[i];
+        b->kernels[own++] = programs[i]->kernel;
     }
+    ty_status status = own ? b->claimed[0]->backend->compile(b->kernels, own, b->made) : TY_OK;
+    for (size_t i = 0; i < own; i++) {
+        if (status == TY_OK) b->claimed[i]->program = b->made[i];
+        b->claimed[i]->state = status == TY_OK ? COMPILED : UNCLAIMED;
+    }
+    TRY(status);
+    compiled_count += (int64_t)own;
+    *new_count += own;
     return TY_OK;
+}
+
+static ty_status load_with(arena *temporary, const plan *p, ty_backend which, loaded_program **programs,
+                           size_t *new_count) {
+    size_t count = p->kernels.count;
+    batch b = {ARENA_NEW(temporary, loaded_program *, count), ARENA_NEW(temporary, const kernel *, count),
+               ARENA_NEW(temporary, program, count)};
+    if (temporary->failed || !find_programs(p, which, programs)) return error_status();
+    for (size_t ready = 0;;) {
+        TRY(compile_unclaimed(&b, programs + ready, count - ready, new_count));
+        while (ready < count && programs[ready]->state == COMPILED) ready++;
+        if (ready == count) return TY_OK;
+        /* A kernel takes far longer to compile than this, and a sleeper needs nothing from fork or from a cancel. */
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        TRY(cancel_check());
+    }
 }
 
 ty_status programs_load(const plan *p, ty_backend which, loaded_program **programs, size_t *new_count) {

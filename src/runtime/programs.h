@@ -1,4 +1,4 @@
-/* The kernel cache in memory: each distinct kernel is compiled once for a backend. */
+/* The kernel cache in memory: each distinct kernel is compiled once for a backend, however many threads need it. */
 #ifndef TARRY_RUNTIME_PROGRAMS_H
 #define TARRY_RUNTIME_PROGRAMS_H
 
@@ -12,7 +12,7 @@ typedef struct loaded_program {
     const backend *backend;
     const kernel *kernel;
     program program;
-    bool compiled;
+    atomic_int state; /* see programs.c */
 } loaded_program;
 
 /* Sets programs[i], which start as NULL, to a reference for each of the plan's kernels, compiling the new ones

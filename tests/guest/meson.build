@@ -11,7 +11,7 @@ program = executable(
   'out_of_memory',
   'cold.c',
   objects: api_programs['out_of_memory'].extract_all_objects(recursive: false),
-  link_args: '-Wl,--wrap=cache_add',
+  link_args: '-Wl,--wrap=cache_add,--wrap=cache_intern',
   dependencies: [test_support, tarry_internal],
 )
 environment = test_environment + {'TARRY_THREADS': '1'}

@@ -63,6 +63,29 @@ static bool fork_beside_busy_threads(void) {
 
 UNIT_TEST(a_fork_may_come_while_other_threads_compile_and_run) { expect_passes(fork_beside_busy_threads); }
 
+enum { CLAIMED_FORM = 77 };
+
+static void *fork_a_child(void *right) {
+    *(bool *)right &= a_child_computes(CLAIMED_FORM);
+    return NULL;
+}
+
+/* The library asks before it compiles each kernel that the thread has claimed, so some of these forks catch a claim. */
+static bool fork_a_child_for_the_same_kernels(void *right) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, fork_a_child, right);
+    pthread_join(thread, NULL);
+    return false;
+}
+
+static bool fork_while_a_kernel_is_claimed(void) {
+    bool right = turn_off_the_disk_cache() && succeeded(ty_set_threads(1)) && computes_rightly(0);
+    ty_set_cancel_callback(fork_a_child_for_the_same_kernels, &right);
+    return computes_rightly(CLAIMED_FORM) && right;
+}
+
+UNIT_TEST(a_child_does_not_wait_for_its_parent_to_compile) { expect_passes(fork_while_a_kernel_is_claimed); }
+
 static void compute_at_exit(void) {
     bool known_works = computes_rightly(0);
     ty_scope_open();

@@ -178,6 +178,23 @@ THREADS_TEST(a_pending_write_is_evaluated_while_others_read_the_old_value) {
     }
 }
 
+static bool compute_a_new_form(int thread, int round) {
+    (void)thread;
+    return computes_rightly(500 + round);
+}
+
+THREADS_TEST(threads_that_need_one_kernel_compile_it_once) {
+    expect_ok(ty_set_cache_dir(""));
+    assert_true(computes_rightly(498));
+    int64_t before = ty_stat(TY_STAT_KERNELS_COMPILED);
+    assert_true(computes_rightly(499));
+    int64_t each = ty_stat(TY_STAT_KERNELS_COMPILED) - before;
+    expect_on_all_threads(compute_a_new_form);
+    expect_ok(ty_set_cache_dir(NULL));
+    assert_true(each > 0);
+    assert_int_equal(ty_stat(TY_STAT_KERNELS_COMPILED) - before, (1 + ROUNDS) * each);
+}
+
 static bool fail_in_a_way_of_its_own(int thread, int round) {
     (void)round;
     const char digits[] = {'9', (char)('0' + thread), '\0'};
