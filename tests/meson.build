@@ -113,6 +113,9 @@ if have_llvm
   program = executable('unit-sizes', 'unit/sizes.c', dependencies: [test_support, tarry_internal])
   test('sizes', program, suite: 'unit', env: test_environment, timeout: 300)
 
+  program = executable('unit-host_cpu', 'unit/host_cpu.c', dependencies: [test_support, tarry_internal])
+  test('host_cpu', program, suite: 'unit', env: test_environment)
+
   test_sources = ['unit/tunings.c', 'unit/lowering.c', 'support/kernels.c']
   program = executable('unit-tunings', test_sources, dependencies: [test_support, tarry_internal])
   test('tunings', program, suite: 'unit', env: test_environment, timeout: 300)

@@ -4,6 +4,7 @@
 #include "backends/llvm/library.h"
 #include "base/memory.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -77,6 +78,15 @@ static void measure_caches(target *t) {
 #endif
 }
 
+/* Before LLVM 22, an Arm core's name implies SVE even where the kernel or the firmware has turned it off, and the
+ * features only list what is on (llvm-project#130509). Turning it off takes SVE2 with it. */
+static void deny_absent_sve(llvm_cpu *cpu) {
+    static char features[4096];
+    if (!is_arm(cpu) || has_features(cpu->features, "+sve")) return;
+    int length = snprintf(features, sizeof features, "%s%s-sve", cpu->features, *cpu->features ? "," : "");
+    cpu->features = length < (int)sizeof features ? features : "-sve";
+}
+
 ty_status llvm_cpu_of_host(const char *triple, const char *name, llvm_cpu *cpu) {
     static llvm_cpu host;
     if (!host.name) host = (llvm_cpu){.name = llvm.GetHostCPUName(), .features = llvm.GetHostCPUFeatures()};
@@ -89,6 +99,7 @@ ty_status llvm_cpu_of_host(const char *triple, const char *name, llvm_cpu *cpu) 
         return TY_OK;
     }
     *cpu = host;
+    deny_absent_sve(cpu);
     describe(cpu);
     measure_caches(&cpu->target);
     return TY_OK;
