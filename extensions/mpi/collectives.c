@@ -3,6 +3,7 @@
 #include <tarry/settings.h>
 #include <tarry/tensor.h>
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,12 +12,15 @@ typedef struct context {
     MPI_Comm communicator;
     int size;
     size_t max_count;
+    int thread_level;
+    pthread_t creator;
     char message[MPI_MAX_ERROR_STRING];
 } context;
 
 /* The MPI calls of one collective. */
 typedef struct pending {
     int count;
+    int failure; /* the first that progress found: MPI frees such a request, and a later wait on it succeeds */
     MPI_Request requests[];
 } pending;
 
@@ -84,7 +88,12 @@ static int start_all_gather(const context *c, const ty_collective *job, pending 
 
 static const char *wait_for(void *user, void *request) {
     pending *p = request;
-    int code = MPI_Waitall(p->count, p->requests, MPI_STATUSES_IGNORE);
+    int code = p->failure;
+    /* One at a time, since MPI_Waitall may return at a failure while the others are still writing to the data. */
+    for (int i = 0; i < p->count; i++) {
+        int own = MPI_Wait(&p->requests[i], MPI_STATUS_IGNORE);
+        if (code == MPI_SUCCESS) code = own;
+    }
     free(p);
     return describe(user, code);
 }
@@ -96,12 +105,22 @@ static bool is_running(void) {
     return started && !finished;
 }
 
+/* MPI_THREAD_SINGLE is let through: it is what a plain MPI_Init gives, and says nothing of the program's plans. */
+static bool may_call_from_here(const context *c) {
+    int is_main = 1;
+    if (c->thread_level == MPI_THREAD_FUNNELED) MPI_Is_thread_main(&is_main);
+    return is_main;
+}
+
 static const char *start(void *user, const ty_collective *job, void **request) {
     context *c = user;
     if (!is_running()) return "MPI_Finalize has been called";
+    if (!may_call_from_here(c))
+        return "with MPI_THREAD_FUNNELED only the main thread may use a group; ask for MPI_THREAD_SERIALIZED";
     pending *p = malloc(sizeof *p + (job->count / c->max_count + (size_t)c->size) * sizeof(MPI_Request));
     if (!p) return "out of memory";
     p->count = 0;
+    p->failure = MPI_SUCCESS;
     int code = job->kind == TY_COLLECTIVE_ALL_GATHER ? start_all_gather(c, job, p) : start_in_pieces(c, job, p);
     if (code == MPI_SUCCESS)
         *request = p;
@@ -115,12 +134,15 @@ static void progress(void *user, void *request) {
     (void)user;
     pending *p = request;
     int done;
-    MPI_Testall(p->count, p->requests, &done, MPI_STATUSES_IGNORE);
+    if (p->failure == MPI_SUCCESS) p->failure = MPI_Testall(p->count, p->requests, &done, MPI_STATUSES_IGNORE);
 }
 
+/* The last reference may go on any thread, even while another is inside MPI. Where that is not known to be allowed,
+ * the communicator is left for MPI_Finalize to free. */
 static void release(void *user) {
     context *c = user;
-    if (is_running()) MPI_Comm_free(&c->communicator);
+    bool may_call = c->thread_level == MPI_THREAD_MULTIPLE || pthread_equal(c->creator, pthread_self());
+    if (may_call && is_running()) MPI_Comm_free(&c->communicator);
     free(c);
 }
 
@@ -167,7 +189,10 @@ ty_group *ty_mpi_group_new(MPI_Comm communicator, const ty_mpi_options *options)
     ty_mpi_options chosen = options ? *options : ty_mpi_defaults();
     const char *cause = unusable(communicator, &chosen);
     if (cause) return refuse(TY_ERROR_ARGUMENT, cause);
-    context made = {.max_count = (size_t)chosen.max_count};
+    context made = {.max_count = (size_t)chosen.max_count, .creator = pthread_self()};
+    MPI_Query_thread(&made.thread_level);
+    if (!may_call_from_here(&made))
+        return refuse(TY_ERROR_STATE, "with MPI_THREAD_FUNNELED only the main thread may make a group");
     int code = MPI_Comm_dup(communicator, &made.communicator);
     if (code != MPI_SUCCESS) return refuse(TY_ERROR_IO, describe(&made, code));
 

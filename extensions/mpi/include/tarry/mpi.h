@@ -22,7 +22,8 @@ static inline ty_mpi_options ty_mpi_defaults(void) {
 }
 
 /* The ranks of an intracommunicator as a group, for ty_group_free; or NULL. All of them must make this call, after
- * MPI_Init. The group talks on a duplicate of the communicator, and only from the threads that call Tarry. */
+ * MPI_Init_thread. The group talks on a duplicate of the communicator, and only from the threads that call Tarry: ask
+ * for MPI_THREAD_FUNNELED if that is the main thread alone, and otherwise for MPI_THREAD_SERIALIZED. */
 TY_API ty_group *ty_mpi_group_new(MPI_Comm communicator, const ty_mpi_options *options);
 
 TY_END_DECLS
