@@ -15,7 +15,9 @@ typedef enum ty_reduce_op {
 } ty_reduce_op;
 
 typedef enum ty_collective_kind {
-    TY_COLLECTIVE_ALL_REDUCE = 0, /* never of bools or narrow floats; every rank must get the same bits */
+    /* Every rank must get the same bits. It is never of bools or narrow floats, a sum or a product is never of fewer
+     * than 32 bits, and a minimum or a maximum is never of floats or of u64. */
+    TY_COLLECTIVE_ALL_REDUCE = 0,
     TY_COLLECTIVE_BROADCAST = 1,
     TY_COLLECTIVE_ALL_GATHER = 2 /* the data has one equal part for each rank, and the caller's own is filled */
 } ty_collective_kind;
@@ -38,7 +40,8 @@ typedef struct ty_collectives {
     /* Begins the collective without waiting for other ranks. If it succeeds, `wait` gets the request once. */
     const char *(*start)(void *user, const ty_collective *collective, void **request);
     const char *(*wait)(void *user, void *request);
-    /* If given, it is called between kernels on the oldest request under way, to let transfers advance. */
+    /* If given, it is called between kernels on the oldest request under way, to let transfers advance. A
+     * failure that it finds must be kept for `wait` to report. */
     void (*progress)(void *user, void *request);
     /* If given, it is called once nothing needs the table, and not at all if ty_group_new fails. */
     void (*release)(void *user);

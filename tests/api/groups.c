@@ -7,6 +7,7 @@ static struct {
     int started, finished, most_under_way;
     int64_t kernels_at_first_start, kernels_at_first_wait;
     const char *failure;
+    int failing_wait; /* counted from 1 */
 } seen;
 
 static const char *start_with_twin(void *user, const ty_collective *job, void **request) {
@@ -23,7 +24,7 @@ static const char *start_with_twin(void *user, const ty_collective *job, void **
 static const char *wait_for_twin(void *user, void *request) {
     (void)user, (void)request;
     if (seen.finished++ == 0) seen.kernels_at_first_wait = ty_stat(TY_STAT_KERNELS_RUN);
-    return NULL;
+    return seen.finished == seen.failing_wait ? "the twin has gone" : NULL;
 }
 
 static ty_group *twins(void) {
@@ -66,5 +67,86 @@ TEST(each_gradient_is_sent_while_the_backward_pass_goes_on) {
     assert_int_equal(seen.finished, LAYERS);
     ty_optimizer_free(sgd);
     ty_module_free(model);
+    ty_group_free(group);
+}
+
+typedef struct trainer {
+    ty_group *group;
+    ty_module *model;
+    ty_optimizer *sgd;
+    ty_function *step;
+} trainer;
+
+static ty_status train(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)out;
+    const trainer *t = user;
+    ty_status status = ty_backward(ty_sum(ty_square(ty_forward(t->model, in[0])), TY_ALL, false));
+    return status == TY_OK ? ty_optimizer_step(t->sgd) : status;
+}
+
+static void start_trainer(trainer *t) {
+    *t = (trainer){.group = twins(), .model = ty_sequential_new(), .step = ty_compile(train, t, 1, 0, NULL)};
+    for (int i = 0; i < 3; i++) ty_module_adopt(t->model, NULL, ty_linear_new(20, 20, false));
+    t->sgd = ty_sgd_new(t->model, NULL);
+    expect_ok(ty_optimizer_distribute(t->sgd, t->group, &(ty_distribute_options){1, 1}));
+    memset(&seen, 0, sizeof seen);
+}
+
+static void end_trainer(trainer *t) {
+    ty_function_free(t->step);
+    ty_optimizer_free(t->sgd);
+    ty_module_free(t->model);
+    ty_group_free(t->group);
+}
+
+static ty_tensor *weights_of(const trainer *t) {
+    ty_tensor *each[3];
+    size_t count;
+    expect_ok(ty_module_parameters(t->model, each, LENGTH_OF(each), &count));
+    ty_tensor *all = ty_cat(each, count, 0);
+    expect_ok(all);
+    return all;
+}
+
+TEST(a_step_whose_last_collective_fails_has_updated_no_weight) {
+    for (int compiled = 0; compiled < 2; compiled++) {
+        trainer t;
+        start_trainer(&t);
+        ty_tensor *before = weights_of(&t), *x = noise(TY_DIMS(8, 20), TY_F32, 1);
+        ty_scope scope = ty_scope_open();
+        if (!compiled) expect_ok(ty_backward(ty_sum(ty_square(ty_forward(t.model, x)), TY_ALL, false)));
+        ty_scope_close(scope);
+        seen.failing_wait = 3;
+        expect_error(compiled ? ty_call(t.step, &x, 1, NULL, 0) : ty_optimizer_step(t.sgd), TY_ERROR_IO, "has gone");
+        expect_same(weights_of(&t), before);
+        end_trainer(&t);
+    }
+}
+
+static bool has_started(void *user) {
+    (void)user;
+    return seen.started > 0;
+}
+
+TEST(a_cancel_lets_a_plans_collectives_finish) {
+    trainer t;
+    start_trainer(&t);
+    ty_tensor *x = noise(TY_DIMS(8, 20), TY_F32, 1);
+    ty_set_cancel_callback(has_started, NULL);
+    ty_status status = ty_call(t.step, &x, 1, NULL, 0);
+    ty_set_cancel_callback(NULL, NULL);
+    expect_ok(status);
+    assert_int_equal(seen.finished, 3);
+    end_trainer(&t);
+}
+
+TEST(a_collective_that_the_ranks_have_agreed_on_stays_pending_when_it_is_cancelled) {
+    ty_group *group = twins();
+    ty_set_cancel_callback(has_started, NULL);
+    ty_tensor *sum = ty_all_reduce(F32(1, 2), TY_REDUCE_OP_SUM, group);
+    ty_set_cancel_callback(NULL, NULL);
+    assert_int_equal(seen.started, 1);
+    expect_values(sum, 2, 4);
+    assert_int_equal(seen.started, 2);
     ty_group_free(group);
 }

@@ -1,7 +1,9 @@
 /* Collectives and data parallelism, on every rank of an MPI job. */
 #include "support.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tarry/mpi.h>
 
 enum { BATCH = 12, FEATURES = 10, CLASSES = 4, STEPS = 20 };
@@ -17,7 +19,8 @@ static void leave_world(void) {
 /* A small max_count sends even these tests' tensors in pieces. */
 static int join_world(void **state) {
     if (!world) {
-        MPI_Init(NULL, NULL);
+        int level;
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
         ty_mpi_options options = ty_mpi_defaults();
         options.max_count = 100;
         world = ty_mpi_group_new(MPI_COMM_WORLD, &options);
@@ -52,13 +55,88 @@ RANK_TEST(every_dtype_is_reduced_broadcast_and_gathered) {
     expect_shape(ty_all_gather(ty_zeros(TY_DIMS(0), TY_F32), world), TY_DIMS(size, 0));
 }
 
+/* 67 elements, so that both Open MPI's vector loop and its scalar one get some. */
+static ty_tensor *reduced(double own, ty_dtype dtype, ty_reduce_op op) {
+    return ty_all_reduce(ty_full(TY_DIMS(67), own, dtype), op, world);
+}
+
+static void expect_all(ty_tensor *t, double value) { expect_same(t, ty_full_like(t, value)); }
+
+RANK_TEST(a_nan_on_any_rank_is_the_minimum_and_the_maximum) {
+    for (ty_dtype dtype = TY_F16; dtype <= TY_F64; dtype++) {
+        for (ty_reduce_op op = TY_REDUCE_OP_MIN; op <= TY_REDUCE_OP_MAX; op++) {
+            double winner = op == TY_REDUCE_OP_MAX ? INFINITY : -INFINITY;
+            for (int culprit = 0; culprit < size; culprit++) {
+                expect_all(reduced(rank == culprit ? NAN : winner, dtype, op), NAN);
+                expect_all(reduced(rank == culprit ? -NAN : 1, dtype, op), NAN);
+                expect_all(reduced(rank == culprit ? winner : 1, dtype, op), winner);
+            }
+            expect_all(reduced(-1.5 - rank, dtype, op), op == TY_REDUCE_OP_MAX ? -1.5 : -0.5 - size);
+            expect_all(reduced(rank == 1 ? -0.0 : 0.0, dtype, op), op == TY_REDUCE_OP_MAX ? 0.0 : -0.0);
+        }
+    }
+}
+
+RANK_TEST(small_integers_wrap_and_bools_do_not) {
+    static const struct {
+        ty_dtype dtype;
+        double own;
+    } cases[] = {{TY_U8, 200}, {TY_I8, 100}, {TY_I8, -100}, {TY_U16, 60000}, {TY_I16, 30000}};
+    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+        ty_tensor *own = ty_full(TY_DIMS(67), cases[i].own, cases[i].dtype), *sum = own, *product = own;
+        for (int other = 1; other < size; other++) sum = ty_add(sum, own), product = ty_mul(product, own);
+        expect_same(ty_all_reduce(own, TY_REDUCE_OP_SUM, world), sum);
+        expect_same(ty_all_reduce(own, TY_REDUCE_OP_PRODUCT, world), product);
+    }
+    expect_all(reduced(1, TY_BOOL, TY_REDUCE_OP_SUM), 1);
+    expect_all(reduced(rank == 1, TY_BOOL, TY_REDUCE_OP_MIN), 0);
+    expect_all(reduced(rank == 1 ? 0x1p63 : 5, TY_U64, TY_REDUCE_OP_MAX), 0x1p63);
+    expect_all(reduced(rank == 1 ? 0x1p63 : 5, TY_U64, TY_REDUCE_OP_MIN), 5);
+    expect_all(reduced(rank == 1 ? 0x1p31 : 5, TY_U32, TY_REDUCE_OP_MAX), 0x1p31);
+}
+
+/* These take the place of MPI's, by its profiling interface. A failed test frees its requests, as Open MPI's does. */
+static bool tests_fail;
+static int frees;
+
+int MPI_Testall(int count, MPI_Request requests[], int *done, MPI_Status statuses[]) {
+    if (!tests_fail) return PMPI_Testall(count, requests, done, statuses);
+    *done = PMPI_Waitall(count, requests, statuses) == MPI_SUCCESS;
+    return MPI_ERR_TRUNCATE;
+}
+
+int MPI_Comm_free(MPI_Comm *communicator) {
+    frees++;
+    return PMPI_Comm_free(communicator);
+}
+
+static void *use_and_free(void *group) {
+    ty_scope scope = ty_scope_open();
+    bool refused = ty_check(ty_all_reduce(ty_ones(TY_DIMS(1), TY_F32), TY_REDUCE_OP_SUM, group)) == TY_ERROR_IO &&
+                   strstr(ty_last_error(), "MPI_THREAD_SERIALIZED");
+    ty_scope_close(scope);
+    ty_group_free(group);
+    return refused ? &frees : NULL;
+}
+
+RANK_TEST(no_other_thread_calls_a_funneled_mpi) {
+    ty_group *group = ty_mpi_group_new(MPI_COMM_WORLD, NULL);
+    pthread_t thread;
+    void *refused = NULL;
+    frees = 0;
+    assert_int_equal(pthread_create(&thread, NULL, use_and_free, group), 0);
+    pthread_join(thread, &refused);
+    assert_non_null(refused);
+    assert_int_equal(frees, 0);
+}
+
 RANK_TEST(a_count_may_exceed_an_int) {
     int64_t count = environment_number("TEST_ELEMENTS", 0);
     if (count == 0) skip();
     ty_group *group = ty_mpi_group_new(MPI_COMM_WORLD, NULL);
-    ty_tensor *sums = ty_all_reduce(ty_full(TY_DIMS(count), rank + 1, TY_U8), TY_REDUCE_OP_SUM, group);
-    expect_values(ty_amin(sums, TY_ALL, false), 3);
-    expect_values(ty_select(ty_broadcast(ty_add(sums, ty_int(rank)), 1, group), 0, count - 1), 4);
+    ty_tensor *largest = ty_all_reduce(ty_full(TY_DIMS(count), rank + 2, TY_U8), TY_REDUCE_OP_MAX, group);
+    expect_values(ty_amin(largest, TY_ALL, false), 3);
+    expect_values(ty_select(ty_broadcast(ty_add(largest, ty_int(rank)), 1, group), 0, count - 1), 4);
     ty_group_free(group);
 }
 
@@ -169,6 +247,20 @@ RANK_TEST(a_parameter_that_a_rank_does_not_reach_counts_as_zeros) {
     expect_values(ty_all_reduce(F32(1), TY_REDUCE_OP_SUM, world), size);
     expect_same(ty_grad(second), ty_full_like(second, size - 1));
     free_trainer(&t);
+}
+
+RANK_TEST(an_error_that_is_found_between_kernels_fails_the_step) {
+    trainer t = new_trainer(1, 30);
+    ty_group *group = ty_mpi_group_new(MPI_COMM_WORLD, NULL);
+    expect_ok(ty_optimizer_distribute(t.optimizer, group, &(ty_distribute_options){1, 1}));
+    ty_tensor *y = ty_forward(t.model, noise(TY_DIMS(BATCH, FEATURES), TY_F32, 1));
+    expect_ok(ty_backward(ty_sum(ty_square(y), TY_ALL, false)));
+    tests_fail = true;
+    ty_status status = ty_optimizer_step(t.optimizer);
+    tests_fail = false;
+    expect_error(status, TY_ERROR_IO, "a collective failed", "MPI_ERR_TRUNCATE");
+    free_trainer(&t);
+    ty_group_free(group);
 }
 
 RANK_TEST(ranks_whose_models_differ_all_get_an_error) {

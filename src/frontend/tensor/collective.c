@@ -2,6 +2,7 @@
 
 #include "frontend/tensor/call.h"
 #include "frontend/tensor/trace.h"
+#include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
 #include "runtime/device.h"
@@ -29,13 +30,45 @@ static node *exchanged(ty_group *g, node *data, ty_collective_kind kind, ty_redu
     return n;
 }
 
+static node *bits_like(const node *like, scalar bits) {
+    if (!like) return NULL;
+    ty_dims shape = node_shape(like);
+    return node_const(bits, &shape, like->dtype);
+}
+
+/* Between the bits of a float or an unsigned integer, as a signed integer, and a signed integer of the same order. It
+ * is its own inverse: a negative float has its magnitude reversed, and an unsigned integer its top bit. */
+static node *reorder(node *bits, ty_dtype original) {
+    if (!bits) return NULL;
+    if (!dtype_is_float(original)) return node_binary(OP_XOR, bits, bits_like(bits, scalar_lowest(bits->dtype)));
+    node *reversed = node_binary(OP_XOR, bits, bits_like(bits, scalar_highest(bits->dtype)));
+    return node_ternary(OP_WHERE, arith_compare(OP_LT, bits, 0), reversed, bits);
+}
+
+/* A transport's minimum and maximum are a compare and a select, which keeps or drops a NaN by where it comes, and Open
+ * MPI 4.1 compares unsigned longs as signed. So it gets signed keys, with NaN as the one that wins: reordered, the
+ * lowest and the highest are NaNs again. */
+static node *extreme_of_ranks(ty_group *g, node *x, ty_reduce_op reduction) {
+    if (!x) return NULL;
+    if (!dtype_is_float(x->dtype) && x->dtype != TY_U64) return exchanged(g, x, TY_COLLECTIVE_ALL_REDUCE, reduction, 0);
+    ty_dtype dtype = x->dtype == TY_F32 ? TY_I32 : TY_I64;
+    node *keys = reorder(node_bitcast(x, dtype), x->dtype);
+    scalar winner = reduction == TY_REDUCE_OP_MAX ? scalar_highest(dtype) : scalar_lowest(dtype);
+    if (dtype_is_float(x->dtype)) keys = node_ternary(OP_WHERE, arith_isnan(x), bits_like(keys, winner), keys);
+    return node_bitcast(reorder(exchanged(g, keys, TY_COLLECTIVE_ALL_REDUCE, reduction, 0), x->dtype), x->dtype);
+}
+
 node *group_all_reduce(ty_group *g, node *x, ty_reduce_op reduction) {
     if (!x) return NULL;
     if (reduction == TY_REDUCE_OP_AVG && !dtype_is_float(x->dtype))
         return error_null(TY_ERROR_DTYPE, "only floats can be averaged, and this is %s", dtype_name(x->dtype));
-    ty_dtype wide = dtype_is_narrow_float(x->dtype) ? TY_F32 : x->dtype == TY_BOOL ? TY_I32 : x->dtype;
-    node *all = exchanged(g, node_cast(x, wide), TY_COLLECTIVE_ALL_REDUCE,
-                          reduction == TY_REDUCE_OP_AVG ? TY_REDUCE_OP_SUM : reduction, 0);
+    bool selects = reduction == TY_REDUCE_OP_MIN || reduction == TY_REDUCE_OP_MAX;
+    /* Open MPI's vector code saturates sums of 8 and 16 bits, and its scalar code wraps them. */
+    bool widens = x->dtype == TY_BOOL || (dtype_size(x->dtype) < sizeof(int32_t) && !selects);
+    node *wide = node_cast(x, dtype_is_narrow_float(x->dtype) ? TY_F32 : widens ? TY_I32 : x->dtype);
+    if (selects) return node_cast(extreme_of_ranks(g, wide, reduction), x->dtype);
+    node *all =
+        exchanged(g, wide, TY_COLLECTIVE_ALL_REDUCE, reduction == TY_REDUCE_OP_AVG ? TY_REDUCE_OP_SUM : reduction, 0);
     if (reduction == TY_REDUCE_OP_AVG) all = node_binary(OP_DIV, all, literal_scalar(all, ty_group_size(g)));
     return node_cast(all, x->dtype);
 }
