@@ -1,6 +1,7 @@
 # unit/NAME.c tests inner layers, and runs once.
 unit_tests = [
   'base',
+  'document',
   'index',
   'interpreter',
   'loop_ir',

@@ -1,8 +1,8 @@
 # The library inside someone else's process: docs/guide/embedding.md. Each runs once, on the default backend.
 guest_kit = static_library('guest', 'guest.c', dependencies: [test_support, tarry])
 
-foreach name : ['kernel_cache', 'process', 'saves', 'threads']
-  program = executable(name, name + '.c', link_with: guest_kit, dependencies: [test_support, tarry, dependency('dl')])
+foreach name : ['json', 'kernel_cache', 'process', 'saves', 'threads']
+  program = executable(name, name + '.c', link_with: guest_kit, dependencies: [test_support, tarry, dependency('dl'), dependency('jansson')])
   test(name, program, suite: 'guest', env: test_environment, timeout: 300)
 endforeach
 

@@ -1,6 +1,7 @@
-/* jansson reads and writes reals by the thread's locale, so it always runs under the C locale here. */
+/* Reals are read and written by the thread's locale, so that always happens under the C locale here. */
 #include "frontend/formats/document.h"
 
+#include "frontend/formats/document_read.h"
 #include "frontend/formats/file.h"
 
 #include <locale.h>
@@ -9,11 +10,7 @@ ty_status document_out_of_memory(void) { return error_set(TY_ERROR_MEMORY, "out 
 
 ty_status document_check_string(const char *string, const char *what) {
     if (!string) return error_set(TY_ERROR_ARGUMENT, "%s is NULL", what);
-    json_error_t problem = {0};
-    json_t *made = json_pack_ex(&problem, 0, "s", string);
-    bool is_valid = made || json_error_code(&problem) != json_error_invalid_utf8;
-    json_decref(made);
-    return is_valid ? TY_OK : error_set(TY_ERROR_ARGUMENT, "%s is not valid UTF-8", what);
+    return document_is_utf8(string) ? TY_OK : error_set(TY_ERROR_ARGUMENT, "%s is not valid UTF-8", what);
 }
 
 bool document_may_begin(char c) { return c == '{' || file_is_space(c); }
@@ -56,20 +53,12 @@ json_t *document_parse(const char *bytes, size_t count, const char *what) {
     if (check_limits(bytes, count, what) != TY_OK) return NULL;
     locale_t previous = enter_c_locale();
     if (!previous) return error_null(TY_ERROR_MEMORY, "out of memory for the C locale");
-    json_error_t problem;
-    json_t *root = json_loadb(bytes, count, JSON_REJECT_DUPLICATES, &problem);
+    json_t *root = document_read(bytes, count, what);
     leave_c_locale(previous);
-
-    if (json_is_object(root)) return root;
-    if (root) {
-        json_decref(root);
-        return error_null(TY_ERROR_FORMAT, "%s is a JSON array, but must be an object", what);
-    }
-    /* Where a node cannot be allocated, jansson gives up without a message. */
-    if (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory)
-        return error_null(TY_ERROR_MEMORY, "out of memory for %s", what);
-    return error_null(TY_ERROR_FORMAT, "%s is not valid JSON at byte %d: %s", what, problem.position,
-                      file_quote(problem.text).text);
+    if (!root || json_is_object(root)) return root;
+    const char *kind = json_is_array(root) ? "a JSON array" : "a single JSON value";
+    json_decref(root);
+    return error_null(TY_ERROR_FORMAT, "%s is %s, but must be an object", what, kind);
 }
 
 static int append(const char *bytes, size_t count, void *out) {

@@ -1,4 +1,5 @@
-/* JSON, by jansson, within limits that bound the time, the memory and the stack that a hostile file can cost. */
+/* JSON, as jansson's values, within limits that bound the time, the memory and the stack that a hostile file can cost.
+ */
 #ifndef TARRY_FRONTEND_FORMATS_DOCUMENT_H
 #define TARRY_FRONTEND_FORMATS_DOCUMENT_H
 

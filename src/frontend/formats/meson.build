@@ -3,6 +3,7 @@ library_dependencies += dependency('jansson', version: '>=2.11')
 sources += files(
   'checkpoint.c',
   'document.c',
+  'document_read.c',
   'file_read.c',
   'file_write.c',
   'npy.c',
