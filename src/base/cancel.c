@@ -1,7 +1,6 @@
 #include "base/cancel.h"
 
 #include <stdatomic.h>
-#include <tarry/cancel.h>
 
 _Static_assert(ATOMIC_BOOL_LOCK_FREE == 2, "a signal handler may touch only lock-free atomics");
 static atomic_bool cancelled;
@@ -12,11 +11,10 @@ static _Thread_local struct {
     bool ignored;
 } own;
 
-void ty_cancel(void) { cancelled = true; }
-void ty_cancel_clear(void) { cancelled = false; }
-bool ty_is_cancelled(void) { return cancelled; }
+void cancel_set_for_all(bool value) { cancelled = value; }
+bool cancel_is_set_for_all(void) { return cancelled; }
 
-void ty_set_cancel_callback(bool (*should_stop)(void *user), void *user) {
+void cancel_set_callback(bool (*should_stop)(void *user), void *user) {
     own.should_stop = should_stop;
     own.user = user;
 }

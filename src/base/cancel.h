@@ -5,6 +5,12 @@
 
 #include "base/error.h"
 
+/* A signal handler may call these two. */
+void cancel_set_for_all(bool value);
+bool cancel_is_set_for_all(void);
+/* For this thread. */
+void cancel_set_callback(bool (*should_stop)(void *user), void *user);
+
 bool cancel_is_requested(void);
 /* TY_OK, or TY_ERROR_CANCELLED, recorded. */
 ty_status cancel_check(void);

@@ -1,6 +1,7 @@
 /* The public settings, counters and facts that need no tensor. */
 #include "base/settings.h"
 #include "backends/disk_cache.h"
+#include "base/cancel.h"
 #include "config.h"
 #include "frontend/tensor/call.h"
 #include "runtime/device.h"
@@ -13,6 +14,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <tarry/cancel.h>
 #include <tarry/settings.h>
 #include <tarry/tensor.h>
 
@@ -104,6 +106,11 @@ ty_status ty_synchronize(void) {
     call c = call_begin("synchronize");
     return call_end(&c, device_synchronise_all());
 }
+
+void ty_cancel(void) { cancel_set_for_all(true); }
+void ty_cancel_clear(void) { cancel_set_for_all(false); }
+bool ty_is_cancelled(void) { return cancel_is_set_for_all(); }
+void ty_set_cancel_callback(bool (*should_stop)(void *user), void *user) { cancel_set_callback(should_stop, user); }
 
 int64_t ty_stat(ty_stat_kind kind) {
     switch (kind) {
