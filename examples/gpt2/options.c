@@ -4,6 +4,7 @@
 #include "support.h"
 
 #include <errno.h>
+#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,27 +49,35 @@ const char *option_format(const option *o, option_text *room) {
     return room->digits;
 }
 
-static option *find_option(const command *c, const char *argument) {
-    size_t length = strcspn(argument, "=");
-    for (size_t i = 0; i < c->count; i++) {
-        const char *name = c->options[i].name;
-        if (length == 2 + strlen(name) && strncmp(argument, "--", 2) == 0 &&
-            strncmp(argument + 2, name, length - 2) == 0)
-            return &c->options[i];
-    }
+/* getopt_long gives FIRST_OPTION + i for option i, which no letter can be. */
+enum { FIRST_OPTION = 256 };
+
+static _Noreturn void refuse(const command *c, const char *argument) {
     fail_usage("%s is no option of `gpt2 %s`; --help lists them", argument, c->name);
 }
 
+static void take(option *o) {
+    if (o->flag)
+        *o->flag = true;
+    else
+        option_set(o, optarg);
+}
+
 void options_parse(const command *c, int argc, char **argv) {
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) print_help(c);
-        option *o = find_option(c, argv[i]);
-        const char *equals = strchr(argv[i], '=');
-        if (o->flag && equals) fail_usage("--%s takes no value", o->name);
-        if (!o->flag && !equals && i + 1 == argc) fail_usage("--%s needs a value", o->name);
-        if (o->flag)
-            *o->flag = true;
+    struct option known[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, 'h'}};
+    if (c->count > OPTIONS_MAX) fail("`gpt2 %s` has more than %d options", c->name, OPTIONS_MAX);
+    for (size_t i = 0; i < c->count; i++)
+        known[i + 1] = (struct option){c->options[i].name, c->options[i].flag ? no_argument : required_argument, NULL,
+                                       FIRST_OPTION + (int)i};
+    for (int at = optind, found; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1; at = optind) {
+        if (found == 'h') print_help(c);
+        if (found >= FIRST_OPTION)
+            take(&c->options[found - FIRST_OPTION]);
+        else if (optopt >= FIRST_OPTION)
+            fail_usage(found == ':' ? "--%s needs a value" : "--%s takes no value",
+                       c->options[optopt - FIRST_OPTION].name);
         else
-            option_set(o, equals ? equals + 1 : argv[++i]);
+            refuse(c, argv[at]);
     }
+    if (optind < argc) refuse(c, argv[optind]);
 }

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* One of the four pointers is set, to a variable that holds the default. */
-typedef struct option {
+typedef struct option_row {
     const char *name;        /* without the dashes */
     const char *placeholder; /* NULL for a flag */
     const char *help;
@@ -18,6 +18,8 @@ typedef struct option {
     double low, high; /* the range of a number; a default outside it is not shown */
     bool given;
 } option;
+
+enum { OPTIONS_MAX = 64 };
 
 typedef struct command {
     const char *name, *synopsis;

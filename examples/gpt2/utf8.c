@@ -1,36 +1,31 @@
-/* Well-formed UTF-8 is that of the Unicode standard: no overlong forms, no surrogates and nothing past U+10FFFF. */
+/* PCRE2 checks that a subject is well-formed UTF-8 before it matches, so the empty pattern serves as the check. */
 #include "utf8.h"
 
-#include <stdbool.h>
+#include "support.h"
+
+#include <string.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
 
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
-/* The bytes of the character that begins with this one, or 0 if none does. */
-static size_t character_length(unsigned char first) {
-    if (first < 0x80) return 1;
-    if (first < 0xc2 || first > 0xf4) return 0;
-    return 2U + (first >= 0xe0) + (first >= 0xf0);
-}
-
-static bool may_follow(unsigned char first, size_t position, unsigned char next) {
-    if (position == 1 && first == 0xe0) return next >= 0xa0 && next <= 0xbf;
-    if (position == 1 && first == 0xed) return next >= 0x80 && next <= 0x9f;
-    if (position == 1 && first == 0xf0) return next >= 0x90 && next <= 0xbf;
-    if (position == 1 && first == 0xf4) return next >= 0x80 && next <= 0x8f;
-    return next >= 0x80 && next <= 0xbf;
-}
-
 size_t utf8_valid_length(const char *bytes, size_t length) {
-    size_t valid = 0;
-    while (valid < length) {
-        const unsigned char *character = (const unsigned char *)bytes + valid;
-        size_t needed = character_length(character[0]);
-        if (needed == 0 || needed > length - valid) return valid;
-        for (size_t i = 1; i < needed; i++)
-            if (!may_follow(character[0], i, character[i])) return valid;
-        valid += needed;
-    }
-    return valid;
+    static pcre2_code *empty;
+    static pcre2_match_data *match;
+    if (!empty) empty = pcre2_compile((PCRE2_SPTR) "", 0, PCRE2_UTF, &(int){0}, &(PCRE2_SIZE){0}, NULL);
+    if (!match) match = pcre2_match_data_create(1, NULL);
+    int result = length ? pcre2_match(empty, (PCRE2_SPTR)bytes, length, 0, 0, match, NULL) : 0;
+    if (result >= 0) return length;
+    if (result > PCRE2_ERROR_UTF8_ERR1 || result < PCRE2_ERROR_UTF8_ERR21) fail("out of memory");
+    return pcre2_get_startchar(match);
+}
+
+/* Whether more bytes could make a character of these. If any can, either the lowest or the highest continuation can. */
+static bool may_be_completed(const char *bytes, size_t count) {
+    char lowest[] = "\x80\x80\x80\x80", highest[] = "\xbf\xbf\xbf\xbf";
+    return utf8_valid_length(memcpy(lowest, bytes, count), UTF8_MAX_BYTES) >= count ||
+           utf8_valid_length(memcpy(highest, bytes, count), UTF8_MAX_BYTES) >= count;
 }
 
 void utf8_finish(utf8_printer *printer) {
@@ -40,15 +35,14 @@ void utf8_finish(utf8_printer *printer) {
 
 void utf8_print(utf8_printer *printer, const char *bytes, size_t length) {
     for (size_t i = 0; i < length; i++) {
-        unsigned char next = (unsigned char)bytes[i];
-        if (printer->count > 0 && !may_follow(printer->waiting[0], printer->count, next)) utf8_finish(printer);
-        printer->waiting[printer->count++] = next;
-        size_t needed = character_length(printer->waiting[0]);
-        if (needed == 0) {
-            utf8_finish(printer);
-        } else if (printer->count == needed) {
-            fwrite(printer->waiting, 1, needed, printer->stream);
+        printer->waiting[printer->count] = bytes[i];
+        if (!may_be_completed(printer->waiting, printer->count + 1)) utf8_finish(printer);
+        printer->waiting[printer->count++] = bytes[i];
+        if (utf8_valid_length(printer->waiting, printer->count) == printer->count) {
+            fwrite(printer->waiting, 1, printer->count, printer->stream);
             printer->count = 0;
+        } else if (!may_be_completed(printer->waiting, printer->count)) {
+            utf8_finish(printer);
         }
     }
     fflush(printer->stream);

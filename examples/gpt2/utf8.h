@@ -4,13 +4,15 @@
 
 #include <stdio.h>
 
+enum { UTF8_MAX_BYTES = 4 };
+
 /* The length of the longest start of the bytes that is whole, valid characters. */
 size_t utf8_valid_length(const char *bytes, size_t length);
 
 /* A token may end in the middle of a character, whose first bytes then wait here. Start with only `stream` set. */
 typedef struct utf8_printer {
     FILE *stream;
-    unsigned char waiting[4];
+    char waiting[UTF8_MAX_BYTES];
     size_t count;
 } utf8_printer;
 

@@ -190,6 +190,9 @@ UNIT_TEST(mistakes_on_the_command_line_are_explained) {
     expect_outcome(RUN("generate"), 2, "--model");
     expect_outcome(RUN("generate", "--temperature", "0,5"), 2, "--temperature is \"0,5\"");
     expect_outcome(RUN("generate", "--tokens"), 2, "needs a value");
+    expect_outcome(RUN("generate", "--help=1"), 2, "--help=1 is no option");
+    expect_outcome(RUN("generate", "-xy"), 2, "-xy is no option");
+    expect_outcome(RUN("generate", "--tokens=3", "stray", "--help"), 2, "stray is no option");
     expect_outcome(RUN("train", "--epochs", "3"), 2, "--epochs is no option");
     expect_outcome(RUN("train", "--data", corpus(), "--out", scratch("unused"), "--heads=3"), 2, "must divide");
     expect_outcome(RUN("train", "--data", corpus(), "--out", trained()), 1, "--overwrite");
