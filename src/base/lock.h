@@ -18,6 +18,8 @@ typedef enum lock_name {
     LOCK_KEPT,
     LOCK_POOL,
     LOCK_SETTINGS,
+    LOCK_MODULES,
+    LOCK_HANDLES,
     LOCK_COUNT
 } lock_name;
 

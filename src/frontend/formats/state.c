@@ -32,7 +32,7 @@ static ty_status collect(const ty_module_entry *entry, void *user) {
 }
 
 ty_status state_add_module(state *s, const char *prefix, ty_module *m) {
-    if (!m) return error_set(TY_ERROR_ARGUMENT, "the module is NULL");
+    if (!call_has_module(m, "module")) return error_status();
     return ty_module_visit(m, TY_ENTRY_PARAMETER | TY_ENTRY_BUFFER, collect, &(collector){s, prefix});
 }
 

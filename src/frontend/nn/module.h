@@ -3,6 +3,7 @@
 #define TARRY_FRONTEND_NN_MODULE_H
 
 #include "base/list.h"
+#include "base/table.h"
 #include "frontend/tensor/tensor.h"
 
 #include <tarry/module.h>
@@ -18,6 +19,11 @@ typedef struct module_slot {
 struct ty_module {
     atomic_long references;
     LIST(module_slot) slots; /* in the order of their making; their names differ, and no child leads back here */
+    table index;             /* of a module with many slots: from a name to its position, or to -1 once it is removed */
+    size_t child_count;
+    /* Where it was first added, for messages. They are under LOCK_MODULES, since it may outlive that parent. */
+    const ty_module *parent;
+    const char *name;
     mode *training;
     ty_forward_function forward;
     void (*release)(void *user);
@@ -25,6 +31,10 @@ struct ty_module {
 };
 
 typedef LIST(ty_tensor *) tensor_list;
+
+/* For a layer that is not called through ty_forward: gives the status, having added m's path to the errors in `out`,
+ * unless they came from an input. */
+ty_status module_blame(const ty_module *m, ty_status status, ty_tensor *const in[3], ty_tensor **out, size_t count);
 
 /* An address that two handles share if they are the same tensor; NULL for NULL. */
 const void *module_identity(const ty_tensor *t);

@@ -53,7 +53,7 @@ static ty_status walk_module(tree_walk *w, ty_module *m, int depth) {
 }
 
 static ty_status visit(ty_module *m, unsigned kinds, ty_module_visitor visitor, void *user) {
-    if (!argument_present(m, "module")) return error_status();
+    if (!call_has_module(m, "module")) return error_status();
     tree_walk w = {.kinds = kinds, .visitor = visitor, .user = user};
     ty_status status = walk_module(&w, m, 0);
     text_free(&w.path);
@@ -131,7 +131,7 @@ static void set_training(ty_module *m, bool training) {
 
 ty_status ty_module_train(ty_module *m, bool training) {
     call c = call_begin("module_train");
-    if (!argument_present(m, "module")) return call_end(&c, error_status());
+    if (!call_has_module(m, "module")) return call_end(&c, error_status());
     set_training(m, training);
     return call_end(&c, TY_OK);
 }

@@ -30,6 +30,8 @@ struct ty_optimizer {
     const method *method;
     group_settings defaults;
     LIST(group) groups;
+    tensor_list parameters; /* of all the groups, borrowed from their members */
+    table numbers;          /* from a parameter's identity to its place there; an entry may be out of date */
     ty_module *state;
     ty_module *group_states, *member_states; /* children of the state */
     replicas *replicas;                      /* once it is distributed */
@@ -50,21 +52,17 @@ void ty_optimizer_free(ty_optimizer *optimizer) {
     replicas_free(optimizer->replicas);
     for (size_t i = 0; i < optimizer->groups.count; i++) group_free(&optimizer->groups.at[i]);
     LIST_FREE(&optimizer->groups);
+    LIST_FREE(&optimizer->parameters);
+    table_free(&optimizer->numbers);
     ty_module_free(optimizer->group_states);
     ty_module_free(optimizer->member_states);
     ty_module_free(optimizer->state);
     memory_free(optimizer);
 }
 
-static ty_status collect_parameters(const ty_optimizer *o, tensor_list *parameters) {
-    if (!argument_present(o, "optimizer")) return error_status();
-    for (size_t g = 0; g < o->groups.count; g++)
-        for (size_t i = 0; i < o->groups.at[g].count; i++)
-            if (!LIST_PUSH(parameters, o->groups.at[g].members[i].parameter)) return error_status();
-    return TY_OK;
-}
-
-static ty_status check_parameter(call *c, ty_tensor *parameter, size_t number, table *met) {
+/* Parameters are numbered across all groups. */
+static ty_status add_parameter(call *c, ty_optimizer *o, ty_tensor *parameter) {
+    size_t number = o->parameters.count;
     if (!call_accept(c, parameter)) return error_status();
     if (!dtype_is_float(ty_dtype_of(parameter)))
         return error_set(TY_ERROR_DTYPE, "parameter %zu is %s, but must be a float", number,
@@ -72,23 +70,12 @@ static ty_status check_parameter(call *c, ty_tensor *parameter, size_t number, t
     if (!ty_is_leaf(parameter))
         return error_set(TY_ERROR_GRADIENT, "parameter %zu is computed from others, but must be a leaf", number);
     const void *address = module_identity(parameter);
-    const int64_t *first = table_insert(met, &address, sizeof address, (int64_t)number);
+    int64_t *first = table_insert(&o->numbers, &address, sizeof address, (int64_t)number);
     if (!first) return error_status();
-    if (*first == (int64_t)number) return TY_OK;
-    return error_set(TY_ERROR_ARGUMENT, "parameter %zu is the same as parameter %zu", number, (size_t)*first);
-}
-
-/* Parameters are numbered across all groups. */
-static ty_status check_parameters(call *c, const ty_optimizer *o, ty_tensor *const *parameters, size_t count) {
-    if (count > 0 && !argument_present(parameters, "list of parameters")) return error_status();
-    tensor_list earlier = {0};
-    table met = {0};
-    ty_status status = collect_parameters(o, &earlier);
-    for (size_t i = 0; status == TY_OK && i < earlier.count + count; i++)
-        status = check_parameter(c, i < earlier.count ? earlier.at[i] : parameters[i - earlier.count], i, &met);
-    table_free(&met);
-    LIST_FREE(&earlier);
-    return status;
+    if ((size_t)*first < number && module_identity(o->parameters.at[*first]) == address)
+        return error_set(TY_ERROR_ARGUMENT, "parameter %zu is the same as parameter %zu", number, (size_t)*first);
+    *first = (int64_t)number;
+    return LIST_PUSH(&o->parameters, parameter) ? TY_OK : error_status();
 }
 
 /* Also appends the tensors that the first step would otherwise have to compute. */
@@ -134,18 +121,22 @@ static ty_status group_init(group *g, ty_optimizer *o, const group_settings *set
 static ty_status add_group(call *c, ty_optimizer *o, const group_settings *settings, ty_tensor *const *parameters,
                            size_t count) {
     if (o->replicas) return error_set(TY_ERROR_STATE, "the optimizer is already distributed; add all groups first");
-    TRY(check_parameters(c, o, parameters, count));
+    if (count > 0 && !argument_present(parameters, "list of parameters")) return error_status();
     if (!LIST_RESERVE(&o->groups, o->groups.count + 1)) return error_status();
     size_t group_states = o->group_states->slots.count, member_states = o->member_states->slots.count;
+    size_t earlier = o->parameters.count;
     group g = {.form = settings->form};
     g.form.decoupled_decay = o->defaults.form.decoupled_decay;
-    ty_status status = group_init(&g, o, settings, parameters, count);
+    ty_status status = TY_OK;
+    for (size_t i = 0; status == TY_OK && i < count; i++) status = add_parameter(c, o, parameters[i]);
+    if (status == TY_OK) status = group_init(&g, o, settings, parameters, count);
     if (status == TY_OK) {
         o->groups.at[o->groups.count++] = g;
     } else {
         group_free(&g);
         module_truncate(o->group_states, group_states);
         module_truncate(o->member_states, member_states);
+        o->parameters.count = earlier;
     }
     return status;
 }
@@ -193,35 +184,27 @@ ty_module *ty_optimizer_state(ty_optimizer *optimizer) {
 
 ty_status ty_optimizer_parameters(ty_optimizer *optimizer, ty_tensor **out, size_t capacity, size_t *count) {
     call c = call_begin("optimizer_parameters");
-    tensor_list parameters = {0};
-    ty_status status = collect_parameters(optimizer, &parameters);
-    status = status == TY_OK ? module_hand_out_all(&c, &parameters, out, capacity, count) : call_end(&c, status);
-    LIST_FREE(&parameters);
-    return status;
+    if (!argument_present(optimizer, "optimizer")) return call_end(&c, error_status());
+    return module_hand_out_all(&c, &optimizer->parameters, out, capacity, count);
 }
 
 ty_status ty_optimizer_zero_grad(ty_optimizer *optimizer) {
     call c = call_begin("optimizer_zero_grad");
-    tensor_list parameters = {0};
-    ty_status status = collect_parameters(optimizer, &parameters);
-    if (status == TY_OK) status = ty_zero_grad(parameters.at, parameters.count);
-    LIST_FREE(&parameters);
-    return call_end(&c, status);
+    if (!argument_present(optimizer, "optimizer")) return call_end(&c, error_status());
+    return call_end(&c, ty_zero_grad(optimizer->parameters.at, optimizer->parameters.count));
 }
 
 ty_status ty_optimizer_distribute(ty_optimizer *optimizer, ty_group *processes, const ty_distribute_options *options) {
     call c = call_begin("optimizer_distribute");
     ty_distribute_options chosen = options ? *options : ty_distribute_defaults();
-    tensor_list parameters = {0};
     replicas *made = NULL;
     if (argument_present(processes, "group") && call_options_version(chosen.version, 1) &&
-        collect_parameters(optimizer, &parameters) == TY_OK)
-        made = replicas_new(&c, processes, parameters.at, parameters.count, chosen.bucket_bytes);
+        argument_present(optimizer, "optimizer"))
+        made = replicas_new(&c, processes, optimizer->parameters.at, optimizer->parameters.count, chosen.bucket_bytes);
     if (made) {
         replicas_free(optimizer->replicas); /* of no parameters, if any */
         optimizer->replicas = made;
     }
-    LIST_FREE(&parameters);
     return call_end(&c, made ? TY_OK : error_status());
 }
 

@@ -12,7 +12,7 @@
 
 /* The settings of a layer that has this forward function; or NULL. */
 static const void *settings_of(const ty_module *m, ty_forward_function forward, const char *kind) {
-    if (!argument_present(m, "module")) return NULL;
+    if (!call_has_module(m, "module")) return NULL;
     return m->forward == forward ? m->user : error_null(TY_ERROR_ARGUMENT, "the module is no %s layer", kind);
 }
 
@@ -95,7 +95,7 @@ ty_status ty_recurrent_forward(ty_module *m, ty_tensor *x, ty_tensor *h, ty_tens
         layer = error_null(TY_ERROR_ARGUMENT, "only an LSTM has a state c");
     if (!layer || !argument_present((const void *)out, "out")) return call_fail_all(&frame, out, 3);
     call_end(&frame, TY_OK);
-    return recur(m, x, h, c, out);
+    return module_blame(m, recur(m, x, h, c, out), (ty_tensor *[]){x, h, c}, out, 3);
 }
 
 /* Every tensor is uniform within 1 / sqrt(hidden). */
@@ -179,7 +179,8 @@ ty_status ty_multihead_attention_forward(ty_module *m, ty_tensor *query, ty_tens
     ty_multihead_options o = layer->options;
     o.key_padding_mask = key_padding_mask;
     o.attn_mask = attn_mask;
-    return attend(m, &o, (ty_tensor *[]){query, key, value}, out);
+    ty_tensor *in[] = {query, key, value};
+    return module_blame(m, attend(m, &o, in, out), in, out, 2);
 }
 
 static bool check_multihead(int64_t embed_dim, const multihead_layer *layer) {

@@ -41,7 +41,7 @@ static void explain_refusal(const ty_tensor *t) {
         error_set(TY_ERROR_ARGUMENT, "a tensor is NULL");
     } else if (t->status != TY_OK) {
         error_set(t->status, "%s", t->message);
-        error_current()->named = true;
+        error_current()->named = !t->dead; /* the op that is given a dead handle is the one to name */
     } else if (has_escaped(t)) {
         error_set(TY_ERROR_STATE, "a tensor made inside a compiled function's body has no value outside it; return "
                                   "it, or write it to a tensor that the body captures");
@@ -66,6 +66,17 @@ node *call_input(call *c, ty_tensor *t) {
 }
 
 node *call_optional(call *c, ty_tensor *t) { return t ? call_input(c, t) : NULL; }
+
+static _Thread_local char why_null[256];
+
+void call_note_null_module(void) {
+    snprintf(why_null, sizeof why_null, "%.*s", (int)sizeof why_null - 1, published.message);
+}
+
+bool call_has_module(const void *module, const char *what) {
+    return module || error_false(TY_ERROR_ARGUMENT, "the %s is NULL%s%s", what,
+                                 why_null[0] ? "; the last call to give NULL for a module said: " : "", why_null);
+}
 
 bool call_options_version(uint32_t version, uint32_t latest) {
     if (version == 0)

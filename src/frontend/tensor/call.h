@@ -28,6 +28,10 @@ bool call_accept(call *c, const ty_tensor *t);
 node *call_input(call *c, ty_tensor *t);
 /* The same, but t may be absent. Look at c->failed to tell the two NULLs apart. */
 node *call_optional(call *c, ty_tensor *t);
+/* A call that gives a module fails with NULL, which cannot carry a message as an error tensor does, and such calls are
+ * often nested. So the first notes the failure just published, and the second refuses NULL with that as its reason. */
+void call_note_null_module(void);
+bool call_has_module(const void *module, const char *what);
 /* Whether an options struct's version is between 1 and `latest`. */
 bool call_options_version(uint32_t version, uint32_t latest);
 

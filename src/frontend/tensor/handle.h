@@ -18,6 +18,7 @@ struct ty_tensor {
     ty_tensor *next_in_scope;
 
     ty_status status;
+    bool dead; /* it has been freed as far as the user can tell, and is kept as an error for TARRY_DEBUG=handles */
     const char *message;
 
     cell *cell;
@@ -33,6 +34,11 @@ struct ty_tensor {
 #define HOLD_SCOPE 1L
 #define HOLD_OBJECT 2L
 #define HOLD_RETAIN (1L << 32)
+
+/* False for NULL, and for the errors that nobody holds: the permanent ones, and dead handles. */
+static inline bool handle_is_counted(const ty_tensor *t) {
+    return t && atomic_load_explicit(&t->holds, memory_order_relaxed) != 0;
+}
 
 /* Each gives a handle that is retained once and in no scope, or NULL. */
 ty_tensor *handle_of_cell(cell *c);
