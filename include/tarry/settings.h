@@ -33,7 +33,7 @@ TY_API void ty_cache_dir_usage(int64_t *kernels, int64_t *bytes);
 /* Removes the kernels from that folder, and nothing else. */
 TY_API TY_CHECKED ty_status ty_cache_dir_clear(void);
 /* TARRY_DEBUG: a comma-separated list out of nodes, graph, schedule, loops, source and time, which are printed to
- * stderr. */
+ * stderr; and handles, which makes it an error to use a tensor after its scope has closed or after its release. */
 TY_API TY_CHECKED ty_status ty_set_debug(const char *topics);
 /* TARRY_EAGER: whether tiny elementwise ops run at once. Returns the old setting. */
 TY_API bool ty_set_eager(bool enabled);

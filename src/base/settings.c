@@ -51,7 +51,7 @@ static int parse_switch(const char *string) { return strcmp(string, "0") == 0 ? 
 
 static int parse_topics(const char *string) {
     /* In the order of debug_topic's bits. */
-    static const char *const names[] = {"nodes", "graph", "schedule", "loops", "source", "time"};
+    static const char *const names[] = {"nodes", "graph", "schedule", "loops", "source", "time", "handles"};
     int topics = 0;
     while (*(string += strspn(string, ", ")) != '\0') {
         size_t length = strcspn(string, ", "), i = 0;
@@ -69,7 +69,8 @@ static const struct {
     int otherwise;
 } variables[SETTING_COUNT] = {
     [SETTING_THREADS] = {"TARRY_THREADS", "1 to " TEXT_OF(WORKERS_MAX) ", or 0 for the default", parse_threads, 0},
-    [SETTING_DEBUG] = {"TARRY_DEBUG", "a comma-separated list out of nodes, graph, schedule, loops, source, time",
+    [SETTING_DEBUG] = {"TARRY_DEBUG",
+                       "a comma-separated list out of nodes, graph, schedule, loops, source, time, handles",
                        parse_topics, 0},
     [SETTING_EAGER] = {"TARRY_EAGER", "0 or 1", parse_switch, 1},
     [SETTING_FUSE] = {"TARRY_FUSE", "0 or 1", parse_switch, 1},

@@ -10,7 +10,8 @@ typedef enum debug_topic {
     DEBUG_SCHEDULE = 4,
     DEBUG_LOOPS = 8,
     DEBUG_SOURCE = 16,
-    DEBUG_TIME = 32
+    DEBUG_TIME = 32,
+    DEBUG_HANDLES = 64
 } debug_topic;
 
 /* An error that names the variable if a TARRY_ variable makes no sense and no setter has replaced it. */

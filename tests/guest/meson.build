@@ -1,10 +1,14 @@
 # The library inside someone else's process: docs/guide/embedding.md. Each runs once, on the default backend.
 guest_kit = static_library('guest', 'guest.c', dependencies: [test_support, tarry])
 
-foreach name : ['json', 'kernel_cache', 'process', 'saves', 'threads']
+foreach name : ['dead_handles', 'json', 'kernel_cache', 'process', 'saves', 'threads']
   program = executable(name, name + '.c', link_with: guest_kit, dependencies: [test_support, tarry, dependency('dl'), dependency('jansson')])
   test(name, program, suite: 'guest', env: test_environment, timeout: 300)
 endforeach
+
+wraps = '-Wl,--wrap=strncmp,--wrap=table_insert'
+program = executable('scaling', 'scaling.c', link_args: wraps, dependencies: [test_support, tarry_internal])
+test('scaling', program, suite: 'guest', env: test_environment, timeout: 300)
 
 # One thread, so that the allocations come in one order.
 program = executable(

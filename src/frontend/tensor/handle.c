@@ -1,8 +1,11 @@
 #include "frontend/tensor/handle.h"
 
+#include "base/lock.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "runtime/evaluate.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <tarry/tensor.h>
 
@@ -11,8 +14,6 @@ static ty_tensor no_scope = {.status = TY_ERROR_STATE,
 static ty_tensor no_memory = {.status = TY_ERROR_MEMORY, .message = "out of memory"};
 
 ty_tensor *handle_permanent_error(ty_status status) { return status == TY_ERROR_MEMORY ? &no_memory : &no_scope; }
-
-static bool is_permanent(const ty_tensor *t) { return t == &no_scope || t == &no_memory; }
 
 static ty_tensor *allocate(cell *c, size_t extra_bytes) {
     ty_tensor *t = memory_allocate(sizeof *t + extra_bytes);
@@ -88,15 +89,59 @@ ty_tensor *handle_copy(const ty_tensor *t) {
     return copy;
 }
 
+/* With TARRY_DEBUG=handles, a handle that dies is not freed at once: it becomes an error tensor, and waits in a queue
+ * until this many more have died. That is some tens of megabytes. */
+enum { MAX_QUARANTINED = 1 << 16 };
+
+static struct {
+    ty_tensor *oldest, *newest; /* linked by next_in_scope */
+    size_t count;
+} quarantined; /* under LOCK_HANDLES */
+
+static void describe_death(const ty_tensor *t, long hold, char *message, size_t capacity) {
+    ty_dims shape = !t->cell ? TY_SCALAR : t->whole ? node_shape(t->cell->node) : t->view.shape;
+    const char *cause = hold == HOLD_SCOPE    ? "its scope closed; ty_retain, ty_keep and ty_scope_yield carry one out"
+                        : hold == HOLD_RETAIN ? "its last ty_release or ty_keep"
+                                              : "the module, optimizer or function that held it let go";
+    if (t->cell)
+        snprintf(message, capacity, "a tensor, %s %.60s, was used after %s", dtype_name(t->cell->node->dtype),
+                 shape_name(&shape).text, cause);
+    else
+        snprintf(message, capacity, "an error tensor was used after %s", cause);
+}
+
+/* The message takes the place of the view. */
+static void quarantine(ty_tensor *t, long hold) {
+    char message[sizeof t->view];
+    describe_death(t, hold, message, sizeof message);
+    handle_leave_detachment(t);
+    cell *c = t->cell;
+    *t = (ty_tensor){.status = TY_ERROR_STATE, .dead = true, .growing_axis = -1};
+    t->message = memcpy(&t->view, message, sizeof message);
+    cell_release(c);
+
+    lock_acquire(LOCK_HANDLES);
+    *(quarantined.count++ ? &quarantined.newest->next_in_scope : &quarantined.oldest) = t;
+    quarantined.newest = t;
+    ty_tensor *expired = quarantined.count > MAX_QUARANTINED ? quarantined.oldest : NULL;
+    if (expired) quarantined.oldest = expired->next_in_scope, quarantined.count--;
+    lock_release(LOCK_HANDLES);
+    memory_free(expired);
+}
+
 void handle_drop(ty_tensor *t, long hold) {
     if (!count_drop(&t->holds, hold)) return;
+    if (settings_debug(DEBUG_HANDLES)) {
+        quarantine(t, hold);
+        return;
+    }
     handle_leave_detachment(t);
     cell_release(t->cell);
     memory_free(t);
 }
 
 static ty_tensor *add_hold(ty_tensor *t, long hold) {
-    if (!t || is_permanent(t)) return t;
+    if (!handle_is_counted(t)) return t;
     atomic_fetch_add_explicit(&t->holds, hold, memory_order_relaxed);
     if (t->cell) node_hint(t->cell->node, HINT_RETAINED);
     return t;
@@ -105,11 +150,20 @@ static ty_tensor *add_hold(ty_tensor *t, long hold) {
 ty_tensor *handle_hold(ty_tensor *t) { return add_hold(t, HOLD_OBJECT); }
 
 void handle_let_go(ty_tensor *t) {
-    if (t && !is_permanent(t)) handle_drop(t, HOLD_OBJECT);
+    if (handle_is_counted(t)) handle_drop(t, HOLD_OBJECT);
 }
 
-ty_tensor *ty_retain(ty_tensor *t) { return add_hold(t, HOLD_RETAIN); }
+/* These two have no status to fail with, and only a mode that prints has dead handles. */
+static void report_if_dead(const ty_tensor *t, const char *name) {
+    if (t && t->dead) (void)fprintf(stderr, "tarry: %s: %s\n", name, t->message);
+}
+
+ty_tensor *ty_retain(ty_tensor *t) {
+    report_if_dead(t, "retain");
+    return add_hold(t, HOLD_RETAIN);
+}
 
 void ty_release(ty_tensor *t) {
+    report_if_dead(t, "release");
     if (t && atomic_load_explicit(&t->holds, memory_order_relaxed) >= HOLD_RETAIN) handle_drop(t, HOLD_RETAIN);
 }

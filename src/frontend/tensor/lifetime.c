@@ -7,7 +7,7 @@
 #include <tarry/tensor.h>
 
 ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t) {
-    bool counted = t && t != handle_permanent_error(t->status);
+    bool counted = handle_is_counted(t);
     if (counted) atomic_fetch_add_explicit(&t->holds, HOLD_RETAIN, memory_order_relaxed);
     ty_scope_close(scope);
     ty_tensor *result = t ? scope_share(t) : error_null(TY_ERROR_ARGUMENT, "the tensor is NULL");

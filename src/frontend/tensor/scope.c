@@ -98,7 +98,7 @@ ty_tensor *scope_error(void) {
 /* A handle is in one chain at most, so one that another thread's scope owns is copied. */
 ty_tensor *scope_share(ty_tensor *t) {
     const void *owner = NULL;
-    if (t == handle_permanent_error(t->status)) return t;
+    if (!handle_is_counted(t)) return t;
     if (!scope_is_open()) return NULL;
     if (!atomic_compare_exchange_strong(&t->owner, &owner, &scopes))
         return owner == &scopes ? t : scope_adopt(handle_copy(t));
