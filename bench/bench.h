@@ -16,6 +16,7 @@ struct job {
     /* What is timed. It runs in a scope of its own, and gives a result that has been computed. */
     ty_tensor *(*call)(job *j);
     bool uncompiled;
+    int layers;                   /* of a transformer that is cut down, or 0 */
     ty_group *ranks;              /* that train together, each on a batch of the workload's size */
     int64_t numbers[MAX_NUMBERS]; /* a shape from the command line, or the state between calls */
     uint64_t drawn;
@@ -66,7 +67,14 @@ void job_free(job *j);
 
 void build_gpt2_step(job *j);
 void build_gpt2_decode(job *j);
+void gpt2_add_weights(job *j);
+void gpt2_add_weights_and_caches(job *j);
+/* The logits that follow each sequence of tokens: from the start, or after a prompt that is in the caches. */
+ty_tensor *gpt2_prompt(job *j, ty_tensor *const *in);
+ty_tensor *gpt2_continue(job *j, ty_tensor *const *in);
 
+/* To stderr; and frees it. */
+void print_profile(ty_profile *profile);
 double seconds_now(void);
 /* What the machine can do at best on that many threads, in operations and in bytes a second. */
 double measure_multiply_adds(int threads);

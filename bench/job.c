@@ -25,6 +25,16 @@ double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+void print_profile(ty_profile *profile) {
+    size_t length;
+    check(ty_profile_format(profile, NULL, 0, &length));
+    char *table = need(malloc(length + 1));
+    check(ty_profile_format(profile, table, length + 1, &length));
+    fprintf(stderr, "%s\n", table);
+    free(table);
+    ty_profile_free(profile);
+}
+
 /* SplitMix64, which NumPy can compute too. */
 static uint64_t draw(job *j) {
     uint64_t x = ++j->drawn * UINT64_C(0x9e3779b97f4a7c15);

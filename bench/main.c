@@ -107,16 +107,10 @@ static void print_results(job *j) {
     ty_scope_close(scope);
 }
 
-static void print_profile(job *j, int calls) {
+static void profile_calls(job *j, int calls) {
     ty_profile *profile = need(ty_profile_start());
     seconds_per_call(j, calls);
-    size_t length;
-    check(ty_profile_format(profile, NULL, 0, &length));
-    char *table = need(malloc(length + 1));
-    check(ty_profile_format(profile, table, length + 1, &length));
-    fprintf(stderr, "%s\n", table);
-    free(table);
-    ty_profile_free(profile);
+    print_profile(profile);
 }
 
 /* Of the first call: all of its time, and that which it spends outside kernels, to trace, schedule and compile. */
@@ -171,7 +165,7 @@ static void measure(const char *name, const options *o, ty_group *ranks) {
     printf("{\"workload\": \"%s\"", name);
     trial_begin(&t, name, o, ranks);
     int calls = trial_time(&t, t.workload->least_samples, o->seconds);
-    if (o->profile) print_profile(&t.job, calls);
+    if (o->profile) profile_calls(&t.job, calls);
     trial_end(&t);
 }
 

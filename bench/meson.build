@@ -14,3 +14,4 @@ tarry_bench = executable(
   link_with: limits,
   dependencies: [launch, threads],
 )
+executable('tarry-bench-dynamic', 'dynamic.c', 'gpt2.c', 'job.c', dependencies: [launch, threads])

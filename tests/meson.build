@@ -60,6 +60,7 @@ api_tests = [
   'scale',
   'sequences',
   'spatial',
+  'variants',
 ]
 
 # long/NAME.c uses the public API and takes minutes. It runs once, in `meson test --suite long`.

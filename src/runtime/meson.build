@@ -15,4 +15,5 @@ sources += files(
   'snapshot.c',
   'suspended.c',
   'transfer.c',
+  'variants.c',
 )

@@ -170,6 +170,15 @@ static void draft_pad(draft *d, const node *n) {
     }
 }
 
+static layout layout_of(const vertex_axis *axes, int rank, sym offset) {
+    layout l = {.shape.rank = rank, .offset = offset};
+    for (int i = 0; i < rank; i++) {
+        l.shape.at[i] = axes[i].extent;
+        l.strides[i] = axes[i].stride;
+    }
+    return l;
+}
+
 /* The host reads the indices where they already are, through a cast and a view, so a check needs no kernel. */
 static void add_host_check(graph *g, graph_host_check host_check) {
     const vertex *v = graph_vertex(g, host_check.vertex);
@@ -178,11 +187,7 @@ static void add_host_check(graph *g, graph_host_check host_check) {
     host_check.view = layout_dense(&(ty_dims){1, {v->count}});
     if (v->op == OP_VIEW && graph_vertex(g, v->sources[0])->op == OP_INPUT) {
         host_check.vertex = v->sources[0];
-        host_check.view = (layout){.shape.rank = v->rank, .offset = v->argument};
-        for (int i = 0; i < v->rank; i++) {
-            host_check.view.shape.at[i] = v->axes[i].extent;
-            host_check.view.strides[i] = v->axes[i].stride;
-        }
+        host_check.view = layout_of(v->axes, v->rank, v->argument);
     }
     (void)LIST_PUSH_IN(&g->arena, &g->host_checks, host_check);
 }
@@ -190,6 +195,12 @@ static void add_host_check(graph *g, graph_host_check host_check) {
 void graph_add_late_size(graph *g, vertex_id v, int32_t slot) {
     add_host_check(g, (graph_host_check){.vertex = v, .slot = slot});
     g->late_size_count++;
+}
+
+static vertex_id add_tagged(graph *g, vertex_id source, int32_t tag) {
+    vertex tagged = *graph_vertex(g, source);
+    tagged.tag = tag;
+    return op_is(tagged.op, OP_CLASS_LEAF) ? source : graph_add_vertex(g, &tagged);
 }
 
 static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
@@ -202,10 +213,7 @@ static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
                                              .extent = n->attributes.check.extent,
                                              .op_name = n->attributes.check.origin,
                                              .message = n->attributes.check.message});
-    if (n->op != OP_TRANSIENT || op_is(v->op, OP_CLASS_LEAF)) return source;
-    vertex tagged = *v;
-    tagged.tag = n->attributes.tag * 2 + 1;
-    return graph_add_vertex(g, &tagged);
+    return n->op == OP_TRANSIENT ? add_tagged(g, source, n->attributes.tag * 2 + 1) : source;
 }
 
 /* The start has the start before it as a second source, which orders the two and is not read. */
@@ -259,8 +267,65 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     return intern(g, &d);
 }
 
+static vertex_id add_simplified_reduction(graph *g, const vertex *v) {
+    if (graph_vertex(g, v->sources[0])->count == 0)
+        return add_leaf(g, OP_CONST, v->dtype, v->count, (int64_t)scalar_identity(v->op, v->dtype));
+    layout kept = layout_of(v->axes, v->kept_rank, 0);
+    layout reduced = layout_of(v->axes + v->kept_rank, v->rank - v->kept_rank, 0);
+    draft d = {.vertex = *v};
+    d.vertex.rank = 0;
+    d.vertex.contiguous = false;
+    draft_layout(&d, &kept);
+    d.vertex.kept_rank = d.vertex.rank;
+    draft_layout(&d, &reduced);
+    return d.vertex.rank == d.vertex.kept_rank && !op_gives_positions(v->op) ? v->sources[0] : intern(g, &d);
+}
+
+/* The cases are those of graph_add_node. */
+vertex_id graph_add_simplified(graph *g, const vertex *v) {
+    if (g->arena.failed || v->op == OP_INPUT || op_is(v->op, OP_CLASS_EFFECT)) return graph_add_vertex(g, v);
+    if (v->count == 0) return add_leaf(g, OP_EMPTY, v->dtype, 0, 0);
+    if (op_is(v->op, OP_CLASS_REDUCE)) return add_simplified_reduction(g, v);
+    if (v->op == OP_VIEW || v->op == OP_UPDATE) {
+        layout view = layout_of(v->axes, v->rank, v->argument);
+        vertex_id moved = v->op == OP_VIEW ? graph_add_view(g, v->sources[0], &view)
+                                           : add_update(g, v->sources[0], &view, v->sources[1], false);
+        return v->tag && !g->arena.failed ? add_tagged(g, moved, v->tag) : moved;
+    }
+    if (v->op == OP_PAD && graph_vertex(g, v->sources[0])->count == 0)
+        return graph_add_view(g, v->sources[1], &(layout){.shape = {1, {v->count}}});
+    if (!vertex_writes_base(v)) return graph_add_vertex(g, v);
+    if (graph_vertex(g, v->sources[1])->count == 0) return v->sources[0];
+    vertex scatter = *v;
+    for (int i = 1; i < 3; i++) scatter.sources[i] = apart_from(g, v->sources[0], v->sources[i]);
+    return graph_add_vertex(g, &scatter);
+}
+
 void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces) {
     (void)LIST_PUSH_IN(&g->arena, &g->outputs, (graph_output){v, required, replaces});
+}
+
+#define COPY_LIST(to, from, list)                                                                                      \
+    ((to)->list.at = arena_copy(&(to)->arena, (from)->list.at, (from)->list.count, sizeof *(from)->list.at),           \
+     (to)->list.count = (to)->list.capacity = (from)->list.count)
+
+bool graph_copy_lists(graph *to, const graph *from, const vertex_id *copies) {
+    COPY_LIST(to, from, inputs);
+    COPY_LIST(to, from, outputs);
+    COPY_LIST(to, from, host_checks);
+    COPY_LIST(to, from, guards);
+    COPY_LIST(to, from, exchanges);
+    COPY_LIST(to, from, slots);
+    to->late_size_count = from->late_size_count;
+    to->runs_again = from->runs_again;
+    to->variable_slots = from->variable_slots;
+    if (to->arena.failed) return false;
+    for (size_t i = 0; i < to->inputs.count; i++) to->inputs.at[i].vertex = copies[to->inputs.at[i].vertex];
+    for (size_t i = 0; i < to->outputs.count; i++) to->outputs.at[i].vertex = copies[to->outputs.at[i].vertex];
+    for (size_t i = 0; i < to->host_checks.count; i++)
+        to->host_checks.at[i].vertex = copies[to->host_checks.at[i].vertex];
+    for (size_t i = 0; i < to->exchanges.count; i++) to->exchanges.at[i].start = copies[to->exchanges.at[i].start];
+    return true;
 }
 
 void graph_free(graph *g) {

@@ -116,6 +116,12 @@ static inline bool vertex_repeats_elements(const graph *g, const vertex *v) {
            v->axes[0].extent == graph_vertex(g, v->sources[0])->count;
 }
 
+/* A view of all its source in order, which only graph_add_copy makes. */
+static inline bool vertex_is_copy(const graph *g, const vertex *v) {
+    return v->op == OP_VIEW && v->rank == 1 && v->axes[0].stride == 1 && v->argument == 0 &&
+           v->count == graph_vertex(g, v->sources[0])->count;
+}
+
 /* With no sources and no axes. */
 static inline vertex vertex_blank(op o, ty_dtype dtype, sym count) {
     return (vertex){.op = o, .dtype = dtype, .sources = {NO_VERTEX, NO_VERTEX, NO_VERTEX}, .count = count};
@@ -123,6 +129,8 @@ static inline vertex vertex_blank(op o, ty_dtype dtype, sym count) {
 
 /* The vertex that equals this one, which is added if it is new. Only the fields that identify it are read. */
 vertex_id graph_add_vertex(graph *g, const vertex *like);
+/* The same for a vertex whose sizes have changed: unit axes go, as do views of everything and ops on nothing. */
+vertex_id graph_add_simplified(graph *g, const vertex *v);
 vertex_id graph_add_input(graph *g, ty_dtype dtype, sym count);
 /* The vertex of a pending node, given those of its sources; of a marker's, only the first is read. */
 vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources);
@@ -134,6 +142,8 @@ vertex_id graph_add_scalar(graph *g, ty_dtype dtype, sym count, int32_t slot);
 void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces);
 /* Vertices added after this may use the slot's symbol. */
 void graph_add_late_size(graph *g, vertex_id v, int32_t slot);
+/* Completes a copy of a graph, given the copy of each vertex. */
+bool graph_copy_lists(graph *to, const graph *from, const vertex_id *copies);
 void graph_free(graph *g);
 
 /* Appends bytes that are equal exactly for graphs with equal plans. */

@@ -117,29 +117,6 @@ static vertex_id apply_rules(rewriter *r, const vertex *v) {
     return graph_add_vertex(r->graph, v);
 }
 
-#define COPY_LIST(to, from, list)                                                                                      \
-    ((to)->list.at = arena_copy(&(to)->arena, (from)->list.at, (from)->list.count, sizeof *(from)->list.at),           \
-     (to)->list.count = (to)->list.capacity = (from)->list.count)
-
-static bool copy_lists(graph *to, const graph *from, const vertex_id *copies) {
-    COPY_LIST(to, from, inputs);
-    COPY_LIST(to, from, outputs);
-    COPY_LIST(to, from, host_checks);
-    COPY_LIST(to, from, guards);
-    COPY_LIST(to, from, exchanges);
-    COPY_LIST(to, from, slots);
-    to->late_size_count = from->late_size_count;
-    to->runs_again = from->runs_again;
-    to->variable_slots = from->variable_slots;
-    if (to->arena.failed) return false;
-    for (size_t i = 0; i < to->inputs.count; i++) to->inputs.at[i].vertex = copies[to->inputs.at[i].vertex];
-    for (size_t i = 0; i < to->outputs.count; i++) to->outputs.at[i].vertex = copies[to->outputs.at[i].vertex];
-    for (size_t i = 0; i < to->host_checks.count; i++)
-        to->host_checks.at[i].vertex = copies[to->host_checks.at[i].vertex];
-    for (size_t i = 0; i < to->exchanges.count; i++) to->exchanges.at[i].start = copies[to->exchanges.at[i].start];
-    return true;
-}
-
 const graph *graph_rewrite(const graph *g, plan_options options, graph *rewritten) {
     size_t first = 0;
     while (first < g->vertices.count && !has_rule(g, options, &g->vertices.at[first])) first++;
@@ -155,5 +132,5 @@ const graph *graph_rewrite(const graph *g, plan_options options, graph *rewritte
         if (!rewritten->arena.failed) rewritten->vertices.at[copies[id]].contiguous |= v.contiguous;
     }
     table_free(&r.transposed);
-    return !rewritten->arena.failed && copy_lists(rewritten, g, copies) ? rewritten : NULL;
+    return !rewritten->arena.failed && graph_copy_lists(rewritten, g, copies) ? rewritten : NULL;
 }

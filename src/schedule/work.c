@@ -6,15 +6,15 @@ enum { MAX_NAMED_OPS = 6 };
 
 static int64_t size_of(sym size, const int64_t *slots) { return slots ? sym_evaluate(size, slots) : sym_high(size); }
 
-static int64_t extent_of(const step *s, const kernel_stage *stage, int axis, const int64_t *slots) {
+static sym extent_of(const step *s, const kernel_stage *stage, int axis) {
     const kernel_value *extent = &stage->values[stage->axes[axis].extent];
-    return extent->kind == VALUE_CONST ? (int64_t)extent->bits : size_of(s->parameters[extent->number].size, slots);
+    return extent->kind == VALUE_CONST ? (int64_t)extent->bits : s->parameters[extent->number].size;
 }
 
 static double positions_of(const step *s, const kernel_stage *stage, uint32_t axes, const int64_t *slots) {
     double positions = 1;
     for (int i = 0; i < stage->axis_count; i++)
-        if (axes >> i & 1) positions *= (double)extent_of(s, stage, i, slots);
+        if (axes >> i & 1) positions *= (double)size_of(extent_of(s, stage, i), slots);
     return positions;
 }
 
@@ -66,7 +66,19 @@ work work_of(const plan *p, const step *s, const int64_t *slots) {
     return total;
 }
 
-static void print_loops(text *out, const step *s, const kernel_stage *stage, const int64_t *slots) {
+/* As a formula, if all its symbols have names. */
+static void print_size(text *out, sym size, const int64_t *slots, const axis_names *names) {
+    if (!names || sym_is_constant(size) || sym_last_slot(size) >= names->count) {
+        text_printf(out, "%" PRId64, size_of(size, slots));
+        return;
+    }
+    text_printf(out, "(");
+    sym_print_named(out, size, names->at);
+    text_printf(out, ")");
+}
+
+static void print_loops(text *out, const step *s, const kernel_stage *stage, const int64_t *slots,
+                        const axis_names *names) {
     const kernel_value *core = stage->reduction == NO_VALUE ? NULL : &stage->values[stage->reduction];
     text_printf(out, "%s %s",
                 stage->contracts               ? "contract"
@@ -74,12 +86,10 @@ static void print_loops(text *out, const step *s, const kernel_stage *stage, con
                 : stage->kind == STAGE_SCATTER ? "scatter"
                                                : "map",
                 stage->outer_count ? "" : "1");
-    for (int i = 0; i < stage->axis_count; i++)
-        text_printf(out, "%s%" PRId64,
-                    i == stage->outer_count ? " over "
-                    : i                     ? "x"
-                                            : "",
-                    extent_of(s, stage, i, slots));
+    for (int i = 0; i < stage->axis_count; i++) {
+        text_printf(out, "%s", i == stage->outer_count ? " over " : i ? "x" : "");
+        print_size(out, extent_of(s, stage, i), slots, names);
+    }
     if (stage->sums_rows) text_printf(out, " over rows");
 }
 
@@ -100,8 +110,12 @@ static void print_ops(text *out, const kernel *k) {
     }
 }
 
-void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots) {
-    if (s->kind == STEP_COPY) text_printf(out, "copy %" PRId64 " bytes", size_of(s->bytes, slots));
+static void print_step(text *out, const plan *p, const step *s, const int64_t *slots, const axis_names *names) {
+    if (s->kind == STEP_COPY) {
+        text_printf(out, "copy ");
+        print_size(out, s->bytes, slots, names);
+        text_printf(out, " bytes");
+    }
     if (s->kind == STEP_HOST_CHECK)
         text_printf(out, p->host_checks.at[s->number].host_check.slot < 0 ? "check indices" : "read a size");
     if (s->kind == STEP_EXCHANGE || s->kind == STEP_AWAIT) text_printf(out, "%s", step_name(s->kind));
@@ -109,7 +123,15 @@ void work_print_name(text *out, const plan *p, const step *s, const int64_t *slo
     const kernel *k = p->kernels.at[s->number].kernel;
     for (int32_t i = 0; i < k->stage_count; i++) {
         if (i) text_printf(out, " + ");
-        print_loops(out, s, &k->stages[i], slots);
+        print_loops(out, s, &k->stages[i], slots, names);
     }
     print_ops(out, k);
+}
+
+void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots) {
+    print_step(out, p, s, slots, NULL);
+}
+
+void work_print_formula(text *out, const plan *p, const step *s, const axis_names *names) {
+    print_step(out, p, s, NULL, names);
 }

@@ -16,4 +16,12 @@ work work_of(const plan *p, const step *s, const int64_t *slots);
  * needs no escape in JSON or DOT. */
 void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots);
 
+typedef struct axis_names {
+    const char *const *at; /* by slot */
+    int32_t count;
+} axis_names;
+
+/* The same with dynamic extents as formulas, as in "contract (batch*length)x10 over 256". */
+void work_print_formula(text *out, const plan *p, const step *s, const axis_names *names);
+
 #endif

@@ -111,3 +111,51 @@ TEST(a_failed_export_says_why_and_writes_nothing) {
     expect_error(ty_function_export(s->function, NULL, NULL), TY_ERROR_ARGUMENT, "NULL");
     specimen_free(s);
 }
+
+enum { LAYER_WIDTH = 128 };
+
+static ty_status attend_and_project(ty_tensor *const *in, ty_tensor **out, void *weights) {
+    ty_tensor *x = ty_linear(in[0], weights, NULL);
+    out[0] = ty_linear(ty_scaled_dot_product_attention(x, x, x, NULL), ty_mul(weights, weights), NULL);
+    return ty_check(out[0]);
+}
+
+TEST(an_export_has_the_jits_variants_and_one_copy_of_the_weights) {
+    static const int64_t shapes[][2] = {{3, 7}, {1, 1}, {1, 3}, {1, 9}, {4, 1}, {6, 1}, {2, 2}, {0, 1}};
+    enum { COUNT = sizeof shapes / sizeof *shapes, BYTES = LAYER_WIDTH * LAYER_WIDTH * 4 };
+    ty_function *f = ty_compile(attend_and_project, noise(TY_DIMS(LAYER_WIDTH, LAYER_WIDTH), TY_F32, 1), 1, 1, NULL);
+    expect_ok(ty_function_dynamic(f, 0, 0, "batch", 8));
+    expect_ok(ty_function_dynamic(f, 0, 1, "length", 5000));
+    trial trials[COUNT];
+    ty_tensor *x = noise(TY_DIMS(3, 7, LAYER_WIDTH), TY_F32, 2);
+    expect_ok(ty_function_trace(f, &x, 1));
+    expect_ok(ty_function_save(f, scratch("f.safetensors"), NULL));
+    expect_ok(ty_function_export(f, scratch("f"), NULL));
+    ty_function *loaded = expect_load(scratch("f.safetensors"), NULL);
+    for (size_t i = 0; i < COUNT; i++) {
+        ty_tensor *out;
+        x = noise(TY_DIMS(shapes[i][0], shapes[i][1], LAYER_WIDTH), TY_F32, i);
+        trials[i] = trial_call(loaded, &x);
+        expect_ok(ty_call(f, &x, 1, &out, 1));
+        expect_same(trials[i].out[0], out);
+    }
+    expect_export_repeats(loaded, native_tools(), trials, COUNT, 0);
+    const char *size = expect_shell(formatted("size -A '%s' | awk '/weights/ { print $2 }'", scratch("f.o")));
+    assert_in_range(strtoll(size, NULL, 10), BYTES, BYTES * 5 / 4);
+
+    char listing[4096];
+    size_t length;
+    expect_ok(ty_function_inspect(loaded, TY_INSPECT_TEXT, listing, sizeof listing, &length));
+    assert_non_null(strstr(listing, "\n  batch = 1, length <= 4\n"));
+    assert_non_null(strstr(listing, "contract (batch*length)x128 over 128"));
+
+    scratch_text("user.c", "#include \"f.h\"\nint main(void) {\n"
+                           "    for (int b = 1; b <= 8; b++)\n"
+                           "        for (int n = 1; n <= 5000; n++)\n"
+                           "            if (f_workspace_bytes(b, n, 2) < f_workspace_bytes(b - 1, n, 2) ||\n"
+                           "                f_workspace_bytes(b, n, 2) < f_workspace_bytes(b, n - 1, 2)) return 1;\n"
+                           "}\n");
+    expect_shell(formatted("cd '%s' && %s user.c f.o -lm && ./a.out", scratch("."), native_tools().compiler));
+    ty_function_free(loaded);
+    ty_function_free(f);
+}

@@ -1,7 +1,8 @@
 /*   NAME_run(pointers, axes, ...):
  *       check the arguments, and put them in a frame of i64s on the stack
- *       lay_out(frame, workspace)
- *       prologue(frame); step.0(frame); step.1(frame); ...; epilogue(frame)
+ *       for the first variant v whose size class contains the axes:
+ *           lay_out.v(frame, workspace)
+ *           prologue.v(frame); step.v.0(frame); step.v.1(frame); ...; epilogue.v(frame)
  *
  * Each step is a small function of the frame, which returns a status. So the object has no writable data, and LLVM
  * compiles it in time linear in the plan. Addresses are i64s, since under padding they may lie outside their storage.
@@ -18,11 +19,15 @@ enum { MAX_THREADS = 1024 };
 
 #define I32 ir_vector(TY_I32, 1)
 #define I64 ir_vector(TY_I64, 1)
+#define U64 ir_vector(TY_U64, 1)
 
 typedef struct driver {
     ir_module *module;
     const routine *routine;
     const llvm_object *kernels;
+
+    /* Of the variant in hand. */
+    const routine_variant *variant;
     int32_t late_sizes_read;
 
     /* Of the function that is being built. */
@@ -30,6 +35,9 @@ typedef struct driver {
     ir_value frame;
     ir_sizes sizes;
 } driver;
+
+static ptrdiff_t variant_number(const driver *d) { return d->variant - d->routine->variants; }
+static int32_t kernel_number(const driver *d, const step *s) { return d->variant->kernel_numbers[s->number]; }
 
 static ir_value frame_get(const driver *d, int64_t word) { return ir_read(d->f, d->frame, ir_int(d->f, word)); }
 
@@ -76,7 +84,7 @@ static ir_value address_of(const driver *d, location at) {
 }
 
 static ir_value place_address(driver *d, const place *at) {
-    ir_value start = address_of(d, d->routine->storages[at->storage]);
+    ir_value start = address_of(d, d->variant->storages[at->storage]);
     return ir_add(d->f, start, ir_with_int(d->f, OP_MUL, size(d, at->offset), at->element_bytes));
 }
 
@@ -97,7 +105,7 @@ static void copy_bytes(const driver *d, ir_value to, ir_value from, ir_value byt
 }
 
 static void check_guards(driver *d) {
-    const plan *p = d->routine->plan;
+    const plan *p = d->variant->plan;
     for (const graph_guard *guard = p->guards.at; guard < p->guards.at + p->guards.count; guard++) {
         if (guard->segment != d->late_sizes_read) continue;
         ir_value low = size(d, guard->low), high = size(d, guard->high);
@@ -132,7 +140,7 @@ static void read_late_size(driver *d, int32_t slot, ir_value pointer) {
 }
 
 static void lower_host_check(driver *d, const step *s) {
-    const plan_host_check *p = &d->routine->plan->host_checks.at[s->number];
+    const plan_host_check *p = &d->variant->plan->host_checks.at[s->number];
     ir_value start = ir_as_pointer(d->f, place_address(d, s->places), p->dtype);
     ir_value first = ir_offset(d->f, start, size(d, p->host_check.view.offset));
     if (p->host_check.slot >= 0)
@@ -143,7 +151,7 @@ static void lower_host_check(driver *d, const step *s) {
 
 /* Of one worker, in terms of the axes alone, since lay_out needs it before the run. */
 static ir_value private_bytes(driver *d, const step *s) {
-    const workspace_needs *needs = &d->kernels[s->number].workspace;
+    const workspace_needs *needs = &d->kernels[kernel_number(d, s)].workspace;
     if (!needs->growth) return ir_int(d->f, needs->private_bytes);
     ir_value *bounds = ARENA_NEW(&d->f->memory, ir_value, needs->parameter_count);
     for (int i = 0; bounds && i < needs->parameter_count; i++)
@@ -159,18 +167,17 @@ static ir_value parameter_value(driver *d, const parameter *p) {
 }
 
 static ir_value packed_factor(const driver *d, const step *s) {
-    const routine *r = d->routine;
-    int64_t offset = r->is_prepared ? r->packed_offsets[s - r->plan->steps.at] : 0;
+    int64_t offset = d->routine->is_prepared ? d->variant->packed_offsets[s - d->variant->plan->steps.at] : 0;
     return offset ? address_of(d, (location){BASE_WEIGHTS, offset}) : ir_int(d->f, 0);
 }
 
-static bool is_left_out(const routine *r, size_t number) {
-    return r->is_prepared && r->plan->steps.at[number].part != EACH_RUN;
+static bool is_left_out(const driver *d, size_t number) {
+    return d->routine->is_prepared && d->variant->plan->steps.at[number].part != EACH_RUN;
 }
 
 static void lower_launch(driver *d, const step *s) {
     ir_function *f = d->f;
-    const kernel *k = d->routine->plan->kernels.at[s->number].kernel;
+    const kernel *k = d->variant->plan->kernels.at[s->number].kernel;
     ir_launch l = {.arguments = ir_array(f, TY_I64, k->argument_count + 1 + k->parameter_count)};
     l.parameters = ir_offset(f, l.arguments, ir_int(f, k->argument_count + 1));
     for (int32_t i = 0; i < k->argument_count; i++)
@@ -182,9 +189,10 @@ static void lower_launch(driver *d, const step *s) {
     l.threads = frame_get(d, FRAME_THREADS);
     l.pool = frame_get(d, FRAME_POOL);
     ir_value each = private_bytes(d, s);
-    const llvm_object *compiled = &d->kernels[s->number];
+    const llvm_object *compiled = &d->kernels[kernel_number(d, s)];
     for (int i = 0; i < compiled->phase_count; i++)
-        phase_lower_run(f, ir_symbol(f, DRIVER_KERNEL_NAME "_%d", s->number, i), &compiled->workspace, each, &l);
+        phase_lower_run(f, ir_symbol(f, DRIVER_KERNEL_NAME "_%d", kernel_number(d, s), i), &compiled->workspace, each,
+                        &l);
 }
 
 static void lower_copy(driver *d, const step *s) {
@@ -194,8 +202,8 @@ static void lower_copy(driver *d, const step *s) {
 
 /* The switch has no default, nor has its twin in runtime/execute.c: a new kind of step needs a case in each. */
 static void lower_step(driver *d, size_t number) {
-    const step *s = &d->routine->plan->steps.at[number];
-    if (!begin_internal(d, ir_define(d->module, false, "step.%zu", number))) return;
+    const step *s = &d->variant->plan->steps.at[number];
+    if (!begin_internal(d, ir_define(d->module, false, "step.%td.%zu", variant_number(d), number))) return;
     switch (s->kind) {
     case STEP_KERNEL: lower_launch(d, s); break;
     case STEP_COPY: lower_copy(d, s); break;
@@ -209,7 +217,7 @@ static void lower_step(driver *d, size_t number) {
 /* Loads the numbers into their slots, and checks the guards that wait for no late size. */
 static void lower_prologue(driver *d) {
     const routine *r = d->routine;
-    if (!begin_internal(d, ir_define(d->module, false, "prologue"))) return;
+    if (!begin_internal(d, ir_define(d->module, false, "prologue.%td", variant_number(d)))) return;
     for (const routine_number *n = r->numbers.at; n < r->numbers.at + r->numbers.count; n++)
         frame_set(d, FRAME_SLOTS + n->slot, load_bits(d, address_of(d, n->from), n->dtype));
     reread_slots(d);
@@ -220,8 +228,8 @@ static void lower_prologue(driver *d) {
 /* Moves the results into place, and reports the extents that the caller has asked for. */
 static void lower_epilogue(driver *d) {
     const routine *r = d->routine;
-    if (!begin_internal(d, ir_define(d->module, false, "epilogue"))) return;
-    for (const routine_copy *c = r->copies.at; c < r->copies.at + r->copies.count; c++) {
+    if (!begin_internal(d, ir_define(d->module, false, "epilogue.%td", variant_number(d)))) return;
+    for (const routine_copy *c = d->variant->copies.at; c < d->variant->copies.at + d->variant->copies.count; c++) {
         ir_value to = address_of(d, c->to), from = address_of(d, c->from);
         copy_bytes(d, to, from, size(d, c->bytes));
     }
@@ -237,20 +245,20 @@ static void lower_epilogue(driver *d) {
 /* i64 lay_out(frame, start) puts the bins and then the kernels' workspace at an aligned address. It gives their bytes,
  * and those that aligning the caller's memory may skip. */
 static void lower_lay_out(driver *d) {
-    const routine *r = d->routine;
-    if (!begin_internal(d, ir_define(d->module, false, "lay_out"))) return;
+    if (!begin_internal(d, ir_define(d->module, false, "lay_out.%td", variant_number(d)))) return;
     ir_function *f = d->f;
     ir_value start = ir_formal(f, I64), used = ir_int(f, 0), most = used, threads = frame_get(d, FRAME_THREADS);
-    for (size_t i = 0; i < r->bins.count; i++) {
+    for (size_t i = 0; i < d->variant->bins.count; i++) {
         frame_set(d, bin_word(d, i), ir_add(f, start, used));
-        used = ir_saturating_add(f, used, aligned(d, size(d, sym_max(r->bins.at[i].bytes, 0))));
+        used = ir_saturating_add(f, used, aligned(d, size(d, sym_max(d->variant->bins.at[i].bytes, 0))));
     }
     frame_set(d, FRAME_KERNEL_WORKSPACE, ir_add(f, start, used));
     threads = ir_assume(f, threads, 1, MAX_THREADS);
     int32_t seen = 0; /* kernels are numbered in the order of their first launch */
-    for (const step *s = r->plan->steps.at; s < r->plan->steps.at + r->plan->steps.count; s++) {
+    for (const step *s = d->variant->plan->steps.at; s < d->variant->plan->steps.at + d->variant->plan->steps.count;
+         s++) {
         if (s->kind != STEP_KERNEL) continue;
-        const workspace_needs *needs = &d->kernels[s->number].workspace;
+        const workspace_needs *needs = &d->kernels[kernel_number(d, s)].workspace;
         if (s->number < seen && !needs->growth) continue;
         seen += s->number == seen;
         most = ir_max(f, most, phases_lower_workspace_bytes(f, needs, private_bytes(d, s), threads));
@@ -259,14 +267,49 @@ static void lower_lay_out(driver *d) {
 }
 
 static ir_value call_lay_out(const driver *d, ir_value start) {
-    return IR_CALL_WITH(d->f, I64, ir_symbol(d->f, "lay_out"), d->frame, start);
+    return IR_CALL_WITH(d->f, I64, ir_symbol(d->f, "lay_out.%td", variant_number(d)), d->frame, start);
+}
+
+static void call_step(const driver *d, ir_value function, bool may_fail) {
+    ir_value result = IR_CALL_WITH(d->f, I32, function, d->frame);
+    if (may_fail) ir_return_if(d->f, ir_with_int(d->f, OP_NE, result, TY_OK), result);
+}
+
+/* i32 run(frame, workspace, workspace_bytes) */
+static void lower_variant_run(driver *d) {
+    ptrdiff_t number = variant_number(d);
+    if (!begin_internal(d, ir_define(d->module, false, "run.%td", number))) return;
+    ir_function *f = d->f;
+    ir_value workspace = ir_formal(f, I64), bytes = ir_formal(f, U64);
+    fail_if(d, ir_less(f, bytes, ir_cast(f, call_lay_out(d, aligned(d, workspace)), TY_U64)), TY_ERROR_ARGUMENT);
+    call_step(d, ir_symbol(f, "prologue.%td", number), true);
+    const plan *p = d->variant->plan;
+    for (size_t i = 0; i < p->steps.count; i++)
+        if (!is_left_out(d, i))
+            call_step(d, ir_symbol(f, "step.%td.%zu", number, i), p->steps.at[i].kind == STEP_HOST_CHECK);
+    call_step(d, ir_symbol(f, "epilogue.%td", number), false);
+    succeed(d);
+}
+
+static void lower_variant(driver *d, const routine_variant *variant) {
+    d->variant = variant;
+    d->late_sizes_read = 0;
+    lower_prologue(d);
+    for (size_t i = 0; i < variant->plan->steps.count; i++)
+        if (!is_left_out(d, i)) lower_step(d, i);
+    lower_epilogue(d);
+    lower_lay_out(d);
+    lower_variant_run(d);
 }
 
 /* The rest are the entry points. The helpers that begin with `take` add to the signature, so their order matters. */
 
 static bool begin_entry(driver *d, const char *suffix) {
     d->f = ir_define(d->module, true, "%s_%s", d->routine->name, suffix);
-    if (d->f) d->frame = ir_array(d->f, TY_I64, bin_word(d, d->routine->bins.count));
+    size_t bins = 0;
+    for (size_t i = 0; i < d->routine->variant_count; i++)
+        if (d->routine->variants[i].bins.count > bins) bins = d->routine->variants[i].bins.count;
+    if (d->f) d->frame = ir_array(d->f, TY_I64, bin_word(d, bins));
     return d->f != NULL;
 }
 
@@ -303,23 +346,31 @@ static void check_state_and_weights(const driver *d, ir_value state, ir_value we
     fail_if(d, ir_with_int(d->f, OP_NE, fingerprint, (int64_t)d->routine->fingerprint), TY_ERROR_ARGUMENT);
 }
 
-static void take_workspace_and_threads(const driver *d) {
+static void take_threads(const driver *d) {
     ir_function *f = d->f;
-    ir_value workspace = take_address(d), bytes = ir_formal(f, ir_vector(TY_U64, 1)), pool = take_address(d);
+    ir_value pool = take_address(d);
     frame_set(d, FRAME_POOL, pool);
     ir_if(f, is_null(d, pool));
     frame_set(d, FRAME_THREADS, ir_int(f, 1));
     ir_else(f);
     set_threads(d, load(d, pool, TY_I32), status(d, TY_ERROR_ARGUMENT));
     ir_end(f);
-    fail_if(d, is_null(d, workspace), TY_ERROR_ARGUMENT);
-    ir_value needed = ir_cast(f, call_lay_out(d, aligned(d, workspace)), TY_U64);
-    fail_if(d, ir_less(f, bytes, needed), TY_ERROR_ARGUMENT);
 }
 
-static void call_step(const driver *d, ir_value function, bool may_fail) {
-    ir_value result = IR_CALL_WITH(d->f, I32, function, d->frame);
-    if (may_fail) ir_return_if(d->f, ir_with_int(d->f, OP_NE, result, TY_OK), result);
+static ir_value class_contains_axes(const driver *d) {
+    ir_function *f = d->f;
+    const extent_range *box = d->variant->size_class.axes;
+    ir_value inside = ir_const(f, ir_vector(TY_BOOL, 1), true);
+    for (int32_t i = 0; box && i < d->routine->axis_count; i++) {
+        ir_value extent = frame_get(d, FRAME_SLOTS + i);
+        inside = ir_binary(f, OP_AND, inside, ir_binary(f, OP_LE, ir_int(f, box[i].low), extent));
+        inside = ir_binary(f, OP_AND, inside, ir_with_int(f, OP_LE, extent, box[i].high));
+    }
+    return inside;
+}
+
+static ir_value call_variant(const driver *d, ir_value workspace, ir_value bytes) {
+    return IR_CALL_WITH(d->f, I32, ir_symbol(d->f, "run.%td", variant_number(d)), d->frame, workspace, bytes);
 }
 
 static void lower_run(driver *d) {
@@ -331,21 +382,39 @@ static void lower_run(driver *d) {
     check_state_and_weights(d, state, weights);
     frame_set(d, base_word(d, BASE_STATE), state);
     frame_set(d, base_word(d, BASE_WEIGHTS), weights);
-    take_workspace_and_threads(d);
-    call_step(d, ir_symbol(d->f, "prologue"), true);
-    for (size_t i = 0; i < r->plan->steps.count; i++)
-        if (!is_left_out(r, i))
-            call_step(d, ir_symbol(d->f, "step.%zu", i), r->plan->steps.at[i].kind == STEP_HOST_CHECK);
-    call_step(d, ir_symbol(d->f, "epilogue"), false);
-    succeed(d);
+    ir_value workspace = take_address(d), bytes = ir_formal(d->f, U64);
+    take_threads(d);
+    fail_if(d, is_null(d, workspace), TY_ERROR_ARGUMENT);
+    for (d->variant = r->variants; d->variant->size_class.axes; d->variant++) {
+        ir_value chosen = class_contains_axes(d);
+        ir_if(d->f, chosen);
+        ir_return_if(d->f, chosen, call_variant(d, workspace, bytes));
+        ir_end(d->f);
+    }
+    ir_return(d->f, call_variant(d, workspace, bytes));
 }
 
+/* The most that any variant needs at extents up to these, so that a workspace also serves every smaller call. */
 static void lower_workspace_bytes(driver *d) {
+    const routine *r = d->routine;
     if (!begin_entry(d, "workspace_bytes")) return;
-    ir_value zero = ir_int(d->f, 0);
+    ir_function *f = d->f;
+    ir_value zero = ir_int(f, 0), largest = zero, most = zero;
     take_axes(d, zero);
-    set_threads(d, ir_formal(d->f, I32), zero);
-    ir_return(d->f, call_lay_out(d, zero));
+    set_threads(d, ir_formal(f, I32), zero);
+    ir_value *extents = ARENA_NEW(&f->memory, ir_value, r->axis_count);
+    for (int32_t i = 0; extents && i < r->axis_count; i++) {
+        extents[i] = frame_get(d, FRAME_SLOTS + i);
+        largest = ir_max(f, largest, extents[i]);
+    }
+    for (d->variant = r->variants; extents && d->variant < r->variants + r->variant_count; d->variant++) {
+        const size_class *c = &d->variant->size_class;
+        for (int32_t i = 0; i < r->axis_count; i++)
+            frame_set(d, FRAME_SLOTS + i, ir_with_int(f, OP_MIN, extents[i], c->axes ? c->axes[i].high : ANY_EXTENT));
+        ir_value bytes = call_lay_out(d, zero);
+        most = ir_max(f, most, ir_select(f, ir_less(f, ir_int(f, c->floor), largest), bytes, zero));
+    }
+    ir_return(f, most);
 }
 
 static void lower_state_init(driver *d) {
@@ -364,11 +433,7 @@ static void lower_state_init(driver *d) {
 bool driver_lower(ir_module *m, const routine *r, const llvm_object *kernels) {
     driver d = {.module = m, .routine = r, .kernels = kernels};
     phases_lower_support(m);
-    lower_prologue(&d);
-    for (size_t i = 0; i < r->plan->steps.count; i++)
-        if (!is_left_out(r, i)) lower_step(&d, i);
-    lower_epilogue(&d);
-    lower_lay_out(&d);
+    for (size_t i = 0; i < r->variant_count; i++) lower_variant(&d, &r->variants[i]);
     lower_run(&d);
     lower_workspace_bytes(&d);
     if (r->state_bytes) lower_state_init(&d);

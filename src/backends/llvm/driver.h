@@ -1,4 +1,4 @@
-/* The driver of an export: a routine's plan lowered to loop IR, which does what runtime/execute.c does with a plan. */
+/* The driver of an export: a routine's plans lowered to loop IR, which does what runtime/execute.c does with a plan. */
 #ifndef TARRY_BACKENDS_LLVM_DRIVER_H
 #define TARRY_BACKENDS_LLVM_DRIVER_H
 
@@ -10,8 +10,8 @@
 #define DRIVER_KERNEL_NAME "kernel.%d"
 #define DRIVER_WEIGHTS_NAME "weights"
 
-/* Fills a zeroed module, which is to be freed even on failure. Of each of the plan's kernels only the phase count and
- * the workspace are used. */
+/* Fills a zeroed module, which is to be freed even on failure. Of each of the routine's kernels only the phase count
+ * and the workspace are used. */
 bool driver_lower(ir_module *m, const routine *r, const llvm_object *kernels);
 
 #endif

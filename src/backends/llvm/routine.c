@@ -46,12 +46,12 @@ static bool print_driver(text *source, const routine *r, const target *t, const 
 }
 
 static bool print_module(text *source, const routine *r, const llvm_cpu *cpu) {
-    size_t count = r->plan->kernels.count;
+    size_t count = r->kernels.count;
     llvm_object *kernels = memory_zeroed(count, sizeof *kernels);
     llvm_calls calls = {0};
     bool done = kernels != NULL;
     for (size_t i = 0; done && i < count; i++)
-        done = print_kernel(source, cpu, r->plan->kernels.at[i].kernel, (int)i, &kernels[i], &calls);
+        done = print_kernel(source, cpu, r->kernels.at[i], (int)i, &kernels[i], &calls);
     done = done && print_driver(source, r, &cpu->target, kernels);
     llvm_print_declarations(source, &calls);
     for (size_t i = 0; kernels && i < count; i++) llvm_object_free(&kernels[i]);
@@ -91,9 +91,8 @@ static ty_status find_cpu(const routine *r, llvm_cpu *cpu) {
 ty_status routine_find_packings(const routine *r, packing *packings) {
     llvm_cpu cpu;
     TRY(find_cpu(r, &cpu));
-    for (size_t i = 0; i < r->plan->kernels.count; i++)
-        if (!lower_find_packing(r->plan->kernels.at[i].kernel, &cpu.target, cpu.tuning, &packings[i]))
-            return error_status();
+    for (size_t i = 0; i < r->kernels.count; i++)
+        if (!lower_find_packing(r->kernels.at[i], &cpu.target, cpu.tuning, &packings[i])) return error_status();
     return TY_OK;
 }
 

@@ -18,7 +18,7 @@ void compiled_trace_release(compiled_trace *r) {
     if (!r || atomic_fetch_sub_explicit(&r->references, 1, memory_order_acq_rel) != 1) return;
     for (size_t i = 0; i < r->results.count; i++) node_release(r->results.at[i]);
     for (size_t i = 0; i < r->constants.count; i++) buffer_release(r->constants.at[i]);
-    executable_release(r->executable);
+    variants_free(r->variants);
     trace_free(&r->trace);
     memory_free(r);
 }
@@ -204,19 +204,20 @@ static bool snapshot_trace(compiled_trace *r, snapshot *s) {
     return !g->arena.failed;
 }
 
-static bool plan_trace(compiled_trace *r, const snapshot *s) {
+static bool plan_trace(compiled_trace *r, snapshot *s, int32_t axis_count) {
     bool ok = true;
     ty_backend which = TY_BACKEND_ANY;
     for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&which, s->visits.at[i].node);
     if (!ok) return false;
-    r->executable = plans_build(&s->graph, which == TY_BACKEND_ANY ? r->default_backend : which);
+    r->backend = which == TY_BACKEND_ANY ? r->default_backend : which;
     for (size_t i = 0; i < s->graph.slots.count; i++)
         (void)LIST_PUSH_IN(&r->trace.arena, &r->slots, s->graph.slots.at[i]);
     for (size_t i = 0; i < s->inputs.count; i++) {
         if (LIST_PUSH_IN(&r->trace.arena, &r->constants, s->inputs.at[i])) buffer_retain(s->inputs.at[i]);
         (void)LIST_PUSH_IN(&r->trace.arena, &r->constant_versions, s->inputs.at[i] ? version_new() : NO_VERSION);
     }
-    return r->executable && !r->trace.arena.failed;
+    r->variants = r->trace.arena.failed ? NULL : variants_new(&s->graph, axis_count, r->backend);
+    return r->variants != NULL;
 }
 
 compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *const *in, snapshot *s) {
@@ -239,7 +240,7 @@ compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const 
     snapshot s = {0};
     compiled_trace *r = compiled_trace_unplanned(from, in, &s);
     if (r) node_report_graph(r->results.at, r->results.count);
-    bool ok = r && plan_trace(r, &s);
+    bool ok = r && plan_trace(r, &s, from->name_count);
     snapshot_free(&s);
     if (ok) return r;
     compiled_trace_release(r);

@@ -1,12 +1,12 @@
-/* A finished trace with its plan: what a compiled function keeps for one signature. It never changes, so any number
- * of threads may replay it. */
+/* A finished trace with its plans: what a compiled function keeps for one signature. Any number of threads may replay
+ * it. */
 #ifndef TARRY_FRONTEND_JIT_COMPILED_TRACE_H
 #define TARRY_FRONTEND_JIT_COMPILED_TRACE_H
 
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
-#include "runtime/plans.h"
 #include "runtime/snapshot.h"
+#include "runtime/variants.h"
 
 /* An axis of an input whose extent is the symbol in `slot`. */
 typedef struct dynamic_axis {
@@ -54,7 +54,8 @@ typedef struct compiled_trace {
     size_t output_count;
     LIST(node *) results; /* the plan's outputs: the function's, and then the effects' */
     effect *effects;      /* by binding */
-    executable *executable;
+    ty_backend backend;
+    variants *variants;
     LIST(buffer *) constants;              /* by input of the plan; NULL for a binding's */
     LIST(value_version) constant_versions; /* beside them */
     LIST(int64_t) slots;
@@ -65,7 +66,7 @@ size_t function_spec_outputs(const function_spec *r, ty_tensor *const *out);
 
 /* Traces the body on inputs like these, and compiles it. NULL on failure. */
 compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const *in);
-/* Only traces it: the compiled trace has no executable, and its graph is left in a zeroed snapshot, which is to be
+/* Only traces it: the compiled trace has no variants, and its graph is left in a zeroed snapshot, which is to be
  * freed. */
 compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *const *in, snapshot *s);
 void compiled_trace_release(compiled_trace *r);

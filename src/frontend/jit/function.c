@@ -260,7 +260,7 @@ static ty_status choose_trace(invocation *v) {
 
 compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in) {
     invocation v = {.function = f, .given = in};
-    bool chosen = choose_trace(&v) == TY_OK;
+    bool chosen = choose_trace(&v) == TY_OK && variants_find(v.compiled_trace->variants, v.extents);
     drop_copies(&v);
     arena_free(&v.arena);
     if (!chosen) compiled_trace_release(v.compiled_trace);

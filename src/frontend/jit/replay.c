@@ -71,6 +71,7 @@ bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_
 
 typedef struct playback {
     const compiled_trace *compiled_trace;
+    const executable *executable;
     const plan *plan;
     cell **cells;
     int64_t *slots;
@@ -116,7 +117,7 @@ static bool gather_inputs(playback *p) {
         int32_t input = r->effects[i].input;
         if (input < 0) continue;
         buffer *value = node_value(p->cells[i]->node);
-        if (r->effects[i].constant && r->executable->kept) p->versions[input] = cell_version(p->cells[i]);
+        if (r->effects[i].constant && p->executable->kept) p->versions[input] = cell_version(p->cells[i]);
         bool shared = p->plan->storages.at[input].written && !cell_is_exclusive(p->cells[i]);
         p->inputs[input] = shared ? pool_copy(value, value->backend) : buffer_retain(value);
         if (!p->inputs[input]) return false;
@@ -130,7 +131,7 @@ static node *new_receiver(const playback *p, int32_t output, bool number) {
     ty_dims shape = {.rank = traced->rank};
     node *n =
         number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL);
-    if (n && !number) n->backend = p->compiled_trace->executable->backend;
+    if (n && !number) n->backend = p->compiled_trace->backend;
     p->receivers[output] = n;
     return n;
 }
@@ -228,11 +229,13 @@ static ty_status commit(playback *p) {
 }
 
 ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tensor **out, size_t output_count) {
-    playback p = {.compiled_trace = r, .plan = &r->executable->plan, .cells = m->cells, .slots = m->slots};
+    const executable *x = variants_find(r->variants, m->slots);
+    if (!x) return error_status();
+    playback p = {.compiled_trace = r, .executable = x, .plan = &x->plan, .cells = m->cells, .slots = m->slots};
     size_t mark = node_pool_mark();
     for (size_t i = (size_t)r->trace.slot_count; i < r->slots.count; i++) m->slots[i] = r->slots.at[i];
     ty_status status = prepare(&p, out, output_count);
-    if (status == TY_OK) status = execute(r->executable, p.inputs, p.versions, p.slots, p.outputs);
+    if (status == TY_OK) status = execute(x, p.inputs, p.versions, p.slots, p.outputs);
     if (status == TY_OK) status = commit(&p);
     for (size_t i = 0; p.inputs && i < r->constants.count; i++) buffer_release(p.inputs[i]);
     for (size_t i = 0; p.outputs && i < r->results.count; i++) buffer_release(p.outputs[i]);

@@ -44,6 +44,10 @@ static inline value_id analysis_inner_root(const analysis *s) {
     return s->fold == NO_VALUE ? STORES : s->stage->values[s->fold].operands[0];
 }
 
+static inline bool analysis_is_fixed(const analysis *s, int axis) {
+    return s->stage->values[s->stage->axes[axis].extent].kind == VALUE_CONST;
+}
+
 /* The axes whose bound is over `bound`. */
 axis_set analysis_axes_over(const analysis *s, int64_t bound);
 /* Products over a set of axes. They saturate far below overflow. */

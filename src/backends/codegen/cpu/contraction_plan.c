@@ -247,9 +247,35 @@ typedef struct search {
     double cycles;
 } search;
 
+/* The width in vectors with the fewest cycles for each row, which does not depend on M. */
+static int width_for_any_rows(const lowering *l, gemm_plan plan) {
+    int best = 1;
+    double least = INFINITY;
+    plan.m = axes_in(0);
+    for (int vectors = (int)lesser(l->speed->gemm.max_vectors, TILE_MAX_VECTORS); vectors > 0; vectors--) {
+        plan.tile.vectors = vectors;
+        plan.tile.step_pitch = plan.tile.nr = vectors * l->analysis->lanes;
+        plan.tile.mr = highest_tile(l, &plan.tile, vectors);
+        double cycles = microkernel_cycles(l, &plan) / plan.tile.mr;
+        if (cycles >= least || plan.tile.mr < lesser(l->speed->gemm.min_mr, highest_tile(l, &plan.tile, 1))) continue;
+        best = vectors;
+        least = cycles;
+    }
+    return best;
+}
+
+static bool has_fixed_rows(const analysis *s, const gemm_plan *plan) {
+    for (int i = 0; i < plan->m.count; i++)
+        if (!analysis_is_fixed(s, plan->m.at[i])) return false;
+    return true;
+}
+
+/* The variants of a dynamic function differ in the bound of M. They all take one width, and so share a packed B. */
 static void try_tiles(const lowering *l, gemm_plan plan, bool prepacked, search *found) {
     int64_t min_mr = lesser(l->speed->gemm.min_mr, highest_tile(l, &plan.tile, 1));
+    int only = prepacked && !has_fixed_rows(l->analysis, &plan) ? width_for_any_rows(l, plan) : 0;
     for (int vectors = (int)lesser(l->speed->gemm.max_vectors, TILE_MAX_VECTORS); vectors > 0; vectors--) {
+        if (only && vectors != only) continue;
         plan.tile.vectors = vectors;
         plan.tile.nr = vectors * l->analysis->lanes;
         plan.prepacking.layout.width = prepacked ? plan.tile.nr : 0;

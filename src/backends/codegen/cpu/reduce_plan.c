@@ -73,7 +73,9 @@ static void spread_jams(reducer *r, int budget) {
     room = lesser(room, MAX_ACCUMULATORS) / r->spreads[SPREAD_ACROSS].count;
     for (spread *jam = &r->spreads[SPREAD_JAM]; jam < r->spreads + SPREAD_COUNT; jam++) {
         if (jam->axis == NO_AXIS) continue;
-        jam->count = (int)lesser(l->analysis->size[jam->axis], clamped(room, 1, t->max_jam));
+        const analysis *s = l->analysis;
+        int64_t positions = analysis_is_fixed(s, jam->axis) ? s->size[jam->axis] : s->bound[jam->axis];
+        jam->count = (int)lesser(positions, clamped(room, 1, t->max_jam));
         room /= jam->count;
     }
 }

@@ -44,14 +44,25 @@ ty_status dry_run_trace(dry_run *d, saved_graph *b) {
     return b->described ? TY_OK : error_status();
 }
 
-ty_status dry_run_plan(dry_run *d, saved_graph *b, bool packs) {
+ty_status dry_run_classify(dry_run *d, saved_graph *b) {
     TRY(dry_run_trace(d, b));
-    return plan_build(&d->snapshot.graph, (plan_options){.fuse = settings_fuse(), .sums_rows = true, .packs = packs},
-                      &d->plan);
+    arena *a = &d->snapshot.arena;
+    if (!size_classes_find(a, &d->snapshot.graph, (int32_t)b->axis_count, &d->classes)) return error_status();
+    d->plans = ARENA_NEW(a, plan, d->classes.list.count);
+    return d->plans ? TY_OK : error_status();
+}
+
+ty_status dry_run_plan(dry_run *d, size_t class_number, bool packs) {
+    graph narrowed = {0};
+    const graph *g = size_class_graph(&d->classes, class_number, &d->snapshot.graph, &narrowed);
+    plan_options options = {.fuse = settings_fuse(), .sums_rows = true, .packs = packs};
+    ty_status status = g ? plan_build(g, options, &d->plans[class_number]) : error_status();
+    graph_free(&narrowed);
+    return status;
 }
 
 void dry_run_free(dry_run *d) {
-    plan_free(&d->plan);
+    for (size_t i = 0; d->plans && i < d->classes.list.count; i++) plan_free(&d->plans[i]);
     snapshot_free(&d->snapshot);
     compiled_trace_release(d->compiled_trace);
 }

@@ -142,7 +142,7 @@ static int64_t capture(encoder *e, const char *name, ty_tensor *t, json_t **entr
 
 static ty_tensor *zeros_like(const encoder *e, const node *n) {
     ty_dims shape = node_shape(n);
-    return tensor_new_handle(node_copy(node_const(0, &shape, n->dtype), e->compiled_trace->executable->backend));
+    return tensor_new_handle(node_copy(node_const(0, &shape, n->dtype), e->compiled_trace->backend));
 }
 
 /* The rows past the length have never been set, and are saved as zeros. */

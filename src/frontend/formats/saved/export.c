@@ -1,6 +1,7 @@
 /* Exporting a function: plan it, compile it, and only then write its files. */
 #include "frontend/formats/saved/export.h"
 
+#include "base/integers.h"
 #include "frontend/formats/file.h"
 #include "runtime/device.h"
 
@@ -70,14 +71,50 @@ static ty_status choose_identifier(text *identifier, const char *name) {
     return identifier->failed ? error_status() : TY_OK;
 }
 
+static bool add_variant(exporter *x, size_t number, table *known_kernels) {
+    routine *r = &x->routine;
+    const plan *p = &x->run.plans[number];
+    int32_t *numbers = ARENA_NEW(&x->arena, int32_t, p->kernels.count);
+    r->variants[number] =
+        (routine_variant){.size_class = x->run.classes.list.at[number], .plan = p, .kernel_numbers = numbers};
+    for (size_t i = 0; numbers && i < p->kernels.count; i++) {
+        const plan_kernel *k = &p->kernels.at[i];
+        const int64_t *found = table_insert(known_kernels, k->text, k->text_length, (int64_t)r->kernels.count);
+        if (!found) return false;
+        numbers[i] = (int32_t)*found;
+        if (*found == (int64_t)r->kernels.count && !LIST_PUSH_IN(&x->arena, &r->kernels, k->kernel)) return false;
+    }
+    return numbers != NULL;
+}
+
+static ty_status plan_variants(exporter *x, saved_graph *b) {
+    routine *r = &x->routine;
+    TRY(dry_run_classify(&x->run, b));
+    r->variant_count = x->run.classes.list.count;
+    r->variants = ARENA_NEW(&x->arena, routine_variant, r->variant_count);
+    table known_kernels = {0};
+    bool ok = r->variants != NULL;
+    for (size_t i = 0; ok && i < r->variant_count; i++)
+        ok = dry_run_plan(&x->run, i, r->embeds_weights) == TY_OK && add_variant(x, i, &known_kernels);
+    table_free(&known_kernels);
+    return ok ? TY_OK : error_status();
+}
+
 /* Separate weights stay as they were captured, so that one file serves every export of those tensors, for any CPU. So
- * do embedded ones that would no longer fit. */
+ * do embedded ones that would no longer fit, or that variants would each need in a form of their own. */
 static ty_status plan_and_place(exporter *x, saved_graph *b) {
+    TRY(plan_variants(x, b));
     routine *r = &x->routine, unplaced = *r;
+    int64_t room = MAX_EMBEDDED_BYTES;
+    if (r->variant_count > 1) {
+        int64_t captured = 0;
+        for (size_t i = 0; i < b->counts[TY_ROLE_CAPTURED]; i++)
+            captured = lesser(captured + export_bytes_of(&b->tensors[TY_ROLE_CAPTURED][i].info), room);
+        room = lesser(captured + captured / 4, room);
+    }
     r->is_prepared = r->embeds_weights;
-    TRY(dry_run_plan(&x->run, b, r->is_prepared));
     TRY(export_place(x));
-    if (!r->is_prepared || r->weights_bytes <= MAX_EMBEDDED_BYTES) return TY_OK;
+    if (!r->is_prepared || r->weights_bytes <= room) return TY_OK;
     *r = unplaced;
     x->prepared = (prepared){0};
     return export_place(x);

@@ -19,7 +19,7 @@ typedef struct exporter {
     bool *reports_shape;   /* by output */
 } exporter;
 
-/* Gives each leaf and each storage of the plan its location, and fills in the routine but for its name and options. */
+/* Gives each leaf and each storage of the variants' plans its location, and fills in the rest of the routine. */
 ty_status export_place(exporter *x);
 /* The text of NAME.h. A failure sets out->failed. */
 void export_print_header(text *out, exporter *x, const char *machine);

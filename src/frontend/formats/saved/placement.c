@@ -14,6 +14,9 @@ typedef struct placer {
     routine *routine;
     const saved_graph *saved_graph;
     const compiled_trace *compiled_trace;
+
+    /* Of the variant in hand. */
+    routine_variant *variant;
     location *storages;
     bool *placed; /* by storage */
 } placer;
@@ -85,35 +88,42 @@ static void settle(const placer *p, int32_t number, location at) {
     p->placed[number] = true;
 }
 
-static void bind_leaves(const placer *p) {
+static void add_numbers(const placer *p) {
     for (size_t i = 0; i < saved_graph_leaf_count(p->saved_graph); i++) {
         const binding *b = &p->compiled_trace->trace.bindings.at[i];
         routine_number number = {b->value_slot, b->placeholder->dtype, p->exporter->leaves[i]};
-        if (b->value_slot >= 0)
-            (void)LIST_PUSH_IN(&p->exporter->arena, &p->routine->numbers, number);
-        else
-            settle(p, p->compiled_trace->effects[i].input, number.from);
+        if (b->value_slot >= 0) (void)LIST_PUSH_IN(&p->exporter->arena, &p->routine->numbers, number);
     }
+}
+
+static void bind_leaves(const placer *p) {
+    for (size_t i = 0; i < saved_graph_leaf_count(p->saved_graph); i++)
+        if (p->compiled_trace->trace.bindings.at[i].value_slot < 0)
+            settle(p, p->compiled_trace->effects[i].input, p->exporter->leaves[i]);
 }
 
 /* No step that is left touches the other storages of the parts, so any location will do for them. */
 static void bind_prepared(const placer *p) {
     const prepared *made = &p->exporter->prepared;
-    const plan *from = p->routine->plan;
+    const plan *from = p->variant->plan;
+    size_t variant = (size_t)(p->variant - p->routine->variants);
+    const int32_t *packed_items = made->packed_items[variant];
     for (int32_t i = 0; i < (int32_t)from->storages.count; i++)
         if (from->storages.at[i].part != EACH_RUN) settle(p, i, (location){BASE_WEIGHTS, 0});
     for (const prepared_item *item = made->items.at; item < made->items.at + made->items.count; item++)
-        if (!item->layout) settle(p, item->source.storage, (location){BASE_WEIGHTS, item->offset});
+        if (!item->layout && item->variant == variant)
+            settle(p, item->source.storage, (location){BASE_WEIGHTS, item->offset});
     int64_t *offsets = ARENA_NEW(&p->exporter->arena, int64_t, from->steps.count);
     for (size_t i = 0; offsets && i < from->steps.count; i++)
-        if (made->packed_items[i] >= 0) offsets[i] = made->items.at[made->packed_items[i]].offset;
-    p->routine->packed_offsets = offsets;
+        if (packed_items[i] >= 0) offsets[i] = made->items.at[packed_items[i]].offset;
+    p->variant->packed_offsets = offsets;
 }
 
 /* A failure shows in the exporter's arena. */
 static location take_bin(const placer *p, sym bytes, int32_t first, int32_t last) {
     routine *r = p->routine;
-    int32_t number = bins_take(&p->exporter->arena, &r->bins, size_before_run(bytes, r->axis_count), first, last);
+    int32_t number =
+        bins_take(&p->exporter->arena, &p->variant->bins, size_before_run(bytes, r->axis_count), first, last);
     return (location){BASE_POINTERS + r->pointer_count + number, 0};
 }
 
@@ -123,7 +133,7 @@ static location output_location(const placer *p, size_t output) {
 
 /* An output is computed straight into the caller's memory, unless it is an input or an earlier output. */
 static void place_storages(const placer *p) {
-    const plan *from = p->routine->plan;
+    const plan *from = p->variant->plan;
     for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++)
         if (!p->placed[from->outputs.at[i]]) settle(p, from->outputs.at[i], output_location(p, i));
     for (size_t i = 0; i < from->storages.count; i++) {
@@ -142,12 +152,12 @@ static bool is_same(location a, location b) { return a.base == b.base && a.offse
 
 static void add_copy(const placer *p, location to, location from, sym bytes) {
     if (!is_same(to, from))
-        (void)LIST_PUSH_IN(&p->exporter->arena, &p->routine->copies, (routine_copy){to, from, bytes});
+        (void)LIST_PUSH_IN(&p->exporter->arena, &p->variant->copies, (routine_copy){to, from, bytes});
 }
 
 /* A new value that lies in another leaf, as after a swap, goes by way of a bin, since that leaf is overwritten too. */
 static void add_copies(const placer *p) {
-    const plan *from = p->routine->plan;
+    const plan *from = p->variant->plan;
     size_t leaves = saved_graph_leaf_count(p->saved_graph);
     location *sources = ARENA_NEW(&p->exporter->arena, location, leaves);
     for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++)
@@ -186,18 +196,28 @@ static void add_reports(const placer *p) {
     }
 }
 
+/* A failure shows in the exporter's arena. */
+static void place_variant(placer *p, routine_variant *v) {
+    *v = (routine_variant){.size_class = v->size_class, .plan = v->plan, .kernel_numbers = v->kernel_numbers};
+    p->variant = v;
+    v->storages = p->storages = ARENA_NEW(&p->exporter->arena, location, v->plan->storages.count);
+    p->placed = ARENA_NEW(&p->exporter->arena, bool, v->plan->storages.count);
+    if (p->exporter->arena.failed) return;
+    bind_leaves(p);
+    if (p->routine->is_prepared) bind_prepared(p);
+    place_storages(p);
+    add_copies(p);
+}
+
 ty_status export_place(exporter *x) {
     const saved_graph *b = x->run.saved_graph;
     routine *r = &x->routine;
-    r->plan = &x->run.plan;
     r->pointer_count = (int32_t)(b->counts[TY_ROLE_INPUT] + b->counts[TY_ROLE_OUTPUT]);
     r->axis_count = (int32_t)b->axis_count;
     r->axis_bounds = b->axis_bounds;
     r->variable_slots = x->run.compiled_trace->trace.slot_count;
     r->slots = x->run.snapshot.graph.slots.at;
     placer p = {.exporter = x, .routine = r, .saved_graph = b, .compiled_trace = x->run.compiled_trace};
-    r->storages = p.storages = ARENA_NEW(&x->arena, location, r->plan->storages.count);
-    p.placed = ARENA_NEW(&x->arena, bool, r->plan->storages.count);
     x->leaves = ARENA_NEW(&x->arena, location, saved_graph_leaf_count(b));
     x->starts_as_zeros = ARENA_NEW(&x->arena, bool, saved_graph_leaf_count(b));
     x->reports_shape = ARENA_NEW(&x->arena, bool, b->counts[TY_ROLE_OUTPUT]);
@@ -205,9 +225,7 @@ ty_status export_place(exporter *x) {
     if (r->is_prepared) TRY(prepared_find(&x->prepared, &x->arena, r));
     if (x->arena.failed || !place_leaves(&p)) return error_status();
     add_reports(&p);
-    bind_leaves(&p);
-    if (r->is_prepared) bind_prepared(&p);
-    place_storages(&p);
-    add_copies(&p);
+    add_numbers(&p);
+    for (size_t i = 0; i < r->variant_count; i++) place_variant(&p, &r->variants[i]);
     return x->arena.failed ? error_status() : TY_OK;
 }

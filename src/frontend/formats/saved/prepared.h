@@ -1,5 +1,5 @@
-/* What an export computes when it is made, and embeds among its weights: the results of the plan's parts that run
- * once, and its packed factors. A captured tensor that only goes into those is left out. */
+/* What an export computes when it is made, and embeds among its weights: the results of its plans' parts that run
+ * once, and their packed factors. A captured tensor that only goes into those is left out. */
 #ifndef TARRY_FRONTEND_FORMATS_SAVED_PREPARED_H
 #define TARRY_FRONTEND_FORMATS_SAVED_PREPARED_H
 
@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 typedef struct prepared_item {
+    size_t variant; /* whose plan has the source */
     place source;
     const packed_layout *layout; /* or NULL for a whole storage as it is */
     int64_t bytes, offset;       /* in the weights; the offset is placement's to set */
@@ -16,8 +17,8 @@ typedef struct prepared_item {
 
 typedef struct prepared {
     LIST(prepared_item) items;
-    int32_t *packed_items; /* by step, or -1 */
-    bool *read;            /* by storage: whether a call still reads it */
+    int32_t **packed_items; /* by variant and step, or -1 */
+    bool *read;             /* by input: whether a call still reads it */
 } prepared;
 
 /* Lists the items, in the arena. */
