@@ -79,27 +79,27 @@ static bool is_computed_before(const kernel_mask *a, const kernel_mask *b) {
     return a->source != b->source ? a->source < b->source : a->comparisons[0] < b->comparisons[0];
 }
 
-static void add_mask(column_sweep *sweep, const kernel_mask *mask) {
-    for (int i = 0; i < sweep->mask_count; i++)
-        if (same_comparisons(sweep->masks[i], mask)) return;
-    int at = sweep->mask_count++;
-    for (; at > 0 && is_computed_before(mask, sweep->masks[at - 1]); at--) sweep->masks[at] = sweep->masks[at - 1];
-    sweep->masks[at] = mask;
+static void add_mask(chunk_loop *loop, const kernel_mask *mask) {
+    for (int i = 0; i < loop->mask_count; i++)
+        if (same_comparisons(loop->masks[i], mask)) return;
+    int at = loop->mask_count++;
+    for (; at > 0 && is_computed_before(mask, loop->masks[at - 1]); at--) loop->masks[at] = loop->masks[at - 1];
+    loop->masks[at] = mask;
 }
 
-static void collect_masks(column_sweep *sweep, const columns *c, stage_set consumers) {
+static void collect_masks(chunk_loop *loop, const columns *c, stage_set consumers) {
     for (; consumers; consumers &= consumers - 1) {
         int number = __builtin_ctz(consumers);
         const kernel_mask *mask = &c->kernel->stages[number].mask;
         if (c->roles[number] != ROLE_REDUCER || mask->comparison_count == 0) {
-            sweep->mask_count = 0;
+            loop->mask_count = 0;
             return;
         }
-        add_mask(sweep, mask);
+        add_mask(loop, mask);
     }
 }
 
-bool columns_plan_sweep(column_sweep *sweep, const columns *c, int first, stage_set done, arena *a) {
+bool chunk_loop_plan(chunk_loop *loop, const columns *c, int first, stage_set done, arena *a) {
     const kernel *k = c->kernel;
     bool *ready[KERNEL_MAX_STAGES];
     stage_set consumers = stage_bit(first), rescaled = 0, sums = k->softmax.maximum == first ? k->softmax.sums : 0;
@@ -113,7 +113,7 @@ bool columns_plan_sweep(column_sweep *sweep, const columns *c, int first, stage_
         if (c->roles[i] == ROLE_REDUCER) rescaled |= sums & stage_bit(i);
         if (rescaled & stage_bit(i) || can_join(stage, c->roles[i], ready[i])) consumers |= stage_bit(i);
     }
-    *sweep = (column_sweep){.stages = with_producers(k, consumers), .rescaled = rescaled};
-    collect_masks(sweep, c, consumers);
+    *loop = (chunk_loop){.stages = with_producers(k, consumers), .rescaled = rescaled};
+    collect_masks(loop, c, consumers);
     return true;
 }

@@ -24,17 +24,17 @@ typedef struct columns {
 /* False if the kernel is not of this form. */
 bool columns_find(columns *c, const kernel *k);
 
-typedef struct column_sweep {
+typedef struct chunk_loop {
     stage_set stages;   /* the consumers, and the producers that they need */
     stage_set rescaled; /* the sums of the kernel's online softmax, if the sweep also finds its maximum */
     /* A chunk that all these masks hide is skipped. They are the consumers', each once and in the order in which they
      * are computed; there are none if a consumer has no mask. */
     const kernel_mask *masks[KERNEL_MAX_STAGES];
     int mask_count;
-} column_sweep;
+} chunk_loop;
 
 /* The sweep for consumer `first`, once all the stages before it are done, and for every later one that can join it and
  * is not among `done`. Gives false when memory runs out. */
-bool columns_plan_sweep(column_sweep *sweep, const columns *c, int first, stage_set done, arena *a);
+bool chunk_loop_plan(chunk_loop *loop, const columns *c, int first, stage_set done, arena *a);
 
 #endif

@@ -1,5 +1,5 @@
 /* A contraction over a whole grid: a block for each tile of each batch, and for each piece of K if tiles are few. */
-#include "backends/codegen/gpu/product.h"
+#include "backends/codegen/gpu/gemm.h"
 
 #define SMALLEST_TILE 16
 #define LARGEST_TILE 128
@@ -13,7 +13,7 @@
 #define LONGEST_PIECE 65536
 #define MOST_PIECES 256
 
-static int pieces_for(const kernel_stage *stage, const contraction *c) {
+static int splits_for(const kernel_stage *stage, const gemm_shape *c) {
     int64_t outputs = stage_volume(stage, outer_axes(stage)), depth = stage_volume(stage, inner_axes(stage));
     for (int side = 0; side < SIDE_COUNT; side++)
         if (outputs < OUTPUTS_WANTED && stage_volume(stage, c->sides[side]) < SMALLEST_TILE) outputs *= 4;
@@ -33,9 +33,8 @@ static double most_positions(const kernel_stage *stage, axis_set axes) {
 }
 
 /* The largest tiles, down to 64 x 64, that leave a block for each multiprocessor. */
-static void choose_tiles(const gpu_builder *b, const kernel_stage *stage, const contraction *c, int pieces,
-                         int *tiles) {
-    double results = most_positions(stage, outer_axes(stage)) * pieces;
+static void choose_tiles(const gpu_builder *b, const kernel_stage *stage, const gemm_shape *c, int splits, int *tiles) {
+    double results = most_positions(stage, outer_axes(stage)) * splits;
     int largest = stage->values[c->sum].dtype == TY_F64 ? LARGEST_TILE / 2 : LARGEST_TILE;
     for (int side = 0; side < SIDE_COUNT; side++)
         for (tiles[side] = SMALLEST_TILE; tiles[side] < largest && tiles[side] < most_positions(stage, c->sides[side]);)
@@ -47,8 +46,8 @@ static void choose_tiles(const gpu_builder *b, const kernel_stage *stage, const 
 
 /* Tensor cores outrun shared memory unless each fragment serves many products, so where there are registers to spare,
  * four warps share even the largest tile. Two such blocks always fit on a multiprocessor. */
-static int threads_for(const product *p, const int *tiles) {
-    int most = product_is_direct(p) ? GPU_BLOCK_THREADS / 2 : GPU_BLOCK_THREADS;
+static int threads_for(const block_gemm *p, const int *tiles) {
+    int most = gemm_is_direct(p) ? GPU_BLOCK_THREADS / 2 : GPU_BLOCK_THREADS;
     return gpu_clamp(tiles[SIDE_M] * tiles[SIDE_N] / RESULTS_FOR_EACH_THREAD, GPU_WARP, most);
 }
 
@@ -65,36 +64,37 @@ static void peel_tile(ir_function *f, ir_value *block, const ir_value *counts, i
 }
 
 bool gpu_contract(gpu_builder *b, const kernel_stage *stage) {
-    contraction c;
-    contraction_find(&c, stage, NO_AXIS);
-    int pieces = pieces_for(stage, &c), tiles[SIDE_COUNT];
-    choose_tiles(b, stage, &c, pieces, tiles);
-    site s;
-    product p;
-    if (!gpu_begin_stage(b, &s, stage, "contract", GPU_BLOCK_THREADS) || !product_plan(&p, &s, &c, b->device->tf32))
+    gemm_shape c;
+    gemm_shape_find(&c, stage, NO_AXIS);
+    int splits = splits_for(stage, &c), tiles[SIDE_COUNT];
+    choose_tiles(b, stage, &c, splits, tiles);
+    thread_view tv;
+    block_gemm p;
+    if (!gpu_begin_stage(b, &tv, stage, "contract", GPU_BLOCK_THREADS) ||
+        !gemm_plan_operands(&p, &tv, &c, b->device->tf32))
         return false;
     gpu_set_threads(b, threads_for(&p, tiles));
     ir_function *f = b->f;
-    piece_totals totals;
-    if (pieces > 1) pieces_lay_out(&totals, &s, pieces);
+    split_totals totals;
+    if (splits > 1) split_totals_lay_out(&totals, &tv, splits);
 
-    span batch = span_along(&s, outer_axes(stage) & ~c.sides[SIDE_M] & ~c.sides[SIDE_N], (grain){NO_AXIS, 1, 1});
-    ir_value counts[SIDE_COUNT], tile[SIDE_COUNT], blocks = gpu_times(f, span_size(&s, batch), pieces);
+    flat_axes batch = flatten_axes(&tv, outer_axes(stage) & ~c.sides[SIDE_M] & ~c.sides[SIDE_N], NO_VECTORS);
+    ir_value counts[SIDE_COUNT], tile[SIDE_COUNT], blocks = gpu_times(f, flat_size(&tv, batch), splits);
     for (int side = 0; side < SIDE_COUNT; side++) {
-        counts[side] = gpu_tiles(f, span_size(&s, p.factors[side].side), tiles[side]);
+        counts[side] = gpu_tiles(f, flat_size(&tv, p.factors[side].side), tiles[side]);
         blocks = ir_mul(f, blocks, counts[side]);
     }
     ir_value block = gpu_grid(b, blocks);
     peel_tile(f, &block, counts, tile);
-    ir_value piece = gpu_peel(f, &block, ir_int(f, pieces));
-    span_enter(&s, &s.point, batch, block, 1);
+    ir_value split = gpu_peel(f, &block, ir_int(f, splits));
+    flat_enter(&tv, &tv.point, batch, block, 1);
 
-    product_start(&p, tiles[SIDE_M], tiles[SIDE_N]);
-    ir_value depth = span_size(&s, p.depth);
-    ir_value each = gpu_tiles(f, depth, (int64_t)pieces * PRODUCT_DEEPEST_SLICE);
-    each = gpu_times(f, each, PRODUCT_DEEPEST_SLICE / p.slice);
-    ir_value first = ir_mul(f, piece, each);
-    product_accumulate(&p, tile, first, ir_min(f, ir_add(f, first, each), gpu_tiles(f, depth, p.slice)));
-    product_store(&p, tile, pieces > 1 ? &totals : NULL, piece);
-    return gpu_end(b) && (pieces == 1 || pieces_finish(b, stage, pieces));
+    gemm_start(&p, tiles[SIDE_M], tiles[SIDE_N]);
+    ir_value depth = flat_size(&tv, p.depth);
+    ir_value each = gpu_tiles(f, depth, (int64_t)splits * GEMM_DEEPEST_SLICE);
+    each = gpu_times(f, each, GEMM_DEEPEST_SLICE / p.slice);
+    ir_value first = ir_mul(f, split, each);
+    gemm_accumulate(&p, tile, first, ir_min(f, ir_add(f, first, each), gpu_tiles(f, depth, p.slice)));
+    gemm_store(&p, tile, splits > 1 ? &totals : NULL, split);
+    return gpu_end(b) && (splits == 1 || split_k_combine_pass(b, stage, splits));
 }

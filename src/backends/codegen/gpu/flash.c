@@ -3,7 +3,7 @@
  * other stages have a small crew for each row. What is summed over the columns stays in registers from chunk to chunk.
  */
 #include "backends/codegen/gpu/columns.h"
-#include "backends/codegen/gpu/product.h"
+#include "backends/codegen/gpu/gemm.h"
 
 #include <math.h>
 
@@ -16,26 +16,26 @@
 #define SHORTEST_ROW_AXIS 16
 #define WIDEST_RESULT 256
 
-typedef struct part {
-    site site;
-    bool is_product;
-    contraction contraction;
-    product product;
+typedef struct flash_stage {
+    thread_view view;
+    bool is_gemm;
+    gemm_shape shape;
+    block_gemm gemm;
     reduction reduction;
     partial share;
-} part;
+} flash_stage;
 
 typedef struct flash {
     gpu_builder *builder;
     columns columns;
-    part parts[KERNEL_MAX_STAGES];
+    flash_stage stages[KERNEL_MAX_STAGES];
     int row_axis, rows;
-    gpu_team crew;
+    thread_group group;
     bool tf32;
     ir_value first_row, first_column;
-    ir_value *scratches;         /* in shared memory */
-    ir_value row;                /* of this thread's crew, in the tile */
-    ir_value peaks, corrections; /* in shared memory, for each row */
+    ir_value *scratches;          /* in shared memory */
+    ir_value row;                 /* of this thread's crew, in the tile */
+    ir_value shifts, corrections; /* in shared memory, for each row */
 } flash;
 
 static axis_set result_axes(const flash *x, const kernel_stage *stage) {
@@ -51,17 +51,15 @@ static bool classify(flash *x) {
     if (k->row_axes == 0 || k->stages[0].axes[x->row_axis].magnitude < SHORTEST_ROW_AXIS) return false;
     for (int i = 0; i < k->stage_count; i++) {
         const kernel_stage *stage = &k->stages[i];
-        part *p = &x->parts[i];
+        flash_stage *p = &x->stages[i];
         axis_set results = result_axes(x, stage);
-        p->is_product = x->columns.roles[i] != ROLE_PLAIN && contraction_find(&p->contraction, stage, x->row_axis) &&
-                        p->contraction.sides[SIDE_M] & axis_bit(x->row_axis) && results &&
-                        !(results & ~p->contraction.sides[SIDE_N]);
-        multiplies |= p->is_product;
+        p->is_gemm = x->columns.roles[i] != ROLE_PLAIN && gemm_shape_find(&p->shape, stage, x->row_axis) &&
+                     p->shape.sides[SIDE_M] & axis_bit(x->row_axis) && results && !(results & ~p->shape.sides[SIDE_N]);
+        multiplies |= p->is_gemm;
         /* Beside half-precision inputs, what is made from them needs no more precision than tf32 has. */
-        x->tf32 |=
-            k->relaxed && p->is_product && dtype_is_narrow_float(contraction_source_dtype(&p->contraction, stage));
+        x->tf32 |= k->relaxed && p->is_gemm && dtype_is_narrow_float(gemm_source_dtype(&p->shape, stage));
         if (x->columns.roles[i] != ROLE_REDUCER) continue;
-        if (p->is_product ? stage_volume(stage, results) > WIDEST_RESULT : results != 0) return false;
+        if (p->is_gemm ? stage_volume(stage, results) > WIDEST_RESULT : results != 0) return false;
         if (stage_volume(stage, results) > CHUNK) x->rows = FEWEST_ROWS;
     }
     return multiplies;
@@ -76,7 +74,7 @@ static void enter_chunk(flash *x, ir_value chunk) {
     ir_function *f = x->builder->f;
     x->first_column = gpu_times(f, chunk, CHUNK);
     for (int i = 0; i < k->stage_count; i++)
-        x->parts[i].site.windows[WINDOW_OF_COLUMNS] = (window){x->columns.axes[i], x->first_column, CHUNK};
+        x->stages[i].view.windows[WINDOW_OF_COLUMNS] = (axis_window){x->columns.axes[i], x->first_column, CHUNK};
     for (int i = 0; i < k->scratch_count; i++) {
         int pitch = pitch_of(&k->scratches[i]);
         scratch_view *v = &x->builder->scratches[i];
@@ -88,57 +86,57 @@ static void enter_chunk(flash *x, ir_value chunk) {
 }
 
 static ir_value chunk_count(const flash *x, int stage) {
-    const site *s = &x->parts[stage].site;
-    ir_value count = ir_int(s->f, 1);
-    for (int axis = 0; axis < s->stage->axis_count; axis++)
-        if (x->columns.axes[stage] & axis_bit(axis)) count = ir_mul(s->f, count, s->extents[axis]);
-    return gpu_tiles(s->f, count, CHUNK);
+    const thread_view *tv = &x->stages[stage].view;
+    ir_value count = ir_int(tv->f, 1);
+    for (int axis = 0; axis < tv->stage->axis_count; axis++)
+        if (x->columns.axes[stage] & axis_bit(axis)) count = ir_mul(tv->f, count, tv->extents[axis]);
+    return gpu_tiles(tv->f, count, CHUNK);
 }
 
 /* The last tiles go first: under a causal mask they have the most to do. */
-static void start_sites(flash *x) {
+static void start_views(flash *x) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
-    site *first = &x->parts[0].site;
-    span batch = span_along(first, axes_below(x->row_axis), (grain){NO_AXIS, 1, 1});
+    thread_view *first = &x->stages[0].view;
+    flat_axes batch = flatten_axes(first, axes_below(x->row_axis), NO_VECTORS);
     ir_value extent = first->extents[x->row_axis], tiles = gpu_tiles(f, extent, x->rows);
-    ir_value block = gpu_grid(b, ir_mul(f, span_size(first, batch), tiles));
+    ir_value block = gpu_grid(b, ir_mul(f, flat_size(first, batch), tiles));
     point at = first->point;
-    span_enter(first, &at, batch, gpu_peel(f, &block, span_size(first, batch)), 1);
+    flat_enter(first, &at, batch, gpu_peel(f, &block, flat_size(first, batch)), 1);
     ir_value tile = ir_with_int(f, OP_MAX, ir_sub(f, gpu_plus(f, tiles, -1), block), 0);
     x->first_row = gpu_times(f, tile, x->rows);
     ir_value row = ir_add(f, x->first_row, x->row);
-    for (part *p = x->parts; p < x->parts + b->kernel->stage_count; p++) {
-        for (int axis = 0; axis < x->row_axis; axis++) site_fix(&p->site, axis, at.positions[axis]);
-        p->site.windows[WINDOW_OF_ROWS] = (window){axis_bit(x->row_axis), x->first_row, x->rows};
-        if (p->is_product) continue;
-        site_fix(&p->site, x->row_axis, row);
-        p->site.present = ir_less(f, row, extent);
+    for (flash_stage *p = x->stages; p < x->stages + b->kernel->stage_count; p++) {
+        for (int axis = 0; axis < x->row_axis; axis++) thread_view_fix(&p->view, axis, at.positions[axis]);
+        p->view.windows[WINDOW_OF_ROWS] = (axis_window){axis_bit(x->row_axis), x->first_row, x->rows};
+        if (p->is_gemm) continue;
+        thread_view_fix(&p->view, x->row_axis, row);
+        p->view.present = ir_less(f, row, extent);
     }
 }
 
-static bool start_product(flash *x, part *p, bool is_carrier) {
-    if (!product_plan(&p->product, &p->site, &p->contraction, x->tf32)) return false;
-    int64_t width = lesser(ir_highest(p->site.f, span_size(&p->site, p->product.factors[SIDE_N].side)), WIDEST_RESULT);
-    int tile = is_carrier ? 16 * 16 * (GPU_BLOCK_THREADS / GPU_WARP) / x->rows : CHUNK;
+static bool start_gemm(flash *x, flash_stage *p, bool is_reducer) {
+    if (!gemm_plan_operands(&p->gemm, &p->view, &p->shape, x->tf32)) return false;
+    int64_t width = lesser(ir_highest(p->view.f, flat_size(&p->view, p->gemm.factors[SIDE_N].side)), WIDEST_RESULT);
+    int tile = is_reducer ? 16 * 16 * (GPU_BLOCK_THREADS / GPU_WARP) / x->rows : CHUNK;
     while (tile < width) tile *= 2;
-    product_start(&p->product, x->rows, tile);
+    gemm_start(&p->gemm, x->rows, tile);
     return true;
 }
 
-static bool start_carrier(flash *x, part *p) {
-    if (p->is_product) return start_product(x, p, true);
-    if (!reduction_plan(&p->reduction, &p->site, &x->crew)) return false;
+static bool start_reducer(flash *x, flash_stage *p) {
+    if (p->is_gemm) return start_gemm(x, p, true);
+    if (!reduction_plan(&p->reduction, &p->view, &x->group)) return false;
     p->share = reduction_start(&p->reduction);
     return true;
 }
 
-static void accumulate(const part *p) {
-    ir_function *f = p->site.f;
+static void accumulate(const flash_stage *p) {
+    ir_function *f = p->view.f;
     ir_value zero = ir_int(f, 0);
-    if (p->is_product) {
-        ir_value slices = gpu_tiles(f, span_size(&p->site, p->product.depth), p->product.slice);
-        product_accumulate(&p->product, (ir_value[]){zero, zero}, zero, slices);
+    if (p->is_gemm) {
+        ir_value slices = gpu_tiles(f, flat_size(&p->view, p->gemm.depth), p->gemm.slice);
+        gemm_accumulate(&p->gemm, (ir_value[]){zero, zero}, zero, slices);
     } else {
         point at;
         ir_value exists = reduction_enter_tile(&p->reduction, &at, zero);
@@ -146,53 +144,53 @@ static void accumulate(const part *p) {
     }
 }
 
-static void store(const part *p) {
-    ir_value zero = ir_int(p->site.f, 0);
-    if (p->is_product) {
-        product_store(&p->product, (ir_value[]){zero, zero}, NULL, IR_NONE);
+static void store(const flash_stage *p) {
+    ir_value zero = ir_int(p->view.f, 0);
+    if (p->is_gemm) {
+        gemm_store(&p->gemm, (ir_value[]){zero, zero}, NULL, IR_NONE);
         return;
     }
     point at;
     ir_value exists = reduction_enter_tile(&p->reduction, &at, zero);
     reduction_store(&p->reduction, at, exists, reduction_total(&p->reduction, p->share));
-    ir_barrier(p->site.f);
+    ir_barrier(p->view.f);
 }
 
 /* A stage that carries nothing from one chunk to the next. */
-static bool run_whole(flash *x, part *p) {
-    if (p->is_product) {
-        if (!start_product(x, p, false)) return false;
+static bool run_whole(flash *x, flash_stage *p) {
+    if (p->is_gemm) {
+        if (!start_gemm(x, p, false)) return false;
         accumulate(p);
         store(p);
         return true;
     }
-    if (p->site.stage->kind == STAGE_MAP)
-        gpu_map_by_crew(&p->site, x->crew);
-    else if (!gpu_reduce_by_crew(&p->site, x->crew))
+    if (p->view.stage->kind == STAGE_MAP)
+        gpu_map_in_group(&p->view, x->group);
+    else if (!gpu_reduce_in_group(&p->view, x->group))
         return false;
-    ir_barrier(p->site.f);
+    ir_barrier(p->view.f);
     return true;
 }
 
 static ir_value leads_row(const flash *x) {
-    return ir_with_int(x->builder->f, OP_EQ, gpu_rank(x->builder, x->crew), 0);
+    return ir_with_int(x->builder->f, OP_EQ, group_rank(x->builder, x->group), 0);
 }
 
 /* Makes the sums, which are relative to the old peak of each row, relative to the one that its crew's leader gives. */
-static void move_peaks(const flash *x, const column_sweep *s, ir_value peak, ir_value only_upwards) {
+static void move_shifts(const flash *x, const chunk_loop *loop, ir_value shift, ir_value only_upwards) {
     ir_function *f = x->builder->f;
     ir_if(f, leads_row(x));
-    ir_value fall = ir_sub(f, ir_read(f, x->peaks, x->row), peak), zero = ir_float_like(f, peak, 0);
+    ir_value fall = ir_sub(f, ir_read(f, x->shifts, x->row), shift), zero = ir_float_like(f, shift, 0);
     fall = ir_select(f, ir_both(f, only_upwards, ir_less(f, zero, fall)), zero, fall);
     ir_write(f, x->corrections, x->row, ir_unary(f, OP_EXP, fall));
-    ir_write(f, x->peaks, x->row, peak);
+    ir_write(f, x->shifts, x->row, shift);
     ir_end(f);
     ir_barrier(f);
     for (int i = 0; i < x->builder->kernel->stage_count; i++) {
-        const part *p = &x->parts[i];
-        if (!(s->rescaled >> i & 1)) continue;
-        if (p->is_product)
-            product_scale_rows(&p->product, x->corrections);
+        const flash_stage *p = &x->stages[i];
+        if (!(loop->rescaled >> i & 1)) continue;
+        if (p->is_gemm)
+            gemm_scale_rows(&p->gemm, x->corrections);
         else
             ir_set(f, p->share.value, ir_mul(f, ir_get(f, p->share.value), ir_read(f, x->corrections, x->row)));
     }
@@ -201,22 +199,22 @@ static void move_peaks(const flash *x, const column_sweep *s, ir_value peak, ir_
 
 /* Until a row has seen anything but -inf, its peak is 0 and its sums are 0 too. So the peak can fall only then, when
  * there is nothing to correct. */
-static void follow_maximum(const flash *x, const column_sweep *s, const part *maximum) {
+static void follow_maximum(const flash *x, const chunk_loop *loop, const flash_stage *maximum) {
     ir_function *f = x->builder->f;
     ir_value so_far = reduction_total(&maximum->reduction, maximum->share).value;
     ir_value unseen = ir_with_float(f, OP_EQ, so_far, -INFINITY);
-    move_peaks(x, s, ir_select(f, unseen, ir_float_like(f, so_far, 0), so_far), ir_bool(f, true));
+    move_shifts(x, loop, ir_select(f, unseen, ir_float_like(f, so_far, 0), so_far), ir_bool(f, true));
 }
 
 /* Whether the comparison holds at any corner of the chunk. One that wraps round from one column axis to the next has no
  * corners to go by. */
 static ir_value holds_anywhere(const flash *x, int source, value_id comparison) {
-    const site *s = &x->parts[source].site;
-    ir_function *f = s->f;
-    span chunk = span_along(s, x->columns.axes[source], (grain){NO_AXIS, 1, 1});
-    point ends[] = {s->point, s->point};
-    span_enter(s, &ends[0], chunk, ir_int(f, 0), 1);
-    span_enter(s, &ends[1], chunk, ir_int(f, CHUNK - 1), 1);
+    const thread_view *tv = &x->stages[source].view;
+    ir_function *f = tv->f;
+    flat_axes chunk = flatten_axes(tv, x->columns.axes[source], NO_VECTORS);
+    point ends[] = {tv->point, tv->point};
+    flat_enter(tv, &ends[0], chunk, ir_int(f, 0), 1);
+    flat_enter(tv, &ends[1], chunk, ir_int(f, CHUNK - 1), 1);
     ir_value spread = ir_sub(f, ends[1].positions[chunk.fastest], ends[0].positions[chunk.fastest]);
     ir_value any = ir_with_int(f, OP_NE, spread, CHUNK - 1);
     for (int corner = 0; corner < 4; corner++) {
@@ -227,11 +225,11 @@ static ir_value holds_anywhere(const flash *x, int source, value_id comparison) 
 }
 
 /* Whether any of the sweep's masks lets a row of the tile see a column of the chunk. */
-static ir_value is_visible(const flash *x, const column_sweep *s) {
+static ir_value is_visible(const flash *x, const chunk_loop *loop) {
     ir_function *f = x->builder->f;
-    ir_value any = ir_bool(f, s->mask_count == 0);
-    for (int m = 0; m < s->mask_count; m++) {
-        const kernel_mask *mask = s->masks[m];
+    ir_value any = ir_bool(f, loop->mask_count == 0);
+    for (int m = 0; m < loop->mask_count; m++) {
+        const kernel_mask *mask = loop->masks[m];
         ir_value all = IR_NONE;
         for (int i = 0; i < mask->comparison_count; i++)
             all = ir_both(f, all, holds_anywhere(x, mask->source, mask->comparisons[i]));
@@ -240,25 +238,25 @@ static ir_value is_visible(const flash *x, const column_sweep *s) {
     return any;
 }
 
-static bool run_walk(flash *x, const column_sweep *s, int first) {
+static bool run_chunk_loop(flash *x, const chunk_loop *loop, int first) {
     ir_function *f = x->builder->f;
     int count = x->builder->kernel->stage_count;
     ir_value chunks = chunk_count(x, first);
     for (int i = first; i < count; i++) {
-        if (!(s->stages >> i & 1)) continue;
+        if (!(loop->stages >> i & 1)) continue;
         chunks = ir_max(f, chunks, chunk_count(x, i));
-        if (x->columns.roles[i] == ROLE_REDUCER && !start_carrier(x, &x->parts[i])) return false;
+        if (x->columns.roles[i] == ROLE_REDUCER && !start_reducer(x, &x->stages[i])) return false;
     }
 
     enter_chunk(x, ir_repeat(f, chunks));
-    ir_if(f, is_visible(x, s));
+    ir_if(f, is_visible(x, loop));
     for (int i = 0; i < count; i++) {
-        if (!(s->stages >> i & 1)) continue;
+        if (!(loop->stages >> i & 1)) continue;
         if (x->columns.roles[i] == ROLE_REDUCER)
-            accumulate(&x->parts[i]);
-        else if (!run_whole(x, &x->parts[i]))
+            accumulate(&x->stages[i]);
+        else if (!run_whole(x, &x->stages[i]))
             return false;
-        if (i == first && s->rescaled) follow_maximum(x, s, &x->parts[i]);
+        if (i == first && loop->rescaled) follow_maximum(x, loop, &x->stages[i]);
     }
     ir_barrier(f);
     ir_end(f);
@@ -268,48 +266,48 @@ static bool run_walk(flash *x, const column_sweep *s, int first) {
 }
 
 /* The exponentials are taken from a running peak, and at the end the sums are moved to the one that was stored. */
-static bool run_rescaling_walk(flash *x, const column_sweep *s, int first) {
+static bool run_online_softmax(flash *x, const chunk_loop *loop, int first) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
     const kernel_softmax *softmax = &b->kernel->softmax;
-    point *user = &x->parts[softmax->exponentials].site.point;
+    point *user = &x->stages[softmax->exponentials].view.point;
     ty_dtype dtype = user->stage->values[softmax->shift].dtype;
-    x->peaks = gpu_shared(b, dtype, x->rows);
+    x->shifts = gpu_shared(b, dtype, x->rows);
     x->corrections = gpu_shared(b, dtype, x->rows);
     ir_value zero = ir_const(f, ir_vector(dtype, 1), 0);
-    ir_store(f, ir_offset(f, x->peaks, x->row), zero, leads_row(x));
-    view running = {.base = ir_offset(f, x->peaks, gpu_times(f, x->first_row, -1))};
+    ir_store(f, ir_offset(f, x->shifts, x->row), zero, leads_row(x));
+    view running = {.base = ir_offset(f, x->shifts, gpu_times(f, x->first_row, -1))};
     running.strides[x->row_axis] = ir_int(f, 1);
     point_substitute(user, softmax->shift, IR_NONE, &running);
-    bool walked = run_walk(x, s, first);
+    bool done = run_chunk_loop(x, loop, first);
     user->substitute_count = 0;
-    if (!walked) return false;
+    if (!done) return false;
 
-    store(&x->parts[first]);
+    store(&x->stages[first]);
     point at = *user;
     at.positions[x->row_axis] = ir_add(f, x->first_row, x->row);
     ir_value stored = ir_variable(f, zero);
-    ir_if(f, x->parts[first].site.present);
+    ir_if(f, x->stages[first].view.present);
     ir_set(f, stored, point_value(&at, softmax->shift));
     ir_end(f);
-    move_peaks(x, s, ir_get(f, stored), ir_bool(f, false));
+    move_shifts(x, loop, ir_get(f, stored), ir_bool(f, false));
     return true;
 }
 
 static bool run_stages(flash *x) {
     gpu_builder *b = x->builder;
-    stage_set walked = 0;
+    stage_set done = 0;
     for (int i = 0; i < b->kernel->stage_count; i++) {
         column_role r = x->columns.roles[i];
-        column_sweep s = {0};
-        if (r == ROLE_PLAIN && !run_whole(x, &x->parts[i])) return false;
+        chunk_loop loop = {0};
+        if (r == ROLE_PLAIN && !run_whole(x, &x->stages[i])) return false;
         if (r == ROLE_PLAIN || r == ROLE_PRODUCER) continue;
-        if (!(walked >> i & 1)) {
-            if (!columns_plan_sweep(&s, &x->columns, i, walked, &b->f->memory)) return false;
-            if (!(s.rescaled ? run_rescaling_walk : run_walk)(x, &s, i)) return false;
-            walked |= s.stages;
+        if (!(done >> i & 1)) {
+            if (!chunk_loop_plan(&loop, &x->columns, i, done, &b->f->memory)) return false;
+            if (!(loop.rescaled ? run_online_softmax : run_chunk_loop)(x, &loop, i)) return false;
+            done |= loop.stages;
         }
-        if (r == ROLE_REDUCER && !s.rescaled) store(&x->parts[i]);
+        if (r == ROLE_REDUCER && !loop.rescaled) store(&x->stages[i]);
     }
     return true;
 }
@@ -318,15 +316,15 @@ static bool build(flash *x) {
     gpu_builder *b = x->builder;
     const kernel *k = b->kernel;
     if (!gpu_begin(b, "flash", GPU_BLOCK_THREADS)) return false;
-    x->crew = (gpu_team){GPU_BLOCK_THREADS / x->rows, 1};
-    x->row = gpu_rank(b, (gpu_team){x->rows, x->crew.size});
+    x->group = (thread_group){GPU_BLOCK_THREADS / x->rows, 1};
+    x->row = group_rank(b, (thread_group){x->rows, x->group.size});
     x->scratches = ARENA_NEW(&b->f->memory, ir_value, k->scratch_count);
     if (!x->scratches) return false;
     for (int i = 0; i < k->stage_count; i++)
-        if (!site_start(&x->parts[i].site, b, &k->stages[i])) return false;
+        if (!thread_view_start(&x->stages[i].view, b, &k->stages[i])) return false;
     for (int i = 0; i < k->scratch_count; i++)
         x->scratches[i] = gpu_shared(b, k->scratches[i].dtype, (int64_t)x->rows * pitch_of(&k->scratches[i]));
-    start_sites(x);
+    start_views(x);
     enter_chunk(x, ir_int(b->f, 0));
     return run_stages(x) && gpu_end(b);
 }

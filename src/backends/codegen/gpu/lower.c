@@ -1,5 +1,5 @@
 /* Chooses a schedule for each kernel. */
-#include "backends/codegen/gpu/product.h"
+#include "backends/codegen/gpu/gemm.h"
 
 /* In magnitudes. With fewer rows, each longer than this, a block for each row would leave most of a GPU idle. */
 #define FEWEST_ROWS 64
@@ -7,15 +7,15 @@
 /* The most elements that a stage may leave in scratch for all rows at once. */
 #define MOST_SCRATCH_ELEMENTS ((int64_t)1 << 24)
 
-bool gpu_begin_stage(gpu_builder *b, site *s, const kernel_stage *stage, const char *schedule, int threads) {
-    if (!gpu_begin(b, schedule, threads) || !site_start(s, b, stage)) return false;
+bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads) {
+    if (!gpu_begin(b, schedule, threads) || !thread_view_start(tv, b, stage)) return false;
     const kernel *k = b->kernel;
     for (int i = 0; i < k->scratch_count; i++) {
         scratch_view *scratch = &b->scratches[i];
         ir_value elements = ir_int(b->f, k->scratches[i].row_elements);
         for (int axis = k->row_axes - 1; axis >= 0; axis--) {
             scratch->rows.strides[axis] = elements;
-            elements = ir_mul(b->f, elements, s->extents[axis]);
+            elements = ir_mul(b->f, elements, tv->extents[axis]);
         }
         scratch->rows.base = gpu_workspace(b, k->scratches[i].dtype, elements);
         scratch->stride = ir_int(b->f, 1);
@@ -24,10 +24,10 @@ bool gpu_begin_stage(gpu_builder *b, site *s, const kernel_stage *stage, const c
 }
 
 static bool lower_stage(gpu_builder *b, const kernel_stage *stage) {
-    contraction c;
+    gemm_shape c;
     switch (stage->kind) {
     case STAGE_MAP: return gpu_map(b, stage);
-    case STAGE_REDUCE: return contraction_find(&c, stage, NO_AXIS) ? gpu_contract(b, stage) : gpu_reduce(b, stage);
+    case STAGE_REDUCE: return gemm_shape_find(&c, stage, NO_AXIS) ? gpu_contract(b, stage) : gpu_reduce(b, stage);
     case STAGE_SCATTER: return gpu_scatter(b, stage);
     default: return stage->values[stage->reduction].op == OP_ARGSORT ? gpu_sort(b, stage) : gpu_scan(b, stage);
     }
@@ -40,14 +40,14 @@ static bool stores_to_scratch(const kernel_stage *stage) {
 }
 
 /* Otherwise each stage takes passes of its own over all the rows. */
-static bool suits_crews(const kernel *k) {
+static bool suits_one_pass(const kernel *k) {
     axis_set rows = axes_below(k->row_axes);
     bool wants_grid = false, can_spare_memory = true;
     for (const kernel_stage *stage = k->stages; stage < k->stages + k->stage_count; stage++) {
-        contraction c;
+        gemm_shape c;
         if (stage->kind != STAGE_MAP && stage->kind != STAGE_REDUCE) return false;
         if (stage_volume(stage, rows) < FEWEST_ROWS && stage_volume(stage, ~rows) > LONGEST_LONE_ROW) return false;
-        wants_grid |= contraction_find(&c, stage, NO_AXIS);
+        wants_grid |= gemm_shape_find(&c, stage, NO_AXIS);
         can_spare_memory &=
             !stores_to_scratch(stage) || stage_volume(stage, outer_axes(stage)) <= MOST_SCRATCH_ELEMENTS;
     }
@@ -63,7 +63,7 @@ bool gpu_lower(const kernel *k, const gpu_device *device, arena *lasting, gpu_pa
                         .library_maths = true};
     if (!gpu_flash(&b)) return false;
     if (passes->count > 0) return true;
-    if (k->stage_count > 1 && suits_crews(k)) return gpu_rows(&b);
+    if (k->stage_count > 1 && suits_one_pass(k)) return gpu_rows(&b);
     for (int i = 0; i < k->stage_count; i++)
         if (!lower_stage(&b, &k->stages[i])) return false;
     return true;

@@ -1,5 +1,5 @@
 /* Maps and scatters: stages whose threads need nothing of each other. */
-#include "backends/codegen/gpu/stages.h"
+#include "backends/codegen/gpu/schedules.h"
 
 /* A map with fewer elements cannot fill a GPU, and one that costs more for each is not waiting for memory. Neither
  * gains from vectors, which multiply its code. */
@@ -19,11 +19,12 @@ static int cost_of(const kernel_stage *stage) {
     return cost;
 }
 
-static span span_of_stores(const site *s) {
-    grain g = grain_of_stores(s->stage, s->free);
-    if (stage_volume(s->stage, outer_axes(s->stage)) < FEWEST_FOR_VECTORS || cost_of(s->stage) > MOST_COST_FOR_VECTORS)
-        g.lanes = 1;
-    return span_along(s, outer_axes(s->stage), g);
+static flat_axes axes_of_stores(const thread_view *tv) {
+    vector_axis along = vector_axis_of_stores(tv->stage, tv->free);
+    if (stage_volume(tv->stage, outer_axes(tv->stage)) < FEWEST_FOR_VECTORS ||
+        cost_of(tv->stage) > MOST_COST_FOR_VECTORS)
+        along.lanes = 1;
+    return flatten_axes(tv, outer_axes(tv->stage), along);
 }
 
 static void store_if(const point *p, ir_value condition) {
@@ -33,54 +34,54 @@ static void store_if(const point *p, ir_value condition) {
 }
 
 /* Tile number `tile` is a vector for each of the crew's threads. */
-static void map_tile(const site *s, span over, gpu_team crew, ir_value tile) {
-    ir_function *f = s->f;
-    point p = s->point;
-    ir_value vector = ir_add(f, gpu_times(f, tile, crew.size), gpu_rank(s->builder, crew));
-    store_if(&p, ir_both(f, s->present, span_enter(s, &p, over, gpu_times(f, vector, over.padding), over.padding)));
+static void map_tile(const thread_view *tv, flat_axes over, thread_group group, ir_value tile) {
+    ir_function *f = tv->f;
+    point p = tv->point;
+    ir_value vector = ir_add(f, gpu_times(f, tile, group.size), group_rank(tv->builder, group));
+    store_if(&p, ir_both(f, tv->present, flat_enter(tv, &p, over, gpu_times(f, vector, over.padding), over.padding)));
 }
 
-static ir_value tile_count(const site *s, span over, gpu_team crew) {
-    return gpu_tiles(s->f, span_size(s, over), (int64_t)crew.size * over.padding);
+static ir_value tile_count(const thread_view *tv, flat_axes over, thread_group group) {
+    return gpu_tiles(tv->f, flat_size(tv, over), (int64_t)group.size * over.padding);
 }
 
-void gpu_map_by_crew(const site *s, gpu_team crew) {
-    span over = span_of_stores(s);
-    map_tile(s, over, crew, ir_repeat(s->f, tile_count(s, over, crew)));
-    ir_end(s->f);
+void gpu_map_in_group(const thread_view *tv, thread_group group) {
+    flat_axes over = axes_of_stores(tv);
+    map_tile(tv, over, group, ir_repeat(tv->f, tile_count(tv, over, group)));
+    ir_end(tv->f);
 }
 
 /* Loads are dense along one axis and stores along another. A warp takes a patch that is a whole sector wide both ways,
  * so no byte is fetched in vain and nothing need go through shared memory. */
-static void transpose(const site *s, span stored, grain loaded) {
+static void transpose(const thread_view *tv, flat_axes stored, vector_axis loaded) {
     enum { TILE_DOWN = 32, TILE_ACROSS = GPU_BLOCK_THREADS / TILE_DOWN };
-    gpu_builder *b = s->builder;
-    ir_function *f = s->f;
-    span across = {axis_bit(stored.fastest), stored.fastest, stored.padding};
-    span down = {axis_bit(loaded.axis), loaded.axis, 1};
-    span others = span_along(s, stored.axes & ~across.axes & ~down.axes, loaded);
-    ir_value tiles_across = gpu_tiles(f, span_size(s, across), (int64_t)TILE_ACROSS * across.padding);
-    ir_value tiles_down = gpu_tiles(f, span_size(s, down), TILE_DOWN);
-    ir_value block = gpu_grid(b, ir_mul(f, ir_mul(f, tiles_across, tiles_down), span_size(s, others)));
+    gpu_builder *b = tv->builder;
+    ir_function *f = tv->f;
+    flat_axes across = {axis_bit(stored.fastest), stored.fastest, stored.padding};
+    flat_axes down = {axis_bit(loaded.axis), loaded.axis, 1};
+    flat_axes others = flatten_axes(tv, stored.axes & ~across.axes & ~down.axes, loaded);
+    ir_value tiles_across = gpu_tiles(f, flat_size(tv, across), (int64_t)TILE_ACROSS * across.padding);
+    ir_value tiles_down = gpu_tiles(f, flat_size(tv, down), TILE_DOWN);
+    ir_value block = gpu_grid(b, ir_mul(f, ir_mul(f, tiles_across, tiles_down), flat_size(tv, others)));
 
     int run = gpu_clamp(SECTOR_BYTES / loaded.element_bytes, 1, GPU_WARP / 2);
     ir_value column = gpu_times(f, gpu_peel(f, &block, tiles_across), TILE_ACROSS);
-    column = ir_add(f, column, gpu_rank(b, (gpu_team){TILE_ACROSS, run}));
+    column = ir_add(f, column, group_rank(b, (thread_group){TILE_ACROSS, run}));
     ir_value row = gpu_times(f, gpu_peel(f, &block, tiles_down), TILE_DOWN);
-    row = ir_add(f, row, gpu_times(f, gpu_rank(b, (gpu_team){TILE_DOWN / run, run * TILE_ACROSS}), run));
-    row = ir_add(f, row, gpu_rank(b, (gpu_team){run, 1}));
+    row = ir_add(f, row, gpu_times(f, group_rank(b, (thread_group){TILE_DOWN / run, run * TILE_ACROSS}), run));
+    row = ir_add(f, row, group_rank(b, (thread_group){run, 1}));
 
-    point p = s->point;
-    span_enter(s, &p, others, block, 1);
-    ir_value exists = span_enter(s, &p, down, row, 1);
-    store_if(&p, ir_both(f, exists, span_enter(s, &p, across, gpu_times(f, column, across.padding), across.padding)));
+    point p = tv->point;
+    flat_enter(tv, &p, others, block, 1);
+    ir_value exists = flat_enter(tv, &p, down, row, 1);
+    store_if(&p, ir_both(f, exists, flat_enter(tv, &p, across, gpu_times(f, column, across.padding), across.padding)));
 }
 
 bool gpu_map(gpu_builder *b, const kernel_stage *stage) {
-    site s;
-    if (!gpu_begin_stage(b, &s, stage, "map", GPU_BLOCK_THREADS)) return false;
-    span over = span_of_stores(&s);
-    gpu_team block = {GPU_BLOCK_THREADS, 1};
+    thread_view tv;
+    if (!gpu_begin_stage(b, &tv, stage, "map", GPU_BLOCK_THREADS)) return false;
+    flat_axes over = axes_of_stores(&tv);
+    thread_group block = {GPU_BLOCK_THREADS, 1};
     bool *large = ARENA_NEW(&b->f->memory, bool, stage->value_count);
     if (!large) return false;
     for (value_id id = 0; id < stage->value_count; id++) {
@@ -88,24 +89,24 @@ bool gpu_map(gpu_builder *b, const kernel_stage *stage) {
         large[id] = v->kind == VALUE_LOAD && v->axes & axis_bit(over.fastest) &&
                     !access_is_dense(stage, &v->access, over.fastest);
     }
-    grain loaded = grain_of_loads(stage, large, over.axes);
+    vector_axis loaded = vector_axis_of_loads(stage, large, over.axes);
     if (loaded.lanes > 1 && over.padding > 1)
-        transpose(&s, over, loaded);
+        transpose(&tv, over, loaded);
     else
-        map_tile(&s, over, block, gpu_grid(b, tile_count(&s, over, block)));
+        map_tile(&tv, over, block, gpu_grid(b, tile_count(&tv, over, block)));
     return gpu_end(b);
 }
 
 /* Which of `count` partitions the point's destination is in. It mixes the part of the address that the inner axes
  * move, so the threads of a warp, which differ in their outer positions, mostly agree. */
-static ir_value partition_of(const site *s, const point *p, int count) {
-    ir_function *f = s->f;
+static ir_value partition_of(const thread_view *tv, const point *p, int count) {
+    ir_function *f = tv->f;
     if (count == 1) return ir_int(f, 0);
-    const kernel_access *access = &s->stage->stores[0].access;
+    const kernel_access *access = &tv->stage->stores[0].access;
     ir_value offset = ir_int(f, 0);
     for (int i = 0; i < access->term_count; i++) {
         kernel_term term = access->terms[i];
-        if (!(s->stage->values[term.index].axes & inner_axes(s->stage))) continue;
+        if (!(tv->stage->values[term.index].axes & inner_axes(tv->stage))) continue;
         ir_value index = point_value(p, term.index);
         offset = ir_add(f, offset, ir_mul(f, index, point_value(p, term.stride)));
     }
@@ -116,22 +117,22 @@ static ir_value partition_of(const site *s, const point *p, int count) {
 /* Stores to one element must be made in order, so one thread makes them. Where outer positions are too few to fill the
  * GPU, several threads go through each one's stores, and each makes those to its own partition of the destination. */
 bool gpu_scatter(gpu_builder *b, const kernel_stage *stage) {
-    site s;
-    if (!gpu_begin_stage(b, &s, stage, "scatter", GPU_BLOCK_THREADS)) return false;
+    thread_view tv;
+    if (!gpu_begin_stage(b, &tv, stage, "scatter", GPU_BLOCK_THREADS)) return false;
     ir_function *f = b->f;
-    grain g = grain_of_stores(stage, outer_axes(stage));
-    span outer = span_along(&s, outer_axes(stage), (grain){g.axis, 1, g.element_bytes});
-    span inner = span_along(&s, inner_axes(stage), (grain){NO_AXIS, 1, 1});
-    int64_t wanted = lesser(SCATTER_THREADS_WANTED / span_volume(&s, outer), span_volume(&s, inner) / 16);
+    vector_axis along = vector_axis_of_stores(stage, outer_axes(stage));
+    flat_axes outer = flatten_axes(&tv, outer_axes(stage), (vector_axis){along.axis, 1, along.element_bytes});
+    flat_axes inner = flatten_axes(&tv, inner_axes(stage), NO_VECTORS);
+    int64_t wanted = lesser(SCATTER_THREADS_WANTED / flat_volume(&tv, outer), flat_volume(&tv, inner) / 16);
     int partitions = gpu_clamp(wanted, 1, MOST_PARTITIONS);
 
-    ir_value block = gpu_grid(b, gpu_tiles(f, gpu_times(f, span_size(&s, outer), partitions), GPU_BLOCK_THREADS));
+    ir_value block = gpu_grid(b, gpu_tiles(f, gpu_times(f, flat_size(&tv, outer), partitions), GPU_BLOCK_THREADS));
     ir_value partition = ir_add(f, gpu_times(f, block, GPU_BLOCK_THREADS), b->thread);
-    point p = s.point;
-    span_enter(&s, &p, outer, gpu_peel(f, &partition, span_size(&s, outer)), 1);
+    point p = tv.point;
+    flat_enter(&tv, &p, outer, gpu_peel(f, &partition, flat_size(&tv, outer)), 1);
     ir_if(f, ir_with_int(f, OP_LT, partition, partitions));
-    span_enter(&s, &p, inner, ir_repeat(f, span_size(&s, inner)), 1);
-    store_if(&p, ir_equal(f, partition_of(&s, &p, partitions), partition));
+    flat_enter(&tv, &p, inner, ir_repeat(f, flat_size(&tv, inner)), 1);
+    store_if(&p, ir_equal(f, partition_of(&tv, &p, partitions), partition));
     ir_end(f);
     ir_end(f);
     return gpu_end(b);

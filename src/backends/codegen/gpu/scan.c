@@ -1,8 +1,8 @@
 /* Stages that run along an axis: scans and sorts. */
-#include "backends/codegen/gpu/reduce.h"
+#include "backends/codegen/gpu/reduction.h"
 
 static partial combined(const reduction *r, partial a, partial b) {
-    return arithmetic_combine(r->site->f, r->op, a, b);
+    return arithmetic_combine(r->view->f, r->op, a, b);
 }
 
 /* The operand where it exists, and elsewhere the identity. */
@@ -32,17 +32,17 @@ static partial insert(ir_function *f, partial vector, partial element, int lane)
 }
 
 /* Each thread scans its own lanes, and the team scans the threads' totals. `before` is the total of earlier pieces. */
-static void scan_piece(const reduction *r, point p, ir_value exists, ir_value piece, partial before) {
+static void scan_split(const reduction *r, point p, ir_value exists, ir_value split, partial before) {
     ir_function *f = p.f;
     partial carry = partial_variable(f, before);
-    exists = ir_both(f, exists, reduction_loop(r, &p, piece));
+    exists = ir_both(f, exists, reduction_loop(r, &p, split));
     partial values = padded_operand(r, &p, exists);
     partial mine = r->inner.padding > 1 ? extract(f, values, 0) : values;
     for (int lane = 1; lane < r->inner.padding; lane++) {
         mine = combined(r, mine, extract(f, values, lane));
         values = insert(f, values, mine, lane);
     }
-    partial total, lower = gpu_combine_lower(r->site->builder, r->team, r->op, mine, &total);
+    partial total, lower = group_exclusive_scan(r->view->builder, r->group, r->op, mine, &total);
     before = partial_get(f, carry);
     partial_set(f, carry, combined(r, before, total));
     ir_if(f, exists);
@@ -54,35 +54,35 @@ static void scan_piece(const reduction *r, point p, ir_value exists, ir_value pi
     ir_end(f);
 }
 
-static bool begin_scan(gpu_builder *b, const kernel_stage *stage, site *s, reduction *r) {
-    return gpu_begin_stage(b, s, stage, "scan", GPU_BLOCK_THREADS) && reduction_plan(r, s, NULL);
+static bool begin_scan(gpu_builder *b, const kernel_stage *stage, thread_view *tv, reduction *r) {
+    return gpu_begin_stage(b, tv, stage, "scan", GPU_BLOCK_THREADS) && reduction_plan(r, tv, NULL);
 }
 
 /* In pieces, it first reduces each, and then scans each from the total of those before it. */
 bool gpu_scan(gpu_builder *b, const kernel_stage *stage) {
-    site s;
+    thread_view tv;
     reduction r;
-    if (!begin_scan(b, stage, &s, &r)) return false;
-    if (r.pieces > 1 && !(pieces_reduce(&r) && begin_scan(b, stage, &s, &r))) return false;
+    if (!begin_scan(b, stage, &tv, &r)) return false;
+    if (r.splits > 1 && !(split_k_partial_pass(&r) && begin_scan(b, stage, &tv, &r))) return false;
     ir_function *f = b->f;
-    ir_value tile = gpu_grid(b, gpu_times(f, reduction_tiles(&r), r.pieces));
-    ir_value piece = gpu_peel(f, &tile, ir_int(f, r.pieces));
+    ir_value tile = gpu_grid(b, gpu_times(f, reduction_tiles(&r), r.splits));
+    ir_value split = gpu_peel(f, &tile, ir_int(f, r.splits));
     point p;
     ir_value exists = reduction_enter_tile(&r, &p, tile);
     partial before = arithmetic_identity(f, r.op, r.dtype, p.lanes);
-    if (r.pieces > 1) {
-        piece_totals totals;
-        pieces_lay_out(&totals, &s, r.pieces);
-        before = pieces_combine(&totals, &r, &p, exists, piece);
+    if (r.splits > 1) {
+        split_totals totals;
+        split_totals_lay_out(&totals, &tv, r.splits);
+        before = split_totals_combine(&totals, &r, &p, exists, split);
     }
-    scan_piece(&r, p, exists, piece, before);
+    scan_split(&r, p, exists, split, before);
     return gpu_end(b);
 }
 
 /* A merge sort with a thread for each element. The workspace has two copies of all the keys and their positions, and
  * each round merges runs from one into runs twice as long in the other. */
 typedef struct sorting {
-    site site;
+    thread_view view;
     point point;
     value_id id;
     ty_dtype dtype; /* of the keys */
@@ -92,19 +92,19 @@ typedef struct sorting {
 
 /* Begins a pass, and in it the part for threads that have an element. */
 static bool begin_sorting(sorting *sort, gpu_builder *b, const kernel_stage *stage) {
-    if (!gpu_begin_stage(b, &sort->site, stage, "sort", GPU_BLOCK_THREADS)) return false;
+    if (!gpu_begin_stage(b, &sort->view, stage, "sort", GPU_BLOCK_THREADS)) return false;
     ir_function *f = b->f;
-    span all = span_along(&sort->site, sort->site.free, (grain){NO_AXIS, 1, 1});
+    flat_axes all = flatten_axes(&sort->view, sort->view.free, NO_VECTORS);
     sort->id = stage->reduction;
     sort->dtype = stage->values[stage->values[sort->id].operands[0]].dtype;
     if (sort->dtype == TY_BOOL || dtype_is_narrow_float(sort->dtype)) sort->dtype = TY_F32;
-    sort->count = span_size(&sort->site, all);
+    sort->count = flat_size(&sort->view, all);
     sort->keys = gpu_workspace(b, sort->dtype, gpu_times(f, sort->count, 2));
     sort->positions = gpu_workspace(b, TY_I64, gpu_times(f, sort->count, 2));
     ir_value block = gpu_grid(b, gpu_tiles(f, sort->count, GPU_BLOCK_THREADS));
     sort->index = ir_add(f, gpu_times(f, block, GPU_BLOCK_THREADS), b->thread);
-    sort->point = sort->site.point;
-    ir_if(f, span_enter(&sort->site, &sort->point, all, sort->index, 1));
+    sort->point = sort->view.point;
+    ir_if(f, flat_enter(&sort->view, &sort->point, all, sort->index, 1));
     return true;
 }
 
@@ -139,7 +139,7 @@ static ir_value count_before(ir_function *f, ir_value run, ir_value length, ir_v
 }
 
 static void merge(const sorting *sort, int axis) {
-    ir_function *f = sort->site.f;
+    ir_function *f = sort->view.f;
     ir_value round = ir_input(f, IR_INPUT_ROUND), width = ir_binary(f, OP_SHL, ir_int(f, 1), round);
     ir_value at = sort->point.positions[axis], row = ir_sub(f, sort->index, at);
     ir_value from = ir_mul(f, ir_with_int(f, OP_REM, round, 2), sort->count);
@@ -148,7 +148,7 @@ static void merge(const sorting *sort, int axis) {
 
     ir_value within = ir_binary(f, OP_AND, at, gpu_plus(f, width, -1));
     ir_value own = ir_sub(f, at, within), other = ir_binary(f, OP_XOR, own, width);
-    ir_value length = ir_min(f, ir_sub(f, sort->site.extents[axis], other), width);
+    ir_value length = ir_min(f, ir_sub(f, sort->view.extents[axis], other), width);
     ir_value key = ir_read(f, sort->keys, ir_add(f, from, at));
     ir_value other_keys = ir_offset(f, sort->keys, ir_add(f, from, other));
     ir_value before = count_before(f, other_keys, length, round, key, ir_less(f, other, own));

@@ -1,52 +1,53 @@
 /* How threads share a reduction or a scan. A team works on each output, and `across` teams work side by side on
  * neighbouring outputs. Whichever way memory is dense, neighbouring threads and a thread's lanes go that way. When
  * there are too few outputs to fill a GPU, each one's inputs are cut into pieces, which different blocks take. */
-#ifndef TARRY_BACKENDS_CODEGEN_GPU_REDUCE_H
-#define TARRY_BACKENDS_CODEGEN_GPU_REDUCE_H
+#ifndef TARRY_BACKENDS_CODEGEN_GPU_REDUCTION_H
+#define TARRY_BACKENDS_CODEGEN_GPU_REDUCTION_H
 
-#include "backends/codegen/gpu/stages.h"
+#include "backends/codegen/gpu/schedules.h"
 
 typedef struct reduction {
-    const site *site;
+    const thread_view *view;
     value_id id, operand;
     op op;
-    ty_dtype dtype;    /* of what is added up */
-    span outer, inner; /* their padding is also their lanes, and at most one has several */
-    gpu_team team, across;
-    int pieces;
+    ty_dtype dtype;         /* of what is added up */
+    flat_axes outer, inner; /* their padding is also their lanes, and at most one has several */
+    thread_group group, across;
+    int splits;
 } reduction;
 
 /* For a crew, or if it is NULL for a grid of blocks of GPU_BLOCK_THREADS. */
-bool reduction_plan(reduction *r, const site *s, const gpu_team *crew);
+bool reduction_plan(reduction *r, const thread_view *tv, const thread_group *within);
 
 /* A tile is an output, or a vector of them, for each team. Entering one gives whether this thread's output exists. */
 ir_value reduction_tiles(const reduction *r);
 ir_value reduction_enter_tile(const reduction *r, point *p, ir_value tile);
 /* Loops, until ir_end, over the vectors of inputs in a piece, a team's worth at a time. Gives whether this thread's
  * vector exists. */
-ir_value reduction_loop(const reduction *r, point *p, ir_value piece);
+ir_value reduction_loop(const reduction *r, point *p, ir_value split);
 
 /* A thread's share of a reduction: variables, to which each call of reduction_accumulate adds a piece. */
 partial reduction_start(const reduction *r);
-void reduction_accumulate(const reduction *r, point at_output, ir_value exists, ir_value piece, partial share);
+void reduction_accumulate(const reduction *r, point at_output, ir_value exists, ir_value split, partial share);
 /* Combines the team's shares. All the block's threads must come together. */
 partial reduction_total(const reduction *r, partial share);
 /* Computes the epilogue and stores, in one thread of the team. */
 void reduction_store(const reduction *r, point at_output, ir_value exists, partial total);
 
 /* The totals of pieces, in the workspace. */
-typedef struct piece_totals {
+typedef struct split_totals {
     view values, positions; /* of piece 0, over the outer axes */
     ir_value stride;
-} piece_totals;
+} split_totals;
 
-void pieces_lay_out(piece_totals *t, const site *s, int pieces);
-void pieces_store(const piece_totals *t, const point *p, ir_value piece, partial total);
+void split_totals_lay_out(split_totals *t, const thread_view *tv, int splits);
+void split_totals_store(const split_totals *t, const point *p, ir_value split, partial total);
 /* Reduces the first `count` pieces, with the team's help. */
-partial pieces_combine(const piece_totals *t, const reduction *r, const point *p, ir_value exists, ir_value count);
+partial split_totals_combine(const split_totals *t, const reduction *r, const point *p, ir_value exists,
+                             ir_value count);
 /* Ends the pass that has been begun as one that works out the pieces' totals. */
-bool pieces_reduce(const reduction *r);
+bool split_k_partial_pass(const reduction *r);
 /* Adds a pass that combines them and stores. */
-bool pieces_finish(gpu_builder *b, const kernel_stage *stage, int pieces);
+bool split_k_combine_pass(gpu_builder *b, const kernel_stage *stage, int splits);
 
 #endif

@@ -2,13 +2,13 @@
  * the site's free axes, while the block's other crews do the same for other rows.
  *
  * Each gives false, with the error recorded, on failure. */
-#ifndef TARRY_BACKENDS_CODEGEN_GPU_STAGES_H
-#define TARRY_BACKENDS_CODEGEN_GPU_STAGES_H
+#ifndef TARRY_BACKENDS_CODEGEN_GPU_SCHEDULES_H
+#define TARRY_BACKENDS_CODEGEN_GPU_SCHEDULES_H
 
-#include "backends/codegen/gpu/site.h"
+#include "backends/codegen/gpu/thread_view.h"
 
 /* Begins a pass for one stage, with the kernel's scratches laid out for all rows at the start of the workspace. */
-bool gpu_begin_stage(gpu_builder *b, site *s, const kernel_stage *stage, const char *schedule, int threads);
+bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads);
 
 bool gpu_map(gpu_builder *b, const kernel_stage *stage);
 bool gpu_scatter(gpu_builder *b, const kernel_stage *stage);
@@ -18,8 +18,8 @@ bool gpu_sort(gpu_builder *b, const kernel_stage *stage);
 /* For a stage that contraction_find accepts. */
 bool gpu_contract(gpu_builder *b, const kernel_stage *stage);
 
-void gpu_map_by_crew(const site *s, gpu_team crew);
-bool gpu_reduce_by_crew(const site *s, gpu_team crew);
+void gpu_map_in_group(const thread_view *tv, thread_group group);
+bool gpu_reduce_in_group(const thread_view *tv, thread_group group);
 
 /* The whole of a kernel whose stages are maps and reductions, with a crew for each row. */
 bool gpu_rows(gpu_builder *b);

@@ -1,4 +1,4 @@
-#include "backends/codegen/gpu/site.h"
+#include "backends/codegen/gpu/thread_view.h"
 
 #define MOST_LANES 8
 /* Along a shorter axis, vectors would be mostly padding. */
@@ -33,7 +33,7 @@ static tally tally_stores(const kernel_stage *stage, int axis) {
     return t;
 }
 
-static grain best_grain(const kernel_stage *stage, const tally *tallies) {
+static vector_axis best_vector_axis(const kernel_stage *stage, const tally *tallies) {
     int best = NO_AXIS;
     for (int axis = 0; axis < stage->axis_count; axis++) {
         if (tallies[axis].elements == 0) continue;
@@ -42,100 +42,103 @@ static grain best_grain(const kernel_stage *stage, const tally *tallies) {
             (tied && stage->axes[axis].magnitude >= stage->axes[best].magnitude))
             best = axis;
     }
-    if (best == NO_AXIS) return (grain){NO_AXIS, 1, 1};
+    if (best == NO_AXIS) return NO_VECTORS;
     int bytes = tallies[best].element_bytes;
     bool is_short = stage->axes[best].magnitude < SHORTEST_VECTOR_AXIS;
-    return (grain){best, is_short ? 1 : gpu_clamp(GPU_VECTOR_BYTES / bytes, 1, MOST_LANES), bytes};
+    return (vector_axis){best, is_short ? 1 : gpu_clamp(GPU_VECTOR_BYTES / bytes, 1, MOST_LANES), bytes};
 }
 
-grain grain_of_loads(const kernel_stage *stage, const bool *uses, axis_set among) {
+vector_axis vector_axis_of_loads(const kernel_stage *stage, const bool *uses, axis_set among) {
     tally tallies[KERNEL_MAX_AXES] = {{0}};
     for (int axis = 0; axis < stage->axis_count; axis++)
         if (among & axis_bit(axis)) tallies[axis] = tally_loads(stage, uses, axis);
-    return best_grain(stage, tallies);
+    return best_vector_axis(stage, tallies);
 }
 
-grain grain_of_stores(const kernel_stage *stage, axis_set among) {
+vector_axis vector_axis_of_stores(const kernel_stage *stage, axis_set among) {
     tally tallies[KERNEL_MAX_AXES] = {{0}};
     for (int axis = 0; axis < stage->axis_count; axis++)
         if (among & axis_bit(axis)) tallies[axis] = tally_stores(stage, axis);
-    return best_grain(stage, tallies);
+    return best_vector_axis(stage, tallies);
 }
 
-bool site_start(site *s, gpu_builder *b, const kernel_stage *stage) {
-    *s = (site){.builder = b, .f = b->f, .stage = stage, .free = axes_below(stage->axis_count)};
-    if (!point_start(&s->point, b->f, &b->target, b->kernel, stage)) return false;
-    s->point.scratches = b->scratches;
-    s->present = ir_bool(b->f, true);
+bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stage) {
+    *tv = (thread_view){.builder = b, .f = b->f, .stage = stage, .free = axes_below(stage->axis_count)};
+    if (!point_start(&tv->point, b->f, &b->target, b->kernel, stage)) return false;
+    tv->point.scratches = b->scratches;
+    tv->present = ir_bool(b->f, true);
     for (int axis = 0; axis < stage->axis_count; axis++) {
-        s->point.positions[axis] = ir_int(b->f, 0);
-        s->extents[axis] = point_extent(&s->point, axis);
+        tv->point.positions[axis] = ir_int(b->f, 0);
+        tv->extents[axis] = point_extent(&tv->point, axis);
     }
     return true;
 }
 
-void site_fix(site *s, int axis, ir_value position) {
-    s->free &= ~axis_bit(axis);
-    s->point.positions[axis] = position;
+void thread_view_fix(thread_view *tv, int axis, ir_value position) {
+    tv->free &= ~axis_bit(axis);
+    tv->point.positions[axis] = position;
 }
 
-bool *site_uses(const site *s, value_id id) {
-    bool *uses = ARENA_NEW(&s->f->memory, bool, s->stage->value_count);
+bool *thread_view_uses(const thread_view *tv, value_id id) {
+    bool *uses = ARENA_NEW(&tv->f->memory, bool, tv->stage->value_count);
     if (!uses) return NULL;
     uses[id] = true;
-    stage_mark_uses(s->stage, uses, NULL);
+    stage_mark_uses(tv->stage, uses, NULL);
     return uses;
 }
 
-static const window *window_on(const site *s, axis_set axes) {
+static const axis_window *window_on(const thread_view *tv, axis_set axes) {
     for (int i = 0; axes && i < WINDOW_COUNT; i++)
-        if (s->windows[i].axes == axes) return &s->windows[i];
+        if (tv->windows[i].axes == axes) return &tv->windows[i];
     return NULL;
 }
 
-bool span_can_pad(const site *s, span over) { return !window_on(s, over.axes) || over.axes == axis_bit(over.fastest); }
+bool flat_can_pad(const thread_view *tv, flat_axes over) {
+    return !window_on(tv, over.axes) || over.axes == axis_bit(over.fastest);
+}
 
-span span_along(const site *s, axis_set axes, grain g) {
-    span over = {axes & s->free, g.axis, g.lanes};
-    return over.axes & axis_bit(g.axis) && span_can_pad(s, over) ? over : (span){over.axes, last_axis(over.axes), 1};
+flat_axes flatten_axes(const thread_view *tv, axis_set axes, vector_axis along) {
+    flat_axes over = {axes & tv->free, along.axis, along.lanes};
+    return over.axes & axis_bit(along.axis) && flat_can_pad(tv, over) ? over
+                                                                      : (flat_axes){over.axes, last_axis(over.axes), 1};
 }
 
 static bool is_multiple(const ir_function *f, ir_value x, int power_of_two) {
     return ir_at(f, x)->range.zeros >= __builtin_ctz((unsigned)power_of_two);
 }
 
-static ir_value padded_extent(const site *s, span over, int axis) {
-    ir_value extent = s->extents[axis];
-    return axis != over.fastest || is_multiple(s->f, extent, over.padding) ? extent
-                                                                           : ir_round_up(s->f, extent, over.padding);
+static ir_value padded_extent(const thread_view *tv, flat_axes over, int axis) {
+    ir_value extent = tv->extents[axis];
+    return axis != over.fastest || is_multiple(tv->f, extent, over.padding) ? extent
+                                                                            : ir_round_up(tv->f, extent, over.padding);
 }
 
-ir_value span_size(const site *s, span over) {
-    ir_value size = ir_int(s->f, 1);
-    for (int axis = 0; axis < s->stage->axis_count; axis++)
-        if (over.axes & axis_bit(axis)) size = ir_mul(s->f, size, padded_extent(s, over, axis));
-    const window *w = window_on(s, over.axes);
+ir_value flat_size(const thread_view *tv, flat_axes over) {
+    ir_value size = ir_int(tv->f, 1);
+    for (int axis = 0; axis < tv->stage->axis_count; axis++)
+        if (over.axes & axis_bit(axis)) size = ir_mul(tv->f, size, padded_extent(tv, over, axis));
+    const axis_window *w = window_on(tv, over.axes);
     if (!w) return size;
-    return ir_with_int(s->f, OP_MAX, ir_with_int(s->f, OP_MIN, ir_sub(s->f, size, w->origin), w->size), 0);
+    return ir_with_int(tv->f, OP_MAX, ir_with_int(tv->f, OP_MIN, ir_sub(tv->f, size, w->origin), w->size), 0);
 }
 
-int64_t span_volume(const site *s, span over) {
-    const window *w = window_on(s, over.axes);
-    return lesser(stage_volume(s->stage, over.axes), w ? w->size : MOST_VOLUME);
+int64_t flat_volume(const thread_view *tv, flat_axes over) {
+    const axis_window *w = window_on(tv, over.axes);
+    return lesser(stage_volume(tv->stage, over.axes), w ? w->size : MOST_VOLUME);
 }
 
-ir_value span_enter(const site *s, point *p, span over, ir_value index, int lanes) {
-    ir_function *f = s->f;
-    ir_value exists = ir_less(f, index, span_size(s, over));
-    const window *w = window_on(s, over.axes);
+ir_value flat_enter(const thread_view *tv, point *p, flat_axes over, ir_value index, int lanes) {
+    ir_function *f = tv->f;
+    ir_value exists = ir_less(f, index, flat_size(tv, over));
+    const axis_window *w = window_on(tv, over.axes);
     if (w) index = ir_add(f, w->origin, index);
     axis_set rest = over.axes;
     for (int axis = over.fastest; axis != NO_AXIS; axis = last_axis(rest)) {
         rest &= ~axis_bit(axis);
-        ir_value position = rest ? gpu_peel(f, &index, padded_extent(s, over, axis)) : index;
+        ir_value position = rest ? gpu_peel(f, &index, padded_extent(tv, over, axis)) : index;
         p->positions[axis] = position;
         if (axis != over.fastest) continue;
-        ir_value extent = s->extents[axis];
+        ir_value extent = tv->extents[axis];
         if (lanes < over.padding && !is_multiple(f, extent, over.padding))
             exists = ir_both(f, exists, ir_less(f, position, extent));
         if (lanes == 1) continue;

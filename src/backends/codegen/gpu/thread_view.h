@@ -2,63 +2,65 @@
  *
  * Schedules choose by the axes' magnitudes and by which strides are 1. Those stay the same when a size turns from a
  * constant into a parameter, and so the order of every sum does too. */
-#ifndef TARRY_BACKENDS_CODEGEN_GPU_SITE_H
-#define TARRY_BACKENDS_CODEGEN_GPU_SITE_H
+#ifndef TARRY_BACKENDS_CODEGEN_GPU_THREAD_VIEW_H
+#define TARRY_BACKENDS_CODEGEN_GPU_THREAD_VIEW_H
 
 #include "backends/codegen/gpu/builder.h"
 #include "schedule/kernel/analysis.h"
 
 /* The axis along which most of some accesses are dense, and how many of their elements make the widest access. */
-typedef struct grain {
+typedef struct vector_axis {
     int axis, lanes;
     int element_bytes;
-} grain;
+} vector_axis;
+
+#define NO_VECTORS ((vector_axis){NO_AXIS, 1, 1})
 
 /* Of the loads that are marked in `uses`, or all if it is NULL. Of equally good axes, the longest and then the last. */
-grain grain_of_loads(const kernel_stage *stage, const bool *uses, axis_set among);
+vector_axis vector_axis_of_loads(const kernel_stage *stage, const bool *uses, axis_set among);
 /* Of the stores, with lanes that suit the loads too. */
-grain grain_of_stores(const kernel_stage *stage, axis_set among);
+vector_axis vector_axis_of_stores(const kernel_stage *stage, axis_set among);
 
 /* Of some axes numbered as one, row-major, only the `size` positions from `origin` are covered. */
-typedef struct window {
+typedef struct axis_window {
     axis_set axes;
     ir_value origin;
     int size;
-} window;
+} axis_window;
 
 enum { WINDOW_OF_ROWS, WINDOW_OF_COLUMNS, WINDOW_COUNT };
 
-typedef struct site {
+typedef struct thread_view {
     gpu_builder *builder;
     ir_function *f;
     const kernel_stage *stage;
     point point;
     axis_set free;
     ir_value extents[KERNEL_MAX_AXES];
-    window windows[WINDOW_COUNT]; /* a span has all of a window's axes and no others, or none of them */
+    axis_window windows[WINDOW_COUNT]; /* a span has all of a window's axes and no others, or none of them */
     ir_value present; /* whether the fixed positions exist; threads without any still come to each barrier */
-} site;
+} thread_view;
 
 /* With every axis free. */
-bool site_start(site *s, gpu_builder *b, const kernel_stage *stage);
-void site_fix(site *s, int axis, ir_value position);
+bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stage);
+void thread_view_fix(thread_view *tv, int axis, ir_value position);
 /* A new array for stage_mark_uses, with the value's uses marked. NULL when memory runs out. */
-bool *site_uses(const site *s, value_id id);
+bool *thread_view_uses(const thread_view *tv, value_id id);
 
 /* Some free axes, numbered as one. The fastest is padded to a whole number of vectors, so none straddles two rows. */
-typedef struct span {
+typedef struct flat_axes {
     axis_set axes;
     int fastest, padding;
-} span;
+} flat_axes;
 
 /* Over those of the axes that are free. The fastest is the grain's axis if it is among them, and else the last. */
-span span_along(const site *s, axis_set axes, grain g);
+flat_axes flatten_axes(const thread_view *tv, axis_set axes, vector_axis along);
 /* Whether the span can have vectors along its fastest axis, which takes padding. */
-bool span_can_pad(const site *s, span over);
-ir_value span_size(const site *s, span over);
-int64_t span_volume(const site *s, span over);
+bool flat_can_pad(const thread_view *tv, flat_axes over);
+ir_value flat_size(const thread_view *tv, flat_axes over);
+int64_t flat_volume(const thread_view *tv, flat_axes over);
 /* Moves the point to the `lanes` positions from `index`, which is a multiple of them. Gives whether the first of them
  * exists; the point may be used only if it does. */
-ir_value span_enter(const site *s, point *p, span over, ir_value index, int lanes);
+ir_value flat_enter(const thread_view *tv, point *p, flat_axes over, ir_value index, int lanes);
 
 #endif

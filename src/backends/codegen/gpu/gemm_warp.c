@@ -3,41 +3,41 @@
  * The fragments of mma.sync follow the PTX manual. With g = lane / 4 and t = lane % 4, a thread's part of a 16 x 8
  * result is columns 2t and 2t + 1 of rows g and g + 8. Its factors are made of blocks of 8 rows by 16 bytes of K, one
  * register from each, which holds bytes 4t to 4t + 3 of row g. */
-#include "backends/codegen/gpu/product.h"
+#include "backends/codegen/gpu/gemm.h"
 
 #define MOST_FRAGMENTS 16
 
 /* Without tensor cores, a warp's threads are 8 along M by 4 along N, and each takes runs of up to 4 from both. */
-static const gpu_team fma_threads[SIDE_COUNT] = {{8, 4}, {4, 1}};
+static const thread_group fma_threads[SIDE_COUNT] = {{8, 4}, {4, 1}};
 
-static int warp_tile(const product *p, int side) { return p->factors[side].tile / p->factors[side].warps; }
+static int warp_tile(const block_gemm *p, int side) { return p->factors[side].tile / p->factors[side].warps; }
 
-ir_value factor_warp(const product *p, int side) {
+ir_value warp_rank(const block_gemm *p, int side) {
     int stride = side == SIDE_M ? GPU_WARP * p->factors[SIDE_N].warps : GPU_WARP;
-    return gpu_rank(p->site->builder, (gpu_team){p->factors[side].warps, stride});
+    return group_rank(p->view->builder, (thread_group){p->factors[side].warps, stride});
 }
 
-static ir_value from_warp_origin(const product *p, int side, ir_value offset) {
-    return ir_add(p->site->f, gpu_times(p->site->f, factor_warp(p, side), warp_tile(p, side)), offset);
+static ir_value from_warp_origin(const block_gemm *p, int side, ir_value offset) {
+    return ir_add(p->view->f, gpu_times(p->view->f, warp_rank(p, side), warp_tile(p, side)), offset);
 }
 
-ir_value factor_element(ir_function *f, const factor *x, ir_value slice, ir_value across, ir_value k) {
+ir_value factor_element(ir_function *f, const gemm_operand *x, ir_value slice, ir_value across, ir_value k) {
     ir_value row = gpu_times(f, x->lies_along_k ? across : k, x->pitch);
     return ir_offset(f, ir_offset(f, slice, row), x->lies_along_k ? k : across);
 }
 
-static int fma_count(const product *p, int side) { return warp_tile(p, side) / fma_threads[side].size; }
-static int fma_run(const product *p, int side) { return gpu_clamp(fma_count(p, side), 1, 4); }
+static int fma_count(const block_gemm *p, int side) { return warp_tile(p, side) / fma_threads[side].size; }
+static int fma_run(const block_gemm *p, int side) { return gpu_clamp(fma_count(p, side), 1, 4); }
 
 /* The position in the tile of the thread's element number `i` of a side. */
-static ir_value fma_position(const product *p, int side, int i) {
+static ir_value fma_position(const block_gemm *p, int side, int i) {
     int run = fma_run(p, side);
-    ir_value first = gpu_times(p->site->f, gpu_rank(p->site->builder, fma_threads[side]), run);
-    return gpu_plus(p->site->f, from_warp_origin(p, side, first), i / run * run * fma_threads[side].size + i % run);
+    ir_value first = gpu_times(p->view->f, group_rank(p->view->builder, fma_threads[side]), run);
+    return gpu_plus(p->view->f, from_warp_origin(p, side, first), i / run * run * fma_threads[side].size + i % run);
 }
 
-static void multiply_by_fma(const product *p, const ir_value *slices, ir_value *sums) {
-    ir_function *f = p->site->f;
+static void multiply_by_fma(const block_gemm *p, const ir_value *slices, ir_value *sums) {
+    ir_function *f = p->view->f;
     int m_run = fma_run(p, SIDE_M), n_runs = fma_count(p, SIDE_N) / 4;
     for (int k = 0; k < p->slice; k++) {
         ir_value runs[SIDE_COUNT][MOST_FRAGMENTS] = {{0}};
@@ -58,22 +58,23 @@ static void multiply_by_fma(const product *p, const ir_value *slices, ir_value *
 
 /* Four blocks, of 16 rows by 32 bytes of K in all. For M they go down first, as one mma wants them. For N they go along
  * K first, and serve two. */
-static ir_value load_fragment(const product *p, int side, ir_value slice, int first_row, int first_k) {
-    gpu_builder *b = p->site->builder;
+static ir_value load_fragment(const block_gemm *p, int side, ir_value slice, int first_row, int first_k) {
+    gpu_builder *b = p->view->builder;
     ir_function *f = b->f;
-    const factor *x = &p->factors[side];
+    const gemm_operand *x = &p->factors[side];
     int row_bit = side == SIDE_M ? 1 : 2, k_bit = side == SIDE_M ? 2 : 1;
     if (p->engine == ENGINE_HALF || x->lies_along_k) {
         /* Thread 8j + r names row r, as it lies in memory, of block j. Only halves can be transposed on the way. */
-        ir_value r = gpu_rank(b, (gpu_team){8, 1});
-        ir_value row = gpu_times(f, gpu_rank(b, (gpu_team){2, 8 * row_bit}), 8);
-        ir_value k = gpu_times(f, gpu_rank(b, (gpu_team){2, 8 * k_bit}), 16 / (int)dtype_size(p->staged_dtype));
+        ir_value r = group_rank(b, (thread_group){8, 1});
+        ir_value row = gpu_times(f, group_rank(b, (thread_group){2, 8 * row_bit}), 8);
+        ir_value k = gpu_times(f, group_rank(b, (thread_group){2, 8 * k_bit}), 16 / (int)dtype_size(p->staged_dtype));
         row = from_warp_origin(p, side, x->lies_along_k ? ir_add(f, row, r) : row);
         k = gpu_plus(f, x->lies_along_k ? k : ir_add(f, k, r), first_k);
         ir_value at = factor_element(f, x, slice, gpu_plus(f, row, first_row), k);
         return gpu_emit(b, IR_MATRIX_LOAD, ir_vector(TY_U32, 4), (ir_value[3]){at}, !x->lies_along_k);
     }
-    ir_value g = from_warp_origin(p, side, gpu_rank(b, (gpu_team){8, 4})), t = gpu_rank(b, (gpu_team){4, 1});
+    ir_value g = from_warp_origin(p, side, group_rank(b, (thread_group){8, 4})),
+             t = group_rank(b, (thread_group){4, 1});
     ir_value fragment = ir_const(f, ir_vector(TY_F32, 4), 0);
     for (int j = 0; j < 4; j++) {
         ir_value row = gpu_plus(f, g, first_row + (j & row_bit ? 8 : 0));
@@ -83,8 +84,8 @@ static ir_value load_fragment(const product *p, int side, ir_value slice, int fi
     return ir_bitcast(f, fragment, TY_U32);
 }
 
-static void multiply_by_mma(const product *p, const ir_value *slices, ir_value *sums) {
-    gpu_builder *b = p->site->builder;
+static void multiply_by_mma(const block_gemm *p, const ir_value *slices, ir_value *sums) {
+    gpu_builder *b = p->view->builder;
     int columns = warp_tile(p, SIDE_N) / 8;
     for (int k = 0; k < p->slice; k += 32 / (int)dtype_size(p->staged_dtype)) {
         ir_value fragments[SIDE_COUNT][MOST_FRAGMENTS] = {{0}};
@@ -101,15 +102,15 @@ static void multiply_by_mma(const product *p, const ir_value *slices, ir_value *
     }
 }
 
-void engine_multiply(const product *p, const ir_value *slices) {
-    ir_value sums[PRODUCT_MOST_ACCUMULATORS] = {0};
-    for (int i = 0; i < p->accumulator_count; i++) sums[i] = ir_get(p->site->f, p->accumulators[i]);
+void warp_multiply(const block_gemm *p, const ir_value *slices) {
+    ir_value sums[GEMM_MOST_ACCUMULATORS] = {0};
+    for (int i = 0; i < p->accumulator_count; i++) sums[i] = ir_get(p->view->f, p->accumulators[i]);
     (p->engine == ENGINE_FMA ? multiply_by_fma : multiply_by_mma)(p, slices, sums);
-    for (int i = 0; i < p->accumulator_count; i++) ir_set(p->site->f, p->accumulators[i], sums[i]);
+    for (int i = 0; i < p->accumulator_count; i++) ir_set(p->view->f, p->accumulators[i], sums[i]);
 }
 
-int engine_place(const product *p, int accumulator, ir_value *place) {
-    gpu_builder *b = p->site->builder;
+int warp_place(const block_gemm *p, int accumulator, ir_value *place) {
+    gpu_builder *b = p->view->builder;
     if (p->engine == ENGINE_FMA) {
         int n_runs = fma_count(p, SIDE_N) / 4;
         place[SIDE_M] = fma_position(p, SIDE_M, accumulator / n_runs);
@@ -117,8 +118,8 @@ int engine_place(const product *p, int accumulator, ir_value *place) {
         return 4;
     }
     int columns = warp_tile(p, SIDE_N) / 8;
-    ir_value row = from_warp_origin(p, SIDE_M, gpu_rank(b, (gpu_team){8, 4}));
-    ir_value column = from_warp_origin(p, SIDE_N, gpu_times(b->f, gpu_rank(b, (gpu_team){4, 1}), 2));
+    ir_value row = from_warp_origin(p, SIDE_M, group_rank(b, (thread_group){8, 4}));
+    ir_value column = from_warp_origin(p, SIDE_N, gpu_times(b->f, group_rank(b, (thread_group){4, 1}), 2));
     place[SIDE_M] = gpu_plus(b->f, row, (int64_t)(accumulator / columns) * 16);
     place[SIDE_N] = gpu_plus(b->f, column, (int64_t)(accumulator % columns) * 8);
     return 2;
