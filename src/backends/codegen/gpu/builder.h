@@ -40,17 +40,6 @@ ir_value gpu_workspace(gpu_builder *b, ty_dtype dtype, ir_value elements);
 /* An instruction that only a GPU has. */
 ir_value gpu_emit(gpu_builder *b, ir_opcode opcode, ir_type type, const ir_value operands[3], uint64_t number);
 
-/* Threads whose numbers differ only in some neighbouring bits: thread t has the rank t / stride % size. */
-typedef struct thread_group {
-    int size, stride;
-} thread_group;
-
-ir_value group_rank(const gpu_builder *b, thread_group group);
-/* All the block's threads must come to these together. The first gives each the reduction of its team's partials, and
- * the second that of the lower ranks' values alone, with the whole team's in `total`. */
-partial group_reduce(gpu_builder *b, thread_group group, op reduction, partial mine);
-partial group_exclusive_scan(gpu_builder *b, thread_group group, op reduction, partial mine, partial *total);
-
 static inline int gpu_clamp(int64_t x, int low, int high) { return (int)lesser(greater(x, low), high); }
 static inline ir_value gpu_times(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_MUL, x, n); }
 static inline ir_value gpu_plus(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_ADD, x, n); }

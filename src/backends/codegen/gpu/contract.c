@@ -1,5 +1,6 @@
 /* A contraction over a whole grid: a block for each tile of each batch, and for each piece of K if tiles are few. */
 #include "backends/codegen/gpu/gemm.h"
+#include "backends/codegen/gpu/schedules.h"
 
 #define SMALLEST_TILE 16
 #define LARGEST_TILE 128

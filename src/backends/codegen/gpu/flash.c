@@ -4,6 +4,7 @@
  */
 #include "backends/codegen/gpu/columns.h"
 #include "backends/codegen/gpu/gemm.h"
+#include "backends/codegen/gpu/schedules.h"
 
 #include <math.h>
 

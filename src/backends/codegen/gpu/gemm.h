@@ -4,7 +4,7 @@
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_GEMM_H
 #define TARRY_BACKENDS_CODEGEN_GPU_GEMM_H
 
-#include "backends/codegen/gpu/reduction.h"
+#include "backends/codegen/gpu/split_k.h"
 
 enum { SIDE_M, SIDE_N, SIDE_COUNT };
 

@@ -1,27 +1,12 @@
 /* Chooses a schedule for each kernel. */
 #include "backends/codegen/gpu/gemm.h"
+#include "backends/codegen/gpu/schedules.h"
 
 /* In magnitudes. With fewer rows, each longer than this, a block for each row would leave most of a GPU idle. */
 #define FEWEST_ROWS 64
 #define LONGEST_LONE_ROW 65536
 /* The most elements that a stage may leave in scratch for all rows at once. */
 #define MOST_SCRATCH_ELEMENTS ((int64_t)1 << 24)
-
-bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads) {
-    if (!gpu_begin(b, schedule, threads) || !thread_view_start(tv, b, stage)) return false;
-    const kernel *k = b->kernel;
-    for (int i = 0; i < k->scratch_count; i++) {
-        scratch_view *scratch = &b->scratches[i];
-        ir_value elements = ir_int(b->f, k->scratches[i].row_elements);
-        for (int axis = k->row_axes - 1; axis >= 0; axis--) {
-            scratch->rows.strides[axis] = elements;
-            elements = ir_mul(b->f, elements, tv->extents[axis]);
-        }
-        scratch->rows.base = gpu_workspace(b, k->scratches[i].dtype, elements);
-        scratch->stride = ir_int(b->f, 1);
-    }
-    return true;
-}
 
 static bool lower_stage(gpu_builder *b, const kernel_stage *stage) {
     gemm_shape c;

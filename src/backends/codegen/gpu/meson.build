@@ -9,8 +9,12 @@ sources += files(
   'gemm_warp.c',
   'lower.c',
   'map.c',
+  'reduce.c',
   'reduction.c',
   'rows.c',
   'scan.c',
+  'sort.c',
+  'split_k.c',
+  'thread_group.c',
   'thread_view.c',
 )

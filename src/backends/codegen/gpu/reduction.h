@@ -4,7 +4,9 @@
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_REDUCTION_H
 #define TARRY_BACKENDS_CODEGEN_GPU_REDUCTION_H
 
-#include "backends/codegen/gpu/schedules.h"
+#include "backends/codegen/gpu/thread_view.h"
+
+#define SHORTEST_RUN 4
 
 typedef struct reduction {
     const thread_view *view;
@@ -19,6 +21,10 @@ typedef struct reduction {
 /* For a crew, or if it is NULL for a grid of blocks of GPU_BLOCK_THREADS. */
 bool reduction_plan(reduction *r, const thread_view *tv, const thread_group *within);
 
+/* The two halves of planning, for a caller that chooses for itself. */
+void reduction_describe(reduction *r, const thread_view *tv);
+void reduction_form_groups(reduction *r, thread_group within, int size, bool members_adjacent);
+
 /* A tile is an output, or a vector of them, for each team. Entering one gives whether this thread's output exists. */
 ir_value reduction_tiles(const reduction *r);
 ir_value reduction_enter_tile(const reduction *r, point *p, ir_value tile);
@@ -31,23 +37,9 @@ partial reduction_start(const reduction *r);
 void reduction_accumulate(const reduction *r, point at_output, ir_value exists, ir_value split, partial share);
 /* Combines the team's shares. All the block's threads must come together. */
 partial reduction_total(const reduction *r, partial share);
+partial reduction_of_split(const reduction *r, const point *at_output, ir_value exists, ir_value split);
+ir_value reduction_leads(const reduction *r, ir_value exists);
 /* Computes the epilogue and stores, in one thread of the team. */
 void reduction_store(const reduction *r, point at_output, ir_value exists, partial total);
-
-/* The totals of pieces, in the workspace. */
-typedef struct split_totals {
-    view values, positions; /* of piece 0, over the outer axes */
-    ir_value stride;
-} split_totals;
-
-void split_totals_lay_out(split_totals *t, const thread_view *tv, int splits);
-void split_totals_store(const split_totals *t, const point *p, ir_value split, partial total);
-/* Reduces the first `count` pieces, with the team's help. */
-partial split_totals_combine(const split_totals *t, const reduction *r, const point *p, ir_value exists,
-                             ir_value count);
-/* Ends the pass that has been begun as one that works out the pieces' totals. */
-bool split_k_partial_pass(const reduction *r);
-/* Adds a pass that combines them and stores. */
-bool split_k_combine_pass(gpu_builder *b, const kernel_stage *stage, int splits);
 
 #endif

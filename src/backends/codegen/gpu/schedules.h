@@ -7,9 +7,6 @@
 
 #include "backends/codegen/gpu/thread_view.h"
 
-/* Begins a pass for one stage, with the kernel's scratches laid out for all rows at the start of the workspace. */
-bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads);
-
 bool gpu_map(gpu_builder *b, const kernel_stage *stage);
 bool gpu_scatter(gpu_builder *b, const kernel_stage *stage);
 bool gpu_reduce(gpu_builder *b, const kernel_stage *stage);

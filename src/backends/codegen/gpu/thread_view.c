@@ -74,6 +74,22 @@ bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stag
     return true;
 }
 
+bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads) {
+    if (!gpu_begin(b, schedule, threads) || !thread_view_start(tv, b, stage)) return false;
+    const kernel *k = b->kernel;
+    for (int i = 0; i < k->scratch_count; i++) {
+        scratch_view *scratch = &b->scratches[i];
+        ir_value elements = ir_int(b->f, k->scratches[i].row_elements);
+        for (int axis = k->row_axes - 1; axis >= 0; axis--) {
+            scratch->rows.strides[axis] = elements;
+            elements = ir_mul(b->f, elements, tv->extents[axis]);
+        }
+        scratch->rows.base = gpu_workspace(b, k->scratches[i].dtype, elements);
+        scratch->stride = ir_int(b->f, 1);
+    }
+    return true;
+}
+
 void thread_view_fix(thread_view *tv, int axis, ir_value position) {
     tv->free &= ~axis_bit(axis);
     tv->point.positions[axis] = position;

@@ -5,7 +5,7 @@
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_THREAD_VIEW_H
 #define TARRY_BACKENDS_CODEGEN_GPU_THREAD_VIEW_H
 
-#include "backends/codegen/gpu/builder.h"
+#include "backends/codegen/gpu/thread_group.h"
 #include "schedule/kernel/analysis.h"
 
 /* The axis along which most of some accesses are dense, and how many of their elements make the widest access. */
@@ -43,6 +43,8 @@ typedef struct thread_view {
 
 /* With every axis free. */
 bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stage);
+/* Begins a pass for one stage, with the kernel's scratches laid out for all rows at the start of the workspace. */
+bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads);
 void thread_view_fix(thread_view *tv, int axis, ir_value position);
 /* A new array for stage_mark_uses, with the value's uses marked. NULL when memory runs out. */
 bool *thread_view_uses(const thread_view *tv, value_id id);
