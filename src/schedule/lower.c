@@ -24,7 +24,7 @@ typedef struct stage_axes {
     axis_group outer, inner;
 } stage_axes;
 
-typedef struct lowering {
+typedef struct unit_lowering {
     const schedule *schedule;
     arena *arena;
     axis_group rows;
@@ -41,19 +41,19 @@ typedef struct lowering {
     value_builder builder;
     table lowered;
     const linear *row, *outer, *inner; /* flat positions; `outer` includes the row */
-} lowering;
+} unit_lowering;
 
-static value_id lower(lowering *l, vertex_id id, const linear *index, value_id mask);
+static value_id lower(unit_lowering *l, vertex_id id, const linear *index, value_id mask);
 
-static index_space *space_of(lowering *l) { return &l->builder.space; }
-static const vertex *vertex_of(const lowering *l, vertex_id id) { return graph_vertex(l->schedule->graph, id); }
+static index_space *space_of(unit_lowering *l) { return &l->builder.space; }
+static const vertex *vertex_of(const unit_lowering *l, vertex_id id) { return graph_vertex(l->schedule->graph, id); }
 
-static value_id binary(lowering *l, op o, ty_dtype dtype, value_id x, value_id y) {
+static value_id binary(unit_lowering *l, op o, ty_dtype dtype, value_id x, value_id y) {
     return values_op(&l->builder, o, dtype, x, y, NO_VALUE);
 }
 
 /* The coordinate on one axis of a row-major position. */
-static const linear *coordinate(lowering *l, const linear *index, const vertex_axis *axes, int rank, int axis) {
+static const linear *coordinate(unit_lowering *l, const linear *index, const vertex_axis *axes, int rank, int axis) {
     sym inner = 1;
     for (int i = axis + 1; i < rank; i++) inner = sym_mul(inner, axes[i].extent);
     const linear *steps = index_div(space_of(l), index, inner);
@@ -61,18 +61,19 @@ static const linear *coordinate(lowering *l, const linear *index, const vertex_a
 }
 
 /* start + the sum of coordinate * stride */
-static const linear *through(lowering *l, const linear *start, const linear *index, const vertex_axis *axes, int rank) {
+static const linear *through(unit_lowering *l, const linear *start, const linear *index, const vertex_axis *axes,
+                             int rank) {
     for (int i = 0; i < rank; i++)
         if (axes[i].stride != 0 && axes[i].extent != 1)
             start = index_add(space_of(l), start, axes[i].stride, coordinate(l, index, axes, rank, i));
     return start;
 }
 
-static const linear *through_view(lowering *l, const vertex *v, const linear *index) {
+static const linear *through_view(unit_lowering *l, const vertex *v, const linear *index) {
     return through(l, index_constant(space_of(l), v->argument), index, v->axes, v->rank);
 }
 
-static int32_t argument_number(lowering *l, vertex_id id, sym offset, bool written) {
+static int32_t argument_number(unit_lowering *l, vertex_id id, sym offset, bool written) {
     size_t number = 0;
     while (number < l->arguments.count &&
            (l->arguments.at[number].vertex != id || l->arguments.at[number].offset != offset))
@@ -85,17 +86,17 @@ static int32_t argument_number(lowering *l, vertex_id id, sym offset, bool writt
     return (int32_t)number;
 }
 
-static int32_t scratch_number(lowering *l, vertex_id id) {
+static int32_t scratch_number(unit_lowering *l, vertex_id id) {
     size_t number = 0;
     while (number < l->scratches.count && l->scratches.at[number] != id) number++;
     if (number == l->scratches.count) (void)LIST_PUSH_IN(l->arena, &l->scratches, id);
     return (int32_t)number;
 }
 
-static sym per_row(const lowering *l, sym count) { return sym_floor_div(count, l->row_count); }
+static sym per_row(const unit_lowering *l, sym count) { return sym_floor_div(count, l->row_count); }
 
 /* An index's constant goes to the argument's address, which keeps offsets out of kernels. */
-static kernel_access access_to(lowering *l, vertex_id id, const linear *index, bool written) {
+static kernel_access access_to(unit_lowering *l, vertex_id id, const linear *index, bool written) {
     bool scratch = !l->reads && l->schedule->fates[id].home == HOME_SCRATCH;
     if (scratch) index = index_add(space_of(l), index, sym_sub(0, per_row(l, vertex_of(l, id)->count)), l->row);
     kernel_access access = values_access(&l->builder, index, scratch);
@@ -105,7 +106,7 @@ static kernel_access access_to(lowering *l, vertex_id id, const linear *index, b
 }
 
 /* Continues the flat position `start` over the first `count` axes of a group, whose first is axis `first`. */
-static const linear *flatten(lowering *l, const linear *start, const axis_group *group, int count, int first) {
+static const linear *flatten(unit_lowering *l, const linear *start, const axis_group *group, int count, int first) {
     for (int i = 0; i < count; i++) {
         const linear *axis = index_variable(space_of(l), ATOM_AXIS, first + i, group->extents[i]);
         start = index_add(space_of(l), axis, group->extents[i], start);
@@ -120,14 +121,14 @@ static sym volume_of(const axis_group *group, int count) {
 }
 
 /* Whether the index stays within row number `row`, when the vertex is divided into `rows`. */
-static bool stays_in_row(lowering *l, vertex_id id, const linear *index, const linear *row, sym rows) {
+static bool stays_in_row(unit_lowering *l, vertex_id id, const linear *index, const linear *row, sym rows) {
     sym row_elements;
     return sym_divides(rows, vertex_of(l, id)->count, &row_elements) &&
            index_within(space_of(l), index_add(space_of(l), index, sym_sub(0, row_elements), row), row_elements);
 }
 
 /* `varies` holds the axes along which the index does. */
-static row_reading row_reading_of(lowering *l, vertex_id id, const linear *index, uint32_t varies) {
+static row_reading row_reading_of(unit_lowering *l, vertex_id id, const linear *index, uint32_t varies) {
     const axis_group *outer = &l->axes->outer, *inner = &l->axes->inner;
     const linear *origin = index_constant(space_of(l), 0);
     int count = outer->count;
@@ -143,7 +144,7 @@ static row_reading row_reading_of(lowering *l, vertex_id id, const linear *index
     return r;
 }
 
-static value_id lower_load(lowering *l, vertex_id id, const linear *index, value_id mask) {
+static value_id lower_load(unit_lowering *l, vertex_id id, const linear *index, value_id mask) {
     value_id load = values_load(&l->builder, vertex_of(l, id)->dtype, access_to(l, id, index, false), mask);
     if (l->reads && l->schedule->fates[id].stage >= 0 && !space_of(l)->arena.failed)
         (void)LIST_PUSH_IN(l->arena, &l->reads->readings,
@@ -151,13 +152,13 @@ static value_id lower_load(lowering *l, vertex_id id, const linear *index, value
     return load;
 }
 
-static bool sums_rows(const lowering *l, const stage *s) { return l->summed_rows && s->sums_rows; }
+static bool sums_rows(const unit_lowering *l, const stage *s) { return l->summed_rows && s->sums_rows; }
 
-static value_id both(lowering *l, value_id a, value_id b) {
+static value_id both(unit_lowering *l, value_id a, value_id b) {
     return a == NO_VALUE ? b : b == NO_VALUE ? a : binary(l, OP_AND, TY_BOOL, a, b);
 }
 
-static value_id lower_pad(lowering *l, const vertex *v, const linear *index, value_id mask) {
+static value_id lower_pad(unit_lowering *l, const vertex *v, const linear *index, value_id mask) {
     value_builder *b = &l->builder;
     const linear *source = index_constant(space_of(l), 0);
     value_id inside = NO_VALUE;
@@ -184,7 +185,7 @@ static value_id lower_pad(lowering *l, const vertex *v, const linear *index, val
 }
 
 /* The element of a GATHER's source or a scatter's base that position `index` picks. Clamping keeps it in memory. */
-static const linear *picked(lowering *l, const vertex *v, const linear *index, value_id mask) {
+static const linear *picked(unit_lowering *l, const vertex *v, const linear *index, value_id mask) {
     value_builder *b = &l->builder;
     const vertex_axis *along = &v->axes[1];
     value_id chosen = lower(l, v->sources[1], index, mask);
@@ -196,7 +197,7 @@ static const linear *picked(lowering *l, const vertex *v, const linear *index, v
     return through(l, start, index, others, 3);
 }
 
-static value_id lower_reduction(lowering *l, const vertex *v) {
+static value_id lower_reduction(unit_lowering *l, const vertex *v) {
     const linear *source = through(l, index_constant(space_of(l), 0), l->outer, v->axes, v->kept_rank);
     source = through(l, source, l->inner, v->axes + v->kept_rank, v->rank - v->kept_rank);
     value_id result = binary(l, v->op, v->dtype, lower(l, v->sources[0], source, NO_VALUE), NO_VALUE);
@@ -209,7 +210,7 @@ static value_id lower_reduction(lowering *l, const vertex *v) {
     return result;
 }
 
-static value_id compute(lowering *l, const vertex *v, const linear *index, value_id mask) {
+static value_id compute(unit_lowering *l, const vertex *v, const linear *index, value_id mask) {
     value_builder *b = &l->builder;
     switch (v->op) {
     case OP_EMPTY: return values_const(b, v->dtype, 0);
@@ -228,7 +229,7 @@ static value_id compute(lowering *l, const vertex *v, const linear *index, value
     return values_op(b, v->op, v->dtype, operands[0], operands[1], operands[2]);
 }
 
-static value_id lower(lowering *l, vertex_id id, const linear *index, value_id mask) {
+static value_id lower(unit_lowering *l, vertex_id id, const linear *index, value_id mask) {
     const int64_t key[] = {id, (intptr_t)index, mask};
     const int64_t *known = table_find(&l->lowered, key, sizeof key);
     if (known) return (value_id)*known;
@@ -246,13 +247,13 @@ static stage_kind kind_of(const vertex *core) {
     return op_is(core->op, OP_CLASS_SCAN) ? STAGE_SCAN : STAGE_SCATTER;
 }
 
-static const vertex *core_of(const lowering *l, const stage *s) {
+static const vertex *core_of(const unit_lowering *l, const stage *s) {
     return s->core == NO_VERTEX ? NULL : vertex_of(l, s->core);
 }
 
 static axis_group group_of(sym extent) { return (axis_group){extent != 1, {extent}}; }
 
-static stage_axes first_axes(const lowering *l, const stage *s) {
+static stage_axes first_axes(const unit_lowering *l, const stage *s) {
     const vertex *core = core_of(l, s);
     sym outer = vertex_of(l, core && core->op == OP_UPDATE ? core->sources[1] : s->roots.at[0])->count, inner = 1;
     if (kind_of(core) == STAGE_REDUCE) {
@@ -267,7 +268,7 @@ static stage_axes first_axes(const lowering *l, const stage *s) {
 }
 
 /* The store of a scan or a scatter, whose inner loop is the axis that it works along. */
-static kernel_store store_along(lowering *l, vertex_id id) {
+static kernel_store store_along(unit_lowering *l, vertex_id id) {
     const vertex *v = vertex_of(l, id);
     const vertex_axis outer[] = {{.extent = v->axes[0].extent, .stride = sym_mul(v->axes[1].extent, v->axes[2].extent)},
                                  v->axes[2]};
@@ -282,7 +283,7 @@ static kernel_store store_along(lowering *l, vertex_id id) {
     return (kernel_store){.access = access_to(l, id, at, true), .value = value};
 }
 
-static void lower_root(lowering *l, vertex_id id, kernel_stage *out) {
+static void lower_root(unit_lowering *l, vertex_id id, kernel_stage *out) {
     const vertex *v = vertex_of(l, id);
     if (out->kind == STAGE_SCAN || out->kind == STAGE_SCATTER) {
         out->stores[out->store_count++] = store_along(l, id);
@@ -300,7 +301,7 @@ static int64_t magnitude_of(sym extent) {
     return magnitude;
 }
 
-static const linear *open_loops(lowering *l, const linear *start, const axis_group *group, kernel_stage *out) {
+static const linear *open_loops(unit_lowering *l, const linear *start, const axis_group *group, kernel_stage *out) {
     int first = out->axis_count;
     for (int i = 0; i < group->count; i++)
         out->axes[out->axis_count++] =
@@ -308,7 +309,7 @@ static const linear *open_loops(lowering *l, const linear *start, const axis_gro
     return flatten(l, start, group, group->count, first);
 }
 
-static bool lower_stage(lowering *l, kernel_stage *out) {
+static bool lower_stage(unit_lowering *l, kernel_stage *out) {
     values_begin(&l->builder);
     l->builder.row_axes = l->rows.count;
     table_free(&l->lowered);
@@ -334,7 +335,7 @@ static bool lower_stage(lowering *l, kernel_stage *out) {
 }
 
 /* Makes the split that the stage just lowered asked for, if it may be made. */
-static bool split_axis(lowering *l, const kernel_stage *lowered) {
+static bool split_axis(unit_lowering *l, const kernel_stage *lowered) {
     const index_space *space = space_of(l);
     int axis = space->split_axis;
     if (!space->wants_split || (l->summed_rows && axis == l->rows.count - 1)) return false;
@@ -354,7 +355,7 @@ static bool split_axis(lowering *l, const kernel_stage *lowered) {
     return true;
 }
 
-static bool lower_stages(lowering *l, const stage *const *stages, size_t count, kernel_stage *out) {
+static bool lower_stages(unit_lowering *l, const stage *const *stages, size_t count, kernel_stage *out) {
     stage_axes *axes = ARENA_NEW(l->arena, stage_axes, count);
     if (!axes) return false;
     l->rows = group_of(l->row_count);
@@ -380,7 +381,7 @@ static bool lower_stages(lowering *l, const stage *const *stages, size_t count, 
 
 bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result) {
     size_t count = u->stages.count;
-    lowering l = {.schedule = s, .arena = a, .row_count = u->rows, .summed_rows = u->summed_rows};
+    unit_lowering l = {.schedule = s, .arena = a, .row_count = u->rows, .summed_rows = u->summed_rows};
     const stage **stages = ARENA_NEW(a, const stage *, count);
     kernel_stage *lowered = ARENA_NEW(a, kernel_stage, count);
     if (a->failed) return false;
@@ -411,7 +412,7 @@ bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result
 bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads) {
     arena temporary = {0};
     *reads = (stage_reads){0};
-    lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .reads = reads};
+    unit_lowering l = {.schedule = s, .arena = &temporary, .row_count = 1, .reads = reads};
     kernel_stage lowered;
     bool ok = lower_stages(&l, &reader, 1, &lowered) && stage_describe(&lowered, 0, &temporary);
     reads->multiplies_matrices =

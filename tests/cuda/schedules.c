@@ -1,10 +1,13 @@
 /* Each GPU schedule on a kernel written by hand: that it is right, and that it uses the machine as it should. */
+#include "backends/codegen/ir/ir_print.h"
 #include "backends/cuda/context.h"
 #include "base/settings.h"
 #include "counts.h"
 #include "kernels.h"
+#include "kernels_cuda.h"
 
 #include <math.h>
+#include <string.h>
 
 static value_id load(const char *layout) { return kernels_load(TY_F32, layout, NO_VALUE); }
 static value_id unary(op o, value_id x) { return kernels_op(o, x, NO_VALUE, NO_VALUE); }
@@ -196,7 +199,131 @@ UNIT_TEST(attention_goes_through_its_keys_once_and_skips_those_it_cannot_see) {
     assert_int_equal(attention("h1 i192 j192 d64", TY_F32, true, 1e-5).global_bytes, (3 * 6 + 3) * tile_bytes);
 }
 
+/* A query sees the 64 keys up to its own, so each tile of 64 rows has at most two chunks. */
+UNIT_TEST(a_sliding_window_skips_chunks_on_both_sides) {
+    kernels_start("i256 j256 d64");
+    kernels_rows(1);
+    kernels_stage(STAGE_REDUCE, "ij", "d");
+    value_id i = kernels_axis('i'), j = kernels_axis('j'), scores = dot(load("id"), load("jd"));
+    value_id near = binary(OP_LT, i, binary(OP_ADD, j, kernels_number(TY_I64, 64)));
+    kernels_store("0j",
+                  kernels_op(OP_WHERE, binary(OP_AND, binary(OP_LE, j, i), near), scores, kernels_number(TY_F32, 0)));
+    kernels_stage(STAGE_REDUCE, "id", "j");
+    kernels_store("id", dot(load("0j"), load("jd")));
+    assert_int_equal(checked(1e-4).global_bytes, sizeof(float) * 64 * 64 * (3 * 7 + 4));
+}
+
 UNIT_TEST(half_precision_attention_uses_tensor_cores) {
     standin_counts counts = attention("h2 i70 j100 d80", TY_F16, true, 1e-3);
     assert_true(counts.kernels == 1 && counts.matrix_products > 0);
+}
+
+/* What TARRY_DEBUG=loops prints of the kernel. Gives whether it could be lowered. */
+static bool print_loops(text *out, const gpu_tuning *tuning) {
+    const gpu_device device = {.arch = 80, .shared_bytes = 160 * 1024, .processors = 2};
+    arena lasting = {0};
+    gpu_passes passes = {0};
+    bool lowered = gpu_lower(kernels_finish(), &device, tuning, &lasting, &passes);
+    for (size_t i = 0; lowered && i < passes.count; i++) ir_print(out, &passes.at[i].code, (int)i);
+    gpu_passes_free(&passes);
+    arena_free(&lasting);
+    return lowered;
+}
+
+static void expect_note(const gpu_tuning *tuning, const char *note) {
+    text loops = {0};
+    assert_true(print_loops(&loops, tuning));
+    if (!strstr(loops.bytes, note)) fail_msg("no '%s' in %.2000s", note, loops.bytes);
+    text_free(&loops);
+}
+
+/* Every number that a tuner may vary is another. */
+static gpu_tuning retuned(const gpu_tuning *own) {
+    gpu_tuning t = *own;
+    t.map = (struct gpu_map_tuning){.vector_elements = 64, .vector_cost = 50, .f64_cost = 2, .transpose_rows = 16};
+    t.scatter = (struct gpu_scatter_tuning){.threads = 1024, .max_partitions = 2, .partition_stores = 4};
+    t.rows = (struct gpu_rows_tuning){.shared_bytes = 1024, .blocks_per_processor = 1};
+    t.gemm = (struct gpu_gemm_tuning){.max_tile = 32,
+                                      .thread_results = 16,
+                                      .direct_threads = 64,
+                                      .threads = 128,
+                                      .async_stages = 4,
+                                      .raster_tiles = 2,
+                                      .max_fetches = 4,
+                                      .large_tile = 256,
+                                      .deep_fetches = 1,
+                                      .epilogue_bytes = 1024};
+    return t;
+}
+
+UNIT_TEST(the_loops_say_what_the_table_chose) {
+    const gpu_tuning *ampere = gpu_tuning_for(80), other = retuned(ampere);
+    start_matmul("m256 n128 k96", TY_F16, 0);
+    expect_note(ampere, "GEMM of f16 by tensor cores: tile 128 x 128 x 32, 2 x 2 warps, 3 stages, M by cp.async");
+    expect_note(gpu_tuning_for(75), "2 stages, M by registers");
+    expect_note(&other, "tile 32 x 32 x 32, 1 x 2 warps, 4 stages");
+    attention("h1 i64 j128 d16", TY_F32, true, 1e-5);
+    expect_note(ampere, "flash: 64 rows by 64 columns");
+    expect_note(ampere, "online softmax, skipping masked ones");
+}
+
+UNIT_TEST(a_table_that_asks_too_much_is_an_error) {
+    gpu_tuning t = *gpu_tuning_for(80);
+    t.gemm.threads = 32;
+    start_matmul("m256 n128 k96", TY_F32, 0);
+    text loops = {0};
+    assert_false(print_loops(&loops, &t));
+    assert_non_null(strstr(error_current()->message, "accumulators"));
+
+    t = *gpu_tuning_for(80);
+    t.gemm.async_stages = 16;
+    start_matmul("m256 n128 k96", TY_F16, 0);
+    assert_false(print_loops(&loops, &t));
+    assert_non_null(strstr(error_current()->message, "shared memory"));
+}
+
+/* The kernel's last store has this many f32s. */
+static void expect_same_bits_when_retuned(size_t count) {
+    static char own[1 << 16];
+    size_t bytes = count * sizeof(float);
+    assert_true(kernels_machine_count() && bytes <= sizeof own);
+    const gpu_tuning other = retuned(gpu_tuning_for(cuda_gpu.device.arch));
+    text before = {0}, after = {0};
+    assert_true(print_loops(&before, gpu_tuning_for(cuda_gpu.device.arch)) && print_loops(&after, &other));
+    assert_string_not_equal(before.bytes, after.bytes);
+    text_free(&before);
+    text_free(&after);
+
+    memcpy(own, kernels_run(0), bytes);
+    kernels_tuning = &other;
+    const void *results = kernels_run(0);
+    kernels_tuning = NULL;
+    assert_memory_equal(results, own, bytes);
+}
+
+UNIT_TEST(tuning_changes_no_bit) {
+    for (int i = 0; i < 4; i++) {
+        start_matmul(i < 2 ? "m136 n72 k104" : "m37 n45 k2100", i % 2 ? TY_F16 : TY_F32, i);
+        expect_same_bits_when_retuned(i < 2 ? 136 * 72 : 37 * 45);
+    }
+    attention("h1 i70 j100 d16", TY_F32, true, 1e-5);
+    expect_same_bits_when_retuned(1120);
+
+    kernels_start("i90 j300");
+    kernels_rows(1);
+    kernels_stage(STAGE_MAP, "ij", "");
+    kernels_store("0j", unary(OP_EXP, load("ij")));
+    kernels_stage(STAGE_REDUCE, "i", "j");
+    kernels_store("i", unary(OP_SUM, load("0j")));
+    expect_same_bits_when_retuned(90);
+
+    kernels_start("i50 j70");
+    kernels_stage(STAGE_MAP, "ij", "");
+    kernels_store("ij", load("ji"));
+    expect_same_bits_when_retuned(3500);
+
+    kernels_start("t300 c3");
+    kernels_stage(STAGE_SCATTER, "c", "t");
+    kernels_scatter(256, kernels_cast(OP_CAST, TY_I64, kernels_load(TY_U8, "t", NO_VALUE)), "c", load("tc"));
+    expect_same_bits_when_retuned(768);
 }

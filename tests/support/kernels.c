@@ -259,15 +259,27 @@ static void keep_results(char **copies) {
     for (int i = 0; i < built.argument_count; i++) copies[i] = arena_copy(&memory, arrays[i].result, bytes_of(i), 1);
 }
 
+/* The size below which errors count as absolute: 1, or the largest finite element if that is less. */
+static double floor_of(const char *expected, int argument) {
+    ty_dtype dtype = built.arguments[argument].dtype;
+    double largest = 0;
+    for (size_t at = 0; at < bytes_of(argument); at += dtype_size(dtype)) {
+        double y = fabs(scalar_to_double(scalar_load(expected + at, dtype), dtype));
+        if (isfinite(y) && y > largest) largest = y;
+    }
+    return fmin(largest, 1);
+}
+
 static void compare(char *const *expected, double tolerance, size_t machine, const char *with) {
     for (int i = 0; i < built.argument_count; i++) {
         ty_dtype dtype = built.arguments[i].dtype;
         if (memcmp(arrays[i].result, expected[i], bytes_of(i)) == 0) continue;
+        double least = floor_of(expected[i], i);
         for (size_t at = 0; at < bytes_of(i); at += dtype_size(dtype)) {
             scalar got = scalar_load((char *)arrays[i].result + at, dtype),
                    wanted = scalar_load(expected[i] + at, dtype);
             double x = scalar_to_double(got, dtype), y = scalar_to_double(wanted, dtype);
-            bool close = dtype_is_float(dtype) && isfinite(y) && fabs(x - y) < tolerance * (1 + fabs(y));
+            bool close = dtype_is_float(dtype) && isfinite(y) && fabs(x - y) < tolerance * (least + fabs(y));
             if (got == wanted || close || (isnan(x) && isnan(y))) continue;
             fail_msg("%s: element %zu of argument %d is %.9g, but %.9g %s", kernels_machine_name(machine),
                      at / dtype_size(dtype), i, x, y, with);

@@ -35,8 +35,8 @@ value_id kernels_cast(op o, ty_dtype to, value_id x);
 kernel *kernels_finish(void);
 
 /* Runs the kernel on every machine, with constant and with variable sizes and on different numbers of threads, between
- * pages that fault. On each, all the runs must give the same bits; and floats must be within tolerance * (1 + |x|)
- * of the interpreter's x, and other dtypes equal. */
+ * pages that fault. On each, all the runs must give the same bits; and floats must be within tolerance * (m + |x|)
+ * of the interpreter's x, where m is the lesser of 1 and the largest |x|; and other dtypes equal. */
 void kernels_check(double tolerance);
 /* The same with constant sizes alone. */
 void kernels_check_once(double tolerance);

@@ -37,16 +37,16 @@ static ty_status enter_in_order(void) {
     return cuda_enter();
 }
 
-/* The driver has read ordinary host memory by the time it returns. Memory that it knows, because someone has shared
- * with the caller it, it reads later. */
+/* The driver has read pageable host memory by the time it returns. Page-locked memory, which it has attributes for, it
+ * reads later, so that copy is waited for. */
 static ty_status cuda_copy_in(void *destination, const void *host, size_t bytes) {
     if (bytes == 0) return TY_OK;
     TRY(enter_in_order());
     unsigned kind = 0;
-    bool shared_with_caller =
+    bool page_locked =
         cuda.cuPointerGetAttribute(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address_of(host)) == CUDA_SUCCESS;
     CUresult result = cuda.cuMemcpyHtoDAsync(address_of(destination), host, bytes, cuda_gpu.stream);
-    if (result == CUDA_SUCCESS && shared_with_caller) result = cuda.cuStreamSynchronize(cuda_gpu.stream);
+    if (result == CUDA_SUCCESS && page_locked) result = cuda.cuStreamSynchronize(cuda_gpu.stream);
     return cuda_leave(result, "copying from the host");
 }
 
@@ -86,7 +86,8 @@ static size_t cuda_workspace_bytes(program sized, const scalar *parameters, int 
     return inputs_bytes(p->kernel) + most;
 }
 
-/* Sets the words after the round, and gives their count with it. */
+/* A launch's words are {round, arguments..., workspace, parameters...}, or {round, the address of the others} if those
+ * are too many. This sets all but the round. */
 static ty_status pass_inputs(const kernel *k, const launch *l, uint64_t *words, size_t *count) {
     const uint64_t workspace = address_of(l->workspace) + inputs_bytes(k);
     const void *parts[] = {l->arguments, &workspace, l->parameters};

@@ -1,7 +1,7 @@
-/* A replay holds a thread's launches back and sends each unbroken run of them as one graph. It keeps the graphs, so
- * when the same functions come again it only updates the nodes whose grids, pointers or parameters have changed.
- * Nothing is captured from the stream, so other threads may use that meanwhile. Graphs only save time: when there is no
- * memory for one, the launches go one by one. */
+/* A launch graph holds a thread's launches back and sends each unbroken run of them as one CUDA graph. It keeps the
+ * graphs, so when the same functions come again it only updates the nodes whose grids, pointers or parameters have
+ * changed. Nothing is captured from the stream, so other threads may use that meanwhile. Graphs only save time: when
+ * there is no memory for one, the launches go one by one. */
 #include "backends/cuda/launch_graph.h"
 
 #include <string.h>
@@ -13,15 +13,15 @@ typedef struct sequence {
     LIST(uint64_t) words; /* of one launch after another */
 } sequence;
 
-typedef struct graph {
+typedef struct sent_graph {
     sequence sent;
     CUgraph original; /* updates name its nodes */
     CUgraphExec executable;
     LIST(CUgraphNode) nodes;
-} graph;
+} sent_graph;
 
 typedef struct cuda_launch_graph {
-    LIST(graph) graphs;
+    LIST(sent_graph) graphs;
     size_t next;
     sequence held;
 } cuda_launch_graph;
@@ -57,14 +57,14 @@ static CUresult launch_each(const sequence *s) {
 }
 
 /* The driver lets a graph that is running end first. */
-static void forget_graph(graph *g) {
+static void forget_graph(sent_graph *g) {
     if (g->executable) cuda.cuGraphExecDestroy(g->executable);
     if (g->original) cuda.cuGraphDestroy(g->original);
     g->executable = NULL;
     g->original = NULL;
 }
 
-static bool build_graph(graph *g, const sequence *s) {
+static bool build_graph(sent_graph *g, const sequence *s) {
     forget_graph(g);
     if (!LIST_RESERVE(&g->nodes, s->launches.count) || cuda.cuGraphCreate(&g->original, 0) != CUDA_SUCCESS)
         return false;
@@ -78,7 +78,7 @@ static bool build_graph(graph *g, const sequence *s) {
 }
 
 /* False if the graph is of other functions. */
-static bool update_graph(graph *g, const sequence *s) {
+static bool update_graph(sent_graph *g, const sequence *s) {
     if (!g->executable || g->sent.launches.count != s->launches.count) return false;
     for (size_t i = 0, word = 0; i < s->launches.count; word += s->launches.at[i++].word_count) {
         const cuda_launch *old = &g->sent.launches.at[i], *l = &s->launches.at[i];
@@ -93,9 +93,10 @@ static bool update_graph(graph *g, const sequence *s) {
 }
 
 static CUresult send_held(cuda_launch_graph *r) {
-    if (r->held.launches.count < SHORTEST_GRAPH || (r->next == r->graphs.count && !LIST_PUSH(&r->graphs, (graph){0})))
+    if (r->held.launches.count < SHORTEST_GRAPH ||
+        (r->next == r->graphs.count && !LIST_PUSH(&r->graphs, (sent_graph){0})))
         return launch_each(&r->held);
-    graph *g = &r->graphs.at[r->next++];
+    sent_graph *g = &r->graphs.at[r->next++];
     if (!update_graph(g, &r->held) && !build_graph(g, &r->held)) {
         forget_graph(g);
         return launch_each(&r->held);

@@ -16,12 +16,12 @@
 #define FIRST_NVRTC_WITH_MINIMAL 12040
 #define FIRST_NVRTC_WITH_A_CACHE 12090
 
-typedef struct job {
+typedef struct nvrtc_job {
     cuda_program *program;
     text source, key, cubin;
     bool cached;
     error failure; /* a worker's own record of errors is not the caller's */
-} job;
+} nvrtc_job;
 
 typedef struct options {
     char arch[32];
@@ -57,7 +57,7 @@ static void report_loops(const kernel *k, const gpu_passes *passes) {
     text_report(&out);
 }
 
-static ty_status prepare(job *j, const kernel *k, const options *o) {
+static ty_status prepare(nvrtc_job *j, const kernel *k, const gpu_tuning *tuning, const options *o) {
     static _Atomic uint64_t last_serial;
     j->program = memory_zeroed(1, sizeof *j->program);
     if (!j->program) return error_status();
@@ -67,7 +67,7 @@ static ty_status prepare(job *j, const kernel *k, const options *o) {
     gpu_device device = cuda_gpu.device;
     device.tf32 = settings_tf32();
     gpu_passes passes = {0};
-    bool lowered = gpu_lower(k, &device, &j->program->memory, &passes) && keep_shapes(j->program, &passes);
+    bool lowered = gpu_lower(k, &device, tuning, &j->program->memory, &passes) && keep_shapes(j->program, &passes);
     if (lowered && settings_debug(DEBUG_LOOPS)) report_loops(k, &passes);
     if (lowered) cuda_print(&j->source, k, &passes);
     gpu_passes_free(&passes);
@@ -113,7 +113,7 @@ static ty_status take_cubin(nvrtcProgram compilation, text *cubin) {
     return result != NVRTC_SUCCESS ? compiler_failure(compilation, result) : cubin->failed ? error_status() : TY_OK;
 }
 
-static ty_status run_compiler(job *j) {
+static ty_status run_compiler(nvrtc_job *j) {
     options o;
     choose_options(&o);
     nvrtcProgram compilation = NULL;
@@ -128,17 +128,17 @@ static ty_status run_compiler(job *j) {
 
 static void compile_jobs(void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    for (job *j = (job *)context + begin; j < (job *)context + end; j++)
+    for (nvrtc_job *j = (nvrtc_job *)context + begin; j < (nvrtc_job *)context + end; j++)
         if (!j->cached && run_compiler(j) != TY_OK) j->failure = *error_current();
 }
 
-typedef struct batch {
-    job *jobs;
+typedef struct nvrtc_batch {
+    nvrtc_job *jobs;
     int64_t count, misses;
-} batch;
+} nvrtc_batch;
 
 static void *compile_batch(void *context) {
-    const batch *b = context;
+    const nvrtc_batch *b = context;
     workers_run(compile_jobs, b->jobs, b->count, 1, b->misses > 1 ? settings_threads() : 1);
     return NULL;
 }
@@ -157,12 +157,12 @@ static CUresult load_module(cuda_program *p, const text *cubin) {
     return result;
 }
 
-static ty_status run_jobs(job *jobs, const kernel *const *kernels, size_t count) {
+static ty_status run_jobs(nvrtc_job *jobs, const gpu_tuning *tuning, const kernel *const *kernels, size_t count) {
     options o;
     choose_options(&o);
-    batch all = {jobs, (int64_t)count, 0};
+    nvrtc_batch all = {jobs, (int64_t)count, 0};
     for (size_t i = 0; i < count; i++) {
-        TRY(prepare(&jobs[i], kernels[i], &o));
+        TRY(prepare(&jobs[i], kernels[i], tuning, &o));
         all.misses += !jobs[i].cached;
     }
     if (all.misses > 0) workers_call_on_large_stack(compile_batch, &all);
@@ -174,10 +174,10 @@ static ty_status run_jobs(job *jobs, const kernel *const *kernels, size_t count)
     return TY_OK;
 }
 
-ty_status cuda_compile(const kernel *const *kernels, size_t count, program *programs) {
-    job *jobs = memory_zeroed(count, sizeof *jobs);
+ty_status cuda_compile_with(const gpu_tuning *tuning, const kernel *const *kernels, size_t count, program *programs) {
+    nvrtc_job *jobs = memory_zeroed(count, sizeof *jobs);
     if (!jobs) return error_status();
-    ty_status status = run_jobs(jobs, kernels, count);
+    ty_status status = run_jobs(jobs, tuning, kernels, count);
     for (size_t i = 0; i < count; i++) {
         text_free(&jobs[i].source);
         text_free(&jobs[i].key);
@@ -189,6 +189,10 @@ ty_status cuda_compile(const kernel *const *kernels, size_t count, program *prog
     }
     memory_free(jobs);
     return status;
+}
+
+ty_status cuda_compile(const kernel *const *kernels, size_t count, program *programs) {
+    return cuda_compile_with(gpu_tuning_for(cuda_gpu.device.arch), kernels, count, programs);
 }
 
 void cuda_unload(program unloaded) {

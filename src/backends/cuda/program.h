@@ -19,7 +19,9 @@ typedef struct cuda_program {
     arena memory;
 } cuda_program;
 
+/* With the GPU's own table, or with another. */
 ty_status cuda_compile(const kernel *const *kernels, size_t count, program *programs);
+ty_status cuda_compile_with(const gpu_tuning *tuning, const kernel *const *kernels, size_t count, program *programs);
 void cuda_unload(program unloaded);
 
 #endif

@@ -1,4 +1,4 @@
-/* What every GPU schedule builds on: the pass under construction, its memory, and teams of its threads. */
+/* What every GPU schedule builds on: the pass under construction, its grid and its memory. */
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_BUILDER_H
 #define TARRY_BACKENDS_CODEGEN_GPU_BUILDER_H
 
@@ -7,13 +7,14 @@
 #include "base/integers.h"
 
 #define GPU_WARP 32
-#define GPU_BLOCK_THREADS 256
 /* The widest access, and the alignment of all that gpu_shared and gpu_workspace give. */
 #define GPU_VECTOR_BYTES 16
 
 typedef struct gpu_builder {
     const kernel *kernel;
     const gpu_device *device;
+    const gpu_tuning *tuning;
+    const gpu_order *order; /* the tuning's */
     target target;
     arena *lasting;
     gpu_passes *passes;
@@ -22,7 +23,7 @@ typedef struct gpu_builder {
     ir_function *f;
     gpu_shape *shape;
     ir_value thread, shared;
-    int shared_used; /* a schedule may set this back, to reuse what it took since; it then needs a barrier between */
+    int shared_used; /* bytes. A schedule frees by restoring an earlier value, and then needs a barrier before reuse. */
     ir_value blocks, workspace_used;
     scratch_view *scratches; /* where each of the kernel's scratches is */
 } gpu_builder;
@@ -30,12 +31,13 @@ typedef struct gpu_builder {
 /* `threads` is a power of two, and at least a warp. Both give false, with the error recorded, on failure. */
 bool gpu_begin(gpu_builder *b, const char *schedule, int threads);
 bool gpu_end(gpu_builder *b);
-/* Lowers the number of threads, before anything has been shared out among them. */
+/* Changes the number of threads, before any work has been divided among them. */
 void gpu_set_threads(gpu_builder *b, int threads);
-/* Sets the number of blocks, and gives that of this one. */
+/* Sets the number of blocks in the grid, and gives this block's index. */
 ir_value gpu_grid(gpu_builder *b, ir_value blocks);
 ir_value gpu_shared(gpu_builder *b, ty_dtype dtype, int64_t elements);
-/* Passes that ask for the same things in the same order get the same places. */
+/* Global memory for the kernel's passes. Passes that make the same requests in the same order get the same addresses.
+ */
 ir_value gpu_workspace(gpu_builder *b, ty_dtype dtype, ir_value elements);
 /* An instruction that only a GPU has. */
 ir_value gpu_emit(gpu_builder *b, ir_opcode opcode, ir_type type, const ir_value operands[3], uint64_t number);
@@ -43,11 +45,12 @@ ir_value gpu_emit(gpu_builder *b, ir_opcode opcode, ir_type type, const ir_value
 static inline int gpu_clamp(int64_t x, int low, int high) { return (int)lesser(greater(x, low), high); }
 static inline ir_value gpu_times(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_MUL, x, n); }
 static inline ir_value gpu_plus(ir_function *f, ir_value x, int64_t n) { return ir_with_int(f, OP_ADD, x, n); }
+/* ceil(size / tile) */
 static inline ir_value gpu_tiles(ir_function *f, ir_value size, int64_t tile) {
     return ir_divide_up(f, size, ir_int(f, tile));
 }
 
-/* The digit of x that counts `stride`s, in base `size`. */
+/* x / stride % size */
 static inline ir_value gpu_digit(ir_function *f, ir_value x, int64_t stride, int64_t size) {
     return ir_with_int(f, OP_REM, ir_with_int(f, OP_DIV, x, stride), size);
 }

@@ -38,7 +38,7 @@ bool columns_find(columns *c, const kernel *k) {
     return true;
 }
 
-/* Whether a value can be computed during the sweep that starts at stage `first`: it reads no result of that stage or a
+/* Whether a value can be computed during the loop that starts at stage `first`: it reads no result of that stage or a
  * later one, other than a producer's columns that can. `ready` has the answers for all earlier values. */
 static bool is_ready(const kernel *k, int number, const kernel_value *v, int first, bool *const *ready) {
     for (int i = 0; i < 3 && v->operands[i] != NO_VALUE; i++)
@@ -51,7 +51,7 @@ static bool is_ready(const kernel *k, int number, const kernel_value *v, int fir
     return writer != NO_STAGE && value_loads_columns(v) ? ready[writer][stored] : writer < first;
 }
 
-/* A reducer's epilogue runs after the sweep, so only its terms count. */
+/* A reducer's epilogue runs after the loop, so only its terms count. */
 static bool can_join(const kernel_stage *stage, column_role role, const bool *ready) {
     if (role == ROLE_REDUCER) return ready[stage->values[stage->reduction].operands[0]];
     for (value_id id = 0; id < stage->value_count; id++)

@@ -1,8 +1,8 @@
 /* How a kernel of rows can go through its columns a chunk at a time, so that no row of scratch is ever whole. In
  * attention the rows are queries and the columns keys, or the other way round.
  *
- * A sweep is one loop over the chunks. It serves some stages that consume columns, and recomputes for them each chunk
- * of the scratches that they read. Consumers share a sweep unless one needs another's result. */
+ * A loop over the chunks serves some stages that consume columns, and recomputes for them each chunk of the scratches
+ * that they read. Consumers share a loop unless one needs another's result. */
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_COLUMNS_H
 #define TARRY_BACKENDS_CODEGEN_GPU_COLUMNS_H
 
@@ -26,14 +26,14 @@ bool columns_find(columns *c, const kernel *k);
 
 typedef struct chunk_loop {
     stage_set stages;   /* the consumers, and the producers that they need */
-    stage_set rescaled; /* the sums of the kernel's online softmax, if the sweep also finds its maximum */
+    stage_set rescaled; /* the sums of the kernel's online softmax, if the loop also finds its maximum */
     /* A chunk that all these masks hide is skipped. They are the consumers', each once and in the order in which they
      * are computed; there are none if a consumer has no mask. */
     const kernel_mask *masks[KERNEL_MAX_STAGES];
     int mask_count;
 } chunk_loop;
 
-/* The sweep for consumer `first`, once all the stages before it are done, and for every later one that can join it and
+/* The loop for consumer `first`, once all the stages before it are done, and for every later one that can join it and
  * is not among `done`. Gives false when memory runs out. */
 bool chunk_loop_plan(chunk_loop *loop, const columns *c, int first, stage_set done, arena *a);
 

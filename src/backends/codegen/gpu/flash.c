@@ -1,21 +1,20 @@
-/* Flash attention, forward and backward, as a schedule for any row kernel that columns.h can take. A block has a tile
- * of rows, and holds one chunk of their columns in shared memory. Contractions are tiled over the whole block, and the
- * other stages have a small crew for each row. What is summed over the columns stays in registers from chunk to chunk.
- */
+/* The schedule `flash`: flash attention, forward and backward, for any kernel of rows that columns.h accepts.
+ *
+ *     for each tile of rows, one to a block:
+ *         for each chunk of columns that the masks do not hide:
+ *             the producers fill the chunk's scratches, in shared memory
+ *             the reducers add the chunk to their accumulators, in registers
+ *         the reducers run their epilogues
+ *
+ * A GEMM is tiled over the whole block. Any other stage has a small thread group for each row. */
 #include "backends/codegen/gpu/columns.h"
 #include "backends/codegen/gpu/gemm.h"
 #include "backends/codegen/gpu/schedules.h"
 
 #include <math.h>
 
-#define CHUNK 64
-/* Two rows' worth of a crew's vectors then cover all the banks. */
-#define CHUNK_PITCH (CHUNK + 16)
-#define MOST_ROWS 64
-#define FEWEST_ROWS 32
-/* In magnitudes. */
-#define SHORTEST_ROW_AXIS 16
-#define WIDEST_RESULT 256
+/* Added to a chunk's rows in shared memory: two rows' worth of a group's vectors then cover all the banks. */
+#define ROW_PADDING 16
 
 typedef struct flash_stage {
     thread_view view;
@@ -23,11 +22,12 @@ typedef struct flash_stage {
     gemm_shape shape;
     block_gemm gemm;
     reduction reduction;
-    partial share;
+    partial accumulator;
 } flash_stage;
 
 typedef struct flash {
     gpu_builder *builder;
+    const struct gpu_flash_order *order;
     columns columns;
     flash_stage stages[KERNEL_MAX_STAGES];
     int row_axis, rows;
@@ -35,49 +35,54 @@ typedef struct flash {
     bool tf32;
     ir_value first_row, first_column;
     ir_value *scratches;          /* in shared memory */
-    ir_value row;                 /* of this thread's crew, in the tile */
-    ir_value shifts, corrections; /* in shared memory, for each row */
+    ir_value row;                 /* of this thread's group, in the tile */
+    ir_value shifts, corrections; /* of the online softmax; in shared memory, for each row */
 } flash;
 
 static axis_set result_axes(const flash *x, const kernel_stage *stage) {
     return outer_axes(stage) & ~axes_below(x->row_axis + 1);
 }
 
-/* Sets the most rows that a tile may have. */
+/* Whether the kernel suits the schedule. Finds its GEMMs, and sets the most rows that a tile may have. */
 static bool classify(flash *x) {
     const kernel *k = x->builder->kernel;
     bool multiplies = false;
     x->row_axis = k->row_axes - 1;
-    x->rows = MOST_ROWS;
-    if (k->row_axes == 0 || k->stages[0].axes[x->row_axis].magnitude < SHORTEST_ROW_AXIS) return false;
+    x->rows = x->order->max_rows;
+    if (k->row_axes == 0 || k->stages[0].axes[x->row_axis].magnitude < x->order->row_extent) return false;
     for (int i = 0; i < k->stage_count; i++) {
         const kernel_stage *stage = &k->stages[i];
         flash_stage *p = &x->stages[i];
         axis_set results = result_axes(x, stage);
-        p->is_gemm = x->columns.roles[i] != ROLE_PLAIN && gemm_shape_find(&p->shape, stage, x->row_axis) &&
-                     p->shape.sides[SIDE_M] & axis_bit(x->row_axis) && results && !(results & ~p->shape.sides[SIDE_N]);
+        p->is_gemm = x->columns.roles[i] != ROLE_PLAIN &&
+                     gemm_shape_find(&p->shape, x->builder->order, stage, x->row_axis) &&
+                     p->shape.factors[SIDE_M]->axes & axis_bit(x->row_axis) && results &&
+                     !(results & ~p->shape.factors[SIDE_N]->axes);
         multiplies |= p->is_gemm;
-        /* Beside half-precision inputs, what is made from them needs no more precision than tf32 has. */
+        /* Beside half-precision inputs, a relaxed kernel's intermediates need no more precision than tf32 has. */
         x->tf32 |= k->relaxed && p->is_gemm && dtype_is_narrow_float(gemm_source_dtype(&p->shape, stage));
         if (x->columns.roles[i] != ROLE_REDUCER) continue;
-        if (p->is_gemm ? stage_volume(stage, results) > WIDEST_RESULT : results != 0) return false;
-        if (stage_volume(stage, results) > CHUNK) x->rows = FEWEST_ROWS;
+        if (p->is_gemm ? stage_volume(stage, results) > x->order->max_width : results != 0) return false;
+        if (stage_volume(stage, results) > x->order->chunk) x->rows = x->order->min_rows;
     }
     return multiplies;
 }
 
-static int pitch_of(const kernel_scratch *scratch) { return scratch->row_elements > 1 ? CHUNK_PITCH : 1; }
+static int pitch_of(const flash *x, const kernel_scratch *scratch) {
+    return scratch->row_elements > 1 ? x->order->chunk + ROW_PADDING : 1;
+}
 
-/* Narrows each stage to a chunk, and lets its accesses to scratch, which count from the first row and the first column,
- * land in the tile. */
+/* Restricts each stage to a chunk. Accesses to scratch count from row 0 and column 0, so their bases are moved back by
+ * the tile's origin. */
 static void enter_chunk(flash *x, ir_value chunk) {
     const kernel *k = x->builder->kernel;
     ir_function *f = x->builder->f;
-    x->first_column = gpu_times(f, chunk, CHUNK);
+    x->first_column = gpu_times(f, chunk, x->order->chunk);
     for (int i = 0; i < k->stage_count; i++)
-        x->stages[i].view.windows[WINDOW_OF_COLUMNS] = (axis_window){x->columns.axes[i], x->first_column, CHUNK};
+        x->stages[i].view.windows[WINDOW_OF_COLUMNS] =
+            (axis_window){x->columns.axes[i], x->first_column, x->order->chunk};
     for (int i = 0; i < k->scratch_count; i++) {
-        int pitch = pitch_of(&k->scratches[i]);
+        int pitch = pitch_of(x, &k->scratches[i]);
         scratch_view *v = &x->builder->scratches[i];
         v->rows.base = ir_offset(f, x->scratches[i], gpu_times(f, x->first_row, -pitch));
         if (pitch > 1) v->rows.base = ir_offset(f, v->rows.base, gpu_times(f, x->first_column, -1));
@@ -91,10 +96,11 @@ static ir_value chunk_count(const flash *x, int stage) {
     ir_value count = ir_int(tv->f, 1);
     for (int axis = 0; axis < tv->stage->axis_count; axis++)
         if (x->columns.axes[stage] & axis_bit(axis)) count = ir_mul(tv->f, count, tv->extents[axis]);
-    return gpu_tiles(tv->f, count, CHUNK);
+    return gpu_tiles(tv->f, count, x->order->chunk);
 }
 
-/* The last tiles go first: under a causal mask they have the most to do. */
+/* Fixes each stage's view to the block's tile of rows. The last tiles go first, since under a causal mask they have the
+ * most to do. */
 static void start_views(flash *x) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
@@ -118,17 +124,18 @@ static void start_views(flash *x) {
 
 static bool start_gemm(flash *x, flash_stage *p, bool is_reducer) {
     if (!gemm_plan_operands(&p->gemm, &p->view, &p->shape, x->tf32)) return false;
-    int64_t width = lesser(ir_highest(p->view.f, flat_size(&p->view, p->gemm.factors[SIDE_N].side)), WIDEST_RESULT);
-    int tile = is_reducer ? 16 * 16 * (GPU_BLOCK_THREADS / GPU_WARP) / x->rows : CHUNK;
+    int64_t width =
+        lesser(ir_highest(p->view.f, flat_size(&p->view, p->gemm.factors[SIDE_N].side)), x->order->max_width);
+    int least_area = GEMM_SMALLEST_TILE * GEMM_SMALLEST_TILE * (x->builder->shape->threads / GPU_WARP);
+    int tile = is_reducer ? least_area / x->rows : x->order->chunk;
     while (tile < width) tile *= 2;
-    gemm_start(&p->gemm, x->rows, tile);
-    return true;
+    return gemm_start(&p->gemm, x->rows, tile);
 }
 
 static bool start_reducer(flash *x, flash_stage *p) {
     if (p->is_gemm) return start_gemm(x, p, true);
     if (!reduction_plan(&p->reduction, &p->view, &x->group)) return false;
-    p->share = reduction_start(&p->reduction);
+    p->accumulator = reduction_start(&p->reduction);
     return true;
 }
 
@@ -141,7 +148,7 @@ static void accumulate(const flash_stage *p) {
     } else {
         point at;
         ir_value exists = reduction_enter_tile(&p->reduction, &at, zero);
-        reduction_accumulate(&p->reduction, at, exists, zero, p->share);
+        reduction_accumulate(&p->reduction, at, exists, zero, p->accumulator);
     }
 }
 
@@ -153,11 +160,11 @@ static void store(const flash_stage *p) {
     }
     point at;
     ir_value exists = reduction_enter_tile(&p->reduction, &at, zero);
-    reduction_store(&p->reduction, at, exists, reduction_total(&p->reduction, p->share));
+    reduction_store(&p->reduction, at, exists, reduction_total(&p->reduction, p->accumulator));
     ir_barrier(p->view.f);
 }
 
-/* A stage that carries nothing from one chunk to the next. */
+/* Runs a stage that keeps nothing from one chunk to the next, through to its stores. */
 static bool run_whole(flash *x, flash_stage *p) {
     if (p->is_gemm) {
         if (!start_gemm(x, p, false)) return false;
@@ -177,7 +184,8 @@ static ir_value leads_row(const flash *x) {
     return ir_with_int(x->builder->f, OP_EQ, group_rank(x->builder, x->group), 0);
 }
 
-/* Makes the sums, which are relative to the old peak of each row, relative to the one that its crew's leader gives. */
+/* Gives each row the shift that its group's leader has, and multiplies its sums by exp(old shift - new shift). With
+ * `only_upwards`, a shift that falls leaves the sums as they are. */
 static void move_shifts(const flash *x, const chunk_loop *loop, ir_value shift, ir_value only_upwards) {
     ir_function *f = x->builder->f;
     ir_if(f, leads_row(x));
@@ -189,35 +197,36 @@ static void move_shifts(const flash *x, const chunk_loop *loop, ir_value shift, 
     ir_barrier(f);
     for (int i = 0; i < x->builder->kernel->stage_count; i++) {
         const flash_stage *p = &x->stages[i];
-        if (!(loop->rescaled >> i & 1)) continue;
+        if (!(loop->rescaled & stage_bit(i))) continue;
         if (p->is_gemm)
             gemm_scale_rows(&p->gemm, x->corrections);
         else
-            ir_set(f, p->share.value, ir_mul(f, ir_get(f, p->share.value), ir_read(f, x->corrections, x->row)));
+            ir_set(f, p->accumulator.value,
+                   ir_mul(f, ir_get(f, p->accumulator.value), ir_read(f, x->corrections, x->row)));
     }
     ir_barrier(f);
 }
 
-/* Until a row has seen anything but -inf, its peak is 0 and its sums are 0 too. So the peak can fall only then, when
- * there is nothing to correct. */
+/* The shift is the maximum so far, or 0 while that is -inf. So it can fall only at a row's first finite score, when the
+ * sums are still 0, and exp(old - new) might overflow. */
 static void follow_maximum(const flash *x, const chunk_loop *loop, const flash_stage *maximum) {
     ir_function *f = x->builder->f;
-    ir_value so_far = reduction_total(&maximum->reduction, maximum->share).value;
+    ir_value so_far = reduction_total(&maximum->reduction, maximum->accumulator).value;
     ir_value unseen = ir_with_float(f, OP_EQ, so_far, -INFINITY);
     move_shifts(x, loop, ir_select(f, unseen, ir_float_like(f, so_far, 0), so_far), ir_bool(f, true));
 }
 
-/* Whether the comparison holds at any corner of the chunk. One that wraps round from one column axis to the next has no
- * corners to go by. */
+/* Whether the comparison holds anywhere in the tile of rows by the chunk. It is linear, so the four corners tell;
+ * unless the chunk wraps round from one column axis to the next, when it is taken to hold. */
 static ir_value holds_anywhere(const flash *x, int source, value_id comparison) {
     const thread_view *tv = &x->stages[source].view;
     ir_function *f = tv->f;
     flat_axes chunk = flatten_axes(tv, x->columns.axes[source], NO_VECTORS);
     point ends[] = {tv->point, tv->point};
     flat_enter(tv, &ends[0], chunk, ir_int(f, 0), 1);
-    flat_enter(tv, &ends[1], chunk, ir_int(f, CHUNK - 1), 1);
+    flat_enter(tv, &ends[1], chunk, ir_int(f, x->order->chunk - 1), 1);
     ir_value spread = ir_sub(f, ends[1].positions[chunk.fastest], ends[0].positions[chunk.fastest]);
-    ir_value any = ir_with_int(f, OP_NE, spread, CHUNK - 1);
+    ir_value any = ir_with_int(f, OP_NE, spread, x->order->chunk - 1);
     for (int corner = 0; corner < 4; corner++) {
         ends[corner / 2].positions[x->row_axis] = gpu_plus(f, x->first_row, corner % 2 ? x->rows - 1 : 0);
         any = ir_binary(f, OP_OR, any, point_value(&ends[corner / 2], comparison));
@@ -225,7 +234,7 @@ static ir_value holds_anywhere(const flash *x, int source, value_id comparison) 
     return any;
 }
 
-/* Whether any of the sweep's masks lets a row of the tile see a column of the chunk. */
+/* Whether any of the loop's masks may let a row of the tile see a column of the chunk. */
 static ir_value is_visible(const flash *x, const chunk_loop *loop) {
     ir_function *f = x->builder->f;
     ir_value any = ir_bool(f, loop->mask_count == 0);
@@ -244,15 +253,17 @@ static bool run_chunk_loop(flash *x, const chunk_loop *loop, int first) {
     int count = x->builder->kernel->stage_count;
     ir_value chunks = chunk_count(x, first);
     for (int i = first; i < count; i++) {
-        if (!(loop->stages >> i & 1)) continue;
+        if (!(loop->stages & stage_bit(i))) continue;
         chunks = ir_max(f, chunks, chunk_count(x, i));
         if (x->columns.roles[i] == ROLE_REDUCER && !start_reducer(x, &x->stages[i])) return false;
     }
 
+    ir_note(f, "chunks for stage %d%s%s", first, loop->rescaled ? ", online softmax" : "",
+            loop->mask_count ? ", skipping masked ones" : "");
     enter_chunk(x, ir_repeat(f, chunks));
     ir_if(f, is_visible(x, loop));
     for (int i = 0; i < count; i++) {
-        if (!(loop->stages >> i & 1)) continue;
+        if (!(loop->stages & stage_bit(i))) continue;
         if (x->columns.roles[i] == ROLE_REDUCER)
             accumulate(&x->stages[i]);
         else if (!run_whole(x, &x->stages[i]))
@@ -266,7 +277,8 @@ static bool run_chunk_loop(flash *x, const chunk_loop *loop, int first) {
     return true;
 }
 
-/* The exponentials are taken from a running peak, and at the end the sums are moved to the one that was stored. */
+/* During the loop, the running shift stands in for the kernel's own. Afterwards the maximum is stored, and the sums are
+ * rescaled to the kernel's shift, which is what their epilogues expect. */
 static bool run_online_softmax(flash *x, const chunk_loop *loop, int first) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
@@ -280,9 +292,9 @@ static bool run_online_softmax(flash *x, const chunk_loop *loop, int first) {
     view running = {.base = ir_offset(f, x->shifts, gpu_times(f, x->first_row, -1))};
     running.strides[x->row_axis] = ir_int(f, 1);
     point_substitute(user, softmax->shift, IR_NONE, &running);
-    bool done = run_chunk_loop(x, loop, first);
+    bool ok = run_chunk_loop(x, loop, first);
     user->substitute_count = 0;
-    if (!done) return false;
+    if (!ok) return false;
 
     store(&x->stages[first]);
     point at = *user;
@@ -303,7 +315,7 @@ static bool run_stages(flash *x) {
         chunk_loop loop = {0};
         if (r == ROLE_PLAIN && !run_whole(x, &x->stages[i])) return false;
         if (r == ROLE_PLAIN || r == ROLE_PRODUCER) continue;
-        if (!(done >> i & 1)) {
+        if (!(done & stage_bit(i))) {
             if (!chunk_loop_plan(&loop, &x->columns, i, done, &b->f->memory)) return false;
             if (!(loop.rescaled ? run_online_softmax : run_chunk_loop)(x, &loop, i)) return false;
             done |= loop.stages;
@@ -316,29 +328,38 @@ static bool run_stages(flash *x) {
 static bool build(flash *x) {
     gpu_builder *b = x->builder;
     const kernel *k = b->kernel;
-    if (!gpu_begin(b, "flash", GPU_BLOCK_THREADS)) return false;
-    x->group = (thread_group){GPU_BLOCK_THREADS / x->rows, 1};
+    if (!gpu_begin(b, "flash", b->order->block_threads)) return false;
+    x->group = (thread_group){b->shape->threads / x->rows, 1};
+    ir_note(b->f, "flash: %d rows by %d columns, %d threads a row", x->rows, x->order->chunk, x->group.size);
     x->row = group_rank(b, (thread_group){x->rows, x->group.size});
     x->scratches = ARENA_NEW(&b->f->memory, ir_value, k->scratch_count);
     if (!x->scratches) return false;
     for (int i = 0; i < k->stage_count; i++)
         if (!thread_view_start(&x->stages[i].view, b, &k->stages[i])) return false;
     for (int i = 0; i < k->scratch_count; i++)
-        x->scratches[i] = gpu_shared(b, k->scratches[i].dtype, (int64_t)x->rows * pitch_of(&k->scratches[i]));
+        x->scratches[i] = gpu_shared(b, k->scratches[i].dtype, (int64_t)x->rows * pitch_of(x, &k->scratches[i]));
     start_views(x);
     enter_chunk(x, ir_int(b->f, 0));
     return run_stages(x) && gpu_end(b);
 }
 
+static void discard_pass(gpu_builder *b) { ir_free(&b->passes->at[--b->passes->count].code); }
+
+/* Halves the tile until its shared memory fits the device; if none does, no pass is left. The tile decides the order of
+ * sums, so it is fitted with the GPU's own table, whichever is then used. */
 static bool build_to_fit(flash *x) {
     gpu_builder *b = x->builder;
     if (!columns_find(&x->columns, b->kernel) || !classify(x)) return true;
-    for (; x->rows >= FEWEST_ROWS; x->rows /= 2) {
+    const gpu_tuning *given = b->tuning, *own = gpu_tuning_for(b->device->arch);
+    for (b->tuning = own; x->rows >= x->order->min_rows; x->rows /= 2) {
         if (!build(x)) return false;
         if (b->shape->shared_bytes <= b->device->shared_bytes) break;
-        ir_free(&b->passes->at[--b->passes->count].code);
+        discard_pass(b);
     }
-    return true;
+    b->tuning = given;
+    if (given == own || b->passes->count == 0) return true;
+    discard_pass(b);
+    return build(x);
 }
 
 bool gpu_flash(gpu_builder *b) {
@@ -346,6 +367,7 @@ bool gpu_flash(gpu_builder *b) {
     flash *x = memory_zeroed(1, sizeof *x);
     if (!x) return false;
     x->builder = b;
+    x->order = &b->order->flash;
     x->tf32 = b->device->tf32;
     bool ok = build_to_fit(x);
     memory_free(x);

@@ -1,20 +1,15 @@
 #include "backends/codegen/gpu/gemm.h"
 
-/* A block may hold this much of its results in shared memory at once, even on a GPU that has little. */
-#define RESULT_BYTES (36 * 1024)
-
-bool gemm_shape_find(gemm_shape *c, const kernel_stage *stage, int m_axis) {
+bool gemm_shape_find(gemm_shape *c, const gpu_order *order, const kernel_stage *stage, int m_axis) {
     if (!stage_contracts_floats(stage)) return false;
     const kernel_factor *factors = stage->contraction.factors;
-    bool swap = m_axis != NO_AXIS ? factors[1].axes & axis_bit(m_axis)
-                                  : factors[0].axes & axis_bit(vector_axis_of_stores(stage, outer_axes(stage)).axis);
-    c->sum = stage->reduction;
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        c->factors[side] = &factors[side ^ swap];
-        c->sides[side] = c->factors[side]->axes;
-    }
-    int64_t m = stage_volume(stage, c->sides[SIDE_M]), n = stage_volume(stage, c->sides[SIDE_N]);
-    return lesser(m, n) >= 4 && greater(m, n) >= 16 && stage_volume(stage, inner_axes(stage)) >= 16;
+    bool swap = m_axis != NO_AXIS
+                    ? factors[1].axes & axis_bit(m_axis)
+                    : factors[0].axes & axis_bit(vector_axis_of_stores(order, stage, outer_axes(stage)).axis);
+    *c = (gemm_shape){{&factors[swap], &factors[!swap]}};
+    int64_t m = stage_volume(stage, factors[0].axes), n = stage_volume(stage, factors[1].axes);
+    return lesser(m, n) >= order->gemm.min_short_side && greater(m, n) >= order->gemm.min_long_side &&
+           stage_volume(stage, stage->contraction.k) >= order->gemm.min_depth;
 }
 
 ty_dtype gemm_source_dtype(const gemm_shape *c, const kernel_stage *stage) {
@@ -29,14 +24,15 @@ static engine engine_for(ty_dtype source, const gpu_device *device, bool tf32) {
     return source == TY_F32 && tf32 && device->arch >= 80 ? ENGINE_TF32 : ENGINE_FMA;
 }
 
-/* Makes the span serve a vector along the grain, if that is its fastest axis. Gives the lanes that it then serves. */
-static int serve(const thread_view *tv, flat_axes *over, vector_axis along) {
+/* Pads the axes for vectors, if the vector axis is their fastest. Gives the lanes that an access may then have. */
+static int pad_for_vectors(const thread_view *tv, flat_axes *over, vector_axis along) {
     if (along.axis == NO_AXIS || over->fastest != along.axis || !flat_can_pad(tv, *over)) return 1;
     over->padding = (int)greater(over->padding, along.lanes);
     return along.lanes;
 }
 
-/* A plain load from an argument, with no stride that is known to put its vectors out of alignment. */
+/* Whether cp.async can fetch the value: a plain load from an argument, with no stride that is known to misalign its
+ * vectors. */
 static bool suits_copying(const kernel_stage *stage, const kernel_value *v, vector_axis along) {
     if (v->kind != VALUE_LOAD || v->operands[0] != NO_VALUE || v->access.scratch) return false;
     for (const kernel_term *term = v->access.terms; term < v->access.terms + v->access.term_count; term++) {
@@ -54,33 +50,35 @@ static void plan_reading(block_gemm *p, gemm_operand *x, vector_axis along) {
     along.lanes = (int)lesser(along.lanes, most_lanes);
     x->reads_along_k = p->depth.axes & axis_bit(along.axis);
     x->lies_along_k = x->reads_along_k && p->engine != ENGINE_FMA;
-    x->lanes = serve(tv, x->reads_along_k ? &p->depth : &x->side, along);
+    x->lanes = pad_for_vectors(tv, x->reads_along_k ? &p->depth : &x->side, along);
     const kernel_value *v = &tv->stage->values[x->value];
-    x->is_copied = tv->builder->device->arch >= 80 && x->lanes == most_lanes && x->lies_along_k == x->reads_along_k &&
+    x->is_copied = tv->builder->device->arch >= 80 && tv->builder->tuning->gemm.async_stages > 0 &&
+                   x->lanes == most_lanes && x->lies_along_k == x->reads_along_k &&
                    p->depth.axes == axis_bit(p->depth.fastest) && suits_copying(tv->stage, v, along);
 }
 
 bool gemm_plan_operands(block_gemm *p, const thread_view *tv, const gemm_shape *c, bool tf32) {
     const kernel_stage *stage = tv->stage;
+    const gpu_order *order = tv->builder->order;
     ty_dtype source = gemm_source_dtype(c, stage);
-    *p = (block_gemm){.view = tv, .sum = c->sum, .dtype = stage->values[c->sum].dtype};
+    *p = (block_gemm){.view = tv, .dtype = stage->contraction.accumulator};
     p->engine = engine_for(source, tv->builder->device, tf32);
     p->staged_dtype = p->engine == ENGINE_HALF ? source : p->dtype;
 
-    vector_axis dense[SIDE_COUNT], stored = vector_axis_of_stores(stage, c->sides[SIDE_N] & tv->free);
+    vector_axis dense[SIDE_COUNT], stored = vector_axis_of_stores(order, stage, c->factors[SIDE_N]->axes & tv->free);
     for (int side = 0; side < SIDE_COUNT; side++) {
         gemm_operand *x = &p->factors[side];
         x->value = p->engine == ENGINE_HALF ? c->factors[side]->stored : c->factors[side]->value;
         const bool *uses = thread_view_uses(tv, x->value);
         if (!uses) return false;
-        dense[side] = vector_axis_of_loads(stage, uses, (c->sides[side] | inner_axes(stage)) & tv->free);
+        dense[side] = vector_axis_of_loads(order, stage, uses, (c->factors[side]->axes | inner_axes(stage)) & tv->free);
         int fastest = side == SIDE_N && stored.axis != NO_AXIS ? stored.axis : dense[side].axis;
-        x->side = flatten_axes(tv, c->sides[side], (vector_axis){fastest, 1, 1});
+        x->side = flatten_axes(tv, c->factors[side]->axes, (vector_axis){fastest, 1, 1});
     }
     int along_k = dense[inner_axes(stage) & axis_bit(dense[SIDE_M].axis) ? SIDE_M : SIDE_N].axis;
     p->depth = flatten_axes(tv, inner_axes(stage), (vector_axis){along_k, 1, 1});
     for (int side = 0; side < SIDE_COUNT; side++) plan_reading(p, &p->factors[side], dense[side]);
-    p->store_lanes = serve(tv, &p->factors[SIDE_N].side, stored);
+    p->store_lanes = pad_for_vectors(tv, &p->factors[SIDE_N].side, stored);
     return true;
 }
 
@@ -88,40 +86,53 @@ bool gemm_is_direct(const block_gemm *p) {
     return p->engine != ENGINE_FMA && p->factors[SIDE_M].is_copied && p->factors[SIDE_N].is_copied;
 }
 
-/* Rows are padded so that the threads which read or write together use different banks. */
+/* Rows in shared memory are padded against bank conflicts: by 16 bytes, or by 32 where tf32 fragments are read across
+ * K. */
 static int pitch_of(const block_gemm *p, const gemm_operand *x) {
     int padding = GPU_VECTOR_BYTES / (int)dtype_size(p->staged_dtype);
     if (x->lies_along_k) return p->slice + padding;
     return x->tile + (p->engine == ENGINE_TF32 ? 2 * padding : padding);
 }
 
-/* A slice is shallower where a thread would otherwise have too much to hold while it multiplies. Tensor cores finish a
- * small tile's slice long before the next can arrive, so they take as much at a time as they can. */
+/* The depth of a slice. The shallowest is the K of one mma, and 8 without tensor cores. */
 static int slice_of(const block_gemm *p, int threads) {
     const gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
-    int loads_for_each_k = m->tile / m->lanes + n->tile / n->lanes, shallowest = p->engine == ENGINE_HALF ? 16 : 8;
-    if (2 * shallowest * loads_for_each_k > 8 * threads) return shallowest;
-    if (p->engine == ENGINE_FMA) return m->tile * n->tile > 8192 ? shallowest : 2 * shallowest;
-    return GEMM_DEEPEST_SLICE * loads_for_each_k <= 4 * threads ? GEMM_DEEPEST_SLICE : 2 * shallowest;
+    const struct gpu_gemm_tuning *t = &p->view->builder->tuning->gemm;
+    int fetches_per_k = m->tile / m->lanes + n->tile / n->lanes, shallowest = p->engine == ENGINE_HALF ? 16 : 8;
+    if (2 * shallowest * fetches_per_k > t->max_fetches * threads) return shallowest;
+    if (p->engine == ENGINE_FMA) return m->tile * n->tile > t->large_tile ? shallowest : 2 * shallowest;
+    return GEMM_DEEPEST_SLICE * fetches_per_k <= t->deep_fetches * threads ? GEMM_DEEPEST_SLICE : 2 * shallowest;
 }
 
-void gemm_start(block_gemm *p, int tile_m, int tile_n) {
+static void note_plan(const block_gemm *p) {
+    static const char *const engines[] = {"FMA", "tensor cores", "tf32 tensor cores"};
+    const gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
+    ir_note(p->view->f, "GEMM of %s by %s: tile %d x %d x %d, %d x %d warps, %d stages, M by %s, N by %s",
+            dtype_name(p->staged_dtype), engines[p->engine], m->tile, n->tile, p->slice, m->warps, n->warps, p->buffers,
+            m->is_copied ? "cp.async" : "registers", n->is_copied ? "cp.async" : "registers");
+}
+
+bool gemm_start(block_gemm *p, int tile_m, int tile_n) {
     gpu_builder *b = p->view->builder;
     gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
     int threads = b->shape->threads;
     m->tile = tile_m;
     n->tile = tile_n;
+    /* Each warp's tile is kept as square as can be. */
     for (m->warps = n->warps = 1; m->warps * n->warps * GPU_WARP < threads;)
         *(m->tile / m->warps > n->tile / n->warps ? &m->warps : &n->warps) *= 2;
 
     p->slice = slice_of(p, threads);
-    p->buffers = gemm_is_direct(p) ? 3 : 2;
+    p->buffers = gemm_is_direct(p) ? b->tuning->gemm.async_stages : 2;
     m->pitch = pitch_of(p, m);
     n->pitch = pitch_of(p, n);
 
     p->accumulator_count = tile_m * tile_n / threads / 4;
+    note_plan(p);
+    if (!ir_fits(b->f, p->accumulator_count, GEMM_MOST_ACCUMULATORS, "accumulators")) return false;
     ir_value zeros = ir_const(b->f, ir_vector(p->dtype, 4), 0);
     for (int i = 0; i < p->accumulator_count; i++) p->accumulators[i] = ir_variable(b->f, zeros);
+    return true;
 }
 
 void gemm_scale_rows(const block_gemm *p, ir_value factors) {
@@ -150,13 +161,15 @@ static void stage_results(const block_gemm *p, ir_value results, int pitch, ir_v
     }
 }
 
-/* The results go out in as few bands of rows as leave room for a second block. With one, the accumulators are dead
- * during the epilogue, whose registers then do not add to theirs. */
+/* The results pass through shared memory in as few strips of rows as leave room for a second block. With one strip, the
+ * accumulators are dead during the epilogue, whose registers then do not add to theirs. */
 static int strips_for(const block_gemm *p, int bytes) {
     const gpu_builder *b = p->view->builder;
-    int64_t room = greater(RESULT_BYTES, b->device->shared_bytes / 2 - b->shared_used);
+    int64_t room = greater(b->tuning->gemm.epilogue_bytes, b->device->shared_bytes / 2 - b->shared_used);
+    /* A strip has whole warps' rows, and at least a vector for each thread. */
+    int64_t most = lesser(p->factors[SIDE_M].warps, p->accumulator_count * 4 / p->store_lanes);
     int strips = 1;
-    while (strips < p->factors[SIDE_M].warps && bytes / strips > room) strips *= 2;
+    while (strips < most && bytes / strips > room) strips *= 2;
     return strips;
 }
 
@@ -186,7 +199,7 @@ void gemm_store(const block_gemm *p, const ir_value *tile, const split_totals *t
     ir_if(f, ir_both(f, exists, flat_enter(tv, &at, n->side, across, lanes)));
     ir_value sums =
         ir_load(f, ir_offset(f, results, ir_add(f, gpu_times(f, row, pitch), column)), lanes, IR_NONE, IR_NONE);
-    point_substitute(&at, p->sum, sums, NULL);
+    point_substitute(&at, tv->stage->reduction, sums, NULL);
     if (totals)
         split_totals_store(totals, &at, split, (partial){sums, IR_NONE});
     else

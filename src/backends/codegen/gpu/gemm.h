@@ -1,6 +1,12 @@
-/* A contraction, a tile of outputs at a time. A block copies slices of the two factors into shared memory, while it
- * multiplies the slices before them into registers. The copy evaluates each factor's whole expression, and the results
- * go back through shared memory to a plain map that evaluates the epilogue. */
+/* One block's tile of a contraction, as a software-pipelined GEMM:
+ *
+ *     for each slice of K:                               gemm_pipeline.c
+ *         fetch a later slice of both factors into shared memory
+ *         each warp multiplies its part of this slice    gemm_warp.c
+ *     the accumulators go through shared memory to a map that runs the epilogue
+ *
+ * A fetch evaluates the factor's whole expression, so a convolution is an implicit GEMM. Each result adds its products
+ * in the order of K, whatever the tile and the slice. */
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_GEMM_H
 #define TARRY_BACKENDS_CODEGEN_GPU_GEMM_H
 
@@ -8,65 +14,70 @@
 
 enum { SIDE_M, SIDE_N, SIDE_COUNT };
 
+/* The stage's kernel_contraction, with its factors in the order that suits the GPU. */
 typedef struct gemm_shape {
-    value_id sum;
     const kernel_factor *factors[SIDE_COUNT];
-    axis_set sides[SIDE_COUNT]; /* the outer axes along which that factor alone varies */
 } gemm_shape;
 
-/* Whether the stage is a sum of float products that is wide enough both ways to be worth tiles. If only one factor
- * varies along `m_axis`, it is made that of M; if that is NO_AXIS, the stores are made dense along N. */
-bool gemm_shape_find(gemm_shape *c, const kernel_stage *stage, int m_axis);
-/* The narrow float that both factors are cast from, or else the dtype of the sum. */
+/* Whether the stage's contraction is of floats, and large enough to be worth tiles. If so, this decides which factor is
+ * M: the one that varies along `m_axis`, or if that is NO_AXIS the one that leaves the stores dense along N. */
+bool gemm_shape_find(gemm_shape *c, const gpu_order *order, const kernel_stage *stage, int m_axis);
+/* The narrow float in which both factors are stored, which tensor cores can take as it is; or else the accumulator's
+ * dtype. */
 ty_dtype gemm_source_dtype(const gemm_shape *c, const kernel_stage *stage);
 
+/* Scalar fused multiply-adds, or tensor cores on f16 or bf16, or on tf32. */
 typedef enum engine { ENGINE_FMA, ENGINE_HALF, ENGINE_TF32 } engine;
 
 #define GEMM_MOST_ACCUMULATORS 32
-/* Slices of K begin at multiples of this, whatever the tile. */
+/* Of a warp's tile, along M and along N: one ldmatrix. */
+#define GEMM_SMALLEST_TILE 16
+/* Splits of K begin at multiples of this, so that they do not depend on the slice. */
 #define GEMM_DEEPEST_SLICE 32
 
 typedef struct gemm_operand {
-    value_id value; /* what goes in shared memory */
-    flat_axes side;
-    int tile, warps;
-    bool reads_along_k, lies_along_k; /* in its own memory, and in shared memory */
-    int lanes, pitch;
-    bool is_copied; /* by cp.async */
+    value_id value;                   /* what goes in shared memory */
+    flat_axes side;                   /* its M or N axes */
+    int tile, warps;                  /* along that side, in the block */
+    bool reads_along_k, lies_along_k; /* whether K is the dense axis in its source, and in shared memory */
+    int lanes, pitch;                 /* of a fetch, and of a row in shared memory */
+    bool is_copied;                   /* by cp.async */
 } gemm_operand;
 
 typedef struct block_gemm {
     const thread_view *view; /* its free axes are those of M, N and K */
-    value_id sum;
     engine engine;
-    ty_dtype dtype, staged_dtype;
+    ty_dtype dtype, staged_dtype; /* of the accumulators, and of the slices */
     gemm_operand factors[SIDE_COUNT];
-    flat_axes depth;
-    int slice, buffers;
+    flat_axes depth;    /* the K axes */
+    int slice, buffers; /* the depth of a slice, and the pipeline's stages */
     int store_lanes;
     ir_value accumulators[GEMM_MOST_ACCUMULATORS]; /* variables of four lanes */
     int accumulator_count;
 } block_gemm;
 
-/* Chooses the engine and the order of the axes. */
+/* Chooses the engine, the order of the axes, and how each factor is fetched. Gives false when memory runs out. */
 bool gemm_plan_operands(block_gemm *p, const thread_view *tv, const gemm_shape *c, bool tf32);
 /* Whether tensor cores multiply and cp.async brings both factors, so that only fragments pass through registers. */
 bool gemm_is_direct(const block_gemm *p);
-/* Takes tiles of these sizes, powers of two with at least 16 x 16 for each warp, and clears the accumulators. */
-void gemm_start(block_gemm *p, int tile_m, int tile_n);
+/* Sets the tile, whose sides are powers of two with at least 16 x 16 for each warp, and clears the accumulators. Gives
+ * false, with the error recorded, if they are too many. */
+bool gemm_start(block_gemm *p, int tile_m, int tile_n);
 /* Adds the slices of K from `first` to before `end`, for the tile with these numbers along M and N. */
 void gemm_accumulate(const block_gemm *p, const ir_value *tile, ir_value first, ir_value end);
 /* Multiplies each row of the accumulators by its element of `factors`. */
 void gemm_scale_rows(const block_gemm *p, ir_value factors);
-/* Stores the epilogue, or if there are `totals` just the sums, as that piece. */
+/* Runs the epilogue and stores; or if there are `totals`, stores the sums there as those of the split. */
 void gemm_store(const block_gemm *p, const ir_value *tile, const split_totals *totals, ir_value split);
 
-/* The engines: what a warp does with one slice in shared memory, and where its accumulators lie in the tile. */
+/* gemm_warp.c: multiplies the warp's part of one slice of each factor into the accumulators. */
 void warp_multiply(const block_gemm *p, const ir_value *slices);
-/* The place of lane 0, and how many lanes from there are neighbours along N. Any others are 8 rows further on. */
+/* Sets place[SIDE_M] and place[SIDE_N] to the position in the tile of the accumulator's lane 0. Gives how many lanes
+ * from there are neighbours along N; the others lie 8 rows further on. */
 int warp_place(const block_gemm *p, int accumulator, ir_value *place);
-/* The element of a slice in shared memory. */
+/* The address in a slice in shared memory of the element at `across`, along M or N, and `k`. */
 ir_value factor_element(ir_function *f, const gemm_operand *x, ir_value slice, ir_value across, ir_value k);
+/* The warp's position in the block, along a side. */
 ir_value warp_rank(const block_gemm *p, int side);
 
 #endif

@@ -1,11 +1,11 @@
-/* A contraction's main loop, which brings slices of the factors into shared memory ahead of their use. A factor that is
- * a plain load is copied by cp.async. Any other is evaluated into registers, which are put down after the multiplying.
+/* A GEMM's main loop, which fetches slices of the factors into shared memory ahead of their use. A factor that is a
+ * plain load is copied by cp.async. Any other is evaluated into registers before the multiplying, and stored after it.
  */
 #include "backends/codegen/gpu/gemm.h"
 
 #define MOST_FETCHES 32
 
-/* One of the vectors of a slice that a thread brings in. */
+/* One vector of a slice, which one thread fetches. */
 typedef struct fetch {
     ir_value across, k; /* in the slice */
     ir_value mine;      /* false for the threads that are left over */
@@ -13,7 +13,7 @@ typedef struct fetch {
     ir_value source;    /* if the factor is copied, a variable of its address */
 } fetch;
 
-/* A thread's part in bringing in one factor. */
+/* All that a thread fetches of one factor. */
 typedef struct loader {
     const block_gemm *gemm;
     const gemm_operand *operand;
@@ -30,8 +30,8 @@ static ir_value with_bits_swapped(const gpu_builder *b, int low, int high) {
     return ir_assume(b->f, swapped, 0, b->shape->threads - 1);
 }
 
-/* Neighbouring threads take neighbouring vectors. But where four vectors make a row along K, those that are stored
- * together would share banks, so some threads trade places. */
+/* The thread's place in the order of fetching. Neighbouring threads take neighbouring vectors, but where a row along K
+ * is four vectors, their stores would conflict in the banks. Swapping two bits of the thread's number avoids that. */
 static ir_value place_in_line(const block_gemm *p, const gemm_operand *x, int in_row) {
     const gpu_builder *b = p->view->builder;
     if (!x->reads_along_k || in_row != 4) return b->thread;
@@ -45,6 +45,7 @@ static void assign_fetches(loader *l) {
     ir_function *f = p->view->f;
     int threads = p->view->builder->shape->threads, rows = x->reads_along_k ? x->tile : p->slice;
     int in_row = (x->reads_along_k ? p->slice : x->tile) / x->lanes;
+    if (!ir_fits(f, (rows * in_row + threads - 1) / threads, MOST_FETCHES, "fetches of a slice")) return;
     ir_value place = place_in_line(p, x, in_row);
     for (int first = 0; first < rows * in_row; first += threads) {
         ir_value column = gpu_times(f, gpu_plus(f, ir_with_int(f, OP_REM, place, in_row), first % in_row), x->lanes);
@@ -56,8 +57,8 @@ static void assign_fetches(loader *l) {
     }
 }
 
-/* Moves the point to a share of a slice. Gives whether it exists, and in *exists_across whether it would at any depth.
- */
+/* Moves the point to a fetch of a slice. Gives whether it is in range, and in *exists_across whether it is along M or
+ * N. */
 static ir_value enter_fetch(const loader *l, const fetch *one, ir_value slice, point *at, ir_value *exists_across) {
     const thread_view *where = l->gemm->view;
     const gemm_operand *x = l->operand;
@@ -69,7 +70,8 @@ static ir_value enter_fetch(const loader *l, const fetch *one, ir_value slice, p
     return ir_both(f, *exists_across, flat_enter(where, at, l->gemm->depth, k, x->reads_along_k ? x->lanes : 1));
 }
 
-/* A slice is a whole number of vectors deep, so what is aligned in the first is aligned in all. */
+/* Sets the sources of the copies. A slice is a whole number of vectors deep, so what is aligned in the first is in all.
+ */
 static void aim_copies(loader *l, ir_value first) {
     const block_gemm *p = l->gemm;
     ir_function *f = p->view->f;
@@ -102,7 +104,7 @@ static ir_value buffer_of(const loader *l, ir_value iteration) {
     return ir_offset(f, l->buffers, gpu_times(f, gpu_digit(f, iteration, 1, l->gemm->buffers), slice_elements(l)));
 }
 
-/* Evaluates the thread's shares, with zeros beyond the factor's ends. */
+/* Evaluates the thread's fetches into registers, with zeros beyond the factor's ends. */
 static void evaluate(const loader *l, ir_value slice) {
     ir_function *f = l->gemm->view->f;
     for (const fetch *one = l->fetches; one < l->fetches + l->count; one++) {
@@ -130,7 +132,7 @@ static void store_to_shared(const loader *l, ir_value buffer) {
     }
 }
 
-/* Whether all of the slice lies within K. Only the span's end can cut it, padding included. */
+/* Whether all of the slice lies within K. A factor that is copied has one K axis, so its last element tells. */
 static ir_value is_whole(const block_gemm *p, ir_value slice) {
     point last = p->view->point;
     return flat_enter(p->view, &last, p->depth, gpu_plus(last.f, gpu_times(last.f, slice, p->slice), p->slice - 1), 1);
@@ -152,8 +154,8 @@ static void copy(const loader *l, ir_value slice, ir_value buffer) {
     ir_end(f);
 }
 
-/* Turn t fetches slice t and multiplies slice t - (buffers - 1). What it overwrites was last read in the turn before,
- * so one barrier a turn is enough. */
+/* Iteration i fetches slice i and multiplies slice i - (buffers - 1). The buffer that it overwrites was last read in
+ * iteration i - 1, so one barrier an iteration is enough. */
 void gemm_accumulate(const block_gemm *p, const ir_value *tile, ir_value first, ir_value end) {
     gpu_builder *b = p->view->builder;
     ir_function *f = b->f;

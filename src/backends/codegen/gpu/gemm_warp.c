@@ -29,7 +29,7 @@ ir_value factor_element(ir_function *f, const gemm_operand *x, ir_value slice, i
 static int fma_count(const block_gemm *p, int side) { return warp_tile(p, side) / fma_threads[side].size; }
 static int fma_run(const block_gemm *p, int side) { return gpu_clamp(fma_count(p, side), 1, 4); }
 
-/* The position in the tile of the thread's element number `i` of a side. */
+/* The position in the tile, along a side, of the thread's i-th element. */
 static ir_value fma_position(const block_gemm *p, int side, int i) {
     int run = fma_run(p, side);
     ir_value first = gpu_times(p->view->f, group_rank(p->view->builder, fma_threads[side]), run);
@@ -56,8 +56,8 @@ static void multiply_by_fma(const block_gemm *p, const ir_value *slices, ir_valu
     }
 }
 
-/* Four blocks, of 16 rows by 32 bytes of K in all. For M they go down first, as one mma wants them. For N they go along
- * K first, and serve two. */
+/* One ldmatrix.x4: four blocks, of 16 rows by 32 bytes of K in all. For M they go down the rows first, as one mma takes
+ * them. For N they go along K first, and serve two mmas. */
 static ir_value load_fragment(const block_gemm *p, int side, ir_value slice, int first_row, int first_k) {
     gpu_builder *b = p->view->builder;
     ir_function *f = b->f;
@@ -104,6 +104,8 @@ static void multiply_by_mma(const block_gemm *p, const ir_value *slices, ir_valu
 
 void warp_multiply(const block_gemm *p, const ir_value *slices) {
     ir_value sums[GEMM_MOST_ACCUMULATORS] = {0};
+    for (int side = 0; side < SIDE_COUNT; side++)
+        if (!ir_fits(p->view->f, warp_tile(p, side) / 16, MOST_FRAGMENTS, "fragments")) return;
     for (int i = 0; i < p->accumulator_count; i++) sums[i] = ir_get(p->view->f, p->accumulators[i]);
     (p->engine == ENGINE_FMA ? multiply_by_fma : multiply_by_mma)(p, slices, sums);
     for (int i = 0; i < p->accumulator_count; i++) ir_set(p->view->f, p->accumulators[i], sums[i]);

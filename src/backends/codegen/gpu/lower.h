@@ -4,6 +4,7 @@
 #define TARRY_BACKENDS_CODEGEN_GPU_LOWER_H
 
 #include "backends/codegen/gpu/formula.h"
+#include "backends/codegen/gpu/tuning.h"
 #include "schedule/kernel/kernel.h"
 
 typedef struct gpu_device {
@@ -15,7 +16,7 @@ typedef struct gpu_device {
 
 /* How a pass is launched: `rounds` times, unless it has no blocks. */
 typedef struct gpu_shape {
-    const char *schedule; /* in a word, for people who read profiles */
+    const char *schedule; /* its name; profilers list the pass as tarry_SCHEDULE_N */
     int threads, shared_bytes, rounds;
     formula blocks, workspace_bytes;
 } gpu_shape;
@@ -28,7 +29,7 @@ typedef struct gpu_pass {
 typedef LIST(gpu_pass) gpu_passes;
 
 /* Adds to an empty list, which the caller frees even after a failure. The formulas go in `lasting`. */
-bool gpu_lower(const kernel *k, const gpu_device *device, arena *lasting, gpu_passes *passes);
+bool gpu_lower(const kernel *k, const gpu_device *device, const gpu_tuning *tuning, arena *lasting, gpu_passes *passes);
 void gpu_passes_free(gpu_passes *passes);
 
 #endif

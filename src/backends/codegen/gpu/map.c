@@ -1,28 +1,22 @@
 /* Maps and scatters: stages whose threads need nothing of each other. */
 #include "backends/codegen/gpu/schedules.h"
 
-/* A map with fewer elements cannot fill a GPU, and one that costs more for each is not waiting for memory. Neither
- * gains from vectors, which multiply its code. */
-#define FEWEST_FOR_VECTORS 1024
-#define MOST_COST_FOR_VECTORS 400
-
 #define SECTOR_BYTES 32
-#define SCATTER_THREADS_WANTED 65536
-#define MOST_PARTITIONS 256
 
-static int cost_of(const kernel_stage *stage) {
+static int cost_of(const gpu_tuning *t, const kernel_stage *stage) {
     int cost = 0;
     for (value_id id = 0; id < stage->value_count; id++) {
         const kernel_value *v = &stage->values[id];
-        if (v->kind == VALUE_OP && v->axes) cost += op_table[v->op].cost * (v->dtype == TY_F64 ? 4 : 1);
+        if (v->kind == VALUE_OP && v->axes) cost += op_table[v->op].cost * (v->dtype == TY_F64 ? t->map.f64_cost : 1);
     }
     return cost;
 }
 
 static flat_axes axes_of_stores(const thread_view *tv) {
-    vector_axis along = vector_axis_of_stores(tv->stage, tv->free);
-    if (stage_volume(tv->stage, outer_axes(tv->stage)) < FEWEST_FOR_VECTORS ||
-        cost_of(tv->stage) > MOST_COST_FOR_VECTORS)
+    const gpu_tuning *t = tv->builder->tuning;
+    vector_axis along = vector_axis_of_stores(t->order, tv->stage, tv->free);
+    if (stage_volume(tv->stage, outer_axes(tv->stage)) < t->map.vector_elements ||
+        cost_of(t, tv->stage) > t->map.vector_cost)
         along.lanes = 1;
     return flatten_axes(tv, outer_axes(tv->stage), along);
 }
@@ -33,9 +27,10 @@ static void store_if(const point *p, ir_value condition) {
     ir_end(p->f);
 }
 
-/* Tile number `tile` is a vector for each of the crew's threads. */
+/* A tile has one vector for each of the group's threads. */
 static void map_tile(const thread_view *tv, flat_axes over, thread_group group, ir_value tile) {
     ir_function *f = tv->f;
+    ir_note(f, "map: %d threads, %d lanes", group.size, over.padding);
     point p = tv->point;
     ir_value vector = ir_add(f, gpu_times(f, tile, group.size), group_rank(tv->builder, group));
     store_if(&p, ir_both(f, tv->present, flat_enter(tv, &p, over, gpu_times(f, vector, over.padding), over.padding)));
@@ -54,21 +49,23 @@ void gpu_map_in_group(const thread_view *tv, thread_group group) {
 /* Loads are dense along one axis and stores along another. A warp takes a patch that is a whole sector wide both ways,
  * so no byte is fetched in vain and nothing need go through shared memory. */
 static void transpose(const thread_view *tv, flat_axes stored, vector_axis loaded) {
-    enum { TILE_DOWN = 32, TILE_ACROSS = GPU_BLOCK_THREADS / TILE_DOWN };
     gpu_builder *b = tv->builder;
+    int rows = b->tuning->map.transpose_rows, columns = b->shape->threads / rows;
     ir_function *f = tv->f;
+    ir_note(f, "transpose: patches of %d along i%d by %d vectors of %d along i%d", rows, loaded.axis, columns,
+            stored.padding, stored.fastest);
     flat_axes across = {axis_bit(stored.fastest), stored.fastest, stored.padding};
     flat_axes down = {axis_bit(loaded.axis), loaded.axis, 1};
     flat_axes others = flatten_axes(tv, stored.axes & ~across.axes & ~down.axes, loaded);
-    ir_value tiles_across = gpu_tiles(f, flat_size(tv, across), (int64_t)TILE_ACROSS * across.padding);
-    ir_value tiles_down = gpu_tiles(f, flat_size(tv, down), TILE_DOWN);
+    ir_value tiles_across = gpu_tiles(f, flat_size(tv, across), (int64_t)columns * across.padding);
+    ir_value tiles_down = gpu_tiles(f, flat_size(tv, down), rows);
     ir_value block = gpu_grid(b, ir_mul(f, ir_mul(f, tiles_across, tiles_down), flat_size(tv, others)));
 
     int run = gpu_clamp(SECTOR_BYTES / loaded.element_bytes, 1, GPU_WARP / 2);
-    ir_value column = gpu_times(f, gpu_peel(f, &block, tiles_across), TILE_ACROSS);
-    column = ir_add(f, column, group_rank(b, (thread_group){TILE_ACROSS, run}));
-    ir_value row = gpu_times(f, gpu_peel(f, &block, tiles_down), TILE_DOWN);
-    row = ir_add(f, row, gpu_times(f, group_rank(b, (thread_group){TILE_DOWN / run, run * TILE_ACROSS}), run));
+    ir_value column = gpu_times(f, gpu_peel(f, &block, tiles_across), columns);
+    column = ir_add(f, column, group_rank(b, (thread_group){columns, run}));
+    ir_value row = gpu_times(f, gpu_peel(f, &block, tiles_down), rows);
+    row = ir_add(f, row, gpu_times(f, group_rank(b, (thread_group){rows / run, run * columns}), run));
     row = ir_add(f, row, group_rank(b, (thread_group){run, 1}));
 
     point p = tv->point;
@@ -79,17 +76,17 @@ static void transpose(const thread_view *tv, flat_axes stored, vector_axis loade
 
 bool gpu_map(gpu_builder *b, const kernel_stage *stage) {
     thread_view tv;
-    if (!gpu_begin_stage(b, &tv, stage, "map", GPU_BLOCK_THREADS)) return false;
+    if (!gpu_begin_stage(b, &tv, stage, "map", b->order->block_threads)) return false;
     flat_axes over = axes_of_stores(&tv);
-    thread_group block = {GPU_BLOCK_THREADS, 1};
-    bool *large = ARENA_NEW(&b->f->memory, bool, stage->value_count);
-    if (!large) return false;
+    thread_group block = {b->order->block_threads, 1};
+    bool *strided = ARENA_NEW(&b->f->memory, bool, stage->value_count);
+    if (!strided) return false;
     for (value_id id = 0; id < stage->value_count; id++) {
         const kernel_value *v = &stage->values[id];
-        large[id] = v->kind == VALUE_LOAD && v->axes & axis_bit(over.fastest) &&
-                    !access_is_dense(stage, &v->access, over.fastest);
+        strided[id] = v->kind == VALUE_LOAD && v->axes & axis_bit(over.fastest) &&
+                      !access_is_dense(stage, &v->access, over.fastest);
     }
-    vector_axis loaded = vector_axis_of_loads(stage, large, over.axes);
+    vector_axis loaded = vector_axis_of_loads(b->order, stage, strided, over.axes);
     if (loaded.lanes > 1 && over.padding > 1)
         transpose(&tv, over, loaded);
     else
@@ -97,8 +94,8 @@ bool gpu_map(gpu_builder *b, const kernel_stage *stage) {
     return gpu_end(b);
 }
 
-/* Which of `count` partitions the point's destination is in. It mixes the part of the address that the inner axes
- * move, so the threads of a warp, which differ in their outer positions, mostly agree. */
+/* Which of `count` partitions the point's destination is in: a multiplicative hash of the part of the address that the
+ * inner axes move. So the threads of a warp, which differ in their outer positions, mostly agree. */
 static ir_value partition_of(const thread_view *tv, const point *p, int count) {
     ir_function *f = tv->f;
     if (count == 1) return ir_int(f, 0);
@@ -118,16 +115,19 @@ static ir_value partition_of(const thread_view *tv, const point *p, int count) {
  * GPU, several threads go through each one's stores, and each makes those to its own partition of the destination. */
 bool gpu_scatter(gpu_builder *b, const kernel_stage *stage) {
     thread_view tv;
-    if (!gpu_begin_stage(b, &tv, stage, "scatter", GPU_BLOCK_THREADS)) return false;
+    if (!gpu_begin_stage(b, &tv, stage, "scatter", b->order->block_threads)) return false;
     ir_function *f = b->f;
-    vector_axis along = vector_axis_of_stores(stage, outer_axes(stage));
+    vector_axis along = vector_axis_of_stores(b->order, stage, outer_axes(stage));
     flat_axes outer = flatten_axes(&tv, outer_axes(stage), (vector_axis){along.axis, 1, along.element_bytes});
     flat_axes inner = flatten_axes(&tv, inner_axes(stage), NO_VECTORS);
-    int64_t wanted = lesser(SCATTER_THREADS_WANTED / flat_volume(&tv, outer), flat_volume(&tv, inner) / 16);
-    int partitions = gpu_clamp(wanted, 1, MOST_PARTITIONS);
+    const struct gpu_scatter_tuning *t = &b->tuning->scatter;
+    int64_t wanted = lesser(t->threads / flat_volume(&tv, outer), flat_volume(&tv, inner) / t->partition_stores);
+    int partitions = gpu_clamp(wanted, 1, t->max_partitions);
+    ir_note(f, "scatter: %d partitions of the destination", partitions);
 
-    ir_value block = gpu_grid(b, gpu_tiles(f, gpu_times(f, flat_size(&tv, outer), partitions), GPU_BLOCK_THREADS));
-    ir_value partition = ir_add(f, gpu_times(f, block, GPU_BLOCK_THREADS), b->thread);
+    ir_value block =
+        gpu_grid(b, gpu_tiles(f, gpu_times(f, flat_size(&tv, outer), partitions), b->order->block_threads));
+    ir_value partition = ir_add(f, gpu_times(f, block, b->order->block_threads), b->thread);
     point p = tv.point;
     flat_enter(&tv, &p, outer, gpu_peel(f, &partition, flat_size(&tv, outer)), 1);
     ir_if(f, ir_with_int(f, OP_LT, partition, partitions));

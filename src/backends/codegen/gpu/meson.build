@@ -17,4 +17,5 @@ sources += files(
   'split_k.c',
   'thread_group.c',
   'thread_view.c',
+  'tuning.c',
 )

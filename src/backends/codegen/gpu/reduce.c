@@ -1,4 +1,4 @@
-/* The schedule `reduce`. */
+/* The schedule `reduce`, over a grid or within a thread group. */
 #include "backends/codegen/gpu/schedules.h"
 #include "backends/codegen/gpu/split_k.h"
 
@@ -19,7 +19,8 @@ bool gpu_reduce_in_group(const thread_view *tv, thread_group within) {
 bool gpu_reduce(gpu_builder *b, const kernel_stage *stage) {
     thread_view tv;
     reduction r;
-    if (!gpu_begin_stage(b, &tv, stage, "reduce", GPU_BLOCK_THREADS) || !reduction_plan(&r, &tv, NULL)) return false;
+    if (!gpu_begin_stage(b, &tv, stage, "reduce", b->order->block_threads) || !reduction_plan(&r, &tv, NULL))
+        return false;
     if (r.splits > 1) return split_k_partial_pass(&r) && split_k_combine_pass(b, stage, r.splits);
     reduce_tile(&r, gpu_grid(b, reduction_tiles(&r)));
     return gpu_end(b);

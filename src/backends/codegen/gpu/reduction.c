@@ -1,12 +1,5 @@
 #include "backends/codegen/gpu/reduction.h"
 
-/* In magnitudes, which overstate sizes about twofold on each axis. */
-#define THREADS_WANTED (1 << 18)
-/* The vectors that a thread adds up: enough to be worth its start, and few enough for the sum to be accurate. */
-#define SHORTEST_RUN_IN_PIECE 16
-#define LONGEST_RUN 1024
-#define MOST_PIECES 1024
-
 void reduction_form_groups(reduction *r, thread_group within, int size, bool members_adjacent) {
     int across = within.size / size;
     r->group = (thread_group){size, members_adjacent ? within.stride : within.stride * across};
@@ -24,23 +17,30 @@ bool reduction_plan(reduction *r, const thread_view *tv, const thread_group *wit
     reduction_describe(r, tv);
     const bool *uses = thread_view_uses(tv, r->operand);
     if (!uses) return false;
-    vector_axis along = vector_axis_of_loads(tv->stage, uses, tv->free);
+    const gpu_order *order = tv->builder->order;
+    vector_axis along = vector_axis_of_loads(order, tv->stage, uses, tv->free);
     r->outer = flatten_axes(tv, outer_axes(tv->stage), along);
     r->inner = flatten_axes(tv, inner_axes(tv->stage), along);
 
-    thread_group all = within ? *within : (thread_group){GPU_BLOCK_THREADS, 1};
-    int64_t outputs = flat_volume(tv, r->outer) / r->outer.padding,
-            inputs = flat_volume(tv, r->inner) / r->inner.padding;
-    int64_t most = greater(inputs / (within ? 1 : SHORTEST_RUN), 1);
-    int64_t ways = lesser(greater((within ? within->size : THREADS_WANTED) / outputs, inputs / LONGEST_RUN), most);
+    const struct gpu_reduce_order *t = &order->reduce;
+    thread_group all = within ? *within : (thread_group){order->block_threads, 1};
+    /* In vectors. */
+    int64_t outputs = flat_volume(tv, r->outer) / r->outer.padding;
+    int64_t terms = flat_volume(tv, r->inner) / r->inner.padding;
+    /* The threads for each output: enough to fill the machine and to keep their sums short, if each has work. */
+    int64_t threads = greater((within ? within->size : t->threads) / outputs, terms / t->max_terms);
+    threads = lesser(threads, greater(terms / (within ? 1 : t->min_terms), 1));
     if (r->outer.axes & axis_bit(along.axis)) {
-        reduction_form_groups(
-            r, all, gpu_clamp(ways, 1, all.size / gpu_clamp(outputs, 1, (int)lesser(all.size, GPU_WARP))), false);
+        int side_by_side = gpu_clamp(outputs, 1, (int)lesser(all.size, GPU_WARP));
+        reduction_form_groups(r, all, gpu_clamp(threads, 1, all.size / side_by_side), false);
     } else {
-        reduction_form_groups(r, all, gpu_clamp(greater(ways, lesser(inputs / SHORTEST_RUN, GPU_WARP)), 1, all.size),
-                              true);
+        int64_t to_coalesce = lesser(terms / t->min_terms, GPU_WARP);
+        reduction_form_groups(r, all, gpu_clamp(greater(threads, to_coalesce), 1, all.size), true);
     }
-    if (!within) r->splits = gpu_clamp(lesser(ways, inputs / SHORTEST_RUN_IN_PIECE) / r->group.size, 1, MOST_PIECES);
+    if (!within) r->splits = gpu_clamp(lesser(threads, terms / t->split_terms) / r->group.size, 1, t->max_splits);
+    ir_note(tv->f, "%s in %s: threads per output %d, outputs side by side %d, lanes %d, splits %d",
+            op_table[r->op].name, dtype_name(r->dtype), r->group.size, r->across.size,
+            r->outer.padding * r->inner.padding, r->splits);
     return true;
 }
 
@@ -72,7 +72,7 @@ partial reduction_start(const reduction *r) {
     return partial_variable(r->view->f, arithmetic_identity(r->view->f, r->op, r->dtype, lanes));
 }
 
-/* Row-major over the inner axes. */
+/* The position that ARGMAX gives: row-major over the inner axes. */
 static ir_value inner_position(const point *p) {
     ir_function *f = p->f;
     ir_value position = ir_int(f, 0);
@@ -83,7 +83,7 @@ static ir_value inner_position(const point *p) {
     return position;
 }
 
-static partial with_point(const reduction *r, const point *p, partial so_far) {
+static partial with_term(const reduction *r, const point *p, partial so_far) {
     if (stage_contracts_floats(p->stage)) {
         const kernel_factor *factors = p->stage->contraction.factors;
         ir_value first = point_value(p, factors[0].value);
@@ -93,16 +93,16 @@ static partial with_point(const reduction *r, const point *p, partial so_far) {
     return arithmetic_combine(p->f, r->op, so_far, (partial){value, so_far.position ? inner_position(p) : IR_NONE});
 }
 
-void reduction_accumulate(const reduction *r, point at_output, ir_value exists, ir_value split, partial share) {
+void reduction_accumulate(const reduction *r, point at_output, ir_value exists, ir_value split, partial accumulator) {
     point *p = &at_output;
     ir_function *f = p->f;
     ir_if(f, exists);
     ir_if(f, reduction_loop(r, p, split));
-    partial old = partial_get(f, share), next = with_point(r, p, old);
+    partial old = partial_get(f, accumulator), next = with_term(r, p, old);
     ir_value mask = r->inner.padding > 1 ? point_mask(p) : IR_NONE;
     if (mask) next.value = ir_select(f, mask, next.value, old.value);
     if (mask && next.position) next.position = ir_select(f, mask, next.position, old.position);
-    partial_set(f, share, next);
+    partial_set(f, accumulator, next);
     ir_end(f);
     ir_end(f);
     ir_end(f);
@@ -113,9 +113,9 @@ static partial lane_of(ir_function *f, partial vector, int lane) {
     return (partial){value, vector.position ? ir_extract(f, vector.position, lane) : IR_NONE};
 }
 
-partial reduction_total(const reduction *r, partial share) {
+partial reduction_total(const reduction *r, partial accumulator) {
     ir_function *f = r->view->f;
-    partial vector = partial_get(f, share), mine = r->inner.padding > 1 ? lane_of(f, vector, 0) : vector;
+    partial vector = partial_get(f, accumulator), mine = r->inner.padding > 1 ? lane_of(f, vector, 0) : vector;
     for (int lane = 1; lane < r->inner.padding; lane++)
         mine = arithmetic_combine(f, r->op, mine, lane_of(f, vector, lane));
     return group_reduce(r->view->builder, r->group, r->op, mine);
@@ -133,7 +133,7 @@ void reduction_store(const reduction *r, point at_output, ir_value exists, parti
 }
 
 partial reduction_of_split(const reduction *r, const point *at_output, ir_value exists, ir_value split) {
-    partial share = reduction_start(r);
-    reduction_accumulate(r, *at_output, exists, split, share);
-    return reduction_total(r, share);
+    partial accumulator = reduction_start(r);
+    reduction_accumulate(r, *at_output, exists, split, accumulator);
+    return reduction_total(r, accumulator);
 }

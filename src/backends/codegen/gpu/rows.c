@@ -1,36 +1,32 @@
-/* A kernel of several stages in one pass. A crew takes each row through all the stages, with the values between them in
- * shared memory, or where that is too small in a part of the workspace that its block uses again for later rows. */
+/* The schedule `rows`: a kernel of several stages in one pass. A thread group takes each row through all the stages.
+ * The scratches are in shared memory if they fit. Otherwise they are in the workspace, and a grid of bounded size loops
+ * over the rows. */
 #include "backends/codegen/gpu/schedules.h"
 
-/* Enough to leave room for several blocks on a multiprocessor. */
-#define MOST_SCRATCH_BYTES (32 * 1024)
-#define BLOCKS_FOR_EACH_PROCESSOR 4
-#define ELEMENTS_FOR_EACH_THREAD 16
-#define THREADS_WANTED (1 << 16)
-#define LARGEST_GROUP 512
-
 typedef struct row_groups {
-    thread_group group, rows;
-    vector_axis row_order;
+    thread_group group;    /* the threads of one row */
+    thread_group rows;     /* a thread's rank in this is its row in the block */
+    vector_axis row_order; /* the row axis that neighbouring threads follow, if they take different rows */
 } row_groups;
 
-static row_groups form_groups(const kernel *k) {
+static row_groups form_groups(const gpu_order *order, const kernel *k) {
+    const struct gpu_rows_order *t = &order->rows;
     axis_set rows = axes_below(k->row_axes);
     const kernel_stage *longest = &k->stages[0];
     for (int i = 1; i < k->stage_count; i++)
         if (stage_volume(&k->stages[i], ~rows) > stage_volume(longest, ~rows)) longest = &k->stages[i];
-    int64_t work = stage_volume(longest, ~rows), count = stage_volume(longest, rows);
-    int64_t size = greater(work / ELEMENTS_FOR_EACH_THREAD, lesser(THREADS_WANTED / count, work / 4));
+    int64_t length = stage_volume(longest, ~rows), count = stage_volume(longest, rows);
+    int64_t wanted = greater(length / t->elements, lesser(t->threads / count, length / t->min_elements));
 
     /* Where it is rows that lie side by side in memory, neighbouring threads take different rows. */
-    vector_axis along = vector_axis_of_loads(longest, NULL, axes_below(longest->axis_count));
+    int block = order->block_threads;
+    vector_axis along = vector_axis_of_loads(order, longest, NULL, axes_below(longest->axis_count));
     if (rows & axis_bit(along.axis) && along.lanes > 1) {
-        int group = gpu_clamp(size, 1, GPU_BLOCK_THREADS / 16);
-        return (row_groups){{group, GPU_BLOCK_THREADS / group}, {GPU_BLOCK_THREADS / group, 1}, {along.axis, 1, 1}};
+        int size = gpu_clamp(wanted, 1, block / t->interleaved_rows);
+        return (row_groups){{size, block / size}, {block / size, 1}, {along.axis, 1, 1}};
     }
-    int group = gpu_clamp(size, 1, size > 4 * LARGEST_GROUP ? LARGEST_GROUP : GPU_BLOCK_THREADS);
-    return (row_groups){
-        {group, 1}, {gpu_clamp(GPU_BLOCK_THREADS / group, 1, GPU_BLOCK_THREADS), group}, {NO_AXIS, 1, 1}};
+    int size = gpu_clamp(wanted, 1, wanted > t->large_demand ? t->large_group : block);
+    return (row_groups){{size, 1}, {gpu_clamp(block / size, 1, block), size}, NO_VECTORS};
 }
 
 static int64_t padded_elements(const kernel_scratch *scratch) {
@@ -38,23 +34,26 @@ static int64_t padded_elements(const kernel_scratch *scratch) {
     return scratch->row_elements <= 1 ? 1 : (scratch->row_elements + lanes - 1) / lanes * lanes;
 }
 
-/* The scratches go in shared memory if there is room. Gives the number of blocks. */
+/* Gives the number of blocks. A scratch of one element a row stays in shared memory even if the others do not fit. */
 static ir_value lay_out_scratches(gpu_builder *b, const row_groups *c, ir_value tiles) {
     const kernel *k = b->kernel;
     ir_function *f = b->f;
     double bytes = 0;
     for (int i = 0; i < k->scratch_count; i++)
         bytes += (double)padded_elements(&k->scratches[i]) * (double)dtype_size(k->scratches[i].dtype) * c->rows.size;
-    bool fits = bytes <= MOST_SCRATCH_BYTES;
+    const struct gpu_rows_tuning *t = &b->tuning->rows;
+    bool fits = bytes <= t->shared_bytes;
+    ir_note(f, "rows: %d in a block, %d threads each, scratch in %s", c->rows.size, c->group.size,
+            fits ? "shared memory" : "the workspace");
     ir_value blocks =
-        fits ? tiles : ir_with_int(f, OP_MIN, tiles, (int64_t)BLOCKS_FOR_EACH_PROCESSOR * b->device->processors);
+        fits ? tiles : ir_with_int(f, OP_MIN, tiles, (int64_t)t->blocks_per_processor * b->device->processors);
     ir_value block = gpu_grid(b, blocks), row = group_rank(b, c->rows);
     bool interleaved = c->row_order.axis != NO_AXIS;
     for (int i = 0; i < k->scratch_count; i++) {
         ty_dtype dtype = k->scratches[i].dtype;
         int64_t each = padded_elements(&k->scratches[i]);
         ir_value all = gpu_times(f, ir_int(f, each), c->rows.size), base;
-        if (fits || (each == 1 && b->shared_used < MOST_SCRATCH_BYTES / 2))
+        if (fits || (each == 1 && b->shared_used < t->shared_bytes / 2))
             base = gpu_shared(b, dtype, each * c->rows.size);
         else
             base = ir_offset(f, gpu_workspace(b, dtype, ir_mul(f, blocks, all)), ir_mul(f, block, all));
@@ -66,7 +65,7 @@ static ir_value lay_out_scratches(gpu_builder *b, const row_groups *c, ir_value 
 
 bool gpu_rows(gpu_builder *b) {
     const kernel *k = b->kernel;
-    row_groups c = form_groups(k);
+    row_groups c = form_groups(b->order, k);
     thread_view first, tv;
     if (!gpu_begin(b, "rows", c.group.size * c.rows.size) || !thread_view_start(&first, b, &k->stages[0])) return false;
     ir_function *f = b->f;

@@ -1,4 +1,4 @@
-/* Stages that run along an axis: scans and sorts. */
+/* The schedule `scan`. */
 #include "backends/codegen/gpu/schedules.h"
 #include "backends/codegen/gpu/split_k.h"
 
@@ -32,7 +32,7 @@ static partial insert(ir_function *f, partial vector, partial element, int lane)
     return (partial){value, vector.position ? ir_insert(f, vector.position, element.position, lane) : IR_NONE};
 }
 
-/* Each thread scans its own lanes, and the team scans the threads' totals. `before` is the total of earlier pieces. */
+/* Each thread scans its own lanes, and the group scans the threads' totals. `before` is the total of earlier splits. */
 static void scan_split(const reduction *r, point p, ir_value exists, ir_value split, partial before) {
     ir_function *f = p.f;
     partial carry = partial_variable(f, before);
@@ -56,10 +56,11 @@ static void scan_split(const reduction *r, point p, ir_value exists, ir_value sp
 }
 
 static bool begin_scan(gpu_builder *b, const kernel_stage *stage, thread_view *tv, reduction *r) {
-    return gpu_begin_stage(b, tv, stage, "scan", GPU_BLOCK_THREADS) && reduction_plan(r, tv, NULL);
+    return gpu_begin_stage(b, tv, stage, "scan", b->order->block_threads) && reduction_plan(r, tv, NULL);
 }
 
-/* In pieces, it first reduces each, and then scans each from the total of those before it. */
+/* With several splits it is reduce-then-scan: a first pass reduces each, and the second scans each from the total of
+ * those before it. */
 bool gpu_scan(gpu_builder *b, const kernel_stage *stage) {
     thread_view tv;
     reduction r;

@@ -1,5 +1,5 @@
-/* The schedules. A stage is either spread over a whole grid, in passes of its own, or run by a crew: a team that covers
- * the site's free axes, while the block's other crews do the same for other rows.
+/* The schedules. A stage is either spread over a whole grid, in passes of its own, or run by a thread group that covers
+ * the free axes of its view, while the block's other groups do the same for other rows.
  *
  * Each gives false, with the error recorded, on failure. */
 #ifndef TARRY_BACKENDS_CODEGEN_GPU_SCHEDULES_H
@@ -12,13 +12,13 @@ bool gpu_scatter(gpu_builder *b, const kernel_stage *stage);
 bool gpu_reduce(gpu_builder *b, const kernel_stage *stage);
 bool gpu_scan(gpu_builder *b, const kernel_stage *stage);
 bool gpu_sort(gpu_builder *b, const kernel_stage *stage);
-/* For a stage that contraction_find accepts. */
+/* For a stage that gemm_shape_find accepts. */
 bool gpu_contract(gpu_builder *b, const kernel_stage *stage);
 
 void gpu_map_in_group(const thread_view *tv, thread_group group);
 bool gpu_reduce_in_group(const thread_view *tv, thread_group group);
 
-/* The whole of a kernel whose stages are maps and reductions, with a crew for each row. */
+/* The whole of a kernel whose stages are maps and reductions, with a thread group for each row. */
 bool gpu_rows(gpu_builder *b);
 /* The whole of a kernel like attention, a tile of rows by a chunk of columns at a time. Where the kernel is not of that
  * form or does not fit the device, it adds no pass. */

@@ -13,7 +13,7 @@ typedef struct sorting {
 
 /* Begins a pass, and in it the part for threads that have an element. */
 static bool begin_sorting(sorting *sort, gpu_builder *b, const kernel_stage *stage) {
-    if (!gpu_begin_stage(b, &sort->view, stage, "sort", GPU_BLOCK_THREADS)) return false;
+    if (!gpu_begin_stage(b, &sort->view, stage, "sort", b->order->block_threads)) return false;
     ir_function *f = b->f;
     flat_axes all = flatten_axes(&sort->view, sort->view.free, NO_VECTORS);
     sort->id = stage->reduction;
@@ -22,8 +22,8 @@ static bool begin_sorting(sorting *sort, gpu_builder *b, const kernel_stage *sta
     sort->count = flat_size(&sort->view, all);
     sort->keys = gpu_workspace(b, sort->dtype, gpu_times(f, sort->count, 2));
     sort->positions = gpu_workspace(b, TY_I64, gpu_times(f, sort->count, 2));
-    ir_value block = gpu_grid(b, gpu_tiles(f, sort->count, GPU_BLOCK_THREADS));
-    sort->index = ir_add(f, gpu_times(f, block, GPU_BLOCK_THREADS), b->thread);
+    ir_value block = gpu_grid(b, gpu_tiles(f, sort->count, b->order->block_threads));
+    sort->index = ir_add(f, gpu_times(f, block, b->order->block_threads), b->thread);
     sort->point = sort->view.point;
     ir_if(f, flat_enter(&sort->view, &sort->point, all, sort->index, 1));
     return true;

@@ -29,19 +29,19 @@ void split_totals_store(const split_totals *t, const point *p, ir_value split, p
 partial split_totals_combine(const split_totals *t, const reduction *r, const point *p, ir_value exists,
                              ir_value count) {
     ir_function *f = p->f;
-    partial share = partial_variable(f, arithmetic_identity(f, r->op, r->dtype, p->lanes));
+    partial accumulator = partial_variable(f, arithmetic_identity(f, r->op, r->dtype, p->lanes));
     ir_if(f, exists);
     ir_value split = ir_loop(f, group_rank(r->view->builder, r->group), count, ir_int(f, r->group.size));
     view v = of_split(t, t->values, f, split);
     partial next = {view_load(p, &v), IR_NONE};
-    if (share.position) {
+    if (accumulator.position) {
         v = of_split(t, t->positions, f, split);
         next.position = view_load(p, &v);
     }
-    partial_set(f, share, arithmetic_combine(f, r->op, partial_get(f, share), next));
+    partial_set(f, accumulator, arithmetic_combine(f, r->op, partial_get(f, accumulator), next));
     ir_end(f);
     ir_end(f);
-    return group_reduce(r->view->builder, r->group, r->op, partial_get(f, share));
+    return group_reduce(r->view->builder, r->group, r->op, partial_get(f, accumulator));
 }
 
 bool split_k_partial_pass(const reduction *r) {
@@ -60,13 +60,15 @@ bool split_k_partial_pass(const reduction *r) {
 
 bool split_k_combine_pass(gpu_builder *b, const kernel_stage *stage, int splits) {
     thread_view tv;
-    if (!gpu_begin_stage(b, &tv, stage, "combine", GPU_BLOCK_THREADS)) return false;
+    int threads = b->order->block_threads;
+    if (!gpu_begin_stage(b, &tv, stage, "combine", threads)) return false;
     reduction r;
     reduction_describe(&r, &tv);
     r.outer = flatten_axes(&tv, outer_axes(stage), NO_VECTORS);
     int side_by_side = gpu_clamp(flat_volume(&tv, r.outer), 1, GPU_WARP);
-    reduction_form_groups(&r, (thread_group){GPU_BLOCK_THREADS, 1},
-                          gpu_clamp(splits / SHORTEST_RUN, 1, GPU_BLOCK_THREADS / side_by_side), false);
+    reduction_form_groups(&r, (thread_group){threads, 1},
+                          gpu_clamp(splits / b->order->reduce.min_terms, 1, threads / side_by_side), false);
+    ir_note(b->f, "%d splits: %d threads an output", splits, r.group.size);
     split_totals totals;
     split_totals_lay_out(&totals, &tv, splits);
     point p;

@@ -4,7 +4,7 @@ ir_value group_rank(const gpu_builder *b, thread_group group) {
     return gpu_digit(b->f, b->thread, group.stride, group.size);
 }
 
-/* A team is a team within each warp, which exchanges registers, and one across warps, which goes through memory. */
+/* A collective has two levels: shuffles within each warp, and then shared memory across warps. */
 static thread_group within_warp(thread_group group) {
     return (thread_group){gpu_clamp(GPU_WARP / group.stride, 1, group.size), group.stride};
 }
@@ -19,7 +19,7 @@ static ir_value exchange(gpu_builder *b, ir_value value, ir_value thread) {
     return gpu_emit(b, IR_EXCHANGE, ir_at(b->f, value)->type, (ir_value[3]){value, thread}, 0);
 }
 
-/* Puts each thread's value in shared memory, and gives the place of that of the team's first thread. */
+/* Stores each thread's value in shared memory, and gives the address of the value of its group's rank 0. */
 static ir_value publish(gpu_builder *b, thread_group group, ir_value value) {
     if (!value) return IR_NONE;
     ir_function *f = b->f;

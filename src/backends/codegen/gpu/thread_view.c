@@ -1,9 +1,5 @@
 #include "backends/codegen/gpu/thread_view.h"
 
-#define MOST_LANES 8
-/* Along a shorter axis, vectors would be mostly padding. */
-#define SHORTEST_VECTOR_AXIS 16
-
 /* The elements that are accessed densely along one axis, and the widest of them. */
 typedef struct tally {
     double elements;
@@ -33,7 +29,7 @@ static tally tally_stores(const kernel_stage *stage, int axis) {
     return t;
 }
 
-static vector_axis best_vector_axis(const kernel_stage *stage, const tally *tallies) {
+static vector_axis best_vector_axis(const gpu_order *order, const kernel_stage *stage, const tally *tallies) {
     int best = NO_AXIS;
     for (int axis = 0; axis < stage->axis_count; axis++) {
         if (tallies[axis].elements == 0) continue;
@@ -44,22 +40,22 @@ static vector_axis best_vector_axis(const kernel_stage *stage, const tally *tall
     }
     if (best == NO_AXIS) return NO_VECTORS;
     int bytes = tallies[best].element_bytes;
-    bool is_short = stage->axes[best].magnitude < SHORTEST_VECTOR_AXIS;
-    return (vector_axis){best, is_short ? 1 : gpu_clamp(GPU_VECTOR_BYTES / bytes, 1, MOST_LANES), bytes};
+    bool is_short = stage->axes[best].magnitude < order->vector_extent;
+    return (vector_axis){best, is_short ? 1 : gpu_clamp(GPU_VECTOR_BYTES / bytes, 1, order->max_lanes), bytes};
 }
 
-vector_axis vector_axis_of_loads(const kernel_stage *stage, const bool *uses, axis_set among) {
+vector_axis vector_axis_of_loads(const gpu_order *order, const kernel_stage *stage, const bool *uses, axis_set among) {
     tally tallies[KERNEL_MAX_AXES] = {{0}};
     for (int axis = 0; axis < stage->axis_count; axis++)
         if (among & axis_bit(axis)) tallies[axis] = tally_loads(stage, uses, axis);
-    return best_vector_axis(stage, tallies);
+    return best_vector_axis(order, stage, tallies);
 }
 
-vector_axis vector_axis_of_stores(const kernel_stage *stage, axis_set among) {
+vector_axis vector_axis_of_stores(const gpu_order *order, const kernel_stage *stage, axis_set among) {
     tally tallies[KERNEL_MAX_AXES] = {{0}};
     for (int axis = 0; axis < stage->axis_count; axis++)
         if (among & axis_bit(axis)) tallies[axis] = tally_stores(stage, axis);
-    return best_vector_axis(stage, tallies);
+    return best_vector_axis(order, stage, tallies);
 }
 
 bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stage) {

@@ -1,4 +1,4 @@
-/* A stage as some threads see it: the positions on some axes are fixed, and the others are theirs to cover.
+/* A stage as some threads see it: their positions on some axes are fixed, and they cover the free axes between them.
  *
  * Schedules choose by the axes' magnitudes and by which strides are 1. Those stay the same when a size turns from a
  * constant into a parameter, and so the order of every sum does too. */
@@ -8,7 +8,8 @@
 #include "backends/codegen/gpu/thread_group.h"
 #include "schedule/kernel/analysis.h"
 
-/* The axis along which most of some accesses are dense, and how many of their elements make the widest access. */
+/* The axis along which most of some accesses have stride 1, and the lanes that make a 16-byte access along it. Loads
+ * and stores coalesce when neighbouring threads, and a thread's lanes, follow this axis. */
 typedef struct vector_axis {
     int axis, lanes;
     int element_bytes;
@@ -16,12 +17,12 @@ typedef struct vector_axis {
 
 #define NO_VECTORS ((vector_axis){NO_AXIS, 1, 1})
 
-/* Of the loads that are marked in `uses`, or all if it is NULL. Of equally good axes, the longest and then the last. */
-vector_axis vector_axis_of_loads(const kernel_stage *stage, const bool *uses, axis_set among);
-/* Of the stores, with lanes that suit the loads too. */
-vector_axis vector_axis_of_stores(const kernel_stage *stage, axis_set among);
+/* For the loads that are marked in `uses`, or all if it is NULL. Ties go to the longest axis, and then to the last. */
+vector_axis vector_axis_of_loads(const gpu_order *order, const kernel_stage *stage, const bool *uses, axis_set among);
+/* For the stores, with no more lanes than suit the loads too. */
+vector_axis vector_axis_of_stores(const gpu_order *order, const kernel_stage *stage, axis_set among);
 
-/* Of some axes numbered as one, row-major, only the `size` positions from `origin` are covered. */
+/* Restricts some axes, flattened row-major, to the `size` positions from `origin`: flash attention's tile. */
 typedef struct axis_window {
     axis_set axes;
     ir_value origin;
@@ -37,32 +38,35 @@ typedef struct thread_view {
     point point;
     axis_set free;
     ir_value extents[KERNEL_MAX_AXES];
-    axis_window windows[WINDOW_COUNT]; /* a span has all of a window's axes and no others, or none of them */
-    ir_value present; /* whether the fixed positions exist; threads without any still come to each barrier */
+    axis_window windows[WINDOW_COUNT]; /* axes that are flattened include all of a window's and no others, or none */
+    ir_value present; /* whether the fixed positions are in range. If not, the thread still comes to each barrier. */
 } thread_view;
 
 /* With every axis free. */
 bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stage);
-/* Begins a pass for one stage, with the kernel's scratches laid out for all rows at the start of the workspace. */
+/* Begins a pass that has one stage to itself, and a view of that stage. The kernel's scratches lie at the start of the
+ * workspace, for all rows. */
 bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads);
 void thread_view_fix(thread_view *tv, int axis, ir_value position);
-/* A new array for stage_mark_uses, with the value's uses marked. NULL when memory runs out. */
+/* A new array in which the value and all that it is computed from are marked. NULL when memory runs out. */
 bool *thread_view_uses(const thread_view *tv, value_id id);
 
-/* Some free axes, numbered as one. The fastest is padded to a whole number of vectors, so none straddles two rows. */
+/* Some free axes under one flat index, in which `fastest` changes fastest. Its extent is rounded up to a multiple of
+ * `padding`, so that no vector of that many lanes crosses from one of its rows into the next. */
 typedef struct flat_axes {
     axis_set axes;
     int fastest, padding;
 } flat_axes;
 
-/* Over those of the axes that are free. The fastest is the grain's axis if it is among them, and else the last. */
+/* Flattens those of the axes that are free. The fastest is the vector axis if that is among them, and else the last. */
 flat_axes flatten_axes(const thread_view *tv, axis_set axes, vector_axis along);
-/* Whether the span can have vectors along its fastest axis, which takes padding. */
+/* Whether the fastest axis can be padded for vectors. That of a window of several axes cannot. */
 bool flat_can_pad(const thread_view *tv, flat_axes over);
+/* The number of flat indices, padding included; and the magnitude of that, without the padding. */
 ir_value flat_size(const thread_view *tv, flat_axes over);
 int64_t flat_volume(const thread_view *tv, flat_axes over);
-/* Moves the point to the `lanes` positions from `index`, which is a multiple of them. Gives whether the first of them
- * exists; the point may be used only if it does. */
+/* Moves the point to the `lanes` positions from `index`, which is a multiple of `lanes`. Gives whether the first of
+ * them is in range; the point may be used only if it is. */
 ir_value flat_enter(const thread_view *tv, point *p, flat_axes over, ir_value index, int lanes);
 
 #endif

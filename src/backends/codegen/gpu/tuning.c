@@ -1,0 +1,97 @@
+/* None of these numbers has been measured on a GPU. They come from NVIDIA's manuals, and from the stand-in driver's
+ * counts of sectors, bank conflicts and spills. So the tables differ only where the hardware's features do. */
+#include "backends/codegen/gpu/tuning.h"
+
+/* One for all GPUs, so that they agree on the order of sums. Magnitudes overstate sizes about twofold on each axis. */
+static const gpu_order order = {
+    .block_threads = 256, /* the most that leave a thread all 255 registers */
+    .max_lanes = 8,       /* 16 bytes of f16; more would only multiply the code for bytes */
+    .vector_extent = 16,  /* along a shorter axis, vectors would be mostly padding */
+    .reduce =
+        {
+            .threads = 1 << 18, /* about what a large GPU holds at once: 2,048 on each of 128 multiprocessors */
+            .min_terms = 4,     /* enough to be worth a thread's start */
+            .max_terms = 1024,  /* few enough for the sum to be accurate */
+            .split_terms = 16,  /* a split also costs a store, and a load in a second pass */
+            .max_splits = 1024, /* enough blocks to fill a GPU with one output */
+        },
+    .rows =
+        {
+            .threads = 1 << 16,
+            .elements = 16,    /* four vectors of f32, against one exchange with the group in each stage */
+            .min_elements = 4, /* one vector */
+            .large_group = 512,
+            .large_demand = 2048,
+            .interleaved_rows = 16, /* two sectors of f32 */
+            .few_rows = 64,         /* with fewer, a block for each row leaves most of a GPU idle */
+            .long_row = 65536,
+            .scratch_elements = 1 << 24, /* 64 MiB of f32 */
+        },
+    .gemm =
+        {
+            .min_short_side = 4, /* below these, the smallest tile is nearly all padding */
+            .min_long_side = 16,
+            .min_depth = 16,
+            .split_outputs = 1 << 20, /* 256 tiles of 64 x 64 */
+            .min_split = 512,         /* enough slices to repay filling the pipeline and storing the tile */
+            .max_split = 65536,       /* a longer run would lose accuracy */
+            .max_splits = 256,
+        },
+    .flash =
+        {
+            .chunk = 64,      /* with 64 rows, a scratch takes 20 KiB, and the backward pass has three */
+            .min_rows = 32,   /* for results wider than a chunk, or where shared memory is short */
+            .max_rows = 64,   /* 16 accumulators a thread for each result of 64 features */
+            .row_extent = 16, /* with fewer rows, a tile is mostly padding */
+            .max_width = 256, /* 32 accumulators a thread, with 32 rows */
+        },
+};
+
+/* clang-format off */
+#define TUNING(name_, oldest_arch_, async_stages_) {                                                                   \
+    .name = (name_),                                                                                                   \
+    .oldest_arch = (oldest_arch_),                                                                                     \
+    .order = &order,                                                                                                   \
+    .map = {                                                                                                           \
+        .vector_elements = 1024, /* fewer cannot fill a GPU, and vectors multiply the code */                          \
+        .vector_cost = 400,      /* a costlier map is not waiting for memory */                                        \
+        .f64_cost = 4,                                                                                                 \
+        .transpose_rows = 32,    /* a cache line of f32 */                                                             \
+    },                                                                                                                 \
+    .scatter = {                                                                                                       \
+        .threads = 65536,                                                                                              \
+        .max_partitions = 256,   /* each reads every index */                                                          \
+        .partition_stores = 16,                                                                                        \
+    },                                                                                                                 \
+    .rows = {                                                                                                          \
+        .shared_bytes = 32 * 1024, /* leaves room for several blocks on a multiprocessor */                            \
+        .blocks_per_processor = 4, /* bounds the workspace, whatever the number of rows */                             \
+    },                                                                                                                 \
+    .gemm = {                                                                                                          \
+        .max_tile = 128,                                                                                               \
+        .thread_results = 32,                                                                                          \
+        /* Tensor cores outrun shared memory unless each fragment serves many products. So where there are registers   \
+         * to spare, four warps share even the largest tile. Two such blocks always fit on a multiprocessor. */        \
+        .direct_threads = 128,                                                                                         \
+        .threads = 256,                                                                                                \
+        .async_stages = (async_stages_),                                                                               \
+        .raster_tiles = 8,       /* blocks that run at the same time then share both factors in the L2 cache */        \
+        .max_fetches = 8,        /* a thread holds them in registers while it multiplies */                            \
+        .large_tile = 8192,      /* its accumulators leave few registers for that */                                   \
+        .deep_fetches = 4,       /* tensor cores finish a small tile's slice long before the next can arrive */        \
+        .epilogue_bytes = 36 * 1024, /* 64 padded rows of 128 f32s; it fits even a GPU that has little */              \
+    },                                                                                                                 \
+}
+/* clang-format on */
+
+/* Newest first. */
+static const gpu_tuning tables[] = {
+    TUNING("Ampere and later", 80, 3), /* two slices are in flight while the third is multiplied */
+    TUNING("Turing", 0, 0),            /* it has no cp.async */
+};
+
+const gpu_tuning *gpu_tuning_for(int arch) {
+    const gpu_tuning *t = tables;
+    while (arch < t->oldest_arch) t++;
+    return t;
+}
