@@ -10,22 +10,27 @@ typedef struct lowered_unit {
     const parameter *parameters;
 } lowered_unit;
 
-/* The result is in the arena. */
+/* The unit's kernel, described and verified, with what to pass it. The result is in the arena. */
 bool lower_unit(const schedule *s, const unit *u, arena *a, lowered_unit *result);
 
+/* One load of a stage, as fusion by rows sees it. */
 typedef struct row_reading {
     vertex_id vertex;
-    sym rows; /* the most rows into which both can be divided, so that each row reads only its like; at least 1 */
-    /* If each position of the slowest inner axes reads a row of its own: all such rows, and how many one sum takes. */
+    /* The most rows into which the stage and the vertex can both be divided, so that row i of the stage reads only row
+     * i of the vertex; at least 1. */
+    sym rows;
+    /* For a sum such as out[h, q] = sum over k of v[h, k, q], which reads across the vertex's rows (h, k): the number
+     * of those rows, and how many of them one sum runs over. Otherwise summed_rows is 0. */
     sym rows_if_summed, summed_rows;
 } row_reading;
 
 /* How a stage's loops run over what it reads. */
 typedef struct stage_reads {
     LIST(row_reading) readings; /* one for each load */
-    bool multiplies_matrices;   /* it sums products whose factors are both reused */
+    bool multiplies_matrices;   /* it is a contraction with both M and N axes */
 } stage_reads;
 
+/* Lowers the stage on trial, before fusion by rows has given any vertex a home. */
 bool lower_find_reads(schedule *s, const stage *reader, stage_reads *reads);
 
 #endif

@@ -67,7 +67,8 @@ value_id values_slot(value_builder *b, ty_dtype dtype, int32_t slot) {
 value_id values_size(value_builder *b, sym size) {
     if (size == SYM_INVALID) return fail(b);
     if (size == 0 || size == 1) return values_const(b, TY_I64, (scalar)size);
-    /* Sizes that are equal only by chance must not shape a kernel that is meant for any. */
+    /* With any_sizes, each use of a constant size gets its own parameter: sharing one between sizes that are equal by
+     * chance would make the kernel differ from that for other sizes. */
     if (b->any_sizes || !sym_is_constant(size))
         return add_parameter(b, TY_I64, (parameter){-1, size}, !sym_is_constant(size));
     kernel_value v = blank(VALUE_CONST, TY_I64);

@@ -1,5 +1,5 @@
-/* Builds the values of a kernel's stages. Equal values are one. Nothing here fails outright: it sets arena.failed in
- * the index space, which also holds the results, and gives value 0. */
+/* Builds the values of a kernel's stages. Equal values are shared (CSE), but for loads. On failure a function sets
+ * space.arena.failed and gives value 0, so that the caller need check only once, after the stage. */
 #ifndef TARRY_SCHEDULE_VALUES_H
 #define TARRY_SCHEDULE_VALUES_H
 
@@ -16,7 +16,7 @@ typedef struct value_builder {
     arena *kernel_arena;
     parameter_list *parameters;
     bool any_sizes;
-    int row_axes; /* a scratch is another in each row */
+    int row_axes; /* each row has its own scratch, so a load of one varies along these */
 } value_builder;
 
 /* Starts a stage. Value 0 is the i64 constant 1. */
