@@ -11,7 +11,7 @@ enum {
     MAX_PATIENCE = 1024
 };
 
-/* How the sizes of graphs with one outline have changed. */
+/* How the sizes of graphs with one outline (their ops, without sizes) have changed. */
 typedef struct history {
     uint64_t outline;
     int compilations; /* for exact sizes */

@@ -8,7 +8,7 @@
 #include "schedule/schedule.h"
 
 enum {
-    CHEAP_COST = 8,  /* in additions */
+    CHEAP_COST = 8,  /* in additions: about what a store and a load cost */
     CHEAP_LOADS = 2, /* reading more than this twice moves more bytes than storing the result */
     /* A matrix product evaluates a factor once for a hundred or more multiply-adds, which hide this much. */
     UNPACKING_COST = 32,
@@ -18,7 +18,8 @@ enum {
     OVERSIZED = 1 << 20    /* the elements of a broadcast that even TARRY_FUSE=0 does not store */
 };
 
-/* A context is a place where a vertex is needed at one index: a cut, or an op that moves its source. */
+/* A context is a place where a vertex is needed at one index: a cut, or an op that moves its source. In y +
+ * transpose(y) y has two contexts, and inlining would compute it twice. In y + y it has one. */
 enum { NO_CONTEXT = -1, MANY_CONTEXTS = -2 };
 
 typedef struct usage {
@@ -164,7 +165,8 @@ static void cut_hazards(cutter *c, const vertex *write) {
     }
 }
 
-/* Saving a small part of a base is cheaper than copying the base to keep it. */
+/* A view that is read after its source has been overwritten, such as old = x[0]; x[0] = 1; use(old). Storing the view
+ * first spares a copy of the whole source, and so pays while the view is a small part of it, here up to a quarter. */
 static bool is_stale_part(const cutter *c, vertex_id id) {
     const vertex *v = &c->vertices[id];
     vertex_id writer = c->usages[v->sources[0]].overwritten_by;
@@ -196,7 +198,7 @@ static const char *reason_to_cut(const cutter *c, vertex_id id) {
     if (graph_widens(c->schedule->graph, v)) return NULL;
     if (c->fates[u->root].weight > STAGE_MAX_WEIGHT * (is_broadcast(c, v) ? 2 : 1)) return "its user is large enough";
     if (v->op == OP_VIEW) return is_stale_part(c, id) ? "it is read after its source is overwritten" : NULL;
-    /* A convolution reads memory in place, but would have to unfold even the cheapest expression. */
+    /* A convolution reads memory in place, but needs im2col for even the cheapest expression. */
     if (u->windowed) return "overlapping windows read it";
     if (!worth_storing(u) || unpacks_factor(v, u)) return NULL;
     if (u->recomputed && !u->repeated && is_wider_than_its_data(v, u)) return NULL;
@@ -206,6 +208,7 @@ static const char *reason_to_cut(const cutter *c, vertex_id id) {
     return narrows && u->ends_reduction && u->context != u->root ? "it is smaller than the sums that it rounds" : NULL;
 }
 
+/* Roughly the code that the vertex adds to its stage. The users of a cut share the weight of loading it. */
 static int32_t own_weight(const cutter *c, const vertex *v) {
     int32_t weight = 1 + op_table[v->op].cost / 8 + (v->op == OP_VIEW ? 2 : 0);
     for (int i = 0; i < vertex_source_count(v); i++)

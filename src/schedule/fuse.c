@@ -5,7 +5,7 @@
 #include "base/integers.h"
 
 enum {
-    KERNEL_MAX_WEIGHT = 2 * STAGE_MAX_WEIGHT, /* or the parts of a long chain, which are alike, each get compiled */
+    KERNEL_MAX_WEIGHT = 2 * STAGE_MAX_WEIGHT, /* past this, a long chain falls into equal kernels that compile once */
     ENOUGH_ROWS = 4,       /* with fewer, large stages are better off alone, where each can use every thread */
     SMALL_WORK = 1 << 16,  /* elements that are not worth a second thread */
     ROW_ELEMENTS = 1 << 18 /* a longer row leaves the cache, and fusing gains nothing */
@@ -117,7 +117,8 @@ typedef struct row_cluster {
 
 enum { ANY_ROWS = 0, NO_ROWS = -1 };
 
-/* What holds for a number of rows holds for its divisors. */
+/* Stages that stay within each of n rows also stay within each of any divisor of n, so two counts meet in the one that
+ * divides the other, or else in a single row. */
 static sym common_rows(sym a, sym b) {
     if (a == NO_ROWS || b == NO_ROWS) return NO_ROWS;
     if (a == ANY_ROWS || sym_divides(b, a, NULL)) return b == ANY_ROWS ? a : b;
@@ -237,7 +238,7 @@ bool schedule_fuse_rows(schedule *s) {
     return true;
 }
 
-/* Moves the vertex as far from the registers as this reader needs it. */
+/* A cut lives in registers if only its own stage reads it, in scratch if only its kernel does, and else in memory. */
 static void note_read(schedule *s, vertex_id id, int32_t reader_stage, int32_t reader_unit) {
     fate *f = &s->fates[id];
     if (f->stage >= 0 && s->stages.at[f->stage].unit == reader_unit) {
@@ -264,7 +265,7 @@ bool schedule_find_homes(schedule *s) {
     for (int32_t i = 0; i < (int32_t)s->units.count; i++)
         if (s->units.at[i].host_check >= 0) note_read(s, g->host_checks.at[s->units.at[i].host_check].vertex, -1, i);
 
-    /* An optional output is not worth copying a base for. */
+    /* An optional output is kept if it is stored anyway; but not if a write could otherwise overwrite it in place. */
     for (size_t i = 0; i < g->outputs.count; i++) {
         fate *f = &s->fates[g->outputs.at[i].vertex];
         f->kept = f->required || (f->home == HOME_MEMORY && f->stage >= 0);

@@ -1,7 +1,9 @@
-/* The order of the units. What can fail comes first, with all that it needs: host checks, then exchanges. After that a
- * unit waits, if it can, for the other readers of the memory that it wants to overwrite; and one that needs no new
- * memory goes before one that does, so a weight is updated as soon as its gradient exists. An exchange is awaited only
- * when nothing else can run. */
+/* List scheduling of the units. Of those that are ready, the next is chosen by these keys, in turn:
+ *
+ *     phase           what can fail comes before any write, with all that it needs: host checks, then exchanges
+ *     awaits          a collective is awaited only when nothing else can run, so that it overlaps with work
+ *     readers left    a unit that would overwrite a value waits for that value's other readers, or it must copy
+ *     grows           a unit that needs no new memory goes first: a weight is updated as soon as its gradient exists */
 #include "schedule/schedule.h"
 
 typedef struct task {
@@ -48,7 +50,8 @@ static void claim(schedule *s, vertex_id *claimants, vertex_id id, vertex_id old
     claimants[old] = id;
 }
 
-/* A write wants its base; an output wants the input that it replaces, or else any that it reads and nothing needs. */
+/* Chooses whose memory each vertex would take over. An UPDATE or a scatter takes its base's. An output takes that of
+ * the input that it replaces, as a new weight does the old one's, or else that of any donated input that it reads. */
 static void choose_overwrites(schedule *s, vertex_id *claimants) {
     const graph *g = s->graph;
     for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
@@ -89,6 +92,7 @@ static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
         if (fresh && bytes_of(s, u->writes.at[i]) > allocated) allocated = bytes_of(s, u->writes.at[i]);
     }
     const vertex *effect = schedule_effect(s, u);
+    /* A cache line, or a small result of a large value such as a bias's gradient, is no growth: it helps free that. */
     o->tasks[number].grows = allocated > 64 && allocated > freeable / 8;
     o->tasks[number].awaits = effect && effect->op == OP_AWAIT;
     if (effect && effect->sources[1] != NO_VERTEX &&

@@ -23,43 +23,43 @@ void plan_free(plan *p) {
     *p = (plan){0};
 }
 
-typedef struct block {
+typedef struct interval {
     size_t start, end;
     int32_t last;
-} block;
+} interval;
 
-/* Storages come in order of first use. Each takes the tightest gap among the blocks that are still in use. */
+/* Storages come in order of first use. Each takes the tightest gap between those that are still live (best fit). */
 bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *arena_bytes) {
-    LIST(block) blocks = {0};
+    LIST(interval) intervals = {0};
     *arena_bytes = 0;
     for (size_t i = 0; i < p->storages.count; i++) {
         const storage *placed = &p->storages.at[i];
         if (placed->kind != STORAGE_ARENA) continue;
         size_t bytes = ((size_t)sym_evaluate(placed->bytes, slots) + PLAN_ALIGNMENT - 1) & -(size_t)PLAN_ALIGNMENT;
         size_t kept = 0, end = 0, best = SIZE_MAX, best_gap = SIZE_MAX;
-        for (size_t j = 0; j < blocks.count; j++) {
-            if (blocks.at[j].last < placed->first) continue;
-            size_t gap = blocks.at[j].start - end;
+        for (size_t j = 0; j < intervals.count; j++) {
+            if (intervals.at[j].last < placed->first) continue;
+            size_t gap = intervals.at[j].start - end;
             if (gap >= bytes && gap < best_gap) {
                 best = kept;
                 best_gap = gap;
             }
-            end = blocks.at[j].end;
-            blocks.at[kept++] = blocks.at[j];
+            end = intervals.at[j].end;
+            intervals.at[kept++] = intervals.at[j];
         }
-        blocks.count = kept;
+        intervals.count = kept;
         if (best == SIZE_MAX) best = kept;
-        offsets[i] = best ? blocks.at[best - 1].end : 0;
+        offsets[i] = best ? intervals.at[best - 1].end : 0;
         bool fits = offsets[i] + bytes <= (size_t)SYM_LIMIT ||
                     error_false(TY_ERROR_MEMORY, "out of memory: the intermediate results need more than 2^60 bytes");
-        if (!fits || !LIST_RESERVE(&blocks, kept + 1)) {
-            LIST_FREE(&blocks);
+        if (!fits || !LIST_RESERVE(&intervals, kept + 1)) {
+            LIST_FREE(&intervals);
             return false;
         }
-        memmove(blocks.at + best + 1, blocks.at + best, (blocks.count++ - best) * sizeof(block));
-        blocks.at[best] = (block){offsets[i], offsets[i] + bytes, placed->last};
+        memmove(intervals.at + best + 1, intervals.at + best, (intervals.count++ - best) * sizeof(interval));
+        intervals.at[best] = (interval){offsets[i], offsets[i] + bytes, placed->last};
         if (offsets[i] + bytes > *arena_bytes) *arena_bytes = offsets[i] + bytes;
     }
-    LIST_FREE(&blocks);
+    LIST_FREE(&intervals);
     return true;
 }
