@@ -20,7 +20,7 @@ FOLDERS = {
     "backends": [],
     "backends/interpreter": ["backends"],
     "backends/codegen/ir": [],
-    "backends/codegen/cpu": ["backends/codegen/ir"],
+    "backends/codegen/cpu": ["backends", "backends/codegen/ir"],
     "backends/codegen/gpu": ["backends/codegen/ir"],
     "backends/llvm": ["backends", "backends/codegen/ir", "backends/codegen/cpu"],
     "backends/cuda": ["backends", "backends/codegen/ir", "backends/codegen/gpu"],
