@@ -12,6 +12,8 @@ TY_API const char *ty_version(void);
 /* BACKEND: where new tensors live. An unusable backend is an error that says what is missing. */
 TY_API TY_CHECKED ty_status ty_set_backend(ty_backend backend);
 TY_API TY_CHECKED ty_status ty_get_backend(ty_backend *backend);
+/* If no backend had been chosen at the first use and llvm was unusable, so that cpu was taken, why; otherwise NULL. */
+TY_API const char *ty_backend_fallback_reason(void);
 /* TY_OK if the backend can run here; otherwise ty_last_error() says why not. */
 TY_API TY_CHECKED ty_status ty_backend_check(ty_backend backend);
 /* What a usable backend runs on, such as the CPU and its features; it may be empty. Delivered as by ty_format. */

@@ -1,7 +1,27 @@
 /* The life of a frame, and results on their way to Python. */
 #include "frame.h"
 
+#include "interrupts.h"
 #include "loan.h"
+#include "threads.h"
+
+static bool warn_of_fallback(void) {
+    static bool warned;
+    const char *reason = warned ? NULL : ty_backend_fallback_reason();
+    if (!reason) return true;
+    warned = true;
+    return PyErr_WarnFormat(PyExc_RuntimeWarning, 1,
+                            "Tarry is using its interpreter, which is far slower, since %s. "
+                            "To choose it and have no warning, set BACKEND=cpu.",
+                            reason) == 0;
+}
+
+PyObject *frame_call(wrapper body, PyObject *const *arguments, Py_ssize_t count) {
+    if (!threads_follow_seed()) return give_failure(&(frame){0});
+    PyObject *result = interrupts_call(body, arguments, count);
+    if (result && !warn_of_fallback()) Py_CLEAR(result);
+    return result;
+}
 
 bool frame_open(frame *f, Py_ssize_t given, Py_ssize_t expected) {
     if (given != expected) {
@@ -45,11 +65,17 @@ void *frame_options(frame *f, PyObject *given, size_t size) {
     return frame_keep(f, PyErr_Format(PyExc_TypeError, "%s: the options must be a dict", f->name));
 }
 
-/* A failure sticks to the value, and is raised when that is read. */
-void frame_settle(const frame *f, ty_tensor *const *tensors, size_t count) {
+/* A failure sticks to the value, and is raised when that is read. A cancel does not, so it is raised now. */
+void frame_settle(frame *f, ty_tensor *const *tensors, size_t count) {
     if (!f->reads_shared || count == 0 || !tensors[0] || ty_rank(tensors[0]) < 0 || ty_is_shared(tensors[0])) return;
     while (!tensors[count - 1]) count--;
-    UNUSED ty_status status = ty_eval(tensors, count);
+    while (ty_eval(tensors, count) == TY_ERROR_CANCELLED) {
+        if (interrupts_resume()) continue;
+        PyGILState_STATE gil = PyGILState_Ensure();
+        give_failure(f);
+        PyGILState_Release(gil);
+        return;
+    }
 }
 
 PyObject *give_failure(frame *f) {

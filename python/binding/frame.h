@@ -50,7 +50,7 @@ void *frame_allocate(frame *f, size_t count, size_t size);
 /* The same for an options struct if a dict is given, and NULL for None. */
 void *frame_options(frame *f, PyObject *given, size_t size);
 /* Computes tensors now if the call read shared memory, which might change before they are needed. Needs no GIL. */
-void frame_settle(const frame *f, ty_tensor *const *tensors, size_t count);
+void frame_settle(frame *f, ty_tensor *const *tensors, size_t count);
 
 bool take_bool(frame *f, PyObject *o);
 double take_double(frame *f, PyObject *o);
@@ -93,8 +93,15 @@ PyObject *give_object(frame *f, void *object, const char *type, PyCapsule_Destru
 #define give_size(f, value) PyLong_FromSize_t(value)
 
 #define UNUSED __attribute__((unused))
+typedef PyObject *(*wrapper)(PyObject *const *arguments, Py_ssize_t count);
+/* What every call from Python goes through. The wrapper may run again if it was cancelled. */
+PyObject *frame_call(wrapper body, PyObject *const *arguments, Py_ssize_t count);
 #define WRAPPER(name)                                                                                                  \
-    static PyObject *wrap_##name(UNUSED PyObject *module, UNUSED PyObject *const *arguments, Py_ssize_t count)
+    static PyObject *body_of_##name(PyObject *const *arguments, Py_ssize_t count);                                     \
+    static PyObject *wrap_##name(UNUSED PyObject *module, PyObject *const *arguments, Py_ssize_t count) {              \
+        return frame_call(body_of_##name, arguments, count);                                                           \
+    }                                                                                                                  \
+    static PyObject *body_of_##name(UNUSED PyObject *const *arguments, Py_ssize_t count)
 #define WRAPPER_ENTRY(name)                                                                                            \
     { #name, (PyCFunction)(void (*)(void))wrap_##name, METH_FASTCALL, NULL }
 #define OBJECT_DESTRUCTOR(type)                                                                                        \
@@ -107,7 +114,7 @@ typedef struct constant {
 
 /* Each ends in zeros. */
 extern PyMethodDef generated_functions[], callback_functions[], record_functions[], sharing_functions[],
-    transport_functions[];
+    thread_functions[], transport_functions[];
 extern const constant generated_constants[];
 
 #endif

@@ -131,7 +131,8 @@ class Translator:
             count = fixed[1] if fixed else sizes[-1]
             w.places.append(f"ty_tensor **{name} = frame_allocate(f, {count}, sizeof(ty_tensor *));")
             w.passed.append(name)
-            w.settles.append(f"frame_settle(f, {name}, {count});")
+            if function.name != "call":  # which has read its inputs when it returns
+                w.settles.append(f"frame_settle(f, {name}, {count});")
             w.gives.append(f"give_tensors(f, {name}, {count})")
             w.returns.append("tuple[Tensor, ...]")
             return True

@@ -58,6 +58,7 @@ static bool fill(PyObject *module) {
            PyModule_AddFunctions(module, callback_functions) == 0 &&
            PyModule_AddFunctions(module, record_functions) == 0 &&
            PyModule_AddFunctions(module, sharing_functions) == 0 &&
+           PyModule_AddFunctions(module, thread_functions) == 0 &&
            PyModule_AddFunctions(module, transport_functions) == 0;
 }
 

@@ -3,9 +3,12 @@
 #include "frame.h"
 #include "loan.h"
 
+enum { MESSAGE_BYTES = 256 };
+
+static _Thread_local char message[MESSAGE_BYTES];
+
 /* Turns the pending exception into a message, as the library may have more requests to wait for. */
 static const char *message_of_exception(void) {
-    static _Thread_local char message[256];
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
@@ -20,28 +23,44 @@ static const char *message_of_exception(void) {
     return message;
 }
 
+/* A request whose Test has failed may be freed, and then its Wait succeeds. So the first failure is kept. */
+typedef struct pending {
+    PyObject *request;
+    char failure[MESSAGE_BYTES];
+} pending;
+
 static const char *start(void *user, const ty_collective *job, void **request) {
+    pending *p = *request = calloc(1, sizeof *p);
+    if (!p) return "out of memory";
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *memory =
         PyMemoryView_FromMemory(job->data, (Py_ssize_t)(job->count * ty_dtype_size(job->dtype)), PyBUF_WRITE);
-    *request = PyObject_CallFunction(((const loan *)user)->object, "iNNii", (int)job->kind, memory,
-                                     give_dtype(NULL, job->dtype), (int)job->op, job->root);
-    const char *failure = *request ? NULL : message_of_exception();
+    p->request = PyObject_CallFunction(((const loan *)user)->object, "iNNii", (int)job->kind, memory,
+                                       give_dtype(NULL, job->dtype), (int)job->op, job->root);
+    const char *failure = p->request ? NULL : message_of_exception();
     PyGILState_Release(gil);
+    if (failure) free(p);
     return failure;
 }
 
-static const char *call_method(PyObject *request, const char *name, bool is_last) {
+static void call_method(pending *p, const char *name, bool is_last) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *result = PyObject_CallMethod(request, name, NULL);
+    PyObject *result = PyObject_CallMethod(p->request, name, NULL);
     const char *failure = result ? NULL : message_of_exception();
+    if (failure && !p->failure[0]) memcpy(p->failure, failure, MESSAGE_BYTES);
     Py_XDECREF(result);
-    if (is_last) Py_DECREF(request);
+    if (is_last) Py_DECREF(p->request);
     PyGILState_Release(gil);
-    return failure;
 }
 
-static const char *wait_for(UNUSED void *user, void *request) { return call_method(request, "Wait", true); }
+static const char *wait_for(UNUSED void *user, void *request) {
+    pending *p = request;
+    call_method(p, "Wait", true);
+    memcpy(message, p->failure, MESSAGE_BYTES);
+    free(p);
+    return message[0] ? message : NULL;
+}
+
 static void progress(UNUSED void *user, void *request) { call_method(request, "Test", false); }
 
 OBJECT_DESTRUCTOR(ty_group)

@@ -9,8 +9,11 @@ from ._base import Size
 from ._C import (
     cache_dir_clear,
     cache_dir_usage,
+    cancel,
+    cancel_clear,
     empty_cache,
     get_cuda_device,
+    is_cancelled,
     is_grad_enabled,
     is_tracing,
     reset_peak,

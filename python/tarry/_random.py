@@ -25,6 +25,8 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Self:
         _C.generator_manual_seed(self._native, int(seed))
+        if self._native is None:
+            _C.note_seed(int(seed))
         return self
 
     def initial_seed(self) -> int:
@@ -37,8 +39,11 @@ class Generator:
 
     def set_state(self, new_state: Tensor) -> Self:
         state = _C.generator_state(self._native)
-        for name, value in list(zip(STATE, new_state.tolist(), strict=True)):
+        values = dict(zip(STATE, new_state.tolist(), strict=True))
+        for name, value in values.items():
             _C.copy_(_C.module_tensor(state, name), value)
+        if self._native is None:
+            _C.note_seed(int(values["seed"]))
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -47,7 +52,7 @@ class Generator:
     __setstate__ = set_state
 
 
-# It stands for the default generator of whichever thread uses it.
+# It stands for the default generator of whichever thread uses it; binding/threads.h says how those are seeded.
 default_generator = Generator.__new__(Generator)
 default_generator._native = None
 

@@ -41,6 +41,10 @@ class FormatError(Error, ValueError):
     """A file that is not what it should be."""
 
 
+class CancelledError(Error):
+    """An evaluation that tarry.cancel stopped."""
+
+
 class InternalError(Error):
     """A bug in Tarry."""
 
@@ -53,6 +57,7 @@ _CLASSES = {
     _C.ERROR_MEMORY: OutOfMemoryError,
     _C.ERROR_GRADIENT: GradientError,
     _C.ERROR_FORMAT: FormatError,
+    _C.ERROR_CANCELLED: CancelledError,
     _C.ERROR_INTERNAL: InternalError,
 }
 

@@ -51,7 +51,7 @@ python_package += python.extension_module(
   generated[0],
   files('../binding/arguments.c', '../binding/callbacks.c', '../binding/frame.c'),
   files('../binding/loan.c', '../binding/module.c', '../binding/records.c', '../binding/sharing.c'),
-  files('../binding/transport.c'),
+  files('../binding/interrupts.c', '../binding/threads.c', '../binding/transport.c'),
   include_directories: '../binding',
   dependencies: [tarry_static, python_headers],
   link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),

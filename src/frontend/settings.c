@@ -32,6 +32,8 @@ ty_status ty_get_backend(ty_backend *which) {
     return call_end(&c, which ? device_default(which) : missing("the place for the backend"));
 }
 
+const char *ty_backend_fallback_reason(void) { return device_fallback_reason(); }
+
 ty_status ty_backend_check(ty_backend which) {
     call c = call_begin("backend_check");
     return call_end(&c, device_open(which) ? TY_OK : error_status());

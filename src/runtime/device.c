@@ -57,10 +57,24 @@ static bool find(const char *name, ty_backend *which) {
     return false;
 }
 
+static char why_not_llvm[512];
+static atomic_bool fell_back; /* set once the reason is whole, which then never changes */
+
+static void note_fallback(void) {
+    lock_acquire(LOCK_BACKENDS);
+    if (!fell_back)
+        snprintf(why_not_llvm, sizeof why_not_llvm, "%.*s", (int)sizeof why_not_llvm - 1, error_current()->message);
+    fell_back = true;
+    lock_release(LOCK_BACKENDS);
+}
+
+const char *device_fallback_reason(void) { return fell_back ? why_not_llvm : NULL; }
+
 static ty_status open_from_environment(ty_backend *which) {
     const char *name = getenv("BACKEND");
     if (!name || !*name) {
         *which = device_open(TY_BACKEND_LLVM) ? TY_BACKEND_LLVM : TY_BACKEND_CPU;
+        if (*which == TY_BACKEND_CPU) note_fallback();
     } else if (!find(name, which)) {
         return error_set(TY_ERROR_BACKEND, "BACKEND is \"%s\", an unknown backend: expected %s", name, names().text);
     }

@@ -11,6 +11,8 @@ const backend *device_of(ty_backend which);
 
 /* The backend of new tensors, opened. Fails too if a setting in the environment makes no sense. */
 ty_status device_default(ty_backend *which);
+/* NULL, or why the default became the interpreter when nobody had chosen one. */
+const char *device_fallback_reason(void);
 ty_status device_set_default(ty_backend which);
 /* The GPU that the cuda backend opens. Once it is open, there is no other to choose. */
 ty_status device_choose_gpu(int number);
