@@ -244,7 +244,8 @@ static void expect_steps_to_be_whole(bool compiled) {
         ty_status status = take_step(cancelled, x, compiled);
         go_on();
         failed += status != TY_OK;
-        suspended += status == TY_OK && kernels() == stop_at;
+        suspended += status == TY_OK;
+        assert_int_equal(kernels(), stop_at);
         if (status != TY_OK) {
             expect_error(status, TY_ERROR_CANCELLED, "cancelled");
             expect_ok(take_step(cancelled, x, compiled));
@@ -261,3 +262,23 @@ static void expect_steps_to_be_whole(bool compiled) {
 
 CANCEL_TEST(a_training_step_counts_once_or_not_at_all) { expect_steps_to_be_whole(false); }
 CANCEL_TEST(a_compiled_training_step_counts_once_or_not_at_all) { expect_steps_to_be_whole(true); }
+
+static ty_status count_then_draw(ty_tensor *const *in, ty_tensor **out, void *calls) {
+    ty_status status = count_then_multiply(in, out, calls);
+    out[0] = ty_dropout(ty_dropout(out[0], 0.5, true), 0.5, true);
+    return status;
+}
+
+CANCEL_TEST(the_generator_moves_on_though_the_draws_are_pending) {
+    ty_tensor *a = matrix(1), *expected;
+    expect_ok(ty_manual_seed(1));
+    expect_ok(count_then_draw(&a, &expected, matrix(2)));
+    ty_tensor *next = ty_rand(TY_DIMS(20), TY_F32);
+    ty_function *f = ty_compile(count_then_draw, matrix(2), 1, 1, NULL);
+    expect_ok(ty_manual_seed(1));
+    ty_tensor *y = call_and_cancel(f, a);
+    go_on();
+    expect_same(ty_rand(TY_DIMS(20), TY_F32), next);
+    expect_close(y, expected, 1e-5);
+    ty_function_free(f);
+}

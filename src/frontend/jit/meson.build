@@ -1,5 +1,6 @@
 sources += files(
   'compiled_trace.c',
   'function.c',
+  'number.c',
   'replay.c',
 )

@@ -3,15 +3,14 @@
  */
 #include "frontend/jit/compiled_trace.h"
 
+#include "frontend/jit/number.h"
 #include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/growth.h"
 #include "frontend/tensor/replicas.h"
 #include "frontend/tensor/scope.h"
-#include "runtime/device.h"
 #include "runtime/evaluate.h"
 #include "runtime/execute.h"
 #include "runtime/pool.h"
-#include "runtime/suspended.h"
 
 #include <tarry/tensor.h>
 
@@ -177,9 +176,8 @@ static ty_status fill_receiver(playback *p, size_t output) {
     for (int i = 0; i < shape.rank; i++) shape.at[i] = sym_evaluate(shape.at[i], p->slots);
     if (n->op == OP_SCALAR) {
         scalar bits = 0;
-        TRY(suspended_finish(value));
-        TRY(device_of(value->backend)->copy_out(&bits, value->data, dtype_size(n->dtype)));
-        node_fill(n, &shape, NULL, scalar_load(&bits, n->dtype));
+        TRY(number_read(&p->compiled_trace->trace, p->compiled_trace->results.at[output], p->slots, value, &bits));
+        node_fill(n, &shape, NULL, bits);
         return TY_OK;
     }
     if (value->shared_with_caller) { /* an input, passed through */
