@@ -16,8 +16,8 @@ static void expect_as_jansson(const char *bytes, size_t count) {
 static const char *const samples[] = {
     " {\"a\" : [1, -0, 2.5e+3, 1E-400, -9223372036854775808, 9223372036854775807], \"b\": {\"a\": {}, \"\": []}}\n",
     "{\"t\":true,\"f\":false,\"n\":null,\"u\":1e308,\"s\":\"\\\"\\\\\\/\\b\\f\\n\\r\\t\"}",
-    "{\"\\u0061\\u00e9\\u20AC\":\"\\ud83d\\ude00\\u0001\\u07ff\\u0800\\uffff\",\"\xc3\xa9\":"
-    "\"\xf0\x9f\x98\x80\xed\x9f\xbf\"}",
+    "{\"\\u0061\\u00e9\\u20AC\":\"\\ud83d\\ude00\\u0001\\u07ff\\u0800\\uffff\",\"a\\u00e9\":0}",
+    "{\"\xc3\xa9\":\"\xf0\x9f\x98\x80\xed\x9f\xbf\"}",
 };
 
 UNIT_TEST(every_prefix_deletion_and_replacement_is_read_as_jansson_reads_it) {

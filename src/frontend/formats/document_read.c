@@ -83,7 +83,7 @@ static void append_utf8(text *out, long code) {
 /* What follows a backslash. */
 static bool push_escape(reader *r) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *known = r->at < r->end ? memchr(letters, *r->at, strlen(letters)) : NULL;
+    const char *known = r->at < r->end && *r->at ? strchr(letters, *r->at) : NULL;
     if (known) {
         r->at++;
         text_append(&r->strings, &meanings[known - letters], 1);
