@@ -282,3 +282,29 @@ CANCEL_TEST(the_generator_moves_on_though_the_draws_are_pending) {
     expect_close(y, expected, 1e-5);
     ty_function_free(f);
 }
+
+static ty_status count_and_overwrite(ty_tensor *const *in, ty_tensor **out, void *calls) {
+    ty_status status = count_then_multiply(in, out, calls);
+    return status == TY_OK ? ty_copy_(in[0], out[0]) : status;
+}
+
+CANCEL_TEST(a_write_to_a_view_of_the_callers_memory_is_made_when_the_call_succeeds) {
+    require_host_memory();
+    ty_tensor *a = matrix(1), *after = ty_add(matrix(2), ty_float(1)), *expected = power(ty_matmul(after, a), a);
+    for (int count = 0; count < LENGTH + 4; count++) {
+        float data[2][SIDE * SIDE] = {0};
+        expect_ok(ty_read(a, data[1], sizeof data[1], TY_F32));
+        ty_scope scope = ty_scope_open();
+        ty_tensor *both = ty_wrap_data(data, sizeof data, TY_DIMS(2, SIDE, SIDE), TY_F32, NULL, NULL, NULL);
+        ty_tensor *calls = matrix(2), *view = ty_select(both, 0, 1), *y;
+        ty_function *f = ty_compile(count_and_overwrite, calls, 1, 1, NULL);
+        cancel_after(count);
+        bool succeeded = ty_call(f, &view, 1, &y, 1) == TY_OK;
+        go_on();
+        expect_close(ty_from_data(data[1], sizeof data[1], TY_DIMS(SIDE, SIDE), TY_F32), succeeded ? expected : a,
+                     1e-5);
+        expect_same(calls, succeeded ? after : matrix(2));
+        ty_function_free(f);
+        ty_scope_close(scope);
+    }
+}

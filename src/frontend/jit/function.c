@@ -1,6 +1,7 @@
 /* The public side of compiled functions: finding the compiled trace for a call, or making it. */
 #include "frontend/jit/function.h"
 
+#include "base/cancel.h"
 #include "frontend/tensor/scope.h"
 #include "runtime/device.h"
 #include "runtime/host_check.h"
@@ -272,7 +273,10 @@ static ty_status invoke(invocation *v, ty_tensor **out) {
     TRY(write_copies_back(v, true));
     for (size_t i = v->compiled_trace->output_count; i < v->function->spec.output_count; i++) out[i] = NULL;
     TRY(compiled_trace_replay(v->compiled_trace, &v->match, out, v->compiled_trace->output_count));
-    return write_copies_back(v, false);
+    bool ignored = cancel_set_ignored(true); /* the call has taken effect */
+    ty_status status = write_copies_back(v, false);
+    cancel_set_ignored(ignored);
+    return status;
 }
 
 /* Inside another function's trace, the body becomes part of that one. */
