@@ -64,7 +64,7 @@ static const linear *of_atom(index_space *s, index_atom atom) {
     for (; position < s->atoms.count; position++) {
         const index_atom *other = &s->atoms.at[position];
         if (other->kind == atom.kind && other->number == atom.number && other->dividend == atom.dividend &&
-            other->divisor == atom.divisor)
+            other->divisor == atom.divisor && (atom.kind != ATOM_QUOTIENT || other->high == atom.high))
             break;
     }
     if (position == s->atoms.count && !LIST_PUSH_IN(&s->arena, &s->atoms, atom)) return fail(s);
@@ -93,24 +93,35 @@ const linear *index_add(index_space *s, const linear *a, sym factor, const linea
     return intern(s, &sum);
 }
 
-void index_bounds(const index_space *s, const linear *x, sym *low, sym *high) {
+index_window index_assume(index_space *s, const linear *x, index_window window) {
+    if (x->term_count != 1 || x->constant != 0 || x->terms->coefficient != 1) return window;
+    index_atom *atom = &s->atoms.at[x->terms->atom];
+    index_window replaced = atom->window;
+    if (atom->kind == ATOM_AXIS) atom->window = window;
+    return replaced;
+}
+
+static void find_bounds(const index_space *s, const linear *x, bool in_windows, sym *low, sym *high) {
     *low = *high = x->constant;
     for (int64_t i = 0; i < x->term_count; i++) {
-        sym coefficient = x->terms[i].coefficient, reach = sym_mul(coefficient, s->atoms.at[x->terms[i].atom].high);
-        if (sym_low(coefficient) >= 0)
-            *high = sym_add(*high, reach);
-        else if (sym_high(coefficient) <= 0)
-            *low = sym_add(*low, reach);
-        else
-            *low = *high = SYM_INVALID;
+        const index_atom *atom = &s->atoms.at[x->terms[i].atom];
+        index_window range = in_windows && atom->window.is_set ? atom->window : (index_window){.high = atom->high};
+        sym coefficient = x->terms[i].coefficient;
+        bool rises = sym_low(coefficient) >= 0;
+        if (!rises && sym_high(coefficient) > 0) *low = *high = SYM_INVALID;
+        *low = sym_add(*low, sym_mul(coefficient, rises ? range.low : range.high));
+        *high = sym_add(*high, sym_mul(coefficient, rises ? range.high : range.low));
     }
 }
 
-bool index_within(const index_space *s, const linear *x, sym extent) {
+static bool is_within(const index_space *s, const linear *x, bool in_windows, sym extent) {
     sym low, high;
-    index_bounds(s, x, &low, &high);
+    find_bounds(s, x, in_windows, &low, &high);
     return sym_le(0, low) && sym_lt(high, extent);
 }
+
+void index_bounds(const index_space *s, const linear *x, sym *low, sym *high) { find_bounds(s, x, false, low, high); }
+bool index_within(const index_space *s, const linear *x, sym extent) { return is_within(s, x, false, extent); }
 
 typedef struct division {
     const linear *quotient, *remainder;
@@ -130,7 +141,7 @@ static division take_multiples(index_space *s, const linear *x, sym divisor) {
             draft_term(s, &rest, x->terms[i].atom, x->terms[i].coefficient);
     }
     sym low, high, unused;
-    index_bounds(s, &(linear){rest.constant, rest.term_count, rest.terms}, &low, &high);
+    find_bounds(s, &(linear){rest.constant, rest.term_count, rest.terms}, true, &low, &high);
     if (sym_is_constant(low) && sym_is_constant(divisor))
         whole.constant = sym_floor_div(low, divisor);
     else
@@ -157,7 +168,7 @@ static const linear *leave_undivided(index_space *s, atom_kind kind, const linea
     index_atom atom = {.kind = kind, .dividend = x, .divisor = divisor, .high = sym_sub(divisor, 1)};
     if (kind == ATOM_QUOTIENT) {
         sym low, high, multiple;
-        index_bounds(s, x, &low, &high);
+        find_bounds(s, x, true, &low, &high);
         bool exact = sym_divides(divisor, sym_add(high, 1), &multiple);
         atom.high = exact ? sym_sub(multiple, 1) : sym_floor_div(high, divisor);
     }
@@ -170,10 +181,10 @@ static const linear *divide(index_space *s, atom_kind kind, const linear *x, sym
     if (divisor == 1) return kind == ATOM_QUOTIENT ? x : &zero;
     division parts = take_multiples(s, x, divisor);
     const linear *whole = kind == ATOM_QUOTIENT ? parts.quotient : &zero, *rest = parts.remainder;
-    if (index_within(s, rest, divisor)) return kind == ATOM_QUOTIENT ? whole : rest;
+    if (is_within(s, rest, true, divisor)) return kind == ATOM_QUOTIENT ? whole : rest;
 
     sym low, high;
-    index_bounds(s, rest, &low, &high);
+    find_bounds(s, rest, true, &low, &high);
     if (!sym_le(0, low)) return leave_undivided(s, kind, x, divisor);
 
     /* (factor * a + b) / (factor * d) is a / d, if 0 <= b < factor. */
@@ -181,7 +192,7 @@ static const linear *divide(index_space *s, atom_kind kind, const linear *x, sym
         sym factor = rest->terms[i].coefficient, reduced;
         if (factor == 1 || sym_low(factor) < 0 || !sym_divides(factor, divisor, &reduced)) continue;
         division inner = take_multiples(s, rest, factor);
-        if (!index_within(s, inner.remainder, factor)) continue;
+        if (!is_within(s, inner.remainder, true, factor)) continue;
         const linear *result = divide(s, kind, inner.quotient, reduced);
         return kind == ATOM_QUOTIENT ? index_add(s, whole, 1, result) : index_add(s, inner.remainder, factor, result);
     }

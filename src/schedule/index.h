@@ -24,12 +24,19 @@ typedef struct linear {
 
 typedef enum atom_kind { ATOM_AXIS, ATOM_VALUE, ATOM_QUOTIENT, ATOM_REMAINDER } atom_kind;
 
+/* The positions of an axis that a mask lets through. */
+typedef struct index_window {
+    bool is_set;
+    sym low, high;
+} index_window;
+
 typedef struct index_atom {
     atom_kind kind;
     int32_t number; /* of the axis or the value */
     const linear *dividend;
     sym divisor;
     sym high; /* it lies in [0, high]; SYM_INVALID if unknown */
+    index_window window;
 } index_atom;
 
 /* A zeroed space is empty. Operations never fail outright: they set arena.failed and give some index. */
@@ -53,6 +60,10 @@ const linear *index_variable(index_space *s, atom_kind kind, int32_t number, sym
 const linear *index_add(index_space *s, const linear *a, sym factor, const linear *b);
 const linear *index_div(index_space *s, const linear *x, sym divisor);
 const linear *index_mod(index_space *s, const linear *x, sym divisor);
+
+/* If x is an axis, lets divisions assume that it lies in the window, and gives the window that this replaces. So a
+ * padded row and column, (i - 1) * n + j - 1, are seen to stay within their image. */
+index_window index_assume(index_space *s, const linear *x, index_window window);
 
 /* Either bound is SYM_INVALID if unknown. */
 void index_bounds(const index_space *s, const linear *x, sym *low, sym *high);

@@ -158,13 +158,30 @@ static value_id both(unit_lowering *l, value_id a, value_id b) {
     return a == NO_VALUE ? b : b == NO_VALUE ? a : binary(l, OP_AND, TY_BOOL, a, b);
 }
 
+/* The source of a PAD, under the mask that keeps `positions` off the padding. A division by a fixed size costs little,
+ * so only dynamic axes have their ranges assumed. */
+static value_id lower_inside(unit_lowering *l, const vertex *pad, const linear *const *positions, const linear *source,
+                             value_id mask) {
+    index_window outer[TY_MAX_RANK];
+    for (int i = 0; i < pad->rank; i++) {
+        const vertex_axis *axis = &pad->axes[i];
+        index_window inside = {!sym_is_constant(pad->count) && axis->length != axis->extent, axis->before,
+                               sym_sub(sym_add(axis->before, axis->length), 1)};
+        outer[i] = index_assume(space_of(l), positions[i], inside);
+    }
+    value_id value = lower(l, pad->sources[0], source, mask);
+    for (int i = pad->rank - 1; i >= 0; i--) index_assume(space_of(l), positions[i], outer[i]);
+    return value;
+}
+
 static value_id lower_pad(unit_lowering *l, const vertex *v, const linear *index, value_id mask) {
     value_builder *b = &l->builder;
     const linear *source = index_constant(space_of(l), 0);
     value_id inside = NO_VALUE;
+    const linear *positions[TY_MAX_RANK];
     for (int i = 0; i < v->rank; i++) {
         const vertex_axis *axis = &v->axes[i];
-        const linear *at = coordinate(l, index, v->axes, v->rank, i);
+        const linear *at = positions[i] = coordinate(l, index, v->axes, v->rank, i);
         sym end = sym_add(axis->before, axis->length), low, high;
         index_bounds(space_of(l), at, &low, &high);
         if (axis->before != 0 && !sym_le(axis->before, low)) {
@@ -178,7 +195,7 @@ static value_id lower_pad(unit_lowering *l, const vertex *v, const linear *index
         at = index_add(space_of(l), at, -1, index_constant(space_of(l), axis->before));
         source = index_add(space_of(l), source, axis->stride, at);
     }
-    value_id value = lower(l, v->sources[0], source, both(l, mask, inside));
+    value_id value = lower_inside(l, v, positions, source, both(l, mask, inside));
     if (inside == NO_VALUE) return value;
     value_id fill = lower(l, v->sources[1], index_constant(space_of(l), 0), mask);
     return values_op(b, OP_WHERE, v->dtype, inside, value, fill);

@@ -61,7 +61,7 @@ TEST(what_runs_once_is_embedded_and_separate_weights_stay_plain) {
     enum { SQUARE = FROZEN_WIDTH * FROZEN_WIDTH * 4, PACKED = FROZEN_INPUTS * FROZEN_WIDTH * 4, SMALL = 4096 };
     export_specimen("frozen", "plain", true);
     assert_in_range(weights_bytes("plain.h"), PACKED + SQUARE, PACKED + SQUARE + SMALL);
-    export_specimen("frozen", "embedded", false);
+    export_specimen("fixed", "embedded", false);
     const char *size = expect_shell(formatted("size -A '%s' | awk '/weights/ { print $2 }'", scratch("embedded.o")));
     assert_in_range(strtoll(size, NULL, 10), PACKED + 3 * SQUARE, PACKED + 3 * SQUARE + SMALL);
 }
@@ -69,7 +69,7 @@ TEST(what_runs_once_is_embedded_and_separate_weights_stay_plain) {
 TEST(weights_are_packed_for_the_cpu_of_the_export) {
     ty_export_options options = ty_export_defaults();
     options.cpu = "aarch64";
-    export_and_repeat("frozen", options, aarch64_tools(), ROUNDING);
+    export_and_repeat("fixed", options, aarch64_tools(), ROUNDING);
 }
 
 /* So calls are re-entrant, and several exports fit in one program. */

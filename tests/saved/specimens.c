@@ -218,11 +218,17 @@ static ty_status frozen(ty_tensor *const *in, ty_tensor **out, void *user) {
     return ty_check(out[0]);
 }
 
-static void start_frozen(specimen *s) {
+static void start_fixed(specimen *s) {
     add_buffer(s, "packed", noise(TY_DIMS(FROZEN_INPUTS, FROZEN_WIDTH), TY_F32, 1));
     add_buffer(s, "variance", noise(TY_DIMS(FROZEN_WIDTH), TY_F32, 2));
     add_buffer(s, "low", ty_div(noise(TY_DIMS(FROZEN_WIDTH, 3), TY_F32, 3), ty_float(8)));
     add_buffer(s, "tied", ty_div(noise(TY_DIMS(FROZEN_WIDTH + 1, FROZEN_WIDTH), TY_F32, 4), ty_float(8)));
+}
+
+static void fill_fixed(int call, ty_tensor **in) { in[0] = noise(TY_DIMS(9, FROZEN_INPUTS), TY_F32, (uint64_t)call); }
+
+static void start_frozen(specimen *s) {
+    start_fixed(s);
     expect_ok(ty_function_dynamic(s->function, 0, 0, "n", 12));
 }
 
@@ -234,8 +240,9 @@ static void fill_frozen(int call, ty_tensor **in) {
     { #name, inputs, outputs, name, start_##name, fill_##name }
 
 static const species all_species[] = {
-    SPECIES(classifier, 1, 2), SPECIES(training, 2, 1), SPECIES(accumulating, 1, 1), SPECIES(decoder, 2, 2),
-    SPECIES(juggler, 2, 7),    SPECIES(diary, 1, 3),    SPECIES(frozen, 1, 1),       SPECIES(sampler, 3, 7),
+    SPECIES(classifier, 1, 2), SPECIES(training, 2, 1), SPECIES(accumulating, 1, 1),
+    SPECIES(decoder, 2, 2),    SPECIES(juggler, 2, 7),  SPECIES(diary, 1, 3),
+    SPECIES(frozen, 1, 1),     SPECIES(sampler, 3, 7),  {"fixed", 1, 1, frozen, start_fixed, fill_fixed},
 };
 
 static trial try_call(specimen *s, int call) {

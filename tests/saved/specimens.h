@@ -42,6 +42,7 @@ void specimen_try(specimen *s, trial trials[SPECIMEN_CALLS]);
     TEST_SPECIES(name, decoder)                                                                                        \
     TEST_SPECIES(name, juggler)                                                                                        \
     TEST_SPECIES(name, diary)                                                                                          \
+    TEST_SPECIES(name, fixed)                                                                                          \
     TEST_SPECIES(name, frozen)                                                                                         \
     TEST_SPECIES(name, sampler)
 

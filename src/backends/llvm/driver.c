@@ -302,6 +302,33 @@ static void lower_variant(driver *d, const routine_variant *variant) {
     lower_variant_run(d);
 }
 
+/* i64 most_bytes(frame) gives the most that any variant needs at extents up to the frame's, so that a workspace also
+ * serves every smaller call. */
+static void lower_most_bytes(driver *d) {
+    const routine *r = d->routine;
+    if (!begin_internal(d, ir_define(d->module, false, "most_bytes"))) return;
+    ir_function *f = d->f;
+    ir_value zero = ir_int(f, 0), largest = zero, most = zero,
+             *extents = ARENA_NEW(&f->memory, ir_value, r->axis_count);
+    for (int32_t i = 0; extents && i < r->axis_count; i++) {
+        extents[i] = frame_get(d, FRAME_SLOTS + i);
+        largest = ir_max(f, largest, extents[i]);
+    }
+    /* The last class leaves the frame's extents as they were. */
+    for (d->variant = r->variants; extents && d->variant < r->variants + r->variant_count; d->variant++) {
+        const size_class *c = &d->variant->size_class;
+        for (int32_t i = 0; i < r->axis_count; i++)
+            frame_set(d, FRAME_SLOTS + i, c->axes ? ir_with_int(f, OP_MIN, extents[i], c->axes[i].high) : extents[i]);
+        ir_value bytes = call_lay_out(d, zero);
+        most = ir_max(f, most, ir_select(f, ir_less(f, ir_int(f, c->floor), largest), bytes, zero));
+    }
+    ir_return(f, most);
+}
+
+static ir_value call_most_bytes(const driver *d) {
+    return IR_CALL_WITH(d->f, I64, ir_symbol(d->f, "most_bytes"), d->frame);
+}
+
 /* The rest are the entry points. The helpers that begin with `take` add to the signature, so their order matters. */
 
 static bool begin_entry(driver *d, const char *suffix) {
@@ -385,6 +412,7 @@ static void lower_run(driver *d) {
     ir_value workspace = take_address(d), bytes = ir_formal(d->f, U64);
     take_threads(d);
     fail_if(d, is_null(d, workspace), TY_ERROR_ARGUMENT);
+    fail_if(d, ir_less(d->f, bytes, ir_cast(d->f, call_most_bytes(d), TY_U64)), TY_ERROR_ARGUMENT);
     for (d->variant = r->variants; d->variant->size_class.axes; d->variant++) {
         ir_value chosen = class_contains_axes(d);
         ir_if(d->f, chosen);
@@ -394,27 +422,12 @@ static void lower_run(driver *d) {
     ir_return(d->f, call_variant(d, workspace, bytes));
 }
 
-/* The most that any variant needs at extents up to these, so that a workspace also serves every smaller call. */
 static void lower_workspace_bytes(driver *d) {
-    const routine *r = d->routine;
     if (!begin_entry(d, "workspace_bytes")) return;
-    ir_function *f = d->f;
-    ir_value zero = ir_int(f, 0), largest = zero, most = zero;
+    ir_value zero = ir_int(d->f, 0);
     take_axes(d, zero);
-    set_threads(d, ir_formal(f, I32), zero);
-    ir_value *extents = ARENA_NEW(&f->memory, ir_value, r->axis_count);
-    for (int32_t i = 0; extents && i < r->axis_count; i++) {
-        extents[i] = frame_get(d, FRAME_SLOTS + i);
-        largest = ir_max(f, largest, extents[i]);
-    }
-    for (d->variant = r->variants; extents && d->variant < r->variants + r->variant_count; d->variant++) {
-        const size_class *c = &d->variant->size_class;
-        for (int32_t i = 0; i < r->axis_count; i++)
-            frame_set(d, FRAME_SLOTS + i, ir_with_int(f, OP_MIN, extents[i], c->axes ? c->axes[i].high : ANY_EXTENT));
-        ir_value bytes = call_lay_out(d, zero);
-        most = ir_max(f, most, ir_select(f, ir_less(f, ir_int(f, c->floor), largest), bytes, zero));
-    }
-    ir_return(f, most);
+    set_threads(d, ir_formal(d->f, I32), zero);
+    ir_return(d->f, call_most_bytes(d));
 }
 
 static void lower_state_init(driver *d) {
@@ -434,6 +447,7 @@ bool driver_lower(ir_module *m, const routine *r, const llvm_object *kernels) {
     driver d = {.module = m, .routine = r, .kernels = kernels};
     phases_lower_support(m);
     for (size_t i = 0; i < r->variant_count; i++) lower_variant(&d, &r->variants[i]);
+    lower_most_bytes(&d);
     lower_run(&d);
     lower_workspace_bytes(&d);
     if (r->state_bytes) lower_state_init(&d);

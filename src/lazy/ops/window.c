@@ -83,15 +83,27 @@ static node *padded(node *x, const sym *before, const sym *after, scalar fill) {
     return x;
 }
 
+/* The padding that the last window reaches into. With a stride, that depends on the remainder of a dynamic extent. The
+ * most that it can be then does as well, and keeps the padded sizes simple. */
+static sym padding_after(const window_axis *a, sym extent) {
+    sym covered = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), span_of(a));
+    sym needed = sym_max(sym_sub(sym_sub(covered, a->before), extent), 0);
+    for (int ceil_mode = 0; ceil_mode < 2 && !sym_is_constant(needed) && a->extent == extent; ceil_mode++) {
+        sym count = count_windows(a, ceil_mode);
+        if (a->count == count || a->count == sym_max(count, 0))
+            return sym_max(a->after + ceil_mode * (a->stride - 1), 0);
+    }
+    return needed;
+}
+
 node *window_view(node *x, const window *w, scalar fill) {
     if (!x) return NULL;
     int first = x->rank - (int)w->rank;
     sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
     for (int i = 0; i < w->rank; i++) {
         const window_axis *a = &w->axes[i];
-        sym covered = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), span_of(a));
         before[first + i] = sym_max(a->before, 0);
-        after[first + i] = sym_max(sym_sub(sym_sub(covered, a->before), x->extents[first + i]), 0);
+        after[first + i] = padding_after(a, x->extents[first + i]);
     }
     x = padded(x, before, after, fill);
     if (!x) return NULL;

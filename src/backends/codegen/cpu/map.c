@@ -114,7 +114,7 @@ static void do_task(const point *p, const map_task *task) {
     if (task->root != STORES)
         view_store(p, task->into, point_value(p, task->root));
     else if (task->non_temporal)
-        point_store_all_non_temporal(p);
+        point_store_all_non_temporal(p, task->non_temporal);
     else
         point_store_all(p);
 }
@@ -190,11 +190,18 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
     region_leave(&p, &others);
 }
 
-static bool has_huge_output(const lowering *l) {
-    const kernel_stage *stage = l->analysis->stage;
-    for (int i = 0; i < stage->store_count; i++)
-        if (lowering_footprint(l, &stage->stores[i].access) >= l->speed->map.non_temporal_bytes) return true;
-    return false;
+/* IR_NONE if it is not likely to. A dynamic size is only a guess, so the launch has the last word. */
+static ir_value has_huge_output(const lowering *l, const point *p) {
+    const analysis *s = l->analysis;
+    int64_t huge = l->speed->map.non_temporal_bytes;
+    for (const kernel_store *store = s->stage->stores; store < s->stage->stores + s->stage->store_count; store++) {
+        if (lowering_footprint(l, &store->access) < huge) continue;
+        region whole = region_whole(p);
+        axis_list axes = axes_in(s->outer);
+        int64_t elements = huge / (int64_t)dtype_size(l->kernel->arguments[store->access.number].dtype);
+        return ir_binary(p->f, OP_LE, ir_int(p->f, elements), region_volume(p->f, &whole, &axes));
+    }
+    return IR_NONE;
 }
 
 /* Opens the loop over the work items, and gives an item's tile. If the map transposes, the tile extends along both of
@@ -223,8 +230,8 @@ void lower_map(lowering *l, point *p, const region *r) {
     else
         lowering_items(l, p, ir_int(l->f, 1), s->outer);
     prefetch_map(l, p);
-    map_task task = {.root = STORES, .non_temporal = has_huge_output(l)};
-    l->needs_fence |= task.non_temporal;
+    map_task task = {.root = STORES, .non_temporal = has_huge_output(l, p)};
+    l->needs_fence |= task.non_temporal != IR_NONE;
     map_region(l, *p, &tile, &axes, task);
     ir_end(l->f);
 }

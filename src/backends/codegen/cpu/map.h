@@ -8,8 +8,8 @@
 typedef struct map_task {
     value_id root;
     const view *into;
-    bool prefetches_rows; /* see prefetch.h */
-    bool non_temporal;    /* the stage's stores go past the caches */
+    bool prefetches_rows;  /* see prefetch.h */
+    ir_value non_temporal; /* whether the stage's stores go past the caches; IR_NONE for never */
 } map_task;
 
 /* Loops over the region along the axes, with vectors along the last. The point has the other positions. */

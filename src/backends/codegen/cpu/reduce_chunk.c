@@ -171,7 +171,7 @@ static void enter_outer(registers *g, point *p, int axis) {
     p->positions[axis] = ir_add(f, g->chunk->first[axis], g->offsets[axis]);
 }
 
-void reduce_chunk(const reducer *r, point p, const region *chunk, const partials *into, bool adds) {
+static void reduce_spreads(const reducer *r, point p, const region *chunk, const partials *into, bool adds) {
     registers g = {.r = r, .chunk = chunk, .count = 1};
     for (int i = 0; i < SPREAD_COUNT; i++) {
         g.spreads[i] = r->spreads[i];
@@ -187,4 +187,32 @@ void reduce_chunk(const reducer *r, point p, const region *chunk, const partials
         reduce_group(&g, &p, into, adds);
     }
     region_leave(&p, &loops);
+}
+
+/* The JAM spread that takes the whole of a dynamic axis, as the few rows of a thin product are; or -1. */
+static int dynamic_jam(const reducer *r) {
+    const analysis *s = r->l->analysis;
+    for (int i = SPREAD_JAM; lowering_is_parallel(r->l) && i < SPREAD_COUNT; i++) {
+        const spread *jam = &r->spreads[i];
+        if (jam->count > 2 && !analysis_is_fixed(s, jam->axis) && s->bound[jam->axis] == jam->count) return i;
+    }
+    return -1;
+}
+
+/* Such a spread gets a version for each count, since a position that it lacks would cost as much as a real one. */
+void reduce_chunk(const reducer *r, point p, const region *chunk, const partials *into, bool adds) {
+    int which = dynamic_jam(r);
+    if (which < 0) {
+        reduce_spreads(r, p, chunk, into, adds);
+        return;
+    }
+    reducer fewer = *r;
+    spread *jam = &fewer.spreads[which];
+    ir_value count = ir_with_int(p.f, OP_MAX, chunk->count[jam->axis], 2);
+    for (jam->count = 2; jam->count <= r->spreads[which].count; jam->count++) {
+        ir_if(p.f, ir_with_int(p.f, OP_EQ, count, jam->count));
+        p.anchor = ir_anchor(p.f);
+        reduce_spreads(&fewer, p, chunk, into, adds);
+        ir_end(p.f);
+    }
 }

@@ -166,10 +166,10 @@ static ir_value load(const point *p, location at, ir_value condition, ir_value a
 }
 
 /* An argument is aligned only to its elements, so the alignment is tested at run time. */
-static void store_non_temporal(const point *p, ir_value pointer, ir_value value) {
+static void store_non_temporal(const point *p, ir_value pointer, ir_value value, ir_value when) {
     ir_function *f = p->f;
     ir_value address = ir_retype(f, pointer, ir_vector(TY_I64, 1));
-    ir_if(f, ir_with_int(f, OP_EQ, ir_with_int(f, OP_AND, address, p->target->vector_bytes - 1), 0));
+    ir_if(f, ir_both(f, when, ir_with_int(f, OP_EQ, ir_with_int(f, OP_AND, address, p->target->vector_bytes - 1), 0)));
     ir_store_non_temporal(f, pointer, value);
     ir_else(f);
     ir_store(f, pointer, value, IR_NONE);
@@ -198,14 +198,14 @@ static void scatter(const point *p, location at, ir_value value) {
     for (int i = 0; i < count; i++) ir_store(p->f, lane_address(p, at, i), ir_extract(p->f, value, i), IR_NONE);
 }
 
-static void store(const point *p, location at, ir_value value, bool non_temporal) {
+static void store(const point *p, location at, ir_value value, ir_value non_temporal) {
     ir_function *f = p->f;
     if (!at.step && !at.offsets)
         ir_store(f, at.pointer, ir_extract(f, value, 0), IR_NONE);
     else if (at.offsets || !ir_is(f, at.step, 1))
         scatter(p, at, value);
     else if (non_temporal && !p->active && p->lanes * (int)dtype_size(ir_dtype(f, value)) >= p->target->vector_bytes)
-        store_non_temporal(p, at.pointer, ir_splat(f, value, p->lanes));
+        store_non_temporal(p, at.pointer, ir_splat(f, value, p->lanes), non_temporal);
     else if (p->active && !p->target->masks)
         store_in_pieces(p, at.pointer, ir_splat(f, value, p->lanes));
     else
@@ -325,7 +325,7 @@ view point_view(const point *p, const kernel_access *access, axis_set axes) {
     return v;
 }
 
-static void store_all(const point *p, bool non_temporal) {
+static void store_all(const point *p, ir_value non_temporal) {
     const kernel_store *stores = p->stage->stores;
     stage_mark_stores(p->stage, p->needed);
     translate_needed(p);
@@ -339,9 +339,9 @@ static void store_all(const point *p, bool non_temporal) {
             partial added = {arithmetic_cast(p->f, p->target, value, wide), IR_NONE};
             value = arithmetic_cast(p->f, p->target, arithmetic_combine(p->f, OP_SUM, old, added).value, dtype);
         }
-        store(p, at, value, non_temporal && !stores[i].access.scratch);
+        store(p, at, value, stores[i].access.scratch ? IR_NONE : non_temporal);
     }
 }
 
-void point_store_all(const point *p) { store_all(p, false); }
-void point_store_all_non_temporal(const point *p) { store_all(p, true); }
+void point_store_all(const point *p) { store_all(p, IR_NONE); }
+void point_store_all_non_temporal(const point *p, ir_value when) { store_all(p, when); }

@@ -88,8 +88,8 @@ ir_value point_address(const point *p, const kernel_access *access);
 view point_view(const point *p, const kernel_access *access, axis_set axes);
 /* Computes all that the stage stores, and then stores it. */
 void point_store_all(const point *p);
-/* The same, with non-temporal stores for the whole, aligned vectors of arguments. */
-void point_store_all_non_temporal(const point *p);
+/* The same, with non-temporal stores for the whole, aligned vectors of arguments, if `when` is true. */
+void point_store_all_non_temporal(const point *p, ir_value when);
 
 ir_value view_address(const point *p, const view *v);
 ir_value view_load(const point *p, const view *v);
