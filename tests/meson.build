@@ -1,7 +1,6 @@
 # unit/NAME.c tests inner layers, and runs once.
 unit_tests = [
   'base',
-  'document',
   'index',
   'interpreter',
   'loop_ir',

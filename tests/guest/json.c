@@ -30,6 +30,9 @@ static void expect_clean_failures(ty_status (*act)(void *user), void *user) {
         bool was_refused = until_failure < 0;
         until_failure = -1;
         assert_int_equal(blocks, 0);
+        json_malloc_t installed;
+        json_get_alloc_funcs(&installed, NULL);
+        assert_true(installed == allocate);
         if (status != TY_OK) expect_error(status, TY_ERROR_MEMORY, "out of memory");
         if (was_refused) continue;
         expect_ok(status);

@@ -1,4 +1,4 @@
-/* Reals are read and written by the thread's locale, so that always happens under the C locale here. */
+/* jansson reads and writes reals by the thread's locale, so it always runs under the C locale here. */
 #include "frontend/formats/document.h"
 
 #include "frontend/formats/document_read.h"
@@ -10,7 +10,11 @@ ty_status document_out_of_memory(void) { return error_set(TY_ERROR_MEMORY, "out 
 
 ty_status document_check_string(const char *string, const char *what) {
     if (!string) return error_set(TY_ERROR_ARGUMENT, "%s is NULL", what);
-    return document_is_utf8(string) ? TY_OK : error_set(TY_ERROR_ARGUMENT, "%s is not valid UTF-8", what);
+    json_error_t problem = {0};
+    json_t *made = json_pack_ex(&problem, 0, "s", string);
+    bool is_valid = made || json_error_code(&problem) != json_error_invalid_utf8;
+    json_decref(made);
+    return is_valid ? TY_OK : error_set(TY_ERROR_ARGUMENT, "%s is not valid UTF-8", what);
 }
 
 bool document_may_begin(char c) { return c == '{' || file_is_space(c); }
@@ -53,12 +57,19 @@ json_t *document_parse(const char *bytes, size_t count, const char *what) {
     if (check_limits(bytes, count, what) != TY_OK) return NULL;
     locale_t previous = enter_c_locale();
     if (!previous) return error_null(TY_ERROR_MEMORY, "out of memory for the C locale");
-    json_t *root = document_read(bytes, count, what);
+    json_error_t problem;
+    json_t *root;
+    bool had_memory = document_read(bytes, count, &root, &problem);
     leave_c_locale(previous);
-    if (!root || json_is_object(root)) return root;
-    const char *kind = json_is_array(root) ? "a JSON array" : "a single JSON value";
-    json_decref(root);
-    return error_null(TY_ERROR_FORMAT, "%s is %s, but must be an object", what, kind);
+
+    if (!had_memory) return error_null(TY_ERROR_MEMORY, "out of memory for %s", what);
+    if (json_is_object(root)) return root;
+    if (root) {
+        json_decref(root);
+        return error_null(TY_ERROR_FORMAT, "%s is a JSON array, but must be an object", what);
+    }
+    return error_null(TY_ERROR_FORMAT, "%s is not valid JSON at byte %d: %s", what, problem.position,
+                      file_quote(problem.text).text);
 }
 
 static int append(const char *bytes, size_t count, void *out) {

@@ -1,5 +1,4 @@
-/* JSON, as jansson's values, within limits that bound the time, the memory and the stack that a hostile file can cost.
- */
+/* JSON, by jansson, within limits that bound the time, the memory and the stack that a hostile file can cost. */
 #ifndef TARRY_FRONTEND_FORMATS_DOCUMENT_H
 #define TARRY_FRONTEND_FORMATS_DOCUMENT_H
 
