@@ -29,8 +29,8 @@ TY_API ty_tensor *ty_logspace(double start, double stop, int64_t steps, double b
 /* Ones on the diagonal and zeros elsewhere. */
 TY_API ty_tensor *ty_eye(int64_t rows, int64_t columns, ty_dtype dtype);
 
-/* The i64 rows and columns, as (2, count) in row-major order, of the elements that ty_tril and ty_triu keep. They are
- * computed at once, so these cannot be traced. */
+/* The i64 rows and columns, as (2, count) in row-major order, of the elements that ty_tril and ty_triu keep. Outside
+ * a trace they are computed at once. */
 TY_API ty_tensor *ty_tril_indices(int64_t rows, int64_t columns, int64_t diagonal);
 TY_API ty_tensor *ty_triu_indices(int64_t rows, int64_t columns, int64_t diagonal);
 

@@ -270,7 +270,7 @@ static inline ty_rnn_options ty_rnn_defaults(void) {
     return options;
 }
 
-/* Layers of such cells over x (steps, batch, in), which is unrolled, so the number of steps cannot be dynamic.
+/* Layers of such cells over x (steps, batch, in), which is unrolled; see docs/guide/sizes.md for a dynamic length.
  * `weights` lists weight_ih, weight_hh, bias_ih and bias_hh for each layer and, within it, each direction; or the first
  * two alone. A state is (layers * directions, batch, hidden), or NULL. out receives the last layer's h at every step,
  * (steps, batch, directions * hidden), and then the final state. */

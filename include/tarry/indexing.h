@@ -90,7 +90,7 @@ TY_API ty_tensor *ty_one_hot(ty_tensor *index, int64_t classes);
 TY_API ty_tensor *ty_masked_fill(ty_tensor *x, ty_tensor *mask, ty_tensor *value);
 /* A copy of x with the source's elements, one after another, wherever the mask holds. There must be enough of them. */
 TY_API ty_tensor *ty_masked_scatter(ty_tensor *x, ty_tensor *mask, ty_tensor *source);
-/* These two evaluate the mask to count their rows, so they cannot be traced. The first gives the elements where it
+/* These two evaluate the mask to count their rows, or in a trace each call does. The first gives the elements where it
  * holds, and the second the i64 positions of those that are not zero, with shape (count, rank). */
 TY_API ty_tensor *ty_masked_select(ty_tensor *x, ty_tensor *mask);
 TY_API ty_tensor *ty_nonzero(ty_tensor *x);

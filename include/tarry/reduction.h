@@ -78,7 +78,8 @@ TY_API ty_tensor *ty_bucketize(ty_tensor *x, ty_tensor *boundaries, bool right);
 /* Whether each element equals one of the test elements or, with `invert`, none. */
 TY_API ty_tensor *ty_isin(ty_tensor *elements, ty_tensor *test_elements, bool invert);
 
-/* These two evaluate x to find the length of their results, so they cannot be traced. */
+/* These two evaluate x to find the length of their results, or in a trace each call does. There the values
+ * of ty_bincount need a bound, as from ty_clamp. */
 
 /* out[0] receives the distinct values in ascending order, out[1] each element's i64 position among them, in x's shape,
  * and out[2] how often each occurs. No gradient flows through it. */

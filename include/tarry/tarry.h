@@ -22,6 +22,7 @@
 #include <tarry/random.h>
 #include <tarry/reduction.h>
 #include <tarry/settings.h>
+#include <tarry/sizes.h>
 #include <tarry/tensor.h>
 #include <tarry/types.h>
 #include <tarry/views.h>

@@ -74,7 +74,8 @@ TY_API ty_tensor *ty_float(double value);
 TY_API ty_tensor *ty_int(int64_t value);
 TY_API ty_tensor *ty_bool(bool value);
 
-/* The extents; rank -2 for an error tensor. In a trace, asking for a shape with a dynamic extent fails the trace. */
+/* The extents; rank -2 for an error tensor. In a trace, this and the other calls that give
+ * plain numbers fix a dynamic extent, as ty_sym_value does; tarry/sizes.h has forms that leave it dynamic. */
 TY_API ty_dims ty_shape(const ty_tensor *t);
 /* The steps between neighbours along each axis, in elements. */
 TY_API ty_dims ty_strides(const ty_tensor *t);
@@ -83,7 +84,7 @@ TY_API int ty_rank(const ty_tensor *t);
 /* The extent of one axis, and the number of elements; -1 on failure. */
 TY_API int64_t ty_extent(const ty_tensor *t, int axis);
 TY_API int64_t ty_numel(const ty_tensor *t);
-/* Whether an extent is unknown while a function is traced, so that only ty_size can give it. */
+/* Whether an extent may differ between the calls that the current trace serves. */
 TY_API bool ty_is_dynamic(const ty_tensor *t, int axis);
 /* An extent as an i64 number, which may be dynamic. */
 TY_API ty_tensor *ty_size(ty_tensor *x, int axis);

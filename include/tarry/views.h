@@ -86,7 +86,7 @@ TY_API ty_tensor *ty_rot90(ty_tensor *x, int64_t k, int axis0, int axis1);
 TY_API ty_tensor *ty_repeat(ty_tensor *x, ty_dims counts);
 /* Repeats each position of the axis `count` times in a row. */
 TY_API ty_tensor *ty_repeat_interleave(ty_tensor *x, int64_t count, int axis);
-/* The same with an integer count for each position. It evaluates their sum, so it cannot be traced. */
+/* The same with an integer count for each position. It evaluates their sum; in a trace they need a bound. */
 TY_API ty_tensor *ty_repeat_interleave_by(ty_tensor *x, ty_tensor *counts, int axis);
 
 /* `padding` is pairs of (before, after), from the last axis backwards as in PyTorch; a negative one crops. `value` is

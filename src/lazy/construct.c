@@ -23,20 +23,26 @@ static bool check_dtype(const node *n, ty_dtype expected) {
            error_false(TY_ERROR_DTYPE, "an operand is %s, but must be %s", dtype_name(n->dtype), dtype_name(expected));
 }
 
-/* The shapes must agree on every axis but `free_axis`, which may be -1. */
-static bool check_shape(const node *n, const ty_dims *expected, int free_axis) {
-    bool same = n->rank == expected->rank;
-    for (int i = 0; same && i < n->rank; i++) same = i == free_axis || n->extents[i] == expected->at[i];
-    if (same) return true;
-    ty_dims shape = node_shape(n);
-    return error_false(TY_ERROR_SHAPE, "shapes %s and %s must match%s", shape_name(expected).text,
-                       shape_name(&shape).text, free_axis < 0 ? "" : " but for the axis worked along");
+/* x with the expected extents on every axis but `free_axis`, which may be -1. */
+static node *conformed(node *x, const ty_dims *expected, int free_axis) {
+    ty_dims shape = node_shape(x), wanted = *expected;
+    if (free_axis >= 0) wanted.at[free_axis] = shape.at[free_axis];
+    if (shape_equal(&shape, &wanted)) return x;
+    if (!shape_assume_equal(&shape, &wanted))
+        return error_null(TY_ERROR_SHAPE, "shapes %s and %s must match%s", shape_name(expected).text,
+                          shape_name(&shape).text, free_axis < 0 ? "" : " but for the axis worked along");
+    layout view;
+    node *base = node_unview(x, &view);
+    view.shape = wanted;
+    return node_view(base, &view);
 }
 
-static bool check_same_shape(const node *n, const node *model) {
-    if (node_same_shape(n, model)) return true;
+node *node_conform(node *x, const ty_dims *shape) { return x ? conformed(x, shape, -1) : NULL; }
+
+static node *conformed_to(node *x, const node *model) {
+    if (node_same_shape(x, model)) return x;
     ty_dims shape = node_shape(model);
-    return check_shape(n, &shape, -1);
+    return conformed(x, &shape, -1);
 }
 
 static bool check_axis(const node *n, int axis) {
@@ -152,8 +158,8 @@ static node *elementwise(op o, node **sources, int count) {
     ty_dtype working = op_working_dtype(o, dtype);
     for (int i = 0; i < count; i++) {
         bool condition = o == OP_WHERE && i == 0;
-        if (!check_same_shape(sources[i], sources[0]) || !check_dtype(sources[i], condition ? TY_BOOL : dtype))
-            return NULL;
+        sources[i] = conformed_to(sources[i], sources[0]);
+        if (!sources[i] || !check_dtype(sources[i], condition ? TY_BOOL : dtype)) return NULL;
         if (working != dtype) sources[i] = node_cast(sources[i], working);
         if (!sources[i]) return NULL;
     }
@@ -233,7 +239,7 @@ node *node_view(node *x, const layout *view) {
 node *node_reshape(node *x, const ty_dims *shape) {
     if (!x) return NULL;
     ty_dims old = node_shape(x);
-    if (shape_count(shape) != x->count)
+    if (!assume_equal(shape_count(shape), x->count))
         return error_null(TY_ERROR_SHAPE, "shape %s has %s elements, so it cannot become %s", shape_name(&old).text,
                           extent_name(x->count).text, shape_name(shape).text);
     layout dense = layout_dense(shape);
@@ -266,7 +272,7 @@ node *node_slice(node *x, int axis, sym start, sym count, int64_t step) {
 }
 
 node *node_pad(node *x, const sym *before, const sym *after, node *fill) {
-    if (!x || !fill || !check_dtype(fill, x->dtype) || !check_shape(fill, &rank_0, -1)) return NULL;
+    if (!x || !fill || !check_dtype(fill, x->dtype) || !node_conform(fill, &rank_0)) return NULL;
     ty_dims old = node_shape(x), shape = old;
     for (int i = 0; i < x->rank; i++) {
         if (sym_lt(before[i], 0) || sym_lt(after[i], 0)) return error_null(TY_ERROR_SHAPE, "padding is negative");
@@ -277,37 +283,50 @@ node *node_pad(node *x, const sym *before, const sym *after, node *fill) {
     return node_new(OP_PAD, x->dtype, &shape, (node *[]){x, fill}, 2, &with);
 }
 
+/* `alike` receives the parts, conformed to the first. */
+static node *join(node *const *parts, size_t count, int axis, node **alike) {
+    ty_dims first = node_shape(parts[0]), shape = first;
+    shape.at[axis] = 0;
+    for (size_t i = 0; i < count; i++) {
+        alike[i] = conformed(parts[i], &first, axis);
+        if (!alike[i] || !check_dtype(parts[i], parts[0]->dtype)) return NULL;
+        shape.at[axis] = sym_add(shape.at[axis], parts[i]->extents[axis]);
+    }
+    return node_new(OP_CONCAT, parts[0]->dtype, &shape, alike, count, &(attributes){.axis = axis});
+}
+
 node *node_concat(node *const *parts, size_t count, int axis) {
     if (count == 0 || count > INT_MAX) return error_null(TY_ERROR_ARGUMENT, "cannot join %zu tensors", count);
     for (size_t i = 0; i < count; i++)
         if (!parts[i]) return NULL;
     if (!check_axis(parts[0], axis)) return NULL;
-    ty_dims first = node_shape(parts[0]), shape = first;
-    for (size_t i = 1; i < count; i++) {
-        if (!check_shape(parts[i], &first, axis) || !check_dtype(parts[i], parts[0]->dtype)) return NULL;
-        shape.at[axis] = sym_add(shape.at[axis], parts[i]->extents[axis]);
-    }
-    return count == 1 ? parts[0]
-                      : node_new(OP_CONCAT, parts[0]->dtype, &shape, parts, count, &(attributes){.axis = axis});
+    if (count == 1) return parts[0];
+    node **alike = (node **)memory_zeroed(count, sizeof(node *));
+    node *joined = alike ? join(parts, count, axis, alike) : NULL;
+    memory_free((void *)alike);
+    return joined;
 }
 
-static bool check_index(const node *x, const node *index, int axis) {
+/* The index, checked and conformed to x off the axis. */
+static node *index_into(const node *x, node *index, int axis) {
+    if (!x || !index || !check_axis(x, axis) || !check_dtype(index, TY_I64)) return NULL;
     ty_dims shape = node_shape(x);
-    if (!check_axis(x, axis) || !check_dtype(index, TY_I64) || !check_shape(index, &shape, axis)) return false;
-    return x->extents[axis] != 0 || index->count == 0 ||
-           error_false(TY_ERROR_INDEX, "an index is out of range for axis %d, whose extent is 0", axis);
+    index = conformed(index, &shape, axis);
+    if (!index || x->extents[axis] != 0 || assume_equal(index->count, 0)) return index;
+    return error_null(TY_ERROR_INDEX, "an index is out of range for axis %d, whose extent is 0", axis);
 }
 
 node *node_gather(node *x, node *index, int axis) {
-    if (!x || !index || !check_index(x, index, axis)) return NULL;
+    index = index_into(x, index, axis);
+    if (!index) return NULL;
     ty_dims shape = node_shape(index);
     return node_new(OP_GATHER, x->dtype, &shape, (node *[]){x, index}, 2, &(attributes){.axis = axis});
 }
 
 node *node_scatter(op o, node *base, node *index, node *values, int axis) {
-    if (!base || !index || !values || !check_index(base, index, axis)) return NULL;
-    ty_dims shape = node_shape(index);
-    if (!check_dtype(values, base->dtype) || !check_shape(values, &shape, -1)) return NULL;
+    index = values ? index_into(base, index, axis) : NULL;
+    values = index && check_dtype(values, base->dtype) ? conformed_to(values, index) : NULL;
+    if (!values) return NULL;
     ty_dtype dtype = base->dtype;
     ty_dtype working = o == OP_SCATTER ? dtype : dtype == TY_BOOL ? TY_I64 : op_working_dtype(o, dtype);
     node *sources[] = {node_cast(base, working), index, node_cast(values, working)};
@@ -316,10 +335,17 @@ node *node_scatter(op o, node *base, node *index, node *values, int axis) {
 }
 
 node *node_update(node *base, const layout *view, node *values) {
-    if (!base || !values) return NULL;
-    if (!check_dtype(values, base->dtype) || !check_shape(values, &view->shape, -1) || !check_view(base, view))
-        return NULL;
-    if (layout_may_overlap(view))
+    if (!base || !values || !check_dtype(values, base->dtype)) return NULL;
+    /* Symbolic extents can hide that a view is disjoint, as a broadcast axis of extent 1 is. */
+    layout fixed = *view;
+    bool overlaps = layout_may_overlap(view);
+    if (overlaps && layout_specialise(&fixed)) {
+        view = &fixed;
+        overlaps = layout_may_overlap(view);
+    }
+    values = node_conform(values, &view->shape);
+    if (!values || !check_view(base, view)) return NULL;
+    if (overlaps)
         return error_null(TY_ERROR_ARGUMENT, "the destination, of shape %s, names some elements twice; clone it first",
                           shape_name(&view->shape).text);
     ty_dims shape = node_shape(base);

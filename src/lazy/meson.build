@@ -1,4 +1,5 @@
 sources += files(
+  'assume.c',
   'attributes.c',
   'construct.c',
   'exchange.c',

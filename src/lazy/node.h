@@ -149,6 +149,9 @@ node *node_scan(op o, node *x, int axis);
 node *node_view(node *x, const layout *view);
 node *node_reshape(node *x, const ty_dims *shape);
 node *node_expand(node *x, const ty_dims *shape);
+/* x in a shape that equals its own, but may be spelt apart: (n, 4) as (m, 4), given that n = m. The constructors do
+ * this to sources whose shapes must agree. */
+node *node_conform(node *x, const ty_dims *shape);
 node *node_permute(node *x, const int *order);
 /* `step` may be negative. */
 node *node_slice(node *x, int axis, sym start, sym count, int64_t step);

@@ -16,7 +16,7 @@ shape_label shape_name(const ty_dims *shape) {
     text_printf(&t, "(");
     for (int i = 0; i < shape->rank && i < TY_MAX_RANK; i++) {
         if (i) text_printf(&t, ", ");
-        sym_print(&t, shape->at[i]);
+        sym_print(&t, size_hint(shape->at[i]));
     }
     text_printf(&t, ")");
     return label_of(&t);
@@ -24,7 +24,7 @@ shape_label shape_name(const ty_dims *shape) {
 
 shape_label extent_name(sym extent) {
     text t = {0};
-    sym_print(&t, extent);
+    sym_print(&t, size_hint(extent));
     return label_of(&t);
 }
 
@@ -43,6 +43,13 @@ bool shape_check(const ty_dims *shape) {
     return true;
 }
 
+bool shape_check_symbolic(const ty_dims *shape) {
+    ty_dims now = *shape;
+    for (int i = 0; i < now.rank && i < TY_MAX_RANK; i++)
+        if (!sym_is_constant(now.at[i])) now.at[i] = size_has_hint(now.at[i]) ? size_hint(now.at[i]) : 1;
+    return shape_check(&now);
+}
+
 sym shape_count(const ty_dims *shape) {
     sym count = 1;
     for (int i = 0; i < shape->rank; i++) count = sym_mul(count, shape->at[i]);
@@ -56,6 +63,36 @@ bool shape_equal(const ty_dims *a, const ty_dims *b) {
     return true;
 }
 
+bool shape_assume_equal(const ty_dims *a, const ty_dims *b) {
+    bool same = a->rank == b->rank;
+    for (int i = 0; same && i < a->rank; i++) same = assume_equal(a->at[i], b->at[i]);
+    return same;
+}
+
+static bool specialise_each(sym *sizes, int count) {
+    for (int i = 0; i < count; i++) {
+        if (!size_has_hint(sizes[i]) || !assume_equal(sizes[i], size_hint(sizes[i]))) return false;
+        sizes[i] = size_hint(sizes[i]);
+    }
+    return true;
+}
+
+bool shape_specialise(ty_dims *shape) { return specialise_each(shape->at, shape->rank); }
+
+bool layout_specialise(layout *l) {
+    return shape_specialise(&l->shape) && specialise_each(l->strides, l->shape.rank) && specialise_each(&l->offset, 1);
+}
+
+bool extent_broadcast(sym a, sym b, sym *result) {
+    if (a == b || b == 1 || (a != 1 && extent_stretches(b, a))) {
+        *result = a;
+        return true;
+    }
+    bool stretches = extent_stretches(a, b);
+    *result = stretches ? b : sym_simpler(a, b);
+    return stretches || assume_equal(a, b);
+}
+
 bool shape_is_static(const ty_dims *shape) {
     for (int i = 0; i < shape->rank; i++)
         if (!sym_is_constant(shape->at[i])) return false;
@@ -66,11 +103,10 @@ bool shape_broadcast(const ty_dims *a, const ty_dims *b, ty_dims *result) {
     ty_dims both = a->rank >= b->rank ? *a : *b;
     for (int back = 1; back <= a->rank && back <= b->rank; back++) {
         sym left = a->at[a->rank - back], right = b->at[b->rank - back];
-        if (left != right && left != 1 && right != 1)
+        if (!extent_broadcast(left, right, &both.at[both.rank - back]))
             return error_false(TY_ERROR_SHAPE,
                                "shapes %s and %s do not broadcast: %s and %s must be equal, or one be 1",
                                shape_name(a).text, shape_name(b).text, extent_name(left).text, extent_name(right).text);
-        both.at[both.rank - back] = left == 1 ? right : left;
     }
     *result = both;
     return true;
@@ -234,10 +270,10 @@ bool layout_expand(layout *l, const ty_dims *shape) {
     int added = shape->rank - l->shape.rank;
     bool fits = added >= 0;
     for (int i = 0; fits && i < l->shape.rank; i++) {
-        if (l->shape.at[i] == shape->at[added + i])
-            wide.strides[added + i] = l->strides[i];
-        else
-            fits = l->shape.at[i] == 1;
+        sym from = l->shape.at[i], to = shape->at[added + i];
+        if (from != to && extent_stretches(from, to)) continue;
+        wide.strides[added + i] = l->strides[i];
+        fits = assume_equal(from, to);
     }
     if (!fits)
         return error_false(TY_ERROR_SHAPE, "shape %s does not broadcast to %s", shape_name(&l->shape).text,
@@ -246,8 +282,15 @@ bool layout_expand(layout *l, const ty_dims *shape) {
     return true;
 }
 
-/* Each coalesced axis of the old layout must split into whole axes of the new shape: (6 by 2) can become (2, 3). */
-bool layout_reshape(layout *l, const ty_dims *shape) {
+static bool is_spelt_as(sym taken, sym run) { return taken == run; }
+
+static bool is_assumed_as(sym taken, sym run) {
+    return taken == run || (size_has_hint(run) && size_hint(taken) == size_hint(run) && assume_equal(taken, run));
+}
+
+/* Each run, a coalesced axis of the old layout, must split into whole axes of the new shape: (6 by 2) can become (2,
+ * 3). The counts are equal, so it does if each run but the outermost ends where an axis does. */
+static bool reshape(layout *l, const ty_dims *shape, bool (*ends_run)(sym taken, sym run)) {
     layout result = layout_dense(shape);
     result.offset = l->offset;
     if (!layout_is_contiguous(l)) {
@@ -255,15 +298,23 @@ bool layout_reshape(layout *l, const ty_dims *shape) {
         int run = runs.shape.rank - 1;
         sym taken = 1; /* of the current run */
         for (int i = shape->rank - 1; i >= 0; i--) {
-            if (taken == runs.shape.at[run] && shape->at[i] != 1) {
-                if (--run < 0) return false;
+            if (run > 0 && shape->at[i] != 1 && ends_run(taken, runs.shape.at[run])) {
+                run--;
                 taken = 1;
             }
             result.strides[i] = sym_mul(runs.strides[run], taken);
             taken = sym_mul(taken, shape->at[i]);
-            if (!sym_divides(taken, runs.shape.at[run], NULL)) return false;
         }
+        if (run > 0) return false;
     }
     *l = result;
     return true;
+}
+
+bool layout_reshape(layout *l, const ty_dims *shape) { return reshape(l, shape, is_spelt_as); }
+
+bool layout_reshape_assuming(layout *l, const ty_dims *shape) {
+    if (reshape(l, shape, is_spelt_as) || reshape(l, shape, is_assumed_as)) return true;
+    ty_dims fixed = *shape;
+    return layout_specialise(l) && shape_specialise(&fixed) && layout_reshape(l, &fixed);
 }

@@ -2,12 +2,13 @@
 #ifndef TARRY_LAZY_SHAPE_H
 #define TARRY_LAZY_SHAPE_H
 
-#include "lazy/sym.h"
+#include "lazy/assume.h"
 
 /* Bit i stands for axis i. */
 typedef uint32_t axis_set;
 
-/* For messages: `shape_name(&shape).text` is "(2, 3)", and lasts to the end of the statement. */
+/* For messages: `shape_name(&shape).text` is "(2, 3)", and lasts to the end of the statement. A size with a
+ * hint shows as that, so a message reads as it would for fixed shapes. */
 typedef struct shape_label {
     char text[400];
 } shape_label;
@@ -16,8 +17,19 @@ shape_label extent_name(sym extent);
 
 /* For a shape that a user wrote: its rank, its signs and its number of elements. */
 bool shape_check(const ty_dims *shape);
+/* The same, where an extent may be a sym that is not negative. */
+bool shape_check_symbolic(const ty_dims *shape);
 sym shape_count(const ty_dims *shape);
+/* Whether they are spelt alike; and whether they are equal, as assume_equal has it. */
 bool shape_equal(const ty_dims *a, const ty_dims *b);
+bool shape_assume_equal(const ty_dims *a, const ty_dims *b);
+/* Whether an extent is 1, and so is repeated where it meets `other`. Otherwise the two must be equal. */
+static inline bool extent_stretches(sym extent, sym other) {
+    if (sym_is_constant(extent)) return extent == 1;
+    return size_hint(extent) == 1 && size_hint(other) != 1 && assume_equal(extent, 1);
+}
+/* The extent that two broadcast to. If there is none, gives false and records no error. */
+bool extent_broadcast(sym a, sym b, sym *result);
 bool shape_is_static(const ty_dims *shape);
 bool shape_broadcast(const ty_dims *a, const ty_dims *b, ty_dims *result);
 /* Inserts an extent before `axis`, which fails past TY_MAX_RANK; and removes one. */
@@ -60,5 +72,10 @@ void layout_remove_axis(layout *l, int axis);
 bool layout_expand(layout *l, const ty_dims *shape);
 /* To a shape of as many elements. If the strides do not allow it, gives false and records no error. */
 bool layout_reshape(layout *l, const ty_dims *shape);
+/* The same, but it succeeds whenever it would on the hints, and records what it had to assume. */
+bool layout_reshape_assuming(layout *l, const ty_dims *shape);
+/* Each replaces every size by size_specialise of it. If one has no hint, they give false and record no error. */
+bool shape_specialise(ty_dims *shape);
+bool layout_specialise(layout *l);
 
 #endif

@@ -9,7 +9,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_TERMS = 24, MAX_DEGREE = 6, MAX_NESTING = 32, CHUNK_ENTRIES = 1024, MAX_CHUNKS = 1024 };
+enum { MAX_TERMS = 24, MAX_DEGREE = 6, MAX_NESTING = 32, CHUNK_ENTRIES = 1024 };
+enum { MAX_CHUNKS = (1 << SYM_POSITION_BITS) / CHUNK_ENTRIES };
 /* The atoms that evaluating one sym may visit. Expressions share their parts, so this can double with each level. */
 enum { MAX_WEIGHT = 1 << 16 };
 
@@ -365,6 +366,25 @@ int64_t sym_evaluate(sym s, const int64_t *slots) {
     return sum;
 }
 
+bool sym_is_known(sym s, const int64_t *slots, size_t count) {
+    if (!is_handle(s)) return sym_is_constant(s);
+    const sym_entry *e = entry_of(s);
+    if ((size_t)e->last_slot >= count) return false;
+    if (e->kind == ENTRY_SYMBOL) return slots[e->a] != SYM_INVALID;
+    if (e->kind != ENTRY_POLYNOMIAL) return sym_is_known(e->a, slots, count) && sym_is_known(e->b, slots, count);
+    for (int64_t i = 0; i < e->term_count; i++)
+        for (int j = 0; j < degree_of(&e->terms[i]); j++)
+            if (!sym_is_known(SYM_LIMIT + e->terms[i].atoms[j], slots, count)) return false;
+    return true;
+}
+
+static int weight_of(sym s) { return is_handle(s) ? entry_of(s)->weight : 0; }
+
+sym sym_simpler(sym a, sym b) {
+    if (weight_of(a) != weight_of(b)) return weight_of(a) < weight_of(b) ? a : b;
+    return sym_last_slot(a) <= sym_last_slot(b) ? a : b;
+}
+
 static sym sym_of_term(monomial t) {
     polynomial alone = polynomial_of(0);
     add_term(&alone, t);
@@ -415,7 +435,7 @@ void sym_print_named(text *out, sym s, const char *const *names) {
     const sym_entry *e = entry_of(s);
     if (e->kind == ENTRY_POLYNOMIAL) {
         for (int64_t i = 0; i < e->term_count; i++) print_term(out, &e->terms[i], i == 0, names);
-    } else if (e->kind == ENTRY_SYMBOL && names) {
+    } else if (e->kind == ENTRY_SYMBOL && names && names[e->a]) {
         text_printf(out, "%s", names[e->a]);
     } else if (e->kind == ENTRY_SYMBOL) {
         text_printf(out, "n%" PRId64, e->a);

@@ -12,6 +12,8 @@
 typedef int64_t sym;
 
 #define SYM_LIMIT ((int64_t)1 << 60)
+/* A handle is SYM_LIMIT plus a position of this many bits. */
+#define SYM_POSITION_BITS 20
 /* The result of overflow or of running out of memory, with the error recorded. Every operation passes it on. */
 #define SYM_INVALID INT64_MIN
 
@@ -50,8 +52,12 @@ bool sym_lt(sym a, sym b);
 /* The highest slot that s reads, or -1. */
 int sym_last_slot(sym s);
 int64_t sym_evaluate(sym s, const int64_t *slots);
+/* Whether each slot that s reads is among the first `count`, and is not SYM_INVALID. */
+bool sym_is_known(sym s, const int64_t *slots, size_t count);
+/* Whichever has the shorter formula. */
+sym sym_simpler(sym a, sym b);
 void sym_print(text *out, sym s);
-/* The same with a name for each slot up to the last that s reads. */
+/* The same with a name for each slot up to the last that s reads. A name may be NULL. */
 void sym_print_named(text *out, sym s, const char *const *names);
 
 typedef enum sym_form { SYM_SYMBOL, SYM_SUM, SYM_PRODUCT, SYM_QUOTIENT, SYM_MIN, SYM_MAX } sym_form;

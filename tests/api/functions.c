@@ -218,8 +218,7 @@ FUNCTION_TEST(one_trace_serves_every_length_of_a_dynamic_axis) {
 FUNCTION_TEST(a_shape_error_names_the_dynamic_axes) {
     ty_function *f = compiled(scale, 2);
     expect_ok(ty_function_dynamic(f, 0, 0, "batch", 8));
-    expect_error(CALL(f, F32(1, 2), F32(1, 2)), TY_ERROR_SHAPE, "mul: ", "(n0) and (2)",
-                 "n0 is the dynamic axis \"batch\"");
+    expect_error(CALL(f, F32(1, 2, 3), F32(1, 2)), TY_ERROR_SHAPE, "mul: ", "(3) and (2)", "batch = 3");
 }
 
 static ty_tensor *append_and_read(ty_tensor *rows, ty_tensor *position) {
@@ -264,7 +263,7 @@ FUNCTION_TEST(one_function_may_call_another) {
 }
 
 BODY(reads_value, (done(ty_add_(in[0], ty_float(1))), done(ty_item(in[0], &(double){0})), in[0]))
-BODY(reads_extent, ty_float((double)ty_shape(in[0]).at[0]))
+BODY(reads_extent, ty_float((double)ty_shape(ty_nonzero(in[0])).at[0]))
 BODY(ignores_failure, (ty_matmul(in[0], ty_ones(TY_DIMS(3), TY_F32)), in[0]))
 BODY(returns_nothing, NULL)
 BODY(leaks, (ty_keep(&world.captured, ty_neg(in[0])), in[0]))
@@ -272,7 +271,6 @@ BODY(leaks, (ty_keep(&world.captured, ty_neg(in[0])), in[0]))
 static void expect_trace_error(ty_body body, ty_status status, const char *words) {
     ty_function *f = ty_compile(body, NULL, 1, 1, NULL);
     ty_tensor *x = F32(1);
-    if (body == reads_extent) expect_ok(ty_function_dynamic(f, 0, 0, "n", 9));
     expect_error(CALL(f, x), status, words);
     expect_values(x, 1);
     ty_function_free(f);
@@ -280,7 +278,7 @@ static void expect_trace_error(ty_body body, ty_status status, const char *words
 
 FUNCTION_TEST(a_failed_trace_says_why_and_changes_nothing) {
     expect_trace_error(reads_value, TY_ERROR_STATE, "cannot be read on the host");
-    expect_trace_error(reads_extent, TY_ERROR_STATE, "dynamic extent");
+    expect_trace_error(reads_extent, TY_ERROR_STATE, "depends on a tensor's values");
     expect_trace_error(ignores_failure, TY_ERROR_SHAPE, "matmul");
     expect_trace_error(returns_nothing, TY_ERROR_ARGUMENT, "output 0");
     expect_error(CALL(compiled(square, 1), F32(1), F32(1)), TY_ERROR_ARGUMENT, "1 inputs");

@@ -5,6 +5,7 @@
 #include "lazy/print.h"
 #include "runtime/device.h"
 
+#include <inttypes.h>
 #include <tarry/tensor.h>
 
 uint64_t compiled_trace_thread(void) {
@@ -44,7 +45,8 @@ static ty_tensor *shadow_input(const function_spec *from, ty_tensor *const *in, 
         const dynamic_axis *d = &from->dynamic_axes.at[i];
         if (d->input != number) continue;
         sym extent = sym_symbol(d->slot, 0, d->max);
-        if (extent == SYM_INVALID) return NULL;
+        int64_t hint = real->whole ? real->cell->node->extents[resolved_axis(d, real)] : real->cell->growth.length;
+        if (extent == SYM_INVALID || !trace_name_axis(d->slot, d->name, hint)) return NULL;
         *(real->whole ? &shape.at[resolved_axis(d, real)] : &length) = extent;
     }
     cell *shadow = trace_input(real->cell, (int32_t)number, &shape, length == SYM_INVALID ? NULL : &length);
@@ -89,15 +91,16 @@ static bool run_body(compiled_trace *r, const function_spec *from, ty_tensor *co
     return true;
 }
 
-/* Shapes show a dynamic extent by its slot, which the user knows by a name. */
-static void explain_symbols(const function_spec *from) {
+/* A message shows sizes as numbers. This adds which of them the user knows by a name. */
+static void explain_axes(const trace *t) {
     error *failure = error_current();
     bool named = failure->named;
-    int32_t next = 0;
-    for (size_t i = 0; failure->status == TY_ERROR_SHAPE && i < from->dynamic_axes.count; i++) {
-        const dynamic_axis *d = &from->dynamic_axes.at[i];
-        if (d->slot != next) continue;
-        error_set(TY_ERROR_SHAPE, "%s; n%d is the dynamic axis \"%s\"", failure->message, (int)next++, d->name);
+    if (failure->status != TY_ERROR_SHAPE && failure->status != TY_ERROR_INDEX) return;
+    const char *lead = "; the dynamic axes are ";
+    for (size_t slot = 0; slot < t->hints.count; slot++) {
+        if (!t->names.at[slot]) continue;
+        error_set(failure->status, "%s%s%s = %" PRId64, failure->message, lead, t->names.at[slot], t->hints.at[slot]);
+        lead = ", ";
     }
     failure->named = named;
 }
@@ -112,7 +115,7 @@ static bool trace_body(compiled_trace *r, const function_spec *from, ty_tensor *
     node_pool_drain(mark);
     if (r->trace.failure) {
         *error_current() = *r->trace.failure;
-        explain_symbols(from);
+        explain_axes(&r->trace);
     }
     return !r->trace.failed || (!r->trace.failure && error_false(TY_ERROR_MEMORY, "out of memory"));
 }

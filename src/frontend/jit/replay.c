@@ -65,7 +65,7 @@ bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_
     }
     for (size_t i = 0; i < t->origins.count; i++)
         if (!is_distinct(t, m, &t->origins.at[i])) return false;
-    return true;
+    return trace_conditions_hold(t, m->slots);
 }
 
 typedef struct playback {

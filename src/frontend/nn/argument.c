@@ -1,6 +1,7 @@
 #include "frontend/nn/argument.h"
 
 #include "frontend/tensor/call.h"
+#include "frontend/tensor/size.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,7 +46,7 @@ static bool spatial_value(const ty_dims *values, const window *w, int axis, int6
         return error_false(TY_ERROR_ARGUMENT, "%s has %d values; expected one, or one for each of %" PRId64 " axes",
                            role, values->rank, w->rank);
     *value = values->at[values->rank == 1 ? 0 : axis];
-    return argument_counts(*value, low, WINDOW_LIMIT, role);
+    return size_accept_fixed(value) && argument_counts(*value, low, WINDOW_LIMIT, role);
 }
 
 static bool describe(window *w, int rank, const ty_dims *kernel_size, const ty_dims *stride, const ty_dims *padding,
@@ -109,7 +110,8 @@ bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t
     *row = -1;
     if (!call_options_version(options->version, 1)) return false;
     if (options->padding_idx == TY_NO_PADDING_INDEX) return true;
-    if (!sym_is_constant(rows)) return error_false(TY_ERROR_SHAPE, "padding_idx needs a fixed number of rows");
+    rows = size_specialise(rows);
+    if (rows == SYM_INVALID) return false;
     if (!argument_counts(options->padding_idx, -rows, rows - 1, "padding_idx")) return false;
     *row = options->padding_idx < 0 ? options->padding_idx + rows : options->padding_idx;
     return true;

@@ -3,6 +3,7 @@
 
 #include "frontend/nn/argument.h"
 #include "frontend/nn/generator.h"
+#include "frontend/tensor/size.h"
 #include "lazy/ops/attention.h"
 #include "lazy/ops/multihead.h"
 
@@ -39,7 +40,8 @@ ty_status ty_multihead_attention(ty_tensor *query, ty_tensor *key, ty_tensor *va
     node *q = call_input(&c, query);
     node *k = key == query ? q : call_input(&c, key);
     node *v = value == query ? q : call_input(&c, value);
-    if (c.failed || !argument_multihead(num_heads, &o)) return call_fail_all(&c, out, 2);
+    if (c.failed || !size_accept_fixed(&num_heads) || !argument_multihead(num_heads, &o))
+        return call_fail_all(&c, out, 2);
     draw d = o.dropout_p != 0 ? draw_begin(&c, NULL) : (draw){0};
     multihead_settings settings = {.heads = num_heads,
                                    .in_weight = call_input(&c, in_proj_weight),

@@ -6,6 +6,7 @@
 #include "frontend/nn/batch_norm.h"
 #include "frontend/nn/generator.h"
 #include "frontend/ops/operands.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/write.h"
 #include "lazy/ops/activation.h"
@@ -140,7 +141,7 @@ ty_tensor *ty_layer_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weig
     call c = call_begin("layer_norm");
     norm_settings settings = {.eps = eps};
     node *input = norm_inputs(&c, x, weight, bias, &settings);
-    if (!input || !shape_check(&normalized_shape)) return call_fail(&c);
+    if (!input || !size_accept_shape(&normalized_shape)) return call_fail(&c);
     return call_result(&c, norm_trailing(input, &normalized_shape, true, &settings));
 }
 
@@ -148,7 +149,7 @@ ty_tensor *ty_rms_norm(ty_tensor *x, ty_dims normalized_shape, ty_tensor *weight
     call c = call_begin("rms_norm");
     norm_settings settings = {.eps = isnan(eps) ? 0 : eps};
     node *input = norm_inputs(&c, x, weight, NULL, &settings);
-    if (!input || !shape_check(&normalized_shape)) return call_fail(&c);
+    if (!input || !size_accept_shape(&normalized_shape)) return call_fail(&c);
     if (isnan(eps)) settings.eps = input->dtype == TY_F64 ? DBL_EPSILON : FLT_EPSILON;
     return call_result(&c, norm_trailing(input, &normalized_shape, false, &settings));
 }
@@ -157,7 +158,7 @@ ty_tensor *ty_group_norm(ty_tensor *x, int64_t groups, ty_tensor *weight, ty_ten
     call c = call_begin("group_norm");
     norm_settings settings = {.eps = eps};
     node *input = norm_inputs(&c, x, weight, bias, &settings);
-    if (!input || !argument_counts(groups, 1, SYM_LIMIT, "groups")) return call_fail(&c);
+    if (!input || !size_accept_fixed(&groups) || !argument_counts(groups, 1, SYM_LIMIT, "groups")) return call_fail(&c);
     return call_result(&c, norm_group(input, groups, &settings));
 }
 

@@ -2,6 +2,7 @@
 #include "frontend/nn/generator.h"
 
 #include "frontend/nn/argument.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "lazy/ops/promote.h"
 
@@ -48,10 +49,10 @@ static node *sample_like(draw *d, const family *f, double a, double b, const nod
     return sample(d, f, a, b, &shape, like->dtype);
 }
 
-static ty_tensor *new_floats(const char *name, const family *f, double a, double b, const ty_dims *shape,
-                             ty_dtype dtype, ty_generator *generator) {
+static ty_tensor *new_floats(const char *name, const family *f, double a, double b, ty_dims *shape, ty_dtype dtype,
+                             ty_generator *generator) {
     call c = call_begin(name);
-    if (!shape_check(shape)) return call_fail(&c);
+    if (!size_accept_shape(shape)) return call_fail(&c);
     draw d = draw_begin(&c, generator);
     return draw_result(&c, &d, sample(&d, f, a, b, shape, dtype));
 }
@@ -110,20 +111,38 @@ static bool holds_range(int64_t first, int64_t last, ty_dtype dtype) {
                        dtype_name(dtype), first, last);
 }
 
+/* Gives the bounds as nodes if they are dynamic, in order, and such that the dtype holds all that they can be. */
+static bool dynamic_bounds(int64_t low, int64_t high, ty_dtype dtype, node *bounds[2]) {
+    if ((!size_is_handle(low) && !size_is_handle(high)) || !dtype_check(dtype)) return false;
+    sym first = size_accept(low), end = size_accept(high);
+    if (first == SYM_INVALID || end == SYM_INVALID || !counts_up_to(sym_low(first), dtype) ||
+        !counts_up_to(sym_high(end) - 1, dtype) || !assume_at_most_as(sym_add(first, 1), end, "low + 1"))
+        return false;
+    bounds[0] = node_size(first);
+    bounds[1] = node_size(end);
+    return true;
+}
+
+static bool fixed_bounds(int64_t low, int64_t high, ty_dtype dtype, node *bounds[2]) {
+    if (!size_accept_fixed(&low) || !size_accept_fixed(&high)) return false;
+    if (low >= high)
+        return error_false(TY_ERROR_ARGUMENT, "low is %" PRId64 ", but must be less than high, %" PRId64, low, high);
+    bounds[0] = node_scalar((scalar)low, &TY_SCALAR, TY_I64);
+    bounds[1] = node_scalar((scalar)high, &TY_SCALAR, TY_I64);
+    return holds_range(low, high - 1, dtype);
+}
+
 static ty_tensor *new_integers(call *c, int64_t low, int64_t high, const ty_dims *shape, ty_dtype dtype,
                                ty_generator *generator) {
-    if (low >= high) {
-        error_set(TY_ERROR_ARGUMENT, "low is %" PRId64 ", but must be less than high, %" PRId64, low, high);
-        return call_fail(c);
-    }
-    if (!holds_range(low, high - 1, dtype)) return call_fail(c);
+    node *bounds[2] = {NULL, NULL};
+    if (!dynamic_bounds(low, high, dtype, bounds) && !fixed_bounds(low, high, dtype, bounds)) return call_fail(c);
     draw d = draw_begin(c, generator);
-    return draw_result(c, &d, node_cast(random_integers(&d.stream, low, high, shape), dtype));
+    return draw_result(c, &d, node_cast(random_integers(&d.stream, bounds[0], bounds[1], shape), dtype));
 }
 
 ty_tensor *ty_randint(int64_t low, int64_t high, ty_dims shape, ty_dtype dtype, ty_generator *generator) {
     call c = call_begin("randint");
-    return shape_check(&shape) ? new_integers(&c, low, high, &shape, dtype, generator) : call_fail(&c);
+    return size_accept_shape(&shape) ? new_integers(&c, low, high, &shape, dtype, generator) : call_fail(&c);
 }
 
 ty_tensor *ty_randint_like(ty_tensor *x, int64_t low, int64_t high, ty_generator *generator) {
@@ -136,7 +155,10 @@ ty_tensor *ty_randint_like(ty_tensor *x, int64_t low, int64_t high, ty_generator
 
 ty_tensor *ty_randperm(int64_t n, ty_dtype dtype, ty_generator *generator) {
     call c = call_begin("randperm");
-    if (!shape_check(&TY_DIMS(n)) || !holds_range(0, n > 0 ? n - 1 : 0, dtype)) return call_fail(&c);
+    ty_dims shape = TY_DIMS(n);
+    if (!size_accept_shape(&shape) || !dtype_check(dtype)) return call_fail(&c);
+    n = counts_up_to(sym_high(shape.at[0]), dtype) ? shape.at[0] : size_specialise(shape.at[0]);
+    if (n == SYM_INVALID || !holds_range(0, n > 0 ? sym_high(n) - 1 : 0, dtype)) return call_fail(&c);
     draw d = draw_begin(&c, generator);
     return draw_result(&c, &d, node_cast(random_permutation(&d.stream, n), dtype));
 }
@@ -157,7 +179,7 @@ ty_tensor *ty_bernoulli(ty_tensor *probabilities, ty_generator *generator) {
 static bool can_choose(const call *c, const node *weights, int64_t count, bool replacement) {
     if (!weights) return false;
     ty_dims shape = node_shape(weights);
-    if (shape.rank < 1 || shape.rank > 2 || shape.at[shape.rank - 1] == 0)
+    if (shape.rank < 1 || shape.rank > 2 || !assume_at_most(1, shape.at[shape.rank - 1]))
         return error_false(TY_ERROR_SHAPE,
                            "the weights have shape %s; expected (classes) or (rows, classes), with at least one class",
                            shape_name(&shape).text);
@@ -168,7 +190,7 @@ static bool can_choose(const call *c, const node *weights, int64_t count, bool r
 ty_tensor *ty_multinomial(ty_tensor *weights, int64_t count, bool replacement, ty_generator *generator) {
     call c = call_begin("multinomial");
     node *w = call_input(&c, weights);
-    if (!can_choose(&c, w, count, replacement)) return call_fail(&c);
+    if (!size_accept_fixed(&count) || !can_choose(&c, w, count, replacement)) return call_fail(&c);
     draw d = draw_begin(&c, generator);
     return draw_result(&c, &d, sampled_from(random_choice(&d.stream, w, count, replacement), w, c.name));
 }

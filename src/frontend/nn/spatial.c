@@ -3,19 +3,21 @@
 
 #include "base/memory.h"
 #include "frontend/nn/argument.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "lazy/ops/convolution.h"
 #include "lazy/ops/pooling.h"
 #include "lazy/ops/resample.h"
 
-static bool kernel_size_of(const node *weight, int rank, ty_dims *kernel_size) {
+/* The weight, with its kernel's extents fixed; or NULL. */
+static node *with_fixed_kernel(node *weight, int rank, ty_dims *kernel_size) {
     ty_dims shape = node_shape(weight);
-    if (shape.rank == 2 + rank) {
-        *kernel_size = ty_dims_from(shape.at + 2, (size_t)rank);
-        if (shape_is_static(kernel_size)) return true;
-    }
-    return error_false(TY_ERROR_SHAPE, "the weight has shape %s; expected two axes of channels and %d fixed extents",
-                       shape_name(&shape).text, rank);
+    if (shape.rank == 2 + rank) *kernel_size = ty_dims_from(shape.at + 2, (size_t)rank);
+    if (shape.rank != 2 + rank || !shape_specialise(kernel_size))
+        return error_null(TY_ERROR_SHAPE, "the weight has shape %s; expected two axes of channels and %d fixed extents",
+                          shape_name(&shape).text, rank);
+    for (int i = 0; i < rank; i++) shape.at[2 + i] = kernel_size->at[i];
+    return node_conform(weight, &shape);
 }
 
 static ty_tensor *convolve(const char *name, int rank, ty_tensor *x, ty_tensor *weight, ty_tensor *bias,
@@ -27,7 +29,8 @@ static ty_tensor *convolve(const char *name, int rank, ty_tensor *x, ty_tensor *
     node *offsets = call_optional(&c, bias);
     ty_dims kernel_size = TY_SCALAR;
     window w;
-    if (c.failed || !kernel_size_of(filters, rank, &kernel_size) || !argument_conv_window(rank, &kernel_size, &o, &w) ||
+    filters = c.failed ? NULL : with_fixed_kernel(filters, rank, &kernel_size);
+    if (!filters || !size_accept_fixed(&o.groups) || !argument_conv_window(rank, &kernel_size, &o, &w) ||
         !window_fit(&w, input, false))
         return call_fail(&c);
     return call_result(&c, convolution_apply(input, filters, offsets, &w, o.groups));
@@ -43,8 +46,9 @@ static ty_tensor *convolve_transposed(const char *name, int rank, ty_tensor *x, 
     ty_dims kernel_size = TY_SCALAR;
     int64_t extra[WINDOW_MAX_RANK];
     window w;
-    if (c.failed || !kernel_size_of(filters, rank, &kernel_size) ||
-        !argument_transposed_window(rank, &kernel_size, &o, &w, extra) || !window_fit_transposed(&w, input, extra))
+    filters = c.failed ? NULL : with_fixed_kernel(filters, rank, &kernel_size);
+    if (!filters || !size_accept_fixed(&o.groups) || !argument_transposed_window(rank, &kernel_size, &o, &w, extra) ||
+        !window_fit_transposed(&w, input, extra))
         return call_fail(&c);
     return call_result(&c, convolution_transpose(input, filters, offsets, &w, o.groups));
 }
@@ -81,7 +85,7 @@ static ty_tensor *averages(const char *name, int rank, ty_tensor *x, const ty_di
     if (!input || !argument_pool_window(rank, kernel_size, &o, &w)) return call_fail(&c);
     for (int i = 0; i < rank; i++)
         if (!argument_counts(w.axes[i].dilation, 1, 1, "the dilation of an average")) return call_fail(&c);
-    if (!window_fit(&w, input, o.ceil_mode)) return call_fail(&c);
+    if (!window_fit(&w, input, o.ceil_mode) || !size_accept_fixed(&o.divisor_override)) return call_fail(&c);
     return call_result(&c, pooling_average(input, &w, o.count_include_pad, o.divisor_override));
 }
 
@@ -170,10 +174,10 @@ ty_tensor *ty_avg_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_option
     return averages("avg_pool3d", 3, x, &kernel_size, options);
 }
 
-static ty_tensor *resize(const char *name, ty_tensor *x, const ty_dims *size, resampling how) {
+static ty_tensor *resize(const char *name, ty_tensor *x, ty_dims *size, resampling how) {
     call c = call_begin(name);
     node *input = call_input(&c, x);
-    if (!input || !shape_check(size) || !window_rank_fits(input, size->rank)) return call_fail(&c);
+    if (!input || !size_accept_shape(size) || !window_rank_fits(input, size->rank)) return call_fail(&c);
     return call_result(&c, resample(input, size, how));
 }
 

@@ -67,12 +67,13 @@ static node *seed_for(call *c, const node *y, ty_tensor *gradient, bool implicit
     node *seed = y && !implicit ? call_input(c, gradient) : NULL;
     if (!y || (!implicit && !seed)) return NULL;
     ty_dims shape = node_shape(y), given = seed ? node_shape(seed) : shape;
-    if (implicit && y->count != 1)
+    if (implicit && !assume_equal(y->count, 1))
         return error_null(TY_ERROR_SHAPE, "the loss has shape %s, but must have one element", shape_name(&shape).text);
-    if (!shape_equal(&shape, &given))
+    if (!shape_assume_equal(&shape, &given))
         return error_null(TY_ERROR_SHAPE, "the gradient has shape %s, but must have %s", shape_name(&given).text,
                           shape_name(&shape).text);
-    return node_copy(seed ? node_cast(seed, y->dtype) : node_const(scalar_from_int(1, y->dtype), &shape, y->dtype),
+    return node_copy(seed ? node_cast(node_conform(seed, &shape), y->dtype)
+                          : node_const(scalar_from_int(1, y->dtype), &shape, y->dtype),
                      y->backend);
 }
 

@@ -1,9 +1,11 @@
-/* The ops that count elements, and so read values on the host to learn the length of their results. */
+/* The ops that count elements, and so read values to learn the length of their results. */
 #include <tarry/reduction.h>
 #include <tarry/views.h>
 
 #include "frontend/ops/masks.h"
 #include "frontend/ops/operands.h"
+#include "frontend/tensor/guard.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/trace.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
@@ -16,14 +18,6 @@
 #include "runtime/evaluate.h"
 
 #include <inttypes.h>
-
-/* The value of a tensor of rank 0, as a size. */
-static bool read_size(node *n, sym *size) {
-    n = node_cast(n, TY_I64);
-    if (!n || tensor_read_node(n, size) != TY_OK) return false;
-    *size = sym_constant(*size);
-    return *size != SYM_INVALID;
-}
 
 /* Whether each element of a sorted vector differs from the one before it. */
 static node *starts_a_run(node *sorted) {
@@ -58,12 +52,14 @@ static bool is_integers(const node *x, const char *role) {
 static node *binned(const call *c, node *x, node *weights, int64_t minlength) {
     if (!operand_has_rank(x, 1, 1, "input") || !is_integers(x, "elements")) return NULL;
     if (weights && !operand_has_shape(weights, &TY_DIMS(x->count), "weight")) return NULL;
+    if (!size_accept_count(&minlength, SYM_LIMIT)) return NULL;
     if (minlength < 0)
         return error_null(TY_ERROR_ARGUMENT, "minlength is %" PRId64 ", but must not be negative", minlength);
     sym largest = -1;
-    if (x->count != 0 && !read_size(reduce_max(x, 1, false), &largest)) return NULL;
-    ty_dims bins = TY_DIMS(largest < minlength ? minlength : largest + 1);
-    node *index = shape_check(&bins) ? tensor_checked_index(c, x, 0, bins.at[0]) : NULL;
+    node *top = node_reduce(OP_REDUCE_MAX, node_cast(x, TY_I64), 1);
+    if (x->count != 0 && !tensor_node_as_size(top, &largest)) return NULL;
+    ty_dims bins = TY_DIMS(size_as_extent(sym_max(sym_add(largest, 1), minlength), SYM_LIMIT));
+    node *index = bins.at[0] != SYM_INVALID ? tensor_checked_index(c, x, 0, bins.at[0]) : NULL;
     if (!weights) weights = literal_const(index, 1);
     return index && weights ? node_scatter(OP_SCATTER_ADD, literal_zeros(&bins, weights->dtype), index, weights, 0)
                             : NULL;
@@ -75,19 +71,37 @@ ty_tensor *ty_bincount(ty_tensor *x, ty_tensor *weights, int64_t minlength) {
     return c.failed ? call_fail(&c) : call_result(&c, binned(&c, value, amounts, minlength));
 }
 
+static sym total_of(node *counts) {
+    sym least = 0, total = 0;
+    if (counts->count != 0 && !tensor_node_as_size(node_cast(reduce_min(counts, 1, false), TY_I64), &least))
+        return SYM_INVALID;
+    if (least < 0) {
+        error_set(TY_ERROR_ARGUMENT, "a count is %" PRId64 ", but none may be negative", least);
+        return SYM_INVALID;
+    }
+    /* The sum in f64 cannot wrap around, and saturates on its way to an integer. */
+    node *sum = node_cast(reduce_sum(node_cast(counts, TY_F64), 1, false), TY_I64);
+    return tensor_node_as_size(sum, &total) ? total : SYM_INVALID;
+}
+
+/* It needs counts that have a bound, so their sum cannot wrap around. They are replaced by checked ones. */
+static sym traced_total(node **counts) {
+    sym total = 0;
+    if (!tensor_node_as_size(reduce_sum(*counts, 1, false), &total)) return SYM_INVALID;
+    node *valid = node_binary(OP_LE, literal_const(*counts, 0), *counts);
+    *counts = operand_require(*counts, valid, "repeat_interleave_by", "no count may be negative");
+    return size_as_extent(sym_max(total, 0), SYM_LIMIT);
+}
+
 /* Position j of the result repeats the first i whose counts, up to and including i, add up to more than j. */
 static node *repeated(node *x, node *counts, int axis) {
     if (!x || !counts || !is_integers(counts, "counts")) return NULL;
     ty_dims shape = node_shape(counts);
-    if (counts->rank != 1 || counts->count != x->extents[axis])
+    if (counts->rank != 1 || !assume_equal(counts->count, x->extents[axis]))
         return error_null(TY_ERROR_ARGUMENT, "the counts have shape %s, but there must be one for each of %s positions",
                           shape_name(&shape).text, extent_name(x->extents[axis]).text);
-    sym least = 0, total = 0;
-    if (counts->count != 0 && !read_size(reduce_min(counts, 1, false), &least)) return NULL;
-    if (least < 0) return error_null(TY_ERROR_ARGUMENT, "a count is %" PRId64 ", but none may be negative", least);
-    /* The sum in f64 cannot wrap around, and saturates on its way to an integer. */
-    if (!read_size(reduce_sum(node_cast(counts, TY_F64), 1, false), &total) || !shape_check(&TY_DIMS(total)))
-        return NULL;
+    sym total = trace_id() ? traced_total(&counts) : total_of(counts);
+    if (total == SYM_INVALID) return NULL;
     return lookup_take(x, axis, search_sorted(reduce_scan(OP_CUMSUM, counts, 0), node_iota(&TY_DIMS(total)), true));
 }
 

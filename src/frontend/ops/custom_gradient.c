@@ -26,7 +26,8 @@ static node *checked_gradient(ty_tensor *given, const node *input, size_t positi
     node *gradient = call_input(&c, given);
     if (!gradient) return NULL;
     ty_dims shape = node_shape(gradient), expected = node_shape(input);
-    if (shape_equal(&shape, &expected)) return node_copy(node_cast(gradient, input->dtype), input->backend);
+    if (shape_assume_equal(&shape, &expected))
+        return node_copy(node_cast(node_conform(gradient, &expected), input->dtype), input->backend);
     return error_null(TY_ERROR_SHAPE, "a custom rule gave shape %s for input %zu, whose shape is %s",
                       shape_name(&shape).text, position, shape_name(&expected).text);
 }

@@ -3,6 +3,7 @@
 
 #include "frontend/ops/operands.h"
 #include "frontend/ops/ranges.h"
+#include "frontend/tensor/size.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/lookup.h"
@@ -65,7 +66,7 @@ ty_tensor *ty_index_fill(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *va
     ty_dims filled = node_shape(table);
     filled.at[axis] = positions->count;
     node *fill = call_input(&c, value);
-    if (fill && fill->count == 1) fill = node_reshape(fill, &TY_SCALAR);
+    if (fill && assume_equal(fill->count, 1)) fill = node_reshape(fill, &TY_SCALAR);
     node *values = node_expand(promote_fill(fill, table->dtype), &filled);
     return call_result(&c, move_reshape_as(lookup_put(OP_SCATTER, table, axis, positions, values), old));
 }
@@ -154,13 +155,14 @@ ty_status ty_index_add_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *sou
 }
 
 static bool count_classes(node *index, int64_t *classes) {
-    if (*classes > 0) return sym_constant(*classes) != SYM_INVALID;
+    if (!size_accept_count(classes, SYM_LIMIT)) return false;
+    if (assume_at_most(1, *classes)) return true;
     if (*classes != -1)
         return error_false(TY_ERROR_ARGUMENT, "there are %" PRId64 " classes, but there must be at least 1, or -1",
-                           *classes);
+                           size_hint(*classes));
     node *largest = node_cast(reduce_max(index, reduce_every_axis(index->rank), false), TY_I64);
-    if (!largest || tensor_read_node(largest, classes) != TY_OK) return false;
-    *classes = sym_add(sym_constant(*classes < 0 ? 0 : *classes), 1);
+    if (!tensor_node_as_size(largest, classes)) return false;
+    *classes = size_as_extent(sym_add(sym_max(*classes, 0), 1), SYM_LIMIT);
     return *classes != SYM_INVALID;
 }
 

@@ -4,7 +4,9 @@
 
 #include "base/memory.h"
 #include "frontend/ops/operands.h"
+#include "frontend/tensor/trace.h"
 #include "lazy/ops/arith.h"
+#include "lazy/ops/literal.h"
 #include "lazy/ops/lookup.h"
 #include "lazy/ops/move.h"
 #include "lazy/ops/promote.h"
@@ -36,9 +38,35 @@ static node *list_positions(const call *c, const uint8_t *holds, const ty_dims *
     return result;
 }
 
+/* Stream compaction: element i goes to place cumsum(mask)[i] - 1 if it holds, and otherwise to a spare place at the
+ * end. */
+static node *traced_positions(node *mask) {
+    sym count;
+    mask = move_flat(mask);
+    if (!mask || !tensor_node_as_size(reduce_count_nonzero(mask, 1, false), &count)) return NULL;
+    node *places = arith_offset(reduce_scan(OP_CUMSUM, mask, 0), -1);
+    places = arith_where(mask, places, literal_size(places, mask->count));
+    node *room = literal_zeros(&TY_DIMS(sym_add(mask->count, 1)), TY_I64);
+    return node_slice(node_scatter(OP_SCATTER, room, places, node_iota(&TY_DIMS(mask->count)), 0), 0, 0, count, 1);
+}
+
+static node *traced_coordinates(node *mask) {
+    node *rest = traced_positions(mask), *columns[TY_MAX_RANK];
+    if (!rest) return NULL;
+    if (mask->rank == 0) return literal_zeros(&TY_DIMS(rest->count, 0), TY_I64);
+    for (int axis = mask->rank - 1; axis > 0; axis--) {
+        node *extent = literal_size(rest, mask->extents[axis]);
+        columns[axis] = node_binary(OP_REM, rest, extent);
+        rest = node_binary(OP_DIV, rest, extent);
+    }
+    columns[0] = rest;
+    return move_stack(columns, (size_t)mask->rank, 1);
+}
+
 node *mask_coordinates(const call *c, node *mask) {
     mask = node_cast(mask, TY_BOOL);
-    uint8_t *holds = mask ? memory_allocate((size_t)sym_high(mask->count) + 1) : NULL;
+    if (trace_id()) return traced_coordinates(mask);
+    uint8_t *holds = mask ? memory_allocate((size_t)mask->count + 1) : NULL;
     if (!holds) return NULL;
     ty_dims shape = node_shape(mask);
     node *result = tensor_read_node(mask, holds) == TY_OK ? list_positions(c, holds, &shape) : NULL;

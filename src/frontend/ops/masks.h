@@ -1,4 +1,5 @@
-/* Where a mask holds. The answer's shape depends on the mask's values, so these evaluate it, and fail in a trace. */
+/* Where a mask holds. The answer's shape depends on the mask's values, so these evaluate it; in a trace it has
+ * a late size. */
 #ifndef TARRY_FRONTEND_OPS_MASKS_H
 #define TARRY_FRONTEND_OPS_MASKS_H
 

@@ -12,6 +12,7 @@ sources += files(
   'products.c',
   'ranges.c',
   'reduction.c',
+  'sizes.c',
   'subscript.c',
   'views.c',
 )

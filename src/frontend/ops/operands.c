@@ -36,7 +36,7 @@ node *operands_name_blocker(const call *c, node *result, node *const *operands, 
 
 static bool fits_in_place(const node *result, const node *old) {
     ty_dims shape = node_shape(result), room = node_shape(old);
-    if (!shape_equal(&shape, &room))
+    if (!shape_assume_equal(&shape, &room))
         return error_false(TY_ERROR_SHAPE, "the result has shape %s, but must have the destination's %s",
                            shape_name(&shape).text, shape_name(&room).text);
     return promote_can_write(result->dtype, old->dtype) ||

@@ -2,6 +2,7 @@
 #include <tarry/reduction.h>
 
 #include "frontend/ops/operands.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/trace.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/move.h"
@@ -63,15 +64,16 @@ ty_tensor *ty_argsort(ty_tensor *x, int axis, bool descending, ty_dtype dtype) {
     return call_result(&c, order_positions_as(order_sort(value, axis, descending), line_length(value, axis), dtype));
 }
 
-static bool check_k(const call *c, int64_t k, sym extent) {
-    if (k < 0) return error_false(TY_ERROR_ARGUMENT, "k is %" PRId64 ", but must not be negative", k);
-    return sym_constant(k) != SYM_INVALID && tensor_require_le(c, k, extent, "k");
+static bool accept_k(const call *c, int64_t *k, sym extent) {
+    if (!size_accept_count(k, sym_high(extent))) return false;
+    if (*k < 0) return error_false(TY_ERROR_ARGUMENT, "k is %" PRId64 ", but must not be negative", *k);
+    return tensor_require_le(c, *k, extent, "k");
 }
 
 ty_status ty_topk(ty_tensor *x, int64_t k, int axis, bool largest, ty_tensor *out[2]) {
     call c = call_begin("topk");
     node *value = operand_with_axis(&c, x, &axis);
-    node *positions = value && check_k(&c, k, line_length(value, axis)) ? order_top(value, axis, k, largest) : NULL;
+    node *positions = value && accept_k(&c, &k, line_length(value, axis)) ? order_top(value, axis, k, largest) : NULL;
     return with_values(&c, value, axis, positions, 0, out);
 }
 
@@ -83,13 +85,16 @@ static ty_status one_of_each_line(call *c, node *x, int axis, node *position, bo
 ty_status ty_kthvalue(ty_tensor *x, int64_t k, int axis, bool keepdim, ty_tensor *out[2]) {
     call c = call_begin("kthvalue");
     node *value = operand_with_axis(&c, x, &axis);
-    if (value && k < 1) value = error_null(TY_ERROR_INDEX, "k is %" PRId64 ", but counts from 1", k);
-    node *position = value && check_k(&c, k, line_length(value, axis)) ? order_kth(value, axis, k) : NULL;
+    sym rank = size_accept_saturated(k);
+    if (rank == SYM_INVALID) return call_fail_all(&c, out, 2);
+    if (value && !assume_at_most(1, rank))
+        value = error_null(TY_ERROR_INDEX, "k is %s, but counts from 1", extent_name(rank).text);
+    node *position = value && accept_k(&c, &k, line_length(value, axis)) ? order_kth(value, axis, k) : NULL;
     return one_of_each_line(&c, value, axis, position, keepdim, out);
 }
 
 static bool has_elements(const call *c, sym count) {
-    if (count == 0) return error_false(TY_ERROR_INDEX, "there are no elements to choose among");
+    if (size_hint(count) == 0) return error_false(TY_ERROR_INDEX, "there are no elements to choose among");
     return tensor_require_le(c, 1, count, "the number of elements that are needed");
 }
 
@@ -129,7 +134,7 @@ ty_tensor *ty_quantile(ty_tensor *x, ty_tensor *q, ty_dims axes, bool keepdim) {
     call c = call_begin("quantile");
     axis_set set;
     node *value = operand_with_axes(&c, x, &axes, &set);
-    if (value && value->count == 0) value = error_null(TY_ERROR_ARGUMENT, "there must be some elements");
+    if (value && !assume_at_most(1, value->count)) value = error_null(TY_ERROR_ARGUMENT, "there must be some elements");
     if (!value || !has_elements(&c, reduce_count(value, set))) return call_fail(&c);
     return call_result(&c, order_quantile(value, checked_fractions(call_input(&c, q)), set, keepdim));
 }

@@ -1,5 +1,6 @@
 #include "frontend/ops/ranges.h"
 
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/trace.h"
 
 #include <inttypes.h>
@@ -16,29 +17,42 @@ static sym clamped_position(int64_t position, sym extent) {
     return position < 0 ? beyond : sym_sub(extent, beyond);
 }
 
+/* The same for a caller's bound. On a reversed axis, position p is at -1 - p. */
+static sym slice_bound(int64_t given, sym extent, bool reversed) {
+    if (!size_is_handle(given)) return clamped_position(reversed ? -1 - given : given, extent);
+    sym position = reversed ? sym_sub(-1, size_accept(given)) : size_accept(given);
+    return sym_min(sym_max(range_wrap(position, extent), 0), extent);
+}
+
+sym range_wrap(sym position, sym extent) { return sym_add(position, sym_mul(decide_negative(position), extent)); }
+
 bool range_slice(layout *view, int axis, int64_t start, int64_t stop, int64_t step) {
+    if (!size_accept_fixed(&step)) return false;
     if (step == 0) return error_false(TY_ERROR_ARGUMENT, "a slice's step must not be zero");
     sym extent = view->shape.at[axis];
     step = saturated(step, sym_high(extent) > 1 ? sym_high(extent) : 1);
-    if (step < 0) { /* the same slice, forwards along the reversed axis */
+    bool reversed = step < 0;
+    if (reversed) { /* the same slice, forwards along the reversed axis */
         layout_slice(view, axis, sym_sub(extent, 1), extent, -1);
-        start = -1 - start;
-        stop = stop == TY_END ? TY_END : -1 - stop;
         step = -step;
     }
-    sym first = clamped_position(start, extent), span = sym_max(sym_sub(clamped_position(stop, extent), first), 0);
+    sym first = slice_bound(start, extent, reversed), last = slice_bound(stop, extent, reversed && stop != TY_END);
+    sym span = sym_max(sym_sub(last, first), 0);
     sym count = step == 1 ? span : sym_add(sym_floor_div(sym_sub(span, 1), step), 1);
     layout_slice(view, axis, first, count, step);
     return count != SYM_INVALID && view->offset != SYM_INVALID;
 }
 
-bool range_select(const call *c, layout *view, int axis, int64_t index) {
-    sym extent = view->shape.at[axis];
-    if (index >= sym_high(extent) || index < -sym_high(extent))
-        return error_false(TY_ERROR_INDEX, "index %" PRId64 " is out of range for an axis of extent %s", index,
+bool range_select(const call *c, layout *view, int axis, int64_t given) {
+    sym extent = view->shape.at[axis], index = size_accept_saturated(given);
+    if (index == SYM_INVALID) return false;
+    int64_t now = size_is_handle(given) ? size_hint(index) : given, room = sym_high(size_hint(extent));
+    if (size_has_hint(index) && (now >= room || now < -room))
+        return error_false(TY_ERROR_INDEX, "index %" PRId64 " is out of range for an axis of extent %s", now,
                            extent_name(extent).text);
-    if (!tensor_require_le(c, index < 0 ? -index : index + 1, extent, "the extent that the index needs")) return false;
-    layout_slice(view, axis, index < 0 ? sym_add(extent, index) : index, 1, 1);
+    sym needed = sym_max(sym_sub(0, index), sym_add(index, 1));
+    if (!tensor_require_le(c, needed, extent, "the extent that the index needs")) return false;
+    layout_slice(view, axis, range_wrap(index, extent), 1, 1);
     layout_remove_axis(view, axis);
     return view->offset != SYM_INVALID;
 }
@@ -46,7 +60,7 @@ bool range_select(const call *c, layout *view, int axis, int64_t index) {
 bool range_narrow(const call *c, layout *view, int axis, sym start, sym length) {
     sym extent = view->shape.at[axis], end = sym_add(start, length);
     if (end == SYM_INVALID) return false;
-    if (sym_lt(start, 0) || sym_lt(length, 0) || sym_lt(extent, end))
+    if (sym_lt(size_hint(start), 0) || sym_lt(size_hint(length), 0) || sym_lt(size_hint(extent), size_hint(end)))
         return error_false(TY_ERROR_INDEX, "start %s and length %s are out of range for an axis of extent %s",
                            extent_name(start).text, extent_name(length).text, extent_name(extent).text);
     if (!tensor_require_le(c, sym_sub(0, start), 0, "the negated start") ||
@@ -60,8 +74,12 @@ bool range_narrow(const call *c, layout *view, int axis, sym start, sym length) 
 
 bool range_diagonal(layout *view, int64_t offset, int rows, int columns) {
     if (rows == columns) return error_false(TY_ERROR_ARGUMENT, "both axes are %d, but they must differ", rows);
-    int64_t skipped = offset >= 0 ? offset : offset == INT64_MIN ? TY_END : -offset;
-    if (!range_slice(view, offset >= 0 ? columns : rows, skipped, TY_END, 1)) return false;
+    sym distance = size_accept_saturated(offset);
+    int axis = decide_less(distance, 0) ? rows : columns;
+    distance = sym_max(distance, sym_sub(0, distance));
+    if (distance == SYM_INVALID) return false;
+    sym extent = view->shape.at[axis], left = sym_le(extent, distance) ? 0 : sym_max(sym_sub(extent, distance), 0);
+    layout_slice(view, axis, sym_sub(extent, left), left, 1);
     sym length = sym_min(view->shape.at[rows], view->shape.at[columns]);
     sym stride = sym_add(view->strides[rows], view->strides[columns]);
     layout_remove_axis(view, rows > columns ? rows : columns);

@@ -2,6 +2,7 @@
 #include <tarry/reduction.h>
 
 #include "frontend/ops/operands.h"
+#include "frontend/tensor/size.h"
 #include "lazy/ops/reduce.h"
 #include "lazy/ops/softmax.h"
 
@@ -113,6 +114,7 @@ ty_tensor *ty_diff(ty_tensor *x, int64_t n, int axis) {
     call c = call_begin("diff");
     node *value = operand_with_axis(&c, x, &axis);
     if (value && value->rank == 0) value = error_null(TY_ERROR_INDEX, "a tensor of rank 0 has no axis to go along");
+    if (!size_accept_fixed(&n)) value = NULL;
     if (value && n < 0) value = error_null(TY_ERROR_ARGUMENT, "n is %" PRId64 ", but must not be negative", n);
     return call_result(&c, reduce_diff(value, n, axis));
 }

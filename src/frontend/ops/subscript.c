@@ -57,7 +57,7 @@ static bool add_selector(subscript *s, node *tensor, int *axis) {
     if (!tensor) return false;
     int rank = is_mask(tensor) ? tensor->rank : 1;
     ty_dims shape = node_shape(tensor), covered = ty_dims_from(s->view.shape.at + *axis, (size_t)rank);
-    if (is_mask(tensor) && !shape_equal(&shape, &covered))
+    if (is_mask(tensor) && !shape_assume_equal(&shape, &covered))
         return error_false(TY_ERROR_INDEX, "the mask has shape %s, but the axes that it indexes have %s",
                            shape_name(&shape).text, shape_name(&covered).text);
     s->selectors[s->selector_count++] = (selector){tensor, *axis, rank};
@@ -107,7 +107,7 @@ static bool subscript_read(call *c, ty_tensor *x, const ty_index_item *items, si
 
 static node *selector_positions(const call *c, const selector *from, sym extent) {
     if (is_mask(from->tensor)) return mask_positions(c, from->tensor);
-    if (extent == 0 && from->tensor->count != 0)
+    if (size_hint(extent) == 0 && !assume_equal(from->tensor->count, 0))
         return error_null(TY_ERROR_INDEX, "every index is out of range for an axis of extent 0");
     node *index = tensor_checked_index(c, from->tensor, sym_sub(0, extent), extent);
     return arith_where(arith_compare(OP_LT, index, 0), arith_add(index, literal_size(index, extent)), index);
@@ -142,7 +142,8 @@ ty_tensor *ty_index(ty_tensor *x, const ty_index_item *items, size_t count) {
 
 /* Broadcasts as an assignment does, where the values may have extra axes of extent 1 in front. */
 static node *fit_values(node *values, const ty_dims *shape) {
-    while (values && values->rank > shape->rank && values->extents[0] == 1) values = move_squeeze(values, 1);
+    while (values && values->rank > shape->rank && assume_equal(values->extents[0], 1))
+        values = move_squeeze(values, 1);
     return node_expand(values, shape);
 }
 

@@ -3,6 +3,7 @@
 
 #include "frontend/ops/operands.h"
 #include "frontend/ops/ranges.h"
+#include "frontend/tensor/size.h"
 
 #include <inttypes.h>
 
@@ -23,20 +24,21 @@ static ty_tensor *end_view(call *c, ty_tensor *x, const layout *view, bool ok) {
     return call_view(c, x, ok ? view : NULL);
 }
 
-/* shape_check for a shape in which -1 has a meaning. */
-static bool check_pattern(const ty_dims *pattern) {
+/* size_accept_shape for a shape in which -1 has a meaning. `limit` is as for size_as_extent. */
+static bool accept_pattern(ty_dims *pattern, int64_t limit) {
+    if (!size_accept_extents(pattern, limit)) return false;
     ty_dims plain = *pattern;
     for (int i = 0; i < plain.rank && i < TY_MAX_RANK; i++) {
-        if (plain.at[i] < -1) return shape_check(pattern);
+        if (plain.at[i] < -1) return shape_check_symbolic(pattern);
         if (plain.at[i] == -1) plain.at[i] = 1;
     }
-    return shape_check(&plain);
+    return shape_check_symbolic(&plain);
 }
 
 /* Replaces a -1 in a user's shape so that it has as many elements as `old`. */
 static bool infer_shape(const ty_dims *old, ty_dims *shape) {
-    if (!check_pattern(shape)) return false;
     sym known = 1, count = shape_count(old), missing = 1;
+    if (!accept_pattern(shape, sym_high(count))) return false;
     int free_axis = -1;
     for (int i = 0; i < shape->rank; i++) {
         if (shape->at[i] == -1 && free_axis >= 0)
@@ -44,11 +46,11 @@ static bool infer_shape(const ty_dims *old, ty_dims *shape) {
         if (shape->at[i] == -1)
             free_axis = i;
         else
-            known *= shape->at[i];
+            known = sym_mul(known, shape->at[i]);
     }
-    if (free_axis >= 0 && known == 0)
+    if (free_axis >= 0 && !assume_at_most_as(1, known, "the least product of the extents beside a -1"))
         return error_false(TY_ERROR_SHAPE, "the -1 in shape %s could be any extent", shape_name(shape).text);
-    if (free_axis < 0 ? known != count : !sym_divides(known, count, &missing))
+    if (free_axis < 0 ? !assume_equal(known, count) : !assume_divides(known, count, &missing))
         return error_false(TY_ERROR_SHAPE, "shape %s has %s elements, so it cannot become %s", shape_name(old).text,
                            extent_name(count).text, shape_name(shape).text);
     if (free_axis >= 0) shape->at[free_axis] = missing;
@@ -57,7 +59,8 @@ static bool infer_shape(const ty_dims *old, ty_dims *shape) {
 
 /* Ends the call with a view if the strides allow one, and otherwise with a copy. */
 static ty_tensor *end_reshaped(call *c, ty_tensor *x, layout *view, const ty_dims *shape) {
-    if (shape_count(shape) == shape_count(&view->shape) && layout_reshape(view, shape)) return call_view(c, x, view);
+    if (assume_equal(shape_count(shape), shape_count(&view->shape)) && layout_reshape(view, shape))
+        return call_view(c, x, view);
     return call_result(c, node_reshape(call_input(c, x), shape));
 }
 
@@ -65,7 +68,7 @@ ty_tensor *ty_view(ty_tensor *x, ty_dims shape) {
     call c = call_begin("view");
     layout view;
     if (!begin_view(&c, x, &view) || !infer_shape(&view.shape, &shape)) return call_fail(&c);
-    if (layout_reshape(&view, &shape)) return call_view(&c, x, &view);
+    if (layout_reshape_assuming(&view, &shape)) return call_view(&c, x, &view);
     ty_dims strides = ty_dims_from(view.strides, (size_t)view.shape.rank);
     error_set(TY_ERROR_SHAPE, "shape %s with strides %s cannot be viewed as %s; ty_reshape makes a copy",
               shape_name(&view.shape).text, shape_name(&strides).text, shape_name(&shape).text);
@@ -122,7 +125,7 @@ ty_tensor *ty_squeeze(ty_tensor *x, ty_dims axes) {
     axis_set set;
     if (!begin_view(&c, x, &view) || !axes_resolve(&axes, view.shape.rank, &set)) return call_fail(&c);
     for (int i = view.shape.rank - 1; i >= 0; i--)
-        if ((set >> i & 1) && view.shape.at[i] == 1) layout_remove_axis(&view, i);
+        if ((set >> i & 1) && decide_equal(view.shape.at[i], 1)) layout_remove_axis(&view, i);
     return call_view(&c, x, &view);
 }
 
@@ -181,7 +184,7 @@ ty_tensor *ty_movedim(ty_tensor *x, int source, int destination) {
 ty_tensor *ty_expand(ty_tensor *x, ty_dims shape) {
     call c = call_begin("expand");
     layout view;
-    if (!begin_view(&c, x, &view) || !check_pattern(&shape)) return call_fail(&c);
+    if (!begin_view(&c, x, &view) || !accept_pattern(&shape, SYM_LIMIT)) return call_fail(&c);
     for (int i = 0, added = shape.rank - view.shape.rank; i < shape.rank; i++) {
         if (shape.at[i] != -1) continue;
         if (i < added) {
@@ -205,8 +208,10 @@ ty_status ty_broadcast_shapes(ty_dims a, ty_dims b, ty_dims *result) {
     call c = call_begin("broadcast_shapes");
     if (!result) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the result's address is NULL"));
     ty_dims common;
-    if (!shape_check(&a) || !shape_check(&b) || !shape_broadcast(&a, &b, &common) || !shape_check(&common))
+    if (!size_accept_shape(&a) || !size_accept_shape(&b) || !shape_broadcast(&a, &b, &common) ||
+        !shape_check_symbolic(&common))
         return call_end(&c, error_status());
+    for (int i = 0; i < common.rank; i++) common.at[i] = size_publish(common.at[i]);
     *result = common;
     return call_end(&c, TY_OK);
 }
@@ -269,9 +274,10 @@ ty_tensor *ty_narrow(ty_tensor *x, int axis, int64_t start, int64_t length) {
     call c = call_begin("narrow");
     layout view;
     if (!begin_along(&c, x, &view, &axis)) return call_fail(&c);
-    sym extent = view.shape.at[axis];
-    sym first = start < 0 && start >= -sym_high(extent) ? sym_add(extent, start) : sym_constant(start);
-    return end_view(&c, x, &view, range_narrow(&c, &view, axis, first, sym_constant(length)));
+    sym extent = view.shape.at[axis], first = size_accept(start);
+    /* A start before the beginning is left as it is, for the message. */
+    if (!sym_lt(size_hint(first), -sym_high(size_hint(extent)))) first = range_wrap(first, extent);
+    return end_view(&c, x, &view, range_narrow(&c, &view, axis, first, size_accept(length)));
 }
 
 static bool size_operand(call *c, ty_tensor *t, sym *size) {
@@ -291,54 +297,63 @@ ty_tensor *ty_narrow_at(ty_tensor *x, int axis, ty_tensor *start, ty_tensor *len
 /* How an axis is cut: by `sizes` if there are any, or `evenly`, or else into parts of `size`. */
 typedef struct partition {
     const int64_t *sizes;
-    int64_t size;
+    sym size;
     bool evenly, drops_axis;
 } partition;
 
-static bool check_partition(const partition *p, sym extent, size_t count) {
-    if (!sym_is_constant(extent)) return error_false(TY_ERROR_SHAPE, "the axis is dynamic, so its parts are not known");
-    if (p->evenly) return count > 0 || error_false(TY_ERROR_ARGUMENT, "there must be at least 1 part");
-    if (!p->sizes) {
-        if (p->size < (extent > 0))
-            return error_false(TY_ERROR_ARGUMENT, "the size is %" PRId64 ", but must be positive", p->size);
-        int64_t parts = extent > 0 ? (extent - 1) / p->size + 1 : !p->drops_axis;
-        return (uint64_t)parts == count ||
-               error_false(TY_ERROR_ARGUMENT,
-                           "an extent of %" PRId64 " makes %" PRId64 " parts, but there is room for %zu", extent, parts,
-                           count);
+static bool check_sizes(const int64_t *sizes, sym extent, size_t count) {
+    sym left = extent;
+    bool fits = true;
+    for (size_t i = 0; fits && i < count; i++) {
+        sym size = size_accept_saturated(sizes[i]);
+        if (size == SYM_INVALID) return false;
+        fits = assume_at_most(0, size) && assume_at_most(size, left);
+        if (fits) left = sym_sub(left, size);
     }
-    int64_t left = extent;
-    for (size_t i = 0; i < count && left >= 0; i++) left = p->sizes[i] < 0 ? -1 : left - p->sizes[i];
-    return left == 0 || error_false(TY_ERROR_SHAPE,
-                                    "the sizes must not be negative, and must add up to the extent %" PRId64, extent);
+    return (fits && assume_equal(left, 0)) ||
+           error_false(TY_ERROR_SHAPE, "the sizes must not be negative, and must add up to the extent %s",
+                       extent_name(extent).text);
 }
 
-/* The size of a part, when so many positions and so many parts, this one included, are left. */
-static int64_t part_size(const partition *p, size_t number, int64_t positions, size_t parts) {
-    if (p->evenly) return positions > 0 ? (int64_t)((uint64_t)(positions - 1) / parts) + 1 : 0;
-    return p->sizes ? p->sizes[number] : p->size < positions ? p->size : positions;
+static bool check_partition(const partition *p, sym extent, size_t count) {
+    if (count > SYM_LIMIT) return error_false(TY_ERROR_ARGUMENT, "%zu parts are too many", count);
+    if (p->evenly) return count > 0 || error_false(TY_ERROR_ARGUMENT, "there must be at least 1 part");
+    if (p->sizes) return check_sizes(p->sizes, extent, count);
+    if (p->size == SYM_INVALID) return false;
+    if (!assume_at_most(sym_min(extent, 1), p->size))
+        return error_false(TY_ERROR_ARGUMENT, "the size is %s, but must be positive", extent_name(p->size).text);
+    sym parts = sym_max(sym_add(sym_floor_div(sym_sub(extent, 1), sym_max(p->size, 1)), 1), !p->drops_axis);
+    return assume_equal(parts, (sym)count) ||
+           error_false(TY_ERROR_ARGUMENT, "an extent of %s makes %s parts, but there is room for %zu",
+                       extent_name(extent).text, extent_name(parts).text, count);
+}
+
+static sym part_size(const partition *p, sym extent, sym start, size_t number, size_t count) {
+    if (p->evenly) return sym_floor_div(sym_add(extent, (sym)(count - 1 - number)), (sym)count);
+    if (p->sizes) return size_accept(p->sizes[number]);
+    return number + 1 < count || p->drops_axis ? p->size : sym_sub(extent, start);
 }
 
 static ty_status split(call *c, ty_tensor *x, int axis, const partition *p, ty_tensor **out, size_t count) {
     layout whole;
     bool ok = p && begin_along(c, x, &whole, &axis) && check_partition(p, whole.shape.at[axis], count);
     if (ok && count && !out) ok = error_false(TY_ERROR_ARGUMENT, "out is NULL");
-    int64_t start = 0;
+    sym start = 0;
     for (size_t i = 0; ok && i < count; i++) {
-        int64_t size = part_size(p, i, whole.shape.at[axis] - start, count - i);
+        sym extent = whole.shape.at[axis], size = part_size(p, extent, start, i, count);
         layout part = whole;
-        layout_slice(&part, axis, start, size, 1);
+        layout_slice(&part, axis, start, size_as_extent(size, sym_high(extent)), 1);
         if (p->drops_axis) layout_remove_axis(&part, axis);
         out[i] = tensor_new_view(x, &part);
         ok = out[i] != NULL;
-        start += size;
+        start = sym_add(start, size);
     }
     return ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
 }
 
 ty_status ty_split(ty_tensor *x, int64_t size, int axis, ty_tensor **out, size_t count) {
     call c = call_begin("split");
-    return split(&c, x, axis, &(partition){.size = size}, out, count);
+    return split(&c, x, axis, &(partition){.size = size_accept_saturated(size)}, out, count);
 }
 
 ty_status ty_split_with_sizes(ty_tensor *x, const int64_t *sizes, int axis, ty_tensor **out, size_t count) {
@@ -365,13 +380,14 @@ ty_tensor *ty_diagonal(ty_tensor *x, int64_t offset, int axis0, int axis1) {
 }
 
 static bool take_windows(const call *c, layout *view, int axis, int64_t size, int64_t step) {
-    if (size < 0 || step <= 0)
-        return error_false(TY_ERROR_ARGUMENT,
-                           "the size is %" PRId64 " and the step %" PRId64 ", but they must be at least 0 and 1", size,
-                           step);
     bool has_axis = view->shape.rank > 0;
     sym extent = has_axis ? view->shape.at[axis] : 1, stride = has_axis ? view->strides[axis] : 1;
-    if (sym_constant(size) == SYM_INVALID || sym_constant(step) == SYM_INVALID) return false;
+    if (!size_accept_count(&size, sym_high(extent)) || !size_accept_fixed(&step)) return false;
+    if (size < 0 || step <= 0)
+        return error_false(TY_ERROR_ARGUMENT,
+                           "the size is %" PRId64 " and the step %" PRId64 ", but they must be at least 0 and 1",
+                           size_hint(size), step);
+    if (sym_constant(step) == SYM_INVALID) return false;
     if (!tensor_require_le(c, size, extent, "the size of a window")) return false;
     if (has_axis) layout_slice(view, axis, 0, sym_add(sym_floor_div(sym_max(sym_sub(extent, size), 0), step), 1), step);
     return layout_insert_axis(view, view->shape.rank, size, stride) && shape_count(&view->shape) != SYM_INVALID;
@@ -384,12 +400,13 @@ ty_tensor *ty_unfold(ty_tensor *x, int axis, int64_t size, int64_t step) {
     return end_view(&c, x, &view, ok && take_windows(&c, &view, axis, size, step));
 }
 
-static bool strided_layout(const ty_dims *shape, const ty_dims *strides, int64_t offset, layout *view) {
-    if (!shape_check(shape)) return false;
+/* The strides are fixed, since layout_may_overlap trusts a symbolic stride to be a product of extents. */
+static bool strided_layout(ty_dims *shape, ty_dims *strides, int64_t offset, layout *view) {
+    if (!size_accept_shape(shape) || !size_accept_fixed_dims(strides)) return false;
     if (strides->rank != shape->rank)
         return error_false(TY_ERROR_ARGUMENT, "shape %s needs %d strides, but there are %d", shape_name(shape).text,
                            shape->rank, strides->rank);
-    *view = (layout){.shape = *shape, .offset = sym_constant(offset)};
+    *view = (layout){.shape = *shape, .offset = size_accept(offset)};
     for (int i = 0; i < shape->rank; i++) {
         view->strides[i] = sym_constant(strides->at[i]);
         if (view->strides[i] == SYM_INVALID) return false;
@@ -398,14 +415,13 @@ static bool strided_layout(const ty_dims *shape, const ty_dims *strides, int64_t
 }
 
 static bool within_storage(const call *c, const layout *view, sym storage) {
-    if (shape_count(&view->shape) == 0) return true;
+    if (decide_equal(shape_count(&view->shape), 0)) return true;
     sym first, last;
     layout_span(view, &first, &last);
     if (first == SYM_INVALID || last == SYM_INVALID) return false;
-    if (first < 0 || sym_le(storage, last))
-        return error_false(TY_ERROR_INDEX,
-                           "the view reaches elements %" PRId64 " to %" PRId64 ", but the storage has %s", first, last,
-                           extent_name(storage).text);
+    if (!assume_at_most(0, first) || sym_le(size_hint(storage), size_hint(last)))
+        return error_false(TY_ERROR_INDEX, "the view reaches elements %s to %s, but the storage has %s",
+                           extent_name(first).text, extent_name(last).text, extent_name(storage).text);
     return tensor_require_le(c, sym_add(last, 1), storage, "the end of the view");
 }
 
@@ -414,14 +430,4 @@ ty_tensor *ty_as_strided(ty_tensor *x, ty_dims shape, ty_dims strides, int64_t o
     layout view;
     bool ok = call_accept(&c, x) && strided_layout(&shape, &strides, offset, &view);
     return end_view(&c, x, &view, ok && within_storage(&c, &view, tensor_storage_count(x)));
-}
-
-int64_t ty_storage_offset(const ty_tensor *t) {
-    call c = call_begin("storage_offset");
-    layout view;
-    bool known =
-        begin_view(&c, t, &view) && (sym_is_constant(view.offset) ||
-                                     error_false(TY_ERROR_STATE, "the offset is dynamic, so a trace cannot read it"));
-    call_end(&c, known ? TY_OK : error_status());
-    return known ? view.offset : -1;
 }

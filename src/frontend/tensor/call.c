@@ -88,6 +88,7 @@ bool call_options_version(uint32_t version, uint32_t latest) {
 
 /* Draining the pool may run a user's release callback, which may overwrite the error; hence the copy. */
 ty_status call_end(call *c, ty_status status) {
+    if (trace_id()) trace_blame_assumptions(c->name);
     if (status == TY_OK && !c->failed) {
         node_pool_drain(c->pool_mark);
         return TY_OK;

@@ -2,6 +2,7 @@
  * rows yet, so no node's value changes. */
 #include "frontend/tensor/data.h"
 #include "frontend/tensor/growth.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
 #include "frontend/tensor/write.h"
@@ -72,7 +73,7 @@ static node *fit_rows(const ty_tensor *t, node *rows) {
     int axis = t->growing_axis, lacking = shape->rank - rows->rank;
     bool fits = lacking == 0 || lacking == 1;
     for (int i = 0; fits && i < shape->rank; i++)
-        fits = i == axis || rows->extents[i > axis ? i - lacking : i] == shape->at[i];
+        fits = i == axis || assume_equal(rows->extents[i > axis ? i - lacking : i], shape->at[i]);
     if (fits) return lacking ? move_unsqueeze(rows, axis) : rows;
     ty_dims given = node_shape(rows), whole = tensor_layout(t).shape;
     return error_null(TY_ERROR_SHAPE, "rows of shape %s do not fit shape %s, which they must equal but for axis %d",
@@ -149,7 +150,9 @@ static bool check_request(const ty_dims *shape, int *axis, ty_dtype dtype, const
 ty_tensor *ty_growable(ty_dims shape, int axis, ty_dtype dtype, const ty_growable_options *options) {
     call c = call_begin("growable");
     ty_growable_options chosen = options ? *options : ty_growable_defaults();
-    if (!check_request(&shape, &axis, dtype, &chosen)) return call_fail(&c);
+    if (!size_accept_fixed_dims(&shape) || !size_accept_fixed(&chosen.length) ||
+        !check_request(&shape, &axis, dtype, &chosen))
+        return call_fail(&c);
     node *rows = call_optional(&c, chosen.rows);
     ty_backend which = c.backend;
     if (c.failed || (which == TY_BACKEND_ANY && device_default(&which) != TY_OK)) return call_fail(&c);
@@ -162,21 +165,23 @@ ty_tensor *ty_growable(ty_dims shape, int axis, ty_dtype dtype, const ty_growabl
     return call_fail(&c);
 }
 
-static bool check_rows(int64_t rows, const char *what) {
-    return rows >= 0 ? sym_constant(rows) != SYM_INVALID
-                     : error_false(TY_ERROR_ARGUMENT, "the %s is %" PRId64 ", but must not be negative", what, rows);
+static bool accept_rows(int64_t *rows, int64_t limit, const char *what) {
+    if (!size_accept_count(rows, limit)) return false;
+    if (*rows >= 0) return true;
+    return error_false(TY_ERROR_ARGUMENT, "the %s is %" PRId64 ", but must not be negative", what, *rows);
 }
 
 ty_status ty_reserve(ty_tensor *growable, int64_t capacity) {
     call c = call_begin("reserve");
     cell *storage = growable_cell(&c, growable);
-    return call_end(&c, storage && check_rows(capacity, "capacity") ? reserve(storage, capacity) : error_status());
+    return call_end(&c, storage && accept_rows(&capacity, SYM_LIMIT, "capacity") ? reserve(storage, capacity)
+                                                                                 : error_status());
 }
 
 ty_status ty_truncate(ty_tensor *growable, int64_t length) {
     call c = call_begin("truncate");
     cell *storage = growable_cell(&c, growable);
-    if (!storage || !check_rows(length, "length") ||
+    if (!storage || !accept_rows(&length, sym_high(storage->growth.length), "length") ||
         !tensor_require_le(&c, length, storage->growth.length, "the new length"))
         return call_end(&c, error_status());
     growth_set_length(storage, length);

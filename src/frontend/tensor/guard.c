@@ -38,12 +38,14 @@ node *tensor_checked_index(const call *c, node *index, sym low, sym extent) {
 bool tensor_node_as_size(node *n, sym *size) {
     if (!n) return false;
     ty_dims shape = node_shape(n);
-    if (!dtype_is_integer(n->dtype) || n->count != 1)
-        return error_false(n->count != 1 ? TY_ERROR_SHAPE : TY_ERROR_DTYPE,
+    bool is_single = assume_equal(n->count, 1);
+    if (!dtype_is_integer(n->dtype) || !is_single)
+        return error_false(is_single ? TY_ERROR_DTYPE : TY_ERROR_SHAPE,
                            "a position or a length must be one integer, but this is %s of shape %s",
                            dtype_name(n->dtype), shape_name(&shape).text);
     if (trace_id()) {
-        *size = trace_size_of(n);
+        n = n->count == 1 ? n : node_reshape(n, &TY_SCALAR);
+        *size = n ? trace_size_of(n) : SYM_INVALID;
     } else {
         scalar bits = 0;
         if (tensor_read_node(n, &bits) != TY_OK) return false;
@@ -55,8 +57,9 @@ bool tensor_node_as_size(node *n, sym *size) {
 bool tensor_require_le(const call *c, sym low, sym high, const char *what) {
     if (low == SYM_INVALID || high == SYM_INVALID) return false;
     if (sym_is_constant(low) && sym_is_constant(high)) return host_check_order(low, high, what);
-    if (sym_lt(high, low))
+    if (sym_lt(high, low) || sym_lt(size_hint(high), size_hint(low)))
         return error_false(TY_ERROR_INDEX, "%s is %s, but must be at most %s", what, extent_name(low).text,
                            extent_name(high).text);
+    if (size_has_hint(low) && size_has_hint(high)) return assume_at_most_as(low, high, what);
     return sym_le(low, high) || trace_add_guard(low, high, c->name, what);
 }

@@ -8,7 +8,7 @@
 node *tensor_checked_index(const call *c, node *index, sym low, sym extent);
 /* The value of an integer tensor of one element as a size. Outside a trace it is read now. */
 bool tensor_node_as_size(node *n, sym *size);
-/* Whether low <= high. In a trace, where that depends on symbols, each call of the function checks it instead. The
+/* Whether low <= high. In a trace, where that depends on symbols, it becomes a condition or a guard. The
  * error is TY_ERROR_INDEX: "<what> is <low>, but must be at most <high>". `what` is a literal. */
 bool tensor_require_le(const call *c, sym low, sym high, const char *what);
 

@@ -134,10 +134,10 @@ static cell *new_gradient_for(call *c, const cell *holder, ty_tensor *gradient) 
     node *value = call_input(c, gradient);
     if (!value) return NULL;
     ty_dims shape = node_shape(value), expected = node_shape(holder->node);
-    if (!shape_equal(&shape, &expected))
+    if (!shape_assume_equal(&shape, &expected))
         return error_null(TY_ERROR_SHAPE, "the gradient has shape %s, but the leaf has %s", shape_name(&shape).text,
                           shape_name(&expected).text);
-    value = node_cast(value, holder->node->dtype);
+    value = node_cast(node_conform(value, &expected), holder->node->dtype);
     return value && (trace_id() || evaluate_checks(value) == TY_OK) ? new_plain_cell(c, value) : NULL;
 }
 

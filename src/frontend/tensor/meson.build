@@ -16,6 +16,7 @@ sources += files(
   'replicas.c',
   'scope.c',
   'sharing.c',
+  'size.c',
   'trace.c',
   'value.c',
   'write.c',

@@ -1,34 +1,36 @@
 /* What a tensor is, short of its values. */
 #include "frontend/tensor/handle.h"
+#include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
 
+#include <tarry/sizes.h>
 #include <tarry/tensor.h>
+#include <tarry/views.h>
 
 static const ty_dims no_shape = {.rank = -2};
 
 static bool is_tensor(const ty_tensor *t) { return t && t->status == TY_OK; }
 
-static ty_status check_static(const int64_t *sizes, int count) {
-    for (int i = 0; i < count; i++)
-        if (!sym_is_constant(sizes[i]))
-            return error_set(TY_ERROR_STATE, "a dynamic extent cannot be read on the host while a function is traced; "
-                                             "ty_size gives it as a tensor, and ty_extent reads a static one");
-    return TY_OK;
-}
+/* How a size goes to the caller: size_publish, or size_specialise for a plain number. */
+typedef int64_t (*delivery)(sym size);
 
-ty_dims ty_shape(const ty_tensor *t) {
-    call c = call_begin("shape");
-    ty_dims shape = call_accept(&c, t) ? tensor_layout(t).shape : no_shape;
-    return call_end(&c, check_static(shape.at, shape.rank)) == TY_OK ? shape : no_shape;
-}
-
-ty_dims ty_strides(const ty_tensor *t) {
-    call c = call_begin("strides");
+static ty_dims delivered_dims(const char *name, const ty_tensor *t, bool strides, delivery deliver) {
+    call c = call_begin(name);
     layout view = call_accept(&c, t) ? tensor_layout(t) : (layout){0};
-    ty_dims strides = ty_dims_from(view.strides, (size_t)view.shape.rank);
-    return call_end(&c, check_static(strides.at, strides.rank)) == TY_OK ? strides : no_shape;
+    ty_dims dims = strides ? ty_dims_from(view.strides, (size_t)view.shape.rank) : view.shape;
+    ty_status status = TY_OK;
+    for (int i = 0; i < dims.rank; i++) {
+        if (!sym_is_constant(dims.at[i])) dims.at[i] = deliver(dims.at[i]);
+        if (dims.at[i] == SYM_INVALID) status = error_status();
+    }
+    return call_end(&c, status) == TY_OK ? dims : no_shape;
 }
+
+ty_dims ty_shape(const ty_tensor *t) { return delivered_dims("shape", t, false, size_specialise); }
+ty_dims ty_strides(const ty_tensor *t) { return delivered_dims("strides", t, true, size_specialise); }
+ty_dims ty_sym_shape(const ty_tensor *t) { return delivered_dims("shape", t, false, size_publish); }
+ty_dims ty_sym_strides(const ty_tensor *t) { return delivered_dims("strides", t, true, size_publish); }
 
 int ty_rank(const ty_tensor *t) {
     if (!is_tensor(t)) return no_shape.rank;
@@ -42,20 +44,47 @@ static sym extent_of(call *c, const ty_tensor *t, int axis) {
     return shape.rank > 0 && axis_resolve(axis, shape.rank, &axis) ? shape.at[axis] : SYM_INVALID;
 }
 
-static int64_t end_with_size(call *c, sym size) {
-    return call_end(c, size == SYM_INVALID ? error_status() : check_static(&size, 1)) == TY_OK ? size : -1;
+static sym count_of(call *c, const ty_tensor *t) {
+    if (!call_accept(c, t)) return SYM_INVALID;
+    ty_dims shape = tensor_layout(t).shape;
+    return shape_count(&shape);
+}
+
+static sym offset_of(call *c, const ty_tensor *t) { return call_accept(c, t) ? tensor_layout(t).offset : SYM_INVALID; }
+
+static int64_t end_with_number(call *c, sym size) {
+    size = size_specialise(size);
+    return call_end(c, size == SYM_INVALID ? error_status() : TY_OK) == TY_OK ? size : -1;
 }
 
 int64_t ty_extent(const ty_tensor *t, int axis) {
     call c = call_begin("extent");
-    return end_with_size(&c, extent_of(&c, t, axis));
+    return end_with_number(&c, extent_of(&c, t, axis));
 }
 
 int64_t ty_numel(const ty_tensor *t) {
     call c = call_begin("numel");
-    if (!call_accept(&c, t)) return end_with_size(&c, SYM_INVALID);
-    ty_dims shape = tensor_layout(t).shape;
-    return end_with_size(&c, shape_count(&shape));
+    return end_with_number(&c, count_of(&c, t));
+}
+
+int64_t ty_storage_offset(const ty_tensor *t) {
+    call c = call_begin("storage_offset");
+    return end_with_number(&c, offset_of(&c, t));
+}
+
+int64_t ty_sym_size(const ty_tensor *t, int axis) {
+    call c = call_begin("size");
+    return size_end_call(&c, extent_of(&c, t, axis));
+}
+
+int64_t ty_sym_numel(const ty_tensor *t) {
+    call c = call_begin("numel");
+    return size_end_call(&c, count_of(&c, t));
+}
+
+int64_t ty_sym_storage_offset(const ty_tensor *t) {
+    call c = call_begin("storage_offset");
+    return size_end_call(&c, offset_of(&c, t));
 }
 
 bool ty_is_dynamic(const ty_tensor *t, int axis) {

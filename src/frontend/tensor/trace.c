@@ -1,6 +1,8 @@
 #include "frontend/tensor/trace.h"
 
+#include "base/integers.h"
 #include "frontend/tensor/replicas.h"
+#include "lazy/ops/reduce.h"
 #include "schedule/checks.h"
 
 #include <tarry/function.h>
@@ -10,15 +12,76 @@ enum { MIN_LENGTH_BOUND = 1024, MAX_SIZE_DEPTH = 12 };
 static _Thread_local trace *current;
 atomic_int trace_open_count;
 
+static bool add_once(guard_list *list, graph_guard added) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->at[i].low == added.low && list->at[i].high == added.high) return true;
+    return LIST_PUSH_IN(&current->arena, list, added);
+}
+
+bool trace_add_guard(sym low, sym high, const char *op_name, const char *what) {
+    return add_once(&current->guards, (graph_guard){low, high, (int32_t)current->late_sizes.count, op_name, what});
+}
+
+static bool record(const assumption *a) {
+    bool ok = a->low != SYM_INVALID && a->high != SYM_INVALID;
+    if (ok && a->kind == ASSUMPTION_GUARD)
+        ok = trace_add_guard(a->low, a->high, NULL, a->what ? a->what : "a size that another must reach");
+    else if (ok)
+        ok = add_once(a->kind == ASSUMPTION_CONDITION ? &current->conditions : &current->preferences,
+                      (graph_guard){.low = a->low, .high = a->high, .what = a->what});
+    if (!ok) trace_note_failure();
+    return ok;
+}
+
+static void blame(const guard_list *list, const char *op_name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->at[i].op_name) list->at[i].op_name = op_name;
+}
+
+void trace_blame_assumptions(const char *op_name) {
+    blame(&current->conditions, op_name);
+    blame(&current->guards, op_name);
+}
+
+static bool all_hold(const guard_list *list, const int64_t *slots) {
+    for (size_t i = 0; i < list->count; i++)
+        if (sym_evaluate(list->at[i].low, slots) > sym_evaluate(list->at[i].high, slots)) return false;
+    return true;
+}
+
+bool trace_conditions_hold(const trace *t, const int64_t *slots) {
+    return all_hold(&t->conditions, slots) && all_hold(&t->preferences, slots);
+}
+
+bool trace_name_axis(int32_t slot, const char *name, int64_t hint) {
+    while (current->hints.count <= (size_t)slot)
+        if (!LIST_PUSH_IN(&current->arena, &current->names, NULL) ||
+            !LIST_PUSH_IN(&current->arena, &current->hints, SYM_INVALID))
+            return false;
+    current->names.at[slot] = name;
+    current->hints.at[slot] = hint;
+    current->log.hints = current->hints.at;
+    current->log.hint_count = current->hints.count;
+    return true;
+}
+
+void trace_print_size(text *out, const trace *t, sym size) {
+    sym_print_named(out, size, t && sym_last_slot(size) < (int)t->names.count ? t->names.at : NULL);
+}
+
 void trace_begin(trace *t, int32_t reserved_slots) {
     static _Atomic uint64_t last_id;
     t->id = ++last_id;
     t->slot_count = reserved_slots;
+    t->log.record = record;
+    assume_use_log(&t->log);
     current = t;
     trace_open_count++;
 }
 
 void trace_end(void) {
+    trace_blame_assumptions("call");
+    assume_use_log(NULL);
     table_free(&current->binding_of);
     table_free(&current->captured);
     table_free(&current->held);
@@ -26,6 +89,7 @@ void trace_end(void) {
     trace_open_count--;
 }
 
+trace *trace_current(void) { return current; }
 uint64_t trace_own_id(void) { return current ? current->id : 0; }
 bool ty_is_tracing(void) { return trace_id() != 0; }
 
@@ -57,12 +121,13 @@ void trace_note_failure(void) {
 
 /* A growable's length and capacity both become symbols, so the trace still holds after a reallocation. The length's
  * bound sizes the plan's memory; a call past it traces again. */
-static void bind_growth(binding *b, const growth *real, const sym *length, ty_dims *shape) {
+static bool bind_growth(binding *b, const growth *real, const sym *length, ty_dims *shape) {
     int64_t bound = 2 * real->capacity > MIN_LENGTH_BOUND ? 2 * real->capacity : MIN_LENGTH_BOUND;
     b->row_elements = real->row_elements;
     b->length = length ? *length : sym_symbol(current->slot_count++, 0, bound);
     b->capacity = sym_symbol(current->slot_count++, 0, SYM_LIMIT / 16 / (real->row_elements + 1));
     shape->at[0] = sym_mul(b->capacity, real->row_elements);
+    return b->length != SYM_INVALID && (length || trace_name_axis(sym_last_slot(b->length), NULL, real->length));
 }
 
 static bool make_shadow(binding *b, const cell *real) {
@@ -85,7 +150,7 @@ static bool add_binding(const cell *real, const ty_dims *symbolic_shape, const s
     binding b = {.leaf = real->leaf != NULL, .requires_grad = value->requires_grad, .growable = real->growable};
     b.replicas = real->replicas ? real->replicas->id : 0;
     b.value_slot = value->backend == TY_BACKEND_ANY ? current->slot_count++ : -1;
-    if (real->growable) bind_growth(&b, &real->growth, length, &shape);
+    if (real->growable && !bind_growth(&b, &real->growth, length, &shape)) return false;
     b.placeholder = node_input((int)current->bindings.count, &shape, value->dtype, value->backend);
     if (!b.placeholder || !LIST_PUSH_IN(&current->arena, &current->bindings, b)) return false;
     node_retain(b.placeholder)->weak = value->weak;
@@ -173,12 +238,60 @@ static bool is_same_element(const node *a, const node *b) {
 
 static sym size_in_slot(int32_t slot) { return sym_symbol(slot, -HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT); }
 
-static sym late_size_of(node *n) {
+static sym read_late(node *n) {
     for (size_t i = 0; i < current->late_sizes.count; i++)
         if (is_same_element(current->late_sizes.at[i].value, n)) return size_in_slot(current->late_sizes.at[i].slot);
     if (!LIST_PUSH_IN(&current->arena, &current->late_sizes, (late_size){n, current->slot_count})) return SYM_INVALID;
     node_retain(n);
     return size_in_slot(current->slot_count++);
+}
+
+/* Bounds on the elements of an integer or bool node. They saturate as late sizes do. */
+typedef struct interval {
+    int64_t low, high;
+} interval;
+
+static int64_t saturated(double value) {
+    return value > HOST_CHECK_SIZE_LIMIT    ? HOST_CHECK_SIZE_LIMIT
+           : value < -HOST_CHECK_SIZE_LIMIT ? -HOST_CHECK_SIZE_LIMIT
+                                            : (int64_t)value;
+}
+
+static interval interval_of(const node *n, int depth) {
+    const interval any = {-HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT};
+    if (n->dtype == TY_BOOL) return (interval){0, 1};
+    if (!dtype_is_integer(n->dtype) || depth == MAX_SIZE_DEPTH) return any;
+    if (node_is_uniform(n)) {
+        int64_t only = saturated(scalar_to_double(n->attributes.bits, n->dtype));
+        return (interval){only, only};
+    }
+    if (n->op == OP_SIZE)
+        return (interval){saturated((double)sym_low(n->attributes.value)),
+                          saturated((double)sym_high(n->attributes.value))};
+    if (node_value(n) || n->source_count == 0) return any;
+    if (n->op == OP_ARGMAX || n->op == OP_ARGMIN)
+        return (interval){0, saturated((double)sym_high(reduce_count(n->sources[0], n->attributes.axes)))};
+    interval a = interval_of(n->sources[0], depth + 1);
+    if (n->op == OP_MIN || n->op == OP_MAX) {
+        interval b = interval_of(n->sources[1], depth + 1);
+        int64_t (*pick)(int64_t, int64_t) = n->op == OP_MIN ? lesser : greater;
+        return (interval){pick(a.low, b.low), pick(a.high, b.high)};
+    }
+    if (n->op == OP_SUM && n->dtype == TY_I64) {
+        double terms = (double)sym_high(reduce_count(n->sources[0], n->attributes.axes));
+        return (interval){saturated((double)lesser(a.low, 0) * terms), saturated((double)greater(a.high, 0) * terms)};
+    }
+    bool cast_is_exact =
+        n->op == OP_CAST && (n->sources[0]->dtype == TY_BOOL || (n->dtype == TY_I64 && n->sources[0]->dtype != TY_U64));
+    bool keeps_values = n->op == OP_VIEW || n->op == OP_GATHER || n->op == OP_REDUCE_MAX || n->op == OP_REDUCE_MIN ||
+                        op_is(n->op, OP_CLASS_MARKER) || cast_is_exact;
+    return keeps_values ? a : any;
+}
+
+/* The clamp changes no value. It gives the size the bounds that its memory is laid out by. */
+static sym late_size_of(node *n) {
+    interval bounds = interval_of(n, 0);
+    return sym_min(sym_max(read_late(n), bounds.low), bounds.high);
 }
 
 /* Turns integer arithmetic on nodes into arithmetic on syms, so that n + 1 computed twice is one size. Anything else
@@ -205,18 +318,13 @@ static sym size_of(node *n, int depth) {
 sym trace_size_of(node *n) { return size_of(n, 0); }
 
 sym trace_extent_of(sym size, int64_t limit) {
-    if (!current || sym_high(size) - sym_low(size) < HOST_CHECK_SIZE_LIMIT) return size;
+    bool is_tight = size_has_hint(size) ? sym_high(size) - sym_low(size) < HOST_CHECK_SIZE_LIMIT
+                                        : sym_low(size) >= 0 && sym_high(size) <= limit;
+    if (!current || is_tight) return size;
     for (size_t i = 0; i < current->bounded_sizes.count; i++)
         if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
     bounded_size made = {size, sym_min(sym_max(size, 0), limit)};
     return LIST_PUSH_IN(&current->arena, &current->bounded_sizes, made) ? made.extent : SYM_INVALID;
-}
-
-bool trace_add_guard(sym low, sym high, const char *op_name, const char *what) {
-    for (size_t i = 0; i < current->guards.count; i++)
-        if (current->guards.at[i].low == low && current->guards.at[i].high == high) return true;
-    graph_guard guard = {low, high, (int32_t)current->late_sizes.count, op_name, what};
-    return LIST_PUSH_IN(&current->arena, &current->guards, guard);
 }
 
 struct mode {

@@ -60,6 +60,8 @@ typedef struct group_use {
     node *latest; /* its latest exchange */
 } group_use;
 
+typedef LIST(graph_guard) guard_list;
+
 /* Holds a reference to each node, cell, handle, group and mode that it names. */
 typedef struct trace {
     uint64_t id;
@@ -71,7 +73,13 @@ typedef struct trace {
     LIST(group_use) groups;
     LIST(late_size) late_sizes;
     LIST(bounded_size) bounded_sizes;
-    LIST(graph_guard) guards;
+    /* What was assumed of sizes (lazy/assume.h). Conditions and preferences read only slots that have hints, so a call
+     * tests them to choose a trace; the plan tests the guards. */
+    guard_list conditions, preferences, guards;
+    LIST(int64_t) hints;      /* by slot, up to the last that has one */
+    LIST(const char *) names; /* beside them; NULL but for a dynamic axis */
+    assumption_log log;
+    bool gave_handles; /* see frontend/tensor/size.c */
     int32_t slot_count;
     table binding_of, captured, held;
     error *failure; /* the first, once there is one */
@@ -90,6 +98,13 @@ uint64_t trace_own_id(void);
 static inline uint64_t trace_id(void) {
     return atomic_load_explicit(&trace_open_count, memory_order_relaxed) > 0 ? trace_own_id() : 0;
 }
+
+/* The thread's current trace, or NULL. */
+trace *trace_current(void);
+/* Gives a dynamic axis its name, which must outlive the trace's body, and its extent in the call that is traced. */
+bool trace_name_axis(int32_t slot, const char *name, int64_t hint);
+/* Prints a size by the names of the axes. The trace may be NULL. */
+void trace_print_size(text *out, const trace *t, sym size);
 
 /* The shadow of an input's cell. `shape` and `length`, if given, replace the cell's own by symbolic ones. */
 cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *length);
@@ -119,6 +134,11 @@ sym trace_size_of(node *n);
 sym trace_extent_of(sym size, int64_t limit);
 /* Has each call check that low <= high, as soon as the late sizes so far are known. */
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
+
+/* Puts what has been assumed since the last call of this down to the op, a literal. */
+void trace_blame_assumptions(const char *op_name);
+/* Whether a call with these slots meets the conditions and the preferences. */
+bool trace_conditions_hold(const trace *t, const int64_t *slots);
 
 /* Whether each mode that the body read still has that value; and applying the body's writes to modes. */
 bool trace_modes_hold(const trace *t);

@@ -50,7 +50,7 @@ node *activation_glu(node *x, int axis) {
     x = promote_to_float(x);
     if (!x) return NULL;
     sym half;
-    if (x->rank == 0 || !sym_divides(2, x->extents[axis], &half)) {
+    if (x->rank == 0 || !assume_divides(2, x->extents[axis], &half)) {
         ty_dims shape = node_shape(x);
         return error_null(TY_ERROR_SHAPE, "axis %d of shape %s must have an even extent, to be cut in halves", axis,
                           shape_name(&shape).text);
@@ -146,11 +146,11 @@ node *activation_leaky_relu(node *x, double negative_slope) {
 node *activation_prelu(node *x, node *weight) {
     ty_dtype dtype;
     if (!promote_dtype((node *[]){x, weight}, 2, &dtype)) return NULL;
-    if (weight->count == 1 && dtype_is_float(x->dtype)) dtype = x->dtype;
+    bool is_shared = decide_equal(weight->count, 1);
+    if (is_shared && dtype_is_float(x->dtype)) dtype = x->dtype;
     node *wide = node_cast(x, promote_wide_dtype(dtype));
-    node *slopes = weight->count == 1 || x->rank == 0
-                       ? promote_like(node_reshape(weight, &TY_SCALAR), wide)
-                       : operand_along(move_flat(weight), wide, x->rank > 1 ? 1 : 0, "weight");
+    node *slopes = is_shared || x->rank == 0 ? promote_like(node_reshape(weight, &TY_SCALAR), wide)
+                                             : operand_along(move_flat(weight), wide, x->rank > 1 ? 1 : 0, "weight");
     return node_cast(arith_where(is_positive(wide), wide, arith_mul(wide, slopes)), dtype);
 }
 

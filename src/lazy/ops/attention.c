@@ -212,14 +212,16 @@ static ty_dims leading_shape(const node *x) {
 /* Records no error of its own. */
 static bool line_up(heads *h, const node *query, const node *key, const node *value, bool grouped) {
     if (query->rank < 2 || key->rank < 2 || value->rank < 2) return false;
-    if (query->extents[query->rank - 1] != key->extents[key->rank - 1]) return false;
-    if (key->extents[key->rank - 2] != value->extents[value->rank - 2]) return false;
+    if (!assume_equal(query->extents[query->rank - 1], key->extents[key->rank - 1])) return false;
+    if (!assume_equal(key->extents[key->rank - 2], value->extents[value->rank - 2])) return false;
     ty_dims queries = leading_shape(query), keys = leading_shape(key), values = leading_shape(value), pairs;
     if (!shape_broadcast(&keys, &values, &pairs)) return false;
     h->group = 1;
-    if (grouped && queries.rank > 0 && pairs.rank > 0 && queries.at[queries.rank - 1] != pairs.at[pairs.rank - 1]) {
+    if (grouped && queries.rank > 0 && pairs.rank > 0 &&
+        !assume_equal(queries.at[queries.rank - 1], pairs.at[pairs.rank - 1])) {
         sym key_heads = pairs.at[pairs.rank - 1];
-        if (key_heads == 0 || !sym_divides(key_heads, queries.at[queries.rank - 1], &h->group)) return false;
+        if (!assume_at_most(1, key_heads) || !assume_divides(key_heads, queries.at[queries.rank - 1], &h->group))
+            return false;
         queries.at[queries.rank - 1] = key_heads;
     }
     if (!shape_broadcast(&queries, &pairs, &h->of_keys)) return false;
@@ -252,7 +254,10 @@ static node *framed_mask(node *mask, const heads *h, node *const *parts) {
     if (mask->dtype != TY_BOOL) mask = promote_like(mask, parts[QUERY]);
     mask = operand_spread(mask, 0, mask ? rank - mask->rank : 0);
     if (!mask) return NULL;
-
+    for (int axis = 0; axis < rank; axis++)
+        if (extent_stretches(mask->extents[axis], expected.at[axis])) expected.at[axis] = 1;
+    mask = node_conform(mask, &expected);
+    if (!mask) return NULL;
     ty_dims leading = leading_shape(mask);
     bool has_groups = h->group != 1 && leading.at[leading.rank - 1] != 1;
     if (has_groups) leading.at[leading.rank - 1] = h->of_keys.at[leading.rank - 1];

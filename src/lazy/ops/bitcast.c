@@ -20,7 +20,7 @@ static node *regroup(node *x, ty_dtype dtype) {
     size_t from = dtype_size(x->dtype), to = dtype_size(dtype);
     ty_dims shape = node_shape(x);
     sym *last = &shape.at[shape.rank ? shape.rank - 1 : 0], ratio = (sym)(from > to ? from / to : to / from);
-    if (shape.rank == 0 || (from < to && !sym_divides(ratio, *last, NULL)))
+    if (shape.rank == 0 || (from < to && !assume_divides(ratio, *last, NULL)))
         return error_null(TY_ERROR_SHAPE,
                           "shape %s has no last axis that makes whole elements of %zu bytes from its own of %zu",
                           shape_name(&shape).text, to, from);

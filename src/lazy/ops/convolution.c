@@ -57,11 +57,11 @@ static node *split_groups(node *x, int axis, sym groups) {
 
 static bool channels_fit(const node *x, const node *weight, int channel_axis, sym groups) {
     ty_dims x_shape = node_shape(x), weight_shape = node_shape(weight);
-    if (!sym_divides(groups, weight->extents[0], NULL))
+    if (!assume_divides(groups, weight->extents[0], NULL))
         return error_false(TY_ERROR_SHAPE, "the outputs of a weight of shape %s do not divide into %s groups",
                            shape_name(&weight_shape).text, extent_name(groups).text);
     sym expected = sym_mul(weight->extents[1], groups);
-    if (x->extents[channel_axis] == expected) return true;
+    if (assume_equal(x->extents[channel_axis], expected)) return true;
     return error_false(TY_ERROR_SHAPE,
                        "the input of shape %s has %s channels, but a weight of shape %s with groups = %s expects %s",
                        shape_name(&x_shape).text, extent_name(x->extents[channel_axis]).text,
@@ -112,7 +112,7 @@ node *convolution_transpose(node *x, node *weight, node *bias, const window *w, 
     if (!operand_has_dtype(weight, promote_require_float(x), "weight")) return NULL;
     if (bias && !operand_has_dtype(bias, x, "bias")) return NULL;
     bool batched = x->rank == w->rank + 2;
-    if (x->extents[batched] != weight->extents[0] || !sym_divides(groups, weight->extents[0], NULL)) {
+    if (!assume_equal(x->extents[batched], weight->extents[0]) || !assume_divides(groups, weight->extents[0], NULL)) {
         ty_dims x_shape = node_shape(x), weight_shape = node_shape(weight);
         return error_null(TY_ERROR_SHAPE,
                           "the channels of an input of shape %s must be the first extent of the weight's %s, and "

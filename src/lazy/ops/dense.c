@@ -10,7 +10,7 @@
 node *dense_linear_wide(node *x, node *weight, node *bias) {
     if (!operand_has_dtype(weight, x, "weight")) return NULL;
     if (x->rank < 1 || weight->rank < 1 || weight->rank > 2 ||
-        x->extents[x->rank - 1] != weight->extents[weight->rank - 1]) {
+        !assume_equal(x->extents[x->rank - 1], weight->extents[weight->rank - 1])) {
         ty_dims x_shape = node_shape(x), weight_shape = node_shape(weight);
         return error_null(TY_ERROR_SHAPE,
                           "an input of shape %s does not fit a weight of shape %s; expected (..., in) and (out, in)",

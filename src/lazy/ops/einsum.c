@@ -88,11 +88,10 @@ static bool note_extents(einsum *e, const einsum_term *t, size_t number) {
     for (int i = 0; i < t->labels.count; i++) {
         int label = t->labels.at[i];
         sym own = t->value->extents[i], other = e->uses[label]++ ? e->extents[label] : 1;
-        bool fits = own == other || own == 1 || other == 1;
-        e->extents[label] = own == 1 ? other : own;
+        bool fits = extent_broadcast(other, own, &e->extents[label]);
         for (int j = 0; fits && j < i; j++) {
             other = t->value->extents[j];
-            fits = t->labels.at[j] != label || own == other;
+            fits = t->labels.at[j] != label || assume_equal(own, other);
         }
         if (!fits)
             return error_false(TY_ERROR_SHAPE, "label '%c' has extent %s in operand %zu, but had %s before",
@@ -156,7 +155,8 @@ static node *arrange(const einsum *e, const einsum_term *t, const label_list *la
     for (int i = 0; i < labels->count; i++) {
         sym stride = 0;
         for (int j = 0; j < t->labels.count; j++)
-            if (t->labels.at[j] == labels->at[i] && own.shape.at[j] != 1) stride = sym_add(stride, own.strides[j]);
+            if (t->labels.at[j] == labels->at[i] && !extent_stretches(own.shape.at[j], e->extents[labels->at[i]]))
+                stride = sym_add(stride, own.strides[j]);
         if (!layout_insert_axis(&view, i, e->extents[labels->at[i]], stride)) return NULL;
     }
     return node_view(base, &view);

@@ -23,7 +23,7 @@ node *linalg_add_product(node *x, node *a, node *b, const int ranks[2], node *be
     if (!x || !operand_has_rank(a, ranks[0], ranks[0], "first factor") ||
         !operand_has_rank(b, ranks[1], ranks[1], "second factor"))
         return NULL;
-    if (a->rank == 3 && a->extents[0] != b->extents[0]) return misfit(a, b, "must have one batch size");
+    if (a->rank == 3 && !assume_equal(a->extents[0], b->extents[0])) return misfit(a, b, "must have one batch size");
     node *product = vjp_rounded_to(product_matmul_wide(a, b), a->dtype);
     if (!product) return NULL;
     ty_dims shape = node_shape(product);
@@ -55,7 +55,7 @@ node *linalg_tensordot(node *a, node *b, const ty_dims *axes_a, const ty_dims *a
         if (!(summed_b >> axis & 1)) *next++ = right[axis] = (char)('A' + axis);
     for (int i = 0; i < axes_a->rank; i++) {
         int64_t of_a = (axes_a->at[i] + a->rank) % a->rank, of_b = (axes_b->at[i] + b->rank) % b->rank;
-        if (a->extents[of_a] != b->extents[of_b] && a->extents[of_a] != 1 && b->extents[of_b] != 1)
+        if (!extent_broadcast(a->extents[of_a], b->extents[of_b], &(sym){0}))
             return misfit(a, b, "must have the same extents on the axes that are summed over");
         right[of_b] = left[of_a];
     }
@@ -73,7 +73,7 @@ node *linalg_inner(node *a, node *b) {
 node *linalg_cross(node *a, node *b, int axis) {
     int of_a, of_b;
     if (!a || !b || !axis_resolve(axis, a->rank, &of_a) || !axis_resolve(axis, b->rank, &of_b)) return NULL;
-    if (a->rank == 0 || b->rank == 0 || a->extents[of_a] != 3 || b->extents[of_b] != 3 ||
+    if (a->rank == 0 || b->rank == 0 || !assume_equal(a->extents[of_a], 3) || !assume_equal(b->extents[of_b], 3) ||
         a->rank - of_a != b->rank - of_b)
         return misfit(a, b, "must both have extent 3 on the axis of the product");
     node *pair[] = {a, b};
@@ -114,7 +114,7 @@ node *linalg_dist(node *a, node *b, double p) { return distance(a, b, p, false);
 
 node *linalg_cdist(node *a, node *b, double p) {
     if (!a || !b) return NULL;
-    if (a->rank < 2 || b->rank < 2 || a->extents[a->rank - 1] != b->extents[b->rank - 1])
+    if (a->rank < 2 || b->rank < 2 || !assume_equal(a->extents[a->rank - 1], b->extents[b->rank - 1]))
         return misfit(a, b, "must be (..., m, k) and (..., n, k)");
     return distance(move_unsqueeze(a, a->rank - 1), move_unsqueeze(b, b->rank - 2), p, true);
 }

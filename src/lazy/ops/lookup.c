@@ -12,7 +12,7 @@ static bool corner_like(const node *x, const char *role, const node *index, int 
     bool fits = x->rank == index->rank;
     for (int i = 0; fits && i < x->rank; i++) {
         if (i == free_axis) continue;
-        fits = sym_le(index->extents[i], x->extents[i]);
+        fits = assume_at_most(index->extents[i], x->extents[i]);
         corner->shape.at[i] = index->extents[i];
     }
     return fits || error_false(TY_ERROR_SHAPE,
@@ -80,7 +80,7 @@ node *lookup_put(op o, node *x, int axis, node *index, node *values) {
     if (!x || !index || !values || !taken_shape(x, axis, index, &expected) || !check_source_dtype(x, values))
         return NULL;
     ty_dims shape = node_shape(values);
-    if (!shape_equal(&shape, &expected))
+    if (!shape_assume_equal(&shape, &expected))
         return error_null(TY_ERROR_SHAPE, "the source has shape %s, but the index selects shape %s",
                           shape_name(&shape).text, shape_name(&expected).text);
     node *positions = spread_index(x, axis, index);

@@ -87,10 +87,10 @@ node *move_reshape_as(node *x, const node *like) {
     return node_reshape(x, &shape);
 }
 
-node *move_roll(node *x, int axis, int64_t shift) {
+node *move_roll(node *x, int axis, sym shift) {
     if (!x || x->count == 0 || x->rank == 0) return x;
     sym extent = x->extents[axis];
-    sym turns = sym_constant(sym_is_constant(extent) ? shift % extent : shift);
+    sym turns = sym_is_constant(extent) && sym_is_constant(shift) ? shift % extent : shift;
     sym wrapped = sym_sub(turns, sym_mul(sym_floor_div(turns, extent), extent));
     if (wrapped == 0) return x;
     wrapped = sym_min(sym_max(wrapped, 0), extent); /* a dynamic extent may be 0 */
@@ -99,19 +99,19 @@ node *move_roll(node *x, int axis, int64_t shift) {
 }
 
 /* Adds an axis that repeats x, just outside or just inside `axis`, and merges the two. */
-static node *repeat_along(node *x, int axis, int64_t count, bool inside) {
+static node *repeat_along(node *x, int axis, sym count, bool inside) {
     if (!x || count == 1) return x;
     if (count < 0) return error_null(TY_ERROR_ARGUMENT, "cannot repeat %" PRId64 " times", count);
     ty_dims shape = node_shape(x), runs = TY_DIMS(1, 1);
     for (int i = 0; i < x->rank; i++) runs.at[i >= axis + inside] = sym_mul(runs.at[i >= axis + inside], shape.at[i]);
     layout repeated = layout_dense(&runs);
-    shape.at[axis] = sym_mul(shape.at[axis], sym_constant(count));
+    shape.at[axis] = sym_mul(shape.at[axis], count);
     if (shape_count(&shape) == SYM_INVALID || !layout_insert_axis(&repeated, 1, count, 0)) return NULL;
     return node_reshape(node_view(x, &repeated), &shape);
 }
 
 node *move_repeat(node *x, const ty_dims *counts) {
-    if (!x || !shape_check(counts)) return NULL;
+    if (!x) return NULL;
     if (counts->rank < x->rank)
         return error_null(TY_ERROR_SHAPE, "the counts %s are fewer than the tensor's %d axes", shape_name(counts).text,
                           x->rank);
@@ -120,19 +120,23 @@ node *move_repeat(node *x, const ty_dims *counts) {
     return x;
 }
 
-node *move_repeat_interleave(node *x, int axis, int64_t count) {
+node *move_repeat_interleave(node *x, int axis, sym count) {
     return repeat_along(move_at_least_1d(x), axis, count, true);
 }
 
 /* As in PyTorch, shape (0) joins with tensors of any rank. */
-static bool is_placeholder(const node *part) { return part->rank == 1 && part->count == 0; }
+static bool is_placeholder(const node *part, bool among_higher_ranks) {
+    return part->rank == 1 && (among_higher_ranks ? assume_equal(part->count, 0) : part->count == 0);
+}
 
 static node *join(node *const *parts, size_t count, int user_axis, bool on_new_axis, node **ready) {
     size_t model = 0, kept = 0;
     ty_dtype dtype;
     for (size_t i = 0; i < count; i++) ready[i] = promote_settle(parts[i]);
     if (!promote_dtype(ready, count, &dtype)) return NULL;
-    while (!on_new_axis && model + 1 < count && is_placeholder(parts[model])) model++;
+    bool mixed = false;
+    for (size_t i = 0; i < count; i++) mixed |= parts[i]->rank != 1;
+    while (!on_new_axis && model + 1 < count && is_placeholder(parts[model], mixed)) model++;
     ty_dims expected = node_shape(parts[model]);
     if (!on_new_axis && expected.rank == 0)
         return error_null(TY_ERROR_SHAPE, "tensors of rank 0 have no axis to join along; ty_stack gives them one");
@@ -140,10 +144,10 @@ static node *join(node *const *parts, size_t count, int user_axis, bool on_new_a
     if (!axis_resolve(user_axis, expected.rank + on_new_axis, &axis)) return NULL;
 
     for (size_t i = 0; i < count; i++) {
-        if (!on_new_axis && is_placeholder(parts[i]) && expected.rank != 1) continue;
+        if (!on_new_axis && expected.rank != 1 && is_placeholder(parts[i], mixed)) continue;
         ty_dims shape = node_shape(parts[i]), allowed = expected;
         if (!on_new_axis) allowed.at[axis] = shape.at[axis];
-        if (!shape_equal(&shape, &allowed))
+        if (!shape_assume_equal(&shape, &allowed))
             return error_null(TY_ERROR_SHAPE, "tensor %zu has shape %s and tensor %zu has %s, but they must match%s",
                               model, shape_name(&expected).text, i, shape_name(&shape).text,
                               on_new_axis ? "" : " except along the axis that is joined");
@@ -180,27 +184,24 @@ static node *join_as_matrices(node **parts, size_t count, int axis) {
 node *move_vstack(node **parts, size_t count) { return join_as_matrices(parts, count, 0); }
 node *move_column_stack(node **parts, size_t count) { return join_as_matrices(parts, count, 1); }
 
-node *move_triangle(node *x, int64_t diagonal, bool lower) {
+node *move_triangle(node *x, sym diagonal, bool lower) {
     if (!x) return NULL;
     ty_dims shape = node_shape(x);
     if (x->rank < 2) return error_null(TY_ERROR_SHAPE, "shape %s must have at least 2 axes", shape_name(&shape).text);
     ty_dims matrix = TY_DIMS(shape.at[x->rank - 2], shape.at[x->rank - 1]);
     node *above = arith_sub(literal_positions(&matrix, 1), literal_positions(&matrix, 0));
-    node *edge = node_scalar((scalar)diagonal, &matrix, TY_I64);
+    node *edge = literal_size(above, diagonal);
     return arith_keep(lower ? node_binary(OP_LE, above, edge) : node_binary(OP_LE, edge, above), x);
 }
 
-/* |diagonal|, or SYM_INVALID if it is too large. */
-static sym distance_from_main(int64_t diagonal) {
-    return diagonal < 0 ? sym_sub(0, sym_constant(diagonal)) : sym_constant(diagonal);
-}
+static sym distance_from_main(sym diagonal) { return sym_max(diagonal, sym_sub(0, diagonal)); }
 
-node *move_diagonal(node *x, int64_t diagonal) {
+node *move_diagonal(node *x, sym diagonal) {
     layout view;
     node *base = node_unview(x, &view);
     sym skipped = base ? distance_from_main(diagonal) : SYM_INVALID;
     if (skipped == SYM_INVALID) return NULL;
-    int axis = diagonal < 0 ? 0 : 1;
+    int axis = decide_less(diagonal, 0) ? 0 : 1;
     sym left = sym_max(sym_sub(x->extents[axis], skipped), 0);
     layout line = {.shape = TY_DIMS(sym_min(left, x->extents[1 - axis])),
                    .strides = {sym_add(view.strides[0], view.strides[1])},
@@ -210,7 +211,7 @@ node *move_diagonal(node *x, int64_t diagonal) {
 
 /* Element k goes to (k, k + diagonal) above the main diagonal and to (k - diagonal, k) below it. So it is selected from
  * a broadcast column in the first case, and from a broadcast row in the second. */
-node *move_onto_diagonal(node *x, int64_t diagonal) {
+node *move_onto_diagonal(node *x, sym diagonal) {
     if (!x) return NULL;
     if (x->rank == 0) return error_null(TY_ERROR_INDEX, "a tensor of rank 0 has no last axis to put on a diagonal");
     sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
@@ -220,6 +221,6 @@ node *move_onto_diagonal(node *x, int64_t diagonal) {
     if (!line) return NULL;
     ty_dims matrix = TY_DIMS(line->extents[x->rank - 1], line->extents[x->rank - 1]);
     node *above = arith_sub(literal_positions(&matrix, 1), literal_positions(&matrix, 0));
-    node *on_diagonal = node_binary(OP_EQ, above, node_scalar((scalar)diagonal, &matrix, TY_I64));
-    return arith_keep(on_diagonal, move_unsqueeze(line, diagonal < 0 ? x->rank - 1 : x->rank));
+    node *on_diagonal = node_binary(OP_EQ, above, literal_size(above, diagonal));
+    return arith_keep(on_diagonal, move_unsqueeze(line, decide_less(diagonal, 0) ? x->rank - 1 : x->rank));
 }

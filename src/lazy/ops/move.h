@@ -24,10 +24,10 @@ node *move_rot90(node *x, int64_t turns, int axis0, int axis1);
 node *move_expand_as(node *x, const node *like);
 node *move_reshape_as(node *x, const node *like);
 
-/* These check their arguments. */
-node *move_roll(node *x, int axis, int64_t shift);
+/* These check their arguments, but that the counts are a valid shape. */
+node *move_roll(node *x, int axis, sym shift);
 node *move_repeat(node *x, const ty_dims *counts);
-node *move_repeat_interleave(node *x, int axis, int64_t count);
+node *move_repeat_interleave(node *x, int axis, sym count);
 /* The parts promote. These two take a user's axis. */
 node *move_cat(node *const *parts, size_t count, int axis);
 node *move_stack(node *const *parts, size_t count, int axis);
@@ -36,9 +36,9 @@ node *move_hstack(node **parts, size_t count);
 node *move_vstack(node **parts, size_t count);
 node *move_column_stack(node **parts, size_t count);
 /* Keeps the lower or the upper triangle of the last two axes. */
-node *move_triangle(node *x, int64_t diagonal, bool lower);
+node *move_triangle(node *x, sym diagonal, bool lower);
 /* A diagonal of a matrix; and square matrices with x's last axis on that diagonal, and zeros elsewhere. */
-node *move_diagonal(node *x, int64_t diagonal);
-node *move_onto_diagonal(node *x, int64_t diagonal);
+node *move_diagonal(node *x, sym diagonal);
+node *move_onto_diagonal(node *x, sym diagonal);
 
 #endif

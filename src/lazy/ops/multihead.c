@@ -26,7 +26,7 @@ static bool check_operands(node *const *x, const multihead_settings *s) {
     sym rows = sym_mul(ROLE_COUNT, width);
     if (rows == SYM_INVALID || !operand_has_shape(s->in_weight, &TY_DIMS(rows, width), "in_proj_weight")) return false;
     if (s->in_bias && !operand_has_shape(s->in_bias, &TY_DIMS(rows), "in_proj_bias")) return false;
-    return sym_divides(s->heads, width, NULL) ||
+    return assume_divides(s->heads, width, NULL) ||
            error_false(TY_ERROR_SHAPE, "a width of %s does not divide into %s heads", extent_name(width).text,
                        extent_name(s->heads).text);
 }
@@ -70,7 +70,7 @@ static node *additive(node *mask, const ty_dims *scores, ty_dtype dtype, const c
 static node *by_batch_and_head(node *mask, sym heads, const ty_dims *scores) {
     if (mask->rank != 3 || scores->rank != 4) return mask;
     ty_dims shape = TY_DIMS(0, heads, mask->extents[1], mask->extents[2]);
-    if (sym_divides(heads, mask->extents[0], &shape.at[0])) return node_reshape(mask, &shape);
+    if (assume_divides(heads, mask->extents[0], &shape.at[0])) return node_reshape(mask, &shape);
     shape = node_shape(mask);
     return error_null(TY_ERROR_SHAPE, "the attn_mask has shape %s; expected (L, S) or (batch * heads, L, S)",
                       shape_name(&shape).text);

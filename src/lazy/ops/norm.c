@@ -43,7 +43,8 @@ node *norm_trailing(node *x, const ty_dims *shape, bool centred, const norm_sett
     if (!x) return NULL;
     int first = x->rank - shape->rank;
     bool fits = shape->rank > 0 && first >= 0;
-    for (int axis = 0; fits && axis < shape->rank; axis++) fits = x->extents[first + axis] == shape->at[axis];
+    for (int axis = 0; fits && axis < shape->rank; axis++)
+        fits = assume_equal(x->extents[first + axis], shape->at[axis]);
     if (!fits) {
         ty_dims actual = node_shape(x);
         return error_null(TY_ERROR_SHAPE,
@@ -78,7 +79,7 @@ static node *scale_channels(node *y, const node *x, const norm_settings *setting
 node *norm_group(node *x, sym groups, const norm_settings *settings) {
     if (!has_channels(x)) return NULL;
     ty_dims split = node_shape(x);
-    if (!sym_divides(groups, x->extents[CHANNEL_AXIS], &split.at[CHANNEL_AXIS]))
+    if (!assume_divides(groups, x->extents[CHANNEL_AXIS], &split.at[CHANNEL_AXIS]))
         return error_null(TY_ERROR_SHAPE, "%s channels do not divide into %s groups",
                           extent_name(x->extents[CHANNEL_AXIS]).text, extent_name(groups).text);
     if (!shape_insert(&split, CHANNEL_AXIS, groups)) return NULL;
@@ -97,10 +98,12 @@ node *norm_by_statistics(node *x, const norm_statistics *statistics, const norm_
     return scale_channels(arith_mul(arith_sub(wide, mean), inverse_std(variance, settings->eps)), x, settings);
 }
 
-static node *move_towards(node *running, node *found, node *momentum, const char *role) {
+/* An empty batch has no statistics, and leaves the running ones as they are. */
+static node *move_towards(node *running, node *found, sym count, node *momentum, const char *role) {
     node *old = operand_along(promote_require_float(running), found, CHANNEL_AXIS, role);
     node *share = promote_like(momentum, found);
     node *moved = arith_add(arith_mul(old, arith_offset(arith_neg(share), 1)), arith_mul(found, share));
+    if (sym_low(count) <= 0) moved = arith_where(arith_compare(OP_EQ, node_size(count), 0), old, moved);
     return promote_like(move_reshape_as(moved, running), running);
 }
 
@@ -109,8 +112,9 @@ static bool track(norm_statistics *running, const norm_statistics *found, sym co
     bool grad_mode = node_set_grad_mode(false);
     node *samples = literal_size(found->variance, count);
     node *unbiased = arith_mul(found->variance, arith_div(samples, arith_offset(samples, -1)));
-    running->mean = move_towards(running->mean, found->mean, momentum, "running mean");
-    running->variance = running->mean ? move_towards(running->variance, unbiased, momentum, "running variance") : NULL;
+    running->mean = move_towards(running->mean, found->mean, count, momentum, "running mean");
+    running->variance =
+        running->mean ? move_towards(running->variance, unbiased, count, momentum, "running variance") : NULL;
     node_set_grad_mode(grad_mode);
     return running->variance != NULL;
 }
@@ -119,7 +123,7 @@ node *norm_by_batch(node *x, norm_statistics *running, node *momentum, const nor
     if (!has_channels(x)) return NULL;
     axis_set axes = reduce_every_axis(x->rank) & ~((axis_set)1 << CHANNEL_AXIS);
     sym count = reduce_count(x, axes);
-    if (count == 1) {
+    if (!assume_different(count, 1)) {
         ty_dims shape = node_shape(x);
         return error_null(TY_ERROR_SHAPE, "training needs more than one value a channel, but the input has shape %s",
                           shape_name(&shape).text);

@@ -40,7 +40,7 @@ bool operand_has_rank(const node *x, int low, int high, const char *role) {
 bool operand_has_shape(const node *x, const ty_dims *shape, const char *role) {
     if (!x) return false;
     ty_dims actual = node_shape(x);
-    if (shape_equal(&actual, shape)) return true;
+    if (shape_assume_equal(&actual, shape)) return true;
     return error_false(TY_ERROR_SHAPE, "the %s has shape %s, but must have shape %s", role, shape_name(&actual).text,
                        shape_name(shape).text);
 }
@@ -48,8 +48,10 @@ bool operand_has_shape(const node *x, const ty_dims *shape, const char *role) {
 bool operand_expands_to(const node *x, const ty_dims *shape, const char *role) {
     if (!x) return false;
     bool fits = x->rank <= shape->rank;
-    for (int axis = 0; fits && axis < x->rank; axis++)
-        fits = x->extents[axis] == 1 || x->extents[axis] == shape->at[shape->rank - x->rank + axis];
+    for (int axis = 0; fits && axis < x->rank; axis++) {
+        sym wanted = shape->at[shape->rank - x->rank + axis];
+        fits = extent_stretches(x->extents[axis], wanted) || assume_equal(x->extents[axis], wanted);
+    }
     if (fits) return true;
     ty_dims actual = node_shape(x);
     return error_false(TY_ERROR_SHAPE, "the %s has shape %s, which does not broadcast to %s", role,

@@ -64,7 +64,7 @@ node *order_top(node *x, int axis, sym k, bool largest) {
     if (k == 1 && largest) return order_extreme(x, (axis_set)1 << axis, true);
     sym extent = x->extents[axis];
     /* This width makes the two sorts equally long. */
-    sym width = k > 0 && sym_is_constant(extent) ? (sym)sqrt((double)extent / (double)k) : 0;
+    sym width = k > 0 && sym_is_constant(k) && sym_is_constant(extent) ? (sym)sqrt((double)extent / (double)k) : 0;
     if (width < MIN_BLOCK_WIDTH) return node_slice(order_sort(x, axis, largest), axis, 0, k, 1);
 
     ty_dims shape = node_shape(x);
@@ -76,7 +76,7 @@ node *order_top(node *x, int axis, sym k, bool largest) {
 
 node *order_kth(node *x, int axis, sym k) {
     if (!x || x->rank == 0) return order_sort(x, axis, false);
-    return node_slice(order_top(x, axis, k, false), axis, k - 1, 1, 1);
+    return node_slice(order_top(x, axis, k, false), axis, sym_sub(k, 1), 1, 1);
 }
 
 node *order_median(node *x, int axis) {
@@ -127,9 +127,9 @@ node *order_positions_as(node *positions, sym limit, ty_dtype dtype) {
     if (!positions || !dtype_check(dtype)) return NULL;
     if (!dtype_is_integer(dtype))
         return error_null(TY_ERROR_DTYPE, "positions need an integer dtype, but got %s", dtype_name(dtype));
-    int64_t last = sym_high(limit) - 1;
-    if (last > 0 && (uint64_t)last > scalar_highest(dtype))
-        return error_null(TY_ERROR_DTYPE, "positions go up to %" PRId64 ", which %s cannot hold", last,
+    sym last = sym_sub(limit, 1);
+    if (scalar_highest(dtype) < (scalar)SYM_LIMIT && !assume_at_most(last, (sym)scalar_highest(dtype)))
+        return error_null(TY_ERROR_DTYPE, "positions go up to %s, which %s cannot hold", extent_name(last).text,
                           dtype_name(dtype));
     return node_cast(positions, dtype);
 }

@@ -1,4 +1,4 @@
-/* Padding in the modes of ty_pad. The amounts are constants, one for each axis, and a negative one crops. */
+/* Padding in the modes of ty_pad. There is an amount for each axis, and a negative one crops. */
 #ifndef TARRY_LAZY_OPS_PADDING_H
 #define TARRY_LAZY_OPS_PADDING_H
 

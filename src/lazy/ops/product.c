@@ -30,7 +30,7 @@ static bool matmul_batch(const node *a, const node *b, ty_dims *batch) {
         return error_false(TY_ERROR_SHAPE, "shapes %s and %s must both have at least one axis", shape_name(&left).text,
                            shape_name(&right).text);
     sym columns = left.at[left.rank - 1], rows = right.at[right.rank > 1 ? right.rank - 2 : 0];
-    if (columns != rows)
+    if (!assume_equal(columns, rows))
         return error_false(TY_ERROR_SHAPE,
                            "shapes %s and %s do not fit: the first has %s columns, so the second must have "
                            "as many rows, but has %s",

@@ -145,10 +145,10 @@ node *random_truncated_normal(random_stream *stream, double mean, double std, do
     return node_cast(x, dtype);
 }
 
-node *random_integers(random_stream *stream, int64_t low, int64_t high, const ty_dims *shape) {
-    node *range = node_scalar((scalar)high - (scalar)low, shape, TY_U64);
+node *random_integers(random_stream *stream, node *low, node *high, const ty_dims *shape) {
+    node *range = node_expand(node_cast(node_binary(OP_SUB, high, low), TY_U64), shape);
     node *offsets = node_cast(node_binary(OP_REM, draw_words(stream, shape), range), TY_I64);
-    return node_binary(OP_ADD, offsets, node_scalar((scalar)low, shape, TY_I64));
+    return node_binary(OP_ADD, offsets, node_expand(low, shape));
 }
 
 /* The words of a stream are all different, so no tie favours the original order. */

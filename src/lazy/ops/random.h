@@ -23,7 +23,8 @@ node *random_truncated_normal(random_stream *stream, double mean, double std, do
                               const ty_dims *shape, ty_dtype dtype);
 
 /* These give i64. */
-node *random_integers(random_stream *stream, int64_t low, int64_t high, const ty_dims *shape);
+/* The bounds are i64 of rank 0. */
+node *random_integers(random_stream *stream, node *low, node *high, const ty_dims *shape);
 node *random_permutation(random_stream *stream, sym count);
 node *random_choice(random_stream *stream, node *weights, sym count, bool replacement);
 

@@ -11,6 +11,8 @@
 #include "lazy/ops/promote.h"
 #include "lazy/ops/vjp.h"
 
+enum { MAX_UNROLLED_BOUND = 1024 };
+
 static bool fits(const node *operand, const node *x, const ty_dims *shape, const char *role) {
     return operand_has_dtype(operand, x, role) && operand_has_shape(operand, shape, role);
 }
@@ -92,20 +94,58 @@ bool recurrent_cell(recurrent_kind kind, node *x, const recurrent_weights *weigh
 /* x[position] */
 static node *row_of(node *x, sym position) { return move_squeeze(node_slice(x, 0, position, 1, 1), 1); }
 
-/* One cell over x (steps, ...). The input's term of the gates is one product for the whole sequence. */
+/* The steps that a dynamic length is unrolled to: the next of 1, 2, 3, 4, 6, 8, 12, 16, 24..., so that few lengths need
+ * a trace of their own and at most a third of the steps are idle. A length that depends on data gets its bound. */
+static sym unrolled_steps(sym length) {
+    sym now = size_hint(length), steps = 1, fewer = 0;
+    if (sym_is_constant(length)) return length;
+    if (!sym_is_constant(now) && sym_high(length) > MAX_UNROLLED_BOUND) {
+        error_set(TY_ERROR_SHAPE, "a length that depends on data is unrolled up to its bound, which must be at most %d",
+                  MAX_UNROLLED_BOUND);
+        return SYM_INVALID;
+    }
+    if (!sym_is_constant(now)) return sym_high(length);
+    while (steps < now) {
+        fewer = steps;
+        steps += steps < 4 ? 1 : steps % 3 == 0 ? steps / 3 : steps / 2;
+    }
+    steps = sym_min(steps, sym_high(length));
+    assume_prefer(fewer + 1, length);
+    return assume_at_most_as(length, steps, "the sequence's length") ? steps : SYM_INVALID;
+}
+
+/* Undoes a step that lies past the end of the sequence. */
+static bool skip_if_idle(recurrent_state *state, const recurrent_state *before, sym time, sym length) {
+    if (sym_lt(time, length)) return true;
+    node *is_idle = node_binary(OP_LE, node_size(length), node_size(time));
+    state->h = arith_where(is_idle, before->h, state->h);
+    if (before->c) state->c = arith_where(is_idle, before->c, state->c);
+    return state->h && (state->c || !before->c);
+}
+
+/* One cell over x (length, ...). The input's term of the gates is one product for the whole sequence. */
 static node *scan(recurrent_kind kind, node *x, const recurrent_weights *w, bool reverse, recurrent_state *state) {
-    sym steps = x->extents[0];
-    node *of_x = gate_term(x, w->weight_ih, w->bias_ih);
+    sym length = x->extents[0], steps = unrolled_steps(length);
+    node *of_x = steps == SYM_INVALID ? NULL : gate_term(x, w->weight_ih, w->bias_ih);
+    if (!of_x) return NULL;
+    if (steps != length) {
+        sym none[TY_MAX_RANK] = {0}, idle[TY_MAX_RANK] = {sym_max(sym_sub(steps, length), 0)};
+        ty_dims whole = node_shape(of_x);
+        whole.at[0] = steps;
+        of_x = node_conform(node_pad(of_x, none, idle, literal_zeros(&TY_SCALAR, of_x->dtype)), &whole);
+        of_x = node_marker(OP_CONTIGUOUS, of_x);
+    }
     node **outputs = (node **)memory_zeroed((size_t)steps, sizeof(node *));
     bool ok = of_x && outputs;
     for (sym i = 0; ok && i < steps; i++) {
         sym time = reverse ? steps - 1 - i : i;
-        ok = step(kind, row_of(of_x, time), w, state);
+        recurrent_state before = *state;
+        ok = step(kind, row_of(of_x, time), w, state) && skip_if_idle(state, &before, time, length);
         outputs[time] = state->h;
     }
     node *sequence = ok ? move_stack(outputs, (size_t)steps, 0) : NULL;
     memory_free((void *)outputs);
-    return sequence;
+    return node_slice(sequence, 0, 0, length, 1);
 }
 
 /* `last_h` and `last_c` receive the final state of each cell. */
@@ -131,9 +171,8 @@ node *recurrent_unroll(const recurrent_stack *stack, node *x, recurrent_state *s
     if (!operand_has_rank(promote_require_float(x), 2, 3, "input") || !find_hidden_size(stack->weights, &hidden))
         return NULL;
     int time_axis = stack->batch_first && x->rank == 3 ? 1 : 0;
-    if (!sym_is_constant(x->extents[time_axis]))
-        return error_null(TY_ERROR_SHAPE, "the sequence is unrolled, so its length must not be dynamic");
-    if (x->extents[time_axis] == 0) return error_null(TY_ERROR_ARGUMENT, "the sequence must have at least one step");
+    if (!assume_at_most(1, x->extents[time_axis]))
+        return error_null(TY_ERROR_ARGUMENT, "the sequence must have at least one step");
     size_t cells = (size_t)stack->layers * (size_t)stack->directions;
     ty_dims shape = x->rank == 3 ? TY_DIMS((sym)cells, x->extents[1 - time_axis], hidden) : TY_DIMS((sym)cells, hidden);
     node **last = start_state(stack->kind, state, x, &shape) ? (node **)memory_zeroed(2 * cells, sizeof(node *)) : NULL;

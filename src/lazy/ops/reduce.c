@@ -62,7 +62,7 @@ node *reduce_all(node *x, axis_set axes, bool keepdim) {
 }
 
 node *reduce_require_elements(node *x, axis_set axes) {
-    if (reduce_count(x, axes) != 0) return x;
+    if (assume_at_most_as(1, reduce_count(x, axes), "the least number of elements that have an extreme")) return x;
     ty_dims shape = node_shape(x);
     return error_null(TY_ERROR_SHAPE, "shape %s is empty along the reduced axes, so there is no extreme",
                       shape_name(&shape).text);

@@ -12,7 +12,7 @@ typedef enum resampling {
     RESAMPLE_CORNER_TO_CORNER /* linear too */
 } resampling;
 
-/* x has at least as many axes as `size`. Those that change must have fixed extents, and none may be empty. */
+/* x has at least as many axes as `size`. None of those may be empty. */
 node *resample(node *x, const ty_dims *size, resampling how);
 
 #endif

@@ -40,7 +40,8 @@ node *search_sorted(node *sequence, node *values, bool right) {
     if (sequence->rank == 1)
         return move_reshape_as(count_before(sequence, move_flat(node_cast(values, dtype)), right), values);
     bool fits = sequence->rank == values->rank;
-    for (int axis = 0; fits && axis < values->rank - 1; axis++) fits = sequence->extents[axis] == values->extents[axis];
+    for (int axis = 0; fits && axis < values->rank - 1; axis++)
+        fits = assume_equal(sequence->extents[axis], values->extents[axis]);
     if (fits) return count_before(sequence, node_cast(values, dtype), right);
     ty_dims shapes[] = {node_shape(sequence), node_shape(values)};
     return error_null(TY_ERROR_SHAPE, "sequences of shape %s and values of shape %s must match but for their last axes",

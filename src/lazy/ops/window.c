@@ -34,7 +34,7 @@ bool window_fit(window *w, const node *x, bool ceil_mode) {
         a->extent = x->extents[first + i];
         a->count = count_windows(a, ceil_mode);
         if (a->count == SYM_INVALID) return false;
-        if (a->extent == 0 || sym_le(a->count, 0))
+        if (!assume_at_most(1, a->extent) || !assume_at_most_as(1, a->count, "the least number of windows"))
             return error_false(
                 TY_ERROR_SHAPE,
                 "a kernel that spans %s does not fit axis %d of an input of shape %s, padded by %" PRId64,
@@ -54,7 +54,7 @@ bool window_fit_transposed(window *w, const node *x, const int64_t *extra) {
         a->extent = sym_add(sym_sub(covered, a->before + a->after), extra[i]);
         a->count = sym_add(given, extra[i] / a->stride);
         if (a->extent == SYM_INVALID || a->count == SYM_INVALID) return false;
-        if (given == 0 || sym_le(a->extent, 0))
+        if (!assume_at_most(1, given) || !assume_at_most(1, a->extent))
             return error_false(TY_ERROR_SHAPE,
                                "axis %d of an input of shape %s leaves no result once a padding of %" PRId64 " is cut",
                                first + i, shape_name(&shape).text, a->before);

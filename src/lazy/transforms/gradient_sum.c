@@ -197,10 +197,16 @@ static node *add_scatter(node *total, const gradient_scatter *s, const node *x) 
     return move_reshape_as(node_scatter(OP_SCATTER_ADD, flat, s->index, s->values, 0), x);
 }
 
+/* A rule may spell an extent as another of its operands does. A shape that is wrong is left for the verifier. */
+static node *spelt_like(node *gradient, const node *x) {
+    ty_dims shape = node_shape(x), given = node_shape(gradient);
+    return shape_assume_equal(&given, &shape) ? node_conform(gradient, &shape) : gradient;
+}
+
 node *gradient_sum_total(gradient_sum *sum, const node *x) {
     if (sum->slices.count > 1 && !(merge_equal_slices(sum) && join_tilings(sum, x))) return NULL;
     bool is_zero = !sum->dense;
-    node *total = is_zero ? literal_const(x, 0) : sum->dense;
+    node *total = is_zero ? literal_const(x, 0) : spelt_like(sum->dense, x);
     for (size_t i = 0; i < sum->slices.count; i++) {
         const gradient_slice *slice = &sum->slices.at[i];
         if (!slice->values) continue;

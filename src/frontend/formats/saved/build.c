@@ -275,19 +275,20 @@ static bool refuse_leaf(const saved_graph_tensor *t, const node *given) {
     return false;
 }
 
-/* The first leaf with a dynamic axis gives its extent. */
-static bool accept_leaf(step_builder *b, const saved_graph_tensor *t, const node *given) {
-    if (given->dtype != t->info.dtype || given->rank != t->info.shape.rank) return refuse_leaf(t, given);
-    for (int i = 0; i < given->rank; i++) {
+/* The leaf in the graph's own spelling of its shape. The first leaf with a dynamic axis gives its extent. */
+static node *accept_leaf(step_builder *b, const saved_graph_tensor *t, node *given) {
+    ty_dims shape = t->info.shape;
+    bool fits = given->dtype == t->info.dtype && given->rank == shape.rank;
+    for (int i = 0; fits && i < shape.rank; i++) {
         int axis = (int)t->axes[i];
         if (axis >= 0 && b->axes[axis] == SYM_INVALID) {
             b->axes[axis] = given->extents[i];
-            if (!bounds_require(&b->bounds, b->axes[axis], t->info.shape.at[i], "call", "a dynamic axis's extent"))
-                return false;
+            if (!bounds_require(&b->bounds, b->axes[axis], shape.at[i], "call", "a dynamic axis's extent")) return NULL;
         }
-        if (given->extents[i] != (axis < 0 ? t->info.shape.at[i] : b->axes[axis])) return refuse_leaf(t, given);
+        if (axis >= 0) shape.at[i] = b->axes[axis];
+        fits = assume_equal(given->extents[i], shape.at[i]);
     }
-    return true;
+    return fits || refuse_leaf(t, given) ? node_conform(given, &shape) : NULL;
 }
 
 /* The trace has a slot for each axis, and at most one more for each leaf and each size that is read. */
@@ -330,10 +331,15 @@ static node **build(step_builder *b, call *c, ty_tensor *const *leaves, bool ver
     if (!steps || b->arena.failed || (verifying && !choose_sample(b))) return NULL;
     for (size_t i = 0; i < from->axis_count; i++) b->axes[i] = SYM_INVALID;
     for (size_t i = 0; i < saved_graph_leaf_count(from); i++) {
-        b->leaves[i] = call_input(c, leaves[i]);
-        if (!b->leaves[i] || !accept_leaf(b, saved_graph_leaf(from, i), b->leaves[i])) return NULL;
+        node *given = call_input(c, leaves[i]);
+        b->leaves[i] = given ? accept_leaf(b, saved_graph_leaf(from, i), given) : NULL;
+        if (!b->leaves[i]) return NULL;
     }
-    if (!build_steps(b, steps, verifying)) return NULL;
+    /* Nothing is assumed of a file's steps: shapes must agree as they are spelt, and each requirement is a guard. */
+    assumption_log *log = assume_use_log(NULL);
+    bool built = build_steps(b, steps, verifying);
+    assume_use_log(log);
+    if (!built) return NULL;
     for (size_t i = 0; i < from->counts[TY_ROLE_OUTPUT]; i++) {
         outputs[i] = tensor_from(b, from->tensors[TY_ROLE_OUTPUT][i].value);
         if (!outputs[i] && !field_blame("output", i)) return NULL;

@@ -11,6 +11,9 @@
 #include <inttypes.h>
 #include <tarry/tensor.h>
 
+/* With the words around it, a formula must fit in the 256 bytes of a step's message. */
+enum { MAX_FORMULA_BYTES = 128 };
+
 /* How a binding appears in the graph. */
 typedef struct bound_cell {
     const origin *origin;
@@ -356,6 +359,27 @@ static json_t *encode_node(encoder *e, node *n) {
     return e->failed ? NULL : reference(e->node_steps.at[position]);
 }
 
+/* A file holds one trace, so a call that fails a condition is an error. Its message spells the condition out. */
+static void encode_conditions(encoder *e) {
+    const trace *t = &e->compiled_trace->trace;
+    for (size_t i = 0; !e->failed && i < t->conditions.count; i++) {
+        graph_guard guard = t->conditions.at[i];
+        text formula = {0}, what = {0};
+        trace_print_size(&formula, t, guard.low);
+        text_printf(&formula, " <= ");
+        trace_print_size(&formula, t, guard.high);
+        if (!formula.failed)
+            text_printf(&what, "the trace needs %s, where %s",
+                        formula.length <= MAX_FORMULA_BYTES ? formula.bytes : "two sizes in order",
+                        guard.what ? guard.what : "the first");
+        note(e, !formula.failed && !what.failed);
+        guard.what = what.bytes;
+        if (!e->failed) add_guard(e, &guard);
+        text_free(&formula);
+        text_free(&what);
+    }
+}
+
 /* Each guard comes as early as it did, so that it is checked before the work that relies on it. */
 static void encode_late_sizes(encoder *e) {
     const trace *t = &e->compiled_trace->trace;
@@ -431,6 +455,7 @@ static void encode(encoder *e, json_t *root) {
     encode_leaves(e);
     for (size_t i = 0; !e->failed && i < t->bindings.count; i++)
         note(e, snapshot_add_placeholder(&e->snapshot, t->bindings.at[i].placeholder, -1) >= 0);
+    encode_conditions(e);
     if (!e->failed) encode_late_sizes(e);
     if (!e->failed) encode_results(e);
 }
