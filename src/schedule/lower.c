@@ -162,7 +162,8 @@ static value_id both(unit_lowering *l, value_id a, value_id b) {
  * so only dynamic axes have their ranges assumed. */
 static value_id lower_inside(unit_lowering *l, const vertex *pad, const linear *const *positions, const linear *source,
                              value_id mask) {
-    index_window outer[TY_MAX_RANK];
+    index_window *outer = ARENA_NEW(&space_of(l)->arena, index_window, pad->rank);
+    if (!outer) return values_const(&l->builder, pad->dtype, 0);
     for (int i = 0; i < pad->rank; i++) {
         const vertex_axis *axis = &pad->axes[i];
         index_window inside = {!sym_is_constant(pad->count) && axis->length != axis->extent, axis->before,
@@ -178,7 +179,9 @@ static value_id lower_pad(unit_lowering *l, const vertex *v, const linear *index
     value_builder *b = &l->builder;
     const linear *source = index_constant(space_of(l), 0);
     value_id inside = NO_VALUE;
-    const linear *positions[TY_MAX_RANK];
+    /* Not on the stack, since this is inlined into the recursion. */
+    const linear **positions = ARENA_NEW(&space_of(l)->arena, const linear *, v->rank);
+    if (!positions) return values_const(b, v->dtype, 0);
     for (int i = 0; i < v->rank; i++) {
         const vertex_axis *axis = &v->axes[i];
         const linear *at = positions[i] = coordinate(l, index, v->axes, v->rank, i);
