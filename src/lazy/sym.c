@@ -1,5 +1,5 @@
-/* A handle indexes a process-wide table that only grows, so it is read without a lock. The table holds expressions
- * over symbols, never their values, so a program that keeps running adds nothing to it. */
+/* A handle indexes a process-wide table. An entry neither changes nor goes while anything has its handle, so it is read
+ * without a lock. Whoever interns an expression has interned its atoms too, and so keeps them. */
 #include "lazy/sym.h"
 
 #include "base/integers.h"
@@ -45,18 +45,33 @@ typedef struct sym_entry {
     sym a, b;
     int64_t term_count;
     const monomial *terms;
+
+    /* Under LOCK_SYMBOLS. */
+    bool is_permanent;
+    int64_t owners;
+    uint64_t last_owner;
 } sym_entry;
 
-static table positions;
-static const sym_entry **chunks[MAX_CHUNKS];
-static _Atomic int32_t entry_count = 1; /* position 0 means "no atom" */
+/* An entry's key in `positions`. An atom's starts with its negated kind, and a polynomial's with its positive count. */
+typedef struct entry_key {
+    union {
+        int64_t atom[5];
+        polynomial polynomial;
+    } words;
+    size_t bytes;
+} entry_key;
 
-static const sym_entry *entry_at(int64_t position) {
-    return chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES];
-}
+static table positions; /* a key whose entry has gone has SYM_INVALID */
+static sym_entry **chunks[MAX_CHUNKS];
+static _Atomic int32_t entry_count = 1; /* position 0 means "no atom" */
+static LIST(int32_t) free_positions;    /* with room for all */
+static _Atomic int64_t made_count;
+static _Thread_local sym_owner *current_owner;
+
+static sym_entry *entry_at(int64_t position) { return chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES]; }
 static const sym_entry *entry_of(sym s) { return entry_at(s - SYM_LIMIT); }
 
-static bool is_handle(sym s) { return s > SYM_LIMIT && s - SYM_LIMIT < entry_count; }
+static bool is_handle(sym s) { return s > SYM_LIMIT && s - SYM_LIMIT < entry_count && entry_of(s); }
 
 static sym invalid(const char *why) {
     error_set(TY_ERROR_SHAPE, "%s", why);
@@ -69,28 +84,116 @@ sym sym_constant(int64_t value) {
     return SYM_INVALID;
 }
 
-static sym add_entry(const sym_entry *model, const monomial *terms) {
-    if (entry_count == CHUNK_ENTRIES * MAX_CHUNKS) return invalid("there are too many distinct dynamic sizes");
-    const sym_entry ***chunk = &chunks[entry_count / CHUNK_ENTRIES];
-    if (!*chunk) *chunk = (const sym_entry **)memory_zeroed(CHUNK_ENTRIES, sizeof(const sym_entry *));
-    size_t term_bytes = (size_t)model->term_count * sizeof(monomial);
-    sym_entry *made = *chunk ? memory_allocate(sizeof(sym_entry) + term_bytes) : NULL;
-    if (!made) return SYM_INVALID;
-    *made = *model;
-    if (terms) made->terms = memcpy(made + 1, terms, term_bytes);
-    (*chunk)[entry_count % CHUNK_ENTRIES] = made;
-    return SYM_LIMIT + entry_count++;
+static void make_key(const sym_entry *e, entry_key *key) {
+    if (e->kind != ENTRY_POLYNOMIAL) {
+        key->bytes = sizeof key->words.atom;
+        memcpy(key->words.atom, (int64_t[]){-(int64_t)e->kind, e->a, e->b, e->range.low, e->range.high}, key->bytes);
+        return;
+    }
+    size_t term_bytes = (size_t)e->term_count * sizeof(monomial);
+    key->words.polynomial.count = e->term_count;
+    memcpy(key->words.polynomial.terms, e->terms, term_bytes);
+    key->bytes = sizeof(int64_t) + term_bytes;
 }
 
-static sym intern(const void *key, size_t key_bytes, const sym_entry *model, const monomial *terms) {
+/* The place for the entry's handle in `t`, or NULL. */
+static int64_t *insert_key(table *t, const sym_entry *e) {
+    entry_key key;
+    make_key(e, &key);
+    return table_insert(t, &key.words, key.bytes, SYM_INVALID);
+}
+
+/* A table cannot drop a key, so it is made again once most of its keys are dead. */
+static bool drop_dead_keys(void) {
+    if (positions.count <= 2 * (size_t)entry_count + CHUNK_ENTRIES) return true;
+    table fresh = {0};
+    for (int32_t position = 1; position < entry_count; position++) {
+        if (!entry_at(position)) continue;
+        int64_t *handle = insert_key(&fresh, entry_at(position));
+        if (!handle) {
+            table_free(&fresh);
+            return false;
+        }
+        *handle = SYM_LIMIT + position;
+    }
+    table_free(&positions);
+    positions = fresh;
+    return true;
+}
+
+static sym add_entry(const sym_entry *model) {
+    int32_t position = free_positions.count ? free_positions.at[free_positions.count - 1] : entry_count;
+    if (position == CHUNK_ENTRIES * MAX_CHUNKS) return invalid("there are too many distinct dynamic sizes");
+    sym_entry ***chunk = &chunks[position / CHUNK_ENTRIES];
+    if (!*chunk) *chunk = (sym_entry **)memory_zeroed(CHUNK_ENTRIES, sizeof(sym_entry *));
+    size_t term_bytes = (size_t)model->term_count * sizeof(monomial);
+    bool has_room = *chunk && LIST_RESERVE(&free_positions, (size_t)entry_count);
+    sym_entry *made = has_room ? memory_allocate(sizeof(sym_entry) + term_bytes) : NULL;
+    if (!made) return SYM_INVALID;
+    *made = *model;
+    if (model->terms) made->terms = memcpy(made + 1, model->terms, term_bytes);
+    (*chunk)[position % CHUNK_ENTRIES] = made;
+    if (free_positions.count)
+        free_positions.count--;
+    else
+        entry_count++;
+    made_count++;
+    return SYM_LIMIT + position;
+}
+
+/* The owner has room for one more position. */
+static void hold(sym handle, sym_owner *owner) {
+    sym_entry *e = entry_at(handle - SYM_LIMIT);
+    e->is_permanent |= !owner;
+    if (e->is_permanent || e->last_owner == owner->id) return;
+    e->owners++;
+    e->last_owner = owner->id;
+    owner->positions.at[owner->positions.count++] = (int32_t)(handle - SYM_LIMIT);
+}
+
+static sym intern(const sym_entry *model) {
     if (model->nesting > MAX_NESTING || model->weight > MAX_WEIGHT)
         return invalid("a dynamic size is nested too deeply");
+    sym_owner *owner = current_owner;
+    if (owner && !LIST_RESERVE(&owner->positions, owner->positions.count + 1)) return SYM_INVALID;
     lock_acquire(LOCK_SYMBOLS);
-    int64_t *known = table_insert(&positions, key, key_bytes, SYM_INVALID);
-    if (known && *known == SYM_INVALID) *known = add_entry(model, terms);
+    int64_t *known = drop_dead_keys() ? insert_key(&positions, model) : NULL;
+    if (known && *known == SYM_INVALID) *known = add_entry(model);
     sym result = known ? *known : SYM_INVALID;
+    if (result != SYM_INVALID) hold(result, owner);
     lock_release(LOCK_SYMBOLS);
     return result;
+}
+
+sym_owner *sym_use_owner(sym_owner *owner) {
+    static _Atomic uint64_t last_id;
+    if (owner && !owner->id) owner->id = ++last_id;
+    sym_owner *old = current_owner;
+    current_owner = owner;
+    return old;
+}
+
+void sym_owner_free(sym_owner *owner) {
+    lock_acquire(LOCK_SYMBOLS);
+    for (const int32_t *at = owner->positions.at; at < owner->positions.at + owner->positions.count; at++) {
+        sym_entry *e = entry_at(*at);
+        if (--e->owners > 0 || e->is_permanent) continue;
+        entry_key key;
+        make_key(e, &key);
+        *table_find(&positions, &key.words, key.bytes) = SYM_INVALID;
+        chunks[*at / CHUNK_ENTRIES][*at % CHUNK_ENTRIES] = NULL;
+        free_positions.at[free_positions.count++] = *at;
+        memory_free(e);
+    }
+    lock_release(LOCK_SYMBOLS);
+    LIST_FREE(&owner->positions);
+}
+
+int32_t sym_live(void) {
+    lock_acquire(LOCK_SYMBOLS);
+    int32_t count = entry_count - 1 - (int32_t)free_positions.count;
+    lock_release(LOCK_SYMBOLS);
+    return count;
 }
 
 static int64_t saturate(int64_t x) { return lesser(greater(x, -UNBOUNDED), UNBOUNDED); }
@@ -203,7 +306,8 @@ static sym sym_of(const polynomial *p) {
     if (p->count == 1 && degree_of(first) == 0) return first->coefficient;
     if (p->count == 1 && degree_of(first) == 1 && first->coefficient == 1) return SYM_LIMIT + first->atoms[0];
     sym_entry model = describe(p);
-    return intern(p, sizeof p->count + (size_t)p->count * sizeof(monomial), &model, p->terms);
+    model.terms = p->terms;
+    return intern(&model);
 }
 
 static sym make_atom(entry_kind kind, sym a, sym b, range r) {
@@ -215,8 +319,7 @@ static sym make_atom(entry_kind kind, sym a, sym b, range r) {
                                          sym_is_constant(b) ? 0 : entry_of(b)->nesting);
         model.weight += (sym_is_constant(a) ? 0 : entry_of(a)->weight) + (sym_is_constant(b) ? 0 : entry_of(b)->weight);
     }
-    const int64_t key[] = {-(int64_t)kind, a, b, r.low, r.high}; /* a polynomial's key starts with a positive count */
-    return intern(key, sizeof key, &model, NULL);
+    return intern(&model);
 }
 
 sym sym_symbol(int slot, int64_t low, int64_t high) {
@@ -411,7 +514,7 @@ sym_parts sym_take_apart(sym s) {
     return (sym_parts){SYM_PRODUCT, sym_of_term(last), factor};
 }
 
-int32_t sym_interned(void) { return entry_count; }
+int64_t sym_interned(void) { return made_count; }
 
 static void print_term(text *out, const monomial *t, bool first, const char *const *names) {
     int degree = degree_of(t);

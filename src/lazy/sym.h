@@ -7,6 +7,7 @@
 #ifndef TARRY_LAZY_SYM_H
 #define TARRY_LAZY_SYM_H
 
+#include "base/list.h"
 #include "base/text.h"
 
 typedef int64_t sym;
@@ -70,7 +71,20 @@ typedef struct sym_parts {
 
 /* Of a sym that is neither constant nor invalid. An operand is SYM_INVALID if memory runs out. */
 sym_parts sym_take_apart(sym s);
+
+/* Expressions last as long as the process, unless they were only ever made while an owner was the thread's current one.
+ * Those go with their last owner. A zeroed owner has none. */
+typedef struct sym_owner {
+    uint64_t id;
+    LIST(int32_t) positions;
+} sym_owner;
+
+/* Sets the thread's owner, which may be NULL, and gives the old one. */
+sym_owner *sym_use_owner(sym_owner *owner);
+void sym_owner_free(sym_owner *owner);
+/* The expressions in the table now. */
+int32_t sym_live(void);
 /* The expressions that the process has interned so far. */
-int32_t sym_interned(void);
+int64_t sym_interned(void);
 
 #endif

@@ -35,6 +35,7 @@ static void destroy_executable(cache_entry *entry) {
     for (size_t i = 0; x->programs && i < x->plan.kernels.count; i++)
         if (x->programs[i]) cache_release(&x->programs[i]->entry);
     plan_free(&x->plan);
+    sym_owner_free(&x->sizes);
     memory_free(x);
 }
 
@@ -71,7 +72,10 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
     x->any_sizes = options.any_sizes;
     options.sums_rows = device_of(which)->sums_rows;
     options.packs = device_of(which)->packing != NULL;
-    return load(x, plan_build(g, options, &x->plan) == TY_OK, new_kernels);
+    sym_owner *outer = sym_use_owner(&x->sizes);
+    bool planned = plan_build(g, options, &x->plan) == TY_OK;
+    sym_use_owner(outer);
+    return load(x, planned, new_kernels);
 }
 
 executable *plans_build_parts(const plan *whole, ty_backend which) {

@@ -9,6 +9,7 @@
 typedef struct executable {
     cache_entry entry;
     plan plan;
+    sym_owner sizes; /* those that scheduling made */
     ty_backend backend;
     loaded_program **programs;
     size_t slot_count;

@@ -5,6 +5,12 @@
 
 #define IDENTITY_BYTES offsetof(vertex, axes)
 
+enum {
+    MOVING_PARTS = 16, /* a view of at most one part in this many is likely to be one of a loop's */
+    OUTLINE_WORDS = 64,
+    FLAT_SEARCH = 32 /* the vertices that is_flat visits, which keeps a snapshot linear */
+};
+
 typedef struct draft {
     vertex vertex;
     vertex_axis axes[TY_MAX_RANK];
@@ -68,10 +74,31 @@ vertex_id graph_add_input(graph *g, ty_dtype dtype, sym count) {
     return v;
 }
 
-/* Equal offsets into one vertex share a slot, so that a read and a write of one view are seen to be in step. */
-static sym lift_offset(graph *g, vertex_id source, sym offset) {
+/* Whether the vertex can be computed at any position without dividing it, which an unknown offset would make costly. */
+static bool is_flat(const graph *g, vertex_id id, int *budget) {
+    const vertex *v = graph_vertex(g, id);
+    if (v->transient || --*budget < 0) return false;
+    if (op_is(v->op, OP_CLASS_LEAF) || vertex_needs_own_loop(v)) return true;
+    bool flat = op_is(v->op, OP_CLASS_ELEMENTWISE) || (v->op == OP_VIEW && v->rank <= 1);
+    for (int i = 0; flat && i < vertex_source_count(v); i++) flat = is_flat(g, v->sources[i], budget);
+    return flat;
+}
+
+/* Of a computed vertex, only a small run is taken to be moving. A larger part, such as a third of a fused projection,
+ * keeps its offset, from which fusion sees the rows that it reads. */
+static bool may_move(const graph *g, vertex_id source, const layout *view) {
     const vertex *v = graph_vertex(g, source);
-    if (!g->lifts_offsets || (v->op != OP_INPUT && v->op != OP_UPDATE)) return offset;
+    if (!g->lifts_offsets) return false;
+    if (v->op == OP_INPUT || v->op == OP_UPDATE) return true;
+    sym count = shape_count(&view->shape);
+    return count <= v->count / MOVING_PARTS && layout_is_contiguous(view) &&
+           (count == 1 || is_flat(g, source, &(int){FLAT_SEARCH}));
+}
+
+/* Equal offsets into one vertex share a slot, so that a read and a write of one view are seen to be in step. */
+static sym lift_offset(graph *g, vertex_id source, const layout *view) {
+    sym offset = view->offset;
+    if (!may_move(g, source, view)) return offset;
     const int64_t key[] = {source, offset};
     int64_t *slot = table_insert(&g->offsets, key, sizeof key, -1);
     if (slot && *slot < 0) *slot = add_slot(g, offset);
@@ -87,7 +114,7 @@ vertex_id graph_add_view(graph *g, vertex_id source, const layout *view) {
     draft d;
     draft_begin(&d, OP_VIEW, from->dtype, count);
     d.vertex.sources[0] = source;
-    d.vertex.argument = from->count == 1 ? 0 : lift_offset(g, source, view->offset);
+    d.vertex.argument = from->count == 1 ? 0 : lift_offset(g, source, view);
     draft_layout(&d, view);
     return intern(g, &d);
 }
@@ -116,7 +143,7 @@ static vertex_id add_update(graph *g, vertex_id base, const layout *view, vertex
     draft_begin(&d, OP_UPDATE, graph_vertex(g, base)->dtype, graph_vertex(g, base)->count);
     d.vertex.sources[0] = base;
     d.vertex.sources[1] = apart_from(g, base, values);
-    d.vertex.argument = movable ? lift_offset(g, base, view->offset) : view->offset;
+    d.vertex.argument = movable ? lift_offset(g, base, view) : view->offset;
     draft_layout(&d, view);
     return intern(g, &d);
 }
@@ -370,15 +397,24 @@ void graph_key(const graph *g, text *key) {
     }
 }
 
-/* Views are left out, since one that happens to cover its source is no vertex. */
+static const vertex *beneath_views(const graph *g, const vertex *v) {
+    return v->op == OP_VIEW ? graph_vertex(g, v->sources[0]) : v;
+}
+
+/* A Bloom filter of the kinds of vertex, where a kind is an op and a dtype with those of its sources. How often each
+ * occurs is left out, so that a loop has one outline however many times it is unrolled. So are views, since one that
+ * happens to cover its source is no vertex. */
 uint64_t graph_outline(const graph *g) {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < g->vertices.count; i++) {
-        const vertex *v = &g->vertices.at[i];
-        const int32_t words[] = {(int32_t)v->op, (int32_t)v->dtype};
-        if (v->op != OP_VIEW) hash = hash_bytes(words, sizeof words, hash);
+    uint64_t kinds[OUTLINE_WORDS] = {0};
+    for (const vertex *v = g->vertices.at; v < g->vertices.at + g->vertices.count; v++) {
+        if (v->op == OP_VIEW) continue;
+        int32_t words[5] = {(int32_t)v->op, (int32_t)v->dtype};
+        for (int i = 0; i < vertex_source_count(v); i++)
+            words[2 + i] = (int32_t)beneath_views(g, graph_vertex(g, v->sources[i]))->op;
+        uint64_t hash = hash_bytes(words, sizeof words, 0);
+        kinds[hash / 64 % OUTLINE_WORDS] |= UINT64_C(1) << hash % 64;
     }
-    return hash;
+    return hash_bytes(kinds, sizeof kinds, g->inputs.count);
 }
 
 static void print_vertex(text *out, const vertex *v) {

@@ -87,7 +87,7 @@ typedef struct graph {
     /* Whether it is a compiled function's; if so, the slots from `variable_slots` on are the same at every run. */
     bool runs_again;
     int32_t variable_slots;
-    bool lifts_offsets; /* offsets into stored vertices go to slots, so that a moving view keeps its plan */
+    bool lifts_offsets; /* offsets go to slots, so that a moving view keeps its plan */
 } graph;
 
 static inline const vertex *graph_vertex(const graph *g, vertex_id id) { return &g->vertices.at[id]; }
@@ -148,7 +148,7 @@ void graph_free(graph *g);
 
 /* Appends bytes that are equal exactly for graphs with equal plans. */
 void graph_key(const graph *g, text *key);
-/* A hash of the graph's structure, without its sizes. */
+/* A hash of the graph's structure, without its sizes and the lengths of its unrolled loops. */
 uint64_t graph_outline(const graph *g);
 void graph_print(text *out, const graph *g);
 

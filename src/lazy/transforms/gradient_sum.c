@@ -21,10 +21,22 @@ typedef struct stripe {
     sym period, start, width;
 } stripe;
 
+static bool is_sum(const node *n) {
+    while ((n->op == OP_VIEW || n->op == OP_CAST) && n->source_count > 0) n = n->sources[0];
+    return n->op == OP_SUM;
+}
+
+/* A weight that each step of a loop uses gets a reduction from each. Past the first few, the running total is stored as
+ * that reduction's epilogue. The terms then need not all be kept, and every step has the same kernel. */
+enum { FEW_REDUCTIONS = 3 };
+
 bool gradient_sum_add(gradient_sum *sum, node *gradient) {
     sum->reached = true;
     if (gradient && gradient->op == OP_CONST && gradient->attributes.bits == 0) return true;
-    sum->dense = sum->dense ? node_binary(OP_ADD, sum->dense, gradient) : gradient;
+    if (gradient && sum->dense && is_sum(gradient) && ++sum->reductions > FEW_REDUCTIONS)
+        sum->dense = node_marker(OP_CONTIGUOUS, node_binary(OP_ADD, gradient, sum->dense));
+    else
+        sum->dense = sum->dense ? node_binary(OP_ADD, sum->dense, gradient) : gradient;
     return sum->dense != NULL;
 }
 

@@ -10,6 +10,7 @@
 typedef struct gradient_sum {
     bool reached;
     node *dense;
+    int reductions; /* among the terms of `dense` */
     LIST(struct gradient_slice) slices;
     LIST(struct gradient_scatter) scatters;
 } gradient_sum;

@@ -251,7 +251,7 @@ static bool build_step(step_builder *b, step_result *made) {
 }
 
 static bool build_steps(step_builder *b, const json_t *steps, bool verifying) {
-    int32_t interned = sym_interned();
+    int64_t interned = sym_interned();
     for (; b->done < json_array_size(steps); b->done++) {
         b->step = json_array_get(steps, b->done);
         b->results[b->done].size = SYM_INVALID;
