@@ -8,6 +8,7 @@ unit_tests = [
   'pool',
   'scalar',
   'schedule',
+  'size_table',
   'workers',
 ]
 
@@ -16,6 +17,7 @@ api_tests = [
   'aliasing',
   'attention',
   'autograd',
+  'automatic_axes',
   'bad_input',
   'cancel',
   'checkpoint',

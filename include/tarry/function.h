@@ -29,8 +29,13 @@ static inline ty_compile_options ty_compile_defaults(void) {
  * nothing is traced until the first call. */
 TY_API ty_function *ty_compile(ty_body body, void *user, size_t inputs, size_t outputs,
                                const ty_compile_options *options);
+/* As the `max` of a dynamic axis: any extent. Such a function cannot be saved or exported. */
+#define TY_UNBOUNDED INT64_MAX
 /* Lets one trace serve every extent of the input's axis up to `max`. Axes of one name have one extent. */
 TY_API TY_CHECKED ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char *name, int64_t max);
+/* Whether the function makes axes dynamic by itself, as it does by default once it has been traced for six sets of
+ * shapes. Float sums may then be added in another order than for fixed shapes. This forgets the traces. */
+TY_API TY_CHECKED ty_status ty_function_automatic_dynamic(ty_function *f, bool enabled);
 /* Runs the function. On failure out[] holds error tensors, and it has written to nothing; but a call that writes to a
  * view, or that writes to or returns shared memory, can run out of memory with only some of its writes made. */
 TY_API TY_CHECKED ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out,

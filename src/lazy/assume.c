@@ -1,5 +1,7 @@
 #include "lazy/assume.h"
 
+enum { LEAST_OPEN_BOUND = 4096 };
+
 static _Thread_local assumption_log *current;
 
 assumption_log *assume_use_log(assumption_log *log) {
@@ -54,6 +56,14 @@ sym size_specialise(sym size) {
         error_set(TY_ERROR_STATE, "a size that depends on a tensor's values cannot be read on the host while a "
                                   "function is traced");
     return SYM_INVALID;
+}
+
+int64_t size_to_check(sym size) { return sym_high(current && current->has_open_bounds ? size_hint(size) : size); }
+
+int64_t size_bound(sym size) {
+    int64_t bound = LEAST_OPEN_BOUND;
+    while (bound / 4 < size_to_check(size) && bound < SYM_LIMIT) bound *= 4;
+    return bound < sym_high(size) && assume_at_most(size, bound) ? bound : sym_high(size);
 }
 
 void assume_prefer(sym low, sym high) {

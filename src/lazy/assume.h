@@ -25,6 +25,7 @@ typedef struct assumption {
 typedef struct assumption_log {
     const int64_t *hints; /* by slot; SYM_INVALID where there is none */
     size_t hint_count;
+    bool has_open_bounds; /* some axis has a bound that is not the user's, and is far beyond any real extent */
     /* Gives false, and fails the trace, if a side is SYM_INVALID or memory runs out. */
     bool (*record)(const assumption *a);
 } assumption_log;
@@ -56,6 +57,12 @@ static inline bool decide_less(sym a, sym b) { return !assume_at_most(b, a) && a
 sym decide_negative(sym size);
 /* The size as a constant, which the trace then depends on; SYM_INVALID if it has no hint. */
 sym size_specialise(sym size);
+
+/* sym_high, for what costs memory or steps in proportion to it. Under open bounds it is a few times the hint instead,
+ * and calls beyond that get another trace. */
+int64_t size_bound(sym size);
+/* The size by which to judge whether a count overflows: sym_high, but under open bounds the hint. */
+int64_t size_to_check(sym size);
 
 /* Asks for another trace for calls in which low > high. It must hold at the hints. */
 void assume_prefer(sym low, sym high);

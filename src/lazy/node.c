@@ -166,7 +166,7 @@ static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count,
 
 static bool fits(sym count, ty_dtype dtype) {
     return sym_are_small(count, 0) ||
-           (count != SYM_INVALID && sym_high(count) <= SYM_LIMIT / (int64_t)dtype_size(dtype));
+           (count != SYM_INVALID && size_to_check(count) <= SYM_LIMIT / (int64_t)dtype_size(dtype));
 }
 
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,

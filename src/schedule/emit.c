@@ -25,7 +25,7 @@ static bool size_is_known_late(const emitter *e, sym count) {
 static int32_t add_storage(emitter *e, vertex_id id, storage_kind kind) {
     plan *p = e->plan;
     sym bytes = bytes_of(vertex_of(e, id));
-    if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = sym_high(bytes);
+    if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = sym_constant(sym_high(bytes));
     int32_t now = (int32_t)p->steps.count;
     if (bytes == SYM_INVALID ||
         !LIST_PUSH_IN(&p->arena, &p->storages,

@@ -4,6 +4,7 @@
  *     awaits          a collective is awaited only when nothing else can run, so that it overlaps with work
  *     readers left    a unit that would overwrite a value waits for that value's other readers, or it must copy
  *     grows           a unit that needs no new memory goes first: a weight is updated as soon as its gradient exists */
+#include "base/integers.h"
 #include "schedule/schedule.h"
 
 typedef struct task {
@@ -25,7 +26,7 @@ static int32_t unit_of(const schedule *s, vertex_id id) {
 
 static int64_t bytes_of(const schedule *s, vertex_id id) {
     const vertex *v = graph_vertex(s->graph, id);
-    return sym_high(v->count) * (int64_t)dtype_size(v->dtype);
+    return lesser(sym_high(v->count), SYM_LIMIT / 16) * (int64_t)dtype_size(v->dtype);
 }
 
 /* Whether the unit that writes `id` may store it over `input`, as far as that unit's own loads go. */

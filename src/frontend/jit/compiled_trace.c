@@ -1,9 +1,12 @@
 /* Making a compiled trace: trace the body, read its effects off the shadows, and plan them with its outputs. */
 #include "frontend/jit/compiled_trace.h"
 
+#include "base/integers.h"
 #include "frontend/tensor/scope.h"
 #include "lazy/print.h"
 #include "runtime/device.h"
+#include "schedule/checks.h"
+#include "schedule/narrow.h"
 
 #include <inttypes.h>
 #include <tarry/tensor.h>
@@ -37,14 +40,39 @@ static bool may_be_dynamic(const function_spec *from, ty_tensor *const *in) {
     return true;
 }
 
-static ty_tensor *shadow_input(const function_spec *from, ty_tensor *const *in, size_t number, bool dynamic) {
+/* An axis with no bound is traced with one that few calls reach; those that do are traced again. It is as large as
+ * leaves room below 2^60 for the sizes of attention, which are cubic in two axes. */
+static int64_t open_bound(int32_t axis_count, int64_t extent) {
+    int64_t bound = (int64_t)1 << (axis_count == 1 ? 24 : axis_count == 2 ? 16 : 12);
+    while (bound < 2 * lesser(extent, HOST_CHECK_SIZE_LIMIT) && bound < HOST_CHECK_SIZE_LIMIT) bound *= 16;
+    return greater(bound, extent);
+}
+
+static bool bound_axes(compiled_trace *r, const function_spec *from, ty_tensor *const *in) {
+    r->axis_count = from->name_count;
+    r->automatic_count = from->automatic_count;
+    r->last_extents = ARENA_NEW(&r->trace.arena, int64_t, r->axis_count);
+    for (size_t i = 0; r->last_extents && i < from->dynamic_axes.count; i++) {
+        dynamic_axis d = from->dynamic_axes.at[i];
+        d.axis = resolved_axis(&d, in[d.input]);
+        d.name = NULL;
+        r->last_extents[d.slot] = tensor_layout(in[d.input]).shape.at[d.axis];
+        r->trace.log.has_open_bounds |= d.max == TY_UNBOUNDED;
+        if (d.max == TY_UNBOUNDED) d.max = open_bound(r->axis_count, r->last_extents[d.slot]);
+        (void)LIST_PUSH_IN(&r->trace.arena, &r->axes, d);
+    }
+    return !r->trace.arena.failed;
+}
+
+static ty_tensor *shadow_input(const compiled_trace *r, const function_spec *from, ty_tensor *const *in, size_t number,
+                               bool dynamic) {
     const ty_tensor *real = in[number];
     ty_dims shape = node_shape(real->cell->node);
     sym length = SYM_INVALID;
     for (size_t i = 0; dynamic && i < from->dynamic_axes.count; i++) {
         const dynamic_axis *d = &from->dynamic_axes.at[i];
         if (d->input != number) continue;
-        sym extent = sym_symbol(d->slot, 0, d->max);
+        sym extent = sym_symbol(d->slot, 0, r->axes.at[i].max);
         int64_t hint = real->whole ? real->cell->node->extents[resolved_axis(d, real)] : real->cell->growth.length;
         if (extent == SYM_INVALID || !trace_name_axis(d->slot, d->name, hint)) return NULL;
         *(real->whole ? &shape.at[resolved_axis(d, real)] : &length) = extent;
@@ -77,7 +105,7 @@ static bool run_body(compiled_trace *r, const function_spec *from, ty_tensor *co
     for (size_t i = 0; i < from->input_count; i++) {
         r->forms[i] = (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis,
                                    in[i]->whole ? layout_dense(&TY_SCALAR) : in[i]->view};
-        tensors[i] = shadow_input(from, in, i, dynamic);
+        tensors[i] = shadow_input(r, from, in, i, dynamic);
         if (!tensors[i]) return false;
     }
     ty_status status = from->body(tensors, out, from->user);
@@ -207,7 +235,35 @@ static bool snapshot_trace(compiled_trace *r, snapshot *s) {
     return !g->arena.failed;
 }
 
-static bool plan_trace(compiled_trace *r, snapshot *s, int32_t axis_count) {
+static bool has_condition(const trace *t, sym low, sym high) {
+    for (size_t i = 0; i < t->conditions.count; i++)
+        if (t->conditions.at[i].low == low && t->conditions.at[i].high == high) return true;
+    return false;
+}
+
+/* An automatic axis that the body read as a number has that extent in every call, and is planned as a fixed one. */
+static bool fix_specialised_axes(compiled_trace *r, graph *g) {
+    extent_range *ranges = ARENA_NEW(&r->trace.arena, extent_range, r->axis_count);
+    if (!ranges) return false;
+    r->fixes_automatic_axes = true;
+    for (const dynamic_axis *d = r->axes.at; d < r->axes.at + r->axes.count; d++) {
+        sym symbol = sym_symbol(d->slot, 0, d->max), extent = r->last_extents[d->slot];
+        bool is_automatic = d->slot >= r->axis_count - r->automatic_count;
+        bool is_fixed = is_automatic && has_condition(&r->trace, symbol, extent) &&
+                        (extent == 0 || has_condition(&r->trace, extent, symbol));
+        ranges[d->slot] = is_fixed ? (extent_range){extent, extent} : (extent_range){0, d->max};
+        r->fixes_automatic_axes &= is_fixed || !is_automatic;
+    }
+    narrowing n = {.axes = ranges, .axis_count = r->axis_count};
+    graph narrowed = {0};
+    bool ok = narrow_graph(&n, g, &narrowed);
+    narrowing_free(&n);
+    graph_free(g);
+    *g = narrowed;
+    return ok;
+}
+
+static bool plan_trace(compiled_trace *r, snapshot *s) {
     bool ok = true;
     ty_backend which = TY_BACKEND_ANY;
     for (size_t i = 0; ok && i < s->visits.count; i++) ok = join_backend(&which, s->visits.at[i].node);
@@ -219,7 +275,8 @@ static bool plan_trace(compiled_trace *r, snapshot *s, int32_t axis_count) {
         if (LIST_PUSH_IN(&r->trace.arena, &r->constants, s->inputs.at[i])) buffer_retain(s->inputs.at[i]);
         (void)LIST_PUSH_IN(&r->trace.arena, &r->constant_versions, s->inputs.at[i] ? version_new() : NO_VERSION);
     }
-    r->variants = r->trace.arena.failed ? NULL : variants_new(&s->graph, axis_count, r->backend);
+    if (r->trace.arena.failed || (r->automatic_count && !fix_specialised_axes(r, &s->graph))) return false;
+    r->variants = variants_new(&s->graph, r->axis_count, r->backend);
     return r->variants != NULL;
 }
 
@@ -229,7 +286,8 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     r->references = 1;
     r->grad_mode = node_grad_mode();
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
-    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && trace_body(r, from, in) && find_effects(r);
+    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && bound_axes(r, from, in) &&
+              trace_body(r, from, in) && find_effects(r);
     if (ok) find_constants(r, from);
     lock_acquire(LOCK_GRAPH);
     ok = ok && snapshot_trace(r, s);
@@ -243,7 +301,7 @@ compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const 
     snapshot s = {0};
     compiled_trace *r = compiled_trace_unplanned(from, in, &s);
     if (r) node_report_graph(r->results.at, r->results.count);
-    bool ok = r && plan_trace(r, &s, from->name_count);
+    bool ok = r && plan_trace(r, &s);
     snapshot_free(&s);
     if (ok) return r;
     compiled_trace_release(r);

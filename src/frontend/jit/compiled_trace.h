@@ -8,13 +8,15 @@
 #include "runtime/snapshot.h"
 #include "runtime/variants.h"
 
+#include <tarry/function.h>
+
 /* An axis of an input whose extent is the symbol in `slot`. */
 typedef struct dynamic_axis {
     size_t input;
     int axis;
     int32_t slot;
-    int64_t max;
-    char *name;
+    int64_t max; /* or TY_UNBOUNDED */
+    char *name;  /* NULL for an automatic axis */
 } dynamic_axis;
 
 /* What is traced. */
@@ -26,7 +28,8 @@ typedef struct function_spec {
     bool trains;           /* though its trace does not show it, as a loaded training step's does not */
     bool variable_outputs; /* output_count is only a bound */
     LIST(dynamic_axis) dynamic_axes;
-    int32_t name_count; /* the symbols of the names have the first slots */
+    int32_t name_count;      /* the symbols of the names have the first slots */
+    int32_t automatic_count; /* the last of those, which the user did not declare */
 } function_spec;
 
 /* How an input's handle views its cell. */
@@ -47,6 +50,11 @@ typedef struct compiled_trace {
     atomic_long references;
     trace trace;
     input_form *forms;
+    /* The spec's dynamic axes, each with the bound that it was traced with, and without its name. */
+    LIST(dynamic_axis) axes;
+    int32_t axis_count, automatic_count; /* of slots */
+    bool fixes_automatic_axes;           /* the body read all of them as numbers */
+    int64_t *last_extents;               /* by slot, of the latest call; under LOCK_FUNCTIONS */
     bool grad_mode, trains;
     ty_backend default_backend;
     uint64_t thread; /* if it draws on state that each thread has for itself, or 0 */
@@ -79,8 +87,7 @@ typedef struct match {
     int64_t *slots;
 } match;
 
-/* Whether the call has the compiled trace's signature. The match must have room for its bindings and slots, and its
- * first slots must hold the extents of the dynamic axes. */
+/* Whether the call has the compiled trace's signature. The match must have room for its bindings and slots. */
 bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_t input_count, const match *m);
 /* Runs the plan, fills out[] in the current scope, and applies the effects; or fails and changes nothing. */
 ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tensor **out, size_t output_count);

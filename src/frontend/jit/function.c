@@ -42,6 +42,7 @@ void ty_function_reset(ty_function *f) {
     while (f) {
         lock_acquire(LOCK_FUNCTIONS);
         compiled_trace *last = f->traces.count ? f->traces.at[--f->traces.count] : NULL;
+        shape_history_free(&f->history);
         lock_release(LOCK_FUNCTIONS);
         if (!last) return;
         compiled_trace_release(last);
@@ -64,8 +65,9 @@ static ty_status add_dynamic_axis(function_spec *r, dynamic_axis added, const ch
                          r->input_count);
     if (added.axis < -TY_MAX_RANK || added.axis >= TY_MAX_RANK)
         return error_set(TY_ERROR_INDEX, "axis %d is out of range for any rank", added.axis);
-    if (!name || added.max < 1 || added.max > HOST_CHECK_SIZE_LIMIT)
-        return error_set(TY_ERROR_ARGUMENT, "a dynamic axis needs a name and a bound from 1 to 2^40, not %" PRId64,
+    if (!name || added.max < 1 || (added.max > HOST_CHECK_SIZE_LIMIT && added.max != TY_UNBOUNDED))
+        return error_set(TY_ERROR_ARGUMENT,
+                         "a dynamic axis needs a name and a bound from 1 to 2^40, or TY_UNBOUNDED, not %" PRId64,
                          added.max);
     added.slot = r->name_count;
     for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
@@ -94,18 +96,27 @@ ty_status ty_function_dynamic(ty_function *f, size_t input, int axis, const char
     return call_end(&c, status);
 }
 
+ty_status ty_function_automatic_dynamic(ty_function *f, bool enabled) {
+    call c = call_begin("function_automatic_dynamic");
+    if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
+    f->keeps_shapes_fixed = !enabled;
+    ty_function_reset(f);
+    return call_end(&c, TY_OK);
+}
+
 /* One call. A view is passed as a dense copy, so that one trace serves all views and whole tensors of a shape. */
 typedef struct invocation {
     ty_function *function;
     ty_tensor *const *given;
     ty_tensor **in;   /* the given inputs, or retained copies */
     int64_t *extents; /* by name */
+    bool allows_automatic_axes;
     arena arena;
     compiled_trace *compiled_trace;
     match match;
 } invocation;
 
-static ty_status read_dynamic_extents(const invocation *v) {
+static ty_status check_dynamic_extents(const invocation *v) {
     const function_spec *r = &v->function->spec;
     for (int32_t i = 0; i < r->name_count; i++) v->extents[i] = -1;
     for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
@@ -159,7 +170,6 @@ static bool try_trace(invocation *v, compiled_trace *r) {
     v->match =
         (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count), ARENA_NEW(&v->arena, int64_t, r->slots.count)};
     if (v->arena.failed) return false;
-    for (int32_t i = 0; i < from->name_count; i++) v->match.slots[i] = v->extents[i];
     return compiled_trace_matches(r, v->in, from->input_count, &v->match);
 }
 
@@ -178,19 +188,51 @@ static void remember(ty_function *f, compiled_trace *r) {
     compiled_trace_release(evicted);
 }
 
+static void note_extents(const invocation *v) {
+    for (int32_t i = 0; i < v->compiled_trace->axis_count; i++) v->compiled_trace->last_extents[i] = v->match.slots[i];
+}
+
+static void search_traces(invocation *v, ty_backend which, bool automatic) {
+    ty_function *f = v->function;
+    for (size_t i = 0; i < f->traces.count && !v->compiled_trace; i++) {
+        compiled_trace *r = f->traces.at[i];
+        if (r->default_backend != which || (r->automatic_count > 0) != automatic || !try_trace(v, r)) continue;
+        v->compiled_trace = r;
+        move_to_front(f, i, r);
+        note_extents(v);
+    }
+}
+
+/* A body that fails with automatic axes is traced again without. If that fails too, the fault is the call's. */
+static compiled_trace *trace_with_automatic_axes(const invocation *v, const function_spec *spec) {
+    ty_function *f = v->function;
+    error before = *error_current();
+    compiled_trace *r = compiled_trace_make(spec, v->in);
+    if (!r && error_status() != TY_ERROR_CANCELLED) {
+        *error_current() = before;
+        r = compiled_trace_make(&f->spec, v->in);
+    }
+    lock_acquire(LOCK_FUNCTIONS);
+    if (r && (r->automatic_count == 0 || r->fixes_automatic_axes)) automatic_give_up(&f->history);
+    lock_release(LOCK_FUNCTIONS);
+    return r;
+}
+
+/* A trace for the exact shapes comes first, so that those shapes keep their bits. */
 static ty_status find_trace(invocation *v) {
     ty_function *f = v->function;
     ty_backend which;
     TRY(device_default(&which));
+    function_spec spec = f->spec;
     lock_acquire(LOCK_FUNCTIONS);
-    for (size_t i = 0; i < f->traces.count && !v->compiled_trace; i++) {
-        if (f->traces.at[i]->default_backend != which || !try_trace(v, f->traces.at[i])) continue;
-        v->compiled_trace = f->traces.at[i];
-        move_to_front(f, i, v->compiled_trace);
-    }
+    search_traces(v, which, false);
+    if (v->allows_automatic_axes) search_traces(v, which, true);
+    bool ok =
+        v->compiled_trace || !v->allows_automatic_axes || automatic_choose_axes(&f->history, v->in, &spec, &v->arena);
     lock_release(LOCK_FUNCTIONS);
     if (v->compiled_trace) return TY_OK;
-    v->compiled_trace = v->arena.failed ? NULL : compiled_trace_make(&f->spec, v->in);
+    if (!ok || v->arena.failed) return error_status();
+    v->compiled_trace = spec.automatic_count ? trace_with_automatic_axes(v, &spec) : compiled_trace_make(&spec, v->in);
     if (!v->compiled_trace) return error_status();
     remember(f, v->compiled_trace);
     if (try_trace(v, v->compiled_trace)) return TY_OK;
@@ -245,7 +287,7 @@ static ty_status choose_trace(invocation *v) {
     v->in = ARENA_NEW(&v->arena, ty_tensor *, r->input_count);
     v->extents = ARENA_NEW(&v->arena, int64_t, r->name_count);
     if (v->arena.failed) return error_status();
-    TRY(read_dynamic_extents(v));
+    TRY(check_dynamic_extents(v));
     size_t mark = node_pool_mark();
     bool copied = copy_views(v);
     node_pool_drain(mark);
@@ -318,7 +360,7 @@ ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor
     if (!check_call(&c, f, in, inputs, out, outputs)) return call_fail_all(&c, out, outputs);
     if (trace_id()) return call_inline(&c, &f->spec, in, out);
     /* out[] may be in[] itself. */
-    invocation v = {.function = f};
+    invocation v = {.function = f, .allows_automatic_axes = !f->keeps_shapes_fixed};
     v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));
     ty_status status = v.given ? invoke(&v, out) : error_status();
     drop_copies(&v);

@@ -2,7 +2,7 @@
 #ifndef TARRY_FRONTEND_JIT_FUNCTION_H
 #define TARRY_FRONTEND_JIT_FUNCTION_H
 
-#include "frontend/jit/compiled_trace.h"
+#include "frontend/jit/automatic.h"
 
 #include <tarry/function.h>
 
@@ -10,11 +10,13 @@ struct ty_function {
     function_spec spec;
     size_t max_traces;
     LIST(compiled_trace *) traces; /* under LOCK_FUNCTIONS; the one used last comes first */
-    void (*release)(void *user);   /* if set, the function owns the spec's `user` */
+    bool keeps_shapes_fixed;       /* it makes no axes dynamic by itself */
+    shape_history history;
+    void (*release)(void *user); /* if set, the function owns the spec's `user` */
 };
 
-/* A reference to the compiled trace that a call on these inputs would replay, which becomes the one used last; or NULL.
- * Nothing runs. The inputs have been accepted. */
+/* A reference to the compiled trace that a call on these inputs would replay if there were no automatic axes, or
+ * NULL. It becomes the one used last. Nothing runs. The inputs have been accepted. */
 compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in);
 
 #endif

@@ -1,4 +1,5 @@
 sources += files(
+  'automatic.c',
   'compiled_trace.c',
   'function.c',
   'number.c',

@@ -47,12 +47,23 @@ static bool is_distinct(const trace *t, const match *m, const origin *o) {
     return true;
 }
 
+/* Where axes share a slot, the inputs' bindings check that their extents agree. */
+static bool read_axes(const compiled_trace *r, ty_tensor *const *in, int64_t *slots) {
+    for (const dynamic_axis *d = r->axes.at; d < r->axes.at + r->axes.count; d++) {
+        ty_dims shape = tensor_layout(in[d->input]).shape;
+        if (d->axis >= shape.rank || shape.at[d->axis] > d->max) return false;
+        slots[d->slot] = shape.at[d->axis];
+    }
+    return true;
+}
+
 bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_t input_count, const match *m) {
     const trace *t = &r->trace;
     if (r->grad_mode != node_grad_mode() || (r->thread && r->thread != compiled_trace_thread()) || !trace_modes_hold(t))
         return false;
     for (size_t i = 0; i < input_count; i++)
         if (!form_matches(&r->forms[i], in[i])) return false;
+    if (!read_axes(r, in, m->slots)) return false;
     for (size_t i = 0; i < t->bindings.count; i++) m->cells[i] = NULL;
     for (const origin *o = t->origins.at; o < t->origins.at + t->origins.count; o++) {
         cell *c = o->kind == ORIGIN_INPUT ? in[o->number]->cell

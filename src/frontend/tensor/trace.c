@@ -267,10 +267,10 @@ static interval interval_of(const node *n, int depth) {
     }
     if (n->op == OP_SIZE)
         return (interval){saturated((double)sym_low(n->attributes.value)),
-                          saturated((double)sym_high(n->attributes.value))};
+                          saturated((double)size_bound(n->attributes.value))};
     if (node_value(n) || n->source_count == 0) return any;
     if (n->op == OP_ARGMAX || n->op == OP_ARGMIN)
-        return (interval){0, saturated((double)sym_high(reduce_count(n->sources[0], n->attributes.axes)))};
+        return (interval){0, saturated((double)size_bound(reduce_count(n->sources[0], n->attributes.axes)))};
     interval a = interval_of(n->sources[0], depth + 1);
     if (n->op == OP_MIN || n->op == OP_MAX) {
         interval b = interval_of(n->sources[1], depth + 1);
@@ -278,7 +278,7 @@ static interval interval_of(const node *n, int depth) {
         return (interval){pick(a.low, b.low), pick(a.high, b.high)};
     }
     if (n->op == OP_SUM && n->dtype == TY_I64) {
-        double terms = (double)sym_high(reduce_count(n->sources[0], n->attributes.axes));
+        double terms = (double)size_bound(reduce_count(n->sources[0], n->attributes.axes));
         return (interval){saturated((double)lesser(a.low, 0) * terms), saturated((double)greater(a.high, 0) * terms)};
     }
     bool cast_is_exact =

@@ -7,6 +7,7 @@
 
 #include "base/lock.h"
 #include "frontend/formats/file.h"
+#include "schedule/narrow.h"
 
 #include <inttypes.h>
 #include <tarry/tensor.h>
@@ -38,6 +39,7 @@ typedef struct encoder {
     LIST(int64_t) node_steps;  /* by visit */
     LIST(int64_t) input_steps; /* by input of the snapshot */
     table size_steps;
+    narrowing fixing; /* of automatic axes, to their extents in the latest call */
     naming naming;
 } encoder;
 
@@ -114,7 +116,9 @@ static const dynamic_axis *axis_in_slot(const encoder *e, int slot) {
 }
 
 static json_t *signature_extent(encoder *e, sym extent) {
-    if (sym_is_constant(extent)) return json_integer(extent);
+    extent = narrow_size(&e->fixing, extent);
+    note(e, extent != SYM_INVALID);
+    if (e->failed || sym_is_constant(extent)) return json_integer(extent);
     const dynamic_axis *d = axis_in_slot(e, sym_last_slot(extent));
     if (!e->axis_numbers[d->slot]) {
         put(e, add_entry(e, e->axes, d->name), "max", json_integer(d->max));
@@ -237,6 +241,7 @@ static json_t *encode_size(encoder *e, sym size) {
                                            [SYM_QUOTIENT] = "size_div",
                                            [SYM_MIN] = "size_min",
                                            [SYM_MAX] = "size_max"};
+    size = narrow_size(&e->fixing, size);
     note(e, size != SYM_INVALID);
     if (e->failed || sym_is_constant(size)) return json_integer(size);
     sym_parts parts = sym_take_apart(size);
@@ -257,6 +262,7 @@ static void put_sizes(encoder *e, json_t *made, const char *key, const sym *size
 }
 
 static void add_guard(encoder *e, const graph_guard *guard) {
+    if (sym_le(narrow_size(&e->fixing, guard->low), narrow_size(&e->fixing, guard->high))) return;
     json_t *made = new_step(e, "require");
     put_sizes(e, made, "of", (sym[]){guard->low, guard->high}, 2);
     put(e, made, "origin", json_string(guard->op_name));
@@ -441,6 +447,18 @@ static json_t *add_list(encoder *e, json_t *root, const char *key) {
     return json_object_get(root, key);
 }
 
+/* What is saved of a trace with automatic axes is what a trace for the latest call's shapes would have been. */
+static void fix_automatic_axes(encoder *e) {
+    const compiled_trace *r = e->compiled_trace;
+    extent_range *ranges = ARENA_NEW(&e->arena, extent_range, r->axis_count);
+    lock_acquire(LOCK_FUNCTIONS);
+    for (int32_t i = 0; ranges && i < r->axis_count; i++)
+        ranges[i] = i < e->spec->name_count ? (extent_range){0, SYM_LIMIT}
+                                            : (extent_range){r->last_extents[i], r->last_extents[i]};
+    lock_release(LOCK_FUNCTIONS);
+    e->fixing = (narrowing){.axes = ranges, .axis_count = ranges ? r->axis_count : 0};
+}
+
 static void encode(encoder *e, json_t *root) {
     const trace *t = &e->compiled_trace->trace;
     e->axes = add_list(e, root, "axes");
@@ -450,6 +468,7 @@ static void encode(encoder *e, json_t *root) {
     e->steps = add_list(e, root, "steps");
     e->cells = ARENA_NEW(&e->arena, bound_cell, t->bindings.count);
     e->axis_numbers = ARENA_NEW(&e->arena, int, e->spec->name_count);
+    fix_automatic_axes(e);
     note(e, !e->arena.failed);
     note(e, !e->failed && naming_add_options(&e->naming, e->names) == TY_OK);
     encode_leaves(e);
@@ -480,6 +499,11 @@ static bool check_encodable(const ty_function *f, const compiled_trace *r, const
             return error_false(TY_ERROR_ARGUMENT,
                                "the function has a collective, such as an all-reduce or a distributed optimiser's "
                                "averaging, which needs its group of processes; compile the body without a group");
+    for (size_t i = 0; i < f->spec.dynamic_axes.count; i++)
+        if (f->spec.dynamic_axes.at[i].max == TY_UNBOUNDED)
+            return error_false(TY_ERROR_ARGUMENT,
+                               "the dynamic axis \"%s\" has no bound, which a saved or exported function needs",
+                               f->spec.dynamic_axes.at[i].name);
     return check_name_count(names->inputs, names->input_count, f->spec.input_count, "input") &&
            check_name_count(names->outputs, names->output_count, r->output_count, "output");
 }
@@ -504,6 +528,7 @@ saved_graph *saved_graph_encode(ty_function *f, const naming_options *names) {
     }
     snapshot_free(&e.snapshot);
     table_free(&e.size_steps);
+    narrowing_free(&e.fixing);
     naming_free(&e.naming);
     arena_free(&e.arena);
     compiled_trace_release(r);
