@@ -23,6 +23,7 @@ api_tests = [
   'creation',
   'descriptors',
   'dynamic_ops',
+  'dynamic_shapes',
   'elementwise',
   'evaluation',
   'format',
@@ -58,6 +59,7 @@ api_tests = [
   'safetensors',
   'scale',
   'sequences',
+  'sizes',
   'spatial',
   'variants',
 ]

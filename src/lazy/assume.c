@@ -56,6 +56,18 @@ sym size_specialise(sym size) {
     return SYM_INVALID;
 }
 
+int64_t size_high_now(sym size) {
+    return current ? sym_high_given(size, current->hints, current->hint_count) : sym_high(size);
+}
+
+int64_t assume_bound(sym size) {
+    int64_t bound = 1 << 10;
+    if (sym_high(size) < SIZE_UNBOUNDED || size_high_now(size) >= SIZE_UNBOUNDED || !size_has_hint(size))
+        return sym_high(size);
+    while (bound < size_hint(size)) bound <<= 5;
+    return assume_at_most(size, bound) ? bound : sym_high(size);
+}
+
 void assume_prefer(sym low, sym high) {
     if (current && !sym_le(low, high) && size_has_hint(low) && size_has_hint(high))
         current->record(&(assumption){ASSUMPTION_PREFERENCE, low, high, NULL});

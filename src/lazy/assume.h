@@ -57,6 +57,17 @@ sym decide_negative(sym size);
 /* The size as a constant, which the trace then depends on; SYM_INVALID if it has no hint. */
 sym size_specialise(sym size);
 
+/* An axis without a bound, and a late size, range up to twice this. A bound from here on says nothing. */
+#define SIZE_UNBOUNDED ((int64_t)1 << 39)
+
+/* An upper bound that is fit to be part of a size: a constant if the size has a bound, and otherwise the size itself.
+ */
+static inline sym size_ceiling(sym size) { return sym_high(size) < SIZE_UNBOUNDED ? sym_high(size) : size; }
+/* The most that the size can be in the call that is being traced, whatever the data. It records nothing. */
+int64_t size_high_now(sym size);
+/* A constant upper bound, for a graph whose depth is its logarithm. One is assumed for a size that has none. */
+int64_t assume_bound(sym size);
+
 /* Asks for another trace for calls in which low > high. It must hold at the hints. */
 void assume_prefer(sym low, sym high);
 

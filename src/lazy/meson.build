@@ -3,6 +3,7 @@ sources += files(
   'attributes.c',
   'construct.c',
   'exchange.c',
+  'interval.c',
   'node.c',
   'op.c',
   'print.c',

@@ -164,9 +164,10 @@ static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count,
     return pool_adopt(n);
 }
 
+/* A count that a trace knows only by loose bounds is judged by the call that is traced. */
 static bool fits(sym count, ty_dtype dtype) {
     return sym_are_small(count, 0) ||
-           (count != SYM_INVALID && sym_high(count) <= SYM_LIMIT / (int64_t)dtype_size(dtype));
+           (count != SYM_INVALID && size_high_now(count) <= SYM_LIMIT / (int64_t)dtype_size(dtype));
 }
 
 node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources, size_t source_count,

@@ -181,6 +181,10 @@ bool layout_is_whole(const layout *l, sym count) {
 /* A stride is a constant times extents, so its sign is that of its bound farthest from 0. */
 static bool stride_is_negative(sym stride) { return sym_high(stride) < -sym_low(stride); }
 
+bool stride_is_outer(sym a, sym b) {
+    return sym_high(a) != sym_high(b) ? sym_high(a) > sym_high(b) : a != b && sym_divides(b, a, NULL);
+}
+
 /* A sufficient test: no overlap if, in some order of the axes, |stride[i]| > the sum of (extent[j] - 1) * |stride[j]|
  * over j < i. */
 bool layout_may_overlap(const layout *l) {
@@ -195,7 +199,7 @@ bool layout_may_overlap(const layout *l) {
     while (left) {
         int next = -1;
         for (int i = 0; i < l->shape.rank; i++)
-            if ((left >> i & 1) && (next < 0 || sym_high(steps[i]) < sym_high(steps[next]))) next = i;
+            if ((left >> i & 1) && (next < 0 || stride_is_outer(steps[next], steps[i]))) next = i;
         /* A dynamic extent may be 0, which defeats the proof; so the gap may instead hold at the extents' bounds. */
         sym gap = sym_sub(steps[next], span);
         if (!sym_lt(0, gap) && (sym_is_constant(gap) || (double)sym_high(steps[next]) <= span_at_bounds)) return true;

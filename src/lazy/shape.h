@@ -48,6 +48,9 @@ typedef struct layout {
     sym offset;
 } layout;
 
+/* Whether a > b, for strides that are not negative. A dynamic extent may be 0, so this compares their bounds. */
+bool stride_is_outer(sym a, sym b);
+
 layout layout_dense(const ty_dims *shape);
 /* Whether the elements follow each other in row-major order, from any offset. */
 bool layout_is_contiguous(const layout *l);

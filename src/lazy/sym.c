@@ -47,6 +47,7 @@ typedef struct sym_entry {
     const monomial *terms;
 } sym_entry;
 
+static _Thread_local bool ran_out_of_memory;
 static table positions;
 static const sym_entry **chunks[MAX_CHUNKS];
 static _Atomic int32_t entry_count = 1; /* position 0 means "no atom" */
@@ -90,7 +91,14 @@ static sym intern(const void *key, size_t key_bytes, const sym_entry *model, con
     if (known && *known == SYM_INVALID) *known = add_entry(model, terms);
     sym result = known ? *known : SYM_INVALID;
     lock_release(LOCK_SYMBOLS);
+    ran_out_of_memory |= result == SYM_INVALID && error_status() == TY_ERROR_MEMORY;
     return result;
+}
+
+bool sym_take_memory_failure(void) {
+    bool failed = ran_out_of_memory;
+    ran_out_of_memory = false;
+    return failed;
 }
 
 static int64_t saturate(int64_t x) { return lesser(greater(x, -UNBOUNDED), UNBOUNDED); }
@@ -299,6 +307,18 @@ bool sym_divides(sym b, sym a, sym *quotient) {
 
 static int64_t floor_div(int64_t a, int64_t b) { return b <= 0 ? 0 : a / b - (a % b < 0); }
 
+/* Of a quotient, a minimum or a maximum. */
+static range atom_range(entry_kind kind, range a, range b) {
+    if (kind == ENTRY_MIN) return (range){lesser(a.low, b.low), lesser(a.high, b.high)};
+    if (kind == ENTRY_MAX) return (range){greater(a.low, b.low), greater(a.high, b.high)};
+    if (b.low != b.high) return (range){lesser(a.low, 0), greater(a.high, 0)};
+    return (range){floor_div(a.low, b.low), floor_div(a.high, b.low)};
+}
+
+static sym apply_atom(entry_kind kind, sym a, sym b) {
+    return make_atom(kind, a, b, atom_range(kind, range_of(a), range_of(b)));
+}
+
 sym sym_floor_div(sym a, sym b) {
     if (sym_is_constant(a) && sym_is_constant(b)) return floor_div(a, b);
     if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
@@ -306,22 +326,15 @@ sym sym_floor_div(sym a, sym b) {
     sym whole, rest;
     sym_split(a, b, &whole, &rest);
     if (rest == 0 || (sym_le(0, rest) && sym_lt(rest, b))) return whole;
-    if (!sym_is_constant(b)) {
-        range r = {lesser(sym_low(a), 0), greater(sym_high(a), 0)};
-        return make_atom(ENTRY_QUOTIENT, a, b, r);
-    }
-    if (rest == SYM_INVALID) return rest;
-    range r = {floor_div(sym_low(rest), b), floor_div(sym_high(rest), b)};
-    return sym_add(whole, make_atom(ENTRY_QUOTIENT, rest, b, r));
+    if (!sym_is_constant(b)) return apply_atom(ENTRY_QUOTIENT, a, b);
+    return rest == SYM_INVALID ? rest : sym_add(whole, apply_atom(ENTRY_QUOTIENT, rest, b));
 }
 
 static sym extreme(entry_kind kind, sym a, sym b) {
     if (a == SYM_INVALID || b == SYM_INVALID) return SYM_INVALID;
     if (sym_le(a, b)) return kind == ENTRY_MIN ? a : b;
     if (sym_le(b, a)) return kind == ENTRY_MIN ? b : a;
-    int64_t (*pick)(int64_t, int64_t) = kind == ENTRY_MIN ? lesser : greater;
-    range r = {pick(sym_low(a), sym_low(b)), pick(sym_high(a), sym_high(b))};
-    return make_atom(kind, lesser(a, b), greater(a, b), r);
+    return apply_atom(kind, lesser(a, b), greater(a, b));
 }
 
 sym sym_min(sym a, sym b) { return extreme(ENTRY_MIN, a, b); }
@@ -377,6 +390,25 @@ bool sym_is_known(sym s, const int64_t *slots, size_t count) {
             if (!sym_is_known(SYM_LIMIT + e->terms[i].atoms[j], slots, count)) return false;
     return true;
 }
+
+static range range_given(sym s, const int64_t *slots, size_t count) {
+    if (!is_handle(s)) return range_of(s);
+    const sym_entry *e = entry_of(s);
+    if (e->kind == ENTRY_SYMBOL)
+        return (size_t)e->a < count && slots[e->a] != SYM_INVALID ? range_of(slots[e->a]) : e->range;
+    if (e->kind != ENTRY_POLYNOMIAL)
+        return atom_range(e->kind, range_given(e->a, slots, count), range_given(e->b, slots, count));
+    range sum = {0, 0};
+    for (int64_t i = 0; i < e->term_count; i++) {
+        range product = range_of(e->terms[i].coefficient);
+        for (int j = 0; j < degree_of(&e->terms[i]); j++)
+            product = range_product(product, range_given(SYM_LIMIT + e->terms[i].atoms[j], slots, count));
+        sum = range_sum(sum, product);
+    }
+    return sum;
+}
+
+int64_t sym_high_given(sym s, const int64_t *slots, size_t count) { return range_given(s, slots, count).high; }
 
 static int weight_of(sym s) { return is_handle(s) ? entry_of(s)->weight : 0; }
 

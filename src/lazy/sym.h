@@ -52,8 +52,10 @@ bool sym_lt(sym a, sym b);
 /* The highest slot that s reads, or -1. */
 int sym_last_slot(sym s);
 int64_t sym_evaluate(sym s, const int64_t *slots);
-/* Whether each slot that s reads is among the first `count`, and is not SYM_INVALID. */
+/* For slots of which only some have values: those among the first `count` that are not SYM_INVALID. Whether s reads
+ * only those; and its upper bound over all values of the others. */
 bool sym_is_known(sym s, const int64_t *slots, size_t count);
+int64_t sym_high_given(sym s, const int64_t *slots, size_t count);
 /* Whichever has the shorter formula. */
 sym sym_simpler(sym a, sym b);
 void sym_print(text *out, sym s);
@@ -70,6 +72,9 @@ typedef struct sym_parts {
 
 /* Of a sym that is neither constant nor invalid. An operand is SYM_INVALID if memory runs out. */
 sym_parts sym_take_apart(sym s);
+/* Whether a sym has been SYM_INVALID for want of memory since the thread last asked. The check that such a sym fails
+ * would otherwise hide that cause. */
+bool sym_take_memory_failure(void);
 /* The expressions that the process has interned so far. */
 int32_t sym_interned(void);
 

@@ -307,6 +307,27 @@ TEST(in_saving_loading_inspecting_and_exporting_a_function) {
     end_learner(&observed);
 }
 
+/* Its trace has conditions, a size that depends on data, and guards. */
+static ty_status sized_body(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    int64_t rows = ty_sym_size(in[0], 0);
+    ty_tensor *pairs = ty_view(in[0], TY_DIMS(ty_sym_floor_divide(rows, 2), -1));
+    ty_tensor *scaled = ty_sym_lt(rows, 5) == 1 ? ty_mul(pairs, ty_ones(TY_DIMS(2, 1), TY_F32)) : pairs;
+    out[0] = ty_amax(ty_masked_select(scaled, ty_gt(scaled, ty_float(0))), TY_ALL, false);
+    return TY_OK;
+}
+
+static ty_status trace_with_sizes(learner *l) {
+    ty_function *f = ty_compile(sized_body, NULL, 1, 1, NULL);
+    ty_tensor *largest;
+    ty_status status = f ? ty_function_dynamic(f, 0, 0, "rows", 9) : ty_last_status();
+    if (status == TY_OK) status = ty_call(f, &l->x, 1, &largest, 1);
+    ty_function_free(f);
+    return status == TY_OK ? ty_add_(l->mean, largest) : status;
+}
+
+TEST(tracing_with_sizes) { fail_each_allocation(trace_with_sizes); }
+
 TEST(a_limit_refuses_what_would_pass_it) {
     ty_tensor *x = counting(TY_DIMS(100000), TY_F32), *twice = ty_add(x, x);
     expect_ok(ty_set_memory_limit(ty_stat(TY_STAT_BYTES_LIVE) + 300000));

@@ -11,6 +11,7 @@ tested_on = {
   'profile': host_backends,
   'random': with_llvm,
   'round_trip': host_backends,
+  'sizes': host_backends,
 }
 needed = []
 if is_variable('tarry_command')

@@ -16,11 +16,19 @@ static int report_seed(void **state) {
 static void carry_off(recipe *r) {
     ty_function *f = recipe_compile(r);
     trial trials[RECIPE_SIZES];
+    ty_tensor *first[RECIPE_INPUTS], *in[RECIPE_INPUTS];
+    recipe_inputs(recipe_extents[0][0], recipe_extents[0][1], first);
     for (size_t i = 0; i < RECIPE_SIZES; i++) {
-        ty_tensor *in[RECIPE_INPUTS];
         recipe_inputs(recipe_extents[i][0], recipe_extents[i][1], in);
+        expect_ok(ty_function_trace(f, first, RECIPE_INPUTS));
+        int traces = r->traces;
         trials[i] = trial_call(f, in);
+        if (r->traces == traces) continue;
+        /* The call broke a condition of the first trace, which in the file is a guard. */
+        trials[i].status = TY_ERROR_INDEX;
+        ty_function_reset(f);
     }
+    expect_ok(ty_function_trace(f, first, RECIPE_INPUTS));
     expect_ok(trials[0].status);
     expect_ok(ty_function_save(f, scratch("random"), NULL));
     ty_function_free(f);

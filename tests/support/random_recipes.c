@@ -12,8 +12,31 @@ static ty_tensor *update(ty_tensor *x, int axis, int64_t start) {
     return ty_copy_(part, ty_flip(part, TY_DIMS(axis))) == TY_OK ? copy : ty_neg(NULL);
 }
 
-/* None of these reads an extent. The kinds from LINEAR_KINDS on are not linear in x. */
-enum { LINEAR_KINDS = 19, KINDS = 25 };
+/* The kinds from LINEAR_KINDS on are not linear in x. Those from PLAIN_KINDS on take sizes, choose by them, or count.
+ */
+enum { LINEAR_KINDS = 19, PLAIN_KINDS = 25, KINDS = 37 };
+
+static ty_tensor *apply_sized(int64_t kind, uint64_t *random, ty_tensor *x, ty_tensor *y) {
+    int axis = (int)random_below(random, ty_rank(x));
+    int64_t small = random_below(random, 3), own = ty_sym_size(x, axis);
+    int64_t size = ty_sym_sub(ty_sym_size(y, (int)random_below(random, ty_rank(y))), small);
+    if (own == TY_SYM_ERROR || size == TY_SYM_ERROR) return ty_neg(NULL);
+    ty_tensor *last = ty_transpose(x, axis, -1), *parts[2];
+    switch (kind - PLAIN_KINDS) {
+    case 0: return ty_reshape(x, TY_DIMS(size, -1));
+    case 1: return ty_unflatten(x, axis, TY_DIMS(ty_sym_floor_divide(own, 2), 2));
+    case 2: return ty_slice(x, axis, small ? ty_sym_sub(0, size) : 1, small == 1 ? TY_END : size, 1);
+    case 3: return ty_narrow(x, axis, ty_sym_floor_divide(own, 3), ty_sym_min(size, ty_sym_floor_divide(own, 2)));
+    case 4: return ty_pad(last, TY_DIMS(small, ty_sym_remainder(size, 3)), (ty_pad_mode)random_below(random, 4), NULL);
+    case 5: return ty_pad(last, TY_DIMS(0, ty_sym_sub(size, own)), TY_PAD_CONSTANT, NULL);
+    case 6: return ty_roll(x, TY_DIMS(size), TY_DIMS(axis));
+    case 7: return ty_unsqueeze(ty_squeeze(x, TY_DIMS(axis)), 0);
+    case 8: return ty_tensor_split(x, axis, parts, 2) == TY_OK ? parts[small % 2] : parts[0];
+    case 9: return ty_add(last, ty_sym_arange(size, ty_sym_add(size, own), 1, TY_F32));
+    case 10: return ty_mul(ty_slice(x, axis, 0, 1 + small, 1), ty_slice(x, axis, -3, TY_END, 1));
+    default: return ty_mul(x, ty_sum(ty_cumsum(ty_masked_select(y, ty_gt(y, ty_float(0))), 0), TY_ALL, false));
+    }
+}
 
 static ty_tensor *apply(int64_t kind, uint64_t *random, ty_tensor *x, ty_tensor *y) {
     int rank = ty_rank(x), axis = (int)random_below(random, rank), other = (int)random_below(random, rank);
@@ -43,15 +66,16 @@ static ty_tensor *apply(int64_t kind, uint64_t *random, ty_tensor *x, ty_tensor 
     case 21: return ty_add(x, ty_size(y, -1));
     case 22: return ty_add(x, ty_arange_along(x, -1));
     case 23: return ty_cast(ty_argmax(x, TY_DIMS(axis), true, TY_I64), TY_F32);
-    default: return ty_where(ty_lt(x, y), x, ty_neg(y));
+    case 24: return ty_where(ty_lt(x, y), x, ty_neg(y));
+    default: return apply_sized(kind, random, x, y);
     }
 }
 
-static ty_tensor *random_op(uint64_t random, ty_tensor *const *values, int count) {
+static ty_tensor *random_op(uint64_t random, ty_tensor *const *values, int count, bool sized) {
     ty_tensor *x = values[random_below(&random, 3) ? count - 1 : random_below(&random, count)];
     ty_tensor *y = values[random_below(&random, count)];
-    int64_t kind = random_below(&random, KINDS);
-    if (kind >= LINEAR_KINDS || random_below(&random, 4) != 0) {
+    int64_t kind = random_below(&random, sized ? KINDS : PLAIN_KINDS);
+    if ((kind >= LINEAR_KINDS && kind < PLAIN_KINDS) || random_below(&random, 4) != 0) {
         ty_tensor *result = apply(kind, &random, x, y);
         return kind >= 12 ? kept_small(result) : result;
     }
@@ -61,10 +85,11 @@ static ty_tensor *random_op(uint64_t random, ty_tensor *const *values, int count
 }
 
 ty_status recipe_body(ty_tensor *const *in, ty_tensor **out, void *user) {
-    const recipe *r = user;
+    recipe *r = user;
+    r->traces += ty_is_tracing();
     ty_tensor *values[RECIPE_INPUTS + RECIPE_OPS] = {in[0], in[1], in[2]};
     for (int i = 0; i < r->count; i++) {
-        out[0] = values[RECIPE_INPUTS + i] = random_op(r->choices[i], values, RECIPE_INPUTS + i);
+        out[0] = values[RECIPE_INPUTS + i] = random_op(r->choices[i], values, RECIPE_INPUTS + i, r->sized);
         if (ty_check(out[0]) != TY_OK) break;
     }
     return ty_check(out[0]);
@@ -84,15 +109,9 @@ ty_function *recipe_compile(recipe *r) {
     return f;
 }
 
-/* Whether the recipe's ops fit together, both on these inputs and in a trace, where extents must be equal always. */
 static bool is_valid(recipe *r, ty_tensor *const *in) {
     ty_tensor *out = NULL;
-    if (recipe_body(in, &out, r) != TY_OK || ty_numel(out) > MOST_ELEMENTS || ty_rank(out) > MOST_RANK) return false;
-    ty_function *f = recipe_compile(r);
-    ty_status status = ty_call(f, in, RECIPE_INPUTS, &out, 1);
-    ty_function_free(f);
-    assert_int_not_equal(status, TY_ERROR_INTERNAL);
-    return status == TY_OK;
+    return recipe_body(in, &out, r) == TY_OK && ty_numel(out) <= MOST_ELEMENTS && ty_rank(out) <= MOST_RANK;
 }
 
 /* The interpreter tries the ops, which spares the compiler. */
@@ -100,7 +119,7 @@ recipe recipe_new(uint64_t random) {
     ty_backend backend;
     expect_ok(ty_get_backend(&backend));
     expect_ok(ty_set_backend(TY_BACKEND_CPU));
-    recipe r = {0};
+    recipe r = {.sized = random % 2 == 0};
     ty_tensor *in[RECIPE_INPUTS];
     recipe_inputs(13, 11, in);
     for (int64_t wanted = 2 + random_below(&random, RECIPE_OPS - 1); r.count < wanted;) {

@@ -10,6 +10,8 @@ enum { RECIPE_INPUTS = 3, RECIPE_OPS = 9, RECIPE_SIZES = 7 };
 typedef struct recipe {
     uint64_t choices[RECIPE_OPS]; /* the seed of each op */
     int count;
+    int traces;
+    bool sized; /* it may use the calls of tarry/sizes.h, and masks */
 } recipe;
 
 /* Pairs of n and m to try. Every recipe works at the first; the others may be too small for one of its ops. */

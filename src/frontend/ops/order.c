@@ -65,7 +65,7 @@ ty_tensor *ty_argsort(ty_tensor *x, int axis, bool descending, ty_dtype dtype) {
 }
 
 static bool accept_k(const call *c, int64_t *k, sym extent) {
-    if (!size_accept_count(k, sym_high(extent))) return false;
+    if (!size_accept_count(k, extent)) return false;
     if (*k < 0) return error_false(TY_ERROR_ARGUMENT, "k is %" PRId64 ", but must not be negative", *k);
     return tensor_require_le(c, *k, extent, "k");
 }

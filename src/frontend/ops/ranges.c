@@ -67,7 +67,7 @@ bool range_narrow(const call *c, layout *view, int axis, sym start, sym length) 
         !tensor_require_le(c, sym_sub(0, length), 0, "the negated length") ||
         !tensor_require_le(c, end, extent, "start + length"))
         return false;
-    length = trace_extent_of(length, sym_high(extent));
+    length = trace_extent_of(length, extent);
     layout_slice(view, axis, start, length, 1);
     return length != SYM_INVALID && view->offset != SYM_INVALID;
 }

@@ -25,7 +25,7 @@ static ty_tensor *end_view(call *c, ty_tensor *x, const layout *view, bool ok) {
 }
 
 /* size_accept_shape for a shape in which -1 has a meaning. `limit` is as for size_as_extent. */
-static bool accept_pattern(ty_dims *pattern, int64_t limit) {
+static bool accept_pattern(ty_dims *pattern, sym limit) {
     if (!size_accept_extents(pattern, limit)) return false;
     ty_dims plain = *pattern;
     for (int i = 0; i < plain.rank && i < TY_MAX_RANK; i++) {
@@ -38,7 +38,7 @@ static bool accept_pattern(ty_dims *pattern, int64_t limit) {
 /* Replaces a -1 in a user's shape so that it has as many elements as `old`. */
 static bool infer_shape(const ty_dims *old, ty_dims *shape) {
     sym known = 1, count = shape_count(old), missing = 1;
-    if (!accept_pattern(shape, sym_high(count))) return false;
+    if (!accept_pattern(shape, count)) return false;
     int free_axis = -1;
     for (int i = 0; i < shape->rank; i++) {
         if (shape->at[i] == -1 && free_axis >= 0)
@@ -342,7 +342,7 @@ static ty_status split(call *c, ty_tensor *x, int axis, const partition *p, ty_t
     for (size_t i = 0; ok && i < count; i++) {
         sym extent = whole.shape.at[axis], size = part_size(p, extent, start, i, count);
         layout part = whole;
-        layout_slice(&part, axis, start, size_as_extent(size, sym_high(extent)), 1);
+        layout_slice(&part, axis, start, size_as_extent(size, extent), 1);
         if (p->drops_axis) layout_remove_axis(&part, axis);
         out[i] = tensor_new_view(x, &part);
         ok = out[i] != NULL;
@@ -382,7 +382,7 @@ ty_tensor *ty_diagonal(ty_tensor *x, int64_t offset, int axis0, int axis1) {
 static bool take_windows(const call *c, layout *view, int axis, int64_t size, int64_t step) {
     bool has_axis = view->shape.rank > 0;
     sym extent = has_axis ? view->shape.at[axis] : 1, stride = has_axis ? view->strides[axis] : 1;
-    if (!size_accept_count(&size, sym_high(extent)) || !size_accept_fixed(&step)) return false;
+    if (!size_accept_count(&size, extent) || !size_accept_fixed(&step)) return false;
     if (size < 0 || step <= 0)
         return error_false(TY_ERROR_ARGUMENT,
                            "the size is %" PRId64 " and the step %" PRId64 ", but they must be at least 0 and 1",

@@ -165,7 +165,7 @@ ty_tensor *ty_growable(ty_dims shape, int axis, ty_dtype dtype, const ty_growabl
     return call_fail(&c);
 }
 
-static bool accept_rows(int64_t *rows, int64_t limit, const char *what) {
+static bool accept_rows(int64_t *rows, sym limit, const char *what) {
     if (!size_accept_count(rows, limit)) return false;
     if (*rows >= 0) return true;
     return error_false(TY_ERROR_ARGUMENT, "the %s is %" PRId64 ", but must not be negative", what, *rows);
@@ -181,7 +181,7 @@ ty_status ty_reserve(ty_tensor *growable, int64_t capacity) {
 ty_status ty_truncate(ty_tensor *growable, int64_t length) {
     call c = call_begin("truncate");
     cell *storage = growable_cell(&c, growable);
-    if (!storage || !accept_rows(&length, sym_high(storage->growth.length), "length") ||
+    if (!storage || !accept_rows(&length, storage->growth.length, "length") ||
         !tensor_require_le(&c, length, storage->growth.length, "the new length"))
         return call_end(&c, error_status());
     growth_set_length(storage, length);

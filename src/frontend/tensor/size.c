@@ -5,7 +5,6 @@
 
 #include "base/integers.h"
 #include "frontend/tensor/trace.h"
-#include "schedule/checks.h"
 
 #include <inttypes.h>
 
@@ -78,26 +77,26 @@ bool size_accept_fixed_dims(ty_dims *given) {
     return true;
 }
 
-sym size_as_extent(sym size, int64_t limit) {
+sym size_as_extent(sym size, sym limit) {
     if (sym_is_constant(size) || size == SYM_INVALID) return size;
     if (!assume_at_most_as(sym_sub(0, size), 0, "the negation of an extent"))
         return size_has_hint(size) ? size_specialise(size) : sym_high(size);
-    if (size_has_hint(size) || sym_high(size) < HOST_CHECK_SIZE_LIMIT / 2) return sym_max(size, 0);
+    if (size_has_hint(size) || size_high_now(size) < SIZE_UNBOUNDED) return sym_max(size, 0);
     sym extent = trace_extent_of(size, limit);
-    if (extent == SYM_INVALID || sym_high(extent) < HOST_CHECK_SIZE_LIMIT / 2)
-        return assume_at_most_as(size, sym_high(extent), "an extent") ? extent : SYM_INVALID;
+    if (extent == SYM_INVALID || size_high_now(extent) < SIZE_UNBOUNDED)
+        return assume_at_most_as(size, size_ceiling(extent), "an extent") ? extent : SYM_INVALID;
     error_set(TY_ERROR_SHAPE, "an extent that depends on a tensor's values needs a bound, by which its memory is laid "
                               "out; clamp the tensor, or take the minimum of the size and a number");
     return SYM_INVALID;
 }
 
-bool size_accept_count(int64_t *given, int64_t limit) {
+bool size_accept_count(int64_t *given, sym limit) {
     if (*given < 0 && !size_is_handle(*given)) return true;
     *given = size_as_extent(size_accept(*given), limit);
     return *given != SYM_INVALID;
 }
 
-bool size_accept_extents(ty_dims *shape, int64_t limit) {
+bool size_accept_extents(ty_dims *shape, sym limit) {
     ty_dims plain = *shape;
     bool too_large = false;
     for (int i = 0; i < shape->rank && i < TY_MAX_RANK; i++) {

@@ -22,11 +22,11 @@ bool size_accept_fixed_dims(ty_dims *given);
 /* A size that is to be an extent or a count. The result is a constant, which may be negative and is the caller's to
  * check, or else has bounds that are not negative and that memory can be laid out by. `limit` is a bound for a size
  * that has none, which each run then checks, or SYM_LIMIT. */
-sym size_as_extent(sym size, int64_t limit);
+sym size_as_extent(sym size, sym limit);
 /* Replaces a caller's count by such an extent. `*given < 0` is then a sound test. */
-bool size_accept_count(int64_t *given, int64_t limit);
+bool size_accept_count(int64_t *given, sym limit);
 /* Replaces the handles in a caller's shape by such extents. The first leaves the checks to the caller. */
-bool size_accept_extents(ty_dims *shape, int64_t limit);
+bool size_accept_extents(ty_dims *shape, sym limit);
 bool size_accept_shape(ty_dims *shape);
 
 #endif

@@ -1,8 +1,7 @@
 #include "frontend/tensor/trace.h"
 
-#include "base/integers.h"
 #include "frontend/tensor/replicas.h"
-#include "lazy/ops/reduce.h"
+#include "lazy/interval.h"
 #include "schedule/checks.h"
 
 #include <tarry/function.h>
@@ -73,6 +72,7 @@ void trace_begin(trace *t, int32_t reserved_slots) {
     static _Atomic uint64_t last_id;
     t->id = ++last_id;
     t->slot_count = reserved_slots;
+    (void)sym_take_memory_failure();
     t->log.record = record;
     assume_use_log(&t->log);
     current = t;
@@ -114,6 +114,7 @@ void trace_free(trace *t) {
 void trace_note_failure(void) {
     if (!current || current->failed) return;
     current->failed = true;
+    if (sym_take_memory_failure()) error_set(TY_ERROR_MEMORY, "out of memory for a dynamic size");
     error failure = *error_current();
     current->failure = arena_copy(&current->arena, &failure, 1, sizeof failure);
     *error_current() = failure;
@@ -246,52 +247,11 @@ static sym read_late(node *n) {
     return size_in_slot(current->slot_count++);
 }
 
-/* Bounds on the elements of an integer or bool node. They saturate as late sizes do. */
-typedef struct interval {
-    int64_t low, high;
-} interval;
-
-static int64_t saturated(double value) {
-    return value > HOST_CHECK_SIZE_LIMIT    ? HOST_CHECK_SIZE_LIMIT
-           : value < -HOST_CHECK_SIZE_LIMIT ? -HOST_CHECK_SIZE_LIMIT
-                                            : (int64_t)value;
-}
-
-static interval interval_of(const node *n, int depth) {
-    const interval any = {-HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT};
-    if (n->dtype == TY_BOOL) return (interval){0, 1};
-    if (!dtype_is_integer(n->dtype) || depth == MAX_SIZE_DEPTH) return any;
-    if (node_is_uniform(n)) {
-        int64_t only = saturated(scalar_to_double(n->attributes.bits, n->dtype));
-        return (interval){only, only};
-    }
-    if (n->op == OP_SIZE)
-        return (interval){saturated((double)sym_low(n->attributes.value)),
-                          saturated((double)sym_high(n->attributes.value))};
-    if (node_value(n) || n->source_count == 0) return any;
-    if (n->op == OP_ARGMAX || n->op == OP_ARGMIN)
-        return (interval){0, saturated((double)sym_high(reduce_count(n->sources[0], n->attributes.axes)))};
-    interval a = interval_of(n->sources[0], depth + 1);
-    if (n->op == OP_MIN || n->op == OP_MAX) {
-        interval b = interval_of(n->sources[1], depth + 1);
-        int64_t (*pick)(int64_t, int64_t) = n->op == OP_MIN ? lesser : greater;
-        return (interval){pick(a.low, b.low), pick(a.high, b.high)};
-    }
-    if (n->op == OP_SUM && n->dtype == TY_I64) {
-        double terms = (double)sym_high(reduce_count(n->sources[0], n->attributes.axes));
-        return (interval){saturated((double)lesser(a.low, 0) * terms), saturated((double)greater(a.high, 0) * terms)};
-    }
-    bool cast_is_exact =
-        n->op == OP_CAST && (n->sources[0]->dtype == TY_BOOL || (n->dtype == TY_I64 && n->sources[0]->dtype != TY_U64));
-    bool keeps_values = n->op == OP_VIEW || n->op == OP_GATHER || n->op == OP_REDUCE_MAX || n->op == OP_REDUCE_MIN ||
-                        op_is(n->op, OP_CLASS_MARKER) || cast_is_exact;
-    return keeps_values ? a : any;
-}
-
-/* The clamp changes no value. It gives the size the bounds that its memory is laid out by. */
 static sym late_size_of(node *n) {
-    interval bounds = interval_of(n, 0);
-    return sym_min(sym_max(read_late(n), bounds.low), bounds.high);
+    interval bounds = interval_of(n); /* the clamp changes no value, and gives the bounds that memory is laid out by */
+    sym size = read_late(n);
+    if (bounds.low != INTERVAL_OPEN) size = sym_max(size, bounds.low);
+    return bounds.high != INTERVAL_OPEN ? sym_min(size, bounds.high) : size;
 }
 
 /* Turns integer arithmetic on nodes into arithmetic on syms, so that n + 1 computed twice is one size. Anything else
@@ -317,10 +277,9 @@ static sym size_of(node *n, int depth) {
 
 sym trace_size_of(node *n) { return size_of(n, 0); }
 
-sym trace_extent_of(sym size, int64_t limit) {
-    bool is_tight = size_has_hint(size) ? sym_high(size) - sym_low(size) < HOST_CHECK_SIZE_LIMIT
-                                        : sym_low(size) >= 0 && sym_high(size) <= limit;
-    if (!current || is_tight) return size;
+sym trace_extent_of(sym size, sym limit) {
+    limit = size_ceiling(limit);
+    if (!current || size_has_hint(size) || (sym_le(0, size) && sym_le(size, limit))) return size;
     for (size_t i = 0; i < current->bounded_sizes.count; i++)
         if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
     bounded_size made = {size, sym_min(sym_max(size, 0), limit)};

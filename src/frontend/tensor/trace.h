@@ -131,7 +131,7 @@ node **trace_latest_exchange(ty_group *g);
 sym trace_size_of(node *n);
 /* min(max(size, 0), limit), for a size that guards keep in that range: a plan lays out memory by the bounds of its
  * extents, so they must be tight. One size always gives one extent, whatever the limit, so shapes still match. */
-sym trace_extent_of(sym size, int64_t limit);
+sym trace_extent_of(sym size, sym limit);
 /* Has each call check that low <= high, as soon as the late sizes so far are known. */
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
 

@@ -166,8 +166,8 @@ static node *choose_with_replacement(random_stream *stream, node *weights, sym c
     node *whole = node_slice(totals, axis, sym_sub(classes, 1), 1, 1);
     node *share = arith_mul(draw_fractions(stream, &shape, TY_F64), whole);
     node *passed = literal_zeros(&shape, TY_I64);
-    int64_t step = 1;
-    while (2 * step < sym_high(classes)) step *= 2;
+    int64_t step = 1, bound = assume_bound(classes);
+    while (2 * step < bound) step *= 2;
     for (; step > 0; step /= 2) {
         node *total = node_gather(totals, with_bits(OP_ADD, passed, (scalar)step - 1), axis);
         passed = arith_where(node_binary(OP_LE, total, share), with_bits(OP_ADD, passed, (scalar)step), passed);

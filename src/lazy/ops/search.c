@@ -15,7 +15,7 @@ static node *count_before(node *lines, node *values, bool right) {
     int last = lines->rank - 1;
     ty_dims shape = node_shape(values);
     node *count = literal_zeros(&shape, TY_I64), *all = literal_size(count, lines->extents[last]);
-    int64_t step = sym_high(lines->extents[last]);
+    int64_t step = assume_bound(lines->extents[last]);
     while (step & (step - 1)) step &= step - 1;
     for (; step > 0; step /= 2) {
         node *larger = node_binary(OP_MIN, arith_offset(count, (double)step), all);

@@ -94,7 +94,7 @@ static node *cumsum_rule(node *self, node *g) {
 static node *cumprod_rule(node *self, node *g) {
     int axis = axis_of(self);
     node *x = input(self), *links = shortened(x, axis, 1, 1);
-    for (int64_t distance = 1; links && distance < sym_high(x->extents[axis]); distance *= 2) {
+    for (int64_t distance = 1, bound = assume_bound(x->extents[axis]); links && distance < bound; distance *= 2) {
         g = arith_add(g, lengthened(arith_mul(links, shortened(g, axis, distance, distance)), axis, x, false, 0));
         sym left = sym_max(sym_sub(x->extents[axis], 2 * distance), 0);
         node *further = node_slice(links, axis, sym_min(distance, links->extents[axis]), left, 1);

@@ -45,18 +45,13 @@ static node *make_strides_positive(layout *view, node *gradient) {
 
 static bool is_repeated(const layout *view, int axis) { return view->strides[axis] == 0 || view->shape.at[axis] == 1; }
 
-/* Whether stride a belongs before stride b. A dynamic extent may be 0, so only their bounds can be compared. */
-static bool is_outer(sym a, sym b) {
-    return sym_high(a) != sym_high(b) ? sym_high(a) > sym_high(b) : a != b && sym_divides(b, a, NULL);
-}
-
 /* Undoes a permutation: sorts the axes by descending stride. Broadcast axes stay where they are. */
 static node *sort_axes(layout *view, node *gradient) {
     int order[TY_MAX_RANK];
     for (int i = 0; i < view->shape.rank; i++) order[i] = i;
     for (int i = 0; i < view->shape.rank; i++) {
         for (int j = i + 1; j < view->shape.rank && !is_repeated(view, i); j++) {
-            if (is_repeated(view, j) || !is_outer(view->strides[order[j]], view->strides[order[i]])) continue;
+            if (is_repeated(view, j) || !stride_is_outer(view->strides[order[j]], view->strides[order[i]])) continue;
             int outer = order[j];
             order[j] = order[i];
             order[i] = outer;
