@@ -34,9 +34,9 @@ bool contraction_suits(const lowering *l, const analysis *s) {
 
 static int64_t size_of(const analysis *s, const axis_list *axes) { return analysis_size(s, axes_set(axes)); }
 
-/* How many pieces of at most `piece` positions cover the axes. */
-static double pieces(const analysis *s, const axis_list *axes, int64_t piece) {
-    return ceil((double)size_of(s, axes) / (double)piece);
+/* How many blocks of at most `block` positions cover the axes. */
+static double count_blocks(const analysis *s, const axis_list *axes, int64_t block) {
+    return ceil((double)size_of(s, axes) / (double)block);
 }
 
 /* How many vectors along one of the axes cover them all. */
@@ -120,7 +120,7 @@ static void choose_blocks(const lowering *l, gemm_plan *plan) {
     plan->keeps_b = can_keep_b(l, plan);
     plan->mc = rounded_up(lesser(plan->keeps_b ? t->mc_kept : t->mc, size_of(s, &plan->m)), plan->tile.mr);
     plan->strip_rows = choose_strip(l, plan);
-    plan->item_blocks = plan->keeps_b ? 1 : lesser((int64_t)pieces(s, &plan->n, plan->nc), t->item_blocks);
+    plan->item_blocks = plan->keeps_b ? 1 : lesser((int64_t)count_blocks(s, &plan->n, plan->nc), t->item_blocks);
     if (is_deep(l))
         plan->item_blocks = clamped(t->sums_bytes / (plan->mc * plan->tile.pitch * bytes), 1, plan->item_blocks);
 }
@@ -140,7 +140,7 @@ static double in_place_cycles(const lowering *l, const gemm_plan *plan, axis_set
     if (address.varies & ~address.linear & axes) return INFINITY;
     if (address.unit & s->inner) return 0;
     int64_t lines = a->access.scratch ? l->speed->gemm.scratch_lines : l->speed->gemm.argument_lines;
-    double visits = pieces(s, &plan->n, size_of(s, &plan->k) <= lines ? plan->nc : plan->tile.nr);
+    double visits = count_blocks(s, &plan->n, size_of(s, &plan->k) <= lines ? plan->nc : plan->tile.nr);
     return l->speed->cycles.l2_wait * (double)analysis_size(s, axes) / plan->tile.mr * visits;
 }
 
@@ -162,7 +162,7 @@ static double widening_cycles(const lowering *l, const gemm_plan *plan, const wi
 static double choose_a_packing(const lowering *l, gemm_plan *plan) {
     const analysis *s = l->analysis;
     axis_set axes = axes_set(&plan->m) | s->inner;
-    double packings = ceil(pieces(s, &plan->n, plan->nc) / (double)plan->item_blocks);
+    double packings = ceil(count_blocks(s, &plan->n, plan->nc) / (double)plan->item_blocks);
     double packed = packings * packing_cycles(l, plan->a, axes, axes_last(&plan->k));
     double in_place = in_place_cycles(l, plan, axes);
     windows w = windows_find(s, !plan->b_side, axes);
@@ -187,7 +187,7 @@ static double microkernel_cycles(const lowering *l, const gemm_plan *plan) {
     double step =
         fmax(fmax((fmas + widenings) / c->fma_ports, c->fma_latency), c->load * loads) + c->load_delay * loads;
     step += tile->step_pitch == tile->nr ? c->panel_line * lines : c->row_line * ceil(lines);
-    double tiles = pieces(s, &plan->m, tile->mr) * pieces(s, &plan->n, tile->nr);
+    double tiles = count_blocks(s, &plan->m, tile->mr) * count_blocks(s, &plan->n, tile->nr);
     return tiles * ((double)size_of(s, &plan->k) * step + c->tile + c->store * fmas);
 }
 
@@ -200,7 +200,7 @@ static double complete(const lowering *l, gemm_plan *plan) {
 
     /* A kept B is packed once for all the tiles of a kernel of rows, of which this one pays its share. */
     double packings =
-        plan->keeps_b ? m / (double)analysis_whole_size(s, axes_set(&plan->m)) : pieces(s, &plan->m, plan->mc);
+        plan->keeps_b ? m / (double)analysis_whole_size(s, axes_set(&plan->m)) : count_blocks(s, &plan->m, plan->mc);
     axis_set b_axes = axes_set(&plan->n) | s->inner;
     if (!gemm_is_prepacked(plan)) cycles += packings * packing_cycles(l, plan->b, b_axes, axes_last(&plan->n));
     if (!gemm_is_prepacked(plan) && size_of(s, &plan->m) < l->speed->gemm.exposed_rows &&

@@ -15,10 +15,10 @@
 #define MAX_TRANSPOSED 4
 
 /* The inputs that are transposed, which are all contiguous along `axis`. */
-typedef struct transposition {
+typedef struct transposed_inputs {
     int axis, count;
     value_id ids[MAX_TRANSPOSED];
-} transposition;
+} transposed_inputs;
 
 static stride_sets strides_of_view(const point *p, const view *v) {
     stride_sets address = {0};
@@ -36,9 +36,9 @@ static stride_sets strides_in_memory(const analysis *s, const point *p, value_id
     return v->kind == VALUE_LOAD ? analysis_access(s, &v->access) : (stride_sets){0};
 }
 
-static transposition find_transposition(const lowering *l, const point *p, const axis_list *axes, value_id root) {
+static transposed_inputs find_transposition(const lowering *l, const point *p, const axis_list *axes, value_id root) {
     const analysis *s = l->analysis;
-    transposition t = {.axis = NO_AXIS};
+    transposed_inputs t = {.axis = NO_AXIS};
     int along = axes_last(axes);
     if (analysis_lanes(s, along) < TRANSPOSE_MIN_LANES || s->size[along] < TRANSPOSE_MIN_LANES) return t;
     analysis_mark(s, root);
@@ -98,7 +98,7 @@ static ir_value step_along(point *p, region *r, int axis, int64_t step) {
 }
 
 /* Input i goes to into[i]. */
-static void transpose_region(const lowering *l, point p, region square, int along, const transposition *t,
+static void transpose_region(const lowering *l, point p, region square, int along, const transposed_inputs *t,
                              const view *into) {
     p.vector_axis = t->axis;
     p.lanes = analysis_lanes(l->analysis, along);
@@ -143,7 +143,7 @@ static void map_rows(const lowering *l, point p, region r, int down, int along, 
 
 static int64_t block_width(const lowering *l) { return rounded_up(l->speed->map.block_width, IR_MAX_LANES); }
 
-static void map_transposed(const lowering *l, point p, region block, int along, const transposition *t,
+static void map_transposed(const lowering *l, point p, region block, int along, const transposed_inputs *t,
                            const map_task *task) {
     ir_function *f = p.f;
     /* Packing a plain load needs no buffer. */
@@ -178,7 +178,7 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
     coalesced.analysis = &s;
 
     int along = axes_last(&loops);
-    transposition t = find_transposition(&coalesced, &p, &loops, task.root);
+    transposed_inputs t = find_transposition(&coalesced, &p, &loops, task.root);
     int down = t.count > 0 || loops.count < 2 ? t.axis : loops.at[loops.count - 2];
     for (int i = 0; i < loops.count - 1; i++)
         if (loops.at[i] != down) others.at[others.count++] = loops.at[i];

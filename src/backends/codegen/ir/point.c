@@ -10,9 +10,9 @@ typedef struct affine {
 } affine;
 
 /* Lane i is at pointer + i * step, or at pointer + offsets[i], or with neither at the pointer. */
-typedef struct location {
+typedef struct lane_addresses {
     ir_value pointer, step, offsets;
-} location;
+} lane_addresses;
 
 bool point_start(point *p, ir_function *f, const target *t, const kernel *k, const kernel_stage *stage) {
     *p = (point){.f = f, .target = t, .kernel = k, .stage = stage, .vector_axis = NO_AXIS, .lanes = 1};
@@ -50,7 +50,7 @@ static ir_value materialise(const point *p, affine x) {
     return x.step ? ir_add(p->f, steps(p, x.step), x.value) : x.value;
 }
 
-static void advance(const point *p, location *at, affine index, ir_value stride) {
+static void advance(const point *p, lane_addresses *at, affine index, ir_value stride) {
     ir_function *f = p->f;
     ir_value offset = ir_mul(f, index.value, stride);
     if (ir_lanes(f, offset) > 1)
@@ -76,8 +76,8 @@ static ir_value gaps_before(const point *p, const panels *cut) {
     return ir_with_int(f, OP_MUL, ir_cast(f, panel, TY_I64), cut->gap);
 }
 
-static location locate_in_view(const point *p, const view *v) {
-    location at = {.pointer = v->base};
+static lane_addresses locate_in_view(const point *p, const view *v) {
+    lane_addresses at = {.pointer = v->base};
     for (int axis = 0; axis < p->stage->axis_count; axis++)
         if (v->strides[axis]) advance(p, &at, position(p, axis), v->strides[axis]);
     if (v->panels) at.pointer = ir_offset(p->f, at.pointer, gaps_before(p, v->panels));
@@ -85,8 +85,8 @@ static location locate_in_view(const point *p, const view *v) {
 }
 
 /* The access's terms must have been translated. */
-static location locate_access(const point *p, const kernel_access *access) {
-    location at = {0};
+static lane_addresses locate_access(const point *p, const kernel_access *access) {
+    lane_addresses at = {0};
     if (access->scratch)
         at = locate_in_view(p, &p->scratches[access->number].rows);
     else
@@ -99,7 +99,7 @@ static location locate_access(const point *p, const kernel_access *access) {
     return at;
 }
 
-static ir_value offsets_of(const point *p, location at) {
+static ir_value offsets_of(const point *p, lane_addresses at) {
     if (!at.step) return at.offsets;
     ir_value regular = steps(p, at.step);
     if (at.offsets) return ir_add(p->f, at.offsets, regular);
@@ -133,16 +133,16 @@ static ir_value load_stride_two(const point *p, ir_value pointer, ir_value ancho
 
 /* Without cheap masks, a strided access is faster as a scalar access for each lane than as a gather. Gives the number
  * of active lanes if that applies and they are known, and else 0. */
-static int lanes_to_scalarise(const point *p, location at) {
+static int lanes_to_scalarise(const point *p, lane_addresses at) {
     if (at.offsets || p->target->masks || (p->active && !ir_is_const(p->f, p->active))) return 0;
     return p->active ? (int)ir_highest(p->f, p->active) : p->lanes;
 }
 
-static ir_value lane_address(const point *p, location at, int lane) {
+static ir_value lane_address(const point *p, lane_addresses at, int lane) {
     return ir_offset(p->f, at.pointer, ir_with_int(p->f, OP_MUL, at.step, lane));
 }
 
-static ir_value load(const point *p, location at, ir_value condition, ir_value anchor) {
+static ir_value load(const point *p, lane_addresses at, ir_value condition, ir_value anchor) {
     ir_function *f = p->f;
     bool uniform = !at.offsets && (!at.step || ir_is(f, at.step, 0));
     if (uniform && ir_lanes(f, condition) == 1) return ir_load(f, at.pointer, 1, condition, anchor);
@@ -192,13 +192,13 @@ static void store_in_pieces(const point *p, ir_value pointer, ir_value value) {
     }
 }
 
-static void scatter(const point *p, location at, ir_value value) {
+static void scatter(const point *p, lane_addresses at, ir_value value) {
     int count = lanes_to_scalarise(p, at);
     if (count == 0) ir_scatter(p->f, at.pointer, offsets_of(p, at), value, point_mask(p));
     for (int i = 0; i < count; i++) ir_store(p->f, lane_address(p, at, i), ir_extract(p->f, value, i), IR_NONE);
 }
 
-static void store(const point *p, location at, ir_value value, bool non_temporal) {
+static void store(const point *p, lane_addresses at, ir_value value, bool non_temporal) {
     ir_function *f = p->f;
     if (!at.step && !at.offsets)
         ir_store(f, at.pointer, ir_extract(f, value, 0), IR_NONE);
@@ -276,7 +276,7 @@ static affine translate(const point *p, value_id id) {
     default: break;
     }
     ir_value condition = v->operands[0] == NO_VALUE ? IR_NONE : p->results[v->operands[0]].value;
-    location at = locate_access(p, &v->access);
+    lane_addresses at = locate_access(p, &v->access);
     if (p->before_load.call && !v->access.scratch && !at.offsets && ir_is(p->f, at.step, 1))
         p->before_load.call(p->f, at.pointer, p->before_load.number);
     return (affine){load(p, at, condition, p->anchor), IR_NONE};
@@ -330,7 +330,7 @@ static void store_all(const point *p, bool non_temporal) {
     stage_mark_stores(p->stage, p->needed);
     translate_needed(p);
     for (int i = 0; i < p->stage->store_count; i++) {
-        location at = locate_access(p, &stores[i].access);
+        lane_addresses at = locate_access(p, &stores[i].access);
         ir_value value = materialise(p, p->results[stores[i].value]);
         if (stores[i].add) {
             partial old = {load(p, at, IR_NONE, IR_NONE), IR_NONE};
