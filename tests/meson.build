@@ -46,6 +46,7 @@ api_tests = [
   'optimizers',
   'order',
   'out_of_memory',
+  'out_of_memory_once',
   'portable_attention',
   'random',
   'random_dynamic',

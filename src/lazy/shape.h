@@ -7,7 +7,8 @@
 /* Bit i stands for axis i. */
 typedef uint32_t axis_set;
 
-/* For messages: `shape_name(&shape).text` is "(2, 3)", and lasts to the end of the statement. */
+/* For messages alone: `shape_name(&shape).text` is "(2, 3)", or "?" if memory has run out. It lasts to the end of the
+ * statement. */
 typedef struct shape_label {
     char text[400];
 } shape_label;

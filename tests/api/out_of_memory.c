@@ -4,45 +4,11 @@
  * As it stands, the first success fills the caches, and later attempts have less to allocate. So this is also linked
  * with guest/cold.c, and run with TEST_COLD set: then every attempt traces, schedules and loads its kernels afresh,
  * every TEST_COLD-th allocation fails, and no block may be left at the end. */
+#include "failing.h"
 #include "scratch.h"
 #include "support.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
-
-#define NEVER INT64_MAX
-
-static _Atomic int64_t until_failure = NEVER, blocks;
-static bool failure_lasts;
-
-static bool must_fail(void) {
-    int64_t left = until_failure--;
-    return left == 0 || (left < 0 && failure_lasts);
-}
-
-static void *allocate(size_t bytes, size_t alignment, void *user) {
-    (void)user;
-    void *block;
-    if (must_fail() || posix_memalign(&block, alignment, bytes) != 0) return NULL;
-    blocks++;
-    return block;
-}
-
-static void *resize(void *block, size_t bytes, void *user) {
-    (void)user;
-    return must_fail() ? NULL : realloc(block, bytes);
-}
-
-static void release(void *block, void *user) {
-    (void)user;
-    blocks--;
-    free(block);
-}
-
-static const ty_allocator failing = {1, allocate, resize, release, NULL};
-static ty_status installed;
-
-__attribute__((constructor)) static void install(void) { installed = ty_set_allocator(&failing); }
 
 /* Two equal learners: whatever succeeds on the first is done again, undisturbed, on the second. */
 typedef struct learner {
@@ -128,11 +94,6 @@ static void fail_allocations(action act, learner *subject, learner *twin, int64_
     assert_true(n > 1);
 }
 
-static int64_t blocks_in_use(void) {
-    ty_empty_cache();
-    return blocks;
-}
-
 /* Pass 0 has single failures, and pass 1 memory that stays exhausted. */
 static void run_passes(action act, int64_t cold) {
     ty_scope scope = ty_scope_open();
@@ -182,9 +143,9 @@ static void fail_each_allocation_traced_too(action act) {
 }
 
 TEST(the_allocator_can_be_set_only_first) {
-    assert_int_equal(installed, TY_OK);
+    assert_int_equal(failing_installed, TY_OK);
     expect_ok(F32(1));
-    expect_error(ty_set_allocator(&failing), TY_ERROR_STATE, "set_allocator", "first call");
+    expect_error(ty_set_allocator(&failing_allocator), TY_ERROR_STATE, "set_allocator", "first call");
     ty_allocator incomplete = ty_allocator_defaults();
     expect_error(ty_set_allocator(&incomplete), TY_ERROR_ARGUMENT, "NULL");
 }

@@ -43,8 +43,10 @@ static bool place_captured(const placer *p, int32_t base, bool zeros, int64_t *u
         if (x->left_out[i]) continue;
         if (!reserve(used, export_bytes_of(info), &x->leaves[i].offset)) return false;
         text facts = {0};
-        text_printf(&facts, "%s %s %s %d %" PRId64, info->name, dtype_name(info->dtype), shape_name(&info->shape).text,
-                    base + 2 * zeros, x->leaves[i].offset);
+        text_printf(&facts, "%s %s (", info->name, dtype_name(info->dtype));
+        for (int axis = 0; axis < info->shape.rank; axis++)
+            text_printf(&facts, "%s%" PRId64, axis ? ", " : "", info->shape.at[axis]);
+        text_printf(&facts, ") %d %" PRId64, base + 2 * zeros, x->leaves[i].offset);
         p->routine->fingerprint = hash_bytes(facts.bytes, facts.length, p->routine->fingerprint);
         bool hashed = !facts.failed;
         text_free(&facts);
