@@ -17,11 +17,15 @@ typedef struct attachment {
     void (*destroy)(struct attachment *a);
 } attachment;
 
+/* The values that a composite's gradient rule reads, and so those that an evaluation saves for it. */
+enum { READS_NOTHING = 0, READS_INPUTS = 1, READS_RESULT = 2 };
+
 typedef struct composite {
     const char *name;
     /* Given the gradient at `self`, sets gradients[i] for each self->sources[i + 1] that is `wanted` and has one, in
      * that source's shape and dtype. They start as NULL. Gives false on failure. */
     bool (*gradient)(node *self, node *gradient, const bool *wanted, node **gradients);
+    unsigned reads;
 } composite;
 
 struct node {

@@ -91,6 +91,14 @@ static bool is_free(const visit *v) {
     return dtype_size(n->dtype) > dtype_size(n->sources[0]->dtype);
 }
 
+/* Whether the node's gradient rule reads source k. That of a * b reads a only to give b's gradient. */
+static bool rule_reads(const node *n, int32_t k) {
+    if (n->op == OP_COMPOSITE) return n->composite->reads & READS_INPUTS;
+    if ((n->op == OP_MUL || n->op == OP_MULACC) && !n->replacement) return k < 2 && n->sources[1 - k]->requires_grad;
+    if (n->op == OP_DIV && !n->replacement) return k == 1 || n->sources[1]->requires_grad;
+    return n->op == OP_GATHER ? k == 1 : !op_table[n->op].linear;
+}
+
 static void find_needed_by_rules(judge *j) {
     const snapshot *s = j->snapshot;
     for (size_t i = s->visits.count; i-- > 0;) {
@@ -98,13 +106,11 @@ static void find_needed_by_rules(judge *j) {
         const node *n = v->node;
         standing *st = &j->standings[i];
         st->on_gradient_path = n->requires_grad && st->escapes && (st->on_gradient_path || st->root || n->cells > 0);
-        bool reads = st->on_gradient_path && !op_table[n->op].linear;
-        st->needed_by_rule |= reads && n->op == OP_COMPOSITE;
+        st->needed_by_rule |= st->on_gradient_path && n->op == OP_COMPOSITE && (n->composite->reads & READS_RESULT);
         for (int32_t k = n->op == OP_COMPOSITE; k < v->links; k++) {
             standing *source = &j->standings[linked(j, v, k)];
             source->on_gradient_path |= st->on_gradient_path;
-            source->needed_by_rule |=
-                reads || (st->needed_by_rule && is_free(v)) || (st->on_gradient_path && n->op == OP_GATHER && k == 1);
+            source->needed_by_rule |= (st->on_gradient_path && rule_reads(n, k)) || (st->needed_by_rule && is_free(v));
         }
     }
 }

@@ -109,6 +109,10 @@ static bool worth_storing(const usage *u) {
 
 static double bytes_of(const vertex *v) { return (double)sym_high(v->count) * (double)dtype_size(v->dtype); }
 
+/* A step of the generator's hash, x ^ (x >> 31), uses x twice but in one context. Were x guessed to be stored, dropout
+ * would store 64 bits for each element rather than its mask. A transient is never stored either way. */
+static bool is_random_word(const vertex *v) { return v->dtype == TY_U64 && !v->transient; }
+
 /* The cuts are not known yet, so a costly source with several uses is guessed to be stored. The guess comes true: the
  * source's users then look cheap and are inlined, which leaves the source with several contexts. */
 static void estimate_cost(cutter *c, vertex_id id) {
@@ -120,7 +124,8 @@ static void estimate_cost(cutter *c, vertex_id id) {
     for (int i = 0; i < vertex_source_count(v); i++) {
         vertex_id source = v->sources[i];
         const usage *from = &c->usages[source];
-        bool reused = (from->users > 1 && !from->recomputed) || repeats_source(c, v, i);
+        bool shared = from->users > 1 && !from->recomputed && !is_random_word(&c->vertices[source]);
+        bool reused = shared || repeats_source(c, v, i);
         bool stored = c->fates[source].cut || (reused && worth_storing(from));
         const vertex *in_memory = &c->vertices[source];
         if (!c->fates[source].cut && graph_widens(c->schedule->graph, in_memory))
@@ -204,8 +209,9 @@ static const char *reason_to_cut(const cutter *c, vertex_id id) {
     if (u->recomputed && !u->repeated && is_wider_than_its_data(v, u)) return NULL;
     if (u->context == MANY_CONTEXTS) return "it is needed in several places";
     if (u->repeated && v->count != 1) return "its elements are needed several times";
+    /* In silu(x @ a) * (x @ b) the multiplication joins the stage of one product, and loads the other's result. */
     bool narrows = v->op == OP_CAST && dtype_is_narrow_float(v->dtype);
-    return narrows && u->ends_reduction && u->context != u->root ? "it is smaller than the sums that it rounds" : NULL;
+    return narrows && u->ends_reduction ? "it is smaller than the sums that it rounds" : NULL;
 }
 
 /* Roughly the code that the vertex adds to its stage. The users of a cut share the weight of loading it. */

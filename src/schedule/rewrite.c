@@ -6,6 +6,8 @@
 
 /* A kernel that sums over its rows can share out only its batch among threads, so it needs this many entries there. */
 #define ENOUGH_BATCH 8
+/* The longest chain of views and paddings that a rule looks through, which keeps the pass linear. */
+#define MAX_MOVES 8
 
 typedef struct rewriter {
     graph *graph;
@@ -43,6 +45,45 @@ static vertex_id pad_before_widening(graph *g, const vertex *pad, const wide_pad
     narrow_pad.sources[1] = graph_add_vertex(g, &fill);
     cast.sources[0] = graph_add_vertex(g, &narrow_pad);
     return graph_add_vertex(g, &cast);
+}
+
+/* Rule: narrow(move(sums)) = move(narrow(sums)), where the moves are views and paddings. The cast is then an epilogue
+ * of the contraction, which stores narrow values. A strided convolution's gradient is moved so, to interleave its
+ * phases. */
+typedef struct moved_sums {
+    vertex_id sums, moves[MAX_MOVES]; /* from the cast down */
+    int move_count;
+} moved_sums;
+
+static bool match_moved_sums(const graph *g, const vertex *cast, moved_sums *m) {
+    if (cast->op != OP_CAST || !dtype_is_narrow_float(cast->dtype) || cast->transient) return false;
+    m->sums = cast->sources[0];
+    const vertex *v = graph_vertex(g, m->sums);
+    for (m->move_count = 0; m->move_count < MAX_MOVES && !v->transient && !v->contiguous; m->move_count++) {
+        if (v->op != OP_VIEW && (v->op != OP_PAD || graph_vertex(g, v->sources[1])->op != OP_CONST)) break;
+        m->moves[m->move_count] = m->sums;
+        m->sums = v->sources[0];
+        v = graph_vertex(g, m->sums);
+    }
+    return m->move_count > 0 && v->op == OP_SUM && v->dtype == TY_F32 && !v->transient &&
+           graph_vertex(g, v->sources[0])->op == OP_MUL;
+}
+
+static vertex_id narrow_before_moving(graph *g, ty_dtype narrow, const moved_sums *m) {
+    vertex cast = vertex_blank(OP_CAST, narrow, graph_vertex(g, m->sums)->count);
+    cast.sources[0] = m->sums;
+    vertex_id result = graph_add_vertex(g, &cast);
+    for (int i = m->move_count - 1; i >= 0; i--) {
+        vertex move = *graph_vertex(g, m->moves[i]), fill = vertex_blank(OP_CONST, narrow, 1);
+        if (move.op == OP_PAD) {
+            fill.argument = (int64_t)scalar_cast((scalar)graph_vertex(g, move.sources[1])->argument, TY_F32, narrow);
+            move.sources[1] = graph_add_vertex(g, &fill);
+        }
+        move.dtype = narrow;
+        move.sources[0] = result;
+        result = graph_add_vertex(g, &move);
+    }
+    return result;
 }
 
 /* Rule: out[b, c, f] = the sum over r of t[b, r, c] * x[b, r, f], where t is transient, gets a t[b, c, r] of its own.
@@ -106,13 +147,16 @@ static vertex_id sum_along_rows(rewriter *r, const vertex *sum, const sum_across
 }
 
 static bool has_rule(const graph *g, plan_options options, const vertex *v) {
-    return match_wide_padding(g, v, &(wide_padding){0}) || needs_second_pass(g, options, v, &(sum_across_rows){0});
+    return match_wide_padding(g, v, &(wide_padding){0}) || match_moved_sums(g, v, &(moved_sums){0}) ||
+           needs_second_pass(g, options, v, &(sum_across_rows){0});
 }
 
 static vertex_id apply_rules(rewriter *r, const vertex *v) {
     wide_padding padding;
+    moved_sums moved;
     sum_across_rows sum;
     if (match_wide_padding(r->graph, v, &padding)) return pad_before_widening(r->graph, v, &padding);
+    if (match_moved_sums(r->graph, v, &moved)) return narrow_before_moving(r->graph, v->dtype, &moved);
     if (needs_second_pass(r->graph, r->options, v, &sum)) return sum_along_rows(r, v, &sum);
     return graph_add_vertex(r->graph, v);
 }

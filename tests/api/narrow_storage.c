@@ -103,6 +103,62 @@ TEST(a_convolution_pads_before_it_widens) {
     assert_in_range(largest_stored(schedule, "f32"), 0, 8 * 8 * 3 * 3);
 }
 
+static ty_status strided_convolutions(ty_tensor *const *in, ty_tensor **out, void *weight) {
+    ty_conv_options options = {1, TY_DIMS(2), TY_DIMS(1), TY_DIMS(1), 1, false};
+    ty_tensor *hidden = ty_gelu(ty_conv2d(in[0], weight, NULL, &options));
+    ty_tensor *corner = ty_narrow(ty_narrow(weight, 2, 0, 1), 3, 0, 1), *y = ty_conv2d(hidden, weight, NULL, &options);
+    options.padding = TY_DIMS(0);
+    out[0] = ty_add(y, ty_conv2d(hidden, corner, NULL, &options));
+    return ty_backward(ty_sum(ty_square(out[0]), TY_ALL, false));
+}
+
+TEST(a_strided_convolution_rounds_its_gradient_before_it_moves_it) {
+    ty_tensor *weight = ty_parameter(noise(TY_DIMS(8, 8, 3, 3), TY_BF16, 1));
+    const char *schedule = schedule_of(strided_convolutions, weight, noise(TY_DIMS(4, 8, 32, 32), TY_BF16, 2));
+    assert_in_range(largest_stored(schedule, "f32"), 0, 8 * 8 * 3 * 3);
+}
+
+static ty_status gated_layer(ty_tensor *const *in, ty_tensor **out, void *weights) {
+    ty_tensor *gate = ty_linear(in[0], ty_select(weights, 0, 0), NULL);
+    ty_tensor *hidden = ty_mul(ty_silu(gate), ty_linear(in[0], ty_select(weights, 0, 1), NULL));
+    return ty_check(out[0] = ty_linear(hidden, ty_select(weights, 0, 2), NULL));
+}
+
+TEST(of_two_products_that_meet_the_first_is_stored_narrow) {
+    ty_tensor *weights = noise(TY_DIMS(3, WIDTH, WIDTH), TY_BF16, 1), *x = noise(TY_DIMS(LENGTH, WIDTH), TY_BF16, 2);
+    assert_int_equal(largest_stored(schedule_of(gated_layer, weights, x), "f32"), 0);
+}
+
+static ty_status layers_with_dropout(ty_tensor *const *in, ty_tensor **out, void *weight) {
+    out[0] = in[0];
+    for (int i = 0; i < 3; i++) out[0] = ty_dropout(ty_gelu(ty_linear(out[0], weight, NULL)), 0.1, true);
+    return ty_backward(ty_sum(ty_square(out[0]), TY_ALL, false));
+}
+
+TEST(dropout_stores_its_mask_and_not_its_random_words) {
+    ty_tensor *weight = ty_parameter(noise(TY_DIMS(WIDTH, WIDTH), TY_BF16, 1));
+    const char *schedule = schedule_of(layers_with_dropout, weight, noise(TY_DIMS(LENGTH, WIDTH), TY_BF16, 2));
+    assert_int_equal(largest_stored(schedule, "bool"), LENGTH * WIDTH);
+    assert_in_range(largest_stored(schedule, "u64"), 0, 1);
+}
+
+/* The bytes that reading a loss saves for the gradient of y * y. */
+static int64_t bytes_saved_by(ty_tensor *y) {
+    int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
+    expect_ok(ty_sum(ty_mul(y, y), TY_ALL, false));
+    return ty_stat(TY_STAT_BYTES_LIVE) - before;
+}
+
+TEST(the_wide_sums_that_no_gradient_reads_are_not_saved) {
+    ty_tensor *in[] = {ty_parameter(noise(TY_DIMS(WIDTH, WIDTH), TY_BF16, 1)),
+                       ty_parameter(noise(TY_DIMS(8, 8, 1), TY_BF16, 2))};
+    expect_ok(ty_eval(in, 2));
+    enum { RESULT_BYTES = WIDTH * WIDTH * 2 };
+    ty_tensor *results[] = {ty_addmm(in[0], in[0], in[0], NULL, ty_float(0.5)),
+                            ty_conv1d(ty_reshape(in[0], TY_DIMS(-1, 8, 16)), in[1], NULL, NULL)};
+    for (int i = 0; i < 2; i++) assert_in_range(bytes_saved_by(results[i]), RESULT_BYTES, RESULT_BYTES + 1024);
+}
+
 /* The output and both gradients. */
 static void convolve(ty_tensor *x, ty_tensor *weight, const ty_conv_options *options, ty_dtype dtype,
                      ty_tensor **results) {

@@ -135,7 +135,7 @@ static bool wrong_rule(node *self, node *gradient, const bool *wanted, node **gr
 }
 
 TEST(autograd_and_evaluation_run_the_verifier) {
-    static const composite kind = {"wrong", wrong_rule};
+    static const composite kind = {"wrong", wrong_rule, READS_INPUTS};
     call c = call_begin("verify");
     node *x = call_input(&c, ty_parameter(noise(TY_DIMS(20), TY_F32, 1))), *gradient;
     for (int reshapes = 0; reshapes < 2; reshapes++) {

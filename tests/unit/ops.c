@@ -78,7 +78,7 @@ static node *column_indices(void) {
 
 /* The op by its own constructor, on three sources of shape (2, 3) and one dtype. NULL for the ops that have none. */
 static node *build(op o, node *const *x) {
-    static const composite kind = {"passing", pass_gradient};
+    static const composite kind = {"passing", pass_gradient, READS_INPUTS};
     static transport network = {.attachment.references = 1};
     const layout column = {.shape = {1, {2}}, .strides = {3}, .offset = 1};
     ty_dtype dtype = x[0]->dtype;

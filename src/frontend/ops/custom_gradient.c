@@ -62,7 +62,7 @@ static bool apply_rule(node *self, node *gradient, const bool *wanted, node **gr
 }
 
 static node *with_rule(call *c, ty_tensor *output, ty_tensor *const *inputs, size_t count, custom_rule *custom) {
-    static const composite kind = {"custom_gradient", apply_rule};
+    static const composite kind = {"custom_gradient", apply_rule, READS_INPUTS | READS_RESULT};
     node *value = node_marker(OP_DETACH, call_input(c, output));
     node **sources = value ? (node **)memory_zeroed(count, sizeof(node *)) : NULL;
     for (size_t i = 0; sources && i < count; i++) sources[i] = call_input(c, inputs[i]);

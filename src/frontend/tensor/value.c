@@ -35,7 +35,7 @@ static bool pass_gradient(node *self, node *gradient, const bool *wanted, node *
 }
 
 node *value_with_history_of(node *old, node *value) {
-    static const composite unseen_write = {"unseen write", pass_gradient};
+    static const composite unseen_write = {"unseen write", pass_gradient, READS_NOTHING};
     bool grad_mode = node_set_grad_mode(true);
     node *result = node_composite(&unseen_write, value, &old, 1, NULL, 0, NULL);
     node_set_grad_mode(grad_mode);

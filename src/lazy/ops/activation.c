@@ -16,7 +16,7 @@ static node *relu_vjp(node *g, node *x, node *y, axis_set axes) {
 }
 
 node *activation_relu(node *x) {
-    static const vjp_of_output relu = {{"relu", vjp_of_output_rule}, relu_vjp};
+    static const vjp_of_output relu = {VJP_OF_OUTPUT("relu"), relu_vjp};
     return vjp_of_output_attach(&relu, node_binary(OP_MAX, literal_const(x, 0), promote_require_number(x)), x, 0);
 }
 
@@ -71,7 +71,7 @@ static node *gelu_derivative(node *x) {
 }
 
 node *activation_gelu(node *x) {
-    static const vjp_of_input gelu = {{"gelu", vjp_of_input_rule}, gelu_value, gelu_derivative};
+    static const vjp_of_input gelu = {VJP_OF_INPUT("gelu"), gelu_value, gelu_derivative};
     return vjp_of_input_apply(&gelu, promote_require_float(x));
 }
 
@@ -94,7 +94,7 @@ static node *gelu_tanh_derivative(node *x) {
 }
 
 node *activation_gelu_tanh(node *x) {
-    static const vjp_of_input gelu_tanh = {{"gelu_tanh", vjp_of_input_rule}, gelu_tanh_value, gelu_tanh_derivative};
+    static const vjp_of_input gelu_tanh = {VJP_OF_INPUT("gelu_tanh"), gelu_tanh_value, gelu_tanh_derivative};
     return vjp_of_input_apply(&gelu_tanh, promote_require_float(x));
 }
 
@@ -103,7 +103,7 @@ static node *silu_value(node *x) { return arith_mul(x, elementary_sigmoid(x)); }
 static node *silu_derivative(node *x) { return gated_derivative(elementary_sigmoid(x), x); }
 
 node *activation_silu(node *x) {
-    static const vjp_of_input silu = {{"silu", vjp_of_input_rule}, silu_value, silu_derivative};
+    static const vjp_of_input silu = {VJP_OF_INPUT("silu"), silu_value, silu_derivative};
     return vjp_of_input_apply(&silu, promote_require_float(x));
 }
 
@@ -115,7 +115,7 @@ static node *logsigmoid_value(node *x) {
 static node *logsigmoid_derivative(node *x) { return elementary_sigmoid(arith_neg(x)); }
 
 node *activation_logsigmoid(node *x) {
-    static const vjp_of_input logsigmoid = {{"logsigmoid", vjp_of_input_rule}, logsigmoid_value, logsigmoid_derivative};
+    static const vjp_of_input logsigmoid = {VJP_OF_INPUT("logsigmoid"), logsigmoid_value, logsigmoid_derivative};
     return vjp_of_input_apply(&logsigmoid, promote_require_float(x));
 }
 
@@ -131,7 +131,7 @@ static node *mish_derivative(node *x) {
 }
 
 node *activation_mish(node *x) {
-    static const vjp_of_input mish = {{"mish", vjp_of_input_rule}, mish_value, mish_derivative};
+    static const vjp_of_input mish = {VJP_OF_INPUT("mish"), mish_value, mish_derivative};
     return vjp_of_input_apply(&mish, promote_require_float(x));
 }
 

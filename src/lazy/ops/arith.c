@@ -77,7 +77,7 @@ static bool step_gradient(node *self, node *gradient, const bool *wanted, node *
 }
 
 /* For functions that are constant between their jumps. */
-static const composite step = {"step", step_gradient};
+static const composite step = {"step", step_gradient, READS_NOTHING};
 
 node *arith_trunc_divide(node *a, node *b) {
     node *pair[] = {a, b};
@@ -230,7 +230,7 @@ static node *saturate_bound(node *bound, ty_dtype dtype) {
 }
 
 node *arith_clamp(node *x, node *low, node *high) {
-    static const composite clamp = {"clamp", clamp_gradient};
+    static const composite clamp = {"clamp", clamp_gradient, READS_INPUTS};
     if (!x) return NULL;
     if (!low && !high) return error_null(TY_ERROR_ARGUMENT, "both bounds are NULL, but at least one is needed");
     ty_dtype dtype;

@@ -14,7 +14,7 @@ static node *sigmoid_vjp(node *g, node *x, node *y, axis_set axes) {
 
 /* The composite keeps the gradient of a narrow float from rounding at every step. */
 node *elementary_sigmoid(node *x) {
-    static const vjp_of_output sigmoid = {{"sigmoid", vjp_of_output_rule}, sigmoid_vjp};
+    static const vjp_of_output sigmoid = {VJP_OF_OUTPUT("sigmoid"), sigmoid_vjp};
     x = promote_to_float(x);
     return vjp_of_output_attach(&sigmoid, node_unary(OP_SIGMOID, promote_widen(x)), x, 0);
 }
@@ -28,7 +28,7 @@ static node *logit_derivative(node *p) {
 }
 
 node *elementary_logit(node *x, double eps) {
-    static const vjp_of_input f = {{"logit", vjp_of_input_rule}, logit_value, logit_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("logit"), logit_value, logit_derivative};
     if (isnan(eps)) return vjp_of_input_apply(&f, x);
     x = promote_to_float(x);
     node *low = literal_number(eps), *high = literal_number(1 - eps);
@@ -106,47 +106,47 @@ static node *atanh_derivative(node *x) {
 }
 
 node *elementary_log10(node *x) {
-    static const vjp_of_input f = {{"log10", vjp_of_input_rule}, log10_value, log10_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("log10"), log10_value, log10_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_asin(node *x) {
-    static const vjp_of_input f = {{"asin", vjp_of_input_rule}, asin_value, asin_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("asin"), asin_value, asin_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_acos(node *x) {
-    static const vjp_of_input f = {{"acos", vjp_of_input_rule}, acos_value, acos_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("acos"), acos_value, acos_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_atan(node *x) {
-    static const vjp_of_input f = {{"atan", vjp_of_input_rule}, atan_value, atan_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("atan"), atan_value, atan_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_sinh(node *x) {
-    static const vjp_of_input f = {{"sinh", vjp_of_input_rule}, sinh_value, elementary_cosh};
+    static const vjp_of_input f = {VJP_OF_INPUT("sinh"), sinh_value, elementary_cosh};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_cosh(node *x) {
-    static const vjp_of_input f = {{"cosh", vjp_of_input_rule}, cosh_value, elementary_sinh};
+    static const vjp_of_input f = {VJP_OF_INPUT("cosh"), cosh_value, elementary_sinh};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_asinh(node *x) {
-    static const vjp_of_input f = {{"asinh", vjp_of_input_rule}, asinh_value, asinh_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("asinh"), asinh_value, asinh_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_acosh(node *x) {
-    static const vjp_of_input f = {{"acosh", vjp_of_input_rule}, acosh_value, acosh_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("acosh"), acosh_value, acosh_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
 node *elementary_atanh(node *x) {
-    static const vjp_of_input f = {{"atanh", vjp_of_input_rule}, atanh_value, atanh_derivative};
+    static const vjp_of_input f = {VJP_OF_INPUT("atanh"), atanh_value, atanh_derivative};
     return vjp_of_input_apply(&f, x);
 }
 
@@ -229,21 +229,22 @@ static node *copysign_derivative(node *x, node *sign, bool by_second) {
 }
 
 node *elementary_logaddexp(node *a, node *b) {
-    static const elementary_pair f = {{"logaddexp", pair_gradient}, logaddexp_value, logaddexp_derivative};
+    static const elementary_pair f = {
+        {"logaddexp", pair_gradient, READS_INPUTS}, logaddexp_value, logaddexp_derivative};
     return pair_apply(&f, a, b);
 }
 
 node *elementary_hypot(node *a, node *b) {
-    static const elementary_pair f = {{"hypot", pair_gradient}, hypot_value, hypot_derivative};
+    static const elementary_pair f = {{"hypot", pair_gradient, READS_INPUTS}, hypot_value, hypot_derivative};
     return pair_apply(&f, a, b);
 }
 
 node *elementary_xlogy(node *x, node *y) {
-    static const elementary_pair f = {{"xlogy", pair_gradient}, xlogy_value, xlogy_derivative};
+    static const elementary_pair f = {{"xlogy", pair_gradient, READS_INPUTS}, xlogy_value, xlogy_derivative};
     return pair_apply(&f, x, y);
 }
 
 node *elementary_copysign(node *x, node *sign) {
-    static const elementary_pair f = {{"copysign", pair_gradient}, copysign_value, copysign_derivative};
+    static const elementary_pair f = {{"copysign", pair_gradient, READS_INPUTS}, copysign_value, copysign_derivative};
     return pair_apply(&f, x, sign);
 }

@@ -36,7 +36,7 @@ static bool nll_gradient(node *self, node *gradient, const bool *wanted, node **
 
 /* The NLL, -log softmax(logits)[label], without the log-probabilities of the other classes. */
 static node *nll(node *logits, node *labels) {
-    static const composite kind = {"cross_entropy", nll_gradient};
+    static const composite kind = {"cross_entropy", nll_gradient, READS_INPUTS};
     int axis = loss_class_axis(logits);
     axis_set classes = (axis_set)1 << axis;
     node *row_maximum = node_marker(OP_DETACH, node_reduce(OP_REDUCE_MAX, logits, classes));
@@ -166,7 +166,7 @@ static node *weighted(node *x, node *weight, const char *role) {
 }
 
 node *loss_binary(node *probabilities, node *target, node *weight, loss_reduction reduction) {
-    static const composite kind = {"binary_cross_entropy", binary_gradient};
+    static const composite kind = {"binary_cross_entropy", binary_gradient, READS_INPUTS};
     node *p = operand_probabilities(operand_float(probabilities), "binary_cross_entropy",
                                     "probabilities must lie between 0 and 1");
     target = binary_target(target, p);

@@ -30,7 +30,7 @@ static node *inverse_std(node *variance, double eps) {
 
 /* `found` receives the statistics, which keep the axes. Uncentred, there is no mean and the variance is about 0. */
 static node *standardise(node *x, axis_set axes, bool centred, double eps, norm_statistics *found) {
-    static const composite kind = {"standardise", standardise_gradient};
+    static const composite kind = {"standardise", standardise_gradient, READS_INPUTS | READS_RESULT};
     found->mean = centred ? reduce_mean(x, axes, true) : NULL;
     node *deviation = centred ? arith_sub(x, found->mean) : x;
     found->variance = reduce_mean(arith_square(deviation), axes, true);

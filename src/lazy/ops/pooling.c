@@ -102,7 +102,7 @@ static node *compare_taps(node *windows, const window *w, int64_t taps, node **c
 }
 
 node *pooling_max(node *x, const window *w, node **positions) {
-    static const composite kind = {"max_pool", pool_gradient};
+    static const composite kind = {"max_pool", pool_gradient, READS_INPUTS};
     if (!x) return NULL;
     node *windows = window_view(x, w, scalar_lowest(x->dtype)), *maxima, *choice = NULL;
     ty_dims taps = window_taps(w);
@@ -129,7 +129,7 @@ static node *taps_counted(const window *w, int i, bool count_padding) {
 }
 
 node *pooling_average(node *x, const window *w, bool count_padding, int64_t divisor) {
-    static const composite kind = {"sum_pool", pool_gradient};
+    static const composite kind = {"sum_pool", pool_gradient, READS_NOTHING};
     node *wide = operand_float(x);
     node *sums = window_composite(&kind, reduce_windows(OP_SUM, window_view(wide, w, 0), w), &wide, 1, w);
     node *count = node_scalar((scalar)(divisor ? divisor : 1), &TY_SCALAR, TY_I64);

@@ -10,7 +10,7 @@ static node *exp_vjp(node *g, node *x, node *y, axis_set axes) {
 }
 
 node *softmax_exp(node *x) {
-    static const vjp_of_output kind = {{"decay", vjp_of_output_rule}, exp_vjp};
+    static const vjp_of_output kind = {VJP_OF_OUTPUT("decay"), exp_vjp};
     return vjp_of_output_attach(&kind, node_unary(OP_EXP, arith_neg(node_unary(OP_ABS, x))), x, 0);
 }
 
@@ -27,7 +27,7 @@ static node *softmax_vjp(node *g, node *x, node *y, axis_set axes) {
 }
 
 node *softmax_apply(node *x, axis_set axes) {
-    static const vjp_of_output softmax = {{"softmax", vjp_of_output_rule}, softmax_vjp};
+    static const vjp_of_output softmax = {VJP_OF_OUTPUT("softmax"), softmax_vjp};
     node *exponentials = softmax_exp(below_maximum(x, axes));
     return vjp_of_output_attach(
         &softmax, arith_mul(exponentials, arith_reciprocal(node_reduce(OP_SUM, exponentials, axes))), x, axes);
@@ -39,7 +39,7 @@ static node *log_softmax_vjp(node *g, node *x, node *y, axis_set axes) {
 }
 
 node *softmax_log(node *x, axis_set axes) {
-    static const vjp_of_output log_softmax = {{"log_softmax", vjp_of_output_rule}, log_softmax_vjp};
+    static const vjp_of_output log_softmax = {VJP_OF_OUTPUT("log_softmax"), log_softmax_vjp};
     node *shifted = below_maximum(x, axes);
     return vjp_of_output_attach(&log_softmax, arith_sub(shifted, log_of_sum(softmax_exp(shifted), axes)), x, axes);
 }
@@ -50,7 +50,7 @@ static node *logsumexp_vjp(node *g, node *x, node *y, axis_set axes) {
 }
 
 node *softmax_logsumexp(node *x, axis_set axes) {
-    static const vjp_of_output logsumexp = {{"logsumexp", vjp_of_output_rule}, logsumexp_vjp};
+    static const vjp_of_output logsumexp = {VJP_OF_OUTPUT("logsumexp"), logsumexp_vjp};
     x = promote_to_float(x);
     node *wide = promote_widen(x), *maximum = node_reduce(OP_REDUCE_MAX, wide, axes);
     node *shift = arith_drop(arith_isinf(maximum), maximum);

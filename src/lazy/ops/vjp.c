@@ -38,7 +38,7 @@ static bool rounding_rule(node *self, node *gradient, const bool *wanted, node *
 }
 
 node *vjp_rounded_to(node *wide, ty_dtype dtype) {
-    static const composite kind = {"rounded_gradient", rounding_rule};
+    static const composite kind = {"rounded_gradient", rounding_rule, READS_NOTHING};
     if (!dtype_is_narrow_float(dtype)) return wide;
     return node_composite(&kind, wide, &wide, 1, &(int64_t){dtype}, sizeof(int64_t), NULL);
 }
