@@ -189,8 +189,11 @@ def normal(
     """Given two numbers and a size, or tensors that broadcast."""
     if size is not None:
         return placed(_C.normal(mean, std, size, dtype or DType.float32, native(generator)), **placement)
-    noise = like(_C.add(mean, std), dtype).normal_(generator=generator)
-    return placed(_C.mulacc(noise, std, mean).detach(), **placement)
+    noise = like(_C.add(mean, std), dtype)
+    result_dtype = _C.mulacc(noise, std, mean).dtype
+    if noise.dtype in (DType.float16, DType.bfloat16):  # so that the result is rounded once
+        noise = noise.float()
+    return placed(_C.mulacc(noise.normal_(generator=generator), std, mean).detach().to(result_dtype), **placement)
 
 
 def randint(

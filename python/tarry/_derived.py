@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _C
 from ._base import Base, Dims, Operand, Size, ValuesAndIndices, choose, gathered, with_numpy_names
+from ._dtype import DType
 from ._elementwise import factor
 from ._reduction import axes, order_of_norm, spread_arguments
 from .errors import ShapeError
@@ -95,7 +96,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
-    return _C.cdist(x1, x2, order_of_norm(p))
+    return _C.cdist(x1.unsqueeze(0) if x1.ndim == 1 else x1, x2, order_of_norm(p))
 
 
 # Reductions
@@ -130,11 +131,11 @@ def std_mean(
 
 
 def diff(input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
-    return _C.diff(input, n, dim)
+    return _C.diff(input, n, dim) if n > 0 else input
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    return _C.bincount(input, weights, minlength)
+    return _C.bincount(input, weights, max(minlength, 0))
 
 
 # Order
@@ -194,11 +195,15 @@ def take(input: Tensor, index: Tensor) -> Tensor:
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     if dim is None:
         return _C.take_along_dim(input.flatten(), indices.flatten(), 0)
-    return _C.take_along_dim(input, indices, dim)
+    return _C.take_along_dim(input, indices[(None,) * (input.ndim - indices.ndim)], dim)
 
 
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
-    return _C.index_fill(input, dim, index, value)
+    if index.dtype is not DType.bool and not (isinstance(value, Base) and value.ndim):
+        return _C.index_fill(input, dim, index, value)
+    result = input.clone()
+    result.movedim(dim, 0)[index.flatten()] = value
+    return result
 
 
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
@@ -221,7 +226,8 @@ def argwhere(input: Tensor) -> Tensor:
 def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
     x, axis = (input.flatten(), 0) if dim is None else (input, dim)
     if isinstance(repeats, Base) and repeats.numel() != 1:
-        return _C.repeat_interleave_by(x, repeats, axis)
+        counts = repeats.long()
+        return _C.repeat_interleave_by(x, counts if counts.equal(repeats) else repeats, axis)
     return _C.repeat_interleave(x, int(repeats), axis)
 
 

@@ -68,6 +68,11 @@ def scaled(source: Any, alpha: float) -> Any:
     return source if factor(alpha) is None else source * alpha
 
 
+def would_round_twice(x: Base, source: Operand, alpha: float) -> bool:
+    narrow = x.dtype in (DType.float16, DType.bfloat16)
+    return narrow and factor(alpha) is not None and isinstance(source, Base) and source.dtype is x.dtype
+
+
 class Indexing(Base):
     def __getitem__(self, key: object) -> Tensor:
         return _C.index(*subscript(self, key))
@@ -113,10 +118,16 @@ class Indexing(Base):
         return self
 
     def index_add(self, dim: int, index: Base, source: Operand, *, alpha: float = 1) -> Tensor:
+        if would_round_twice(self, source, alpha):
+            wide = _C.cast(self, DType.float32).index_add(dim, index, _C.cast(source, DType.float32), alpha=alpha)
+            return _C.cast(wide, self.dtype)
         return _C.index_add(self, dim, index, scaled(source, alpha))
 
     def index_add_(self, dim: int, index: Base, source: Operand, *, alpha: float = 1) -> Self:
-        _C.index_add_(self, dim, index, scaled(source, alpha))
+        if would_round_twice(self, source, alpha):
+            _C.copy_(self, self.index_add(dim, index, source, alpha=alpha))
+        else:
+            _C.index_add_(self, dim, index, scaled(source, alpha))
         return self
 
     def masked_fill(self, mask: Base, value: Operand) -> Tensor:

@@ -60,7 +60,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    return _activate(_C.hardtanh, input, inplace, min_val, max_val)
+    return _activate(_C.hardtanh, input, inplace, min(min_val, max_val), max_val)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:

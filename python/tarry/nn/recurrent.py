@@ -119,7 +119,7 @@ class Stack(Recurrent):
             "num_layers": self.num_layers,
             "bidirectional": self.bidirectional,
             "batch_first": self.batch_first,
-            "dropout": self.dropout,
+            "dropout": self.dropout if self.num_layers > 1 else 0.0,  # it falls between layers
             "nonlinearity": NONLINEARITIES[self.nonlinearity],
         }
         output, *state = type(self)._function(input, *self._state(hx), weights, self.training, options)

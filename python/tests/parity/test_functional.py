@@ -68,7 +68,6 @@ def for_each_rank(lines, samples):
         """
         F.glu(x)  # refused: even extent
         F.prelu(x, x[:, 0])  # refused: the weight has shape (2)
-        F.hardtanh(x, 1, -1)  # refused: max_val is -1
         F.huber_loss(x, x, delta=0)  # refused: delta is 0
         F.smooth_l1_loss(x, x, beta=-1)  # refused: beta is -1
         F.unfold(x[None], 3)  # refused: the span of the kernel

@@ -101,7 +101,7 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         x.repeat_interleave(t.tensor([1, -1]), 0)  # refused: none may be negative
         x.repeat_interleave(t.tensor([1, 1]), 1)  # refused: one for each of 3
         x.tensor_split(0)  # refused: at least 1 part
-        x.take_along_dim(t.tensor([0]), 1)  # refused: one rank
+        x[0].take_along_dim(t.tensor([[0]]), 0)  # refused: one rank
         t.meshgrid(x, x, indexing='ij')  # refused: rank 0 or 1
         x[0].masked_scatter(x > 0, x), x.masked_scatter(x > 9, x[:0])
         x.repeat_interleave(t.tensor([0, 0]), 0), x[:0].repeat_interleave(t.zeros(0).long(), 0)

@@ -76,7 +76,6 @@ PRODUCTS = [
         """
         x.kthvalue(0)  # refused: counts from 1
         x.kthvalue(4)  # refused: k is 4
-        x.diff(-1)  # refused: n is -1
         x.quantile(t.tensor([0.5, nan]))  # refused: [0, 1]
         t.searchsorted(x, x[:1])  # refused: but for their last axes
         t.bucketize(x, x)  # refused: must have rank 1

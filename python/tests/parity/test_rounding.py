@@ -19,6 +19,8 @@ EXPRESSIONS = [
     "t.logit(p, 0.1)",
     "t.add(x, y, alpha=0.3)",
     "t.sub(x, y, alpha=0.3)",
+    "x.index_add(0, t.arange(24) % 5, y, alpha=0.3)",
+    "x.clone().index_add_(1, t.arange(24).flip(0), y, alpha=0.3)",
     "t.addmm(x, y, z, beta=0.3, alpha=0.7)",
     "t.addmv(x[0], y, z[0], beta=0.3)",
     "t.baddbmm(x, y[None], z[None], alpha=0.7)",
@@ -54,6 +56,15 @@ def test_op(code, dtype, every_mode):
     got = eval(code, {"t": tarry, "F": tarry.nn.functional} | operands(tarry, dtype, dtype))
     exact = eval(code, {"t": torch, "F": torch.nn.functional} | operands(torch, dtype, "float64"))
     assert_rounded_once(got, exact, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_normal_of_tensors(dtype, every_mode):
+    def draw(computed_as):
+        made = operands(tarry, dtype, computed_as)
+        return tarry.normal(made["x"], made["p"], generator=tarry.Generator().manual_seed(1))
+
+    assert_rounded_once(draw(dtype), draw("float32"), dtype)
 
 
 def gradient(t, name, x):
