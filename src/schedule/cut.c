@@ -110,8 +110,9 @@ static bool worth_storing(const usage *u) {
 static double bytes_of(const vertex *v) { return (double)sym_high(v->count) * (double)dtype_size(v->dtype); }
 
 /* A step of the generator's hash, x ^ (x >> 31), uses x twice but in one context. Were x guessed to be stored, dropout
- * would store 64 bits for each element rather than its mask. A transient is never stored either way. */
-static bool is_random_word(const vertex *v) { return v->dtype == TY_U64 && !v->transient; }
+ * would store 64 bits for each element rather than its mask. A transient is never stored either way, and a single
+ * word, such as the key, is best computed once. */
+static bool is_random_word(const vertex *v) { return v->dtype == TY_U64 && !v->transient && v->count != 1; }
 
 /* The cuts are not known yet, so a costly source with several uses is guessed to be stored. The guess comes true: the
  * source's users then look cheap and are inlined, which leaves the source with several contexts. */
