@@ -8,6 +8,7 @@
 typedef enum lock_name {
     LOCK_SUSPENDED,
     LOCK_FUNCTIONS,
+    LOCK_CELLS,
     LOCK_GRAPH,
     LOCK_PLANS,
     LOCK_PROGRAMS,

@@ -95,6 +95,12 @@ static bool common_backend(node *const *sources, size_t count, ty_backend *backe
     return true;
 }
 
+/* Whether elements of that source become the node's own, moved or cast. Indices and what a rule saves do not. */
+static bool passes_elements(const node *n, int source) {
+    if (!op_is(n->op, OP_CLASS_MOVEMENT)) return source == 0 && (n->op == OP_CAST || op_is(n->op, OP_CLASS_MARKER));
+    return source != 1 || n->op == OP_CONCAT || n->op == OP_UPDATE;
+}
+
 static void inherit_pending_work(node *n) {
     int64_t own_bytes = 0, chain_bytes = 0;
     int depth = 0;
@@ -103,6 +109,7 @@ static void inherit_pending_work(node *n) {
         n->traced |= source->traced;
         const buffer *value = node_value(source);
         n->reads_caller_memory |= value ? value->shared_with_caller : source->reads_caller_memory;
+        if (value ? value->foreign : source->copies_foreign) n->copies_foreign |= passes_elements(n, i);
         if (value) {
             own_bytes += source->count * (int64_t)dtype_size(source->dtype);
             continue;
@@ -126,7 +133,7 @@ static void inherit_gradient(node *n) {
         reached |= n->sources[i]->requires_grad;
         if (!n->blocked_by) n->blocked_by = n->sources[i]->blocked_by;
     }
-    n->requires_grad = reached && dtype_is_float(n->dtype) && n->op != OP_BITCAST;
+    atomic_init(&n->requires_grad, reached && dtype_is_float(n->dtype) && n->op != OP_BITCAST);
     if (reached && !n->requires_grad) n->blocked_by = op_table[n->op].name;
 }
 

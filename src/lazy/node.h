@@ -38,14 +38,15 @@ struct node {
     sym count; /* of elements */
     attributes attributes;
 
-    bool weak;                /* a number such as ty_float(2), which yields to a tensor's dtype */
-    bool requires_grad;       /* it is a LEAF, or a gradient flows from it to one */
-    atomic_bool unchecked;    /* a CHECK among its ancestors may not have run */
-    bool traced;              /* it depends on an INPUT or a symbol, and so has no value of its own */
-    bool reads_caller_memory; /* when made, it depended on memory that is shared with the caller */
-    bool from_backward;       /* when made, it depended on a leaf's pending gradient */
-    bool from_gradient;       /* the same for any gradient; on a LEAF, it marks a hand-written update, p - lr * g */
-    const char *blocked_by;   /* an op that stopped a gradient on the way here, or NULL */
+    bool weak;                 /* a number such as ty_float(2), which yields to a tensor's dtype */
+    atomic_bool requires_grad; /* it is a LEAF, or a gradient flows from it to one; see evaluate_drop_history */
+    atomic_bool unchecked;     /* a CHECK among its ancestors may not have run */
+    bool traced;               /* it depends on an INPUT or a symbol, and so has no value of its own */
+    bool reads_caller_memory;  /* when made, it depended on memory that is shared with the caller */
+    bool copies_foreign;       /* when made, its elements were those of foreign memory, only moved or cast */
+    bool from_backward;        /* when made, it depended on a leaf's pending gradient */
+    bool from_gradient;        /* the same for any gradient; on a LEAF, it marks a hand-written update, p - lr * g */
+    const char *blocked_by;    /* an op that stopped a gradient on the way here, or NULL */
     /* The longest chain of pending nodes that ends here, and the evaluated bytes that such a chain keeps alive. Both
      * are upper bounds: evaluating part of the chain does not lower them. */
     atomic_int depth;
@@ -101,10 +102,15 @@ void node_make_leaf(node *n, attachment *owner);
 static inline buffer *node_value(const node *n) { return atomic_load_explicit(&n->value, memory_order_acquire); }
 static inline bool node_is_uniform(const node *n) { return n->op == OP_CONST || n->op == OP_SCALAR; }
 
-/* Its value, if it has one that another node may hold too: one that the caller cannot change. */
+/* Its value, if it has one that a copy of it may hold too: not one in a file's mapping or the caller's memory. */
 static inline buffer *node_shareable_value(const node *n) {
     buffer *value = node_value(n);
-    return value && !value->shared_with_caller ? value : NULL;
+    return value && !value->foreign ? value : NULL;
+}
+
+static inline bool node_is_foreign(const node *n) {
+    const buffer *value = node_value(n);
+    return value && value->foreign;
 }
 
 static inline ty_dims node_shape(const node *n) {

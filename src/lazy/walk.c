@@ -24,7 +24,8 @@ static bool enter(node_walk *w, frame_stack *stack, node *n) {
     if (*position != UNSEEN) return true;
     *position = ON_STACK;
     bool stops = w->is_boundary ? w->is_boundary(n, w->context) : !node_is_pending(n);
-    return LIST_PUSH(stack, (walk_frame){{n, stops ? 0 : n->source_count}, 0});
+    int32_t source_count = w->follows_replacements && n->replacement ? 1 : n->source_count;
+    return LIST_PUSH(stack, (walk_frame){{n, stops ? 0 : source_count}, 0});
 }
 
 bool node_walk_add(node_walk *w, node *const *roots, size_t count) {
@@ -37,7 +38,7 @@ bool node_walk_add(node_walk *w, node *const *roots, size_t count) {
             if (top->next_source < top->entry.source_count) {
                 const node *n = top->entry.node;
                 int source = top->next_source++;
-                if (!w->follows || w->follows(n, source)) ok = enter(w, &stack, n->sources[source]);
+                if (!w->follows || w->follows(n, source)) ok = enter(w, &stack, node_walk_source(n, source));
                 continue;
             }
             *position_of(w, top->entry.node) = (int64_t)w->entries.count;

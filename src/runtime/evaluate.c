@@ -43,6 +43,19 @@ void evaluate_assign(node *n, buffer *value) {
     release_dropped(d);
 }
 
+/* Other threads may be reading the tensor. They do so through detached handles, so either state serves them. A cell
+ * counts itself out before it gives up its reference, hence the order of the two tests. */
+void evaluate_drop_history(node *n) {
+    dropped d = {0};
+    lock_acquire(LOCK_GRAPH);
+    if (n->requires_grad && n->references == 2 && n->cells == 1) {
+        n->requires_grad = false;
+        if (node_value(n)) d = drop_sources(n);
+    }
+    lock_release(LOCK_GRAPH);
+    release_dropped(d);
+}
+
 static void apply_undo(undo *u, buffer *result) {
     if (result != node_value(u->old)) return; /* the plan made a copy after all */
     atomic_store(&u->old->value, NULL);

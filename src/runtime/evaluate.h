@@ -7,10 +7,13 @@
 /* Bits of node.hints, which steer what an evaluation keeps beyond what it was asked for. */
 enum {
     HINT_STATE = 1, /* a tensor was written, is carried or is a parameter: store the value as soon as it is computed */
-    HINT_RETAINED = 2, /* the user holds on to it: keep the value if it is stored anyway */
-    HINT_COMPUTED = 4, /* an evaluation has been through it without keeping it */
-    HINT_BUNDLE = 8,   /* an ALIAS of a loss and its gradients, which are computed together */
-    HINT_CLAIMED = 16  /* a running plan is overwriting its buffer */
+    HINT_RETAINED = 2,  /* the user holds on to it: keep the value if it is stored anyway */
+    HINT_COMPUTED = 4,  /* an evaluation has been through it without keeping it */
+    HINT_BUNDLE = 8,    /* an ALIAS of a loss and its gradients, which are computed together */
+    HINT_CLAIMED = 16,  /* a running plan is overwriting its buffer */
+    HINT_DETACHED = 32, /* it had a history, but its tensor is left with detached handles only */
+    HINT_SWEPT = 64,    /* a sweep has met it; see reclaim.c */
+    HINT_SWEPT_AGAIN = 128
 };
 
 static inline void node_hint(node *n, unsigned hint) {
@@ -38,6 +41,8 @@ bool evaluate_is_past(node *n, int depth, int64_t bytes);
 
 /* Gives a node its value, unless it has one, and drops the sources that it no longer needs. */
 void evaluate_assign(node *n, buffer *value);
+/* Makes a node with HINT_DETACHED require no gradient, if only its tensor and the caller refer to it. */
+void evaluate_drop_history(node *n);
 /* Whether the node needs its sources even once it has a value. */
 static inline bool node_keeps_sources(const node *n) {
     return n->op == OP_VIEW || (n->requires_grad && n->op != OP_LEAF);

@@ -49,8 +49,9 @@ static keeping keeping_of(const judge *j, const visit *v, const standing *st) {
     if (j->overwrites_caller_memory) return KEEP_NEVER; /* no other value may end up in the caller's memory */
     bool current = atomic_load_explicit(&n->cells, memory_order_relaxed) > 0;
     if (current && (hints_of(n) & HINT_STATE)) return KEEP_ALWAYS;
-    /* Left pending, this would keep the whole history that it cuts off. */
+    /* Left pending, these would keep the whole history that they cut off. */
     if (n->op == OP_DETACH && !n->replacement && n->sources[0]->requires_grad) return KEEP_ALWAYS;
+    if ((hints_of(n) & HINT_DETACHED) && !n->requires_grad) return KEEP_ALWAYS;
     if ((hints_of(n) & HINT_COMPUTED) && st->newly_used && !n->requires_grad)
         return st->after_reduction || n->depth >= LONG_CHAIN ? KEEP_ALWAYS : KEEP_IF_STORED;
     return current && (hints_of(n) & HINT_RETAINED) ? KEEP_IF_STORED : KEEP_NEVER;
@@ -137,7 +138,7 @@ static void keep_for_gradients(judge *j) {
 static bool add_output(judge *j, node *receiver, vertex_id v, bool required, int32_t replaces) {
     graph *g = &j->snapshot->graph;
     const vertex *from = graph_vertex(g, v);
-    if (from->op == OP_INPUT && j->snapshot->inputs.at[from->argument]->shared_with_caller) v = graph_add_copy(g, v);
+    if (from->op == OP_INPUT && j->snapshot->inputs.at[from->argument]->foreign) v = graph_add_copy(g, v);
     graph_add_output(g, v, required, replaces);
     return HOLD(j, receivers, receiver);
 }
@@ -216,6 +217,17 @@ static bool apply_decisions(judge *j) {
     return !s->graph.arena.failed;
 }
 
+/* Whether another input lies in the same memory, as two wraps of one array do. */
+static bool is_overlapped(const snapshot *s, int32_t input) {
+    const buffer *own = s->inputs.at[input];
+    for (size_t i = 0; own->foreign && i < s->inputs.count; i++) {
+        const buffer *other = s->inputs.at[i];
+        uintptr_t a = (uintptr_t)own->data, b = (uintptr_t)other->data;
+        if (other != own && a < b + other->bytes && b < a + own->bytes) return true;
+    }
+    return false;
+}
+
 bool liveness_decide(liveness *r, snapshot *s, const evaluation *request, const int32_t *roots) {
     judge j = {r, s, ARENA_NEW(&s->arena, standing, s->visits.count),
                ARENA_NEW(&s->arena, input_standing, s->inputs.count), false};
@@ -230,7 +242,7 @@ bool liveness_decide(liveness *r, snapshot *s, const evaluation *request, const 
         if (i >= request->count || roots[i] < 0 || input < 0) continue;
         j.standings[roots[i]].replaces = input + 1;
         /* With other roots about, one of them might take the caller's memory. */
-        j.inputs[input].superseded = request->count == 1;
+        j.inputs[input].superseded = request->count == 1 && !is_overlapped(s, input);
         j.overwrites_caller_memory |= request->count == 1 && s->inputs.at[input]->shared_with_caller;
     }
     find_escapes(&j);

@@ -11,6 +11,7 @@ sources += files(
   'pool.c',
   'profile.c',
   'programs.c',
+  'reclaim.c',
   'run.c',
   'snapshot.c',
   'suspended.c',

@@ -50,8 +50,7 @@ static ty_tensor *shadow_input(const function_spec *from, ty_tensor *const *in, 
     cell *shadow = trace_input(real->cell, (int32_t)number, &shape, length == SYM_INVALID ? NULL : &length);
     ty_tensor *t = shadow ? handle_copy(real) : NULL;
     if (!t) return NULL;
-    cell_release(t->cell);
-    t->cell = cell_retain(shadow);
+    handle_move(t, shadow);
     return scope_adopt(t);
 }
 

@@ -129,8 +129,8 @@ static bool is_copy(const invocation *v, size_t input) { return v->in[input] && 
 /* A view that has all of an evaluated storage in order, as a reshape does, shares the buffer and needs no plan. */
 static node *dense_value(ty_tensor *view) {
     const node *stored = view->cell->node;
-    buffer *value = node_shareable_value(stored);
-    bool is_plain = value && !stored->requires_grad && !tensor_own_history(view);
+    buffer *value = node_value(stored);
+    bool is_plain = value && !value->shared_with_caller && !stored->requires_grad && !tensor_own_history(view);
     return is_plain && layout_is_whole(&view->view, stored->count)
                ? node_buffer(value, &view->view.shape, stored->dtype)
                : node_marker(OP_ALIAS, tensor_value(view));

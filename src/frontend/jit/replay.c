@@ -180,7 +180,7 @@ static ty_status fill_receiver(playback *p, size_t output) {
         node_fill(n, &shape, NULL, bits);
         return TY_OK;
     }
-    if (value->shared_with_caller) { /* an input, passed through */
+    if (value->foreign) { /* an input, passed through */
         p->outputs[output] = pool_copy(value, value->backend);
         buffer_release(value);
     }

@@ -1,6 +1,6 @@
 #include "frontend/tensor/call.h"
 
-#include "frontend/tensor/caller_memory.h"
+#include "frontend/tensor/pending.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/trace.h"
 #include "frontend/tensor/value.h"
@@ -12,11 +12,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <tarry/tensor.h>
-
-/* A result is evaluated at once if its pending graph is deeper than this, or keeps more bytes alive. So a loop that
- * reads nothing still runs in bounded memory. */
-#define MAX_PENDING_DEPTH 4096
-#define MAX_PENDING_BYTES ((int64_t)1 << 30)
 
 static _Thread_local error published;
 
@@ -124,13 +119,14 @@ ty_tensor *call_handle(call *c, ty_tensor *made) {
     return made;
 }
 
-/* Whether n is a clone, a gather or the like of shared memory, which must be made before the caller can change it. */
-static bool copies_caller_memory(const node *n) {
-    return n->reads_caller_memory && n->op != OP_COMPOSITE &&
-           (op_is(n->op, OP_CLASS_MARKER) || op_is(n->op, OP_CLASS_MOVEMENT)) && n->depth <= 4;
+/* Whether n is a clone, a gather or the like of a mapped file or of the caller's memory. It must be made before either
+ * can change. A cast alone is left pending, to be fused into what uses it. */
+static bool is_copy_of_foreign(const node *n) {
+    bool moves = n->op != OP_COMPOSITE && (op_is(n->op, OP_CLASS_MARKER) || op_is(n->op, OP_CLASS_MOVEMENT));
+    return moves && (n->copies_foreign || (n->reads_caller_memory && n->depth <= 4));
 }
 
-/* The node that a result's cell is to hold. An ALIAS keeps the result from sharing the caller's memory, or from being
+/* The node that a result's cell is to hold. An ALIAS keeps the result from sharing foreign memory, or from being
  * another tensor's node in the gradient graph. */
 static node *as_result(const call *c, node *n) {
     if (!n || c->failed) return NULL;
@@ -139,20 +135,22 @@ static node *as_result(const call *c, node *n) {
         return which != TY_BACKEND_ANY || device_default(&which) == TY_OK ? node_copy(n, which) : NULL;
     }
     if (n->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, n);
-    return caller_memory_holds(n) || (n->requires_grad && n->cells > 0) ? node_marker(OP_ALIAS, n) : n;
+    return n->cells > 0 && (n->requires_grad || node_is_foreign(n)) ? node_marker(OP_ALIAS, n) : n;
 }
 
 static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
     n = cell_holdable(as_result(c, n));
     if (!n) return NULL;
-    if (!trace_id()) {
-        /* A value that blocks a gradient stays pending and keeps its sources, so that an error can name the op and
-         * leaf. */
-        if (!n->blocked_by || n->requires_grad) eager_try(n);
-        bool over_budget = !n->requires_grad && evaluate_is_past(n, MAX_PENDING_DEPTH, MAX_PENDING_BYTES);
-        *urgent = !node_value(n) && (over_budget || copies_caller_memory(n));
-    }
-    return scope_adopt(tensor_new_handle(n));
+    /* A value that blocks a gradient stays pending and keeps its sources, so that an error can name the op and leaf. */
+    if (!trace_id() && (!n->blocked_by || n->requires_grad)) eager_try(n);
+    if (node_value(n) || trace_id()) return scope_adopt(tensor_new_handle(n));
+    /* A bad index is reported when the result is read, as it is for any other. */
+    ty_status copied = is_copy_of_foreign(n) ? evaluate_nodes(&n, 1) : TY_OK;
+    ty_tensor *t = copied == TY_OK || copied == TY_ERROR_INDEX ? scope_adopt(tensor_new_handle(n)) : NULL;
+    if (!t) return NULL;
+    *urgent = pending_is_over_budget(n);
+    pending_watch(t->cell);
+    return t;
 }
 
 /* On failure the value stays pending, so the error recurs when it is read. */
@@ -164,6 +162,7 @@ ty_tensor *call_result(call *c, node *result) {
     if (!t) return call_fail(c);
     call_end(c, TY_OK);
     if (urgent) evaluate_early(&t->cell->node, 1);
+    if (!node_value(t->cell->node)) pending_sweep_if_due();
     return t;
 }
 
@@ -179,6 +178,7 @@ ty_status call_results(call *c, node *const *results, ty_tensor **out, size_t co
     ty_status status = ok ? call_end(c, TY_OK) : call_fail_all(c, out, count);
     if (ok && early.count) evaluate_early(early.at, early.count);
     LIST_FREE(&early);
+    if (ok) pending_sweep_if_due();
     return status;
 }
 

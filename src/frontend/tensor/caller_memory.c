@@ -15,8 +15,13 @@ typedef struct wrapper {
     void *user;
 } wrapper;
 
+static _Atomic int64_t wrapped_bytes;
+
+int64_t caller_memory_bytes(void) { return atomic_load_explicit(&wrapped_bytes, memory_order_relaxed); }
+
 static void destroy_wrapper(buffer *b) {
     wrapper *w = (wrapper *)b;
+    if (!w->owner) wrapped_bytes -= (int64_t)b->bytes;
     if (w->release) w->release(w->user);
     buffer_release(w->owner);
     memory_free(w);
@@ -75,6 +80,7 @@ static bool check_host(ty_backend which) {
 
 buffer *caller_memory_wrap(void *data, size_t bytes, ty_backend which, bool writable) {
     wrapper *w = check_host(which) ? new_wrapper(data, bytes, which, writable) : NULL;
+    if (w) wrapped_bytes += (int64_t)bytes;
     return w ? &w->buffer : NULL;
 }
 

@@ -8,6 +8,8 @@
 /* A buffer over the caller's memory, or NULL. If that is not writable, nobody changes it, and it is not shared. */
 buffer *caller_memory_wrap(void *data, size_t bytes, ty_backend which, bool writable);
 void caller_memory_on_release(buffer *wrapped, void (*release)(void *user), void *user);
+/* The bytes of the caller's that are wrapped at present. */
+int64_t caller_memory_bytes(void);
 /* Evaluates the cell, and leaves its value in memory that is shared with the caller from then on. */
 ty_status caller_memory_share(cell *c);
 

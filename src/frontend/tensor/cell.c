@@ -8,9 +8,56 @@
 
 node *cell_holdable(node *value) { return value && value->op == OP_VIEW ? node_marker(OP_ALIAS, value) : value; }
 
+static cell *oldest_watched, *newest_watched;
+static _Thread_local char this_thread;
+
+static bool is_watched(const cell *c) { return atomic_load_explicit(&c->watcher, memory_order_acquire) != NULL; }
+
+static void start_watching(cell *c) {
+    if (is_watched(c)) return;
+    c->older = newest_watched;
+    c->newer = NULL;
+    *(newest_watched ? &newest_watched->newer : &oldest_watched) = c;
+    newest_watched = c;
+    atomic_store_explicit(&c->watcher, &this_thread, memory_order_relaxed);
+}
+
+/* Once the watcher is cleared, the cell's owner may free it without the lock. */
+static void stop_watching(cell *c) {
+    if (!is_watched(c)) return;
+    *(c->older ? &c->older->newer : &oldest_watched) = c->newer;
+    *(c->newer ? &c->newer->older : &newest_watched) = c->older;
+    atomic_store_explicit(&c->watcher, NULL, memory_order_release);
+}
+
+void cell_watch(cell *c) {
+    lock_acquire(LOCK_CELLS);
+    start_watching(c);
+    lock_release(LOCK_CELLS);
+}
+
+void cell_list_watched(watched_values *values) {
+    lock_acquire(LOCK_CELLS);
+    for (cell *c = oldest_watched, *next; c; c = next) {
+        next = c->newer;
+        if (node_value(c->node) && !c->node->requires_grad)
+            stop_watching(c);
+        else if (c->watcher == &this_thread && LIST_PUSH(values, c->node))
+            node_retain(c->node);
+    }
+    lock_release(LOCK_CELLS);
+}
+
 node *cell_exchange(cell *c, node *value) {
     node *old = c->node;
+    /* Only a sweep and let_history_go read the node of a cell that another thread may be writing. */
+    bool locks = is_watched(c) || atomic_load_explicit(&c->detached_handles, memory_order_relaxed) > 0;
+    if (locks) lock_acquire(LOCK_CELLS);
     c->node = node_retain(value);
+    if (locks) {
+        stop_watching(c);
+        lock_release(LOCK_CELLS);
+    }
     if (atomic_load_explicit(&c->version, memory_order_relaxed)) version_end(atomic_exchange(&c->version, NO_VERSION));
     if (value) atomic_fetch_add_explicit(&value->cells, 1, memory_order_relaxed);
     if (old) atomic_fetch_sub_explicit(&old->cells, 1, memory_order_relaxed);
@@ -32,11 +79,29 @@ cell *cell_retain(cell *c) {
     return c;
 }
 
+/* Only detached handles are left, so nobody can ask for a gradient through the cell again. If later nodes still need
+ * the history, a sweep drops it once they have gone. */
+static void let_history_go(cell *c) {
+    lock_acquire(LOCK_CELLS);
+    node *n = c->node;
+    bool has_history = n->requires_grad && n->op != OP_LEAF && !n->traced;
+    if (has_history) {
+        node_hint(node_retain(n), HINT_DETACHED);
+        start_watching(c);
+    }
+    lock_release(LOCK_CELLS);
+    if (!has_history) return;
+    evaluate_drop_history(n);
+    node_release(n);
+}
+
 /* Whether that was the last reference. The sole holder skips the atomic write, unless cell_of_leaf could race with it.
  */
 static bool drop(cell *c) {
-    bool alone = atomic_load_explicit(&c->references, memory_order_acquire) == 1 && !c->leaf;
-    return alone || atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1;
+    long references = atomic_load_explicit(&c->references, memory_order_acquire);
+    if (references == 1 && !c->leaf) return true;
+    if (references > 1 && references - 1 == c->detached_handles) let_history_go(c);
+    return atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1;
 }
 
 void cell_release(cell *c) {

@@ -3,6 +3,7 @@
 #ifndef TARRY_FRONTEND_TENSOR_CELL_H
 #define TARRY_FRONTEND_TENSOR_CELL_H
 
+#include "base/list.h"
 #include "lazy/node.h"
 #include "runtime/version.h"
 
@@ -26,17 +27,21 @@ typedef struct growth {
 
 struct cell {
     atomic_long references;
+    atomic_long detached_handles; /* how many of the references are those */
     node *node;
     leaf_link *leaf;
     cell *gradient;
     const char *gradient_blocked_by; /* the op without a derivative that kept the last backward pass from this leaf */
     const replicas *replicas;        /* if other processes have a copy of this parameter */
-    int unread_writes;               /* since its value was last evaluated; see write_count_unread */
+    int unread_writes;               /* since its value was last evaluated; see pending_count_write */
     uint64_t trace;                  /* the trace that it belongs to, or 0 */
     int32_t binding;                 /* its number in that trace if it is a shadow, or -1 */
     _Atomic value_version version;   /* of its value, once a compiled function has asked for that */
     bool growable;
     growth growth;
+    /* The thread that watches it, or NULL; and its neighbours among the watched cells, under LOCK_CELLS. */
+    _Atomic(const void *) watcher;
+    cell *older, *newer;
 };
 
 /* One reference to a new cell, or NULL. */
@@ -54,6 +59,12 @@ bool cell_move(cell *c, buffer *value);
 value_version cell_version(cell *c);
 /* Whether nothing but the cell can see its evaluated value. */
 bool cell_is_exclusive(const cell *c);
+
+/* Has this thread's sweeps (see pending.c) look at the cell's value, until that is replaced or needs them no more. */
+void cell_watch(cell *c);
+typedef LIST(node *) watched_values;
+/* Appends those values, oldest first, with a reference each. If memory runs out it stops early. */
+void cell_list_watched(watched_values *values);
 
 bool cell_become_leaf(cell *c);
 void cell_stop_being_leaf(cell *c);

@@ -38,8 +38,13 @@ ty_tensor *handle_of_new_cell(cell *c) {
 
 ty_tensor *handle_of_cell(cell *c) { return handle_of_new_cell(cell_retain(c)); }
 
+void handle_mark_detached(ty_tensor *t) {
+    if (!t->detached) t->cell->detached_handles++;
+    t->detached = true;
+}
+
 static void join_detachment(ty_tensor *t, const ty_tensor *base) {
-    t->detached = base->detached;
+    if (base->detached) handle_mark_detached(t);
     t->detachment = base->detachment;
     if (t->detachment) atomic_fetch_add_explicit(&t->detachment->references, 1, memory_order_relaxed);
 }
@@ -54,7 +59,7 @@ void handle_leave_detachment(ty_tensor *t) {
 
 bool handle_detach(ty_tensor *t) {
     handle_leave_detachment(t);
-    t->detached = true;
+    handle_mark_detached(t);
     t->detachment = memory_allocate(sizeof *t->detachment);
     if (t->detachment) *t->detachment = (detachment){.references = 1};
     return t->detachment != NULL;
@@ -129,8 +134,27 @@ static void quarantine(ty_tensor *t, long hold) {
     memory_free(expired);
 }
 
+void handle_move(ty_tensor *t, cell *c) {
+    cell *old = t->cell;
+    t->cell = cell_retain(c);
+    if (t->detached) {
+        c->detached_handles++;
+        old->detached_handles--;
+    }
+    cell_release(old);
+}
+
+void handle_swap(ty_tensor *a, ty_tensor *b) {
+    enum { START = offsetof(ty_tensor, cell), BYTES = offsetof(ty_tensor, view) + sizeof(layout) - START };
+    char held[BYTES];
+    memcpy(held, (char *)a + START, BYTES);
+    memcpy((char *)a + START, (char *)b + START, BYTES);
+    memcpy((char *)b + START, held, BYTES);
+}
+
 void handle_drop(ty_tensor *t, long hold) {
     if (!count_drop(&t->holds, hold)) return;
+    if (t->detached) t->cell->detached_handles--;
     if (settings_debug(DEBUG_HANDLES)) {
         quarantine(t, hold);
         return;

@@ -48,6 +48,12 @@ ty_tensor *handle_copy(const ty_tensor *t);
 /* The same for the thread's current failure. */
 ty_tensor *handle_of_error(void);
 void handle_drop(ty_tensor *t, long hold);
+/* Puts the handle, with its view, on another cell. */
+void handle_move(ty_tensor *t, cell *c);
+/* Swaps what two handles show: the members from `cell` to `view`. Each keeps its holders. */
+void handle_swap(ty_tensor *a, ty_tensor *b);
+/* Sets `detached`, of which the cell keeps a count. */
+void handle_mark_detached(ty_tensor *t);
 /* Marks the handle as detached, with a new detachment; false if memory runs out. */
 bool handle_detach(ty_tensor *t);
 /* Drops the handle's detachment, if it has one. */

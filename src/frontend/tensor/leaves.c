@@ -1,5 +1,5 @@
 /* Parameters and the gradients that they hold. */
-#include "frontend/tensor/caller_memory.h"
+#include "frontend/tensor/pending.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
@@ -23,16 +23,15 @@ bool ty_is_leaf(const ty_tensor *t) {
     return t && t->status == TY_OK && (!ty_requires_grad(t) || (t->whole && !t->detached && t->cell->leaf));
 }
 
-/* A cell with just this value: on a backend, detached, and not in the caller's memory. */
+/* A cell with just this value: on a backend, detached, and not in foreign memory. */
 static cell *new_plain_cell(const call *c, node *value) {
     if (!value) return NULL;
     ty_backend which = c->backend;
     if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
     if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
-    bool shared_with_caller = value && caller_memory_holds(value);
     value = node_marker(OP_DETACH, node_copy(value, which));
     if (value && !trace_id()) eager_try(value);
-    if (!value || (shared_with_caller && evaluate_nodes(&value, 1) != TY_OK)) return NULL;
+    if (!value || (value->copies_foreign && !trace_id() && evaluate_nodes(&value, 1) != TY_OK)) return NULL;
     cell *made = cell_new(value);
     if (made) made->trace = trace_id();
     return made;
@@ -72,13 +71,10 @@ static ty_status set_requires_grad(call *c, ty_tensor *t, bool required) {
         return cell_become_leaf(t->cell) ? TY_OK : error_status();
 
     /* A leaf is a whole cell, so a view gets one of its own. */
-    cell *own = new_leaf_cell(c, tensor_value(t));
+    ty_tensor *own = handle_of_new_cell(new_leaf_cell(c, tensor_value(t)));
     if (!own) return error_status();
-    cell_release(t->cell);
-    t->cell = own;
-    t->whole = true;
-    t->detached = false;
-    handle_leave_detachment(t);
+    handle_swap(t, own);
+    ty_release(own);
     return TY_OK;
 }
 
@@ -94,6 +90,7 @@ ty_tensor *ty_detach(ty_tensor *x) {
     ty_tensor *t = x->whole ? scope_adopt(handle_copy(x)) : tensor_new_view(x, &view);
     if (!t || !handle_detach(t)) return call_fail(&c);
     call_end(&c, TY_OK);
+    pending_sweep_if_due();
     return t;
 }
 

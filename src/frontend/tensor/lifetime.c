@@ -1,7 +1,7 @@
 /* The public calls that carry a tensor out of its scope. */
 #include "frontend/tensor/call.h"
+#include "frontend/tensor/pending.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/tensor/write.h"
 #include "runtime/evaluate.h"
 
 #include <tarry/tensor.h>
@@ -26,5 +26,5 @@ void ty_keep(ty_tensor **slot, ty_tensor *t) {
     bool carried = replaces && !node_value(old->cell->node);
     int unread = carried ? old->cell->unread_writes : 0;
     ty_release(old);
-    if (carried && !node_value(t->cell->node)) write_count_unread(t->cell, unread);
+    if (carried) pending_count_write(t->cell, unread);
 }

@@ -12,6 +12,7 @@ sources += files(
   'handle.c',
   'leaves.c',
   'lifetime.c',
+  'pending.c',
   'properties.c',
   'replicas.c',
   'scope.c',

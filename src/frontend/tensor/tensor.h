@@ -6,6 +6,7 @@
  *     handle, caller_memory     a view of a cell; memory that the caller shares with a cell
  *     scope, trace              who owns a handle; the shadows of cells while a function is traced
  *     data, value               nodes to host memory and back; handles to nodes and back
+ *     pending                   the bounds on pending work
  *     write                     new nodes for cells
  *     call                      the frame of a public call
  *     the others                public calls, and what they share with ops */

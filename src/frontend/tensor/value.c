@@ -70,7 +70,7 @@ ty_tensor *tensor_new_view(ty_tensor *t, const layout *view) {
     for (int i = 0; i < view->shape.rank; i++) valid &= view->strides[i] != SYM_INVALID;
     ty_tensor *made = valid ? handle_of_view(t, view) : NULL;
     if (!made) return NULL;
-    made->detached |= !node_grad_mode() && t->cell->node->requires_grad;
+    if (!node_grad_mode() && t->cell->node->requires_grad) handle_mark_detached(made);
     if (!node_grad_mode() && tensor_own_history(t)) handle_leave_detachment(made);
     made->trace = is_symbolic(view) ? trace_id() : 0;
     return scope_adopt(made);

@@ -3,22 +3,11 @@
 #include "base/memory.h"
 #include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/data.h"
+#include "frontend/tensor/pending.h"
 #include "frontend/tensor/trace.h"
 #include "frontend/tensor/value.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
-
-/* A tensor that has been written 4 times without a read is taken for a loop's state, and is evaluated when its pending
- * graph passes either bound. That happens at the same point of the loop each time, so the plan is reused. */
-enum { MIN_UNREAD_WRITES = 4, MAX_UNREAD_DEPTH = 256, MAX_UNREAD_BYTES = 16 << 20 };
-
-void write_count_unread(cell *c, int earlier) {
-    const node *n = c->node;
-    if (trace_id() || n->traced || (n->requires_grad && n->op != OP_LEAF)) return;
-    c->unread_writes = earlier < MIN_UNREAD_WRITES ? earlier + 1 : earlier;
-    if (c->unread_writes >= MIN_UNREAD_WRITES && evaluate_is_past(c->node, MAX_UNREAD_DEPTH, MAX_UNREAD_BYTES))
-        (void)evaluate_nodes(&c->node, 1); /* on failure it stays pending */
-}
 
 /* A number stays on the host, so that it goes on combining with every backend. */
 static node *placed_like(const node *old, node *values) {
@@ -40,8 +29,8 @@ static node *replace_view(node *old, const layout *view, node *values) {
     if (!result) return NULL;
     if (old->weak) return node_weaken(result);
     if (result->requires_grad && !node_grad_mode()) return node_marker(OP_DETACH, result);
-    /* As for the result of a call: a cell shares neither the caller's memory nor a node of the gradient graph. */
-    bool borrowed = result->cells > 0 && (result->requires_grad || caller_memory_holds(result));
+    /* As for the result of a call: a cell shares neither foreign memory nor a node of the gradient graph. */
+    bool borrowed = result->cells > 0 && (result->requires_grad || node_is_foreign(result));
     return borrowed ? node_marker(OP_ALIAS, result) : cell_holdable(result);
 }
 
@@ -54,7 +43,8 @@ static node *written_node(const cell *c, const layout *view, node *values, bool 
     node *result = replace_view(c->node, view, values);
     node_set_grad_mode(grad_mode);
     if (c->leaf) return node_leaf(result, &c->leaf->attachment);
-    return result && !tracked && c->node->requires_grad ? value_with_history_of(c->node, result) : result;
+    bool has_history = c->node->requires_grad && !(c->node->hints & HINT_DETACHED);
+    return result && !tracked && has_history ? value_with_history_of(c->node, result) : result;
 }
 
 /* Writes that are evaluated together, and undone if that fails. The arrays are by cell: the old node is `superseded`,
@@ -98,7 +88,7 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     if (!trace_id()) TRY(evaluate_checks(value));
     node_hint(value, HINT_STATE);
     /* A write to or from the caller's memory cannot wait, since the caller may use that memory once we return. */
-    if (value->reads_caller_memory || caller_memory_holds(c->node)) {
+    if (value->reads_caller_memory || value->copies_foreign || caller_memory_holds(c->node)) {
         transaction t = {0, 0, &(cell *){0}, &(node *){0}, &(node *){0}, &(buffer *){0}};
         transaction_write(&t, c, value);
         node_pool_drain(pool_mark);
@@ -108,7 +98,7 @@ ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     int earlier = node_value(c->node) ? 0 : c->unread_writes;
     node_release(cell_exchange(c, value));
     node_pool_drain(pool_mark);
-    write_count_unread(c, earlier);
+    pending_count_write(c, earlier);
     return TY_OK;
 }
 

@@ -16,9 +16,6 @@ ty_status write_cell(struct cell *c, node *value, size_t pool_mark);
 /* As tensor_commit. */
 ty_status write_commit(ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients,
                        size_t pool_mark);
-/* Counts a write that follows `earlier` unread ones, and evaluates the cell if its pending graph has grown too large.
- */
-void write_count_unread(struct cell *c, int earlier);
 
 /* Undoes a write, for an op such as batch norm that updates state and can still fail afterwards. write_settle restores
  * the remembered value if the op's result is an error. The tensor may be NULL or an error. */
