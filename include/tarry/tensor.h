@@ -97,6 +97,10 @@ TY_API bool ty_is_contiguous(const ty_tensor *t);
 TY_API ty_tensor *ty_to_backend(ty_tensor *x, ty_backend backend);
 /* Writes source, broadcast and cast, into destination and so into every view that shares its elements. */
 TY_API TY_CHECKED ty_status ty_copy_(ty_tensor *destination, ty_tensor *source);
+/* PyTorch's `t.data = source`. The handle t takes source's shape, dtype, backend and elements, and shares them with it
+ * if they are contiguous. Its earlier views keep the old ones. It stays a leaf if it was one, and keeps its gradient if
+ * that still fits. Modules, optimisers and compiled functions that hold t follow it. */
+TY_API TY_CHECKED ty_status ty_set_data(ty_tensor *t, ty_tensor *source);
 
 /* Computes the tensors, with one schedule for all. */
 TY_API TY_CHECKED ty_status ty_eval(ty_tensor *const *tensors, size_t count);

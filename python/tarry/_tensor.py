@@ -199,7 +199,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         if (values.shape, values.dtype, values.backend) == (self.shape, self.dtype, self.backend):
             _C.copy_(_C.detach(self), values)
         else:
-            _C.swap(self, _C.parameter(values) if self.requires_grad else _C.clone(_C.detach(values)))
+            _C.set_data(self, values)
             Moves.count += 1
 
     def eval(self) -> Self:

@@ -268,6 +268,104 @@ TEST(in_saving_loading_inspecting_and_exporting_a_function) {
     end_learner(&observed);
 }
 
+/* Tensors of every kind that a write has to be passed on to, or to be copied back for. */
+enum { ELEMENTS = 24 };
+enum { PLAIN, WRAPPED, VIEWED, WRAPPED_AND_VIEWED, LEAF, SHARING_WITH_LEAF, WITH_HISTORY, REBOUND, GRADIENT, TARGETS };
+
+typedef struct targets {
+    float memory[3][ELEMENTS];
+    ty_tensor *at[TARGETS], *readers[TARGETS];
+    ty_optimizer *optimizer;
+    ty_function *function;
+} targets;
+
+static ty_status write_targets(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_tensor **at = ((targets *)user)->at;
+    ty_tensor *written[] = {in[0], in[1], at[PLAIN], at[WRAPPED], ty_detach(at[LEAF]), at[WITH_HISTORY]};
+    out[0] = ty_clone(at[WRAPPED]);
+    ty_status status = ty_set_data(at[REBOUND], ty_neg(at[REBOUND]));
+    for (size_t i = 0; status == TY_OK && i < LENGTH_OF(written); i++) status = ty_mul_(written[i], ty_float(2));
+    return status;
+}
+
+static ty_tensor *in_memory(float *memory, ty_tensor *values) {
+    ty_tensor *t = ty_wrap_data(memory, ELEMENTS * sizeof(float), TY_DIMS(ELEMENTS), TY_F32, NULL, NULL, NULL);
+    expect_ok(ty_copy_(t, values));
+    return t;
+}
+
+static void start_targets(targets *t) {
+    for (int i = 0; i < TARGETS; i++) t->at[i] = noise(TY_DIMS(ELEMENTS), TY_F32, (uint64_t)i + 1);
+    t->at[WRAPPED] = in_memory(t->memory[0], t->at[WRAPPED]);
+    t->at[WRAPPED_AND_VIEWED] = in_memory(t->memory[1], t->at[WRAPPED_AND_VIEWED]);
+    t->at[SHARING_WITH_LEAF] = in_memory(t->memory[2], t->at[SHARING_WITH_LEAF]);
+    ty_tensor *leaves[] = {ty_parameter(t->at[LEAF]), ty_parameter(t->at[PLAIN])};
+    t->at[LEAF] = leaves[0];
+    t->at[WITH_HISTORY] = ty_mul(leaves[0], leaves[1]);
+    expect_ok(ty_set_data(leaves[0], t->at[SHARING_WITH_LEAF]));
+    for (int i = 0; i < 2; i++) expect_ok(ty_set_grad(leaves[i], t->at[GRADIENT]));
+    t->at[GRADIENT] = ty_grad(leaves[1]);
+    expect_ok(ty_data(ty_grad(leaves[0]), &(void *){NULL}));
+    t->optimizer = ty_sgd_new(NULL, NULL);
+    expect_ok(ty_sgd_add_group(t->optimizer, leaves, 2, NULL));
+    for (int i = 0; i < TARGETS; i++) t->readers[i] = ty_neg(ty_detach(t->at[i]));
+}
+
+static ty_status call_on_views(targets *t) {
+    ty_tensor *out, *in[] = {ty_slice(t->at[VIEWED], 0, 1, 20, 2), ty_slice(t->at[WRAPPED_AND_VIEWED], 0, 1, 20, 2)};
+    return ty_call(t->function, in, 2, &out, 1);
+}
+
+static ty_status step_targets(targets *t) { return ty_optimizer_step(t->optimizer); }
+static ty_status add_gradients(targets *t) { return ty_backward(ty_sum(t->at[WITH_HISTORY], TY_ALL, false)); }
+static ty_status write_wrapped(targets *t) { return ty_add_(t->at[WRAPPED], t->at[PLAIN]); }
+static ty_status write_shared(targets *t) { return ty_add_(t->at[SHARING_WITH_LEAF], t->at[PLAIN]); }
+static ty_status rebind_leaf(targets *t) { return ty_set_data(t->at[LEAF], t->at[WRAPPED]); }
+
+static ty_status clip_targets(targets *t) {
+    ty_tensor *leaves[2];
+    ty_status status = ty_optimizer_parameters(t->optimizer, leaves, 2, &(size_t){0});
+    return status == TY_OK ? ty_clip_grad_value_(leaves, 2, 0.1) : status;
+}
+
+/* Whether the allocation was reached. The twin does undisturbed whatever succeeds, and must end up the same. */
+static bool fail_a_write(ty_status (*act)(targets *t), int64_t allocation) {
+    static targets subject, twin;
+    ty_scope scope = ty_scope_open();
+    start_targets(&subject);
+    start_targets(&twin);
+    subject.function = ty_compile(write_targets, &subject, 2, 1, NULL);
+    twin.function = ty_compile(write_targets, &twin, 2, 1, NULL);
+    if (act == call_on_views && allocation % 2) expect_ok(act(&subject)), expect_ok(act(&twin));
+    until_failure = allocation / 2;
+    ty_status status = act(&subject);
+    bool reached = atomic_exchange(&until_failure, NEVER) < 0;
+    if (status == TY_OK) expect_ok(act(&twin));
+    if (status != TY_OK) assert_true(status == TY_ERROR_MEMORY && reached);
+    assert_memory_equal(subject.memory, twin.memory, sizeof twin.memory);
+    for (int i = 0; i < TARGETS; i++) {
+        expect_same(subject.at[i], twin.at[i]);
+        expect_same(subject.readers[i], twin.readers[i]);
+        assert_int_equal(ty_is_shared(subject.at[i]), ty_is_shared(twin.at[i]));
+        assert_int_equal(ty_has_grad(subject.at[i]), ty_has_grad(twin.at[i]));
+        if (ty_has_grad(twin.at[i])) expect_same(ty_grad(subject.at[i]), ty_grad(twin.at[i]));
+    }
+    ty_function_free(subject.function), ty_function_free(twin.function);
+    ty_optimizer_free(subject.optimizer), ty_optimizer_free(twin.optimizer);
+    ty_scope_close(scope);
+    return reached;
+}
+
+TEST(in_writes_that_are_passed_on_or_copied_back) {
+    require_host_memory();
+    ty_status (*const acts[])(targets * t) = {call_on_views, step_targets, add_gradients, clip_targets,
+                                              write_wrapped, write_shared, rebind_leaf};
+    int64_t cold = environment_number("TEST_COLD", 0);
+    failure_lasts = false;
+    for (size_t i = 0; !cold && i < LENGTH_OF(acts); i++)
+        for (int64_t n = 0; fail_a_write(acts[i], n); n += acts[i] == call_on_views ? 1 : 2) continue;
+}
+
 TEST(a_limit_refuses_what_would_pass_it) {
     ty_tensor *x = counting(TY_DIMS(100000), TY_F32), *twice = ty_add(x, x);
     expect_ok(ty_set_memory_limit(ty_stat(TY_STAT_BYTES_LIVE) + 300000));

@@ -1,6 +1,7 @@
 /* Making a compiled trace: trace the body, read its effects off the shadows, and plan them with its outputs. */
 #include "frontend/jit/compiled_trace.h"
 
+#include "frontend/tensor/captures.h"
 #include "frontend/tensor/scope.h"
 #include "lazy/print.h"
 #include "runtime/device.h"
@@ -75,7 +76,7 @@ static bool run_body(compiled_trace *r, const function_spec *from, ty_tensor *co
         r->forms[i] = (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis,
                                    in[i]->whole ? layout_dense(&TY_SCALAR) : in[i]->view};
         tensors[i] = shadow_input(from, in, i, dynamic);
-        if (!tensors[i]) return false;
+        if (!tensors[i] || !LIST_PUSH_IN(&r->trace.arena, &r->trace.inputs, tensors[i])) return false;
     }
     ty_status status = from->body(tensors, out, from->user);
     if (status != TY_OK) return error_false(status, "the body failed, with status %d", (int)status);
@@ -109,6 +110,7 @@ static bool trace_body(compiled_trace *r, const function_spec *from, ty_tensor *
     trace_end();
     ty_scope_close(scope);
     node_pool_drain(mark);
+    if (!captures_settle(&r->trace)) return false;
     if (r->trace.failure) {
         *error_current() = *r->trace.failure;
         explain_symbols(from);
@@ -128,10 +130,14 @@ static bool find_effects(compiled_trace *r) {
         if (e->clears_gradient && gradient) e->new_gradient = add_result(r, gradient->node);
         if (e->new_value >= 0 && b->value_slot >= 0) r->thread = compiled_trace_thread();
     }
+    r->first_assigned = r->results.count;
+    for (size_t i = 0; i < r->trace.assignments.count; i++) add_result(r, r->trace.assignments.at[i].value);
     return !r->trace.arena.failed;
 }
 
 static bool trains(const compiled_trace *r) {
+    for (size_t i = 0; i < r->trace.assignments.count; i++)
+        if (r->trace.bindings.at[r->trace.assignments.at[i].binding].leaf) return true;
     for (size_t i = 0; i < r->trace.origins.count; i++)
         if (r->trace.origins.at[i].kind == ORIGIN_GRADIENT) return true;
     for (size_t i = 0; i < r->trace.bindings.count; i++)

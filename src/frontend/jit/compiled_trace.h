@@ -52,8 +52,10 @@ typedef struct compiled_trace {
     uint64_t thread; /* if it draws on state that each thread has for itself, or 0 */
 
     size_t output_count;
-    LIST(node *) results; /* the plan's outputs: the function's, and then the effects' */
-    effect *effects;      /* by binding */
+    LIST(node *) results;  /* the plan's outputs: the function's, and then the effects' */
+    effect *effects;       /* by binding */
+    size_t first_assigned; /* the results of the trace's assignments, in order, start here */
+    bool provisional;      /* see function.c */
     executable *executable;
     LIST(buffer *) constants;              /* by input of the plan; NULL for a binding's */
     LIST(value_version) constant_versions; /* beside them */
@@ -76,11 +78,16 @@ uint64_t compiled_trace_thread(void);
 typedef struct match {
     cell **cells;
     int64_t *slots;
+    /* By input: the caller's tensors, and those that the trace is matched with, which may be dense copies of views. */
+    ty_tensor *const *given, *const *in;
+    size_t input_count;
 } match;
 
 /* Whether the call has the compiled trace's signature. The match must have room for its bindings and slots, and its
  * first slots must hold the extents of the dynamic axes. */
-bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_t input_count, const match *m);
+bool compiled_trace_matches(const compiled_trace *r, const match *m);
+/* The history that the body's writes give to a binding's cell, which is no leaf but requires a gradient. */
+node *compiled_trace_history(const compiled_trace *r, const match *m, size_t binding_number);
 /* Runs the plan, fills out[] in the current scope, and applies the effects; or fails and changes nothing. */
 ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tensor **out, size_t output_count);
 

@@ -1,7 +1,7 @@
 /* The public side of compiled functions: finding the compiled trace for a call, or making it. */
 #include "frontend/jit/function.h"
 
-#include "base/cancel.h"
+#include "frontend/tensor/overlap.h"
 #include "frontend/tensor/scope.h"
 #include "runtime/device.h"
 #include "runtime/host_check.h"
@@ -156,11 +156,11 @@ static void drop_copies(const invocation *v) {
 
 static bool try_trace(invocation *v, compiled_trace *r) {
     const function_spec *from = &v->function->spec;
-    v->match =
-        (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count), ARENA_NEW(&v->arena, int64_t, r->slots.count)};
+    v->match = (match){ARENA_NEW(&v->arena, cell *, r->trace.bindings.count),
+                       ARENA_NEW(&v->arena, int64_t, r->slots.count), v->given, v->in, from->input_count};
     if (v->arena.failed) return false;
     for (int32_t i = 0; i < from->name_count; i++) v->match.slots[i] = v->extents[i];
-    return compiled_trace_matches(r, v->in, from->input_count, &v->match);
+    return compiled_trace_matches(r, &v->match);
 }
 
 /* Moves the compiled trace at `position` to the front of the LRU list, and adds a reference for the caller. */
@@ -178,6 +178,35 @@ static void remember(ty_function *f, compiled_trace *r) {
     compiled_trace_release(evicted);
 }
 
+/* Drops the traces that no call will match again, and `replaced`, with the tensors that they keep alive. */
+static void forget_outdated(ty_function *f, const compiled_trace *replaced) {
+    for (;;) {
+        lock_acquire(LOCK_FUNCTIONS);
+        size_t i = 0;
+        while (i < f->traces.count && f->traces.at[i] != replaced && !trace_is_outdated(&f->traces.at[i]->trace)) i++;
+        compiled_trace *found = i < f->traces.count ? f->traces.at[i] : NULL;
+        if (found)
+            memmove((void *)(f->traces.at + i), (const void *)(f->traces.at + i + 1),
+                    (--f->traces.count - i) * sizeof(compiled_trace *));
+        lock_release(LOCK_FUNCTIONS);
+        if (!found) return;
+        compiled_trace_release(found);
+    }
+}
+
+/* A tensor that outlives the body may be state that the body means to use at the next call. So its trace is
+ * provisional: it serves one call, and the next traces again. That trace captures the state, if it has a value, or
+ * fails on it. If it only leaves tensors behind once more, they are not state, and it is final. */
+static compiled_trace *trace_anew(const invocation *v, const compiled_trace *provisional) {
+    compiled_trace *r = compiled_trace_make(&v->function->spec, v->in);
+    if (!r) return NULL;
+    bool repeats = provisional && provisional->trace.bindings.count == r->trace.bindings.count;
+    r->provisional = r->trace.leaves_tensors && !repeats;
+    forget_outdated(v->function, provisional);
+    remember(v->function, r);
+    return r;
+}
+
 static ty_status find_trace(invocation *v) {
     ty_function *f = v->function;
     ty_backend which;
@@ -189,55 +218,41 @@ static ty_status find_trace(invocation *v) {
         move_to_front(f, i, v->compiled_trace);
     }
     lock_release(LOCK_FUNCTIONS);
-    if (v->compiled_trace) return TY_OK;
-    v->compiled_trace = v->arena.failed ? NULL : compiled_trace_make(&f->spec, v->in);
+    compiled_trace *found = v->compiled_trace;
+    if (found && !found->provisional) return TY_OK;
+    v->compiled_trace = v->arena.failed ? NULL : trace_anew(v, found);
+    compiled_trace_release(found);
     if (!v->compiled_trace) return error_status();
-    remember(f, v->compiled_trace);
     if (try_trace(v, v->compiled_trace)) return TY_OK;
     return v->arena.failed ? error_status()
                            : error_set(TY_ERROR_STATE, "a tensor changed while the function was traced");
 }
 
-static bool writes_to(const invocation *v, const cell *c, bool *used) {
-    for (size_t i = 0; i < v->compiled_trace->trace.bindings.count; i++) {
-        if (v->match.cells[i] != c) continue;
-        *used = true;
-        return v->compiled_trace->effects[i].new_value >= 0;
-    }
-    return false;
+static bool share_elements(const cell *a, const cell *b) {
+    return a == b || overlap_exists(overlap_range(a), overlap_range(b));
 }
 
-/* Whether a copied view shares storage with another input or a captured tensor, and the body writes to either. The
- * other would miss that write, so the function must be traced on the views themselves. */
-static bool copies_hide_aliasing(const invocation *v) {
-    size_t count = v->function->spec.input_count;
-    for (size_t i = 0; i < count; i++) {
-        if (!is_copy(v, i)) continue;
-        bool shared = false, unused;
-        bool written = writes_to(v, v->given[i]->cell, &shared) || writes_to(v, v->in[i]->cell, &unused);
-        for (size_t j = 0; j < count; j++) shared |= j != i && v->given[j]->cell == v->given[i]->cell;
-        if (shared && written) return true;
+/* Whether the function must be traced on a view itself rather than on its copy: if the body writes to it or to
+ * something that shares its elements, and the other would miss that; or if writing it back is not enough. */
+static bool copy_will_not_do(const invocation *v, size_t input) {
+    const compiled_trace *r = v->compiled_trace;
+    const cell *base = v->given[input]->cell, *copy = v->in[input]->cell;
+    bool written = false, shared = base->sharer != NULL;
+    for (size_t i = 0; i < r->trace.bindings.count; i++) {
+        bool writes = r->effects[i].new_value >= 0, overlaps = share_elements(v->match.cells[i], base);
+        written |= writes && (overlaps || v->match.cells[i] == copy);
+        shared |= overlaps;
     }
-    return false;
+    for (size_t i = 0; written && i < v->function->spec.input_count; i++)
+        shared |= i != input && share_elements(v->given[i]->cell, base);
+    bool read_only = node_is_foreign(base->node) && !node_value(base->node)->shared_with_caller;
+    return written && (shared || read_only || copy->node->requires_grad);
 }
 
-/* Passes the body's writes from the copies on to the views. The rehearsal, before the plan runs, only checks that each
- * view can be written, so that one which overlaps itself is refused while nothing has changed. */
-static ty_status write_copies_back(const invocation *v, bool rehearsal) {
-    bool unused, grad_mode = node_set_grad_mode(false);
-    ty_status status = TY_OK;
-    for (size_t i = 0; status == TY_OK && i < v->function->spec.input_count; i++) {
-        if (!is_copy(v, i) || !writes_to(v, v->in[i]->cell, &unused)) continue;
-        size_t mark = node_pool_mark();
-        const layout *view = &v->given[i]->view;
-        if (rehearsal)
-            status = node_update(v->given[i]->cell->node, view, v->in[i]->cell->node) ? TY_OK : error_status();
-        else
-            status = tensor_write(v->given[i], view, v->in[i]->cell->node);
-        node_pool_drain(mark);
-    }
-    node_set_grad_mode(grad_mode);
-    return status;
+static bool copies_will_do(const invocation *v) {
+    for (size_t i = 0; i < v->function->spec.input_count; i++)
+        if (is_copy(v, i) && copy_will_not_do(v, i)) return false;
+    return true;
 }
 
 static ty_status choose_trace(invocation *v) {
@@ -250,7 +265,7 @@ static ty_status choose_trace(invocation *v) {
     bool copied = copy_views(v);
     node_pool_drain(mark);
     TRY(copied ? find_trace(v) : error_status());
-    if (copies_hide_aliasing(v)) {
+    if (!copies_will_do(v)) {
         drop_copies(v);
         compiled_trace_release(v->compiled_trace);
         v->compiled_trace = NULL;
@@ -270,13 +285,8 @@ compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in) {
 
 static ty_status invoke(invocation *v, ty_tensor **out) {
     TRY(choose_trace(v));
-    TRY(write_copies_back(v, true));
     for (size_t i = v->compiled_trace->output_count; i < v->function->spec.output_count; i++) out[i] = NULL;
-    TRY(compiled_trace_replay(v->compiled_trace, &v->match, out, v->compiled_trace->output_count));
-    bool ignored = cancel_set_ignored(true); /* the call has taken effect */
-    ty_status status = write_copies_back(v, false);
-    cancel_set_ignored(ignored);
-    return status;
+    return compiled_trace_replay(v->compiled_trace, &v->match, out, v->compiled_trace->output_count);
 }
 
 /* Inside another function's trace, the body becomes part of that one. */

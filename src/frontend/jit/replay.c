@@ -1,90 +1,47 @@
-/* Replaying a compiled trace. Everything that can fail comes before the plan runs, and what follows it only moves
- * pointers.
- */
+/* Replaying a compiled trace. The call's writes are a transaction whose new nodes are made empty, before the plan runs.
+ * So everything that can fail comes first, and what follows only fills nodes in, copies and moves pointers. */
 #include "frontend/jit/compiled_trace.h"
 
 #include "frontend/jit/number.h"
 #include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/growth.h"
-#include "frontend/tensor/replicas.h"
+#include "frontend/tensor/history.h"
+#include "frontend/tensor/overlap.h"
+#include "frontend/tensor/rebind.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/tensor/transaction.h"
 #include "runtime/evaluate.h"
 #include "runtime/execute.h"
 #include "runtime/pool.h"
 
 #include <tarry/tensor.h>
 
-static bool form_matches(const input_form *form, const ty_tensor *t) {
-    if (form->whole != t->whole || form->detached != t->detached || form->growing_axis != t->growing_axis) return false;
-    if (t->whole) return true;
-    bool same = form->view.offset == t->view.offset && shape_equal(&form->view.shape, &t->view.shape);
-    for (int i = 0; same && i < t->view.shape.rank; i++) same = form->view.strides[i] == t->view.strides[i];
-    return same;
-}
-
-static bool set_symbol(int64_t *slots, sym symbol, int64_t value) {
-    if (!sym_is_constant(symbol)) slots[sym_last_slot(symbol)] = value;
-    return value >= sym_low(symbol) && value <= sym_high(symbol);
-}
-
-static bool binding_matches(const binding *b, const cell *c, int64_t *slots) {
-    const node *expected = b->placeholder, *n = c->node;
-    if (n->dtype != expected->dtype || n->backend != expected->backend || n->weak != expected->weak) return false;
-    if (b->leaf != (c->leaf != NULL) || b->requires_grad != n->requires_grad || b->growable != c->growable)
-        return false;
-    if (b->replicas != (c->replicas ? c->replicas->id : 0)) return false;
-    if (b->gradient != GRADIENT_UNSEEN && (b->gradient == GRADIENT_PRESENT) != (c->gradient != NULL)) return false;
-    if (b->growable) return b->row_elements == c->growth.row_elements && set_symbol(slots, b->length, c->growth.length);
-    bool same = n->rank == expected->rank;
-    for (int i = 0; same && i < n->rank; i++) same = n->extents[i] == sym_evaluate(expected->extents[i], slots);
-    return same;
-}
-
-/* Cells must coincide just where they did in the trace. Those that were captured are the same ones as then. */
-static bool is_distinct(const trace *t, const match *m, const origin *o) {
-    for (size_t i = 0; o->kind != ORIGIN_CAPTURED && i < t->bindings.count; i++)
-        if (m->cells[i] == m->cells[o->binding] && i != (size_t)o->binding) return false;
-    return true;
-}
-
-bool compiled_trace_matches(const compiled_trace *r, ty_tensor *const *in, size_t input_count, const match *m) {
-    const trace *t = &r->trace;
-    if (r->grad_mode != node_grad_mode() || (r->thread && r->thread != compiled_trace_thread()) || !trace_modes_hold(t))
-        return false;
-    for (size_t i = 0; i < input_count; i++)
-        if (!form_matches(&r->forms[i], in[i])) return false;
-    for (size_t i = 0; i < t->bindings.count; i++) m->cells[i] = NULL;
-    for (const origin *o = t->origins.at; o < t->origins.at + t->origins.count; o++) {
-        cell *c = o->kind == ORIGIN_INPUT ? in[o->number]->cell
-                  : o->captured           ? o->captured
-                                          : m->cells[o->number]->gradient;
-        if (m->cells[o->binding] ? m->cells[o->binding] != c
-                                 : !c || !binding_matches(&t->bindings.at[o->binding], c, m->slots))
-            return false;
-        m->cells[o->binding] = c;
-    }
-    for (size_t i = 0; i < t->origins.count; i++)
-        if (!is_distinct(t, m, &t->origins.at[i])) return false;
-    return true;
-}
+/* One binding's part in the call. */
+typedef struct bound_value {
+    node *old, *next; /* `next` is NULL if it is not written */
+    cell *new_gradient;
+} bound_value;
 
 typedef struct playback {
     const compiled_trace *compiled_trace;
     const plan *plan;
+    const match *match;
     cell **cells;
     int64_t *slots;
     arena arena;
     buffer **inputs, **outputs; /* the plan's; a reference each */
     value_version *versions;    /* of the inputs */
     node **receivers;           /* for each output, a node that waits for it */
-    cell **new_gradients;       /* by binding */
+    bound_value *values;        /* by binding */
+    transaction writes;
+    rebinding *rebindings; /* by assignment */
 } playback;
 
 static ty_status make_room(const playback *p, const binding *b, cell *c) {
     bool known = sym_last_slot(b->rows_needed) < p->plan->first_late_slot ||
                  sym_last_slot(b->rows_needed) == sym_last_slot(b->length);
     TRY(growth_make_room(c, known ? sym_evaluate(b->rows_needed, p->slots) : sym_high(b->rows_needed)));
-    set_symbol(p->slots, b->capacity, c->growth.capacity);
+    if (!sym_is_constant(b->capacity)) p->slots[sym_last_slot(b->capacity)] = c->growth.capacity;
     return TY_OK;
 }
 
@@ -107,26 +64,40 @@ static ty_status evaluate_cells(playback *p) {
     return evaluate_nodes(roots, t->bindings.count);
 }
 
-/* The plan may overwrite a buffer that only its cell can see. Otherwise it gets a copy. */
+static bool is_passed_through(const plan *p, size_t input) {
+    for (size_t i = 0; i < p->outputs.count; i++)
+        if (p->outputs.at[i] == (int32_t)input) return true;
+    return false;
+}
+
+/* The plan gets a copy of what it overwrites while others can see it, and of foreign memory that it would return. */
+static buffer *plan_input(const playback *p, size_t input, buffer *value, bool exclusive) {
+    bool copied =
+        p->plan->storages.at[input].written ? !exclusive : value->foreign && is_passed_through(p->plan, input);
+    return copied ? pool_copy(value, value->backend) : buffer_retain(value);
+}
+
 static bool gather_inputs(playback *p) {
     const compiled_trace *r = p->compiled_trace;
-    for (size_t i = 0; i < r->constants.count; i++) p->inputs[i] = buffer_retain(r->constants.at[i]);
+    for (size_t i = 0; i < r->constants.count; i++) {
+        if (r->constants.at[i]) p->inputs[i] = plan_input(p, i, r->constants.at[i], false);
+        if (r->constants.at[i] && !p->inputs[i]) return false;
+    }
     for (size_t i = 0; i < r->trace.bindings.count; i++) {
         int32_t input = r->effects[i].input;
         if (input < 0) continue;
-        buffer *value = node_value(p->cells[i]->node);
+        const node *old = p->values[i].next ? p->values[i].old : p->cells[i]->node;
         if (r->effects[i].constant && r->executable->kept) p->versions[input] = cell_version(p->cells[i]);
-        bool shared = p->plan->storages.at[input].written && !cell_is_exclusive(p->cells[i]);
-        p->inputs[input] = shared ? pool_copy(value, value->backend) : buffer_retain(value);
+        p->inputs[input] = plan_input(p, (size_t)input, node_value(old), node_is_exclusive(old));
         if (!p->inputs[input]) return false;
     }
     return true;
 }
 
-/* Its extents are filled in with its value. */
-static node *new_receiver(const playback *p, int32_t output, bool number) {
+/* Its extents are filled in with its value, unless its shape is given. */
+static node *new_receiver(const playback *p, size_t output, const ty_dims *known, bool number) {
     const node *traced = p->compiled_trace->results.at[output];
-    ty_dims shape = {.rank = traced->rank};
+    ty_dims shape = known ? *known : (ty_dims){.rank = traced->rank};
     node *n =
         number ? node_scalar(0, &shape, traced->dtype) : node_new(OP_BUFFER, traced->dtype, &shape, NULL, 0, NULL);
     if (n && !number) n->backend = p->compiled_trace->executable->backend;
@@ -134,17 +105,92 @@ static node *new_receiver(const playback *p, int32_t output, bool number) {
     return n;
 }
 
-static bool prepare_effect(playback *p, size_t number) {
+static bool prepare_value(playback *p, size_t number) {
     const effect *e = &p->compiled_trace->effects[number];
     const cell *c = p->cells[number];
-    if (e->new_value >= 0) {
-        node *n = new_receiver(p, e->new_value, e->input < 0);
-        if (!n) return false;
-        n->weak = c->node->weak;
-        if (c->leaf) node_make_leaf(n, &c->leaf->attachment);
+    bound_value *v = &p->values[number];
+    if (e->new_gradient >= 0) v->new_gradient = cell_new(new_receiver(p, (size_t)e->new_gradient, NULL, false));
+    if (e->new_gradient >= 0 && !v->new_gradient) return false;
+    if (e->new_value < 0) return true;
+    ty_dims shape = node_shape(c->node);
+    v->next = new_receiver(p, (size_t)e->new_value, &shape, e->input < 0);
+    if (!v->next) return false;
+    v->next->weak = c->node->weak;
+    if (c->leaf)
+        node_make_leaf(v->next, &c->leaf->attachment);
+    else if (c->node->requires_grad && !(c->node->hints & HINT_DETACHED))
+        v->next = history_attach(compiled_trace_history(p->compiled_trace, p->match, number), v->next);
+    return v->next != NULL;
+}
+
+static int64_t binding_of(const playback *p, const cell *c) {
+    for (size_t i = 0; i < p->compiled_trace->trace.bindings.count; i++)
+        if (p->cells[i] == c) return (int64_t)i;
+    return -1;
+}
+
+/* The trace has passed the write on to the overlapping cells that the body used. This is for the others. */
+static bool write_overlaps(playback *p, const cell *written) {
+    cell_list others = {0};
+    bool ok = overlap_list(written, &others);
+    for (size_t i = 0; ok && i < others.count; i++) {
+        cell *c = others.at[i];
+        layout in_other, in_written;
+        if (binding_of(p, c) >= 0) continue;
+        if (caller_memory_holds(c->node))
+            ok = overlap_find(c, written, &in_other, &in_written) &&
+                 transaction_patch(&p->writes, (memory_patch){c, in_other, written->node, in_written.offset});
+        else
+            ok = transaction_write(&p->writes, c, overlap_follow(c, written));
     }
-    if (e->new_gradient >= 0) p->new_gradients[number] = cell_new(new_receiver(p, e->new_gradient, false));
-    return e->new_gradient < 0 || p->new_gradients[number];
+    overlap_list_free(&others);
+    return ok;
+}
+
+/* Passes a write to the dense copy of a view on to the view. */
+static bool write_back(playback *p, const ty_tensor *view, const cell *copy) {
+    int64_t number = binding_of(p, copy);
+    if (number < 0 || !p->values[number].next) return true;
+    cell *c = view->cell;
+    if (caller_memory_holds(c->node) && !layout_may_overlap(&view->view))
+        return transaction_patch(&p->writes, (memory_patch){c, view->view, copy->node, 0});
+    node *written = written_node(c, &view->view, copy->node, false);
+    if (written) node_hint(written, HINT_STATE);
+    return transaction_write(&p->writes, c, written);
+}
+
+static bool prepare_writes(playback *p) {
+    const match *m = p->match;
+    size_t count = p->compiled_trace->trace.bindings.count;
+    for (size_t i = 0; i < count; i++)
+        if (!prepare_value(p, i)) return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!p->values[i].next) continue;
+        if (!transaction_write(&p->writes, p->cells[i], p->values[i].next)) return false;
+        p->values[i].old = p->writes.writes.at[p->writes.writes.count - 1].old;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (p->values[i].next && p->cells[i]->sharer && !write_overlaps(p, p->cells[i])) return false;
+    for (size_t i = 0; i < m->input_count; i++)
+        if (m->in[i] != m->given[i] && !write_back(p, m->given[i], m->in[i]->cell)) return false;
+    return transaction_prepare(&p->writes);
+}
+
+static bool prepare_rebinding(playback *p, size_t number) {
+    const assignment *a = &p->compiled_trace->trace.assignments.at[number];
+    ty_dims shape = node_shape(a->value);
+    for (int i = 0; i < shape.rank; i++) {
+        if (sym_last_slot(shape.at[i]) >= p->plan->first_late_slot)
+            return error_false(TY_ERROR_STATE, "the body rebinds a tensor to one whose shape depends on values that it "
+                                               "computes; return that one instead");
+        shape.at[i] = sym_evaluate(shape.at[i], p->slots);
+    }
+    ty_tensor *handle = a->input < 0 ? a->handle : p->match->given[a->input];
+    for (size_t i = 0; i < number; i++)
+        if (p->rebindings[i].handle == handle)
+            return error_false(TY_ERROR_STATE, "the body rebinds one tensor under two names; pass it only once");
+    node *receiver = new_receiver(p, p->compiled_trace->first_assigned + number, &shape, false);
+    return rebind_prepare(&p->rebindings[number], handle, receiver);
 }
 
 static ty_status prepare(playback *p, ty_tensor **out, size_t output_count) {
@@ -153,43 +199,37 @@ static ty_status prepare(playback *p, ty_tensor **out, size_t output_count) {
     p->versions = arena_copy(&p->arena, r->constant_versions.at, r->constants.count, sizeof(value_version));
     p->outputs = ARENA_NEW(&p->arena, buffer *, r->results.count);
     p->receivers = ARENA_NEW(&p->arena, node *, r->results.count);
-    p->new_gradients = ARENA_NEW(&p->arena, cell *, r->trace.bindings.count);
+    p->values = ARENA_NEW(&p->arena, bound_value, r->trace.bindings.count);
+    p->rebindings = ARENA_NEW(&p->arena, rebinding, r->trace.assignments.count);
     if (p->arena.failed) return error_status();
     size_t mark = node_pool_mark();
     ty_status status = evaluate_cells(p);
     node_pool_drain(mark);
     TRY(status);
-    if (!gather_inputs(p)) return error_status();
-    for (size_t i = 0; i < r->trace.bindings.count; i++)
-        if (!prepare_effect(p, i)) return error_status();
+    if (!prepare_writes(p) || !gather_inputs(p)) return error_status();
+    for (size_t i = 0; i < r->trace.assignments.count; i++)
+        if (!prepare_rebinding(p, i)) return error_status();
     for (size_t i = 0; i < output_count; i++) {
-        out[i] = scope_adopt(tensor_new_handle(new_receiver(p, (int32_t)i, false)));
+        out[i] = scope_adopt(tensor_new_handle(new_receiver(p, i, NULL, false)));
         if (!out[i]) return error_status();
     }
     return TY_OK;
 }
 
+/* Only a device that has failed can make this fail. */
 static ty_status fill_receiver(playback *p, size_t output) {
     node *n = p->receivers[output];
     buffer *value = p->outputs[output];
-    ty_dims shape = node_shape(p->compiled_trace->results.at[output]);
+    const node *traced = p->compiled_trace->results.at[output];
+    ty_dims shape = node_shape(traced);
     for (int i = 0; i < shape.rank; i++) shape.at[i] = sym_evaluate(shape.at[i], p->slots);
-    if (n->op == OP_SCALAR) {
-        scalar bits = 0;
-        TRY(number_read(&p->compiled_trace->trace, p->compiled_trace->results.at[output], p->slots, value, &bits));
-        node_fill(n, &shape, NULL, bits);
-        return TY_OK;
-    }
-    if (value->foreign) { /* an input, passed through */
-        p->outputs[output] = pool_copy(value, value->backend);
-        buffer_release(value);
-    }
-    if (!p->outputs[output]) return error_status();
-    node_fill(n, &shape, p->outputs[output], 0);
+    scalar bits = 0;
+    if (n->op == OP_SCALAR) TRY(number_read(&p->compiled_trace->trace, traced, p->slots, value, &bits));
+    node_fill(n, &shape, n->op == OP_SCALAR ? NULL : value, bits);
     return TY_OK;
 }
 
-static bool apply_effect(playback *p, size_t number) {
+static void apply_effect(playback *p, size_t number) {
     const effect *e = &p->compiled_trace->effects[number];
     const binding *b = &p->compiled_trace->trace.bindings.at[number];
     cell *c = p->cells[number];
@@ -198,43 +238,42 @@ static bool apply_effect(playback *p, size_t number) {
             sym_max(c->growth.rows_seen, sym_min(sym_evaluate(b->rows_needed, p->slots), c->growth.capacity));
         growth_set_length(c, sym_evaluate(b->shadow->growth.length, p->slots));
     }
-    if (e->new_value < 0) return true;
-    buffer *memory = caller_memory_of(c->node);
-    node_release(cell_exchange(c, p->receivers[e->new_value]));
-    bool ok = !memory || caller_memory_write_back(c, memory);
-    buffer_release(memory);
-    return ok;
+    node *next = p->values[number].next;
+    if (next && next != p->receivers[e->new_value]) evaluate_assign(next, p->outputs[e->new_value]);
 }
 
-static ty_status commit(playback *p) {
+static void commit(playback *p) {
     const compiled_trace *r = p->compiled_trace;
-    for (size_t i = 0; i < r->results.count; i++) TRY(fill_receiver(p, i));
-    for (size_t i = 0; i < r->constants.count; i++) {
-        buffer_release(p->inputs[i]);
-        p->inputs[i] = NULL;
-    }
-    bool ok = true;
-    for (size_t i = 0; i < r->trace.bindings.count; i++) ok &= apply_effect(p, i);
-    /* A cell that is a gradient may die here, so this comes last, and from the last binding back. */
+    for (size_t i = 0; i < r->trace.bindings.count; i++) apply_effect(p, i);
+    transaction_commit(&p->writes);
+    /* A cell that is a gradient may die here, so this goes from the last binding back. */
     for (size_t i = r->trace.bindings.count; i-- > 0;) {
         if (!r->effects[i].clears_gradient) continue;
         cell_release(p->cells[i]->gradient);
-        p->cells[i]->gradient = cell_retain(p->new_gradients[i]);
+        p->cells[i]->gradient = cell_retain(p->values[i].new_gradient);
+    }
+    for (size_t i = 0; i < r->trace.assignments.count; i++) {
+        evaluate_assign(p->rebindings[i].next->cell->node, p->outputs[r->first_assigned + i]);
+        rebind_apply(&p->rebindings[i]);
     }
     trace_replay_modes(&r->trace);
-    return ok ? TY_OK : error_status();
 }
 
 ty_status compiled_trace_replay(const compiled_trace *r, const match *m, ty_tensor **out, size_t output_count) {
-    playback p = {.compiled_trace = r, .plan = &r->executable->plan, .cells = m->cells, .slots = m->slots};
+    playback p = {.compiled_trace = r, .plan = &r->executable->plan, .match = m, .cells = m->cells, .slots = m->slots};
     size_t mark = node_pool_mark();
     for (size_t i = (size_t)r->trace.slot_count; i < r->slots.count; i++) m->slots[i] = r->slots.at[i];
     ty_status status = prepare(&p, out, output_count);
     if (status == TY_OK) status = execute(r->executable, p.inputs, p.versions, p.slots, p.outputs);
-    if (status == TY_OK) status = commit(&p);
+    for (size_t i = 0; status == TY_OK && i < r->results.count; i++) status = fill_receiver(&p, i);
     for (size_t i = 0; p.inputs && i < r->constants.count; i++) buffer_release(p.inputs[i]);
+    if (status == TY_OK)
+        commit(&p);
+    else
+        transaction_undo(&p.writes);
     for (size_t i = 0; p.outputs && i < r->results.count; i++) buffer_release(p.outputs[i]);
-    for (size_t i = 0; p.new_gradients && i < r->trace.bindings.count; i++) cell_release(p.new_gradients[i]);
+    for (size_t i = 0; p.values && i < r->trace.bindings.count; i++) cell_release(p.values[i].new_gradient);
+    for (size_t i = 0; p.rebindings && i < r->trace.assignments.count; i++) rebind_free(&p.rebindings[i]);
     node_pool_drain(mark);
     arena_free(&p.arena);
     return status;

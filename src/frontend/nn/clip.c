@@ -33,10 +33,7 @@ static bool gather(gradient_set *set, call *c, ty_tensor *const *parameters, siz
 
 /* Writes the values back if they are all `ready`, and frees the set. */
 static bool overwrite(gradient_set *set, bool ready) {
-    for (size_t i = 0; ready && i < set->tensors.count; i++) {
-        layout view = tensor_layout(set->tensors.at[i]);
-        ready = tensor_write(set->tensors.at[i], &view, set->values.at[i]) == TY_OK;
-    }
+    ready = ready && tensor_write_all(set->tensors.at, set->values.at, set->tensors.count) == TY_OK;
     LIST_FREE(&set->tensors);
     LIST_FREE(&set->values);
     ty_scope_close(set->scope);

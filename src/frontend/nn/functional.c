@@ -1,5 +1,6 @@
 /* The public activations, dense layers, and normalisations. */
 #include <tarry/functional.h>
+#include <tarry/tensor.h>
 
 #include "base/memory.h"
 #include "frontend/nn/argument.h"
@@ -194,7 +195,7 @@ static ty_tensor *end_with_tracking(call *c, node *x, const running_statistics *
     earlier_value earlier[] = {write_remember(running->mean), write_remember(running->variance),
                                write_remember(running->batches)};
     ty_tensor *y = call_result(c, tracked_batch_norm(c, x, running, settings));
-    for (size_t i = 0; i < COUNT_OF(earlier); i++) write_settle(earlier[i], y);
+    for (size_t i = 0; i < COUNT_OF(earlier); i++) write_settle(earlier[i], ty_check(y) == TY_OK);
     return y;
 }
 

@@ -96,7 +96,7 @@ static node *move_on(const call *c, const draw *d, node *result) {
 ty_tensor *draw_result(call *c, const draw *d, node *result) {
     earlier_value counter = write_remember(d->generator ? d->generator->counter : NULL);
     ty_tensor *t = call_result(c, move_on(c, d, result));
-    write_settle(counter, t);
+    write_settle(counter, t->status == TY_OK);
     return t;
 }
 
@@ -104,13 +104,15 @@ ty_status draw_results(call *c, const draw *d, node *const *results, ty_tensor *
     if (!d->generator || !out) return call_results(c, results, out, count);
     earlier_value counter = write_remember(d->generator->counter);
     ty_status status = call_results(c, move_on(c, d, results[0]) ? results : NULL, out, count);
-    write_settle(counter, out[0]);
+    write_settle(counter, status == TY_OK);
     return status;
 }
 
 ty_status draw_into(call *c, const draw *d, ty_tensor *x, node *values) {
     if (!values || c->failed) return call_end(c, error_status());
     layout view = tensor_layout(x);
-    bool written = tensor_write(x, &view, values) == TY_OK && move_on(c, d, values);
+    earlier_value counter = write_remember(d->generator->counter);
+    bool written = move_on(c, d, values) && tensor_write(x, &view, values) == TY_OK;
+    write_settle(counter, written);
     return call_end(c, written ? TY_OK : error_status());
 }

@@ -77,6 +77,7 @@ ty_status ty_module_set_forward(ty_module *m, ty_forward_function forward, void 
     if (!call_has_module(m, "module")) return call_end(&c, error_status());
     if (!forward) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the forward function is NULL"));
     if (m->release) m->release(m->user);
+    mode_touch(m->training);
     m->forward = forward;
     m->release = release;
     m->user = user;
@@ -125,6 +126,7 @@ static ty_tensor *forward_failure(const char *message) {
 
 ty_tensor *ty_forward(ty_module *m, ty_tensor *x) {
     if (!call_has_module(m, "module")) return forward_failure(error_current()->message);
+    mode_watch(m->training);
     if (!m->forward)
         return with_path(m, forward_failure("the module has no forward function; see ty_module_set_forward"));
     if (!x) return forward_failure("the input is NULL");
@@ -150,6 +152,7 @@ ty_module *ty_sequential_new(void) {
 }
 
 static module_slot *find_slot(const ty_module *m, const char *name, size_t length) {
+    mode_watch(m->training);
     if (m->index.count > 0) {
         const int64_t *position = table_find(&m->index, name, length);
         return position && *position >= 0 ? &m->slots.at[*position] : NULL;
@@ -210,6 +213,7 @@ static ty_status set_slot(ty_module *m, const char *name, module_slot slot) {
     slot.name = memory_copy_string(name);
     if (!slot.name) return error_status();
 
+    mode_touch(m->training);
     handle_hold(slot.tensor);
     ty_module_retain(slot.child);
     if (old) slot_free(m, *old);
@@ -278,6 +282,7 @@ ty_status ty_module_remove(ty_module *m, const char *name) {
     if (!call_has_module(m, "module") || !argument_present(name, "name")) return call_end(&c, error_status());
     module_slot *slot = find_slot(m, name, strlen(name));
     if (!slot) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the module has no entry \"%s\" of its own", name));
+    mode_touch(m->training);
     module_slot removed = *slot;
     m->slots.count--;
     memmove(slot, slot + 1, (size_t)(m->slots.at + m->slots.count - slot) * sizeof *slot);

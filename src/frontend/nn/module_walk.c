@@ -40,6 +40,7 @@ static ty_status walk_slot(tree_walk *w, ty_module *m, module_slot slot, int dep
 static ty_status walk_module(tree_walk *w, ty_module *m, int depth) {
     static const ty_entry_kind order[] = {TY_ENTRY_PARAMETER, TY_ENTRY_BUFFER, TY_ENTRY_MODULE};
     size_t prefix = w->path.length;
+    mode_watch(m->training);
     for (size_t k = 0; k < COUNT_OF(order); k++) {
         for (size_t i = 0; i < m->slots.count; i++) {
             module_slot slot = m->slots.at[i];
@@ -124,6 +125,7 @@ ty_status ty_module_zero_grad(ty_module *m) {
 
 /* Not a walk, which could run out of memory half way. */
 static void set_training(ty_module *m, bool training) {
+    mode_watch(m->training);
     mode_set(m->training, training);
     for (size_t i = 0; i < m->slots.count; i++)
         if (m->slots.at[i].child) set_training(m->slots.at[i].child, training);
@@ -156,7 +158,8 @@ static void replace_tensors(ty_module *m, const table *numbers, ty_tensor *const
         module_slot *slot = &m->slots.at[i];
         const void *address = module_identity(slot->tensor);
         const int64_t *number = table_find(numbers, &address, sizeof address);
-        if (number) {
+        if (number && replacements[*number] != slot->tensor) {
+            mode_touch(m->training);
             ty_tensor *old = slot->tensor;
             slot->tensor = handle_hold(replacements[*number]);
             handle_let_go(old);

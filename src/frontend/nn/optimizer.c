@@ -37,6 +37,12 @@ struct ty_optimizer {
     replicas *replicas;                      /* once it is distributed */
 };
 
+/* Each group has a child in group_states, so a trace that asks this is dropped when a group is added. */
+static size_t group_count(const ty_optimizer *o) {
+    mode_watch(o->group_states->training);
+    return o->groups.count;
+}
+
 static void group_free(group *g) {
     for (int i = 0; i < DESCENT_MAX_HYPERPARAMETERS; i++) handle_let_go(g->hyperparameters[i]);
     for (size_t i = 0; i < g->count; i++) {
@@ -175,7 +181,7 @@ ty_status optimizer_add_group(call *c, ty_optimizer *optimizer, const method *m,
     return call_end(c, add_group(c, optimizer, settings ? settings : &optimizer->defaults, parameters, count));
 }
 
-size_t ty_optimizer_group_count(const ty_optimizer *optimizer) { return optimizer ? optimizer->groups.count : 0; }
+size_t ty_optimizer_group_count(const ty_optimizer *optimizer) { return optimizer ? group_count(optimizer) : 0; }
 
 ty_module *ty_optimizer_state(ty_optimizer *optimizer) {
     call c = call_begin("optimizer_state");
@@ -185,12 +191,14 @@ ty_module *ty_optimizer_state(ty_optimizer *optimizer) {
 ty_status ty_optimizer_parameters(ty_optimizer *optimizer, ty_tensor **out, size_t capacity, size_t *count) {
     call c = call_begin("optimizer_parameters");
     if (!argument_present(optimizer, "optimizer")) return call_end(&c, error_status());
+    mode_watch(optimizer->group_states->training);
     return module_hand_out_all(&c, &optimizer->parameters, out, capacity, count);
 }
 
 ty_status ty_optimizer_zero_grad(ty_optimizer *optimizer) {
     call c = call_begin("optimizer_zero_grad");
     if (!argument_present(optimizer, "optimizer")) return call_end(&c, error_status());
+    mode_watch(optimizer->group_states->training);
     return call_end(&c, ty_zero_grad(optimizer->parameters.at, optimizer->parameters.count));
 }
 
@@ -252,7 +260,7 @@ static ty_status step(const char *name, const ty_optimizer *o, bool clear_gradie
     call c = call_begin(name);
     changes all = {0};
     bool complete = argument_present(o, "optimizer");
-    if (complete && o->groups.count == 0) complete = error_false(TY_ERROR_STATE, "the optimizer has no parameters");
+    if (complete && group_count(o) == 0) complete = error_false(TY_ERROR_STATE, "the optimizer has no parameters");
     bool grad_mode = node_set_grad_mode(false);
     for (size_t number = 0; complete && number < o->groups.count; number++) {
         const group *g = &o->groups.at[number];
@@ -304,7 +312,7 @@ ty_status ty_optimizer_set_lr(ty_optimizer *optimizer, double lr) {
     changes all = {0};
     int number = find_hyperparameter(optimizer, 0, "lr");
     bool complete = number >= 0;
-    for (size_t g = 0; complete && g < optimizer->groups.count; g++)
+    for (size_t g = 0; complete && g < group_count(optimizer); g++)
         complete = change_hyperparameter(&all, optimizer, g, number, lr);
     return commit(&c, &all, complete, false);
 }

@@ -5,6 +5,7 @@
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transaction.h"
 #include "frontend/tensor/write.h"
 #include "lazy/transforms/gradient.h"
 #include "runtime/evaluate.h"
@@ -233,18 +234,18 @@ static bool bundle(node *y, const leaf_total_list *totals) {
 }
 
 static ty_status deliver(const leaf_total_list *totals) {
-    for (leaf_total *t = totals->at; t < totals->at + totals->count; t++) {
-        if (t->cell->gradient) continue;
-        t->fresh_gradient = cell_new(t->total);
-        if (!t->fresh_gradient) return error_status();
-        t->fresh_gradient->trace = trace_id();
-    }
-    for (leaf_total *t = totals->at; t < totals->at + totals->count; t++) {
+    transaction added = {0};
+    bool ok = true;
+    for (leaf_total *t = totals->at; ok && t < totals->at + totals->count; t++) {
         t->total->unchecked = false;
-        if (t->fresh_gradient)
-            t->cell->gradient = cell_retain(t->fresh_gradient);
-        else
-            TRY(write_cell(t->cell->gradient, t->total, node_pool_mark()));
+        if (!t->cell->gradient) t->fresh_gradient = cell_new(t->total);
+        ok = t->cell->gradient ? write_add(&added, t->cell->gradient, t->total) : t->fresh_gradient != NULL;
+    }
+    TRY(write_finish(&added, ok, node_pool_mark()));
+    for (leaf_total *t = totals->at; t < totals->at + totals->count; t++) {
+        if (!t->fresh_gradient) continue;
+        t->fresh_gradient->trace = trace_id();
+        t->cell->gradient = cell_retain(t->fresh_gradient);
     }
     return TY_OK;
 }

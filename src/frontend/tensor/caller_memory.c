@@ -3,9 +3,6 @@
 #include "runtime/device.h"
 #include "runtime/evaluate.h"
 #include "runtime/pool.h"
-#include "runtime/suspended.h"
-
-#include <string.h>
 
 /* A buffer over memory that is the caller's, or else another buffer's. */
 typedef struct wrapper {
@@ -40,16 +37,8 @@ static wrapper *new_wrapper(void *data, size_t bytes, ty_backend which, bool sha
     return w;
 }
 
-buffer *caller_memory_of(const node *n) { return caller_memory_holds(n) ? buffer_retain(node_value(n)) : NULL; }
-
-/* Gives a new wrapper of the memory. The old one keeps its contents, in a private copy, for those who still read it. */
-static buffer *evict(wrapper *old) {
-    buffer *copy = pool_copy(&old->buffer, old->buffer.backend);
-    wrapper *heir = copy ? new_wrapper(old->buffer.data, old->buffer.bytes, old->buffer.backend, true) : NULL;
-    if (!heir) {
-        buffer_release(copy);
-        return NULL;
-    }
+/* The new wrapper takes over the memory. The old one keeps its contents, in a private copy. */
+static void evict(wrapper *old, wrapper *heir, buffer *copy) {
     heir->owner = old->owner;
     heir->release = old->release;
     heir->user = old->user;
@@ -57,19 +46,25 @@ static buffer *evict(wrapper *old) {
     old->release = NULL;
     old->buffer.data = copy->data;
     old->buffer.shared_with_caller = old->buffer.foreign = false;
-    return &heir->buffer;
 }
 
-bool caller_memory_write_back(cell *c, buffer *memory) {
-    const buffer *value = node_value(c->node);
-    if (value == memory) return true;
-    if (suspended_finish(value) != TY_OK) return false;
-    buffer *target = memory->references > 1 ? evict((wrapper *)memory) : buffer_retain(memory);
-    size_t bytes = (size_t)c->node->count * dtype_size(c->node->dtype);
-    if (target && bytes) memcpy(target->data, value->data, bytes);
-    bool ok = target && cell_move(c, target);
-    buffer_release(target);
-    return ok;
+bool caller_memory_isolate(cell *c) {
+    buffer *memory = node_value(c->node);
+    if (c->node->references == 1 && memory->references == 1) return true;
+    buffer *copy = pool_copy(memory, memory->backend);
+    wrapper *heir = copy ? new_wrapper(memory->data, memory->bytes, memory->backend, true) : NULL;
+    if (heir) heir->owner = buffer_retain(memory); /* in case it is not needed after all */
+    size_t mark = node_pool_mark();
+    node *moved = heir ? cell_node_in(c, &heir->buffer) : NULL;
+    if (moved) {
+        buffer_release(memory);
+        evict((wrapper *)memory, heir, buffer_retain(copy));
+        node_release(cell_exchange(c, moved));
+    }
+    node_pool_drain(mark);
+    buffer_release(heir ? &heir->buffer : NULL);
+    buffer_release(copy);
+    return moved != NULL;
 }
 
 static bool check_host(ty_backend which) {
@@ -96,7 +91,7 @@ ty_status caller_memory_share(cell *c) {
     TRY(evaluate_nodes(&c->node, 1));
     buffer *value = node_value(c->node);
     if (value->shared_with_caller) return TY_OK;
-    buffer *own = cell_is_exclusive(c) ? buffer_retain(value) : pool_copy(value, value->backend);
+    buffer *own = node_is_exclusive(c->node) ? buffer_retain(value) : pool_copy(value, value->backend);
     wrapper *w = own ? new_wrapper(own->data, own->bytes, own->backend, true) : NULL;
     if (!w) {
         buffer_release(own);

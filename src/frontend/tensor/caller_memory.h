@@ -18,10 +18,7 @@ static inline bool caller_memory_holds(const node *n) {
     return value && value->shared_with_caller;
 }
 
-/* A reference to the node's buffer if that is shared with the caller, or NULL. */
-buffer *caller_memory_of(const node *n);
-/* Brings the cell's new, evaluated value into the memory. Any other holder of `memory` is left with a copy of what
- * was there. */
-bool caller_memory_write_back(cell *c, buffer *memory);
+/* Leaves all other readers of the cell's value with a copy, so that its memory may be overwritten. No value changes. */
+bool caller_memory_isolate(cell *c);
 
 #endif

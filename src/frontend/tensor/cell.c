@@ -79,6 +79,20 @@ cell *cell_retain(cell *c) {
     return c;
 }
 
+cell *cell_retain_weak(cell *c) {
+    long references = c ? atomic_load(&c->references) : 0;
+    while (references > 0 && !atomic_compare_exchange_weak(&c->references, &references, references + 1)) continue;
+    return references > 0 ? c : NULL;
+}
+
+static void leave_ring(sharer *s) {
+    lock_acquire(LOCK_CELLS);
+    s->previous->next = s->next;
+    s->next->previous = s->previous;
+    lock_release(LOCK_CELLS);
+    memory_free(s);
+}
+
 /* Only detached handles are left, so nobody can ask for a gradient through the cell again. If later nodes still need
  * the history, a sweep drops it once they have gone. */
 static void let_history_go(cell *c) {
@@ -95,11 +109,11 @@ static void let_history_go(cell *c) {
     node_release(n);
 }
 
-/* Whether that was the last reference. The sole holder skips the atomic write, unless cell_of_leaf could race with it.
+/* Whether that was the last reference. The sole holder skips the atomic write, unless there are weak pointers.
  */
 static bool drop(cell *c) {
     long references = atomic_load_explicit(&c->references, memory_order_acquire);
-    if (references == 1 && !c->leaf) return true;
+    if (references == 1 && !c->leaf && !c->sharer) return true;
     if (references > 1 && references - 1 == c->detached_handles) let_history_go(c);
     return atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1;
 }
@@ -108,13 +122,14 @@ void cell_release(cell *c) {
     while (c && drop(c)) {
         cell *gradient = c->gradient;
         cell_stop_being_leaf(c);
+        if (c->sharer) leave_ring(c->sharer);
         node_release(cell_exchange(c, NULL));
         memory_free(c);
         c = gradient;
     }
 }
 
-bool cell_move(cell *c, buffer *value) {
+node *cell_node_in(const cell *c, buffer *value) {
     node *moved = node_buffer_like(value, c->node);
     if (c->leaf) {
         moved = node_leaf(moved, &c->leaf->attachment);
@@ -123,10 +138,14 @@ bool cell_move(cell *c, buffer *value) {
         moved = node_marker(OP_ALIAS, c->node);
         node_set_grad_mode(mode);
     }
-    if (!moved) return false;
-    evaluate_assign(moved, value);
-    node_release(cell_exchange(c, moved));
-    return true;
+    if (moved) evaluate_assign(moved, value);
+    return moved;
+}
+
+bool cell_move(cell *c, buffer *value) {
+    node *moved = cell_node_in(c, value);
+    if (moved) node_release(cell_exchange(c, moved));
+    return moved != NULL;
 }
 
 value_version cell_version(cell *c) {
@@ -135,11 +154,6 @@ value_version cell_version(cell *c) {
     value_version known = c->version;
     if (known == NO_VERSION) atomic_compare_exchange_strong(&c->version, &known, version_new());
     return c->version;
-}
-
-bool cell_is_exclusive(const cell *c) {
-    const buffer *value = node_value(c->node);
-    return value && !value->foreign && c->node->references == 1 && value->references == 1;
 }
 
 static void destroy_leaf(attachment *a) { memory_free(a); }
@@ -174,9 +188,7 @@ void cell_stop_being_leaf(cell *c) {
 cell *cell_of_leaf(const node *n) {
     if (!n->attachment) return NULL;
     lock_acquire(LOCK_GRAPH);
-    cell *c = ((const leaf_link *)n->attachment)->cell;
-    long references = c ? atomic_load(&c->references) : 0;
-    while (references > 0 && !atomic_compare_exchange_weak(&c->references, &references, references + 1)) continue;
+    cell *c = cell_retain_weak(((const leaf_link *)n->attachment)->cell);
     lock_release(LOCK_GRAPH);
-    return references > 0 ? c : NULL;
+    return c;
 }

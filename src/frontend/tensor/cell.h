@@ -25,11 +25,25 @@ typedef struct growth {
     int64_t rows_seen; /* the greatest length so far: no node reads a row from here on */
 } growth;
 
+/* Bytes of some storage that several cells lie in. A storage of 0 is none. */
+typedef struct storage_range {
+    uint64_t storage;
+    int64_t start, end;
+} storage_range;
+
+/* A cell's place in the ring of those that lie in one storage; see overlap.h. The links are under LOCK_CELLS. */
+typedef struct sharer {
+    storage_range range;
+    cell *cell;
+    struct sharer *previous, *next;
+} sharer;
+
 struct cell {
     atomic_long references;
     atomic_long detached_handles; /* how many of the references are those */
     node *node;
     leaf_link *leaf;
+    sharer *sharer; /* or NULL */
     cell *gradient;
     const char *gradient_blocked_by; /* the op without a derivative that kept the last backward pass from this leaf */
     const replicas *replicas;        /* if other processes have a copy of this parameter */
@@ -47,18 +61,25 @@ struct cell {
 /* One reference to a new cell, or NULL. */
 cell *cell_new(node *value);
 cell *cell_retain(cell *c);
+/* The same through a weak pointer, under the lock that guards it: NULL if the cell is being freed. */
+cell *cell_retain_weak(cell *c);
 void cell_release(cell *c);
 
 /* The value, under an ALIAS if it is a VIEW, which has no buffer of its own. */
 node *cell_holdable(node *value);
 /* Takes a reference to a holdable node, and hands the caller the reference to the old one. */
 node *cell_exchange(cell *c, node *value);
+/* A node with the cell's history that is evaluated to `value`, which need not have its contents yet. */
+node *cell_node_in(const cell *c, buffer *value);
 /* Moves the cell's value to a buffer with the same contents, leaving earlier readers with the old one. */
 bool cell_move(cell *c, buffer *value);
 /* A number that stays the same until the evaluated value is replaced; NO_VERSION if it lies in the caller's memory. */
 value_version cell_version(cell *c);
-/* Whether nothing but the cell can see its evaluated value. */
-bool cell_is_exclusive(const cell *c);
+/* Whether nothing but one holder can see the node's evaluated value. */
+static inline bool node_is_exclusive(const node *n) {
+    const buffer *value = node_value(n);
+    return value && !value->foreign && n->references == 1 && value->references == 1;
+}
 
 /* Has this thread's sweeps (see pending.c) look at the cell's value, until that is replaced or needs them no more. */
 void cell_watch(cell *c);

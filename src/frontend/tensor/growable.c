@@ -106,7 +106,7 @@ static ty_status push(ty_tensor *t, cell *c, node *rows) {
     sym length = sym_add(c->growth.length, rows->extents[t->growing_axis]);
     if (length == SYM_INVALID) return error_status();
     bool differentiable = c->node->requires_grad || (rows->requires_grad && node_grad_mode());
-    bool unseen = c->growth.length >= c->growth.rows_seen || cell_is_exclusive(c);
+    bool unseen = c->growth.length >= c->growth.rows_seen || node_is_exclusive(c->node);
     bool plain = !trace_id() && !differentiable && unseen;
     TRY(plain ? copy_rows(c, rows, t->growing_axis, length) : write_rows(t, c, rows, length));
     growth_set_length(c, length);

@@ -3,8 +3,6 @@
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
-#include "runtime/device.h"
-#include "runtime/eager.h"
 #include "runtime/evaluate.h"
 
 #include <tarry/autograd.h>
@@ -23,22 +21,15 @@ bool ty_is_leaf(const ty_tensor *t) {
     return t && t->status == TY_OK && (!ty_requires_grad(t) || (t->whole && !t->detached && t->cell->leaf));
 }
 
-/* A cell with just this value: on a backend, detached, and not in foreign memory. */
 static cell *new_plain_cell(const call *c, node *value) {
-    if (!value) return NULL;
-    ty_backend which = c->backend;
-    if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
-    if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
-    value = node_marker(OP_DETACH, node_copy(value, which));
-    if (value && !trace_id()) eager_try(value);
-    if (!value || (value->copies_foreign && !trace_id() && evaluate_nodes(&value, 1) != TY_OK)) return NULL;
-    cell *made = cell_new(value);
+    cell *made = cell_new(tensor_plain_value(value, c->backend));
     if (made) made->trace = trace_id();
     return made;
 }
 
 static cell *new_leaf_cell(const call *c, node *value) {
     cell *made = new_plain_cell(c, value);
+    if (made && trace_id()) trace_adopt(made);
     if (!made || cell_become_leaf(made)) return made;
     cell_release(made);
     return NULL;

@@ -1,5 +1,6 @@
 /* The public calls that carry a tensor out of its scope. */
 #include "frontend/tensor/call.h"
+#include "frontend/tensor/captures.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/scope.h"
 #include "runtime/evaluate.h"
@@ -20,6 +21,10 @@ ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t) {
 void ty_keep(ty_tensor **slot, ty_tensor *t) {
     if (!slot) return;
     ty_tensor *old = *slot;
+    if (trace_id() && !captures_note_keep(old, t)) {
+        trace_note_failure();
+        return;
+    }
     *slot = ty_retain(t);
     bool replaces = old && old->cell && t && t->cell && old->cell != t->cell;
     if (replaces && !t->cell->node->requires_grad) node_hint(t->cell->node, HINT_STATE);

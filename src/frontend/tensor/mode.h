@@ -8,6 +8,9 @@ typedef struct mode mode;
 mode *mode_new(bool value);
 bool mode_get(mode *m);
 void mode_set(mode *m, bool value);
+/* A mode also stands for the structure of its owner. A trace whose body watched it is dropped once it is touched. */
+void mode_watch(mode *m);
+void mode_touch(mode *m);
 void mode_release(mode *m);
 
 #endif

@@ -53,7 +53,8 @@ void pending_sweep_if_due(void) {
 
 void pending_count_write(cell *c, int earlier) {
     const node *n = c->node;
-    if (node_value(n) || trace_id() || n->traced || (n->requires_grad && n->op != OP_LEAF)) return;
+    if (node_value(n) || node_is_uniform(n) || trace_id() || n->traced || (n->requires_grad && n->op != OP_LEAF))
+        return;
     c->unread_writes = earlier < MIN_UNREAD_WRITES ? earlier + 1 : earlier;
     if (c->unread_writes >= MIN_UNREAD_WRITES && evaluate_is_past(c->node, MAX_UNREAD_DEPTH, MAX_UNREAD_BYTES))
         (void)evaluate_nodes(&c->node, 1);

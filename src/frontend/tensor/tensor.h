@@ -4,10 +4,11 @@
  *
  *     cell, group               storage; a group of processes
  *     handle, caller_memory     a view of a cell; memory that the caller shares with a cell
+ *     history, overlap          a gradient's path past a write; cells that share elements
  *     scope, trace              who owns a handle; the shadows of cells while a function is traced
+ *     captures, pending         what a traced body does to handles; the bounds on pending work
  *     data, value               nodes to host memory and back; handles to nodes and back
- *     pending                   the bounds on pending work
- *     write                     new nodes for cells
+ *     transaction, write        writes that are made together or not at all; new nodes for cells
  *     call                      the frame of a public call
  *     the others                public calls, and what they share with ops */
 #ifndef TARRY_FRONTEND_TENSOR_TENSOR_H

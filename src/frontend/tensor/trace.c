@@ -1,5 +1,6 @@
 #include "frontend/tensor/trace.h"
 
+#include "frontend/tensor/overlap.h"
 #include "frontend/tensor/replicas.h"
 #include "schedule/checks.h"
 
@@ -20,12 +21,12 @@ void trace_begin(trace *t, int32_t reserved_slots) {
 
 void trace_end(void) {
     table_free(&current->binding_of);
-    table_free(&current->captured);
     table_free(&current->held);
     current = NULL;
     trace_open_count--;
 }
 
+trace *trace_current(void) { return current; }
 uint64_t trace_own_id(void) { return current ? current->id : 0; }
 bool ty_is_tracing(void) { return trace_id() != 0; }
 
@@ -37,6 +38,7 @@ void trace_free(trace *t) {
     }
     for (size_t i = 0; i < t->origins.count; i++) cell_release(t->origins.at[i].captured);
     for (size_t i = 0; i < t->handles.count; i++) handle_let_go(t->handles.at[i]);
+    for (size_t i = 0; i < t->assignments.count; i++) node_release(t->assignments.at[i].value);
     for (size_t i = 0; i < t->modes.count; i++) mode_release(t->modes.at[i].mode);
     for (size_t i = 0; i < t->late_sizes.count; i++) node_release(t->late_sizes.at[i].value);
     for (size_t i = 0; i < t->groups.count; i++) {
@@ -79,17 +81,35 @@ static bool make_shadow(binding *b, const cell *real) {
     return true;
 }
 
+/* The shadows of cells that lie in one storage do so too. A new one takes on what was written to the others. */
+static bool share_storage(const binding *b) {
+    const binding *first = current->bindings.at;
+    while (first->range.storage != b->range.storage) first++;
+    if (!overlap_join(b->shadow, b->range, first == b ? NULL : first->shadow)) return false;
+    for (const binding *other = first; other < b; other++) {
+        if (!overlap_exists(other->range, b->range) || other->shadow->node == other->initial_value) continue;
+        node *followed = overlap_follow(b->shadow, other->shadow);
+        if (!followed) return false;
+        node_release(cell_exchange(b->shadow, followed));
+    }
+    return true;
+}
+
 static bool add_binding(const cell *real, const ty_dims *symbolic_shape, const sym *length) {
     const node *value = real->node;
     ty_dims shape = symbolic_shape ? *symbolic_shape : node_shape(value);
     binding b = {.leaf = real->leaf != NULL, .requires_grad = value->requires_grad, .growable = real->growable};
     b.replicas = real->replicas ? real->replicas->id : 0;
+    b.range = overlap_range(real);
     b.value_slot = value->backend == TY_BACKEND_ANY ? current->slot_count++ : -1;
     if (real->growable) bind_growth(&b, &real->growth, length, &shape);
     b.placeholder = node_input((int)current->bindings.count, &shape, value->dtype, value->backend);
     if (!b.placeholder || !LIST_PUSH_IN(&current->arena, &current->bindings, b)) return false;
     node_retain(b.placeholder)->weak = value->weak;
-    return make_shadow(&current->bindings.at[current->bindings.count - 1], real);
+    binding *added = &current->bindings.at[current->bindings.count - 1];
+    if (make_shadow(added, real) && (!b.range.storage || share_storage(added))) return true;
+    added->range.storage = 0;
+    return false;
 }
 
 /* Gives the shadow of a cell, making it at the first use. A failure fails the trace, as some callers cannot report it.
@@ -120,6 +140,14 @@ cell *trace_shadow(cell *c) {
     cell *shadow = bind(c, (origin){.kind = ORIGIN_CAPTURED, .captured = c}, NULL, NULL);
     return shadow && table_insert(&current->captured, (const void *)&c, sizeof(cell *), shadow->binding) ? shadow
                                                                                                          : NULL;
+}
+
+void trace_adopt(cell *c) {
+    c->trace = current->id;
+    if (LIST_PUSH_IN(&current->arena, &current->made, c))
+        cell_retain(c);
+    else
+        trace_note_failure();
 }
 
 bool trace_hold(const ty_tensor *t) {
@@ -222,11 +250,12 @@ bool trace_add_guard(sym low, sym high, const char *op_name, const char *what) {
 struct mode {
     atomic_long references;
     atomic_bool value;
+    _Atomic uint64_t revision;
 };
 
 mode *mode_new(bool value) {
     mode *m = memory_allocate(sizeof *m);
-    if (m) *m = (mode){1, value};
+    if (m) *m = (mode){1, value, 1};
     return m;
 }
 
@@ -265,10 +294,27 @@ void mode_set(mode *m, bool value) {
     }
 }
 
+void mode_watch(mode *m) {
+    mode_use *use = trace_id() ? use_of(m) : NULL;
+    if (use) use->revision = m->revision;
+}
+
+/* What the body itself changes does not outdate its trace. */
+void mode_touch(mode *m) {
+    m->revision++;
+    mode_watch(m);
+}
+
+bool trace_is_outdated(const trace *t) {
+    for (size_t i = 0; i < t->modes.count; i++)
+        if (t->modes.at[i].revision && t->modes.at[i].revision != t->modes.at[i].mode->revision) return true;
+    return false;
+}
+
 bool trace_modes_hold(const trace *t) {
     for (size_t i = 0; i < t->modes.count; i++)
         if (t->modes.at[i].read && t->modes.at[i].mode->value != t->modes.at[i].value_read) return false;
-    return true;
+    return !trace_is_outdated(t);
 }
 
 void trace_replay_modes(const trace *t) {

@@ -20,6 +20,7 @@ typedef struct binding {
     bool gradient_discarded;            /* the body began by clearing or setting it */
     int32_t value_slot;                 /* for a number, or -1 */
     sym length, capacity, row_elements; /* for a growable */
+    storage_range range;
 
     cell *shadow;
     const cell *real; /* while the body runs */
@@ -35,13 +36,35 @@ typedef struct origin {
     origin_kind kind;
     int32_t binding;
     int32_t number; /* of the input, or of the binding whose gradient it is */
+    /* A captured tensor is found through a handle that the user still has, since that may be rebound; or else it is
+     * this cell. A handle must still be as whole and as detached as it was. */
     cell *captured;
+    const ty_tensor *handle;
+    bool whole, detached;
 } origin;
+
+static inline cell *origin_captured(const origin *o) { return o->handle ? o->handle->cell : o->captured; }
+
+/* The body called ty_set_data on a captured handle or on an input. The handle is put back when the body ends. */
+typedef struct assignment {
+    ty_tensor *handle; /* afterwards NULL for an input */
+    int32_t input;     /* or -1 */
+    int32_t binding;   /* of the cell that it had */
+    ty_tensor *before; /* while the body runs: what the handle showed */
+    node *value;       /* afterwards */
+} assignment;
+
+/* The body called ty_keep on a slot that held a tensor from outside. */
+typedef struct kept_slot {
+    ty_tensor *before; /* a copy of that handle */
+    ty_tensor *latest; /* what the slot holds now, or NULL */
+} kept_slot;
 
 typedef struct mode_use {
     mode *mode;
     bool read, value_read; /* before any write */
     bool written, value_written;
+    uint64_t revision; /* if the body watched it, or else 0 */
 } mode_use;
 
 /* A size that is the value of a node, and so is known only once that is computed. */
@@ -67,6 +90,12 @@ typedef struct trace {
     LIST(binding) bindings;
     LIST(origin) origins;
     LIST(ty_tensor *) handles; /* on captured cells: the body needs them if it is traced again */
+    LIST(assignment) assignments;
+    /* These last only until captures_settle. The inputs' handles are the scope's. */
+    LIST(ty_tensor *) inputs;
+    LIST(kept_slot) kept_slots;
+    LIST(cell *) made;
+    bool leaves_tensors; /* a tensor that the body made has outlived it */
     LIST(mode_use) modes;
     LIST(group_use) groups;
     LIST(late_size) late_sizes;
@@ -81,6 +110,7 @@ typedef struct trace {
 /* Between these, a trace that starts zeroed is the thread's current one. The reserved slots are the dynamic axes'. */
 void trace_begin(trace *t, int32_t reserved_slots);
 void trace_end(void);
+trace *trace_current(void);
 void trace_free(trace *t);
 /* The traces that are open in all threads. Every op asks whether it is traced, and this spares it the access to
  * thread-local storage, which in a shared library is a function call. */
@@ -96,6 +126,8 @@ cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *l
 
 /* The cell that the body is to read or write in place of this one, or NULL. */
 cell *trace_shadow(cell *c);
+/* Makes a new cell the trace's. */
+void trace_adopt(cell *c);
 /* Keeps a handle alive as long as the trace, if its cell is from outside. */
 bool trace_hold(const ty_tensor *t);
 
@@ -123,5 +155,7 @@ bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
 /* Whether each mode that the body read still has that value; and applying the body's writes to modes. */
 bool trace_modes_hold(const trace *t);
 void trace_replay_modes(const trace *t);
+/* Whether a mode that the body watched has been touched since, so that no call will match the trace again. */
+bool trace_is_outdated(const trace *t);
 
 #endif

@@ -1,5 +1,6 @@
 #include "frontend/tensor/value.h"
 
+#include "frontend/tensor/history.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/trace.h"
 #include "runtime/device.h"
@@ -27,26 +28,11 @@ node *tensor_own_history(const ty_tensor *t) {
     return d && d->history && d->trace == trace_id() ? d->history : NULL;
 }
 
-static bool pass_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    (void)self;
-    (void)wanted;
-    gradients[0] = gradient;
-    return true;
-}
-
-node *value_with_history_of(node *old, node *value) {
-    static const composite unseen_write = {"unseen write", pass_gradient, READS_NOTHING};
-    bool grad_mode = node_set_grad_mode(true);
-    node *result = node_composite(&unseen_write, value, &old, 1, NULL, 0, NULL);
-    node_set_grad_mode(grad_mode);
-    return result;
-}
-
 /* The whole storage as this handle sees it. The pool holds the node, so it outlives a later write in the same call. */
 static node *storage_value(const ty_tensor *t) {
     const cell *c = trace_resolve(t->cell);
     if (!c) return NULL;
-    if (tensor_own_history(t) && node_grad_mode()) return value_with_history_of(tensor_own_history(t), c->node);
+    if (tensor_own_history(t) && node_grad_mode()) return history_attach(tensor_own_history(t), c->node);
     return t->detached && c->node->requires_grad && node_grad_mode() ? node_marker(OP_DETACH, c->node)
                                                                      : node_borrow(c->node);
 }
@@ -78,7 +64,7 @@ ty_tensor *tensor_new_view(ty_tensor *t, const layout *view) {
 
 ty_tensor *tensor_new_handle(node *value) {
     cell *c = cell_new(value);
-    if (c) c->trace = trace_id();
+    if (c && trace_id()) trace_adopt(c);
     return handle_of_new_cell(c);
 }
 
@@ -106,6 +92,15 @@ ty_tensor *tensor_new_retained(node *value) {
     if (!value->traced) t->cell->trace = 0;
     node_hint(t->cell->node, HINT_STATE);
     return t;
+}
+
+node *tensor_plain_value(node *value, ty_backend which) {
+    if (!value || (which == TY_BACKEND_ANY && device_default(&which) != TY_OK)) return NULL;
+    if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
+    value = node_marker(OP_DETACH, node_copy(value, which));
+    if (!value || trace_id()) return value;
+    eager_try(value);
+    return !value->copies_foreign || evaluate_nodes(&value, 1) == TY_OK ? value : NULL;
 }
 
 node *tensor_gradient(ty_tensor *leaf) {

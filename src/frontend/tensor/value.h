@@ -28,8 +28,7 @@ ty_tensor *tensor_new_retained(node *value);
 /* The value of a leaf's gradient, which ty_has_grad has found. */
 node *tensor_gradient(ty_tensor *leaf);
 
-/* `value`, with its gradient sent to `old`. As in PyTorch, a write that autograd does not see leaves the tensor's
- * gradient flowing where it did. */
-node *value_with_history_of(node *old, node *value);
+/* The value with no history and not in foreign memory, on the backend or, for TY_BACKEND_ANY, on the default one. */
+node *tensor_plain_value(node *value, ty_backend which);
 
 #endif

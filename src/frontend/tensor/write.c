@@ -3,11 +3,15 @@
 #include "base/memory.h"
 #include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/data.h"
+#include "frontend/tensor/history.h"
+#include "frontend/tensor/overlap.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transaction.h"
 #include "frontend/tensor/value.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
+#include "runtime/suspended.h"
 
 /* A number stays on the host, so that it goes on combining with every backend. */
 static node *placed_like(const node *old, node *values) {
@@ -34,66 +38,108 @@ static node *replace_view(node *old, const layout *view, node *values) {
     return borrowed ? node_marker(OP_ALIAS, result) : cell_holdable(result);
 }
 
-/* The cell's node after the write. */
-static node *written_node(const cell *c, const layout *view, node *values, bool tracked) {
+node *written_node(const cell *c, const layout *view, node *values, bool tracked) {
     if (tracked && c->leaf)
         return error_null(TY_ERROR_GRADIENT, "a leaf that requires a gradient cannot be written while gradients are "
                                              "enabled; turn them off with ty_set_grad_enabled(false)");
     bool grad_mode = node_set_grad_mode(tracked);
     node *result = replace_view(c->node, view, values);
     node_set_grad_mode(grad_mode);
-    if (c->leaf) return node_leaf(result, &c->leaf->attachment);
-    bool has_history = c->node->requires_grad && !(c->node->hints & HINT_DETACHED);
-    return result && !tracked && has_history ? value_with_history_of(c->node, result) : result;
+    return tracked ? result : history_keep(c, result);
 }
 
-/* Writes that are evaluated together, and undone if that fails. The arrays are by cell: the old node is `superseded`,
- * which the plan may overwrite, and `shared_with_caller` is the memory that the new value must end up in, or NULL. */
-typedef struct transaction {
-    size_t count, superseded_count;
-    cell **cells;
-    node **roots, **superseded;
-    buffer **shared_with_caller;
-} transaction;
-
-static void transaction_write(transaction *t, cell *c, node *value) {
-    t->cells[t->count] = c;
-    t->shared_with_caller[t->count] = caller_memory_of(c->node);
-    t->superseded[t->count++] = cell_exchange(c, value);
-    t->superseded_count = t->count;
+/* Writes to the cell, and to those that overlap it. */
+static bool write_with_overlaps(transaction *t, cell *c, node *value) {
+    cell_list others = {0};
+    bool ok = transaction_write(t, c, value) && overlap_list(c, &others);
+    for (size_t i = 0; ok && i < others.count; i++) {
+        node *followed = overlap_follow(others.at[i], c);
+        if (followed) node_hint(followed, HINT_STATE);
+        ok = transaction_write(t, others.at[i], followed);
+    }
+    overlap_list_free(&others);
+    return ok;
 }
 
-static ty_status transaction_end(transaction *t, ty_status status) {
-    for (size_t i = 0; i < t->count; i++) t->roots[i] = t->cells[i]->node;
-    /* A plan writes in place only to a buffer with one reference, so ours are set aside while it runs. */
-    for (size_t i = 0; i < t->count; i++) buffer_release(t->shared_with_caller[i]);
-    if (status == TY_OK && !trace_id())
-        status = evaluate(&(evaluation){t->roots, t->count, t->superseded, t->superseded_count});
-    for (size_t i = t->count; i-- > 0;) {
-        if (status != TY_OK) node_release(cell_exchange(t->cells[i], t->superseded[i]));
-        buffer_retain(t->shared_with_caller[i]);
-        node_release(t->superseded[i]);
+/* A write to or from the caller's memory cannot wait, since the caller may use that memory once we return. Nor can a
+ * copy out of a file. */
+static bool is_urgent(const node *old, const node *value) {
+    return value->reads_caller_memory || value->copies_foreign || caller_memory_holds(old);
+}
+
+/* Evaluates the new values in one plan, which may overwrite the old ones, and the gradients that are about to go. */
+static ty_status evaluate_writes(const transaction *t, bool clears_gradients) {
+    size_t count = t->writes.count, superseded_count = count;
+    node **roots = (node **)memory_zeroed(3 * count, sizeof(node *));
+    if (!roots) return error_status();
+    node **superseded = roots + count;
+    for (size_t i = 0; i < count; i++) {
+        roots[i] = t->writes.at[i].cell->node;
+        superseded[i] = t->writes.at[i].old;
+        const cell *gradient = clears_gradients ? t->writes.at[i].cell->gradient : NULL;
+        /* A cell that is written only as it overlaps another keeps its gradient. */
+        if (gradient && gradient->references == 1 && !t->writes.at[i].cell->sharer)
+            superseded[superseded_count++] = gradient->node;
     }
-    bool committed = status == TY_OK;
-    for (size_t i = 0; i < t->count; i++) {
-        if (committed && t->shared_with_caller[i] && !caller_memory_write_back(t->cells[i], t->shared_with_caller[i]))
-            status = error_status();
-        buffer_release(t->shared_with_caller[i]);
-    }
+    ty_status status = evaluate(&(evaluation){roots, count, superseded, superseded_count});
+    memory_free((void *)roots);
     return status;
 }
 
-ty_status write_cell(cell *c, node *value, size_t pool_mark) {
+static ty_status end_transaction(transaction *t, ty_status status) {
+    if (status == TY_OK)
+        transaction_commit(t);
+    else
+        transaction_undo(t);
+    return status;
+}
+
+bool write_add(transaction *t, cell *c, node *value) {
+    if (!value || (!trace_id() && evaluate_checks(value) != TY_OK)) return false;
+    node_hint(value, HINT_STATE);
+    return write_with_overlaps(t, c, value);
+}
+
+ty_status write_finish(transaction *t, bool complete, size_t pool_mark) {
+    ty_status status = complete && transaction_prepare(t) ? TY_OK : error_status();
+    bool urgent = false;
+    for (size_t i = 0; i < t->writes.count; i++) urgent |= is_urgent(t->writes.at[i].old, t->writes.at[i].cell->node);
+    if (status == TY_OK) node_pool_drain(pool_mark);
+    if (status == TY_OK && urgent && !trace_id()) status = evaluate_writes(t, false);
+    return end_transaction(t, status);
+}
+
+/* The plan writes straight into the caller's memory if nothing else needs the old value. Otherwise its result is
+ * copied there. */
+static ty_status write_to_caller_memory(cell *c, node *value, size_t pool_mark) {
+    node *old = cell_exchange(c, value);
+    node_pool_drain(pool_mark);
+    ty_status status = evaluate(&(evaluation){&value, 1, &old, 1});
+    if (status == TY_OK && node_value(value) == node_value(old)) {
+        (void)suspended_finish(node_value(value));
+        node_release(old);
+        return TY_OK;
+    }
+    value = cell_exchange(c, old);
+    node_release(old);
+    transaction t = {0};
+    if (status == TY_OK)
+        status =
+            end_transaction(&t, transaction_write(&t, c, value) && transaction_prepare(&t) ? TY_OK : error_status());
+    node_release(value);
+    return status;
+}
+
+/* A transaction of one write, which in the usual case needs none of its bookkeeping. */
+static ty_status write_cell(cell *c, node *value, size_t pool_mark) {
     if (!value) return error_status();
+    if (c->sharer || (is_urgent(c->node, value) && !caller_memory_holds(c->node))) {
+        transaction t = {0};
+        return write_finish(&t, write_add(&t, c, value), pool_mark);
+    }
     if (!trace_id()) TRY(evaluate_checks(value));
     node_hint(value, HINT_STATE);
-    /* A write to or from the caller's memory cannot wait, since the caller may use that memory once we return. */
-    if (value->reads_caller_memory || value->copies_foreign || caller_memory_holds(c->node)) {
-        transaction t = {0, 0, &(cell *){0}, &(node *){0}, &(node *){0}, &(buffer *){0}};
-        transaction_write(&t, c, value);
-        node_pool_drain(pool_mark);
-        return transaction_end(&t, TY_OK);
-    }
+    if (caller_memory_holds(c->node)) return write_to_caller_memory(c, value, pool_mark);
     if (!trace_id()) eager_try(value);
     int earlier = node_value(c->node) ? 0 : c->unread_writes;
     node_release(cell_exchange(c, value));
@@ -129,6 +175,17 @@ ty_status tensor_write(ty_tensor *t, const layout *view, node *values) {
     return write_view(t, view, values, node_pool_mark());
 }
 
+ty_status tensor_write_all(ty_tensor *const *tensors, node *const *values, size_t count) {
+    transaction t = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        cell *c = values[i] ? trace_resolve(tensors[i]->cell) : NULL;
+        layout view = tensor_layout(tensors[i]);
+        ok = c && write_add(&t, c, written_node(c, &view, values[i], false));
+    }
+    return write_finish(&t, ok, node_pool_mark());
+}
+
 /* Remembers nothing in a trace, which a failure discards whole, or for the caller's memory, which cannot be restored.
  */
 earlier_value write_remember(const ty_tensor *t) {
@@ -136,53 +193,31 @@ earlier_value write_remember(const ty_tensor *t) {
     return (earlier_value){t->cell, node_retain(t->cell->node)};
 }
 
-void write_settle(earlier_value earlier, const ty_tensor *result) {
-    if (earlier.cell && result->status != TY_OK) node_release(cell_exchange(earlier.cell, earlier.node));
+void write_settle(earlier_value earlier, bool succeeded) {
+    if (earlier.cell && !succeeded) node_release(cell_exchange(earlier.cell, earlier.node));
     node_release(earlier.node);
 }
 
-static ty_status write_all(transaction *t, ty_tensor *const *tensors, node *const *values, size_t count) {
+static bool write_all(transaction *t, ty_tensor *const *tensors, node *const *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         cell *c = values[i] ? trace_resolve(tensors[i]->cell) : NULL, *gradient;
-        if (!c || (c->leaf && !trace_gradient(c, &gradient))) return error_status();
+        if (!c || (c->leaf && !trace_gradient(c, &gradient))) return false;
         layout view = tensor_layout(tensors[i]);
-        node *value = written_node(c, &view, values[i], false);
-        if (!value) return error_status();
-        transaction_write(t, c, value);
+        if (!write_with_overlaps(t, c, written_node(c, &view, values[i], false))) return false;
     }
-    return TY_OK;
-}
-
-static ty_status commit(arena *a, ty_tensor *const *tensors, node *const *values, size_t count, bool clear,
-                        size_t pool_mark) {
-    transaction t = {.cells = ARENA_NEW(a, cell *, count),
-                     .roots = ARENA_NEW(a, node *, count),
-                     .superseded = ARENA_NEW(a, node *, 2 * count),
-                     .shared_with_caller = ARENA_NEW(a, buffer *, count)};
-    cell **gradients = ARENA_NEW(a, cell *, count);
-    if (a->failed) return error_status();
-    ty_status status = write_all(&t, tensors, values, count);
-    for (size_t i = 0; clear && i < t.count; i++) {
-        gradients[i] = t.cells[i]->gradient;
-        t.cells[i]->gradient = NULL;
-        if (gradients[i] && gradients[i]->references == 1) t.superseded[t.superseded_count++] = gradients[i]->node;
-    }
-    node_pool_drain(pool_mark);
-    status = transaction_end(&t, status);
-    for (size_t i = 0; i < t.count; i++) {
-        bool unchanged = t.cells[i]->node == t.superseded[i];
-        if (status != TY_OK && unchanged && gradients[i])
-            t.cells[i]->gradient = gradients[i];
-        else
-            cell_release(gradients[i]);
-    }
-    return status;
+    return transaction_prepare(t);
 }
 
 ty_status write_commit(ty_tensor *const *tensors, node *const *values, size_t count, bool clear_gradients,
                        size_t pool_mark) {
-    arena a = {0};
-    ty_status status = commit(&a, tensors, values, count, clear_gradients, pool_mark);
-    arena_free(&a);
-    return status;
+    transaction t = {0};
+    ty_status status = write_all(&t, tensors, values, count) ? TY_OK : error_status();
+    if (status == TY_OK) node_pool_drain(pool_mark);
+    if (status == TY_OK && !trace_id()) status = evaluate_writes(&t, clear_gradients);
+    for (size_t i = 0; status == TY_OK && clear_gradients && i < count; i++) {
+        cell *c = trace_resolve(tensors[i]->cell), *gradient = c->gradient;
+        c->gradient = NULL;
+        cell_release(gradient);
+    }
+    return end_transaction(&t, status);
 }

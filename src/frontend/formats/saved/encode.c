@@ -168,7 +168,7 @@ static void capture_binding(encoder *e, bound_cell *c, const binding *b) {
                                                "function cannot; clear it before the call"));
         return;
     }
-    cell *real = owner ? owner->real->gradient : c->origin->captured;
+    cell *real = owner ? owner->real->gradient : origin_captured(c->origin);
     c->real = real;
     c->name = owner ? new_name(e, owner->name, "_grad") : name_of_cell(e, real);
     if (b->growable)
@@ -396,6 +396,16 @@ static void encode_gradient(encoder *e, bound_cell *c, const binding *b, const e
     put(e, c->gradient_entry, "becomes", encode_node(e, value));
 }
 
+/* A saved function's state has no other names, so to rebind it is to write it. */
+static void encode_assignment(encoder *e, const assignment *a) {
+    const node *old = e->compiled_trace->trace.bindings.at[a->binding].placeholder;
+    if (a->handle && a->handle->whole && node_same_shape(old, a->value) && old->dtype == a->value->dtype)
+        put(e, e->cells[a->binding].entry, "becomes", encode_node(e, a->value));
+    else
+        note(e, error_false(TY_ERROR_STATE, "the trace rebinds an input or a view, or gives a tensor another shape or "
+                                            "dtype, which a saved function cannot; write to it instead"));
+}
+
 static void encode_results(encoder *e) {
     const compiled_trace *r = e->compiled_trace;
     for (size_t i = 0; i < r->trace.bindings.count; i++)
@@ -408,6 +418,7 @@ static void encode_results(encoder *e) {
     for (size_t i = 0; i < r->trace.bindings.count; i++)
         if (r->effects[i].new_value >= 0)
             put(e, e->cells[i].entry, "becomes", encode_node(e, r->results.at[r->effects[i].new_value]));
+    for (size_t i = 0; i < r->trace.assignments.count; i++) encode_assignment(e, &r->trace.assignments.at[i]);
     for (size_t i = 0; i < r->trace.bindings.count; i++)
         if (r->effects[i].clears_gradient) encode_gradient(e, &e->cells[i], &r->trace.bindings.at[i], &r->effects[i]);
 }
