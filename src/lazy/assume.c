@@ -1,7 +1,5 @@
 #include "lazy/assume.h"
 
-enum { LEAST_OPEN_BOUND = 4096 };
-
 static _Thread_local assumption_log *current;
 
 assumption_log *assume_use_log(assumption_log *log) {
@@ -58,12 +56,16 @@ sym size_specialise(sym size) {
     return SYM_INVALID;
 }
 
-int64_t size_to_check(sym size) { return sym_high(current && current->has_open_bounds ? size_hint(size) : size); }
+int64_t size_high_now(sym size) {
+    return current ? sym_high_given(size, current->hints, current->hint_count) : sym_high(size);
+}
 
-int64_t size_bound(sym size) {
-    int64_t bound = LEAST_OPEN_BOUND;
-    while (bound / 4 < size_to_check(size) && bound < SYM_LIMIT) bound *= 4;
-    return bound < sym_high(size) && assume_at_most(size, bound) ? bound : sym_high(size);
+int64_t assume_bound(sym size) {
+    int64_t bound = 1 << 10;
+    if (sym_high(size) < SIZE_UNBOUNDED || size_high_now(size) >= SIZE_UNBOUNDED || !size_has_hint(size))
+        return sym_high(size);
+    while (bound < size_hint(size)) bound <<= 5;
+    return assume_at_most(size, bound) ? bound : sym_high(size);
 }
 
 void assume_prefer(sym low, sym high) {

@@ -7,8 +7,8 @@
 /* Bit i stands for axis i. */
 typedef uint32_t axis_set;
 
-/* For messages: `shape_name(&shape).text` is "(2, 3)", and lasts to the end of the statement. A size with a
- * hint shows as that, so a message reads as it would for fixed shapes. */
+/* For messages alone: `shape_name(&shape).text` is "(2, 3)", or "?" if memory has run out. It lasts to the end of the
+ * statement. A size with a hint shows as that, so a message reads as it would for fixed shapes. */
 typedef struct shape_label {
     char text[400];
 } shape_label;
@@ -47,6 +47,9 @@ typedef struct layout {
     sym strides[TY_MAX_RANK];
     sym offset;
 } layout;
+
+/* Whether a > b, for strides that are not negative. A dynamic extent may be 0, so this compares their bounds. */
+bool stride_is_outer(sym a, sym b);
 
 layout layout_dense(const ty_dims *shape);
 /* Whether the elements follow each other in row-major order, from any offset. */

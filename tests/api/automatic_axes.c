@@ -155,18 +155,6 @@ TEST(an_axis_needs_no_bound_until_it_is_saved) {
     ty_function_free(f);
 }
 
-TEST(an_extent_beyond_the_traces_bound_is_traced_again) {
-    int traces = 0;
-    ty_function *f = ty_compile(outer_sum, &traces, 2, 1, NULL);
-    expect_ok(ty_function_dynamic(f, 0, 0, "m", TY_UNBOUNDED));
-    expect_ok(ty_function_dynamic(f, 1, 0, "n", TY_UNBOUNDED));
-    assert_true(sum_of_ones(f, TY_DIMS(3), TY_DIMS(4)) == 7);
-    assert_true(sum_of_ones(f, TY_DIMS(70000), TY_DIMS(4)) == 70004);
-    assert_true(sum_of_ones(f, TY_DIMS(90000), TY_DIMS(5)) == 90005);
-    assert_int_equal(traces, 2);
-    ty_function_free(f);
-}
-
 static ty_status positions(ty_tensor *const *in, ty_tensor **out, void *user) {
     (void)user;
     out[0] = ty_sum(ty_cumsum(ty_nonzero(in[0]), 0), TY_ALL, false);

@@ -1,7 +1,7 @@
 /* Making a compiled trace: trace the body, read its effects off the shadows, and plan them with its outputs. */
 #include "frontend/jit/compiled_trace.h"
 
-#include "base/integers.h"
+#include "frontend/tensor/captures.h"
 #include "frontend/tensor/scope.h"
 #include "lazy/print.h"
 #include "runtime/device.h"
@@ -40,15 +40,7 @@ static bool may_be_dynamic(const function_spec *from, ty_tensor *const *in) {
     return true;
 }
 
-/* An axis with no bound is traced with one that few calls reach; those that do are traced again. It is as large as
- * leaves room below 2^60 for the sizes of attention, which are cubic in two axes. */
-static int64_t open_bound(int32_t axis_count, int64_t extent) {
-    int64_t bound = (int64_t)1 << (axis_count == 1 ? 24 : axis_count == 2 ? 16 : 12);
-    while (bound < 2 * lesser(extent, HOST_CHECK_SIZE_LIMIT) && bound < HOST_CHECK_SIZE_LIMIT) bound *= 16;
-    return greater(bound, extent);
-}
-
-static bool bound_axes(compiled_trace *r, const function_spec *from, ty_tensor *const *in) {
+static bool copy_axes(compiled_trace *r, const function_spec *from, ty_tensor *const *in) {
     r->axis_count = from->name_count;
     r->automatic_count = from->automatic_count;
     r->last_extents = ARENA_NEW(&r->trace.arena, int64_t, r->axis_count);
@@ -57,8 +49,7 @@ static bool bound_axes(compiled_trace *r, const function_spec *from, ty_tensor *
         d.axis = resolved_axis(&d, in[d.input]);
         d.name = NULL;
         r->last_extents[d.slot] = tensor_layout(in[d.input]).shape.at[d.axis];
-        r->trace.log.has_open_bounds |= d.max == TY_UNBOUNDED;
-        if (d.max == TY_UNBOUNDED) d.max = open_bound(r->axis_count, r->last_extents[d.slot]);
+        if (d.max == TY_UNBOUNDED) d.max = HOST_CHECK_SIZE_LIMIT;
         (void)LIST_PUSH_IN(&r->trace.arena, &r->axes, d);
     }
     return !r->trace.arena.failed;
@@ -80,8 +71,7 @@ static ty_tensor *shadow_input(const compiled_trace *r, const function_spec *fro
     cell *shadow = trace_input(real->cell, (int32_t)number, &shape, length == SYM_INVALID ? NULL : &length);
     ty_tensor *t = shadow ? handle_copy(real) : NULL;
     if (!t) return NULL;
-    cell_release(t->cell);
-    t->cell = cell_retain(shadow);
+    handle_move(t, shadow);
     return scope_adopt(t);
 }
 
@@ -106,7 +96,7 @@ static bool run_body(compiled_trace *r, const function_spec *from, ty_tensor *co
         r->forms[i] = (input_form){in[i]->whole, in[i]->detached, in[i]->growing_axis,
                                    in[i]->whole ? layout_dense(&TY_SCALAR) : in[i]->view};
         tensors[i] = shadow_input(r, from, in, i, dynamic);
-        if (!tensors[i]) return false;
+        if (!tensors[i] || !LIST_PUSH_IN(&r->trace.arena, &r->trace.inputs, tensors[i])) return false;
     }
     ty_status status = from->body(tensors, out, from->user);
     if (status != TY_OK) return error_false(status, "the body failed, with status %d", (int)status);
@@ -141,6 +131,7 @@ static bool trace_body(compiled_trace *r, const function_spec *from, ty_tensor *
     trace_end();
     ty_scope_close(scope);
     node_pool_drain(mark);
+    if (!captures_settle(&r->trace)) return false;
     if (r->trace.failure) {
         *error_current() = *r->trace.failure;
         explain_axes(&r->trace);
@@ -160,10 +151,14 @@ static bool find_effects(compiled_trace *r) {
         if (e->clears_gradient && gradient) e->new_gradient = add_result(r, gradient->node);
         if (e->new_value >= 0 && b->value_slot >= 0) r->thread = compiled_trace_thread();
     }
+    r->first_assigned = r->results.count;
+    for (size_t i = 0; i < r->trace.assignments.count; i++) add_result(r, r->trace.assignments.at[i].value);
     return !r->trace.arena.failed;
 }
 
 static bool trains(const compiled_trace *r) {
+    for (size_t i = 0; i < r->trace.assignments.count; i++)
+        if (r->trace.bindings.at[r->trace.assignments.at[i].binding].leaf) return true;
     for (size_t i = 0; i < r->trace.origins.count; i++)
         if (r->trace.origins.at[i].kind == ORIGIN_GRADIENT) return true;
     for (size_t i = 0; i < r->trace.bindings.count; i++)
@@ -286,7 +281,7 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     r->references = 1;
     r->grad_mode = node_grad_mode();
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
-    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && bound_axes(r, from, in) &&
+    bool ok = r->forms && device_default(&r->default_backend) == TY_OK && copy_axes(r, from, in) &&
               trace_body(r, from, in) && find_effects(r);
     if (ok) find_constants(r, from);
     lock_acquire(LOCK_GRAPH);

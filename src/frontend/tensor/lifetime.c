@@ -1,7 +1,8 @@
 /* The public calls that carry a tensor out of its scope. */
 #include "frontend/tensor/call.h"
+#include "frontend/tensor/captures.h"
+#include "frontend/tensor/pending.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/tensor/write.h"
 #include "runtime/evaluate.h"
 
 #include <tarry/tensor.h>
@@ -20,11 +21,15 @@ ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t) {
 void ty_keep(ty_tensor **slot, ty_tensor *t) {
     if (!slot) return;
     ty_tensor *old = *slot;
+    if (trace_id() && !captures_note_keep(old, t)) {
+        trace_note_failure();
+        return;
+    }
     *slot = ty_retain(t);
     bool replaces = old && old->cell && t && t->cell && old->cell != t->cell;
     if (replaces && !t->cell->node->requires_grad) node_hint(t->cell->node, HINT_STATE);
     bool carried = replaces && !node_value(old->cell->node);
     int unread = carried ? old->cell->unread_writes : 0;
     ty_release(old);
-    if (carried && !node_value(t->cell->node)) write_count_unread(t->cell, unread);
+    if (carried) pending_count_write(t->cell, unread);
 }

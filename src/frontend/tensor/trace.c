@@ -1,8 +1,8 @@
 #include "frontend/tensor/trace.h"
 
-#include "base/integers.h"
+#include "frontend/tensor/overlap.h"
 #include "frontend/tensor/replicas.h"
-#include "lazy/ops/reduce.h"
+#include "lazy/interval.h"
 #include "schedule/checks.h"
 
 #include <tarry/function.h>
@@ -73,6 +73,7 @@ void trace_begin(trace *t, int32_t reserved_slots) {
     static _Atomic uint64_t last_id;
     t->id = ++last_id;
     t->slot_count = reserved_slots;
+    (void)sym_take_memory_failure();
     t->log.record = record;
     assume_use_log(&t->log);
     current = t;
@@ -83,7 +84,6 @@ void trace_end(void) {
     trace_blame_assumptions("call");
     assume_use_log(NULL);
     table_free(&current->binding_of);
-    table_free(&current->captured);
     table_free(&current->held);
     current = NULL;
     trace_open_count--;
@@ -101,6 +101,7 @@ void trace_free(trace *t) {
     }
     for (size_t i = 0; i < t->origins.count; i++) cell_release(t->origins.at[i].captured);
     for (size_t i = 0; i < t->handles.count; i++) handle_let_go(t->handles.at[i]);
+    for (size_t i = 0; i < t->assignments.count; i++) node_release(t->assignments.at[i].value);
     for (size_t i = 0; i < t->modes.count; i++) mode_release(t->modes.at[i].mode);
     for (size_t i = 0; i < t->late_sizes.count; i++) node_release(t->late_sizes.at[i].value);
     for (size_t i = 0; i < t->groups.count; i++) {
@@ -114,6 +115,7 @@ void trace_free(trace *t) {
 void trace_note_failure(void) {
     if (!current || current->failed) return;
     current->failed = true;
+    if (sym_take_memory_failure()) error_set(TY_ERROR_MEMORY, "out of memory for a dynamic size");
     error failure = *error_current();
     current->failure = arena_copy(&current->arena, &failure, 1, sizeof failure);
     *error_current() = failure;
@@ -144,17 +146,35 @@ static bool make_shadow(binding *b, const cell *real) {
     return true;
 }
 
+/* The shadows of cells that lie in one storage do so too. A new one takes on what was written to the others. */
+static bool share_storage(const binding *b) {
+    const binding *first = current->bindings.at;
+    while (first->range.storage != b->range.storage) first++;
+    if (!overlap_join(b->shadow, b->range, first == b ? NULL : first->shadow)) return false;
+    for (const binding *other = first; other < b; other++) {
+        if (!overlap_exists(other->range, b->range) || other->shadow->node == other->initial_value) continue;
+        node *followed = overlap_follow(b->shadow, other->shadow);
+        if (!followed) return false;
+        node_release(cell_exchange(b->shadow, followed));
+    }
+    return true;
+}
+
 static bool add_binding(const cell *real, const ty_dims *symbolic_shape, const sym *length) {
     const node *value = real->node;
     ty_dims shape = symbolic_shape ? *symbolic_shape : node_shape(value);
     binding b = {.leaf = real->leaf != NULL, .requires_grad = value->requires_grad, .growable = real->growable};
     b.replicas = real->replicas ? real->replicas->id : 0;
+    b.range = overlap_range(real);
     b.value_slot = value->backend == TY_BACKEND_ANY ? current->slot_count++ : -1;
     if (real->growable && !bind_growth(&b, &real->growth, length, &shape)) return false;
     b.placeholder = node_input((int)current->bindings.count, &shape, value->dtype, value->backend);
     if (!b.placeholder || !LIST_PUSH_IN(&current->arena, &current->bindings, b)) return false;
     node_retain(b.placeholder)->weak = value->weak;
-    return make_shadow(&current->bindings.at[current->bindings.count - 1], real);
+    binding *added = &current->bindings.at[current->bindings.count - 1];
+    if (make_shadow(added, real) && (!b.range.storage || share_storage(added))) return true;
+    added->range.storage = 0;
+    return false;
 }
 
 /* Gives the shadow of a cell, making it at the first use. A failure fails the trace, as some callers cannot report it.
@@ -185,6 +205,14 @@ cell *trace_shadow(cell *c) {
     cell *shadow = bind(c, (origin){.kind = ORIGIN_CAPTURED, .captured = c}, NULL, NULL);
     return shadow && table_insert(&current->captured, (const void *)&c, sizeof(cell *), shadow->binding) ? shadow
                                                                                                          : NULL;
+}
+
+void trace_adopt(cell *c) {
+    c->trace = current->id;
+    if (LIST_PUSH_IN(&current->arena, &current->made, c))
+        cell_retain(c);
+    else
+        trace_note_failure();
 }
 
 bool trace_hold(const ty_tensor *t) {
@@ -246,52 +274,11 @@ static sym read_late(node *n) {
     return size_in_slot(current->slot_count++);
 }
 
-/* Bounds on the elements of an integer or bool node. They saturate as late sizes do. */
-typedef struct interval {
-    int64_t low, high;
-} interval;
-
-static int64_t saturated(double value) {
-    return value > HOST_CHECK_SIZE_LIMIT    ? HOST_CHECK_SIZE_LIMIT
-           : value < -HOST_CHECK_SIZE_LIMIT ? -HOST_CHECK_SIZE_LIMIT
-                                            : (int64_t)value;
-}
-
-static interval interval_of(const node *n, int depth) {
-    const interval any = {-HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT};
-    if (n->dtype == TY_BOOL) return (interval){0, 1};
-    if (!dtype_is_integer(n->dtype) || depth == MAX_SIZE_DEPTH) return any;
-    if (node_is_uniform(n)) {
-        int64_t only = saturated(scalar_to_double(n->attributes.bits, n->dtype));
-        return (interval){only, only};
-    }
-    if (n->op == OP_SIZE)
-        return (interval){saturated((double)sym_low(n->attributes.value)),
-                          saturated((double)size_bound(n->attributes.value))};
-    if (node_value(n) || n->source_count == 0) return any;
-    if (n->op == OP_ARGMAX || n->op == OP_ARGMIN)
-        return (interval){0, saturated((double)size_bound(reduce_count(n->sources[0], n->attributes.axes)))};
-    interval a = interval_of(n->sources[0], depth + 1);
-    if (n->op == OP_MIN || n->op == OP_MAX) {
-        interval b = interval_of(n->sources[1], depth + 1);
-        int64_t (*pick)(int64_t, int64_t) = n->op == OP_MIN ? lesser : greater;
-        return (interval){pick(a.low, b.low), pick(a.high, b.high)};
-    }
-    if (n->op == OP_SUM && n->dtype == TY_I64) {
-        double terms = (double)size_bound(reduce_count(n->sources[0], n->attributes.axes));
-        return (interval){saturated((double)lesser(a.low, 0) * terms), saturated((double)greater(a.high, 0) * terms)};
-    }
-    bool cast_is_exact =
-        n->op == OP_CAST && (n->sources[0]->dtype == TY_BOOL || (n->dtype == TY_I64 && n->sources[0]->dtype != TY_U64));
-    bool keeps_values = n->op == OP_VIEW || n->op == OP_GATHER || n->op == OP_REDUCE_MAX || n->op == OP_REDUCE_MIN ||
-                        op_is(n->op, OP_CLASS_MARKER) || cast_is_exact;
-    return keeps_values ? a : any;
-}
-
-/* The clamp changes no value. It gives the size the bounds that its memory is laid out by. */
 static sym late_size_of(node *n) {
-    interval bounds = interval_of(n, 0);
-    return sym_min(sym_max(read_late(n), bounds.low), bounds.high);
+    interval bounds = interval_of(n); /* the clamp changes no value, and gives the bounds that memory is laid out by */
+    sym size = read_late(n);
+    if (bounds.low != INTERVAL_OPEN) size = sym_max(size, bounds.low);
+    return bounds.high != INTERVAL_OPEN ? sym_min(size, bounds.high) : size;
 }
 
 /* Turns integer arithmetic on nodes into arithmetic on syms, so that n + 1 computed twice is one size. Anything else
@@ -317,10 +304,9 @@ static sym size_of(node *n, int depth) {
 
 sym trace_size_of(node *n) { return size_of(n, 0); }
 
-sym trace_extent_of(sym size, int64_t limit) {
-    bool is_tight = size_has_hint(size) ? sym_high(size) - sym_low(size) < HOST_CHECK_SIZE_LIMIT
-                                        : sym_low(size) >= 0 && sym_high(size) <= limit;
-    if (!current || is_tight) return size;
+sym trace_extent_of(sym size, sym limit) {
+    limit = size_ceiling(limit);
+    if (!current || size_has_hint(size) || (sym_le(0, size) && sym_le(size, limit))) return size;
     for (size_t i = 0; i < current->bounded_sizes.count; i++)
         if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
     bounded_size made = {size, sym_min(sym_max(size, 0), limit)};
@@ -330,11 +316,12 @@ sym trace_extent_of(sym size, int64_t limit) {
 struct mode {
     atomic_long references;
     atomic_bool value;
+    _Atomic uint64_t revision;
 };
 
 mode *mode_new(bool value) {
     mode *m = memory_allocate(sizeof *m);
-    if (m) *m = (mode){1, value};
+    if (m) *m = (mode){1, value, 1};
     return m;
 }
 
@@ -373,10 +360,27 @@ void mode_set(mode *m, bool value) {
     }
 }
 
+void mode_watch(mode *m) {
+    mode_use *use = trace_id() ? use_of(m) : NULL;
+    if (use) use->revision = m->revision;
+}
+
+/* What the body itself changes does not outdate its trace. */
+void mode_touch(mode *m) {
+    m->revision++;
+    mode_watch(m);
+}
+
+bool trace_is_outdated(const trace *t) {
+    for (size_t i = 0; i < t->modes.count; i++)
+        if (t->modes.at[i].revision && t->modes.at[i].revision != t->modes.at[i].mode->revision) return true;
+    return false;
+}
+
 bool trace_modes_hold(const trace *t) {
     for (size_t i = 0; i < t->modes.count; i++)
         if (t->modes.at[i].read && t->modes.at[i].mode->value != t->modes.at[i].value_read) return false;
-    return true;
+    return !trace_is_outdated(t);
 }
 
 void trace_replay_modes(const trace *t) {
