@@ -546,6 +546,18 @@ sym_parts sym_take_apart(sym s) {
     return (sym_parts){SYM_PRODUCT, sym_of_term(last), factor};
 }
 
+sym sym_put_together(sym_form form, sym a, sym b) {
+    switch (form) {
+    case SYM_SUM: return sym_add(a, b);
+    case SYM_PRODUCT: return sym_mul(a, b);
+    case SYM_QUOTIENT: return sym_floor_div(a, b);
+    case SYM_MIN: return sym_min(a, b);
+    case SYM_MAX: return sym_max(a, b);
+    case SYM_SYMBOL: break;
+    }
+    return SYM_INVALID;
+}
+
 int64_t sym_interned(void) { return made_count; }
 
 static void print_term(text *out, const monomial *t, bool first, const char *const *names) {

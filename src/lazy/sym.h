@@ -73,6 +73,8 @@ typedef struct sym_parts {
 
 /* Of a sym that is neither constant nor invalid. An operand is SYM_INVALID if memory runs out. */
 sym_parts sym_take_apart(sym s);
+/* Applies an operation, which is any form but SYM_SYMBOL. */
+sym sym_put_together(sym_form form, sym a, sym b);
 /* Whether a sym has been SYM_INVALID for want of memory since the thread last asked. The check that such a sym fails
  * would otherwise hide that cause. */
 bool sym_take_memory_failure(void);

@@ -19,7 +19,7 @@ static void fill_parameters(run *r, const step *s, bool before_run) {
         const parameter *p = &s->parameters[i];
         bool unknown = before_run && sym_last_slot(p->size) >= r->plan->first_late_slot;
         int64_t value = p->slot >= 0 ? r->slots[p->slot]
-                        : unknown    ? sym_high(p->size)
+                        : unknown    ? sym_high_given(p->size, r->slots, (size_t)r->plan->first_late_slot)
                                      : sym_evaluate(p->size, r->slots);
         r->parameters[i] = (scalar)value;
     }

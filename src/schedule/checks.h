@@ -26,9 +26,8 @@ static inline layout check_visited_view(const layout *view) {
     return visited;
 }
 
-/* Memory is laid out before the first step, so a size that reads a slot which is not yet known counts as its bound. */
-static inline sym size_before_run(sym size, int32_t first_unknown_slot) {
-    return sym_last_slot(size) < first_unknown_slot ? size : sym_high(size);
-}
+/* Memory is laid out before the first step, so a size that reads a slot which is not yet known counts as its bound in
+ * terms of the known slots: 8 * min(late, n) as 8 * n. */
+sym size_before_run(sym size, int32_t first_unknown_slot);
 
 #endif

@@ -1,4 +1,5 @@
 /* Turns ordered units into a plan's steps, giving each vertex in memory a storage. */
+#include "schedule/checks.h"
 #include "schedule/lower.h"
 
 typedef struct emitter {
@@ -25,7 +26,7 @@ static bool size_is_known_late(const emitter *e, sym count) {
 static int32_t add_storage(emitter *e, vertex_id id, storage_kind kind) {
     plan *p = e->plan;
     sym bytes = bytes_of(vertex_of(e, id));
-    if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = sym_constant(sym_high(bytes));
+    if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = size_before_run(bytes, p->first_late_slot);
     int32_t now = (int32_t)p->steps.count;
     if (bytes == SYM_INVALID ||
         !LIST_PUSH_IN(&p->arena, &p->storages,

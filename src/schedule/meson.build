@@ -1,5 +1,6 @@
 sources += files(
   'bins.c',
+  'checks.c',
   'cut.c',
   'dag.c',
   'emit.c',

@@ -13,15 +13,7 @@ static sym rebuild_size(narrowing *n, sym size) {
     sym_parts parts = sym_take_apart(size);
     if (parts.form == SYM_SYMBOL) return narrow_symbol(n, size, parts.a);
     sym a = narrow_size(n, parts.a), b = narrow_size(n, parts.b);
-    switch (parts.form) {
-    case SYM_SUM: return sym_add(a, b);
-    case SYM_PRODUCT: return sym_mul(a, b);
-    case SYM_QUOTIENT: return sym_floor_div(a, b);
-    case SYM_MIN: return sym_min(a, b);
-    case SYM_MAX: return sym_max(a, b);
-    case SYM_SYMBOL: break;
-    }
-    return SYM_INVALID;
+    return sym_put_together(parts.form, a, b);
 }
 
 sym narrow_size(narrowing *n, sym size) {

@@ -164,11 +164,28 @@ static ty_status positions(ty_tensor *const *in, ty_tensor **out, void *user) {
 TEST(a_size_that_depends_on_data_takes_little_memory_without_a_bound) {
     ty_function *f = ty_compile(positions, NULL, 1, 1, NULL);
     expect_ok(ty_function_dynamic(f, 0, 0, "n", TY_UNBOUNDED));
-    ty_tensor *x = F32(0, 1, 0, 1), *out;
+    expect_ok(ty_function_dynamic(f, 0, 1, "m", TY_UNBOUNDED));
+    ty_tensor *x = TENSOR(TY_F32, TY_DIMS(1, 4), 0, 1, 0, 1), *out;
     int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
     ty_reset_peak();
     expect_ok(ty_call(f, &x, 1, &out, 1));
     expect_values(out, 5);
-    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, 4 << 20);
+    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, 1 << 20);
+    ty_function_free(f);
+}
+
+static ty_status doubles_in_place(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)out, (void)user;
+    return ty_mul_(in[0], ty_float(2));
+}
+
+TEST(a_write_to_a_tensor_with_a_history_keeps_working) {
+    ty_function *f = ty_compile(doubles_in_place, NULL, 1, 0, NULL);
+    for (int64_t n = 1; n < 10; n++) {
+        ty_tensor *x = ty_parameter(ty_ones(TY_DIMS(n), TY_F32)), *y = ty_mul(x, ty_float(3));
+        expect_ok(ty_call(f, &y, 1, NULL, 0));
+        expect_ok(ty_backward(ty_sum(y, TY_ALL, false)));
+        expect_values(ty_sum(ty_grad(x), TY_ALL, false), (double)(6 * n));
+    }
     ty_function_free(f);
 }

@@ -203,12 +203,22 @@ static void search_traces(invocation *v, ty_backend which, bool automatic) {
     }
 }
 
+/* Whether calls would fail where fixed shapes do not: a dynamic size cannot go into a tensor's history (graft.c). */
+static bool cannot_run(const compiled_trace *r) {
+    for (size_t i = 0; i < r->trace.bindings.count; i++) {
+        int32_t result = r->effects[i].new_value;
+        if (result >= 0 && !r->trace.bindings.at[i].leaf && r->results.at[result]->requires_grad) return true;
+    }
+    return !variants_find(r->variants, r->last_extents);
+}
+
 /* A body that fails with automatic axes is traced again without. If that fails too, the fault is the call's. */
 static compiled_trace *trace_with_automatic_axes(const invocation *v, const function_spec *spec) {
     ty_function *f = v->function;
     error before = *error_current();
     compiled_trace *r = compiled_trace_make(spec, v->in);
-    if (!r && error_status() != TY_ERROR_CANCELLED) {
+    if (r ? cannot_run(r) : error_status() != TY_ERROR_CANCELLED) {
+        compiled_trace_release(r);
         *error_current() = before;
         r = compiled_trace_make(&f->spec, v->in);
     }
