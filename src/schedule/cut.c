@@ -27,7 +27,7 @@ typedef struct usage {
     int32_t cost, loads; /* of computing one element from what is likely to be stored */
     double read_bytes;   /* of that, for all its elements */
     bool reads_integers, reads_narrow_floats;
-    bool ends_reduction; /* it alone uses a reduction, so storing it saves storing that */
+    bool ends_reduction; /* it is a reduction's only user, so it can be stored in place of the sums */
     bool oversized;      /* a large broadcast, or a product of such */
     vertex_id overwritten_by;
 

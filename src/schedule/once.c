@@ -21,8 +21,8 @@ static bool is_invariant(const graph *g, const vertex *v, const bool *invariant)
     return true;
 }
 
-/* Each run needs memory of its own for an output, and for a base that it writes to: those are fresh. So is all that
- * goes into an invariant output, since a function that returns one is called to compute it. */
+/* What cannot be kept. An output and the base of a write need memory of their own at each run. The sources of an
+ * invariant output are not kept either: a function of its weights alone is called in order to compute them. */
 typedef enum freshness { KEEPABLE, WRITTEN, RETURNED } freshness;
 
 static void mark_fresh(const schedule *s, const bool *invariant, freshness *fresh) {

@@ -55,7 +55,8 @@ typedef struct step {
 } step;
 
 /* Steps that depend only on constant inputs, and that pass values to each other. A run that has their results from an
- * earlier one skips them. They lie among the others, where they need least memory when that is not so. */
+ * earlier one skips them. They keep their places among the other steps, so that a run
+ * that keeps nothing needs no more memory. */
 typedef struct plan_part {
     LIST(int32_t) inputs;
     int64_t bytes; /* of its results */

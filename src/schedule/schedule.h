@@ -26,7 +26,7 @@ typedef struct fate {
     bool once;             /* a cut whose value can be kept from one run to the next */
     bool read_at_each_run; /* by a cut that is not `once`, or by the host */
     home home;
-    int32_t weight;        /* of the expression between it and the cuts before it */
+    int32_t weight;        /* the code size of what is inlined into it, down to the cuts that it reads */
     reading_list readings; /* those cuts */
     int32_t stage;         /* or -1 for an input */
     vertex_id overwrites;  /* whose memory it would like to take over */

@@ -10,7 +10,7 @@
 #define CUDA_MOST_WORDS 512
 
 /* A kernel's inputs are 64-bit words: its arguments, the workspace and its parameters. Each pass is a __global__
- * function of one struct: the round, and then the inputs, or if they are too many their address. */
+ * function of one struct: the round, and then the words themselves or, past CUDA_MOST_WORDS, their address. */
 static inline int cuda_input_words(const kernel *k) { return k->argument_count + 1 + k->parameter_count; }
 static inline bool cuda_inputs_fit(const kernel *k) { return 1 + cuda_input_words(k) <= CUDA_MOST_WORDS; }
 

@@ -24,7 +24,7 @@ static int64_t axis_blocks(const stage_loops *loops, int axis) {
 }
 
 int64_t stage_loops_block_count(const stage_loops *loops, int first, int end) {
-    uint64_t count = 1; /* it can only wrap on its way to an extent of 0 */
+    uint64_t count = 1; /* unsigned: the product can overflow only if a later extent is 0 */
     for (int axis = first; axis < end; axis++) count *= (uint64_t)axis_blocks(loops, axis);
     return (int64_t)count;
 }

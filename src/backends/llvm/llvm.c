@@ -56,7 +56,7 @@ typedef struct batch {
     const llvm_cpu *cpu;
     const kernel *const *kernels;
     program *programs;
-    atomic_bool failed; /* whoever sets it writes the error, which was recorded on its own thread */
+    atomic_bool failed; /* the worker that sets this copies its thread's error to first_error */
     error first_error;
 } batch;
 

@@ -172,7 +172,8 @@ static const char *op_name(const llvm_printer *p, const ir_instruction *in) {
     return op_names[in->number][dtype_is_signed_integer(dtype) && !(natural && divides) ? 1 : 2];
 }
 
-/* LLVM's strength reduction would look through these, slowly, and then compute them again inside inner loops. */
+/* Index divisions and clamps are hidden from LLVM's loop strength reduction, which analyses them slowly and then
+ * recomputes them inside inner loops. */
 static bool is_opaque(const ir_instruction *in) {
     bool cuts = in->number == OP_DIV || in->number == OP_REM || in->number == OP_MIN || in->number == OP_MAX;
     return cuts && in->type.dtype == TY_I64 && in->type.lanes == 1;

@@ -74,7 +74,7 @@ static ir_value count_m_blocks(const lowering *l, const gemm_plan *plan, ir_valu
     return round_up_to(f, fewest, ir_select(f, ir_less(f, needed, fewest), needed, lacking));
 }
 
-/* The wanted items; or up to extra_m_items times as many, as far as those cost no packing that they do not repay. */
+/* At least d.wanted items, and up to extra_m_items times as many while each has the rows to repay its packing. */
 static ir_value count_m_items(const lowering *l, const gemm_plan *plan, ir_value m, ir_value blocks, demand d) {
     ir_function *f = l->f;
     const gemm_tuning *t = &l->speed->gemm;
@@ -91,7 +91,7 @@ gemm_partition contraction_partition(const lowering *l, const gemm_plan *plan, c
     cut.m_blocks = cut_evenly(l, whole, &plan->m, count_m_blocks(l, plan, m, n, d.needed), plan->mc, plan->tile.mr);
     cut.m_items = count_m_items(l, plan, m, cut.m_blocks.count, d);
 
-    /* N supplies what is still needed: its blocks and its items are both a multiple of that. */
+    /* N supplies the items that M could not: m_items * needed >= d.needed. Its counts are multiples of `needed`. */
     ir_value needed = ir_divide_up(f, d.needed, cut.m_items);
     ir_value blocks = round_up_to(f, ir_divide_up(f, n, ir_int(f, plan->nc)), needed);
     cut.n_blocks = cut_evenly(l, whole, &plan->n, blocks, plan->nc, plan->tile.nr);

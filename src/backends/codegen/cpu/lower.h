@@ -15,7 +15,7 @@
 /* The memory that a program needs: some that its workers share, and some for each of them. */
 typedef struct workspace_needs {
     int64_t shared_bytes, private_bytes;
-    /* For each of the kernel's parameters, the private bytes that one unit of it adds; NULL if none adds any. */
+    /* A worker needs private_bytes + the sum of growth[i] * parameter i. NULL stands for all zeros. */
     int64_t *growth;
     int parameter_count;
 } workspace_needs;

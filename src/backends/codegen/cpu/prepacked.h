@@ -4,7 +4,7 @@
 
 #include "backends/codegen/cpu/lowering.h"
 
-/* Whether that factor can, with these axes as N; if so, `how` lacks only its width. */
+/* Whether factor `side` can be packed beforehand, with the axes `n` as N. If so, sets all of `how` but its width. */
 bool prepacked_suits(const analysis *s, int side, axis_set n, packing *how);
 
 /* Whether the launch has a packed copy. */

@@ -77,7 +77,7 @@ static const gpu_order order = {
         .async_stages = (async_stages_),                                                                               \
         .raster_tiles = 8,       /* blocks that run at the same time then share both factors in the L2 cache */        \
         .max_fetches = 8,        /* a thread holds them in registers while it multiplies */                            \
-        .large_tile = 8192,      /* its accumulators leave few registers for that */                                   \
+        .large_tile = 8192,      /* its accumulators leave few registers for fetched vectors */                         \
         .deep_fetches = 4,       /* tensor cores finish a small tile's slice long before the next can arrive */        \
         .epilogue_bytes = 36 * 1024, /* 64 padded rows of 128 f32s; it fits even a GPU that has little */              \
     },                                                                                                                 \
