@@ -76,7 +76,7 @@ TY_API bool ty_module_is_training(const ty_module *m);
 TY_API TY_CHECKED ty_status ty_module_zero_grad(ty_module *m);
 
 /* These replace the float tensors under m by casts, and all of them by copies on the backend. Ties are kept. Optimisers
- * and compiled functions that were made earlier go on using the old tensors. */
+ * that were made earlier go on using the old tensors; compiled functions trace again. */
 TY_API TY_CHECKED ty_status ty_module_cast(ty_module *m, ty_dtype dtype);
 TY_API TY_CHECKED ty_status ty_module_to_backend(ty_module *m, ty_backend backend);
 

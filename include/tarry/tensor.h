@@ -20,7 +20,8 @@ TY_API ty_tensor *ty_scope_yield(ty_scope scope, ty_tensor *t);
 /* Keeps t alive beyond its scope, until a matching ty_release. Returns t. Both accept NULL. */
 TY_API ty_tensor *ty_retain(ty_tensor *t);
 TY_API void ty_release(ty_tensor *t);
-/* Retains t and releases the tensor that was in the slot: for values carried from one turn of a loop to the next. */
+/* Retains t and releases the tensor that was in the slot: for values carried from one turn of a loop to the next.
+ * A compiled function's body may not use it on a slot that outlives the body. */
 TY_API void ty_keep(ty_tensor **slot, ty_tensor *t);
 
 /* The error that t carries, if any. Evaluates nothing. */

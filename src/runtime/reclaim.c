@@ -14,6 +14,10 @@
 
 #include <stdlib.h>
 
+/* Past this many nodes, 8 MiB of them, the nodes that no tensor holds count as orphans too. Short of that, a graph of
+ * small tensors is better left to be fused. */
+enum { MANY_NODES = 1 << 15 };
+
 /* What is known of each node of the walk. The groups are a union-find forest, with their sums at the roots. */
 typedef struct member {
     size_t parent;
@@ -60,11 +64,12 @@ static bool count_holders(sweep *s) {
     return true;
 }
 
-/* The node's share of its buffer, if that is an orphan. */
+/* The node's share of its buffer, if that is an orphan, and its own memory. */
 static int64_t orphan_bytes(const sweep *s, const node *n) {
     const buffer *value = node_value(n);
     const int64_t *holders = value ? table_find(&s->holders, (const void *)&value, sizeof(buffer *)) : NULL;
-    return holders && *holders == value->references ? (int64_t)value->bytes / *holders : 0;
+    int64_t own = n->cells == 0 && s->walk.entries.count > MANY_NODES ? RECLAIM_NODE_BYTES : 0;
+    return own + (holders && *holders == value->references ? (int64_t)value->bytes / *holders : 0);
 }
 
 static size_t group_of(member *members, size_t i) {

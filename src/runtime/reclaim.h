@@ -4,6 +4,8 @@
 
 #include "lazy/node.h"
 
+enum { RECLAIM_NODE_BYTES = 256 }; /* about what a node takes */
+
 /* One sweep over the values of some tensors, oldest first, on each of which the caller has one reference. They are
  * pending and need no gradient, or have HINT_DETACHED. What cannot be evaluated stays pending.
  *

@@ -322,6 +322,11 @@ static ty_status write_wrapped(targets *t) { return ty_add_(t->at[WRAPPED], t->a
 static ty_status write_shared(targets *t) { return ty_add_(t->at[SHARING_WITH_LEAF], t->at[PLAIN]); }
 static ty_status rebind_leaf(targets *t) { return ty_set_data(t->at[LEAF], t->at[WRAPPED]); }
 
+static ty_status normalise_by_wrapped(targets *t) {
+    ty_tensor *x = ty_stack((ty_tensor *[]){t->at[PLAIN], t->at[VIEWED]}, 2, 0);
+    return ty_check(ty_batch_norm(x, t->at[WRAPPED], t->at[WRAPPED_AND_VIEWED], NULL, NULL, true, 0.1, 1e-5));
+}
+
 static ty_status clip_targets(targets *t) {
     ty_tensor *leaves[2];
     ty_status status = ty_optimizer_parameters(t->optimizer, leaves, 2, &(size_t){0});
@@ -359,7 +364,7 @@ static bool fail_a_write(ty_status (*act)(targets *t), int64_t allocation) {
 TEST(in_writes_that_are_passed_on_or_copied_back) {
     require_host_memory();
     ty_status (*const acts[])(targets * t) = {call_on_views, step_targets, add_gradients, clip_targets,
-                                              write_wrapped, write_shared, rebind_leaf};
+                                              write_wrapped, write_shared, rebind_leaf,   normalise_by_wrapped};
     int64_t cold = environment_number("TEST_COLD", 0);
     failure_lasts = false;
     for (size_t i = 0; !cold && i < LENGTH_OF(acts); i++)

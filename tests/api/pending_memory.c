@@ -181,6 +181,20 @@ TEST(predictions_let_their_batches_go_in_a_loop_that_evaluates_nothing) {
     }
 }
 
+TEST(results_that_pin_nothing_but_their_nodes_are_evaluated_too) {
+    enum { RESULTS = 2000, OPS = 40 };
+    ty_tensor *x = counting(TY_DIMS(20), TY_F32), *first = NULL;
+    for (int i = 0; i < RESULTS; i++) {
+        ty_scope scope = ty_scope_open();
+        ty_tensor *y = x;
+        for (int k = 0; k < OPS; k++) y = ty_neg(y);
+        y = ty_scope_yield(scope, ty_sum(y, TY_ALL, false));
+        if (i == 0) first = y;
+    }
+    expect_kernels(first, 0);
+    expect_values(first, 190);
+}
+
 TEST(results_that_outweigh_what_they_pin_stay_pending) {
     int64_t kernels = ty_stat(TY_STAT_KERNELS_RUN);
     for (int i = 0; i < 10; i++) {

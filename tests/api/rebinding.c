@@ -1,4 +1,5 @@
 /* Tensors that get other storage or share theirs, and what compiled functions make of that and of other state. */
+#include "scratch.h"
 #include "support.h"
 
 #include <string.h>
@@ -190,6 +191,19 @@ WORLD_TEST(a_parameter_that_a_body_rebinds_stays_a_leaf) {
         expect_values(world.a, 1, 2);
         assert_int_equal(world.traces, 1);
     }
+}
+
+WORLD_TEST(a_saved_function_writes_what_its_body_rebinds) {
+    world.a = F32(0);
+    compile(differences, 1);
+    expect_values(CALL(F32(1)), 1);
+    const char *path = scratch("differences");
+    expect_ok(ty_function_save(world.function, path, NULL));
+    expect_ok(CALL(F32(1, 2)));
+    expect_error(ty_function_save(world.function, scratch("refused"), NULL), TY_ERROR_STATE, "another shape");
+    ty_function_free(world.function);
+    world.function = ty_function_load(path, NULL);
+    for (int i = 2; i < 4; i++) expect_values(CALL(F32(i * i)), 2 * i - 1);
 }
 
 BODY(rebinds_and_fails, done(ty_set_data(world.a, in[0])), ty_matmul(in[0], ty_ones(TY_DIMS(3), TY_F32)))

@@ -9,7 +9,10 @@
 node *cell_holdable(node *value) { return value && value->op == OP_VIEW ? node_marker(OP_ALIAS, value) : value; }
 
 static cell *oldest_watched, *newest_watched;
+static _Atomic int64_t watched_count;
 static _Thread_local char this_thread;
+
+int64_t cell_watched_count(void) { return atomic_load_explicit(&watched_count, memory_order_relaxed); }
 
 static bool is_watched(const cell *c) { return atomic_load_explicit(&c->watcher, memory_order_acquire) != NULL; }
 
@@ -19,6 +22,7 @@ static void start_watching(cell *c) {
     c->newer = NULL;
     *(newest_watched ? &newest_watched->newer : &oldest_watched) = c;
     newest_watched = c;
+    watched_count++;
     atomic_store_explicit(&c->watcher, &this_thread, memory_order_relaxed);
 }
 
@@ -27,6 +31,7 @@ static void stop_watching(cell *c) {
     if (!is_watched(c)) return;
     *(c->older ? &c->older->newer : &oldest_watched) = c->newer;
     *(c->newer ? &c->newer->older : &newest_watched) = c->older;
+    watched_count--;
     atomic_store_explicit(&c->watcher, NULL, memory_order_release);
 }
 
@@ -51,7 +56,7 @@ void cell_list_watched(watched_values *values) {
 node *cell_exchange(cell *c, node *value) {
     node *old = c->node;
     /* Only a sweep and let_history_go read the node of a cell that another thread may be writing. */
-    bool locks = is_watched(c) || atomic_load_explicit(&c->detached_handles, memory_order_relaxed) > 0;
+    bool locks = is_watched(c) || atomic_load_explicit(&c->references, memory_order_relaxed) >= CELL_DETACHED;
     if (locks) lock_acquire(LOCK_CELLS);
     c->node = node_retain(value);
     if (locks) {
@@ -114,7 +119,7 @@ static void let_history_go(cell *c) {
 static bool drop(cell *c) {
     long references = atomic_load_explicit(&c->references, memory_order_acquire);
     if (references == 1 && !c->leaf && !c->sharer) return true;
-    if (references > 1 && references - 1 == c->detached_handles) let_history_go(c);
+    if (references >= CELL_DETACHED && references % CELL_DETACHED - 1 == references / CELL_DETACHED) let_history_go(c);
     return atomic_fetch_sub_explicit(&c->references, 1, memory_order_acq_rel) == 1;
 }
 

@@ -38,9 +38,11 @@ typedef struct sharer {
     struct sharer *previous, *next;
 } sharer;
 
+/* Both counts are in one word, so that one load tells whether any handle with a history is left. */
+#define CELL_DETACHED (1L << 32)
+
 struct cell {
-    atomic_long references;
-    atomic_long detached_handles; /* how many of the references are those */
+    atomic_long references; /* plus CELL_DETACHED for each that is a detached handle's */
     node *node;
     leaf_link *leaf;
     sharer *sharer; /* or NULL */
@@ -86,6 +88,8 @@ void cell_watch(cell *c);
 typedef LIST(node *) watched_values;
 /* Appends those values, oldest first, with a reference each. If memory runs out it stops early. */
 void cell_list_watched(watched_values *values);
+/* In all threads. */
+int64_t cell_watched_count(void);
 
 bool cell_become_leaf(cell *c);
 void cell_stop_being_leaf(cell *c);

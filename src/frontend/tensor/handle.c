@@ -39,7 +39,7 @@ ty_tensor *handle_of_new_cell(cell *c) {
 ty_tensor *handle_of_cell(cell *c) { return handle_of_new_cell(cell_retain(c)); }
 
 void handle_mark_detached(ty_tensor *t) {
-    if (!t->detached) t->cell->detached_handles++;
+    if (!t->detached) t->cell->references += CELL_DETACHED;
     t->detached = true;
 }
 
@@ -138,8 +138,8 @@ void handle_move(ty_tensor *t, cell *c) {
     cell *old = t->cell;
     t->cell = cell_retain(c);
     if (t->detached) {
-        c->detached_handles++;
-        old->detached_handles--;
+        c->references += CELL_DETACHED;
+        old->references -= CELL_DETACHED;
     }
     cell_release(old);
 }
@@ -154,7 +154,7 @@ void handle_swap(ty_tensor *a, ty_tensor *b) {
 
 void handle_drop(ty_tensor *t, long hold) {
     if (!count_drop(&t->holds, hold)) return;
-    if (t->detached) t->cell->detached_handles--;
+    if (t->detached) t->cell->references -= CELL_DETACHED;
     if (settings_debug(DEBUG_HANDLES)) {
         quarantine(t, hold);
         return;

@@ -13,14 +13,14 @@
  * graph passes either bound. That happens at the same point of the loop each time, so the plan is reused. */
 enum { MIN_UNREAD_WRITES = 4, MAX_UNREAD_DEPTH = 256, MAX_UNREAD_BYTES = 16 << 20 };
 
-/* The growth of memory that is worth a sweep. Nodes that are walked in vain add to it, so that the sweeps over any
- * number of results that cannot be reclaimed take time in proportion to the growth. */
-enum { SWEEP_BYTES = 256 << 10, SWEEP_BYTES_PER_NODE = 256 };
+/* The growth that is worth a sweep: of memory, or of the number of watched values, whose nodes take memory too. Nodes
+ * that were walked in vain add to it, so that sweeps take time in proportion to the growth, however many results cannot
+ * be reclaimed. */
+enum { SWEEP_BYTES = 256 << 10, SWEEP_VALUES = 256, NODES_PER_VALUE = 64 };
 
-/* A sweep is due when memory is SWEEP_BYTES + `growth` above `level`. The level is that after the last sweep, so a loop
- * whose memory is flat soon stops sweeping. It is kept within an eighth of the memory in use, or one early peak would
- * hide later growth. */
-static _Thread_local struct sweep_pace { int64_t level, growth; } pace;
+/* Growth is measured from the state after the last sweep, so a loop whose memory is flat soon stops sweeping. `bytes`
+ * stays within an eighth of those in use, or one early peak would hide later growth. */
+static _Thread_local struct sweep_pace { int64_t bytes, values, in_vain; } pace;
 
 static int64_t bytes_in_use(void) { return pool_bytes_live() + caller_memory_bytes(); }
 
@@ -37,18 +37,20 @@ void pending_watch(cell *c) {
 }
 
 void pending_sweep_if_due(void) {
-    int64_t bytes = bytes_in_use();
+    int64_t bytes = bytes_in_use(), count = cell_watched_count();
     struct sweep_pace *p = &pace;
-    if (p->level > bytes + bytes / 8) p->level = bytes + bytes / 8;
-    if (bytes < p->level + SWEEP_BYTES + p->growth || trace_id()) return;
-    *p = (struct sweep_pace){bytes, 0}; /* a release callback may come back here */
+    if (p->bytes > bytes + bytes / 8) p->bytes = bytes + bytes / 8;
+    bool has_grown = bytes - p->bytes >= SWEEP_BYTES + p->in_vain * RECLAIM_NODE_BYTES ||
+                     count - p->values >= SWEEP_VALUES + p->in_vain / NODES_PER_VALUE;
+    if (!has_grown || trace_id()) return;
+    *p = (struct sweep_pace){bytes, count, 0}; /* a release callback may come back here */
 
     watched_values values = {0};
     cell_list_watched(&values);
     size_t in_vain = values.count ? reclaim_sweep(values.at, values.count) : 0;
     for (size_t i = 0; i < values.count; i++) node_release(values.at[i]);
     LIST_FREE(&values);
-    *p = (struct sweep_pace){bytes_in_use(), (int64_t)in_vain * SWEEP_BYTES_PER_NODE};
+    *p = (struct sweep_pace){bytes_in_use(), cell_watched_count(), (int64_t)in_vain};
 }
 
 void pending_count_write(cell *c, int earlier) {

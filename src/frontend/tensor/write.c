@@ -13,6 +13,8 @@
 #include "runtime/evaluate.h"
 #include "runtime/suspended.h"
 
+#include <string.h>
+
 /* A number stays on the host, so that it goes on combining with every backend. */
 static node *placed_like(const node *old, node *values) {
     if (!values || old->backend != TY_BACKEND_ANY) return node_copy(values, old->backend);
@@ -186,15 +188,19 @@ ty_status tensor_write_all(ty_tensor *const *tensors, node *const *values, size_
     return write_finish(&t, ok, node_pool_mark());
 }
 
-/* Remembers nothing in a trace, which a failure discards whole, or for the caller's memory, which cannot be restored.
- */
+/* Remembers nothing in a trace, which a failure discards whole. */
 earlier_value write_remember(const ty_tensor *t) {
-    if (!t || !t->cell || trace_id() || caller_memory_holds(t->cell->node)) return (earlier_value){0};
+    if (!t || !t->cell || trace_id()) return (earlier_value){0};
     return (earlier_value){t->cell, node_retain(t->cell->node)};
 }
 
+/* A write to the caller's memory has left the earlier node with a copy of what was there. */
 void write_settle(earlier_value earlier, bool succeeded) {
-    if (earlier.cell && !succeeded) node_release(cell_exchange(earlier.cell, earlier.node));
+    if (earlier.cell && !succeeded && earlier.cell->node != earlier.node) {
+        buffer *memory = caller_memory_holds(earlier.cell->node) ? node_value(earlier.cell->node) : NULL;
+        if (memory && memory->bytes) memcpy(memory->data, node_value(earlier.node)->data, memory->bytes);
+        if (!memory) node_release(cell_exchange(earlier.cell, earlier.node));
+    }
     node_release(earlier.node);
 }
 
