@@ -68,6 +68,10 @@ TY_API ty_tensor *ty_unfold(ty_tensor *x, int axis, int64_t size, int64_t step);
  * storage; ty_storage_offset gives x's own, or -1 on failure. */
 TY_API ty_tensor *ty_as_strided(ty_tensor *x, ty_dims shape, ty_dims strides, int64_t offset);
 TY_API int64_t ty_storage_offset(const ty_tensor *t);
+/* A detached view of all of t's storage, row-major in the shape that it was made with. t must not be growable. */
+TY_API ty_tensor *ty_storage(ty_tensor *t);
+/* A number that two live tensors have in common just if they are views of one storage; 0 for an error tensor. */
+TY_API uint64_t ty_storage_id(const ty_tensor *t);
 
 /* The calls from here on give tensors with storage of their own. */
 

@@ -100,6 +100,18 @@ TEST(slices_follow_python) {
     expect_error(ty_slice(ty_float(1), 0, 0, 1, 1), TY_ERROR_INDEX, "slice", "rank 0");
 }
 
+TEST(a_view_leads_back_to_its_storage) {
+    ty_tensor *x = ty_parameter(matrix()), *column = ty_select(x, 1, 2), *whole = ty_storage(column);
+    expect_same(whole, matrix());
+    assert_false(ty_requires_grad(whole));
+    assert_int_equal(ty_storage_id(column), ty_storage_id(x));
+    assert_int_not_equal(ty_storage_id(ty_clone(x)), ty_storage_id(x));
+    assert_int_equal(ty_fill_(whole, ty_float(7)), TY_OK);
+    expect_values(column, 7, 7);
+    assert_int_equal(ty_storage_id(NULL), 0);
+    expect_error(ty_storage(NULL), TY_ERROR_ARGUMENT, "storage", "NULL");
+}
+
 TEST(select_and_narrow_stay_within_the_axis) {
     expect_same(ty_select(matrix(), 1, -1), F32(2, 5));
     expect_values(ty_narrow(six(), 0, -3, 2), 3, 4);

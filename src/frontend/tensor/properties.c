@@ -4,6 +4,7 @@
 #include "frontend/tensor/trace.h"
 
 #include <tarry/tensor.h>
+#include <tarry/views.h>
 
 static const ty_dims no_shape = {.rank = -2};
 
@@ -79,3 +80,15 @@ bool ty_is_contiguous(const ty_tensor *t) {
     layout view = call_accept(&c, t) ? tensor_layout(t) : (layout){0};
     return call_end(&c, TY_OK) == TY_OK && layout_is_contiguous(&view);
 }
+
+ty_tensor *ty_storage(ty_tensor *t) {
+    call c = call_begin("storage");
+    if (!call_accept(&c, t)) return call_fail(&c);
+    if (t->cell->growable) return call_handle(&c, error_null(TY_ERROR_ARGUMENT, "a growable tensor's storage moves"));
+    ty_tensor *whole = handle_of_cell(t->cell);
+    if (!whole || handle_detach(whole)) return call_handle(&c, whole);
+    ty_release(whole);
+    return call_fail(&c);
+}
+
+uint64_t ty_storage_id(const ty_tensor *t) { return is_tensor(t) ? (uintptr_t)trace_resolve(t->cell) : 0; }
