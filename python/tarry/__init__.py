@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _C, _compile, _creation, _exchange, autograd, cuda, errors
+from . import _C, _creation, _exchange, _variant, autograd, cuda, errors
 from ._base import Size
 from ._C import (
     cache_dir_clear,
@@ -93,7 +93,7 @@ else:
         return sorted({*globals(), *_SUBMODULES, *_HOMES})
 
 
-_C.configure(Tensor, tuple(dtype), errors.from_status, _exchange.coerce, _compile.trace)
+_C.configure(Tensor, tuple(dtype), errors.from_status, _exchange.coerce, _variant.trace)
 
 __version__ = _C.version()
 

@@ -1,157 +1,116 @@
-"""Compiled functions over Python's arguments and results, which may nest tensors among other values."""
+"""tarry.compile: choosing the variant of a function that serves a call."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import threading
 import types
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
-
-import numpy as np
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from . import _C
-from ._exchange import from_array
-from ._tensor import Moves, Tensor
-from .errors import Error
+from ._nests import Layout, put_together, take_apart, values_in
+from ._places import Watched
+from ._tensor import Tensor, optimized
+from ._variant import NeedsGradient, Variant
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 # For an argument's name or position, the (name, bound) of each dynamic axis.
 Dynamic = Mapping[Any, Mapping[int, tuple[str, int]]]
 
-MAX_OUTPUTS = 4096
 MAX_VARIANTS = 64
+# So many calls in a row that each find their guards broken bring a warning.
+RETRACES_BEFORE_WARNING = 8
 
 
-class Layout(NamedTuple):
-    """A nest of containers with its tensors taken out."""
-
-    kind: type
-    content: Hashable = None  # a dict's keys, or a value that is no container
-    children: tuple[Layout, ...] | None = None
-
-
-SLOT = Layout(Tensor)
-
-
-def take_apart(value: Any, leaves: list[Any]) -> Layout:
-    if isinstance(value, Tensor | np.ndarray):
-        leaves.append(value if isinstance(value, Tensor) else from_array(value))
-        return SLOT
-    if isinstance(value, tuple | list):
-        return Layout(type(value), None, tuple([take_apart(item, leaves) for item in value]))
-    if isinstance(value, dict):
-        return Layout(type(value), tuple(value), tuple([take_apart(item, leaves) for item in value.values()]))
-    # 0.0 equals -0.0, and NaN equals nothing.
-    return Layout(float, value.hex()) if isinstance(value, float) else Layout(type(value), value)
-
-
-def put_together(layout: Layout, leaves: Iterator[Tensor]) -> Any:
-    kind: Any
-    content: Any
-    kind, content, children = layout
-    if children is None:
-        return next(leaves) if kind is Tensor else float.fromhex(content) if kind is float else content
-    items = [put_together(child, leaves) for child in children]
-    if content is not None:
-        return kind(zip(content, items, strict=True))
-    return kind(*items) if hasattr(kind, "_fields") else kind(items)
-
-
-class Current(threading.local):
-    """The body of the call that this thread is making, for the binding to run if there is no trace yet."""
-
-    body: Callable[[tuple[Tensor, ...]], Sequence[Tensor]]
-
-
-current = Current()
-
-
-def trace(inputs: tuple[Tensor, ...]) -> Sequence[Tensor]:
-    return current.body(inputs)
-
-
-class Variant:
-    """The C function for one layout of the arguments, and so for one set of the values that are no tensors."""
-
-    def __init__(self, arguments: Layout, inputs: int) -> None:
-        self.arguments = arguments
-        self.native = _C.compile(inputs, MAX_OUTPUTS)
-        self.results: dict[int, Layout] = {}  # by their number of tensors
-
-    def run_body(self, function: Callable[..., Any], inputs: tuple[Tensor, ...]) -> list[Tensor]:
-        positional, keywords = put_together(self.arguments, iter(inputs))
-        outputs: list[Tensor] = []
-        layout = take_apart(function(*positional, **keywords), outputs)
-        if self.results.setdefault(len(outputs), layout) != layout:
-            raise Error("compile: apart from its tensors, a function must return the same in each trace")
-        return outputs
-
-    def call(self, function: Callable[..., Any], inputs: list[Tensor]) -> Any:
-        current.body = functools.partial(self.run_body, function)
-        try:
-            outputs = _C.call(self.native, inputs, MAX_OUTPUTS)
-        finally:
-            del current.body
-        return put_together(self.results[len(outputs)], iter(outputs))
-
-    def trace(self, function: Callable[..., Any], inputs: list[Tensor]) -> None:
-        current.body = functools.partial(self.run_body, function)
-        try:
-            _C.function_trace(self.native, inputs)
-        finally:
-            del current.body
-
-
-class Compiled(Generic[Arguments, Result]):
+class Compiled(Watched, Generic[Arguments, Result]):
     """What tarry.compile returns. It has the attributes of the function or the module that it wraps."""
 
     def __init__(self, function: Callable[Arguments, Result], dynamic: Dynamic) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._dynamic = dynamic
-        self._variants: dict[Layout, Variant] = {}
-        self._moves = Moves.count
+        self.reset()
 
     def reset(self) -> None:
         """Forgets the traces, so that the next call runs the Python code again."""
-        self._variants = {}
-        self._moves = Moves.count
+        self._variants: dict[tuple[Layout, bool], Variant] = {}  # by the arguments and the grad mode
+        self._replaced: set[Any] = set()
+        self._retraces = 0
+
+    def _attributes_read(self) -> Iterable[str]:
+        return ("_function",)
 
     def __call__(self, *positional: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         if _C.is_tracing():
             return self._function(*positional, **keywords)
         inputs: list[Tensor] = []
-        result: Result = self._variant_for(positional, keywords, inputs).call(self._function, inputs)
+        layout = take_apart((positional, keywords), inputs)
+        variant = self._variant_for(layout, len(inputs))
+        needs_gradient = functools.partial(self._is_being_trained, variant, inputs)
+        result: Result
+        if not variant.is_differentiable or not needs_gradient():
+            try:
+                result = variant.call(inputs, needs_gradient)
+                return result
+            except NeedsGradient:
+                pass
+        arguments, named = put_together(layout, iter(inputs))
+        result = self._function(*arguments, **named)
+        for value in values_in(result):
+            if isinstance(value, Tensor) and not value.is_leaf:
+                value._is_compiled_result = True
         return result
 
+    def _is_being_trained(self, variant: Variant, inputs: list[Tensor]) -> bool:
+        """Whether a later backward pass may have to go through this call, which a replay would cut."""
+        return any(not x.is_leaf for x in inputs) or any(
+            key in optimized and optimized[key].requires_grad for key in (*variant.tensors, *map(id, inputs))
+        )
+
     def _trace(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> _C.Function:
-        """The C function, whose last trace is now the one for these arguments."""
+        """A C function to save, traced on these arguments."""
         inputs: list[Tensor] = []
-        variant = self._variant_for(positional, keywords, inputs)
-        variant.trace(self._function, inputs)
+        layout = take_apart((positional, keywords), inputs)
+        variant = self._new_variant(layout, len(inputs), None)
+        variant.trace_for_saving(inputs)
         return variant.native
 
-    def _variant_for(self, positional: tuple[Any, ...], keywords: dict[str, Any], inputs: list[Tensor]) -> Variant:
-        if self._moves != Moves.count:
-            self.reset()
-        layout = take_apart((positional, keywords), inputs)
+    def _variant_for(self, layout: Layout, count: int) -> Variant:
+        key = layout, _C.is_grad_enabled()
         try:
-            variant = self._variants.get(layout)
+            variant = self._variants.get(key)
         except TypeError as unhashable:
             raise TypeError(f"compile: an argument must be hashable, or tensors in containers: {unhashable}") from None
-        return variant or self._add_variant(layout, len(inputs))
+        if variant is not None and variant.is_current():
+            self._retraces = 0
+            return variant
+        if variant is not None:
+            self._note_retrace(variant)
+        # A variant that is out of date keeps what was replaced alive.
+        kept = [(other, each) for other, each in self._variants.items() if other != key and each.is_current()]
+        variant = self._new_variant(layout, count, self._replaced)
+        self._variants = dict([*kept[1 - MAX_VARIANTS :], (key, variant)])
+        return variant
 
-    def _add_variant(self, layout: Layout, inputs: int) -> Variant:
-        for optimizer in list(Moves.optimizers):
-            optimizer._current()
-        variant = Variant(layout, inputs)
+    def _note_retrace(self, stale: Variant) -> None:
+        self._replaced &= stale.guards.reach.read.keys()
+        self._replaced |= {place.identity for place in stale.guards.changed_places()}
+        self._retraces += 1
+        if self._retraces == RETRACES_BEFORE_WARNING:
+            warnings.warn(
+                f"compile: each call traces again, which is slow, as {stale.guards.cause() or 'an optimizer'} keeps "
+                "changing; keep what changes in a tensor",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+
+    def _new_variant(self, layout: Layout, count: int, replaced: set[Any] | None) -> Variant:
+        variant = Variant(self._function, layout, count, replaced)
         if self._dynamic:
-            self._declare_dynamic(variant, inputs)
-        kept = list(self._variants.items())[1 - MAX_VARIANTS :]
-        self._variants = dict([*kept, (layout, variant)])
+            self._declare_dynamic(variant, count)
         return variant
 
     def _declare_dynamic(self, variant: Variant, inputs: int) -> None:
@@ -178,7 +137,7 @@ class Compiled(Generic[Arguments, Result]):
         return getattr(object.__getattribute__(self, "_function"), name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self._function, self._dynamic)
+        return type(self), (self._function, self._dynamic)
 
 
 @overload
@@ -193,9 +152,16 @@ def compile(function: Any = None, *, dynamic: Dynamic | None = None) -> Any:
     """Traces a function or a module once for each signature, and replays its plan after that.
 
     dynamic={"x": {0: ("batch", 512)}} lets one trace serve every extent of x's axis 0 up to 512. An argument goes by
-    its name or its position, and axes of one name have one extent. The results carry no gradient, so call backward
-    inside.
+    its name or its position, and axes of one name have one extent. Put the whole step inside, with its backward
+    pass: a call that gradients must pass through runs as ordinary code.
     """
     if not isinstance(dynamic, Mapping | None):
         raise TypeError('compile: dynamic must give each axis a name and a bound, as in {"x": {0: ("batch", 512)}}')
-    return functools.partial(compile, dynamic=dynamic) if function is None else Compiled(function, dynamic or {})
+    if function is None:
+        return functools.partial(compile, dynamic=dynamic)
+    if hasattr(type(function), "state_dict"):  # asking whether it is a Module would import nn for every function
+        from .nn.compiled import CompiledModule, Module
+
+        if isinstance(function, Module):
+            return CompiledModule(function, dynamic or {})
+    return Compiled(function, dynamic or {})

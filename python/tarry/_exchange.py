@@ -103,6 +103,8 @@ class SharedMemory:
 class Exchange(Base):
     # NumPy's operators then leave `array + tensor` to the tensor.
     __array_priority__ = 1000
+    # What a compiled function returns can always be read as an array, whether or not that call carried gradients.
+    _is_compiled_result = False
 
     def _read(self, dtype: DType) -> Array:
         array = np.empty(_C.shape(self), to_numpy_dtype(dtype))
@@ -110,7 +112,7 @@ class Exchange(Base):
         return array
 
     def _refuse_gradient(self, action: str) -> None:
-        if _C.requires_grad(self) and _C.is_grad_enabled():
+        if _C.requires_grad(self) and _C.is_grad_enabled() and not self._is_compiled_result:
             raise GradientError(f"{action}: the tensor requires a gradient; call .detach() first")
 
     def numpy(self, *, force: bool = False) -> Array:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _C, io
-from ._compile import Compiled, take_apart
+from ._compile import Compiled
 from ._dtype import DType
+from ._nests import take_apart
 from ._random import Generator, native
 from ._settings import text_of
 from ._tensor import Tensor

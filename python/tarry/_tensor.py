@@ -7,9 +7,9 @@ import copy
 import re
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _C, _derived
+from . import _C, _derived, _tracing
 from ._base import Base, Operand, Size, gathered
 from ._dtype import DType
 from ._elementwise import Elementwise
@@ -19,7 +19,7 @@ from ._random import Draws
 from ._reduction import Reductions
 from ._settings import Device, backend_for, text_of
 from ._views import Views, expanded
-from .errors import GradientError
+from .errors import ArgumentError, GradientError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -27,12 +27,10 @@ if TYPE_CHECKING:
 Subclass = TypeVar("Subclass", bound="Tensor")
 
 
-class Moves:
-    """Counts the tensors that were given other storage, which optimisers and compiled functions must then look up."""
+class Rebinds:
+    """Counts the assignments to .data, after which an optimiser checks that its state still fits its parameters."""
 
     count = 0
-    # An optimiser cannot make its state anew inside a trace, so each is brought up to date before one.
-    optimizers: ClassVar[weakref.WeakSet[Any]] = weakref.WeakSet()
 
 
 def as_subclass(cls: type[Subclass], fresh: Tensor) -> Subclass:
@@ -72,6 +70,8 @@ class History:
 
 # By their ids, the tensors that are no leaves, but keep their gradient.
 retaining: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+# By their ids, the tensors that have been given to an optimiser.
+optimized: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
 def gradients_at(y: Tensor, arriving: Operand | None, xs: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -94,6 +94,25 @@ def printed(x: Tensor) -> str:
     return re.sub(r"(?<![\w.+-])(-?\d+)(?=[,\]]|$)", r"\1.", text) if x.is_floating_point() else text
 
 
+def copy_among(x: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """A part of a deep copy: tensors that share a storage share its copy."""
+    try:
+        storage = _C.storage(x)
+    except ArgumentError:  # it is growable
+        return x.detach().clone()
+    key = "storage", _C.storage_id(x)
+    is_whole = x.shape == storage.shape and x.is_contiguous()
+    if key not in memo:
+        copied = storage.clone()
+        memo[key] = storage, copied.detach()  # the first keeps its id in use
+        if is_whole:
+            return copied
+    shared: Tensor = memo[key][1]
+    if x.grad is not None:  # only the owner of a storage can hold a gradient
+        return x.detach().clone()
+    return shared.detach() if is_whole else shared.as_strided(x.shape, x.stride(), x.storage_offset())
+
+
 def unpickle(cls: type[Tensor], data: bytes, shape: Sequence[int], dtype: DType, requires_grad: bool) -> Tensor:
     return as_subclass(cls, _C.from_data(data, shape, dtype).requires_grad_(requires_grad))
 
@@ -102,6 +121,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     """An array of numbers whose values are computed when they are needed."""
 
     _retained_grad: Tensor | None = None
+    _gradient_of: weakref.ref[Tensor] | None = None  # set on what .grad returns
 
     def __new__(cls, *data: Any) -> Self:
         """A float32 tensor of some values, or of zeros in a shape. tarry.tensor has more options."""
@@ -133,7 +153,11 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
 
     @property
     def grad(self) -> Tensor | None:
-        return _C.grad(self) if _C.has_grad(self) else self._retained_grad
+        if not _C.has_grad(self):
+            return self._retained_grad
+        gradient = _C.grad(self)
+        gradient._gradient_of = weakref.ref(self)
+        return gradient
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
@@ -161,6 +185,8 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         """Adds to the .grad of the leaves, or of `inputs`. The graph is always retained."""
         if create_graph:
             raise GradientError("backward: .grad holds no graph; autograd.grad(create_graph=True) gives one that does")
+        if notes := _tracing.current.notes:
+            notes.trains = True
         if inputs is not None:
             for x in listed(inputs):
                 x.retain_grad()
@@ -196,11 +222,14 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
 
     @data.setter
     def data(self, values: Tensor) -> None:
-        if (values.shape, values.dtype, values.backend) == (self.shape, self.dtype, self.backend):
-            _C.copy_(_C.detach(self), values)
+        if not isinstance(values, Tensor):
+            raise TypeError(f"data must be a tensor, not {type(values).__name__}")
+        if self._gradient_of and (leaf := self._gradient_of()) is not None:
+            leaf.grad = values
+            _C.swap(self, _C.grad(leaf))
         else:
             _C.set_data(self, values)
-            Moves.count += 1
+            Rebinds.count += not _C.is_tracing()
 
     def eval(self) -> Self:
         """Computes the values now."""
@@ -284,15 +313,19 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         notes += ["requires_grad=True"] * self.requires_grad
         return f"tensor({', '.join([values, *notes])})"
 
+    def _own_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_gradient_of"}
+
     def __reduce__(self) -> tuple[Any, ...]:
         data = bytearray(self.nbytes)
         _C.read(self, data, self.dtype)
-        return unpickle, (type(self), bytes(data), tuple(self.shape), self.dtype, self.requires_grad), vars(self)
+        arguments = type(self), bytes(data), tuple(self.shape), self.dtype, self.requires_grad
+        return unpickle, arguments, self._own_attributes()
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
-        made = memo[id(self)] = as_subclass(type(self), self.detach().clone().requires_grad_(self.requires_grad))
+        made = memo[id(self)] = as_subclass(type(self), copy_among(self, memo).requires_grad_(self.requires_grad))
         made.grad = self.grad
-        vars(made).update(copy.deepcopy(vars(self), memo))
+        vars(made).update(copy.deepcopy(self._own_attributes(), memo))
         return made
 
     addmm = _derived.addmm

@@ -73,7 +73,7 @@ class Group:
         """Gives the parameters rank 0's values. From then on, backward averages their gradients over the ranks."""
         options: _C.DistributeOptions = {} if bucket_bytes is None else {"bucket_bytes": bucket_bytes}
         _C.optimizer_distribute(_native_optimizer(optimizer), self._native, options)
-        vars(optimizer)["_is_distributed"] = True
+        vars(optimizer)["_mirror"].is_distributed = True
 
 
 def set_averaging(optimizer: Optimizer, enabled: bool) -> None:

@@ -13,7 +13,7 @@ from ._settings import Device
 from ._tensor import Tensor
 from .errors import FormatError
 from .nn.module import Module, joined
-from .optim.optimizers import Optimizer, _Builtin, _Group
+from .optim.optimizers import Optimizer, _Builtin
 
 __all__ = ["load", "load_checkpoint", "load_metadata", "load_model", "save", "save_checkpoint", "save_model"]
 
@@ -161,7 +161,6 @@ def load_checkpoint(
 ) -> dict[str, str]:
     """Restores all three in place, or none, and returns the metadata."""
     _C.checkpoint_load(_mirror(model), _native_optimizer(optimizer), native(generator), path)
-    for group in optimizer.param_groups if optimizer else ():
-        if isinstance(group, _Group):
-            group.read_back()
+    if isinstance(optimizer, _Builtin):
+        optimizer._mirror.read_back(optimizer.param_groups)
     return load_metadata(path)

@@ -13,4 +13,14 @@ foreach mode : ['cpu-eager', 'cpu-lazy', 'llvm-eager', 'llvm-lazy', 'others']
   test('parity-' + mode, peers_python, args: arguments, suite: 'peers', timeout: 1800, kwargs: with_package)
 endforeach
 
+test(
+  'random_loops-long',
+  peers_python,
+  args: [pytest, python_tests / 'parity' / 'test_random_loops.py'],
+  env: with_package['env'] + {'TEST_SEED': '10000', 'TEST_RUNS': '200'},
+  depends: python_package,
+  suite: 'long',
+  timeout: 3600,
+)
+
 test('python-install', find_program('install'), suite: 'long', timeout: 3600, is_parallel: false)

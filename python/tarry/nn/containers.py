@@ -49,6 +49,8 @@ class ModuleList(Container):
     def __getitem__(self, position: int | slice) -> Any:
         if isinstance(position, slice):
             return self._with_entries(dict(list(self._entries().items())[position]))
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"{type(self).__name__} has no entry {position}; it has {len(self)}")
         return list(self)[position]
 
     def __setitem__(self, position: int, entry: Any) -> None:

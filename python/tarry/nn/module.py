@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _C
+from .._bytecode import names_in
 from .._dtype import DType
+from .._places import Watched
 from .._tensor import Tensor, as_subclass
 from ..errors import Error
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
 class Parameter(Tensor):
@@ -21,6 +28,12 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         values = Tensor() if data is None else data
         return as_subclass(cls, _C.parameter(values) if requires_grad else _C.clone(_C.detach(values)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike another tensor's, the copy has no gradient and shares its storage with nothing."""
+        made = memo[id(self)] = as_subclass(type(self), Parameter(self, self.requires_grad))
+        vars(made).update(copy.deepcopy(vars(self), memo))
+        return made
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
@@ -31,12 +44,15 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
-class Hook:
+class Hook(Watched):
     """A function that a module calls, until it is removed."""
 
     def __init__(self, function: Callable[..., Any], hooks: list[Hook]) -> None:
         self.function, self._hooks = function, hooks
         hooks.append(self)
+
+    def _attributes_read(self) -> Iterable[str]:
+        return ("function",)
 
     def remove(self) -> None:
         if self in self._hooks:
@@ -55,7 +71,22 @@ def joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module:
+def attributes_of_layer(cls: type) -> list[str]:
+    """The public attributes that are named by the methods which the class has from this package's layers."""
+    bases = [base for base in cls.__mro__ if base.__module__.startswith("tarry.nn.") and base is not Module]
+    methods = [member for base in bases for member in vars(base).values() if inspect.isfunction(member)]
+    return [name for method in methods for name in names_in(method.__code__).attributes if name[0] != "_"]
+
+
+def name_the_layer(error: Error, module: Module) -> None:
+    """Each module that the error passes on its way out puts the path of the innermost one in the message."""
+    layer, message = vars(error).setdefault("_raised_in", (weakref.ref(module), str(error)))
+    path = next((path for path, each in module._walk("") if each is layer()), "")
+    if path:
+        error.args = (f'{message} (in the layer "{path}")',)
+
+
+class Module(Watched):
     """The base of layers and models. Parameters and modules that are assigned to its attributes become its own."""
 
     def __init__(self) -> None:
@@ -75,11 +106,18 @@ class Module:
         for hook in tuple(self._hooks_before):
             if (replaced := hook.function(self, arguments)) is not None:
                 arguments = replaced if isinstance(replaced, tuple) else (replaced,)
-        output = self.forward(*arguments, **keywords)
+        try:
+            output = self.forward(*arguments, **keywords)
+        except Error as error:
+            name_the_layer(error, self)
+            raise
         for hook in tuple(self._hooks_after):
             if (replaced := hook.function(self, arguments, output)) is not None:
                 output = replaced
         return output
+
+    def _attributes_read(self) -> Iterable[str]:
+        return "forward", *REGISTRIES, "_hooks_before", "_hooks_after", *attributes_of_layer(type(self))
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """hook(module, arguments) runs before each forward, and may return other arguments."""
@@ -90,7 +128,7 @@ class Module:
         return Hook(hook, self._hooks_after)
 
     def _registry_of(self, name: str) -> dict[str, Any] | None:
-        for kind in ("_parameters", "_buffers", "_modules"):
+        for kind in REGISTRIES:
             if name in vars(self).get(kind, ()):
                 registry: dict[str, Any] = vars(self)[kind]
                 return registry
@@ -116,6 +154,11 @@ class Module:
 
     def add_module(self, name: str, module: Module | None) -> None:
         self._register("_modules", name, module, Module)
+        if module is not None:
+            module._become_child()
+
+    def _become_child(self) -> None:
+        """For a compiled module, which from then on lets gradients through."""
 
     register_module = add_module
 
@@ -125,17 +168,9 @@ class Module:
         elif isinstance(value, Module) or name in vars(self).get("_modules", ()):
             self.add_module(name, value)
         elif name in vars(self).get("_buffers", ()):
-            self._assign_buffer(name, value)
+            self._register("_buffers", name, value, Tensor)
         else:
             super().__setattr__(name, value)
-
-    def _assign_buffer(self, name: str, value: Tensor | None) -> None:
-        old = self._buffers[name]
-        # A replay runs no Python, so in a compiled function `self.total = self.total + x` must be a write.
-        if _C.is_tracing() and old is not None and isinstance(value, Tensor):
-            old.detach().copy_(value)
-        else:
-            self._register("_buffers", name, value, Tensor)
 
     def __getattr__(self, name: str) -> Any:
         registry = self._registry_of(name)
@@ -194,9 +229,14 @@ class Module:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def get_submodule(self, target: str) -> Any:
-        found = self
+        found, path = self, ""
         for name in filter(None, target.split(".")):
-            found = getattr(found, name)
+            if not hasattr(found, name):
+                names = [key for kind in REGISTRIES for key in getattr(found, kind, ())]
+                owner = f'"{path}"' if path else "it"
+                has = ", ".join(names) or "no children"
+                raise AttributeError(f'{type(self).__name__} has nothing at "{target}"; {owner} has {has}')
+            found, path = getattr(found, name), joined(path, name)
         return found
 
     get_parameter = get_buffer = get_submodule

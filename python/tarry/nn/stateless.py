@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from .._base import Dims
@@ -22,6 +22,9 @@ class Stateless(Module):
     def _keep(self, **keywords: object) -> None:
         super().__init__()
         vars(self).update(keywords, _keywords=tuple(keywords))
+
+    def _attributes_read(self) -> Iterable[str]:
+        return *super()._attributes_read(), *self._keywords
 
     def _keep_buffers(self, **buffers: Tensor | None) -> None:
         for name, buffer in buffers.items():

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import collections
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
-from .. import _C
-from .._tensor import Moves, Tensor, listed
+from .. import _C, _tracing
+from .._places import Watched
+from .._tensor import Tensor, listed, optimized
 from ..autograd import enable_grad
-from ..errors import Error, ShapeError
+from ..errors import Error
 from ..nn.module import zero_grad
+from ._mirror import Functions, Mirror, check_shapes, is_in_use
 
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
 
-class Optimizer:
+class Optimizer(Watched):
     """The base of optimisers. A subclass of one's own defines step, over param_groups and state."""
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
@@ -30,14 +33,16 @@ class Optimizer:
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
 
-    def _completed(self, group: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self.defaults, **group, "params": listed(group["params"])}
-
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
-        self.param_groups.append(self._completed(param_group))
+        parameters = listed(param_group["params"])
+        optimized.update({id(parameter): parameter for parameter in parameters if isinstance(parameter, Tensor)})
+        # As in PyTorch, the caller's dict becomes the group, so that edits to it take effect.
+        group = param_group if isinstance(param_group, dict) else dict(param_group)
+        group.update({**self.defaults, **group, "params": parameters})
+        self.param_groups.append(group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         zero_grad(self._parameters(), set_to_none)
@@ -49,122 +54,104 @@ class Optimizer:
         """The state and the groups, with the parameters' numbers in their place."""
         numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
         return {
-            "state": {numbers[parameter]: dict(state) for parameter, state in self.state.items()},
+            "state": {numbers[p]: dict(state) for p, state in self.state.items() if p in numbers},
             "param_groups": [{**g, "params": [numbers[p] for p in g["params"]]} for g in self.param_groups],
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replaces the state by a copy of the one given, and the groups' options by theirs."""
         groups = state_dict["param_groups"]
         sizes, expected = ([len(group["params"]) for group in each] for each in (groups, self.param_groups))
         if sizes != expected:
             raise ValueError(f"the state has groups of {sizes} parameters, but the optimizer has {expected}")
         numbers = [number for group in groups for number in group["params"]]
-        self._load_states([state_dict["state"].get(number, {}) for number in numbers])
+        states = [state_dict["state"].get(number) for number in numbers]
+        self._load_states({p: state for p, state in zip(self._parameters(), states, strict=True) if state is not None})
         for own, group in zip(self.param_groups, groups, strict=True):
-            own.update({name: value for name, value in group.items() if name != "params"})
+            options = {**self.defaults, **copy.deepcopy(dict(group)), "params": own["params"]}
+            own.clear()
+            own.update(options)
 
-    def _load_states(self, states: list[dict[str, Any]]) -> None:
-        for parameter, state in zip(self._parameters(), states, strict=True):
-            self.state[parameter] = {k: v.clone() if isinstance(v, Tensor) else v for k, v in state.items()}
+    def _load_states(self, states: dict[Tensor, dict[str, Any]]) -> None:
+        def copied(value: Any, parameter: Tensor) -> Any:
+            return value.detach().to(parameter.device, copy=True) if isinstance(value, Tensor) else copy.deepcopy(value)
 
+        copies = {p: {name: copied(value, p) for name, value in state.items()} for p, state in states.items()}
+        self.state = collections.defaultdict(dict, copies)
 
-def _hyperparameters(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Under the names that the C API has."""
-    betas = dict(zip(("beta1", "beta2"), options["betas"], strict=True)) if "betas" in options else {}
-    return {name: value for name, value in options.items() if name != "betas"} | betas
-
-
-class _Group(dict[str, Any]):
-    """The options of one group. Each change goes to the library at once, so compiled steps follow it."""
-
-    FIXED = ("params", "nesterov", "amsgrad", "maximize")
-    NUMBERS = ("lr", "momentum", "dampening", "weight_decay", "beta1", "beta2", "eps")
-
-    def __init__(self, options: dict[str, Any], native: _C.Optimizer, number: int) -> None:
-        super().__init__(options)
-        self.native, self.number = native, number
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key in self.FIXED and key in self and value is not self[key]:
-            raise ValueError(f"a group's {key} cannot change once it is made")
-        for name, number in _hyperparameters({key: value}).items() if key in self else ():
-            if name in self.NUMBERS:
-                _C.optimizer_set(self.native, self.number, name, number)
-        super().__setitem__(key, value)
-
-    def update(self, *others: Any, **keywords: Any) -> None:
-        for key, value in dict(*others, **keywords).items():
-            self[key] = value
-
-    def read_back(self) -> None:
-        """For when a checkpoint has been loaded."""
-        for key in self.keys() & self.NUMBERS:
-            self[key] = _C.optimizer_get(self.native, self.number, key)
-        if "betas" in self:
-            self["betas"] = tuple(_C.optimizer_get(self.native, self.number, name) for name in ("beta1", "beta2"))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        optimized.update({id(parameter): parameter for parameter in self._parameters()})
 
 
-class _Builtin(Optimizer):
-    """An optimiser of the C API. The tensors in `state` are the library's own."""
+class _Builtin(Optimizer, _tracing.Mirrored):
+    """An optimiser of the C API. `param_groups` and `state` may be edited freely: each step starts by reading them."""
 
-    STATE = ("step", "momentum_buffer", "exp_avg", "exp_avg_sq", "max_exp_avg_sq")
-    _functions: ClassVar[tuple[Callable[..., _C.Optimizer], Callable[..., None]]]  # to make one, and to add a group
-    _is_distributed = False
+    _functions: ClassVar[Functions]
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
-        self._native = self._functions[0](None, _hyperparameters(defaults))
-        self._moves = Moves.count
+        if _C.is_tracing():
+            raise Error("a compiled function cannot make an optimizer; make it before the first call")
+        self._mirror = Mirror(self._functions, defaults)
         super().__init__(params, defaults)
-        Moves.optimizers.add(self)
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
-        options = self._completed(param_group)
-        self._functions[1](self._native, options["params"], _hyperparameters(options))
-        self.param_groups.append(_Group(options, self._native, len(self.param_groups)))
-        state = _C.optimizer_state(self._native)
-        for parameter in options["params"]:
-            paths = {name: f"state.{len(self.state)}.{name}" for name in self.STATE}
-            self.state[parameter] = {n: _C.module_tensor(state, p) for n, p in paths.items() if _C.module_has(state, p)}
+        super().add_param_group(param_group)
+        try:
+            self._mirror.follow_new_group(self.param_groups, self.state)
+        except Exception:
+            self.param_groups.pop()
+            raise
 
-    def _load_states(self, states: list[dict[str, Any]]) -> None:
-        """What the states lack starts afresh: PyTorch has nothing before the first step, and no count for SGD."""
-        writes = []
-        for number, (parameter, state) in enumerate(zip(self._parameters(), states, strict=True)):
-            for name, own in self.state[parameter].items():
-                value = state.get(name)
-                if value is None:
-                    value = int(name == "step" and state.get("momentum_buffer") is not None)
-                elif name != "step" and tuple(value.shape) != own.shape:
-                    raise ShapeError(f"{name} of parameter {number} is {tuple(value.shape)}, not {tuple(own.shape)}")
-                writes.append((own, int(value) if name == "step" else value))
-        for own, value in writes:
-            own.copy_(value.to(own.device) if isinstance(value, Tensor) else value)
+    def state_dict(self) -> dict[str, Any]:
+        """As in PyTorch, a parameter has no state in it before its first step, so an early one resets the optimiser."""
+        whole = super().state_dict()
+        return whole | {"state": {number: state for number, state in whole["state"].items() if is_in_use(state)}}
+
+    def _load_states(self, states: dict[Tensor, dict[str, Any]]) -> None:
+        for number, parameter in enumerate(self._parameters()):
+            check_shapes(states.get(parameter, {}), parameter, number)
+        super()._load_states(states)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._synchronize()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"defaults": self.defaults, "groups": self.param_groups, "states": list(self.state.values())}
+        return {name: value for name, value in vars(self).items() if name != "_mirror"}
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        _Builtin.__init__(self, saved["groups"], saved["defaults"])
-        self._load_states(saved["states"])
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "groups" in state:  # as version 0.1 pickled it
+            parameters = [parameter for group in state["groups"] for parameter in group["params"]]
+            states = collections.defaultdict(dict, zip(parameters, state["states"], strict=True))
+            state = {"defaults": state["defaults"], "param_groups": state["groups"], "state": states}
+        super().__setstate__(state | {"_mirror": Mirror(self._functions, state["defaults"])})
+
+    def _synchronize(self) -> object:
+        if notes := _tracing.current.notes:
+            notes.mirrors.append(self)
+        return self._mirror.follow(self.param_groups, self.state)
 
     def _current(self) -> _C.Optimizer:
-        """The C optimiser, made anew if Module.to or the like has given a parameter other storage."""
-        if self._moves != Moves.count:
-            known, _ = _C.optimizer_parameters(self._native, len(self.state))
-            if not all(map(_C.is_same, known, self._parameters())):
-                if self._is_distributed:
-                    raise Error("a parameter has moved since its optimizer was distributed; move the model first")
-                self.__setstate__(self.__getstate__())
-            self._moves = Moves.count
-        return self._native
+        self._synchronize()
+        return self._mirror.native
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        if notes := _tracing.current.notes:
+            notes.mirrors.append(self)
+        super().zero_grad(set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None, *, zero_grad: bool = False) -> Any:
         """Updates the parameters. With zero_grad it also clears the gradients, which then need never be stored."""
         with enable_grad():
             loss = None if closure is None else closure()
+        if notes := _tracing.current.notes:
+            notes.trains = True
+            if self in notes.rescheduled:
+                raise Error(
+                    "step: in a compiled function a scheduler's step takes effect after the call, so it must come "
+                    "after the optimizer's; move it there, or out of the function"
+                )
         (_C.optimizer_step if zero_grad else _C.optimizer_step_keeping_grad)(self._current())
         return loss
 

@@ -214,26 +214,69 @@ def test_bad_options(code):
 
 SCHEDULES = [
     "LambdaLR(o, lambda epoch: 0.9**epoch)",
+    "MultiplicativeLR(o, [lambda epoch: 0.9, lambda epoch: 1 / epoch])",
     "StepLR(o, 3, 0.5)",
     "MultiStepLR(o, [2, 2, 5])",
     "ExponentialLR(o, 0.7)",
-    "LinearLR(o, 0.1, total_iters=4)",
+    "ConstantLR(o, 0.5, 6)",
+    "LinearLR(o, 0.1, total_iters=6)",
+    "LinearLR(o, 1.0, 0.0, 5)",
+    "PolynomialLR(o, 7, 2)",
     "CosineAnnealingLR(o, 6, 0.01)",
+    "CosineAnnealingWarmRestarts(o, 2, 2, 1e-4)",
+    "OneCycleLR(o, [0.1, 0.2], 12)",
+    "OneCycleLR(o, 0.1, epochs=3, steps_per_epoch=4, anneal_strategy='linear', three_phase=True)",
     "SequentialLR(o, [LinearLR(o, 0.1, total_iters=3), CosineAnnealingLR(o, 6)], [3])",
+    "SequentialLR(o, [ConstantLR(o, 0.1), ExponentialLR(o, 0.5), CosineAnnealingWarmRestarts(o, 2)], [2, 6])",
+    "SequentialLR(o, [ChainedScheduler([ConstantLR(o, 0.1, 2), StepLR(o, 2)]), LinearLR(o)], [5])",
+    "ChainedScheduler([LinearLR(o, 0.1, total_iters=4), CosineAnnealingLR(o, 20), StepLR(o, 3)])",
     "ReduceLROnPlateau(o, patience=1, min_lr=1e-4)",
+    "ReduceLROnPlateau(o, 'max', 0.5, 0, 0.1, 'abs', 2, [0, 0.008])",
 ]
 
 
-def rates(t, code):
-    _, optimizer = start(t, OPTIMIZERS[-1])
-    scheduler = eval(code, vars(t.optim.lr_scheduler) | {"o": optimizer})
-    for epoch in range(9):
-        yield from (group["lr"] for group in optimizer.param_groups)
+def scheduled(t, code, optimizer=None):
+    optimizer = optimizer or start(t, OPTIMIZERS[-1])[1]
+    return optimizer, eval(code, vars(t.optim.lr_scheduler) | {"o": optimizer})
+
+
+def rates(t, code, interruption):
+    optimizer, scheduler = scheduled(t, code)
+    for epoch in range(11):
+        yield from (value for group in optimizer.param_groups for value in (group["lr"], group["betas"][0]))
+        yield from scheduler.get_last_lr()
         optimizer.step()
+        if epoch == 4:
+            optimizer, scheduler = interruption(t, code, optimizer, scheduler)
         scheduler.step(*[max(2 - epoch, 0)] * ("Plateau" in code))
-        scheduler.load_state_dict(scheduler.state_dict())
 
 
+def edited(t, code, optimizer, scheduler):
+    optimizer.param_groups[0]["lr"] *= 3
+    return optimizer, scheduler
+
+
+def resumed(t, code, optimizer, scheduler):
+    other, fresh = scheduled(t, code)
+    other.load_state_dict(optimizer.state_dict())
+    fresh.load_state_dict(copy.deepcopy(scheduler.state_dict()))
+    return other, fresh
+
+
+def remade_at_its_epoch(t, code, optimizer, scheduler):
+    if code.startswith(("Sequential", "Chained", "Reduce")):
+        return optimizer, scheduler
+    return scheduled(t, f"{code[:-1]}, last_epoch=2)", optimizer)
+
+
+def jumped(t, code, optimizer, scheduler):
+    if not code.startswith(("Sequential", "Chained", "Reduce")):
+        scheduler.step(2)
+    return optimizer, scheduler
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("interruption", [edited, resumed, remade_at_its_epoch, jumped])
 @pytest.mark.parametrize("code", SCHEDULES)
-def test_schedule(code):
-    assert list(rates(tarry, code)) == pytest.approx(list(rates(torch, code)), 1e-9)
+def test_schedule(code, interruption):
+    assert list(rates(tarry, code, interruption)) == pytest.approx(list(rates(torch, code, interruption)), 1e-9)

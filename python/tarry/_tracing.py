@@ -1,0 +1,38 @@
+"""What the rest of the package tells the trace that this thread is making."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .errors import Error
+
+
+class Mirrored:
+    """A Python object that keeps a C object in step with itself, as an optimiser does."""
+
+    def _synchronize(self) -> object:
+        """Passes edits on to the C object. The result is another object once earlier traces are out of date."""
+        raise NotImplementedError
+
+
+class Edited(Error):
+    """A mirror has edits to pass on, which it cannot do inside a trace."""
+
+
+class Notes:
+    """Of one run of a body."""
+
+    def __init__(self) -> None:
+        self.mirrors: list[Mirrored] = []
+        self.deferred: list[tuple[Callable[..., object], tuple[Any, ...]]] = []  # calls to make after each replay
+        self.trains = False  # it has run a backward pass, or stepped an optimiser
+        self.rescheduled: list[object] = []  # optimisers whose schedulers' steps are among the deferred calls
+
+
+class Current(threading.local):
+    notes: Notes | None = None
+
+
+current = Current()
