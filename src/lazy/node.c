@@ -181,6 +181,7 @@ node *node_new(op o, ty_dtype dtype, const ty_dims *shape, node *const *sources,
                const attributes *with) {
     sym count = shape_count(shape);
     if (fits(count, dtype)) return make(o, dtype, shape->rank, shape->at, count, sources, source_count, with);
+    if (count == SYM_INVALID && !shape_is_static(shape)) return NULL;
     return error_null(TY_ERROR_SHAPE, "the size of shape %s in %s overflows the limit of 2^60 bytes",
                       shape_name(shape).text, dtype_name(dtype));
 }

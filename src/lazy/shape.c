@@ -185,6 +185,13 @@ bool stride_is_outer(sym a, sym b) {
     return sym_high(a) != sym_high(b) ? sym_high(a) > sym_high(b) : a != b && sym_divides(b, a, NULL);
 }
 
+/* Whether a stride is a multiple of an inner axis's, by enough for all of that axis at the extents' bounds. */
+static bool encloses(sym stride, sym inner_stride, sym inner_extent) {
+    sym times;
+    return sym_divides(inner_stride, stride, &times) && !sym_is_constant(stride) &&
+           sym_high(times) >= sym_high(inner_extent);
+}
+
 /* A sufficient test: no overlap if, in some order of the axes, |stride[i]| > the sum of (extent[j] - 1) * |stride[j]|
  * over j < i. */
 bool layout_may_overlap(const layout *l) {
@@ -196,13 +203,15 @@ bool layout_may_overlap(const layout *l) {
         steps[i] = stride_is_negative(l->strides[i]) ? sym_sub(0, l->strides[i]) : l->strides[i];
         if (sym_high(l->shape.at[i]) > 1) left |= (axis_set)1 << i;
     }
-    while (left) {
+    for (int inner = -1; left;) {
         int next = -1;
         for (int i = 0; i < l->shape.rank; i++)
             if ((left >> i & 1) && (next < 0 || stride_is_outer(steps[next], steps[i]))) next = i;
         /* A dynamic extent may be 0, which defeats the proof; so the gap may instead hold at the extents' bounds. */
         sym gap = sym_sub(steps[next], span);
-        if (!sym_lt(0, gap) && (sym_is_constant(gap) || (double)sym_high(steps[next]) <= span_at_bounds)) return true;
+        bool clears = sym_lt(0, gap) || (!sym_is_constant(gap) && (double)sym_high(steps[next]) > span_at_bounds);
+        if (!clears && (inner < 0 || !encloses(steps[next], steps[inner], l->shape.at[inner]))) return true;
+        inner = next;
         span_at_bounds += (double)sym_high(steps[next]) * (double)(sym_high(l->shape.at[next]) - 1);
         span = sym_add(span, sym_mul(steps[next], sym_sub(l->shape.at[next], 1)));
         left &= ~((axis_set)1 << next);

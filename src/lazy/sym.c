@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_TERMS = 24, MAX_DEGREE = 6, MAX_NESTING = 32, CHUNK_ENTRIES = 1024 };
+enum { MAX_TERMS = 64, MAX_DEGREE = 10, MAX_NESTING = 32, CHUNK_ENTRIES = 1024 };
 enum { MAX_CHUNKS = (1 << SYM_POSITION_BITS) / CHUNK_ENTRIES };
 /* The atoms that evaluating one sym may visit. Expressions share their parts, so this can double with each level. */
 enum { MAX_WEIGHT = 1 << 16 };

@@ -56,11 +56,10 @@ static bool compare_at(ty_function *f, subject *s, const int64_t *e) {
     return status == TY_OK;
 }
 
-static void check_extents(subject s, int most_traces) {
+static void check_extents(subject s, int most_traces, int64_t bound) {
     ty_function *f = ty_compile(value_and_gradients, &s, 2, 3, NULL);
     const char *const names[] = {"N", "M", "P", "Q"};
-    for (int i = 0; i < 4; i++)
-        expect_ok(ty_function_dynamic(f, (size_t)i / 2, i % 2, names[i], environment_number("TEST_BOUND", BOUND)));
+    for (int i = 0; i < 4; i++) expect_ok(ty_function_dynamic(f, (size_t)i / 2, i % 2, names[i], bound));
     int compared = 0;
     for (size_t i = 0; i < LENGTH_OF(extents); i++) compared += compare_at(f, &s, extents[i]);
     ty_function_free(f);
@@ -68,9 +67,15 @@ static void check_extents(subject s, int most_traces) {
     assert_in_range(s.traces, 1, most_traces);
 }
 
+/* Bounds change what is provable, but hardly the kernels, so the interpreter alone tries the largest. */
+static void check_bounds(subject s, int most_traces) {
+    check_extents(s, most_traces, BOUND);
+    if (ty_backend_of(F32(0)) == TY_BACKEND_CPU) check_extents(s, most_traces, INT64_C(1) << 40);
+}
+
 #define CASE(name, data_dependent, most_traces, ...)                                                                   \
     static ty_tensor *name##_of(ty_tensor *x, ty_tensor *y) { return (void)x, (void)y, __VA_ARGS__; }                  \
-    TEST(name) { check_extents((subject){name##_of, data_dependent, 0}, most_traces); }
+    TEST(name) { check_bounds((subject){name##_of, data_dependent, 0}, most_traces); }
 /* One trace serves every call that succeeds; there are a few variants; and sizes depend on data. */
 #define ONCE(name, ...) CASE(name, false, 1, __VA_ARGS__)
 #define VARIANTS(name, most, ...) CASE(name, false, most, __VA_ARGS__)
@@ -127,6 +132,19 @@ ONCE(pad_to_a_multiple, ty_pad(x, TY_DIMS(0, ty_sym_remainder(minus(0, M), 4)), 
 ONCE(pad_around, ty_pad(x, TY_DIMS(minus(P, 2), 1), TY_PAD_CIRCULAR, NULL))
 ONCE(pad_by_the_edge, ty_pad(x, TY_DIMS(Q, minus(2, P)), TY_PAD_REPLICATE, NULL))
 
+static ty_tensor *with_hollow(ty_tensor *x) {
+    ty_tensor *copy = ty_clone(x);
+    expect_ok(ty_index_put_(copy, ITEMS(ty_range(0, TY_END, 2), ty_range(1, -1, 1), ty_range(-3, TY_END, 1)),
+                            ty_float(2), false));
+    return copy;
+}
+
+ONCE(write_to_slices, with_hollow(ty_expand(x, TY_DIMS(P, N, M))))
+ONCE(outer_product_of_many_axes,
+     ty_sum(ty_expand(rows(x, 1, -1), TY_DIMS(ty_sym_min(P, 2), plus(ty_sym_min(Q, 1), 1), plus(ty_sym_min(N, 1), 1),
+                                              plus(ty_sym_min(M, 1), 1), plus(ty_sym_min(P, 1), 1), -1, -1)),
+            TY_ALL, false))
+
 static ty_tensor *in_parts(ty_status status, ty_tensor **parts) {
     return status == TY_OK ? ty_cat(LIST(ty_neg(flat(parts[1])), flat(parts[0])), 0) : parts[0];
 }
@@ -153,6 +171,18 @@ VARIANTS(division, 2, ty_sym_to_tensor(over(minus(N, 4), minus(times(P, 2), 7)))
 VARIANTS(modulo, 2, ty_sym_to_tensor(ty_sym_remainder(minus(N, 4), minus(times(P, 2), 7))))
 
 /* Checks and choices inside ops. */
+static ty_tensor *volume(ty_tensor *x, ty_tensor *y) {
+    return ty_expand(x, TY_DIMS(ty_sym_min(Q, 2), 1, ty_sym_min(P, 3), N, M));
+}
+
+static ty_tensor *strided_transpose(ty_tensor *x) {
+    ty_conv_transpose_options o = ty_conv_transpose_defaults();
+    o.stride = TY_DIMS(1, 2, 3);
+    o.dilation = TY_DIMS(2, 1, 2);
+    o.padding = TY_DIMS(1);
+    return ty_conv_transpose3d(x, noise(TY_DIMS(1, 1, 2, 3, 2), TY_F64, 3), NULL, &o);
+}
+
 ONCE(amax, ty_amax(x, TY_DIMS(1), false))
 ONCE(argmin, ty_argmin(x, TY_ALL, false, TY_I8))
 ONCE(topk, in_parts(ty_topk(x, P, 1, true, parts), parts))
@@ -167,6 +197,8 @@ ONCE(batch_norm, ty_batch_norm(x, NULL, NULL, NULL, NULL, true, 0.1, 1e-5))
 ONCE(cross_entropy, ty_cross_entropy(x, ty_softmax(y, 1), NULL))
 ONCE(attention, ty_scaled_dot_product_attention(x, y, y, NULL))
 ONCE(convolution, ty_conv1d(x, ty_expand(ty_unsqueeze(swapped(y), 2), TY_DIMS(-1, -1, 3)), NULL, NULL))
+ONCE(convolution_in_space, ty_conv3d(volume(x, y), noise(TY_DIMS(2, 1, 2, 2, 2), TY_F64, 3), NULL, NULL))
+ONCE(transposed_convolution_in_space, strided_transpose(volume(x, y)))
 ONCE(max_pool, ty_max_pool2d(image(x), TY_DIMS(2), NULL))
 SPECIALISED(pool_of_a_dynamic_kernel, ty_avg_pool2d(image(x), TY_DIMS(P, Q), NULL))
 ONCE(global_pool, ty_adaptive_avg_pool(image(x), TY_DIMS(1, 1)))
@@ -234,4 +266,4 @@ COUNTED(computed_position, ty_select(flat(x), 0, minus(positives(y), 4)))
 COUNTED(computed_parts,
         in_parts(ty_split_with_sizes(flat(x), (int64_t[]){positives(x), minus(times(N, M), positives(x))}, 0, parts, 2),
                  parts))
-COUNTED(computed_sequence, recurrent(rows(x, 0, positives(ty_sum(x, TY_DIMS(1), false)))))
+COUNTED(computed_sequence, recurrent(ty_narrow(x, 0, 0, ty_sym_min(positives(ty_sum(x, TY_DIMS(1), false)), BOUND))))

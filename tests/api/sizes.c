@@ -81,6 +81,8 @@ static ty_tensor *check_identities(ty_tensor *x, int64_t n) {
     assert_int_equal(ty_sym_floor_divide(ty_sym_mul(n, 6), 3), ty_sym_add(n, n));
     assert_int_equal(ty_sym_remainder(ty_sym_add(ty_sym_mul(n, 4), 1), 2), 1);
     assert_true(ty_sym_lt(ty_sym_remainder(n, 8), 8) && ty_sym_le(n, 64) && ty_sym_le(0, n));
+    assert_int_equal(ty_sym_size(ty_slice(x, 0, 2, TY_END, 1), 0), ty_sym_size(ty_slice(x, 0, 1, -1, 1), 0));
+    assert_int_equal(ty_sym_size(ty_slice(x, 0, 0, 3, 1), 0), ty_sym_size(ty_slice(x, 0, -3, TY_END, 1), 0));
     expect_ok(ty_sym_format(ty_sym_add(ty_sym_mul(2, n), 1), formula, sizeof formula, NULL));
     return x;
 }
@@ -243,7 +245,6 @@ FUNCTION_TEST(an_extent_that_depends_on_data_needs_a_bound) {
     compile(unbounded_zeros);
     expect_error(call(I64(2)), TY_ERROR_SHAPE, "needs a bound");
     compile(bounded_ones);
-    expect_ok(call(I64(2)));
     expect_values(call(I64(2)), 1, 1);
     expect_values(call(I64(9)), 1, 1, 1);
     expect_error(call(I64(-1)), TY_ERROR_INDEX, "ones: ", "extent");

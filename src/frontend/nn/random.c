@@ -111,12 +111,20 @@ static bool holds_range(int64_t first, int64_t last, ty_dtype dtype) {
                        dtype_name(dtype), first, last);
 }
 
-/* Gives the bounds as nodes if they are dynamic, in order, and such that the dtype holds all that they can be. */
+/* counts_up_to for a size that is not negative. Its bound may be too loose to tell, and then a tighter one is assumed.
+ */
+static bool counts_up_to_size(sym size, ty_dtype dtype) {
+    int64_t most = sym_high(size);
+    while (!counts_up_to(most, dtype)) most /= 2;
+    return (size_has_hint(size) || most == sym_high(size)) && assume_at_most(size, most);
+}
+
+/* Gives the bounds as nodes if they are dynamic, in order, and such that the dtype holds them. */
 static bool dynamic_bounds(int64_t low, int64_t high, ty_dtype dtype, node *bounds[2]) {
     if ((!size_is_handle(low) && !size_is_handle(high)) || !dtype_check(dtype)) return false;
     sym first = size_accept(low), end = size_accept(high);
     if (first == SYM_INVALID || end == SYM_INVALID || !counts_up_to(sym_low(first), dtype) ||
-        !counts_up_to(sym_high(end) - 1, dtype) || !assume_at_most_as(sym_add(first, 1), end, "low + 1"))
+        !counts_up_to_size(sym_max(sym_sub(end, 1), 0), dtype) || !assume_at_most_as(sym_add(first, 1), end, "low + 1"))
         return false;
     bounds[0] = node_size(first);
     bounds[1] = node_size(end);
@@ -157,8 +165,11 @@ ty_tensor *ty_randperm(int64_t n, ty_dtype dtype, ty_generator *generator) {
     call c = call_begin("randperm");
     ty_dims shape = TY_DIMS(n);
     if (!size_accept_shape(&shape) || !dtype_check(dtype)) return call_fail(&c);
-    n = counts_up_to(sym_high(shape.at[0]), dtype) ? shape.at[0] : size_specialise(shape.at[0]);
-    if (n == SYM_INVALID || !holds_range(0, n > 0 ? sym_high(n) - 1 : 0, dtype)) return call_fail(&c);
+    n = shape.at[0];
+    if (sym_is_constant(n) || !counts_up_to_size(n, dtype)) {
+        n = size_specialise(n);
+        if (n == SYM_INVALID || !holds_range(0, n > 0 ? n - 1 : 0, dtype)) return call_fail(&c);
+    }
     draw d = draw_begin(&c, generator);
     return draw_result(&c, &d, node_cast(random_permutation(&d.stream, n), dtype));
 }

@@ -9,19 +9,33 @@ static int64_t saturated(int64_t value, int64_t limit) {
     return value < -limit ? -limit : value > limit ? limit : value;
 }
 
-/* A position as a distance from the start of the axis, clamped to it. Both signs go through max(extent - k, 0), so that
- * on a dynamic axis x[1:] and x[:-1] have the same sym for their length. */
-static sym clamped_position(int64_t position, sym extent) {
-    position = saturated(position, sym_high(extent));
-    sym beyond = sym_max(sym_sub(extent, position < 0 ? -position : position), 0);
-    return position < 0 ? beyond : sym_sub(extent, beyond);
+/* A bound of a slice: a distance from the start of the axis or from its end, which may lie beyond the other. */
+typedef struct slice_bound {
+    sym distance;
+    bool from_end;
+} slice_bound;
+
+/* On a reversed axis, position p is at -1 - p. */
+static slice_bound bound_of(int64_t given, sym extent, bool reversed) {
+    if (size_is_handle(given)) {
+        sym position = reversed ? sym_sub(-1, size_accept(given)) : size_accept(given);
+        return (slice_bound){sym_max(range_wrap(position, extent), 0), false};
+    }
+    int64_t position = saturated(reversed ? -1 - given : given, sym_high(extent));
+    if (position == sym_high(extent)) return (slice_bound){0, true};
+    return (slice_bound){position < 0 ? -position : position, position < 0};
 }
 
-/* The same for a caller's bound. On a reversed axis, position p is at -1 - p. */
-static sym slice_bound(int64_t given, sym extent, bool reversed) {
-    if (!size_is_handle(given)) return clamped_position(reversed ? -1 - given : given, extent);
-    sym position = reversed ? sym_sub(-1, size_accept(given)) : size_accept(given);
-    return sym_min(sym_max(range_wrap(position, extent), 0), extent);
+static sym position_of(slice_bound b, sym extent) {
+    return b.from_end ? sym_max(sym_sub(extent, b.distance), 0) : sym_min(b.distance, extent);
+}
+
+/* With no more clamps than it needs, so that x[2:] and x[1:-1], or x[:3] and x[-3:], have one sym for their length. */
+static sym span_between(slice_bound start, slice_bound stop, sym extent) {
+    if (start.from_end && stop.from_end) return sym_max(sym_sub(sym_min(start.distance, extent), stop.distance), 0);
+    sym first = start.from_end ? position_of(start, extent) : start.distance;
+    sym last = stop.from_end ? sym_sub(extent, stop.distance) : position_of(stop, extent);
+    return sym_max(sym_sub(last, first), 0);
 }
 
 sym range_wrap(sym position, sym extent) { return sym_add(position, sym_mul(decide_negative(position), extent)); }
@@ -36,8 +50,8 @@ bool range_slice(layout *view, int axis, int64_t start, int64_t stop, int64_t st
         layout_slice(view, axis, sym_sub(extent, 1), extent, -1);
         step = -step;
     }
-    sym first = slice_bound(start, extent, reversed), last = slice_bound(stop, extent, reversed && stop != TY_END);
-    sym span = sym_max(sym_sub(last, first), 0);
+    slice_bound from = bound_of(start, extent, reversed), to = bound_of(stop, extent, reversed && stop != TY_END);
+    sym first = position_of(from, extent), span = span_between(from, to, extent);
     sym count = step == 1 ? span : sym_add(sym_floor_div(sym_sub(span, 1), step), 1);
     layout_slice(view, axis, first, count, step);
     return count != SYM_INVALID && view->offset != SYM_INVALID;

@@ -75,6 +75,10 @@ node *window_composite(const composite *kind, node *decomposition, node *const *
 
 window window_of(const node *self) { return *(const window *)node_parameters(self); }
 
+/* What `have` lacks of `needed`. Spelt so, the padded extent has the one term max(needed, have), and a product of
+ * several such extents stays short. */
+static sym shortfall(sym have, sym needed) { return sym_sub(sym_max(needed, have), have); }
+
 /* x itself if no padding is asked for. */
 static node *padded(node *x, const sym *before, const sym *after, scalar fill) {
     for (int axis = 0; x && axis < x->rank; axis++)
@@ -87,7 +91,7 @@ static node *padded(node *x, const sym *before, const sym *after, scalar fill) {
  * most that it can be then does as well, and keeps the padded sizes simple. */
 static sym padding_after(const window_axis *a, sym extent) {
     sym covered = sym_add(sym_mul(sym_sub(a->count, 1), a->stride), span_of(a));
-    sym needed = sym_max(sym_sub(sym_sub(covered, a->before), extent), 0);
+    sym needed = shortfall(extent, sym_sub(covered, a->before));
     for (int ceil_mode = 0; ceil_mode < 2 && !sym_is_constant(needed) && a->extent == extent; ceil_mode++) {
         sym count = count_windows(a, ceil_mode);
         if (a->count == count || a->count == sym_max(count, 0))
@@ -170,7 +174,7 @@ static node *resize_axis(node *x, int axis, int64_t lead, sym extent, scalar fil
     if (!x) return NULL;
     sym before[TY_MAX_RANK] = {0}, after[TY_MAX_RANK] = {0};
     before[axis] = lead;
-    after[axis] = sym_max(sym_sub(extent, sym_add(lead, x->extents[axis])), 0);
+    after[axis] = shortfall(sym_add(lead, x->extents[axis]), extent);
     return node_slice(padded(x, before, after, fill), axis, 0, extent, 1);
 }
 
