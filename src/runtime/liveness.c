@@ -92,11 +92,10 @@ static bool is_free(const visit *v) {
     return dtype_size(n->dtype) > dtype_size(n->sources[0]->dtype);
 }
 
-/* Whether the node's gradient rule reads source k. That of a * b reads a only to give b's gradient. */
+/* Whether the node's gradient rule may read source k. For primitives it errs towards yes, on purpose: saving the input
+ * x of where(x > 0, x, exp(x) - 1) takes less than saving the mask and the exponential, which are all that is read. */
 static bool rule_reads(const node *n, int32_t k) {
     if (n->op == OP_COMPOSITE) return n->composite->reads & READS_INPUTS;
-    if ((n->op == OP_MUL || n->op == OP_MULACC) && !n->replacement) return k < 2 && n->sources[1 - k]->requires_grad;
-    if (n->op == OP_DIV && !n->replacement) return k == 1 || n->sources[1]->requires_grad;
     return n->op == OP_GATHER ? k == 1 : !op_table[n->op].linear;
 }
 

@@ -154,9 +154,10 @@ TEST(the_wide_sums_that_no_gradient_reads_are_not_saved) {
                        ty_parameter(noise(TY_DIMS(8, 8, 1), TY_BF16, 2))};
     expect_ok(ty_eval(in, 2));
     enum { RESULT_BYTES = WIDTH * WIDTH * 2 };
-    ty_tensor *results[] = {ty_addmm(in[0], in[0], in[0], NULL, ty_float(0.5)),
-                            ty_conv1d(ty_reshape(in[0], TY_DIMS(-1, 8, 16)), in[1], NULL, NULL)};
-    for (int i = 0; i < 2; i++) assert_in_range(bytes_saved_by(results[i]), RESULT_BYTES, RESULT_BYTES + 1024);
+    ty_tensor *results[] = {ty_addmm(in[0], in[0], in[0], NULL, NULL),
+                            ty_conv1d(ty_reshape(in[0], TY_DIMS(-1, 8, 16)), in[1], NULL, NULL),
+                            ty_dropout(ty_matmul(in[0], in[0]), 0.1, true), ty_elu(ty_matmul(in[0], in[0]), 1)};
+    for (int i = 0; i < 4; i++) assert_in_range(bytes_saved_by(results[i]), RESULT_BYTES, RESULT_BYTES + 1024);
 }
 
 /* The output and both gradients. */
