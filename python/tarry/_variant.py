@@ -81,6 +81,7 @@ class Variant:
         hidden: list[Tensor] = []
         self.guards.add_inputs(hidden)
         self.native = _C.compile(count + len(hidden), MAX_OUTPUTS)
+        _C.function_automatic_dynamic(self.native, False)  # until a traced size behaves as an int
         # The C function has a trace for each signature. The number of outputs tells which outcome a replay has.
         self._outcomes: dict[int, Outcome] = {}
         self._unmet: list[_tracing.Mirrored] = []  # those that the last run used, but the guards' walk did not find

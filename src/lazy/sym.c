@@ -72,7 +72,7 @@ static _Thread_local sym_owner *current_owner;
 static sym_entry *entry_at(int64_t position) { return chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES]; }
 static const sym_entry *entry_of(sym s) { return entry_at(s - SYM_LIMIT); }
 
-static bool is_handle(sym s) { return s > SYM_LIMIT && s - SYM_LIMIT < entry_count && entry_of(s); }
+bool sym_is_handle(sym s) { return s > SYM_LIMIT && s - SYM_LIMIT < entry_count && entry_of(s); }
 
 static sym invalid(const char *why) {
     error_set(TY_ERROR_SHAPE, "%s", why);
@@ -483,7 +483,7 @@ int64_t sym_evaluate(sym s, const int64_t *slots) {
 }
 
 bool sym_is_known(sym s, const int64_t *slots, size_t count) {
-    if (!is_handle(s)) return sym_is_constant(s);
+    if (!sym_is_handle(s)) return sym_is_constant(s);
     const sym_entry *e = entry_of(s);
     if ((size_t)e->last_slot >= count) return false;
     if (e->kind == ENTRY_SYMBOL) return slots[e->a] != SYM_INVALID;
@@ -495,7 +495,7 @@ bool sym_is_known(sym s, const int64_t *slots, size_t count) {
 }
 
 static range range_given(sym s, const int64_t *slots, size_t count) {
-    if (!is_handle(s)) return range_of(s);
+    if (!sym_is_handle(s)) return range_of(s);
     const sym_entry *e = entry_of(s);
     if (e->kind == ENTRY_SYMBOL)
         return (size_t)e->a < count && slots[e->a] != SYM_INVALID ? range_of(slots[e->a]) : e->range;
@@ -513,7 +513,7 @@ static range range_given(sym s, const int64_t *slots, size_t count) {
 
 int64_t sym_high_given(sym s, const int64_t *slots, size_t count) { return range_given(s, slots, count).high; }
 
-static int weight_of(sym s) { return is_handle(s) ? entry_of(s)->weight : 0; }
+static int weight_of(sym s) { return sym_is_handle(s) ? entry_of(s)->weight : 0; }
 
 sym sym_simpler(sym a, sym b) {
     if (weight_of(a) != weight_of(b)) return weight_of(a) < weight_of(b) ? a : b;
@@ -575,7 +575,7 @@ void sym_print(text *out, sym s) { sym_print_named(out, s, NULL); }
 
 void sym_print_named(text *out, sym s, const char *const *names) {
     static const char *const functions[] = {[ENTRY_QUOTIENT] = "div", [ENTRY_MIN] = "min", [ENTRY_MAX] = "max"};
-    if (!is_handle(s)) { /* messages also print sizes that a user gave and nothing has checked */
+    if (!sym_is_handle(s)) { /* messages also print sizes that a user gave and nothing has checked */
         text_printf(out, "%" PRId64, s);
         return;
     }

@@ -19,6 +19,8 @@ typedef int64_t sym;
 #define SYM_INVALID INT64_MIN
 
 static inline bool sym_is_constant(sym s) { return s >= -SYM_LIMIT && s <= SYM_LIMIT; }
+/* Whether it stands for an expression that is in the table. */
+bool sym_is_handle(sym s);
 /* A caller's integer as a sym: SYM_INVALID beyond the limit, where it could be mistaken for a handle. */
 sym sym_constant(int64_t value);
 /* The value of slot `slot` of a running plan, which lies in [low, high]. */

@@ -121,8 +121,14 @@ static bool drop_all(bool memory_is_short) {
 static bool make_room(void) { return drop_all(true); }
 void kept_drop_all(void) { drop_all(false); }
 
+/* Items that have backed off may ask again at once. */
 void kept_set_limit(int64_t bytes) {
     chosen_limit = bytes;
+    lock_acquire(LOCK_KEPT);
+    for (kept_set *k = all; k; k = k->next)
+        for (item *it = k->items.at; it < k->items.at + k->items.count; it++)
+            if (!it->held) it->patience = 1;
+    lock_release(LOCK_KEPT);
     if (total_bytes > limit_bytes()) kept_drop_all();
 }
 

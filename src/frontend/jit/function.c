@@ -207,7 +207,7 @@ static void search_traces(invocation *v, ty_backend which, bool automatic) {
 static bool cannot_run(const compiled_trace *r) {
     for (size_t i = 0; i < r->trace.bindings.count; i++) {
         int32_t result = r->effects[i].new_value;
-        if (result >= 0 && !r->trace.bindings.at[i].leaf && r->results.at[result]->requires_grad) return true;
+        if (result >= 0 && !r->trace.bindings.at[i].leaf && r->trace.bindings.at[i].requires_grad) return true;
     }
     return !variants_find(r->variants, r->last_extents);
 }
