@@ -16,7 +16,7 @@ enum { MIN_UNREAD_WRITES = 4, MAX_UNREAD_DEPTH = 256, MAX_UNREAD_BYTES = 16 << 2
 /* The growth that is worth a sweep: of memory, or of the number of watched values, whose nodes take memory too. Nodes
  * that were walked in vain add to it, so that sweeps take time in proportion to the growth, however many results cannot
  * be reclaimed. */
-enum { SWEEP_BYTES = 256 << 10, SWEEP_VALUES = 256, NODES_PER_VALUE = 64 };
+enum { SWEEP_BYTES = 256 << 10, SWEEP_VALUES = 256, NODES_PER_VALUE = 16 };
 
 /* Growth is measured from the state after the last sweep, so a loop whose memory is flat soon stops sweeping. `bytes`
  * stays within an eighth of those in use, or one early peak would hide later growth. */
@@ -40,6 +40,7 @@ void pending_sweep_if_due(void) {
     int64_t bytes = bytes_in_use(), count = cell_watched_count();
     struct sweep_pace *p = &pace;
     if (p->bytes > bytes + bytes / 8) p->bytes = bytes + bytes / 8;
+    if (count < p->values / 2) p->in_vain = 0; /* those results have gone */
     bool has_grown = bytes - p->bytes >= SWEEP_BYTES + p->in_vain * RECLAIM_NODE_BYTES ||
                      count - p->values >= SWEEP_VALUES + p->in_vain / NODES_PER_VALUE;
     if (!has_grown || trace_id()) return;
