@@ -12,7 +12,12 @@ static int compare_at(ty_function *f, recipe *r, int64_t n, int64_t m) {
     recipe_inputs(n, m, in);
     ty_status status = ty_call(f, in, RECIPE_INPUTS, &found, 1);
     for (int i = 0; i < RECIPE_INPUTS; i++) in[i] = ty_to_backend(in[i], TY_BACKEND_CPU);
-    if (recipe_body(in, &expected, r) != TY_OK) {
+    ty_backend backend;
+    expect_ok(ty_get_backend(&backend));
+    expect_ok(ty_set_backend(TY_BACKEND_CPU));
+    ty_status direct = recipe_body(in, &expected, r);
+    expect_ok(ty_set_backend(backend));
+    if (direct != TY_OK) {
         assert_true(status != TY_OK && status != TY_ERROR_INTERNAL);
         return 0;
     }
