@@ -39,6 +39,9 @@ TY_API int ty_sym_lt(int64_t a, int64_t b);
 TY_API int ty_sym_le(int64_t a, int64_t b);
 /* The size as a plain number, on the same terms: the function is traced again for each value. */
 TY_API int64_t ty_sym_value(int64_t size);
+/* Its value in the call that is being traced, or `otherwise` if it depends on data. The trace still serves other
+ * values, so this is for messages, and must not decide what is computed. */
+TY_API int64_t ty_sym_hint(int64_t size, int64_t otherwise);
 /* Fails each call in which a > b, with TY_ERROR_INDEX. The sizes may depend on data. */
 TY_API TY_CHECKED ty_status ty_sym_check_le(int64_t a, int64_t b);
 

@@ -73,6 +73,14 @@ int64_t ty_sym_value(int64_t size) {
     return size_end_call(&c, size_specialise(size_accept(size)));
 }
 
+int64_t ty_sym_hint(int64_t size, int64_t otherwise) {
+    if (!size_is_handle(size)) return size;
+    call c = call_begin("sym_hint");
+    sym accepted = size_accept(size);
+    if (accepted == SYM_INVALID) return size_end_call(&c, accepted);
+    return size_end_call(&c, size_has_hint(accepted) ? size_hint(accepted) : sym_constant(otherwise));
+}
+
 ty_status ty_sym_check_le(int64_t a, int64_t b) {
     call c = call_begin("sym_check_le");
     return call_end(&c, tensor_require_le(&c, size_accept(a), size_accept(b), "a size") ? TY_OK : error_status());
