@@ -30,6 +30,17 @@ int64_t take_int64(frame *f, PyObject *o) {
     return value;
 }
 
+static bool is_sym(PyObject *o) { return Py_IS_TYPE(o, (PyTypeObject *)hooks.size_type); }
+
+int64_t take_sym(frame *f, PyObject *o) {
+    if (f->failed) return 0;
+    if (is_sym(o)) return take_int64(f, frame_keep(f, PyObject_GetAttrString(o, "_handle")));
+    if (PyLong_Check(o) || !PyObject_TypeCheck(o, &handle_type) || !ty_is_tracing()) return take_int64(f, o);
+    int64_t size = ty_sym_from_tensor(((handle *)o)->tensor);
+    if (size == TY_SYM_ERROR) give_failure(f);
+    return size;
+}
+
 static int64_t take_within(frame *f, PyObject *o, int64_t low, int64_t high) {
     int64_t value = take_int64(f, o);
     if (f->failed || (value >= low && value <= high)) return value;
@@ -59,13 +70,17 @@ ty_dtype take_dtype(frame *f, PyObject *o) {
     return TY_F32;
 }
 
-ty_dims take_dims(frame *f, PyObject *o) {
+static ty_dims dims_of(frame *f, PyObject *o, int64_t (*take_one)(frame *, PyObject *),
+                       const int64_t *(*take_many)(frame *, PyObject *)) {
     if (f->failed || o == Py_None) return TY_ALL;
-    if (!PyTuple_Check(o) && !PyList_Check(o)) return TY_DIMS(take_int64(f, o));
-    const int64_t *values = take_integers(f, o);
+    if (!PyTuple_Check(o) && !PyList_Check(o)) return TY_DIMS(take_one(f, o));
+    const int64_t *values = take_many(f, o);
     size_t count = take_length(f);
     return f->failed ? TY_ALL : ty_dims_from(values, count);
 }
+
+ty_dims take_dims(frame *f, PyObject *o) { return dims_of(f, o, take_int64, take_integers); }
+ty_dims take_sym_dims(frame *f, PyObject *o) { return dims_of(f, o, take_sym, take_syms); }
 
 /* NULL for an object that is neither a tensor nor a Python number. */
 static ty_tensor *as_tensor(frame *f, PyObject *o) {
@@ -126,17 +141,29 @@ static void *take_list(frame *f, PyObject *o, size_t size, void (*convert)(frame
 static void convert_tensor(frame *f, PyObject *o, void *place) { *(ty_tensor **)place = take_tensor(f, o); }
 static void convert_string(frame *f, PyObject *o, void *place) { *(const char **)place = take_string(f, o); }
 static void convert_integer(frame *f, PyObject *o, void *place) { *(int64_t *)place = take_int64(f, o); }
+static void convert_sym(frame *f, PyObject *o, void *place) { *(int64_t *)place = take_sym(f, o); }
 
 static void convert_metadata(frame *f, PyObject *o, void *place) {
     ty_metadata *note = place;
     f->failed = !PyArg_ParseTuple(o, "ss;metadata must map strings to strings", &note->key, &note->value);
 }
 
+/* A bound beyond any extent is clamped, since a trace would take it for a mangled size. */
+static int64_t take_bound(frame *f, PyObject *o, int64_t absent) {
+    if (f->failed || o == Py_None) return absent;
+    if (is_sym(o)) return take_sym(f, o);
+    int64_t bound = PyIndex_Check(o) ? PyNumber_AsSsize_t(o, NULL) : take_int64(f, o);
+    note_failure(f);
+    int64_t largest = ty_is_tracing() ? (int64_t)1 << 47 : TY_END - 1;
+    return bound > largest ? TY_END - 1 : bound < -largest ? -(TY_END - 1) : bound;
+}
+
 static ty_index_item take_slice(frame *f, PyObject *o) {
-    Py_ssize_t start = 0, stop = 0, step = 1;
-    f->failed = PySlice_Unpack(o, &start, &stop, &step) < 0;
-    if (((PySliceObject *)o)->stop == Py_None) return ty_range(start, TY_END, step);
-    return ty_range(start, stop == TY_END ? stop - 1 : stop, step);
+    const PySliceObject *slice = (PySliceObject *)o;
+    int64_t step = is_sym(slice->step) ? take_int64(f, slice->step) : take_bound(f, slice->step, 1);
+    if (!f->failed && step == 0) frame_keep(f, PyErr_Format(PyExc_ValueError, "slice step cannot be zero"));
+    int64_t start = take_bound(f, slice->start, step < 0 ? TY_END : 0);
+    return ty_range(start, take_bound(f, slice->stop, TY_END), step);
 }
 
 static void convert_index_item(frame *f, PyObject *o, void *place) {
@@ -148,7 +175,7 @@ static void convert_index_item(frame *f, PyObject *o, void *place) {
     else if (PySlice_Check(o))
         *item = take_slice(f, o);
     else
-        *item = PyLong_Check(o) ? ty_at(take_int64(f, o)) : ty_by(take_tensor(f, o));
+        *item = PyLong_Check(o) || is_sym(o) ? ty_at(take_sym(f, o)) : ty_by(take_tensor(f, o));
 }
 
 ty_tensor *const *take_tensors(frame *f, PyObject *o) {
@@ -160,6 +187,7 @@ const char *const *take_strings(frame *f, PyObject *o) {
 }
 
 const int64_t *take_integers(frame *f, PyObject *o) { return take_list(f, o, sizeof(int64_t), convert_integer); }
+const int64_t *take_syms(frame *f, PyObject *o) { return take_list(f, o, sizeof(int64_t), convert_sym); }
 
 const ty_metadata *take_metadata(frame *f, PyObject *o) {
     return take_list(f, o, sizeof(ty_metadata), convert_metadata);

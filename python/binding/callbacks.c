@@ -23,9 +23,12 @@ typedef struct arity {
 static ty_status run_body(ty_tensor *const *in, ty_tensor **out, void *user) {
     const arity *counts = user;
     PyGILState_STATE gil = PyGILState_Ensure();
+    PyErr_Clear(); /* of a trace with automatic dynamic axes, which the library is now making again without them */
     frame *f = &(frame){.name = "compile"};
     PyObject *returned = PyObject_CallFunction(hooks.trace, "(N)", give_tensors(f, in, counts->inputs));
     ty_status status = hand_back(f, returned, out, counts->max_outputs);
+    /* The likes of KeyboardInterrupt are no reason to try again. */
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) status = TY_ERROR_CANCELLED;
     PyGILState_Release(gil);
     return status;
 }

@@ -111,10 +111,16 @@ PyObject *give_tensors(frame *f, ty_tensor *const *tensors, size_t count) {
     return tuple;
 }
 
+PyObject *give_sym(frame *f, int64_t size) {
+    if (size == TY_SYM_ERROR) return give_failure(f);
+    if (!ty_sym_is_dynamic(size)) return PyLong_FromLongLong(size);
+    return PyObject_CallFunction(hooks.size_type, "L", (long long)size);
+}
+
 PyObject *give_dims(frame *f, ty_dims dims) {
     if (dims.rank < 0) return give_failure(f);
     PyObject *tuple = PyTuple_New(dims.rank);
-    for (int i = 0; tuple && i < dims.rank; i++) tuple = with_item(tuple, (size_t)i, PyLong_FromLongLong(dims.at[i]));
+    for (int i = 0; tuple && i < dims.rank; i++) tuple = with_item(tuple, (size_t)i, give_sym(f, dims.at[i]));
     return tuple;
 }
 

@@ -20,7 +20,7 @@ extern PyTypeObject handle_type;
 
 /* What the package hands to _C.configure as it is imported. */
 typedef struct package_hooks {
-    PyObject *tensor_type, *dtypes, *make_error, *coerce, *trace;
+    PyObject *tensor_type, *size_type, *dtypes, *make_error, *coerce, *trace;
 } package_hooks;
 
 extern package_hooks hooks;
@@ -59,8 +59,11 @@ int64_t take_int64(frame *f, PyObject *o);
 uint64_t take_uint64(frame *f, PyObject *o);
 size_t take_size(frame *f, PyObject *o);
 ty_dtype take_dtype(frame *f, PyObject *o);
-/* None is TY_ALL here, and NULL in the next three. */
+/* A size: an integer or a SymInt; or in a trace a tensor, which each call then reads. */
+int64_t take_sym(frame *f, PyObject *o);
+/* None is TY_ALL in these two, and NULL in the next three. */
 ty_dims take_dims(frame *f, PyObject *o);
+ty_dims take_sym_dims(frame *f, PyObject *o);
 ty_tensor *take_tensor(frame *f, PyObject *o);
 const char *take_string(frame *f, PyObject *o);
 void *take_object(frame *f, PyObject *o, const char *type);
@@ -69,6 +72,7 @@ void *take_object(frame *f, PyObject *o, const char *type);
 ty_tensor *const *take_tensors(frame *f, PyObject *o);
 const char *const *take_strings(frame *f, PyObject *o);
 const int64_t *take_integers(frame *f, PyObject *o);
+const int64_t *take_syms(frame *f, PyObject *o);
 const ty_index_item *take_index_items(frame *f, PyObject *o);
 const ty_metadata *take_metadata(frame *f, PyObject *o);
 const void *take_readable(frame *f, PyObject *o);
@@ -80,12 +84,15 @@ PyObject *give_failure(frame *f);
 PyObject *give_tensor(frame *f, ty_tensor *t);
 /* A tuple of the tensors up to the first NULL. */
 PyObject *give_tensors(frame *f, ty_tensor *const *tensors, size_t count);
+/* An int or a SymInt, and a tuple of them. */
+PyObject *give_sym(frame *f, int64_t size);
 PyObject *give_dims(frame *f, ty_dims dims);
 PyObject *give_dtype(frame *f, ty_dtype dtype);
 PyObject *give_string(frame *f, const char *text);
 /* A capsule that owns the object. */
 PyObject *give_object(frame *f, void *object, const char *type, PyCapsule_Destructor free_object);
 #define give_bool(f, value) PyBool_FromLong(value)
+#define give_answer(f, value) ((value) < 0 ? give_failure(f) : PyBool_FromLong(value))
 #define give_double(f, value) PyFloat_FromDouble(value)
 #define give_int(f, value) PyLong_FromLong(value)
 #define give_int64(f, value) PyLong_FromLongLong(value)

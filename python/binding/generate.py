@@ -17,6 +17,13 @@ from headers import Function, Interface, Variable, read_interface
 OWNERSHIP = re.compile(r"scope_\w+|(\w+_)?(retain|release|free)|keep|module_adopt|float|int|bool")
 # These make the object that they return. Any other function lends it.
 MAKES_OBJECT = re.compile(r"\w+_(new|open|load|init|create)|profile_start|function_module")
+# An integer is a size, which may be dynamic, unless it has one of these names or is kept beyond the call. Those
+# specialise a dynamic size, through its __index__.
+NO_SIZE = re.compile(r"axes\w*|order|low|high|bytes|num_\w+|\w+_(idx|index|override)")
+TAKES_NO_SIZES = re.compile(r"\w+_new|function_\w+|from_data|reserve|truncate|rot90|diff|(ty_)?(growable|wrap)\w*")
+SIZES = {"int64_t": "sym", "ty_dims": "sym_dims", "const int64_t *": "syms"}
+# The results of sizes.h, with their failures.
+SIZE_RESULTS = {"int64_t": ("sym", "int"), "int": ("answer", "bool")}
 # A list has its length in the next size_t, which Python does not pass.
 LISTS = {
     "ty_tensor *const *": ("tensors", "Sequence[Operand]"),
@@ -88,6 +95,13 @@ class Translator:
             return f"take_{pointee}(f, {source})", f"{class_name(pointee)} | None"
         raise NoRuleError(c_type)
 
+    def take_variable(self, owner: str, variable: Variable, source: str) -> tuple[str, str]:
+        """The same for a function's parameter or a struct's member."""
+        expression, annotation = self.take(variable.type, source)
+        if variable.type in SIZES and not NO_SIZE.fullmatch(variable.name) and not TAKES_NO_SIZES.fullmatch(owner):
+            expression = f"take_{SIZES[variable.type]}(f, {source})"
+        return expression, annotation
+
     def give(self, c_type: str, value: str) -> tuple[str, str]:
         """The C expression that converts a result, and the result's Python type."""
         bare = c_type.removeprefix("const ")
@@ -116,7 +130,7 @@ class Translator:
             if self.is_length(member):
                 lines.append(f"    options->{member.name} = take_length(f);")
                 continue
-            expression, annotation = self.take(member.type, "value")
+            expression, annotation = self.take_variable(name, member, "value")
             lookup = f'(value = PyDict_GetItemString(given, "{member.name}"))'
             lines.append(f"    if ({lookup}) options->{member.name} = {expression};")
             stub.append(f"    {member.name}: {annotation}")
@@ -147,13 +161,13 @@ class Translator:
         w.returns.append(annotation)
         return True
 
-    def add_input(self, w: Wrapper, parameter: Variable) -> None:
+    def add_input(self, w: Wrapper, function: Function, parameter: Variable) -> None:
         if parameter.name == "user":
             raise NoRuleError("a callback's data")
         if self.is_length(parameter):
             expression = "take_length(f)"
         else:
-            expression, annotation = self.take(parameter.type, f"arguments[{len(w.signature)}]")
+            expression, annotation = self.take_variable(function.name, parameter, f"arguments[{len(w.signature)}]")
             w.signature.append(f"{parameter.name}{'_' * keyword.iskeyword(parameter.name)}: {annotation}")
         w.takes.append(f"{parameter.type} {parameter.name}_ = {expression};")
         w.passed.append(f"{parameter.name}_")
@@ -165,6 +179,9 @@ class Translator:
             if owned != "result" and not any(f"ty_{f.name}" == f"{pointee}_retain" for f in self.interface.functions):
                 raise NoRuleError("a lent object that cannot be retained")
             expression, annotation = f'give_object(f, {owned}, "{pointee}", free_{pointee})', class_name(pointee)
+        elif function.name.startswith("sym_") and function.result in SIZE_RESULTS:
+            suffix, annotation = SIZE_RESULTS[function.result]
+            expression = f"give_{suffix}(f, result)"
         else:
             expression, annotation = self.give(function.result, "result")
         w.gives.insert(0, expression)
@@ -177,7 +194,7 @@ class Translator:
         self.length_is_due = False
         for parameter in function.parameters:
             if not self.add_output(w, function, parameter):
-                self.add_input(w, parameter)
+                self.add_input(w, function, parameter)
         if self.length_is_due:
             raise NoRuleError("a list without a length")
         if function.result not in ("void", "ty_status"):

@@ -19,8 +19,8 @@ PyTypeObject handle_type = {
 };
 
 static PyObject *configure(UNUSED PyObject *module, PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!O!OOO", &PyType_Type, &hooks.tensor_type, &PyTuple_Type, &hooks.dtypes,
-                          &hooks.make_error, &hooks.coerce, &hooks.trace))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!OOO", &PyType_Type, &hooks.tensor_type, &PyType_Type, &hooks.size_type,
+                          &PyTuple_Type, &hooks.dtypes, &hooks.make_error, &hooks.coerce, &hooks.trace))
         return NULL;
     Py_INCREF(arguments); /* for good, and with it the hooks */
     Py_RETURN_NONE;

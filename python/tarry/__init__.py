@@ -66,6 +66,7 @@ from ._settings import (
     set_cache_dir,
     stats,
 )
+from ._symbolic import SymInt, sym_constrain_range, sym_max, sym_min
 from ._tensor import Tensor
 from .autograd import enable_grad, no_grad, set_grad_enabled
 from .errors import Error
@@ -93,7 +94,7 @@ else:
         return sorted({*globals(), *_SUBMODULES, *_HOMES})
 
 
-_C.configure(Tensor, tuple(dtype), errors.from_status, _exchange.coerce, _variant.trace)
+_C.configure(Tensor, SymInt, tuple(dtype), errors.from_status, _exchange.coerce, _variant.trace)
 
 __version__ = _C.version()
 

@@ -25,7 +25,7 @@ NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
 class Size(tuple[int, ...]):
-    """A shape. While a function is traced, its dynamic extents are tensors."""
+    """A shape. While a function is traced, its dynamic extents are SymInts."""
 
     def __repr__(self) -> str:
         return f"tarry.Size({list(self)})"
@@ -44,37 +44,21 @@ class ValuesAndIndices(NamedTuple):
 
 
 class Base(_C.Handle):
-    # Set on a dynamic extent: the tensor and the axis that it belongs to.
-    _extent_of: tuple[Base, int] | None = None
-
     @property
     def shape(self) -> Size:
-        if _C.is_tracing():
-            return Size(self._traced_extent(axis) for axis in range(self.ndim))
-        return Size(_C.shape(self))
-
-    def _traced_extent(self, axis: int) -> Any:
-        if not _C.is_dynamic(self, axis):
-            return _C.extent(self, axis)
-        extent = _C.size(self, axis)
-        extent._extent_of = self, axis
-        return extent
+        return Size(_C.sym_shape(self))
 
     @overload
     def size(self, dim: None = None) -> Size: ...
     @overload
     def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> Size | int:
-        if dim is None:
-            return self.shape
-        _C.size(self, dim)  # it raises for an axis out of range
-        extent: int = self.shape[dim]
-        return extent
+        return self.shape if dim is None else _C.sym_size(self, dim)
 
     def __len__(self) -> int:
         if self.ndim == 0:
             raise TypeError("a tensor of rank 0 has no len()")
-        return _C.shape(self)[0] if _C.is_dynamic(self, 0) else _C.extent(self, 0)
+        return _C.sym_size(self, 0)
 
     def dim(self) -> int:
         return _C.rank(self)
@@ -83,7 +67,7 @@ class Base(_C.Handle):
     ndimension = dim
 
     def numel(self) -> int:
-        return self.shape.numel()
+        return _C.sym_numel(self)
 
     nelement = numel
 
@@ -120,10 +104,10 @@ class Base(_C.Handle):
     is_sparse = False
 
     def stride(self, dim: int | None = None) -> Any:
-        return _C.strides(self) if dim is None else _C.strides(self)[dim]
+        return _C.sym_strides(self) if dim is None else _C.sym_strides(self)[dim]
 
     def storage_offset(self) -> int:
-        return _C.storage_offset(self)
+        return _C.sym_storage_offset(self)
 
     def is_contiguous(self) -> bool:
         return _C.is_contiguous(self)
@@ -134,7 +118,7 @@ def gathered(arguments: tuple[Any, ...]) -> Sequence[Any]:
     return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple | list) else arguments
 
 
-def is_traced_size(value: object) -> bool:
+def is_traced_tensor(value: object) -> bool:
     return isinstance(value, Base) and _C.is_tracing()
 
 

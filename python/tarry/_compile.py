@@ -7,7 +7,7 @@ import inspect
 import types
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
 
 from . import _C
 from ._nests import Layout, put_together, take_apart, values_in
@@ -17,9 +17,10 @@ from ._variant import NeedsGradient, Variant
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-# For an argument's name or position, the (name, bound) of each dynamic axis.
-Dynamic = Mapping[Any, Mapping[int, tuple[str, int]]]
+# For an argument's name or position, the name or the (name, bound) of each dynamic axis; or False, for none at all.
+Dynamic = Mapping[Any, Mapping[int, str | tuple[str, int | None]]] | Literal[False]
 
+UNBOUNDED = 2**63 - 1
 MAX_VARIANTS = 64
 # So many calls in a row that each find their guards broken bring a warning.
 RETRACES_BEFORE_WARNING = 8
@@ -109,11 +110,13 @@ class Compiled(Watched, Generic[Arguments, Result]):
 
     def _new_variant(self, layout: Layout, count: int, replaced: set[Any] | None) -> Variant:
         variant = Variant(self._function, layout, count, replaced)
-        if self._dynamic:
-            self._declare_dynamic(variant, count)
+        if self._dynamic is False:
+            _C.function_automatic_dynamic(variant.native, False)
+        elif self._dynamic:
+            self._declare_dynamic(variant, self._dynamic, count)
         return variant
 
-    def _declare_dynamic(self, variant: Variant, inputs: int) -> None:
+    def _declare_dynamic(self, variant: Variant, dynamic: Mapping[Any, Any], inputs: int) -> None:
         """Axes apply to every tensor in their argument, which is found by binding stand-ins to the parameters."""
         stand_ins = [Tensor() for _ in range(inputs)]
         numbers = {id(stand_in): number for number, stand_in in enumerate(stand_ins)}
@@ -121,14 +124,16 @@ class Compiled(Watched, Generic[Arguments, Result]):
         bound = inspect.signature(getattr(self._function, "forward", self._function)).bind(*positional, **keywords)
         bound.apply_defaults()
         arguments: dict[Any, Any] = dict(enumerate(bound.args)) | bound.arguments | bound.kwargs
-        for key, axes in self._dynamic.items():
+        for key, axes in dynamic.items():
             if key not in arguments:
                 raise ValueError(f"compile: dynamic names {key!r}, but the function has no such argument")
             tensors: list[Tensor] = []
             take_apart(arguments[key], tensors)
             for number in [numbers[id(tensor)] for tensor in tensors if id(tensor) in numbers]:
-                for axis, (name, limit) in axes.items():
-                    _C.function_dynamic(variant.native, number, axis, name, limit)
+                for axis, declared in axes.items():
+                    name, limit = (declared, None) if isinstance(declared, str) else declared
+                    _C.function_dynamic(variant.native, number, axis, name, UNBOUNDED if limit is None else limit)
+        variant.has_named_axes = True
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -142,26 +147,28 @@ class Compiled(Watched, Generic[Arguments, Result]):
 
 @overload
 def compile(
-    function: Callable[Arguments, Result], *, dynamic: Dynamic | None = None
+    function: Callable[Arguments, Result], *, dynamic: Dynamic | bool | None = None
 ) -> Compiled[Arguments, Result]: ...
 @overload
 def compile(
-    *, dynamic: Dynamic | None = None
+    *, dynamic: Dynamic | bool | None = None
 ) -> Callable[[Callable[Arguments, Result]], Compiled[Arguments, Result]]: ...
-def compile(function: Any = None, *, dynamic: Dynamic | None = None) -> Any:
+def compile(function: Any = None, *, dynamic: Dynamic | bool | None = None) -> Any:
     """Traces a function or a module once for each signature, and replays its plan after that.
 
-    dynamic={"x": {0: ("batch", 512)}} lets one trace serve every extent of x's axis 0 up to 512. An argument goes by
-    its name or its position, and axes of one name have one extent. Put the whole step inside, with its backward
-    pass: a call that gradients must pass through runs as ordinary code.
+    dynamic={"x": {0: "batch"}} lets one trace serve every extent of x's axis 0, and ("batch", 512) those up to 512. An
+    argument goes by its name or its position, and axes of one name have one extent. Axes that keep changing become
+    dynamic unasked, unless dynamic=False. Put the whole step inside, with its backward pass: a call that gradients must
+    pass through runs as ordinary code.
     """
-    if not isinstance(dynamic, Mapping | None):
-        raise TypeError('compile: dynamic must give each axis a name and a bound, as in {"x": {0: ("batch", 512)}}')
+    if not isinstance(dynamic, Mapping | bool | None):
+        raise TypeError('compile: dynamic must give each axis a name, as in {"x": {0: "batch"}}')
+    dynamic = {} if dynamic is None or dynamic is True else dynamic
     if function is None:
         return functools.partial(compile, dynamic=dynamic)
     if hasattr(type(function), "state_dict"):  # asking whether it is a Module would import nn for every function
         from .nn.compiled import CompiledModule, Module
 
         if isinstance(function, Module):
-            return CompiledModule(function, dynamic or {})
-    return Compiled(function, dynamic or {})
+            return CompiledModule(function, dynamic)
+    return Compiled(function, dynamic)

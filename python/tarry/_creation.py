@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from . import _C
-from ._base import Operand, Size, gathered, is_traced_size
+from ._base import Operand, Size, gathered, is_traced_tensor
 from ._dtype import DType
 from ._exchange import from_numpy, from_values
 from ._random import Generator, native
 from ._settings import Device
+from ._symbolic import SymInt
 from ._tensor import Tensor
-from ._views import expanded, positions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,9 +73,9 @@ def full(
     size: Sequence[int], fill_value: Operand, *, dtype: DType | None = None, **placement: Unpack[Placement]
 ) -> Tensor:
     dtype = dtype or dtype_for(fill_value)
-    if type(fill_value) in (float, int) and 0 <= fill_value < 2**53 and not _C.is_tracing():  # type: ignore[operator]
+    if type(fill_value) in (float, int) and 0 <= fill_value < 2**53:  # type: ignore[operator]
         return placed(_C.full(size, fill_value, dtype), **placement)  # type: ignore[arg-type]
-    return placed(expanded(_C.zeros((), dtype).fill_(fill_value), size).clone(), **placement)
+    return placed(_C.expand(_C.zeros((), dtype).fill_(fill_value), size).clone(), **placement)
 
 
 def zeros(
@@ -110,8 +110,10 @@ def arange(
     if end is None:
         start, end = 0, start
     dtype = dtype or dtype_for(start, end, step)
-    if is_traced_size(end) and (start, step) == (0, 1):
-        return placed(positions(end).to(dtype), **placement)
+    if any(type(n) is SymInt or is_traced_tensor(n) for n in (start, end)):
+        sizes = [int(n) if type(n) is float and n.is_integer() else n for n in (start, end, step)]
+        if dtype_for(*sizes) is DType.int64:
+            return placed(_C.sym_arange(sizes[0], sizes[1], sizes[2], dtype), **placement)
     if all(type(n) is int for n in (start, end, step)) and max(abs(start), abs(end)) > 2**53:  # beyond a double
         return placed((_C.arange(0, end - start, step, DType.int64) + start).to(dtype), **placement)
     return placed(_C.arange(start, end, step, dtype), **placement)

@@ -25,7 +25,7 @@ class Extremes(NamedTuple):
 
 def require_rank(name: str, x: Base, *ranks: int) -> None:
     if x.ndim not in ranks:
-        raise ShapeError(f"{name}: shape {tuple(x.shape)} must have rank {' or '.join(map(str, ranks))}")
+        raise ShapeError(f"{name}: shape {_C.shape(x)} must have rank {' or '.join(map(str, ranks))}")
 
 
 # Elementwise
@@ -225,10 +225,13 @@ def argwhere(input: Tensor) -> Tensor:
 @with_numpy_names
 def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
     x, axis = (input.flatten(), 0) if dim is None else (input, dim)
-    if isinstance(repeats, Base) and repeats.numel() != 1:
-        counts = repeats.long()
-        return _C.repeat_interleave_by(x, counts if counts.equal(repeats) else repeats, axis)
-    return _C.repeat_interleave(x, int(repeats), axis)
+    if isinstance(repeats, Base) and (repeats.numel() != 1 or _C.is_tracing()):
+        is_whole = repeats.is_floating_point() and repeats.long().equal(repeats)
+        counts = repeats.long() if is_whole or repeats.dtype is DType.bool else repeats
+        if counts.numel() == 1:
+            counts = counts.reshape(1).expand(x.size(axis) if x.ndim else 1)
+        return _C.repeat_interleave_by(x, counts, axis)
+    return _C.repeat_interleave(x, repeats if isinstance(repeats, int) else int(repeats), axis)
 
 
 def tensor_split(input: Tensor, sections: Dims, dim: int = 0) -> tuple[Tensor, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from . import _C
 from ._base import Base, Operand
 from ._dtype import TO_NUMPY, DType, from_numpy_dtype, to_numpy_dtype
+from ._symbolic import Symbolic, as_operand
 from .errors import Error, GradientError
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ def from_array(array: Array) -> Tensor:
 
 def from_values(data: Any, dtype: DType | None) -> Tensor:
     """A copy of a number, of nested lists or of an array."""
+    if _C.is_tracing() and any(isinstance(value, Base | Symbolic) for value in elements(data)):
+        return stacked(data, dtype or dtype_of_elements(list(elements(data))))
     first = data
     while isinstance(first, list | tuple) and first:
         first = first[0]
@@ -44,6 +48,30 @@ def from_values(data: Any, dtype: DType | None) -> Tensor:
     return from_array(array).to(dtype=dtype)
 
 
+def elements(data: Any) -> Iterator[Any]:
+    if isinstance(data, list | tuple):
+        for item in data:
+            yield from elements(item)
+    else:
+        yield data
+
+
+def dtype_of_elements(values: list[Any]) -> DType:
+    if isinstance(values[0], Base):
+        return values[0].dtype
+    if all(isinstance(value, bool) for value in values):
+        return DType.bool
+    is_float = (v.is_floating_point() if isinstance(v, Base) else isinstance(v, float | np.floating) for v in values)
+    return DType.float32 if any(is_float) else DType.int64
+
+
+def stacked(data: Any, dtype: DType) -> Tensor:
+    """Nested lists whose elements a trace cannot read."""
+    if isinstance(data, list | tuple):
+        return _C.stack([stacked(item, dtype) for item in data], 0)
+    return _C.zeros(getattr(data, "shape", ()), dtype).copy_(data).detach()
+
+
 def without_tensors(data: Any) -> Any:
     if isinstance(data, Exchange):
         return data.tolist()
@@ -54,6 +82,8 @@ def coerce(value: object) -> Operand:
     """What the binding is to make of an operand that is neither a tensor nor a Python number."""
     if isinstance(value, np.ndarray):
         return from_array(value)
+    if isinstance(value, Symbolic):
+        return as_operand(value)  # type: ignore[no-any-return]
     return value.item() if isinstance(value, np.generic) else value  # type: ignore[return-value]
 
 
@@ -152,7 +182,7 @@ class Exchange(Base):
 
     def __index__(self) -> int:
         if self.is_floating_point() or self.numel() != 1:
-            raise TypeError(f"a tensor of {self.dtype} and shape {tuple(self.shape)} is not one integer")
+            raise TypeError(f"a tensor of {self.dtype} and shape {_C.shape(self)} is not one integer")
         return int(operator.index(self.item()))
 
     def __format__(self, specification: str) -> str:

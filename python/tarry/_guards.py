@@ -14,7 +14,7 @@ from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from ._bytecode import Use
-from ._nests import Layout, holds_tensors, put_together, take_apart, values_in
+from ._nests import Layout, holds_sizes, holds_tensors, put_together, take_apart, values_in
 from ._places import MISSING, PLAIN, Place, Reach, Watched
 from ._tensor import Tensor
 from .errors import Error
@@ -139,7 +139,7 @@ class Journal:
             is_new = old is MISSING and Use.READ in use
             if not is_guarded and (is_new or (isinstance(old, int | float) and holds_tensors(new))):
                 self._guards.expired = place.name
-            if is_guarded or is_new or holds_tensors(new):
+            if is_guarded or is_new or holds_tensors(new) or holds_sizes(new):
                 place.write(old)
                 yield Assignment(place.write, new, place.name, place)
 

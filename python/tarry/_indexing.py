@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _C
-from ._base import Base, Operand, is_traced_size
+from ._base import Base, Operand, is_traced_tensor
 from ._dtype import DType
 from ._elementwise import factor
 from ._exchange import from_array
+from ._symbolic import SymInt
 from .errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
     from ._tensor import Tensor
 
-PLAIN_ITEMS = {int, slice, type(None), type(...)}
+PLAIN_ITEMS = {int, SymInt, slice, type(None), type(...)}
 
 
 def index_item(x: Base, item: Any) -> object:
@@ -49,7 +50,7 @@ def narrow_traced_slices(x: Base, items: list[Any]) -> Base:
     for place, item in enumerate(items):
         if item is ...:
             axis = x.ndim - sum(map(axes_taken, items[place:]))
-        if isinstance(item, slice) and (is_traced_size(item.start) or is_traced_size(item.stop)):
+        if isinstance(item, slice) and (is_traced_tensor(item.start) or is_traced_tensor(item.stop)):
             if item.step not in (None, 1):
                 raise ArgumentError("in a compiled function, a slice with a tensor for a bound must have a step of 1")
             start = 0 if item.start is None else item.start

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._exchange import from_array
+from ._symbolic import Symbolic, simplest
 from ._tensor import Tensor
 
 
@@ -23,7 +24,7 @@ SLOT = Layout(Tensor)
 
 
 def take_apart(value: Any, leaves: list[Any], whole: Container[int] = ()) -> Layout:
-    """Appends the tensors to `leaves`. The objects whose ids are in `whole` are appended too, and not opened."""
+    """Appends the tensors and the traced numbers to `leaves`; and, unopened, the objects whose ids are in `whole`."""
     if isinstance(value, Tensor) or (whole and id(value) in whole):
         leaves.append(value)
         return SLOT
@@ -34,6 +35,9 @@ def take_apart(value: Any, leaves: list[Any], whole: Container[int] = ()) -> Lay
         return Layout(type(value), None, tuple([take_apart(item, leaves, whole) for item in value]))
     if isinstance(value, dict):
         return Layout(type(value), tuple(value), tuple([take_apart(item, leaves, whole) for item in value.values()]))
+    if isinstance(value := simplest(value), Symbolic):
+        leaves.append(value)
+        return SLOT
     # 0.0 equals -0.0, and NaN equals nothing.
     return Layout(float, value.hex()) if isinstance(value, float) else Layout(type(value), value)
 
@@ -57,6 +61,10 @@ def values_in(nest: Any) -> Iterator[Any]:
             yield from values_in(item)
     else:
         yield nest
+
+
+def holds_sizes(nest: Any) -> bool:
+    return any(isinstance(simplest(value), Symbolic) for value in values_in(nest))
 
 
 def holds_tensors(nest: Any) -> bool:

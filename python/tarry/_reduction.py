@@ -40,7 +40,7 @@ def computed_as(dtype: DType | None, op: Callable[..., Tensor], x: Base, *argume
 def product_of_ranks(name: str, a: Base, b: Base, *ranks: int) -> Tensor:
     """A case of matmul, which does not broadcast."""
     if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
-        shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
+        shapes = f"{_C.shape(a)} and {_C.shape(b)}"
         raise ShapeError(f"{name}: shapes {shapes} must have ranks {ranks} and one batch size; matmul broadcasts")
     return _C.matmul(a, b)
 

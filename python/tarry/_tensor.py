@@ -18,7 +18,7 @@ from ._indexing import Indexing
 from ._random import Draws
 from ._reduction import Reductions
 from ._settings import Device, backend_for, text_of
-from ._views import Views, expanded
+from ._views import Views
 from .errors import ArgumentError, GradientError
 
 if TYPE_CHECKING:
@@ -289,7 +289,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         self, size: Sequence[builtins.int], fill_value: Operand, *, dtype: DType | None = None, **placement: Any
     ) -> Tensor:
         value = _C.zeros((), dtype or self.dtype).fill_(fill_value).to(self.device)
-        return self._alike(expanded(value, size).clone(), **placement)
+        return self._alike(_C.expand(value, size).clone(), **placement)
 
     def new_zeros(self, *size: Any, **options: Any) -> Tensor:
         return self.new_full(gathered(size), 0, **options)
@@ -303,7 +303,7 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
         notes = []
         if _C.is_tracing():
             values = "<traced>"
-            notes.append(f"size=({', '.join('?' if isinstance(n, Base) else str(n) for n in self.shape)})")
+            notes.append(f"size={tuple(self.shape)}")
         else:
             values = printed(self).replace("\n", "\n       ").replace("       \n", "\n")
             notes += [f"capacity={_C.capacity(self)}"] * (_C.growable_axis(self) >= 0)

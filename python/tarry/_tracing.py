@@ -24,7 +24,10 @@ class Edited(Error):
 class Notes:
     """Of one run of a body."""
 
-    def __init__(self) -> None:
+    def __init__(self, expects_sizes: bool) -> None:
+        # The program has asked for dynamic extents, by naming axes or by using a growable.
+        self.expects_sizes = expects_sizes
+        self.sizes: list[Any] = []  # the SymInts that have been made
         self.mirrors: list[Mirrored] = []
         self.deferred: list[tuple[Callable[..., object], tuple[Any, ...]]] = []  # calls to make after each replay
         self.trains = False  # it has run a backward pass, or stepped an optimiser

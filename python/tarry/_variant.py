@@ -8,12 +8,16 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from . import _C, _tracing
+from ._builtins import keeping_sizes
 from ._dtype import DType
 from ._guards import Assignment, Guards, Journal, refuse_new_parameters
 from ._nests import Layout, holds_tensors, put_together, take_apart, values_in
 from ._places import MISSING
+from ._symbolic import ReturnedInt, Symbolic, as_operand
 from ._tensor import Tensor
-from .errors import Error
+from .errors import Error, OutOfRangeError, ShapeError
+
+Body = Callable[[tuple[Tensor, ...], _tracing.Notes], list[Tensor]]
 
 MAX_OUTPUTS = 4096
 # C keeps 32 traces, but does not say which it drops. Past this many outcomes, the variant is made anew.
@@ -48,8 +52,11 @@ class Outcome(NamedTuple):
     effects: list[tuple[Callable[..., object], Layout]]  # functions, with the tuples of their arguments
     sources: list[int]  # for each leaf of those arguments, its position in (*inputs, *kept, *outputs)
     kept: list[Any]  # objects from before the call
+    numbers: dict[int, type]  # the outputs that stand for Python's numbers, with their types
 
     def deliver(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
+        if self.numbers:
+            outputs = [self.numbers[i](each.item()) if i in self.numbers else each for i, each in enumerate(outputs)]
         if self.effects:
             leaves = map([*inputs, *self.kept, *outputs].__getitem__, self.sources)
             for function, arguments in self.effects:
@@ -62,7 +69,6 @@ class Run(NamedTuple):
 
     result: Any
     assignments: list[Assignment]
-    notes: _tracing.Notes
 
 
 class Variant:
@@ -81,68 +87,84 @@ class Variant:
         hidden: list[Tensor] = []
         self.guards.add_inputs(hidden)
         self.native = _C.compile(count + len(hidden), MAX_OUTPUTS)
-        _C.function_automatic_dynamic(self.native, False)  # until a traced size behaves as an int
         # The C function has a trace for each signature. The number of outputs tells which outcome a replay has.
         self._outcomes: dict[int, Outcome] = {}
         self._unmet: list[_tracing.Mirrored] = []  # those that the last run used, but the guards' walk did not find
+        self.has_named_axes = False
         self.is_differentiable = False  # some trace had results that require gradients, and no backward pass
 
     def is_current(self) -> bool:
         return all(each._synchronize() is known for each, known in self.mirrors.items()) and self.guards.hold()
 
-    def _run(self, traced: tuple[Tensor, ...]) -> Run:
+    def _trace(self, body: Body, traced: tuple[Tensor, ...]) -> list[Tensor]:
+        tensors = [*traced, *(self.guards.reach.objects[key] for key in self.tensors)]
+        expects_sizes = self.has_named_axes or any(_C.growable_axis(each) >= 0 for each in tensors)
+        notes = _tracing.current.notes = _tracing.Notes(expects_sizes)
+        try:
+            return body(traced, notes)
+        finally:
+            _tracing.current.notes = None
+            for size in notes.sizes:
+                size._outlive_trace()
+
+    def _run(self, traced: tuple[Tensor, ...], notes: _tracing.Notes) -> Run:
         leaves = iter(traced)
         positional, keywords = put_together(self.arguments, leaves)
         journal = Journal(self.guards, leaves)
-        notes = _tracing.current.notes = _tracing.Notes()
         try:
-            result = self.function(*positional, **keywords)
+            with keeping_sizes():
+                result = self.function(*positional, **keywords)
             for mirror in self.mirrors:
                 mirror._synchronize()  # it raises for an edit that no replay could repeat
         except _tracing.Edited:
             if all(each in self.mirrors for each in notes.mirrors):
                 raise
         finally:
-            _tracing.current.notes = None
             assignments = journal.take_back()
             self._unmet = [each for each in notes.mirrors if each not in self.mirrors]
         if self._unmet:
             raise OutOfDate
-        return Run(result, assignments, notes)
+        return Run(result, assignments)
 
-    def _body(self, needs_gradient: Callable[[], bool], traced: tuple[Tensor, ...]) -> list[Tensor]:
-        run = self._run(traced)
-        outputs: list[Tensor] = []
+    def _body(
+        self, needs_gradient: Callable[[], bool], traced: tuple[Tensor, ...], notes: _tracing.Notes
+    ) -> list[Tensor]:
+        run = self._run(traced, notes)
+        outputs: list[Any] = []
         result = take_apart(run.result, outputs)
         known = self.guards.reach.objects.keys() | set(map(id, traced))
         for assignment in run.assignments:
             refuse_new_parameters(assignment, known)
-        calls = [(each.store, (each.value,)) for each in run.assignments] + run.notes.deferred
+        calls = [(each.store, (each.value,)) for each in run.assignments] + notes.deferred
         leaves: list[Any] = []
         effects = [(function, take_apart(arguments, leaves, known)) for function, arguments in calls]
 
         made = {id(leaf): leaf for leaf in leaves if id(leaf) not in known}
         outputs += [leaf for leaf in made.values() if all(leaf is not output for output in outputs)]
-        if not run.notes.trains and any(output.requires_grad for output in outputs):
+        if not notes.trains and any(isinstance(output, Tensor) and output.requires_grad for output in outputs):
             self.is_differentiable = True
             if needs_gradient():
                 raise NeedsGradient
         kept = [leaf for leaf in leaves if id(leaf) in self.guards.reach.objects]
         positions = {id(each): position for position, each in reversed(list(enumerate([*traced, *kept, *outputs])))}
-        outcome = Outcome(result, effects, [positions[id(leaf)] for leaf in leaves], kept)
+        kinds = {i: each._kind for i, each in enumerate(outputs) if isinstance(each, Symbolic)}
+        numbers = {i: ReturnedInt if kind is int and notes.expects_sizes else kind for i, kind in kinds.items()}
+        outputs = list(map(as_operand, outputs))
+        outcome = Outcome(result, effects, [positions[id(leaf)] for leaf in leaves], kept, numbers)
         while (other := self._outcomes.setdefault(len(outputs), outcome)) is not outcome:
-            if not effects and not other.effects and other.result == result:
+            if not effects and not other.effects and (other.result, other.numbers) == (result, numbers):
                 break
             outputs.append(_C.zeros(0, DType.float32))
         if len(self._outcomes) > MAX_OUTCOMES:
             self.guards.expired = "the signature"
         return outputs
 
-    def _saved_body(self, traced: tuple[Tensor, ...]) -> list[Tensor]:
+    def _saved_body(self, traced: tuple[Tensor, ...], notes: _tracing.Notes) -> list[Tensor]:
         """A saved function has no Python around it, so an assignment of a tensor becomes a write to the old one."""
-        run = self._run(traced)
+        run = self._run(traced, notes)
         outputs: list[Tensor] = []
         take_apart(run.result, outputs)
+        outputs = list(map(as_operand, outputs))
         outputs = [output.clone() for output in outputs] if run.assignments else outputs
         writes = []
         for _, value, name, place in run.assignments:
@@ -153,19 +175,24 @@ class Variant:
                 raise Error(f"a saved function cannot change {name}: keep state in tensors that exist beforehand")
             pairs = zip(values_in(old), values_in(value), strict=True)
             writes += [(target, new.detach().clone()) for target, new in pairs if isinstance(target, Tensor)]
-        if run.notes.rescheduled:
+        if notes.rescheduled:
             raise Error("a saved function cannot step a scheduler: write to its learning rate between calls")
         for target, new in writes:
             target.detach().copy_(new)
         return outputs
 
-    def _with_body(self, body: Callable[[tuple[Tensor, ...]], list[Tensor]], action: Callable[[], Any]) -> Any:
+    def _with_body(self, body: Body, action: Callable[[], Any]) -> Any:
         while True:
-            running.body = body
+            running.body = functools.partial(self._trace, body)
             try:
                 return action()
             except OutOfDate:
                 self.mirrors |= {each: each._synchronize() for each in self._unmet}
+            except (ShapeError, OutOfRangeError) as error:
+                # The exception was made at the op. C has since added the names of the axes to its own message.
+                _, lead, axes = _C.last_error().partition("; the dynamic axes are ")
+                error.args = (f"{error}{lead}{axes}",) if lead not in str(error) else error.args
+                raise
             finally:
                 del running.body
 

@@ -6,35 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from . import _C
-from ._base import Base, Dims, Operand, binary, gathered, is_traced_size, unary, with_numpy_names
+from ._base import Base, Dims, binary, gathered, is_traced_tensor, unary, with_numpy_names
 from ._dtype import DType
+from ._symbolic import sym_max
 from .errors import ArgumentError, OutOfRangeError, ShapeError
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
-
-
-def new_shape(arguments: tuple[Any, ...], keyword: Sequence[Any] | None) -> Sequence[int]:
-    """The C API takes -1 for a dynamic extent."""
-    shape = gathered(arguments) if keyword is None else keyword
-    return [-1 if is_traced_size(extent) else extent for extent in shape] if _C.is_tracing() else shape
-
-
-def expanded(x: Operand, shape: Sequence[Any]) -> Tensor:
-    """ty_expand, to a shape that may hold the dynamic extents of other tensors."""
-    result = _C.expand(x, [1 if is_traced_size(extent) else extent for extent in shape])
-    for axis, extent in enumerate(shape):
-        if is_traced_size(extent):
-            ruler = _C.unflatten(positions(extent), 0, [-1] + [1] * (len(shape) - axis - 1))
-            result = _C.expand_as(result, _C.eq(result, ruler))
-    return result
-
-
-def positions(extent: Base) -> Tensor:
-    """0, 1, ... up to a dynamic extent."""
-    if extent._extent_of is None:
-        raise ArgumentError("a size in a compiled function must be a number or an element of a shape, not a formula")
-    return _C.arange_along(*extent._extent_of)
 
 
 def resolved(x: Base, axes: Sequence[int]) -> list[int]:
@@ -48,10 +26,10 @@ class Views(Base):
         """The same elements in another shape; or, given a dtype, a copy of the bytes read as that."""
         if len(shape) == 1 and isinstance(shape[0], DType):
             return _C.bitcast(self, shape[0])
-        return _C.view(self, new_shape(shape, size))
+        return _C.view(self, gathered(shape) if size is None else size)
 
     def reshape(self, *extents: Any, shape: Sequence[int] | None = None) -> Tensor:
-        return _C.reshape(self, new_shape(extents, shape))
+        return _C.reshape(self, gathered(extents) if shape is None else shape)
 
     def view_as(self, other: Base) -> Tensor:
         return self.view(other.shape)
@@ -64,7 +42,7 @@ class Views(Base):
         return _C.flatten(self, start_dim, end_dim)
 
     def unflatten(self, dim: int, sizes: Sequence[int]) -> Tensor:
-        return _C.unflatten(self, dim, new_shape((), sizes))
+        return _C.unflatten(self, dim, sizes)
 
     @with_numpy_names
     def squeeze(self, *dims: Dims, dim: Dims | None = None) -> Tensor:
@@ -84,7 +62,7 @@ class Views(Base):
 
     def t(self) -> Tensor:
         if self.ndim > 2:
-            raise ShapeError(f"t: shape {tuple(self.shape)} has more than 2 axes; transpose takes any")
+            raise ShapeError(f"t: shape {_C.shape(self)} has more than 2 axes; transpose takes any")
         return self.T
 
     @property
@@ -112,10 +90,7 @@ class Views(Base):
     moveaxis = movedim
 
     def expand(self, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
-        shape = gathered(sizes) if size is None else size
-        # An axis that is dynamic already stays as it is.
-        dynamic = [_C.is_dynamic(self, axis - len(shape)) for axis in range(len(shape))]
-        return expanded(self, [-1 if d and is_traced_size(e) else e for d, e in zip(dynamic, shape, strict=True)])
+        return _C.expand(self, gathered(sizes) if size is None else size)
 
     broadcast_to = expand
 
@@ -124,7 +99,7 @@ class Views(Base):
 
     def narrow(self, dim: int, start: int | Base, length: int | Base) -> Tensor:
         """In a compiled function, a view whose start or length is a tensor moves with it."""
-        if is_traced_size(start) or is_traced_size(length):
+        if is_traced_tensor(start) or is_traced_tensor(length):
             return _C.narrow_at(self, dim, start, length)
         return _C.narrow(self, dim, cast(int, start), cast(int, length))
 
@@ -133,7 +108,7 @@ class Views(Base):
         if isinstance(split_size, Sequence):
             return _C.split_with_sizes(self, split_size, dim)
         count = -(-self.size(dim) // split_size) if split_size > 0 else 1
-        return _C.split(self, split_size, dim, max(count, 1))
+        return _C.split(self, split_size, dim, sym_max(count, 1))
 
     @with_numpy_names
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:

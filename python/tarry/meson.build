@@ -1,6 +1,7 @@
 modules = [
   '__init__.py',
   '_base.py',
+  '_builtins.py',
   '_bytecode.py',
   '_compile.py',
   '_creation.py',
@@ -19,6 +20,7 @@ modules = [
   '_reduction.py',
   '_saved.py',
   '_settings.py',
+  '_symbolic.py',
   '_tensor.py',
   '_tracing.py',
   '_variant.py',

@@ -10,10 +10,12 @@ from .. import _C, _functions
 from .._base import Dims, choose
 from .._derived import require_rank
 from .._reduction import axes, order_of_norm
+from .._symbolic import Symbolic
 from .._tensor import Tensor
 from ..errors import ArgumentError
 
 _REDUCTIONS = {"none": _C.REDUCE_NONE, "mean": _C.REDUCE_MEAN, "sum": _C.REDUCE_SUM}
+_NO_LABEL = -(2**40)
 _PAD_MODES = {
     "constant": _C.PAD_CONSTANT,
     "reflect": _C.PAD_REFLECT,
@@ -299,7 +301,9 @@ def interpolate(
         raise ArgumentError("interpolate takes either size or scale_factor, and align_corners only in a linear mode")
     rank = input.ndim - 2
     if size is None:
-        size = [int(n * factor) for n, factor in zip(input.shape[2:], _per_axis(scale_factor, rank), strict=True)]
+        size = [
+            math.trunc(n * factor) for n, factor in zip(input.shape[2:], _per_axis(scale_factor, rank), strict=True)
+        ]
     if mode == "area":
         return _C.adaptive_avg_pool(input, _per_axis(size, rank))
     linear = _C.INTERPOLATE_LINEAR_ALIGN_CORNERS if align_corners else _C.INTERPOLATE_LINEAR
@@ -334,6 +338,13 @@ def _reduction(name: str) -> int:
     return int(choose(_REDUCTIONS, name, "reduction"))
 
 
+def _ignoring(target: Tensor, ignore_index: int) -> tuple[Tensor, int]:
+    """The same labels under an ignore_index that is a plain number, as C needs."""
+    if not isinstance(ignore_index, Symbolic) or target.is_floating_point():
+        return target, ignore_index
+    return _C.where(target == ignore_index, _NO_LABEL, target.long()), _NO_LABEL
+
+
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -343,6 +354,7 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
+    target, ignore_index = _ignoring(target, ignore_index)
     options: _C.CrossEntropyOptions = {
         "weight": weight,
         "ignore_index": ignore_index,
@@ -355,6 +367,7 @@ def cross_entropy(
 def nll_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
+    target, ignore_index = _ignoring(target, ignore_index)
     return _C.nll_loss(
         input, target, {"weight": weight, "ignore_index": ignore_index, "reduction": _reduction(reduction)}
     )

@@ -64,6 +64,7 @@ JOINED = [(real(2, 3), real(2, 3, strided=True)), (whole(2, 3), real(2, 1)), (re
         x.tril(), x.triu(1), x.tril(-2)
         x.shape, x.ndim, x.dim(), x.numel(), x.size(), x.dtype, x.element_size(), x.is_contiguous(), x.is_leaf
         len(x), x.size(-1)
+        n = x.numel(); t.sym_min(n, 5), t.sym_max(n, 2.5), t.sym_constrain_range(n, min=0, max=10**6)
         x.ndimension(), x.nelement(), x.nbytes, x.is_floating_point(), x.is_complex(), x.is_cuda, x.is_sparse
         t.is_tensor(x), x.cpu().device, x.data, x.grad_fn is None, (x * 2).grad_fn is None
         x.ravel(), t.atleast_1d(x), t.atleast_2d(x), t.argwhere(x > 0)
