@@ -8,7 +8,7 @@ own_tests = [python.full_path(), pytest, python_tests, '--ignore', python_tests 
 test('python', find_program('run'), args: own_tests, suite: 'python', timeout: 600, kwargs: with_package)
 
 foreach mode : ['cpu-eager', 'cpu-lazy', 'llvm-eager', 'llvm-lazy', 'others']
-  selection = mode == 'others' ? 'not (cpu- or llvm-)' : mode
+  selection = mode == 'others' ? 'not (cpu- or llvm- or test_dynamic.py)' : mode
   arguments = [pytest, python_tests / 'parity', '-k', selection]
   test('parity-' + mode, peers_python, args: arguments, suite: 'peers', timeout: 1800, kwargs: with_package)
 endforeach
@@ -21,6 +21,18 @@ test(
   depends: python_package,
   suite: 'long',
   timeout: 3600,
+)
+
+dynamic_rows = [pytest, python_tests / 'parity' / 'test_dynamic.py']
+test('parity-dynamic', peers_python, args: dynamic_rows, suite: 'peers', timeout: 1800, kwargs: with_package)
+test(
+  'parity-dynamic-long',
+  peers_python,
+  args: dynamic_rows,
+  env: with_package['env'] + {'TEST_LONG': '1'},
+  depends: python_package,
+  suite: 'long',
+  timeout: 14400,
 )
 
 test('python-install', find_program('install'), suite: 'long', timeout: 3600, is_parallel: false)

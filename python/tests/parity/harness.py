@@ -54,7 +54,10 @@ class Input:
         if self.dtype != "float64" and "float" in self.dtype:
             array = np.asarray(array, np.float32)
         leaf = t.tensor(array).to(getattr(t, self.dtype)).requires_grad_(self.grad and "float" in self.dtype)
-        return leaf, leaf[..., 1].permute(*reversed(range(len(self.shape)))) if self.strided else leaf
+        return leaf, self.view_of(leaf)
+
+    def view_of(self, leaf):
+        return leaf[..., 1].permute(*reversed(range(len(self.shape)))) if self.strided else leaf
 
 
 def real(*shape, **options):
@@ -77,6 +80,15 @@ def given(values, dtype="float32", **options):
 def results_of(t, code, sample, compiler=compile, more_names=()):
     """The labelled results and first gradients, which on Tarry are still pending."""
     made = [spec.make(t, position) for position, spec in enumerate(sample)]
+    return results_on(t, code, made, ramp, compiler, more_names)
+
+
+def ramp(t, output):
+    return t.tensor(np.linspace(0.5, 1.5, output.numel(), dtype=np.float32).reshape(output.shape))
+
+
+def results_on(t, code, made, weights, compiler=compile, more_names=()):
+    """The same, given the leaves with their inputs, and what makes the gradient that arrives at an output."""
     names = {"t": t, "F": t.nn.functional, "nn": t.nn, "inf": math.inf, "nan": math.nan, **dict(more_names)}
     names |= dict(zip("xyzuv", (value for _, value in made), strict=False))
     *statements, last = code.partition(REFUSED)[0].split("; ")
@@ -86,8 +98,7 @@ def results_of(t, code, sample, compiler=compile, more_names=()):
     found = {f"result {number}": output for number, output in enumerate(outputs)}
     differentiable = [o for o in outputs if isinstance(o, t.Tensor) and o.requires_grad]
     if differentiable:
-        weights = [np.linspace(0.5, 1.5, o.numel(), dtype=np.float32).reshape(o.shape) for o in differentiable]
-        sum((o * t.tensor(w).to(o.dtype)).sum() for o, w in zip(differentiable, weights, strict=True)).backward()
+        sum((o * weights(t, o).to(o.dtype)).sum() for o in differentiable).backward()
         for name, (leaf, _) in zip("xyzuv", made, strict=False):
             if leaf.requires_grad:
                 found[f"gradient of {name}"] = t.zeros_like(leaf) if leaf.grad is None else leaf.grad
