@@ -91,6 +91,21 @@ TEST(groups_have_their_own_rates_and_idle_parameters_are_left_alone) {
     ty_optimizer_free(optimizer);
 }
 
+TEST(parameters_that_share_elements_are_stepped_in_turn) {
+    ty_tensor *whole = ty_parameter(F32(10, 20, 30)), *part = ty_parameter(F32(0, 0));
+    expect_ok(ty_set_data(part, ty_narrow(ty_detach(whole), 0, 1, 2)));
+    ty_sgd_options options = ty_sgd_defaults();
+    options.lr = 1;
+    ty_optimizer *optimizer = ty_sgd_new(NULL, &options);
+    expect_ok(ty_sgd_add_group(optimizer, (ty_tensor *[]){whole, part}, 2, NULL));
+    expect_ok(ty_set_grad(whole, F32(1, 1, 1)));
+    expect_ok(ty_set_grad(part, F32(2, 4)));
+    expect_ok(ty_optimizer_step(optimizer));
+    expect_values(whole, 9, 17, 25);
+    expect_values(part, 17, 25);
+    ty_optimizer_free(optimizer);
+}
+
 TEST(bad_groups_and_settings_are_refused_and_change_nothing) {
     ty_module *m = holding(F32(1));
     ty_tensor *w = ty_module_tensor(m, "w"), *fresh = ty_parameter(F32(2));

@@ -6,7 +6,9 @@
 #include "frontend/nn/argument.h"
 #include "frontend/nn/module.h"
 #include "frontend/tensor/handle.h"
+#include "frontend/tensor/overlap.h"
 #include "frontend/tensor/replicas.h"
+#include "frontend/tensor/trace.h"
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 
@@ -228,6 +230,7 @@ ty_status ty_optimizer_set_averaging(ty_optimizer *optimizer, bool enabled) {
 typedef struct changes {
     tensor_list tensors;
     LIST(node *) values;
+    LIST(size_t) sharing; /* the positions of the parameters that lie in a storage with other cells */
 } changes;
 
 static bool change(changes *all, ty_tensor *t, node *value) {
@@ -241,15 +244,34 @@ static ty_status commit(call *c, changes *all, bool complete, bool clear_gradien
         status = tensor_commit(c, all->tensors.at, all->values.at, all->tensors.count, clear_gradients);
     LIST_FREE(&all->tensors);
     LIST_FREE(&all->values);
+    LIST_FREE(&all->sharing);
     return call_end(c, status);
+}
+
+/* The parameter as the changes so far leave it: those that ty_set_data has tied are stepped one after the other. Its
+ * own change must be the next. */
+static node *parameter_so_far(call *c, ty_tensor *parameter, changes *all) {
+    node *value = call_input(c, parameter);
+    const cell *own = value ? trace_resolve(parameter->cell) : NULL;
+    if (!own || !own->sharer) return value;
+    for (size_t i = 0; value && i < all->sharing.count; i++) {
+        size_t earlier = all->sharing.at[i];
+        const cell *other = trace_resolve(all->tensors.at[earlier]->cell);
+        if (!overlap_exists(overlap_range(own), overlap_range(other))) continue;
+        layout in_own, in_other;
+        if (!overlap_find(own, other, &in_own, &in_other)) return NULL;
+        value = node_update(value, &in_own, node_view(all->values.at[earlier], &in_other));
+    }
+    return LIST_PUSH(&all->sharing, all->tensors.count) ? value : NULL;
 }
 
 static bool step_member(call *c, const method *how, const group *g, const member *m, changes *all) {
     node *hyperparameters[DESCENT_MAX_HYPERPARAMETERS];
     for (int i = 0; how->hyperparameters[i]; i++) hyperparameters[i] = call_input(c, g->hyperparameters[i]);
-    descent_state state = {.parameter = call_input(c, m->parameter), .steps = call_input(c, m->steps)};
+    descent_state state = {.parameter = parameter_so_far(c, m->parameter, all), .steps = call_input(c, m->steps)};
     for (int k = 0; k < g->form.moments; k++) state.moments[k] = call_input(c, m->moments[k]);
-    if (c->failed || !how->rule(&state, tensor_gradient(m->parameter), hyperparameters, &g->form)) return false;
+    if (c->failed || !state.parameter) return false;
+    if (!how->rule(&state, tensor_gradient(m->parameter), hyperparameters, &g->form)) return false;
 
     bool changed = change(all, m->parameter, state.parameter) && change(all, m->steps, state.steps);
     for (int k = 0; changed && k < g->form.moments; k++) changed = change(all, m->moments[k], state.moments[k]);
