@@ -14,6 +14,7 @@ class Use(enum.Flag):
     NONE = 0
     READ = enum.auto()
     ASSIGNED = enum.auto()
+    OVERWRITTEN = enum.auto()  # assigned other than by += or -=
     # The next two do not let the old value reach the code's results.
     COUNTED = enum.auto()  # n += 1, self.n += k, n["key"] += k
     APPENDED = enum.auto()  # log.append(x)
@@ -41,6 +42,12 @@ def use_of_load(before: dis.Instruction, load: dis.Instruction, after: Sequence[
     return Use.COUNTED if of_attribute or of_item or of_variable else Use.READ
 
 
+def use_of_store(before: Sequence[dis.Instruction]) -> Use:
+    """In `a.n += k`, one instruction that reorders the stack comes between the addition and the store."""
+    adds = before[0].opname in ("INPLACE_ADD", "INPLACE_SUBTRACT") or before[0].argrepr in ("+=", "-=")
+    return Use.ASSIGNED if adds and before[1].opname in ("SWAP", "ROT_TWO") else Use.ASSIGNED | Use.OVERWRITTEN
+
+
 def merge(uses: dict[str, Use], more: dict[str, Use]) -> None:
     for name, use in more.items():
         uses[name] = uses.get(name, Use.NONE) | use
@@ -53,8 +60,10 @@ def names_in(code: types.CodeType) -> Names:
     instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     for i, instruction in enumerate(instructions):
         if instruction.opname in ATTRIBUTES + VARIABLES:
-            loads = instruction.opname.startswith("LOAD")
-            use = use_of_load(instructions[i - 1], instruction, instructions[i + 1 : i + 4]) if loads else Use.ASSIGNED
+            if instruction.opname.startswith("LOAD"):
+                use = use_of_load(instructions[i - 1], instruction, instructions[i + 1 : i + 4])
+            else:
+                use = use_of_store([instructions[i - 2], instructions[i - 1]])
             merge(names.attributes if instruction.opname in ATTRIBUTES else names.variables, {instruction.argval: use})
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):

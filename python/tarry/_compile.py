@@ -100,8 +100,9 @@ class Compiled(Watched, Generic[Arguments, Result]):
         self._replaced |= {place.identity for place in stale.guards.changed_places()}
         self._retraces += 1
         if self._retraces == RETRACES_BEFORE_WARNING:
+            cause = stale.guards.cause() or "an optimizer or an array"
             warnings.warn(
-                f"compile: each call traces again, which is slow, as {stale.guards.cause() or 'an optimizer'} keeps "
+                f"compile: each call traces again, which is slow, as {cause} keeps "
                 "changing; keep what changes in a tensor",
                 RuntimeWarning,
                 stacklevel=4,

@@ -13,11 +13,16 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ._bytecode import Use
 from ._nests import Layout, holds_tensors, put_together, take_apart, values_in
 from ._places import MISSING, PLAIN, Place, Reach, Watched
 from ._tensor import Tensor
 from .errors import Error
+
+# A larger array is likely to be a data set, which the body can reach by some name but does not read.
+MAX_ARRAY_BYTES = 1 << 16
 
 
 def can_be_input(value: Any) -> bool:
@@ -60,11 +65,15 @@ class Guards:
         self._values = [place.read() for place in self._places]
         self._sized = [container for container, _ in reach.sized.values()]
         self._lengths = list(map(len, self._sized))
+        arrays = [each for each in reach.objects.values() if isinstance(each, np.ndarray)]
+        self._arrays = [(array, array.tobytes()) for array in arrays if array.nbytes <= MAX_ARRAY_BYTES]
         # What makes the trace good for one call only: a stream, or a place that the body changed and that has no guard.
         self.expired = reach.stream
 
     def hold(self) -> bool:
         if self.expired or list(map(len, self._sized)) != self._lengths:
+            return False
+        if self._arrays and any(array.tobytes() != contents for array, contents in self._arrays):
             return False
         values = chain(map(dict.get, self._dicts, self._keys, repeat(MISSING)), map(Place.read, self._others))
         if all(map(operator.is_, values, self._values)):
@@ -102,6 +111,10 @@ class Assignment(NamedTuple):
 def refill(sequence: Any, items: list[Any]) -> None:
     sequence.clear()
     sequence.extend(items)
+
+
+def add_to(place: Place, amount: float) -> None:
+    place.write(place.read() + amount)
 
 
 class Journal:
@@ -142,6 +155,9 @@ class Journal:
             if is_guarded or is_new or holds_tensors(new):
                 place.write(old)
                 yield Assignment(place.write, new, place.name, place)
+            elif place.identity in reach.counters and isinstance(old, int | float) and isinstance(new, int | float):
+                place.write(old)
+                yield Assignment(partial(add_to, place), new - old, place.name, place)
 
     def _take_back_sequences(self) -> Iterator[Assignment]:
         for sequence, name, old in self._contents:
@@ -156,7 +172,7 @@ class Journal:
                 yield Assignment(sequence.extend, new[len(old) :], name)
 
     def take_back(self) -> list[Assignment]:
-        """What the body did to guarded places, and the tensors that it stored anywhere. Its counts stay."""
+        """What the body did to guarded places and to counters, and the tensors that it stored anywhere."""
         assignments = [*self._take_back_places(), *self._take_back_sequences()]
         for place, value in self._real:
             place.write(value)

@@ -90,6 +90,7 @@ class Reach:
         self.objects: dict[int, Any] = {}  # by id, all but plain values
         self.read: dict[Any, Place] = {}  # by identity, the places whose values the results may depend on
         self.assigned: dict[Any, Place] = {}  # likewise, the variables and attributes that the code assigns to
+        self.counters: dict[Any, Place] = {}  # likewise, the attributes that it adds to
         self.containers: dict[int, tuple[Any, str]] = {}  # by id, the dicts and sequences met, with their names
         self.sized: dict[int, tuple[Any, str]] = {}  # those of them whose lengths the results may depend on
         self.stream: str | None = None  # the name of something that gives another value each time it is asked
@@ -111,7 +112,7 @@ class Reach:
         value = place.read()
         if Use.ASSIGNED in use:
             self.assigned[place.identity] = place
-        if Use.READ in use or (use & ~Use.ASSIGNED and not isinstance(value, PLAIN)):
+        if Use.READ in use or (use & (Use.COUNTED | Use.APPENDED) and not isinstance(value, PLAIN)):
             self.read[place.identity] = place
             self._pending.append((value, place.name, use))
 
@@ -168,7 +169,7 @@ class Reach:
                     place = Place(container, key, f"{name.rpartition('.')[0]}.{key}")
                     self._add(place, Use.READ | self.attributes.get(str(key), Use.NONE))
                 else:
-                    self._add(Place(container, key, name + shown), use & ~Use.ASSIGNED)
+                    self._add(Place(container, key, name + shown), use & ~(Use.ASSIGNED | Use.OVERWRITTEN))
 
     def _visit_class(self, cls: type, attributes: dict[str, Use]) -> set[str]:
         """Gives the names that the class has, of those asked for."""
@@ -195,4 +196,7 @@ class Reach:
         # An attribute that is absent now may be set later, and hide the class's.
         for key in self._visit_class(type(thing), attributes) | (own.keys() & attributes.keys()):
             in_slot = isinstance(getattr(type(thing), key, None), types.MemberDescriptorType)
-            self._add(Place(thing if in_slot else own, key, f"{name}.{key}"), attributes[key])
+            place, use = Place(thing if in_slot else own, key, f"{name}.{key}"), attributes[key]
+            if Use.COUNTED in use:
+                self.counters[place.identity] = place
+            self._add(place, use | Use.READ if Use.COUNTED | Use.OVERWRITTEN in use else use)

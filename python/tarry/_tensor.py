@@ -94,6 +94,10 @@ def printed(x: Tensor) -> str:
     return re.sub(r"(?<![\w.+-])(-?\d+)(?=[,\]]|$)", r"\1.", text) if x.is_floating_point() else text
 
 
+def is_alias(x: Tensor, whole: Tensor) -> bool:
+    return _C.storage_id(x) == _C.storage_id(whole) and x.shape == whole.shape and x.is_contiguous()
+
+
 def copy_among(x: Tensor, memo: dict[Any, Any]) -> Tensor:
     """A part of a deep copy: tensors that share a storage share its copy."""
     try:
@@ -101,7 +105,7 @@ def copy_among(x: Tensor, memo: dict[Any, Any]) -> Tensor:
     except ArgumentError:  # it is growable
         return x.detach().clone()
     key = "storage", _C.storage_id(x)
-    is_whole = x.shape == storage.shape and x.is_contiguous()
+    is_whole = is_alias(x, storage)
     if key not in memo:
         copied = storage.clone()
         memo[key] = storage, copied.detach()  # the first keeps its id in use
@@ -163,6 +167,8 @@ class Tensor(Elementwise, Reductions, Views, Indexing, Exchange, Draws):
     def grad(self, gradient: Tensor | None) -> None:
         if id(self) in retaining:
             self._retained_grad = gradient
+        elif gradient is not None and _C.has_grad(self) and is_alias(gradient, _C.grad(self)):
+            return  # as after `p.grad *= 2`, which other names for the gradient must go on seeing
         elif gradient is not None or _C.has_grad(self):
             _C.set_grad(self, None if gradient is None else gradient.clone())
 

@@ -56,7 +56,7 @@ def test_a_steady_loop_is_traced_once():
         optimizer.load_state_dict(optimizer.state_dict())
         optimizer.state.clear()
         copy.deepcopy(model)
-    assert (calls, counts, model.calls, log) == (1, {"calls": 1}, 1, ["traced"])
+    assert (calls, counts, model.calls, log) == (1, {"calls": 1}, 5, ["traced"])
     assert (model.total.item(), optimizer.param_groups[0]["lr"]) == (5, 0.1 / 32)
 
 

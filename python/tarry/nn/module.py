@@ -250,8 +250,13 @@ class Module(Watched):
             if tensor is not None and name not in module._not_persistent
         }
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
-        """Copies tensors or arrays in, in place. One error reports all that does not fit, and nothing has changed."""
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        """Copies tensors or arrays in, in place. One error reports all that does not fit, and nothing has changed.
+
+        With `assign` the copies replace the parameters and buffers, and keep their own dtypes and devices.
+        """
         own = self.state_dict()
         keys = IncompatibleKeys([n for n in own if n not in state_dict], [n for n in state_dict if n not in own])
         shared = [name for name in own if name in state_dict]
@@ -267,7 +272,13 @@ class Module(Watched):
             raise Error(f"load_state_dict of {type(self).__name__}: {'; '.join(faults)}")
         values = [_C.clone(_C.detach(state_dict[name])) for name in shared]
         for name, value in zip(shared, values, strict=True):
-            own[name].copy_(value.to(own[name].device))
+            if assign:
+                path, _, last = name.rpartition(".")
+                old = self.get_submodule(name)
+                new = Parameter(value, old.requires_grad) if isinstance(old, Parameter) else value
+                setattr(self.get_submodule(path), last, new)
+            else:
+                own[name].copy_(value.to(own[name].device))
         return keys
 
     @property

@@ -156,6 +156,7 @@ class Mirror:
         self._functions[1](self.native, form.parameters, with_c_names(group))
         self._forms.append(form)
         self._version = object()
+        self._entries = [None]  # as no state's are, not even an empty one's
         state = _C.optimizer_state(self.native)
         for parameter in form.parameters:
             paths = {name: f"state.{len(self._members)}.{name}" for name in ("step", *MOMENTS)}

@@ -5,6 +5,7 @@ import collections
 import copy
 import types
 
+import numpy as np
 import pytest
 import torch
 from harness import described, difference
@@ -261,6 +262,7 @@ def the_first_state_resets_an_optimizer(t, capture):
         model, optimizer, steps = setting(t, capture, method, **options)
         model[2].requires_grad_(False)
         first = optimizer.state_dict()
+        optimizer.state.clear()
         yield from (*steps(), list(optimizer.state_dict()["state"]))
         optimizer.load_state_dict(first)
         yield from steps()
@@ -417,6 +419,60 @@ def a_variable_carries_state(t, capture):
     for number in range(4):
         step(data(t, 2) * number)
         yield from (hidden, cache["total"], *features)
+
+
+@idiom
+def a_meter_counts_in_the_step(t, capture):
+    class Meter:
+        total, decay = 0, 1.0
+
+        def __init__(self):
+            self.count, self.left, self.history = 0, 9.0, np.ones(2, np.float32)
+
+        def update(self, x):
+            self.total += (x * t.tensor(self.history)).sum()
+            self.count += len(x)
+            self.left -= 0.5
+
+    def shrink():
+        meter.decay *= 0.5
+
+    meter = Meter()
+    update, shrink = capture(meter.update), capture(shrink)
+    for number in range(7):
+        update(data(t, 2) * number), shrink()
+        yield from (meter.total / meter.count, meter.left, meter.decay)
+        if number == 3:
+            meter.total, meter.count = 0, 0
+        meter.history *= 1 + (number == 5)
+
+
+@idiom
+def a_gradient_keeps_its_storage(t, capture):
+    model = network(t)
+    step = capture(lambda x: model(x).sum().backward())
+    step(data(t, 4, 3))
+    gradient = model[0].bias.grad
+    model[0].bias.grad /= 4
+    step(data(t, 4, 3))
+    yield from (gradient, model[0].bias.grad)
+
+
+@idiom
+def weights_are_tied_by_their_data(t, capture):
+    for method, options in ("SGD", {"momentum": 0.9, "weight_decay": 0.1}), ("AdamW", {}):
+        model, _, steps = setting(t, capture, method, **options)
+        model[2].weight.data = model[0].weight.data
+        yield from (*steps(), *steps())
+
+
+@idiom
+def weights_are_loaded_by_assignment(t, capture):
+    model, _, steps = setting(t, capture)
+    steps()
+    old = model[0].weight
+    model.load_state_dict(network(t).double().state_dict(), assign=True)
+    yield from (old, *model.parameters(), model[0].weight.requires_grad)
 
 
 @idiom
