@@ -66,19 +66,7 @@ work work_of(const plan *p, const step *s, const int64_t *slots) {
     return total;
 }
 
-/* As a formula, if all its symbols have names. */
-static void print_size(text *out, sym size, const int64_t *slots, const axis_names *names) {
-    if (!names || sym_is_constant(size) || sym_last_slot(size) >= names->count) {
-        text_printf(out, "%" PRId64, size_of(size, slots));
-        return;
-    }
-    text_printf(out, "(");
-    sym_print_named(out, size, names->at);
-    text_printf(out, ")");
-}
-
-static void print_loops(text *out, const step *s, const kernel_stage *stage, const int64_t *slots,
-                        const axis_names *names) {
+static void print_loops(text *out, const step *s, const kernel_stage *stage, const int64_t *slots) {
     const kernel_value *core = stage->reduction == NO_VALUE ? NULL : &stage->values[stage->reduction];
     text_printf(out, "%s %s",
                 stage->contracts               ? "contract"
@@ -86,10 +74,12 @@ static void print_loops(text *out, const step *s, const kernel_stage *stage, con
                 : stage->kind == STAGE_SCATTER ? "scatter"
                                                : "map",
                 stage->outer_count ? "" : "1");
-    for (int i = 0; i < stage->axis_count; i++) {
-        text_printf(out, "%s", i == stage->outer_count ? " over " : i ? "x" : "");
-        print_size(out, extent_of(s, stage, i), slots, names);
-    }
+    for (int i = 0; i < stage->axis_count; i++)
+        text_printf(out, "%s%" PRId64,
+                    i == stage->outer_count ? " over "
+                    : i                     ? "x"
+                                            : "",
+                    size_of(extent_of(s, stage, i), slots));
     if (stage->sums_rows) text_printf(out, " over rows");
 }
 
@@ -110,12 +100,8 @@ static void print_ops(text *out, const kernel *k) {
     }
 }
 
-static void print_step(text *out, const plan *p, const step *s, const int64_t *slots, const axis_names *names) {
-    if (s->kind == STEP_COPY) {
-        text_printf(out, "copy ");
-        print_size(out, s->bytes, slots, names);
-        text_printf(out, " bytes");
-    }
+void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots) {
+    if (s->kind == STEP_COPY) text_printf(out, "copy %" PRId64 " bytes", size_of(s->bytes, slots));
     if (s->kind == STEP_HOST_CHECK)
         text_printf(out, p->host_checks.at[s->number].host_check.slot < 0 ? "check indices" : "read a size");
     if (s->kind == STEP_EXCHANGE || s->kind == STEP_AWAIT) text_printf(out, "%s", step_name(s->kind));
@@ -123,15 +109,23 @@ static void print_step(text *out, const plan *p, const step *s, const int64_t *s
     const kernel *k = p->kernels.at[s->number].kernel;
     for (int32_t i = 0; i < k->stage_count; i++) {
         if (i) text_printf(out, " + ");
-        print_loops(out, s, &k->stages[i], slots, names);
+        print_loops(out, s, &k->stages[i], slots);
     }
     print_ops(out, k);
 }
 
-void work_print_name(text *out, const plan *p, const step *s, const int64_t *slots) {
-    print_step(out, p, s, slots, NULL);
-}
-
-void work_print_formula(text *out, const plan *p, const step *s, const axis_names *names) {
-    print_step(out, p, s, NULL, names);
+void work_print_axes(text *out, const plan *p, const step *s, const axis_names *names) {
+    const kernel *k = s->kind == STEP_KERNEL ? p->kernels.at[s->number].kernel : NULL;
+    sym shown[KERNEL_MAX_AXES];
+    int count = 0;
+    for (int32_t number = 0; k && number < k->stage_count; number++) {
+        for (int axis = 0; axis < k->stages[number].axis_count && count < KERNEL_MAX_AXES; axis++) {
+            sym extent = extent_of(s, &k->stages[number], axis);
+            bool is_new = !sym_is_constant(extent) && sym_last_slot(extent) < names->count;
+            for (int i = 0; i < count; i++) is_new &= shown[i] != extent;
+            if (!is_new) continue;
+            text_printf(out, "%s%" PRId64 " is ", count ? ", " : "; ", sym_high(extent));
+            sym_print_named(out, shown[count++] = extent, names->at);
+        }
+    }
 }

@@ -21,7 +21,7 @@ typedef struct axis_names {
     int32_t count;
 } axis_names;
 
-/* The same with dynamic extents as formulas, as in "contract (batch*length)x10 over 256". */
-void work_print_formula(text *out, const plan *p, const step *s, const axis_names *names);
+/* What the dynamic extents of its loops stand for, as in "; 512 is batch*length"; or nothing. */
+void work_print_axes(text *out, const plan *p, const step *s, const axis_names *names);
 
 #endif

@@ -147,7 +147,7 @@ TEST(an_export_has_the_jits_variants_and_one_copy_of_the_weights) {
     size_t length;
     expect_ok(ty_function_inspect(loaded, TY_INSPECT_TEXT, listing, sizeof listing, &length));
     assert_non_null(strstr(listing, "\n  batch = 1, length <= 4\n"));
-    assert_non_null(strstr(listing, "contract (batch*length)x128 over 128"));
+    assert_non_null(strstr(listing, "; 40000 is batch*length"));
 
     scratch_text("user.c", "#include \"f.h\"\nint main(void) {\n"
                            "    for (int b = 1; b <= 8; b++)\n"

@@ -68,11 +68,12 @@ static void print_kernels(text *out, const plan *p, const axis_names *names) {
     for (const step *s = p->steps.at; s < p->steps.at + p->steps.count; s++) {
         work done = work_of(p, s, NULL);
         text_printf(out, "  %4td  ", s - p->steps.at);
-        work_print_formula(out, p, s, names);
+        work_print_name(out, p, s, NULL);
         text_printf(out, "; ");
         text_append_float(out, done.flops / 1e6, 'f', 3);
         text_printf(out, " MFLOP, ");
         print_bytes(out, done.bytes);
+        work_print_axes(out, p, s, names);
         text_printf(out, "\n");
     }
 }
@@ -129,7 +130,8 @@ static void draw_step(text *out, const plan *p, const step *s, size_t number, in
     const kernel *k = s->kind == STEP_KERNEL ? p->kernels.at[s->number].kernel : NULL;
     int32_t count = step_place_count(p, s);
     text_printf(out, "  n%zu [shape=box, label=\"", number);
-    work_print_formula(out, p, s, names);
+    work_print_name(out, p, s, NULL);
+    work_print_axes(out, p, s, names);
     text_printf(out, "\"];\n");
     for (int32_t i = 0; i < count; i++) {
         int64_t *writer = &writers[s->places[i].storage];
