@@ -1,5 +1,5 @@
 /* A handle indexes a process-wide table. An entry neither changes nor goes while anything has its handle, so it is read
- * without a lock. Whoever interns an expression has interned its atoms too, and so keeps them. */
+ * without a lock. An entry keeps the entries that it is made of. */
 #include "lazy/sym.h"
 
 #include "base/integers.h"
@@ -48,7 +48,7 @@ typedef struct sym_entry {
 
     /* Under LOCK_SYMBOLS. */
     bool is_permanent;
-    int64_t owners;
+    int64_t owners; /* and the entries that have it as an operand */
     uint64_t last_owner;
 } sym_entry;
 
@@ -104,6 +104,12 @@ static int64_t *insert_key(table *t, const sym_entry *e) {
     return table_insert(t, &key.words, key.bytes, SYM_INVALID);
 }
 
+static int64_t *find_key(const sym_entry *e) {
+    entry_key key;
+    make_key(e, &key);
+    return table_find(&positions, &key.words, key.bytes);
+}
+
 /* A table cannot drop a key, so it is made again once most of its keys are dead. */
 static bool drop_dead_keys(void) {
     if (positions.count <= 2 * (size_t)entry_count + CHUNK_ENTRIES) return true;
@@ -120,6 +126,26 @@ static bool drop_dead_keys(void) {
     table_free(&positions);
     positions = fresh;
     return true;
+}
+
+static void for_each_operand(const sym_entry *e, void (*visit)(int64_t position)) {
+    for (int64_t i = 0; i < e->term_count; i++)
+        for (int j = 0; j < MAX_DEGREE && e->terms[i].atoms[j]; j++) visit(e->terms[i].atoms[j]);
+    if (!sym_is_constant(e->a)) visit(e->a - SYM_LIMIT);
+    if (!sym_is_constant(e->b)) visit(e->b - SYM_LIMIT);
+}
+
+static void retain_entry(int64_t position) { entry_at(position)->owners++; }
+
+/* The depth of the recursion is that of the expression. */
+static void release_entry(int64_t position) {
+    sym_entry *e = entry_at(position);
+    if (--e->owners > 0 || e->is_permanent) return;
+    *find_key(e) = SYM_INVALID;
+    chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES] = NULL;
+    free_positions.at[free_positions.count++] = (int32_t)position;
+    for_each_operand(e, release_entry);
+    memory_free(e);
 }
 
 static sym add_entry(const sym_entry *model) {
@@ -139,6 +165,7 @@ static sym add_entry(const sym_entry *model) {
     else
         entry_count++;
     made_count++;
+    for_each_operand(made, retain_entry);
     return SYM_LIMIT + position;
 }
 
@@ -167,26 +194,31 @@ static sym intern(const sym_entry *model) {
     return result;
 }
 
-sym_owner *sym_use_owner(sym_owner *owner) {
+static void identify(sym_owner *owner) {
     static _Atomic uint64_t last_id;
     if (owner && !owner->id) owner->id = ++last_id;
+}
+
+sym_owner *sym_use_owner(sym_owner *owner) {
+    identify(owner);
     sym_owner *old = current_owner;
     current_owner = owner;
     return old;
 }
 
+bool sym_owner_share(const sym_owner *owner, sym_owner *heir) {
+    if (!owner || owner->positions.count == 0) return true;
+    identify(heir);
+    if (heir && !LIST_RESERVE(&heir->positions, heir->positions.count + owner->positions.count)) return false;
+    lock_acquire(LOCK_SYMBOLS);
+    for (size_t i = 0; i < owner->positions.count; i++) hold(SYM_LIMIT + owner->positions.at[i], heir);
+    lock_release(LOCK_SYMBOLS);
+    return true;
+}
+
 void sym_owner_free(sym_owner *owner) {
     lock_acquire(LOCK_SYMBOLS);
-    for (const int32_t *at = owner->positions.at; at < owner->positions.at + owner->positions.count; at++) {
-        sym_entry *e = entry_at(*at);
-        if (--e->owners > 0 || e->is_permanent) continue;
-        entry_key key;
-        make_key(e, &key);
-        *table_find(&positions, &key.words, key.bytes) = SYM_INVALID;
-        chunks[*at / CHUNK_ENTRIES][*at % CHUNK_ENTRIES] = NULL;
-        free_positions.at[free_positions.count++] = *at;
-        memory_free(e);
-    }
+    for (size_t i = 0; i < owner->positions.count; i++) release_entry(owner->positions.at[i]);
     lock_release(LOCK_SYMBOLS);
     LIST_FREE(&owner->positions);
 }

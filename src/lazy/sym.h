@@ -90,6 +90,8 @@ typedef struct sym_owner {
 
 /* Sets the thread's owner, which may be NULL, and gives the old one. */
 sym_owner *sym_use_owner(sym_owner *owner);
+/* Has `heir` keep all that `owner` has now. With no heir they last as long as the process, which cannot fail. */
+bool sym_owner_share(const sym_owner *owner, sym_owner *heir);
 void sym_owner_free(sym_owner *owner);
 /* The expressions in the table now. */
 int32_t sym_live(void);

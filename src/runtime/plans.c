@@ -73,7 +73,7 @@ static executable *build(const graph *g, ty_backend which, plan_options options,
     options.sums_rows = device_of(which)->sums_rows;
     options.packs = device_of(which)->packing != NULL;
     sym_owner *outer = sym_use_owner(&x->sizes);
-    bool planned = plan_build(g, options, &x->plan) == TY_OK;
+    bool planned = sym_owner_share(outer, &x->sizes) && plan_build(g, options, &x->plan) == TY_OK;
     sym_use_owner(outer);
     return load(x, planned, new_kernels);
 }

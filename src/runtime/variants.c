@@ -12,6 +12,7 @@ enum { SHAPES_BEFORE_ALL = 6 };
 struct variants {
     arena arena;
     graph graph; /* empty if there is one class, whose plan is made at once */
+    const sym_owner *sizes;
     ty_backend backend;
     size_classes classes;
     _Atomic(executable *) *plans; /* by class */
@@ -36,18 +37,22 @@ static const executable *plan_of(variants *v, size_t number) {
     executable *known = v->plans[number];
     if (known) return known;
     graph narrowed = {0};
-    const graph *g = size_class_graph(&v->classes, number, &v->graph, &narrowed);
+    sym_owner sizes = {0}, *outer = sym_use_owner(&sizes); /* the plan inherits these */
+    const graph *g =
+        sym_owner_share(v->sizes, &sizes) ? size_class_graph(&v->classes, number, &v->graph, &narrowed) : NULL;
     executable *made = g ? plans_build(g, v->backend) : NULL;
     graph_free(&narrowed);
+    sym_use_owner(outer);
+    sym_owner_free(&sizes);
     if (!made || atomic_compare_exchange_strong(&v->plans[number], &known, made)) return made;
     executable_release(made);
     return known;
 }
 
-variants *variants_new(graph *g, int32_t axis_count, ty_backend which) {
+variants *variants_new(graph *g, const sym_owner *sizes, int32_t axis_count, ty_backend which) {
     variants *v = memory_zeroed(1, sizeof *v);
     if (!v) return NULL;
-    *v = (variants){.graph = *g, .backend = which};
+    *v = (variants){.graph = *g, .sizes = sizes, .backend = which};
     *g = (graph){0};
     table_free(&v->graph.known);
     bool ok = size_classes_find(&v->arena, &v->graph, axis_count, &v->classes);

@@ -7,8 +7,9 @@
 
 typedef struct variants variants;
 
-/* Takes over the graph, whose first `axis_count` slots are its dynamic axes, and leaves it empty. NULL on failure. */
-variants *variants_new(graph *g, int32_t axis_count, ty_backend which);
+/* Takes over the graph, whose first `axis_count` slots are its dynamic axes, and leaves it empty. `sizes` owns
+ * its syms, and must outlive the result. NULL on failure. */
+variants *variants_new(graph *g, const sym_owner *sizes, int32_t axis_count, ty_backend which);
 void variants_free(variants *v);
 /* The plan for these extents of the axes, which lasts as long as `v`; or NULL. */
 const executable *variants_find(variants *v, const int64_t *extents);

@@ -21,6 +21,39 @@ TEST(an_expression_goes_with_its_last_owner) {
     assert_int_equal(sym_evaluate(adopted, &(int64_t){5}), 8);
 }
 
+TEST(an_expression_keeps_its_operands) {
+    int32_t before = sym_live();
+    sym_owner first = {0}, second = {0};
+    sym_use_owner(&first);
+    sym half = sym_floor_div(sym_add(sym_symbol(0, 0, 79), 1), 2);
+    sym_use_owner(&second);
+    sym square = sym_mul(half, half);
+    sym_use_owner(NULL);
+    sym_owner_free(&first);
+    assert_int_equal(sym_evaluate(square, &(int64_t){5}), 9);
+    sym_owner_free(&second);
+    assert_int_equal(sym_live(), before);
+}
+
+static ty_status sum_past(ty_tensor *const *in, ty_tensor **out, void *start) {
+    out[0] = ty_sum(ty_slice(ty_cumsum(in[0], 0), 0, *(int64_t *)start, -1, 1), TY_ALL, false);
+    return TY_OK;
+}
+
+TEST(sizes_leave_the_table_with_their_functions) {
+    ty_tensor *x = ty_add(ty_mul(counting(TY_DIMS(30), TY_F32), ty_float(0)), ty_float(1)), *sum;
+    expect_ok(x);
+    int32_t before = sym_live();
+    for (int64_t start = 0; start < 20; start++) {
+        ty_function *f = ty_compile(sum_past, &start, 1, 1, NULL);
+        expect_ok(ty_function_dynamic(f, 0, 0, "n", 100 + start));
+        expect_ok(ty_call(f, &x, 1, &sum, 1));
+        ty_function_free(f);
+        assert_true(item_of(sum) == (double)(29 * 30 - start * (start + 1)) / 2);
+        assert_int_equal(sym_live(), before);
+    }
+}
+
 TEST(owners_may_make_more_expressions_than_the_table_holds) {
     sym n = sym_symbol(0, 0, 78), kept = sym_mul(n, 3);
     for (int64_t round = 0; round < 1100; round++) {

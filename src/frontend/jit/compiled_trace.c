@@ -23,7 +23,9 @@ void compiled_trace_release(compiled_trace *r) {
     for (size_t i = 0; i < r->results.count; i++) node_release(r->results.at[i]);
     for (size_t i = 0; i < r->constants.count; i++) buffer_release(r->constants.at[i]);
     variants_free(r->variants);
+    if (r->trace.leaves_tensors) sym_owner_share(&r->sizes, NULL); /* their shapes have its syms */
     trace_free(&r->trace);
+    sym_owner_free(&r->sizes);
     memory_free(r);
 }
 
@@ -271,7 +273,7 @@ static bool plan_trace(compiled_trace *r, snapshot *s) {
         (void)LIST_PUSH_IN(&r->trace.arena, &r->constant_versions, s->inputs.at[i] ? version_new() : NO_VERSION);
     }
     if (r->trace.arena.failed || (r->automatic_count && !fix_specialised_axes(r, &s->graph))) return false;
-    r->variants = variants_new(&s->graph, r->axis_count, r->backend);
+    r->variants = variants_new(&s->graph, &r->sizes, r->axis_count, r->backend);
     return r->variants != NULL;
 }
 
@@ -280,6 +282,7 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     if (!r) return NULL;
     r->references = 1;
     r->grad_mode = node_grad_mode();
+    sym_owner *outer = sym_use_owner(&r->sizes);
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
     bool ok = r->forms && device_default(&r->default_backend) == TY_OK && copy_axes(r, from, in) &&
               trace_body(r, from, in) && find_effects(r);
@@ -287,6 +290,7 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     lock_acquire(LOCK_GRAPH);
     ok = ok && snapshot_trace(r, s);
     lock_release(LOCK_GRAPH);
+    sym_use_owner(outer);
     if (ok) return r;
     compiled_trace_release(r);
     return NULL;
@@ -296,7 +300,9 @@ compiled_trace *compiled_trace_make(const function_spec *from, ty_tensor *const 
     snapshot s = {0};
     compiled_trace *r = compiled_trace_unplanned(from, in, &s);
     if (r) node_report_graph(r->results.at, r->results.count);
+    sym_owner *outer = sym_use_owner(r ? &r->sizes : NULL);
     bool ok = r && plan_trace(r, &s);
+    sym_use_owner(outer);
     snapshot_free(&s);
     if (ok) return r;
     compiled_trace_release(r);

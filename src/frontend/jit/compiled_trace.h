@@ -49,6 +49,7 @@ typedef struct effect {
 typedef struct compiled_trace {
     atomic_long references;
     trace trace;
+    sym_owner sizes; /* of the trace and its graph */
     input_form *forms;
     /* The spec's dynamic axes, with their axes resolved, a bound each, and no names. */
     LIST(dynamic_axis) axes;

@@ -39,6 +39,9 @@ static node *with_history(ty_tensor *t, node *value) {
 bool rebind_prepare(rebinding *r, ty_tensor *t, node *value) {
     *r = (rebinding){.handle = t, .old = value ? trace_resolve(t->cell) : NULL};
     if (!r->old) return false;
+    ty_dims own = tensor_layout(t).shape, given = node_shape(value);
+    if (ty_requires_grad(t) && shape_assume_equal(&own, &given)) value = node_conform(value, &own);
+    if (!value) return false;
     bool alike = has_type_of(t, value), leaf = is_the_cell(t) && r->old->leaf;
     r->same_type = alike && is_the_cell(t);
     cell *gradient;

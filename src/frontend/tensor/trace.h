@@ -118,7 +118,6 @@ typedef struct trace {
 /* Between these, a trace that starts zeroed is the thread's current one. The reserved slots are the dynamic axes'. */
 void trace_begin(trace *t, int32_t reserved_slots);
 void trace_end(void);
-trace *trace_current(void);
 void trace_free(trace *t);
 /* The traces that are open in all threads. Every op asks whether it is traced, and this spares it the access to
  * thread-local storage, which in a shared library is a function call. */
