@@ -185,11 +185,15 @@ bool stride_is_outer(sym a, sym b) {
     return sym_high(a) != sym_high(b) ? sym_high(a) > sym_high(b) : a != b && sym_divides(b, a, NULL);
 }
 
-/* Whether a stride is a multiple of an inner axis's, by enough for all of that axis at the extents' bounds. */
+/* Whether a symbolic stride has room for all of an inner axis, at the extents' bounds. Dividing out what the strides
+ * share keeps those bounds from saturating: in x[:, ::2] of shape (a, b, c), b * c against 2 * c is b against 2. */
 static bool encloses(sym stride, sym inner_stride, sym inner_extent) {
-    sym times;
-    return sym_divides(inner_stride, stride, &times) && !sym_is_constant(stride) &&
-           sym_high(times) >= sym_high(inner_extent);
+    if (sym_is_constant(stride) || inner_stride == SYM_INVALID) return false;
+    sym_parts inner = sym_is_constant(inner_stride) ? (sym_parts){0} : sym_take_apart(inner_stride);
+    bool has_step = inner.form == SYM_PRODUCT && sym_is_constant(inner.b);
+    sym room;
+    return sym_divides(has_step ? inner.a : inner_stride, stride, &room) &&
+           (double)sym_high(room) > (double)(has_step ? inner.b : 1) * (double)(sym_high(inner_extent) - 1);
 }
 
 /* A sufficient test: no overlap if, in some order of the axes, |stride[i]| > the sum of (extent[j] - 1) * |stride[j]|

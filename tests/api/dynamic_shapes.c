@@ -139,6 +139,13 @@ static ty_tensor *with_hollow(ty_tensor *x) {
     return copy;
 }
 
+static ty_tensor *with_stripes(ty_tensor *x) {
+    ty_tensor *copy = ty_clone(x);
+    expect_ok(ty_mul_(ty_slice(copy, 1, 0, TY_END, 2), ty_float(3)));
+    return copy;
+}
+
+ONCE(write_with_a_step_on_a_middle_axis, with_stripes(ty_expand(x, TY_DIMS(P, N, M))))
 ONCE(write_to_slices, with_hollow(ty_expand(x, TY_DIMS(P, N, M))))
 ONCE(outer_product_of_many_axes,
      ty_sum(ty_expand(rows(x, 1, -1), TY_DIMS(ty_sym_min(P, 2), plus(ty_sym_min(Q, 1), 1), plus(ty_sym_min(N, 1), 1),

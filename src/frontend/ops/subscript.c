@@ -107,8 +107,6 @@ static bool subscript_read(call *c, ty_tensor *x, const ty_index_item *items, si
 
 static node *selector_positions(const call *c, const selector *from, sym extent) {
     if (is_mask(from->tensor)) return mask_positions(c, from->tensor);
-    if (size_hint(extent) == 0 && !assume_equal(from->tensor->count, 0))
-        return error_null(TY_ERROR_INDEX, "every index is out of range for an axis of extent 0");
     node *index = tensor_checked_index(c, from->tensor, sym_sub(0, extent), extent);
     return arith_where(arith_compare(OP_LT, index, 0), arith_add(index, literal_size(index, extent)), index);
 }
