@@ -13,6 +13,7 @@ from typing import NamedTuple
 class Use(enum.Flag):
     NONE = 0
     READ = enum.auto()
+    CALLED = enum.auto()  # as a method: optimizer.step() does not read the number trainer.step
     ASSIGNED = enum.auto()
     OVERWRITTEN = enum.auto()  # assigned other than by += or -=
     # The next two do not let the old value reach the code's results.
@@ -34,6 +35,8 @@ VARIABLES = ("LOAD_GLOBAL", "LOAD_DEREF", "STORE_GLOBAL", "STORE_DEREF")
 def use_of_load(before: dis.Instruction, load: dis.Instruction, after: Sequence[dis.Instruction]) -> Use:
     """An augmented assignment duplicates the owner of an attribute, or a container and its key, before it loads."""
     opnames = [instruction.opname for instruction in after] + [""] * 3
+    if load.opname == "LOAD_METHOD" or (load.opname == "LOAD_ATTR" and "NULL|self" in load.argrepr):
+        return Use.CALLED
     if opnames[0] in ATTRIBUTES and after[0].argval in ("append", "extend"):
         return Use.APPENDED
     of_attribute = load.opname in ATTRIBUTES and before.opname in DUPLICATES

@@ -32,7 +32,7 @@ class Compiled(Watched, Generic[Arguments, Result]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._dynamic = dynamic
-        self.reset()
+        Compiled.reset(self)
 
     def reset(self) -> None:
         """Forgets the traces, so that the next call runs the Python code again."""

@@ -105,6 +105,7 @@ class Assignment(NamedTuple):
     store: Callable[[Any], Any]
     value: Any
     name: str
+    is_read: bool  # the body's results may depend on it
     place: Place | None = None
 
 
@@ -150,14 +151,15 @@ class Journal:
             # Unguarded, it was absent or only counted in. The next trace guards it if it can reach the results.
             use = reach.attributes.get(place.key, Use.NONE) if isinstance(place.key, str) else Use.NONE
             is_new = old is MISSING and Use.READ in use
-            if not is_guarded and (is_new or (isinstance(old, int | float) and holds_tensors(new))):
+            needs_guard = not is_guarded and (is_new or (isinstance(old, int | float) and holds_tensors(new)))
+            if needs_guard:
                 self._guards.expired = place.name
             if is_guarded or is_new or holds_tensors(new):
                 place.write(old)
-                yield Assignment(place.write, new, place.name, place)
+                yield Assignment(place.write, new, place.name, is_guarded or needs_guard, place)
             elif place.identity in reach.counters and isinstance(old, int | float) and isinstance(new, int | float):
                 place.write(old)
-                yield Assignment(partial(add_to, place), new - old, place.name, place)
+                yield Assignment(partial(add_to, place), new - old, place.name, False, place)
 
     def _take_back_sequences(self) -> Iterator[Assignment]:
         for sequence, name, old in self._contents:
@@ -166,10 +168,10 @@ class Journal:
             new = list(sequence)
             if id(sequence) in self._guards.reach.sized:
                 refill(sequence, old)
-                yield Assignment(partial(refill, sequence), new, name)
+                yield Assignment(partial(refill, sequence), new, name, True)
             elif holds_tensors(new[len(old) :]):
                 refill(sequence, old)
-                yield Assignment(sequence.extend, new[len(old) :], name)
+                yield Assignment(sequence.extend, new[len(old) :], name, False)
 
     def take_back(self) -> list[Assignment]:
         """What the body did to guarded places and to counters, and the tensors that it stored anywhere."""

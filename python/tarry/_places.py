@@ -110,6 +110,8 @@ class Reach:
 
     def _add(self, place: Place, use: Use) -> None:
         value = place.read()
+        if Use.CALLED in use and (callable(value) or value is MISSING):
+            use |= Use.READ
         if Use.ASSIGNED in use:
             self.assigned[place.identity] = place
         if Use.READ in use or (use & (Use.COUNTED | Use.APPENDED) and not isinstance(value, PLAIN)):

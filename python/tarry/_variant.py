@@ -144,9 +144,7 @@ class Variant:
         take_apart(run.result, outputs)
         outputs = [output.clone() for output in outputs] if run.assignments else outputs
         writes = []
-        for _, value, name, place in run.assignments:
-            if place is not None and place.identity not in self.guards.reach.read and self.guards.expired != name:
-                continue  # nothing reads it
+        for _, value, name, _, place in (each for each in run.assignments if each.is_read):
             old = MISSING if place is None else place.read()
             if not holds_tensors(old) or take_apart(old, []) != take_apart(value, []):
                 raise Error(f"a saved function cannot change {name}: keep state in tensors that exist beforehand")

@@ -36,7 +36,7 @@ def test_a_steady_loop_is_traced_once():
     model, optimizer, inner = training()
     model.register_buffer("total", tarry.zeros(1))
     scheduler = tarry.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
-    calls, counts, model.calls, log = 0, {"calls": 0}, 0, []
+    calls, counts, model.calls, model.step, log = 0, {"calls": 0}, 0, -1, []
 
     @tarry.compile
     def step():
@@ -51,7 +51,7 @@ def test_a_steady_loop_is_traced_once():
 
     for number in range(5):
         step()
-        model.epoch, model.total = number, model.total.clone()
+        model.step, model.total = number, model.total.clone()
         model.weight.data = model.weight.data * 0.5
         optimizer.load_state_dict(optimizer.state_dict())
         optimizer.state.clear()
@@ -219,6 +219,9 @@ def test_a_compiled_module_is_pickled_and_keeps_its_names():
     inner = nn.Sequential(nn.Linear(2, 1))
     model = tarry.compile(inner)
     assert isinstance(model, tarry.Compiled) and model._orig_mod is inner and model.eval() is model
+    model.reset()
+    inner.reset = str.upper
+    assert model.reset("its own") == "ITS OWN"
     again = pickle.loads(pickle.dumps(model))
     assert (
         isinstance(again, tarry.Compiled) and not again.training and list(again.state_dict()) == ["0.weight", "0.bias"]
@@ -231,9 +234,10 @@ def test_a_saved_function_keeps_assigned_state_in_its_tensors(tmp_path):
         def forward(self, x):
             before, self.last = self.last, x
             self.stash = x * 2
+            log.append(x)
             return before, x - before
 
-    module = Difference()
+    module, log = Difference(), []
     module.register_buffer("last", tarry.zeros(1))
     tarry.save_function(module, (tarry.ones(1),), tmp_path / "f")
     loaded = tarry.load_function(tmp_path / "f")

@@ -29,6 +29,10 @@ class CompiledModule(Compiled[..., Any], Module):
         module: Module = self._function
         return module
 
+    def reset(self, *arguments: Any, **keywords: Any) -> Any:
+        """The module's own reset, if it has one; otherwise this forgets the traces."""
+        return getattr(self._function, "reset", super().reset)(*arguments, **keywords)
+
     def _become_child(self) -> None:
         self._is_child = True
 
