@@ -50,7 +50,9 @@ class Compiled(Watched, Generic[Arguments, Result]):
         inputs: list[Tensor] = []
         layout = take_apart((positional, keywords), inputs)
         variant = self._variant_for(layout, len(inputs))
-        needs_gradient = functools.partial(self._is_being_trained, variant, inputs)
+        # Asked during a trace, is_leaf would capture the tensor, and tie the trace to it.
+        has_history = any(not x.is_leaf for x in inputs)
+        needs_gradient = functools.partial(self._is_being_trained, variant, list(map(id, inputs)), has_history)
         result: Result
         if not variant.is_differentiable or not needs_gradient():
             try:
@@ -65,10 +67,10 @@ class Compiled(Watched, Generic[Arguments, Result]):
                 value._is_compiled_result = True
         return result
 
-    def _is_being_trained(self, variant: Variant, inputs: list[Tensor]) -> bool:
+    def _is_being_trained(self, variant: Variant, inputs: list[int], has_history: bool) -> bool:
         """Whether a later backward pass may have to go through this call, which a replay would cut."""
-        return any(not x.is_leaf for x in inputs) or any(
-            key in optimized and optimized[key].requires_grad for key in (*variant.tensors, *map(id, inputs))
+        return has_history or any(
+            key in optimized and optimized[key].requires_grad for key in (*variant.tensors, *inputs)
         )
 
     def _trace(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> _C.Function:

@@ -269,3 +269,11 @@ def test_bad_edits_of_an_optimizer_are_refused_at_its_step():
     assert model.weight.tolist() == before
     step()
     assert model.weight.tolist() != before
+
+
+def test_fresh_leaves_that_require_gradients_share_a_trace():
+    traces = []
+    double = tarry.compile(lambda x: (traces.append(None), x * 2)[1])
+    leaves = [tarry.full((2,), float(n), requires_grad=True) for n in range(3)]
+    assert [double(x).tolist() for x in leaves] == [[0, 0], [2, 2], [4, 4]]
+    assert len(traces) == 1

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._compile import Compiled
-from .._tensor import Tensor
 from .._variant import Variant
 from .module import Module
 
@@ -36,8 +35,8 @@ class CompiledModule(Compiled[..., Any], Module):
     def _become_child(self) -> None:
         self._is_child = True
 
-    def _is_being_trained(self, variant: Variant, inputs: list[Tensor]) -> bool:
-        return self._is_child or super()._is_being_trained(variant, inputs)
+    def _is_being_trained(self, variant: Variant, inputs: list[int], has_history: bool) -> bool:
+        return self._is_child or super()._is_being_trained(variant, inputs, has_history)
 
     def __getattribute__(self, name: str) -> Any:
         if name in OWN or name.startswith("__"):
