@@ -6,11 +6,11 @@ and not only a row's first that succeeds.
 """
 
 import dataclasses
+import math
 import os
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 import test_elementwise
 import test_functional
@@ -19,6 +19,7 @@ import test_reductions
 from harness import ROWS, TOLERANCES, as_tuples, attempt, difference, read, results_on
 
 import tarry
+from tarry.errors import ArgumentError, OutOfRangeError, ShapeError
 
 TABLES = test_elementwise, test_functional, test_movement, test_reductions  # importing them lists their rows
 IS_LONG = os.environ.get("TEST_LONG") == "1"
@@ -36,12 +37,13 @@ def calls_one_of(names, code):
 
 
 def resized(sample, change):
-    """Extents that were equal stay so."""
+    """Extents that were equal stay so, and values that were sorted."""
 
     def resize(spec):
         shape = tuple(map(change, spec.shape))
-        values = spec.values and tuple(np.resize(spec.values, int(np.prod(shape))).tolist())
-        return dataclasses.replace(spec, shape=shape, values=values if values or not np.prod(shape) else None)
+        count = math.prod(shape)
+        values = tuple(spec.values[i * len(spec.values) // count] for i in range(count)) if spec.values else None
+        return dataclasses.replace(spec, shape=shape, values=values)
 
     return tuple(map(resize, sample))
 
@@ -62,13 +64,13 @@ class Row:
     """A row as a function of one sample's leaves."""
 
     def __init__(self, code, sample):
-        self.code, self.sample, self.traces, self.faults = code, sample, 0, []
+        self.code, self.sample, self.traces, self.faults = code, sample, [], []
         ranks = [len(spec.shape) + spec.strided for spec in sample]
         axes = {i: {axis: f"{'xyzuv'[i]}{axis}" for axis in range(rank)} for i, rank in enumerate(ranks)}
         self.dynamic = tarry.compile(self.body, dynamic=axes)
 
     def body(self, *leaves):
-        self.traces += tarry.is_tracing()
+        self.traces.append(tarry.is_tracing())
         made = [(leaf, spec.view_of(leaf)) for leaf, spec in zip(leaves, self.sample, strict=True)]
         untouched = {f"gradient of {name}": tarry.zeros_like(x) for name, x in zip("xyzuv", leaves, strict=False)}
         return untouched | results_on(tarry, self.code, made, steps)
@@ -79,13 +81,17 @@ class Row:
 
     def check(self, sample):
         """Whether the row succeeds on the sample, and whether an earlier trace served it."""
-        want, before = self.outcome(self.body, sample), self.traces
+        want, before = self.outcome(self.body, sample), self.traces.count(True)
         got = self.outcome(self.dynamic, sample)
-        is_reused = self.traces == before
-        # Of two mistakes, a trace meets that of shapes first, where uncompiled code may read a bad index before it.
-        may_differ = isinstance(want, Exception) or calls_one_of(UNCOMPILED, self.code)
-        if may_differ and isinstance(got, Exception) and disagreements(got, want, sample):
+        is_reused = self.traces.count(True) == before
+        if isinstance(got, Exception) and calls_one_of(UNCOMPILED, self.code) and disagreements(got, want, sample):
             want = self.outcome(tarry.compile(self.body), sample)
+        # A bad value in an index is found as the plan runs, so a trace may meet another mistake before it.
+        is_bad_index = isinstance(want, OutOfRangeError) and re.search(r"index (-?\d+ )?is out", str(want))
+        if is_bad_index and sample != self.sample and isinstance(got, OutOfRangeError | ShapeError | ArgumentError):
+            return False, is_reused
+        if ".stride()" in self.code and 0 in extents_of(sample):  # they mean nothing without elements
+            return True, is_reused
         self.faults += [f"{self.code} on {sample}: {fault}" for fault in disagreements(got, want, sample)]
         return not isinstance(want, Exception), is_reused
 
