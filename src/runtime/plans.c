@@ -14,7 +14,8 @@ enum {
 /* How the sizes of graphs with one outline (their ops, without sizes) have changed. */
 typedef struct history {
     uint64_t outline;
-    int compilations; /* for exact sizes */
+    int compilations; /* for exact sizes, each other than the one before */
+    uint64_t compiled_sizes;
     uint64_t last_key;
     int repeats;  /* of that key, in a row */
     int patience; /* the repeats that count as having settled; doubles each time that they did */
@@ -120,9 +121,10 @@ static bool sizes_keep_changing(uint64_t outline, const text *key) {
     return changing && !settled;
 }
 
-static void note_compilation(uint64_t outline) {
+static void note_compilation(uint64_t outline, uint64_t sizes) {
     history *h = lock_history(outline);
-    if (h->compilations < SIZES_BEFORE_ANY) h->compilations++;
+    if (h->compilations < SIZES_BEFORE_ANY && sizes != h->compiled_sizes) h->compilations++;
+    h->compiled_sizes = sizes;
     lock_release(LOCK_PLANS);
 }
 
@@ -137,7 +139,7 @@ static executable *find_by_key(const graph *g, ty_backend which, bool fuse, cons
     size_t new_kernels;
     x = build(g, which, options, &new_kernels);
     if (!x) return NULL;
-    if (new_kernels && !options.any_sizes) note_compilation(outline);
+    if (new_kernels && !options.any_sizes) note_compilation(outline, graph_sizes(g));
     x->entry.key_bytes = key->length;
     x->entry.cost = key->length + MAX_KEY_BYTES / MAX_PLANS;
     x->entry.key = x->entry.cost <= MAX_KEY_BYTES ? arena_copy(&x->plan.arena, key->bytes, key->length, 1) : NULL;

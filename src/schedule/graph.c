@@ -401,6 +401,10 @@ static const vertex *beneath_views(const graph *g, const vertex *v) {
     return v->op == OP_VIEW ? graph_vertex(g, v->sources[0]) : v;
 }
 
+static void add_to_filter(uint64_t *filter, uint64_t hash) {
+    filter[hash / 64 % OUTLINE_WORDS] |= UINT64_C(1) << hash % 64;
+}
+
 /* A Bloom filter of the kinds of vertex, where a kind is an op and a dtype with those of its sources. How often each
  * occurs is left out, so that a loop has one outline however many times it is unrolled. So are views, since one that
  * happens to cover its source is no vertex. */
@@ -411,10 +415,19 @@ uint64_t graph_outline(const graph *g) {
         int32_t words[5] = {(int32_t)v->op, (int32_t)v->dtype};
         for (int i = 0; i < vertex_source_count(v); i++)
             words[2 + i] = (int32_t)beneath_views(g, graph_vertex(g, v->sources[i]))->op;
-        uint64_t hash = hash_bytes(words, sizeof words, 0);
-        kinds[hash / 64 % OUTLINE_WORDS] |= UINT64_C(1) << hash % 64;
+        add_to_filter(kinds, hash_bytes(words, sizeof words, 0));
     }
     return hash_bytes(kinds, sizeof kinds, g->inputs.count);
+}
+
+uint64_t graph_sizes(const graph *g) {
+    uint64_t sizes[OUTLINE_WORDS] = {0};
+    for (const vertex *v = g->vertices.at; v < g->vertices.at + g->vertices.count; v++) {
+        const sym words[] = {v->count, v->op == OP_VIEW || v->op == OP_UPDATE || v->op == OP_SIZE ? v->argument : 0};
+        uint64_t hash = hash_bytes(words, sizeof words, 0);
+        add_to_filter(sizes, hash_bytes(v->axes, (size_t)v->rank * sizeof *v->axes, hash));
+    }
+    return hash_bytes(sizes, sizeof sizes, 0);
 }
 
 static void print_vertex(text *out, const vertex *v) {

@@ -150,6 +150,8 @@ void graph_free(graph *g);
 void graph_key(const graph *g, text *key);
 /* A hash of the graph's structure, without its sizes and the lengths of its unrolled loops. */
 uint64_t graph_outline(const graph *g);
+/* A hash of the set of its sizes, without its structure. */
+uint64_t graph_sizes(const graph *g);
 void graph_print(text *out, const graph *g);
 
 #endif
