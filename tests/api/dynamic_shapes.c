@@ -222,6 +222,13 @@ static ty_tensor *attention_under(ty_tensor *x, ty_tensor *mask) {
     return ty_scaled_dot_product_attention(x, swapped(ty_matmul(swapped(x), x)), ty_matmul(swapped(x), x), &o);
 }
 
+static ty_tensor *embedded(ty_tensor *table, int64_t count) {
+    ty_embedding_options o = ty_embedding_defaults();
+    o.padding_idx = -2;
+    return ty_embedding(ty_sym_arange(0, count, 1, TY_I64), table, &o);
+}
+
+ONCE(embedding_with_a_padding_row, embedded(x, ty_sym_min(N, Q)))
 VARIANTS(masked_attention, 3, attention_under(x, y))
 
 static ty_tensor *recurrent(ty_tensor *x) {

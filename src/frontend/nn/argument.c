@@ -106,15 +106,17 @@ bool argument_pool_window(int rank, const ty_dims *kernel_size, const ty_pool_op
     return true;
 }
 
-bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t *row) {
+bool argument_padding_row(const ty_embedding_options *options, sym rows, sym *row) {
     *row = -1;
     if (!call_options_version(options->version, 1)) return false;
     if (options->padding_idx == TY_NO_PADDING_INDEX) return true;
-    rows = size_specialise(rows);
-    if (rows == SYM_INVALID) return false;
-    if (!argument_counts(options->padding_idx, -rows, rows - 1, "padding_idx")) return false;
-    *row = options->padding_idx < 0 ? options->padding_idx + rows : options->padding_idx;
-    return true;
+    int64_t given = options->padding_idx;
+    if (!size_accept_fixed(&given)) return false;
+    bool is_row = sym_is_constant(given) && assume_at_most(given < 0 ? -given : given + 1, rows);
+    int64_t count = sym_high(size_hint(rows));
+    if (!is_row && !argument_counts(given, -count, count - 1, "padding_idx")) return false;
+    *row = given < 0 ? sym_add(rows, given) : given;
+    return is_row && *row != SYM_INVALID;
 }
 
 bool argument_rnn_nonlinearity(ty_nonlinearity nonlinearity) {

@@ -24,7 +24,7 @@ bool argument_transposed_window(int rank, const ty_dims *kernel_size, const ty_c
                                 window *w, int64_t *extra);
 bool argument_pool_window(int rank, const ty_dims *kernel_size, const ty_pool_options *options, window *w);
 /* The row of a table that options leave without a gradient, or -1 for none. */
-bool argument_padding_row(const ty_embedding_options *options, sym rows, int64_t *row);
+bool argument_padding_row(const ty_embedding_options *options, sym rows, sym *row);
 
 bool argument_rnn_nonlinearity(ty_nonlinearity nonlinearity);
 bool argument_rnn(const ty_rnn_options *options);

@@ -27,9 +27,9 @@ node *dense_linear_wide(node *x, node *weight, node *bias) {
 
 node *dense_linear(node *x, node *weight, node *bias) { return promote_like(dense_linear_wide(x, weight, bias), x); }
 
-node *dense_embedding(node *indices, node *weight, int64_t frozen_row) {
+node *dense_embedding(node *indices, node *weight, sym frozen_row) {
     node *rows = lookup_take(weight, 0, indices);
     if (!rows || frozen_row < 0 || !rows->requires_grad) return rows;
-    node *frozen = arith_binary(OP_EQ, indices, node_number((scalar)frozen_row, TY_I64));
+    node *frozen = arith_binary(OP_EQ, indices, node_size(frozen_row));
     return arith_where(move_unsqueeze(frozen, indices->rank), node_marker(OP_DETACH, rows), rows);
 }

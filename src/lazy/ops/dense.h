@@ -8,6 +8,6 @@
 node *dense_linear_wide(node *x, node *weight, node *bias);
 node *dense_linear(node *x, node *weight, node *bias);
 /* The weight is a matrix, and the indices are checked. No gradient reaches `frozen_row`, unless that is negative. */
-node *dense_embedding(node *indices, node *weight, int64_t frozen_row);
+node *dense_embedding(node *indices, node *weight, sym frozen_row);
 
 #endif
