@@ -12,7 +12,7 @@ from . import _C
 from ._base import Base, Operand, is_traced_tensor
 from ._dtype import DType
 from ._elementwise import factor
-from ._exchange import from_array
+from ._exchange import from_array, from_values
 from ._symbolic import SymInt
 from .errors import ArgumentError
 
@@ -29,6 +29,8 @@ def index_item(x: Base, item: Any) -> object:
         # An integer of rank 0 gives a view, as in PyTorch, unless it is known only once a compiled function runs.
         is_position = item.ndim == 0 and item.dtype is not DType.bool and not item.is_floating_point()
         return operator.index(item) if is_position and not _C.is_tracing() else item  # type: ignore[arg-type]
+    if isinstance(item, list | tuple) and any(type(each) is SymInt for each in item):
+        return from_values(item, DType.int64).to(x.device)
     if isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_):
         array = np.asarray(item)
         listed = from_array(array if array.size or isinstance(item, np.ndarray) else array.astype(np.int64))

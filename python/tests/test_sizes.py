@@ -50,6 +50,7 @@ EXPRESSIONS = {
     "x.view(n, 2, 2), x.reshape(2 * n, -1), x.view(-1, n), x.flatten().unflatten(0, (4, n)), x.view(len(x), -1)": 1,
     "x[:1].expand(n + 1, -1), x[0].repeat(n, 2), x.tile(n), x[0].repeat_interleave(n), x.roll(n // 2, 0)": 1,
     "table[n], table[:n, -n:], table[n // 2 : n, n - 1], table[:, n::2], table.narrow(0, n, 3), x[: 2**60]": 1,
+    "x[[n - 1, 0]], t.randint(2**62, 2**62 + 1, (n,)), x.long() + 2**60 + n": 1,
     "table.tril(n), table.diagonal(n), table.topk(n).values, table.select(1, -n), F.one_hot(t.tensor([1]), n)": 1,
     "x.split([1, n - 1]), x.chunk(2), x.tensor_split(2), table.tensor_split([n]), F.pad(x, (n, 0, 0, -n % 4))": 1,
     "F.interpolate(x.T[None], scale_factor=1.5), F.interpolate(x[None], n), F.adaptive_avg_pool1d(x.T, 1)": 1,

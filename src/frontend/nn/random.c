@@ -132,7 +132,7 @@ static bool dynamic_bounds(int64_t low, int64_t high, ty_dtype dtype, node *boun
 }
 
 static bool fixed_bounds(int64_t low, int64_t high, ty_dtype dtype, node *bounds[2]) {
-    if (!size_accept_fixed(&low) || !size_accept_fixed(&high)) return false;
+    if (!size_accept_number(&low) || !size_accept_number(&high)) return false;
     if (low >= high)
         return error_false(TY_ERROR_ARGUMENT, "low is %" PRId64 ", but must be less than high, %" PRId64, low, high);
     bounds[0] = node_scalar((scalar)low, &TY_SCALAR, TY_I64);

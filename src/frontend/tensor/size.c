@@ -70,6 +70,8 @@ bool size_accept_fixed(int64_t *given) {
     return *given != SYM_INVALID;
 }
 
+bool size_accept_number(int64_t *given) { return !is_intact(*given) || size_accept_fixed(given); }
+
 bool size_accept_fixed_dims(ty_dims *given) {
     for (int i = 0; i < given->rank && i < TY_MAX_RANK; i++)
         if (!size_accept_fixed(&given->at[i])) return false;

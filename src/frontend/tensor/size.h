@@ -18,6 +18,8 @@ sym size_accept_saturated(int64_t given);
 /* Replaces a handle by its value, for an argument that cannot be symbolic. */
 bool size_accept_fixed(int64_t *given);
 bool size_accept_fixed_dims(ty_dims *given);
+/* The same where any int64_t makes sense, so that a large one is not taken for a mangled handle. */
+bool size_accept_number(int64_t *given);
 
 /* A size that is to be an extent or a count. The result is a constant, which may be negative and is the caller's to
  * check, or else has bounds that are not negative and that memory can be laid out by. `limit` is a bound for a size
