@@ -146,6 +146,14 @@ static void multiply_tile(tile *t) {
     write_sums(t);
 }
 
+static void multiply_rows(tile t, int mr, ir_value across) {
+    t.shape.mr = mr;
+    for (int i = 0; i < mr; i++) t.rows[i] = row_address(&t, i);
+    t.panel = ir_repeat(t.f, across);
+    multiply_tile(&t);
+    ir_end(t.f);
+}
+
 static void write_microkernel(tile *t) {
     ir_function *f = t->f;
     ir_value zero = ir_int(f, 0), width = ir_int(f, t->shape.nr);
@@ -155,10 +163,13 @@ static void write_microkernel(tile *t) {
     t->fetched = ir_variable(f, zero);
     t->pace = pace_of(t, across);
     t->row = ir_loop(f, zero, number(t, ROW_COUNT), ir_int(f, t->shape.mr));
-    for (int i = 0; i < t->shape.mr; i++) t->rows[i] = row_address(t, i);
-    t->panel = ir_repeat(f, across);
-    multiply_tile(t);
-    ir_end(f);
+    if (t->shape.low_mr) {
+        ir_if(f, ir_with_int(f, OP_LE, ir_sub(f, number(t, ROW_COUNT), t->row), t->shape.low_mr));
+        multiply_rows(*t, t->shape.low_mr, across);
+        ir_else(f);
+    }
+    multiply_rows(*t, t->shape.mr, across);
+    if (t->shape.low_mr) ir_end(f);
     ir_end(f);
     ir_return(f, zero);
 }
@@ -171,9 +182,9 @@ void microkernel_call(lowering *l, tile_shape shape, const tile_operands *o) {
               .has_steps = o->steps,
               .accumulates = !ir_is(f, o->is_first, 1),
               .iteration_lines = o->iteration_lines};
-    const int64_t key[] = {shape.dtype, shape.lanes,      shape.vectors,     shape.mr,
-                           shape.pitch, shape.step_pitch, shape.panel_pitch, shape.unroll,
-                           t.has_steps, t.accumulates,    t.iteration_lines, shape.b_dtype};
+    const int64_t key[] = {shape.dtype,       shape.lanes,       shape.vectors, shape.mr,    shape.pitch,
+                           shape.step_pitch,  shape.panel_pitch, shape.unroll,  t.has_steps, t.accumulates,
+                           t.iteration_lines, shape.b_dtype,     shape.low_mr};
     int microkernel = lowering_microkernel(l, key, sizeof key, &t.f);
     if (t.f && ir_fits(t.f, shape.mr, TILE_MAX_MR, "rows in a tile") &&
         ir_fits(t.f, shape.vectors, TILE_MAX_VECTORS, "vectors in a tile"))

@@ -13,6 +13,7 @@
 typedef struct tile_shape {
     ty_dtype dtype, b_dtype;    /* B is widened as it is loaded */
     int mr, nr, vectors, lanes; /* nr = vectors * lanes */
+    int low_mr;                 /* of a second tile, for a strip's last rows where that is enough; or 0 */
     int64_t pitch, step_pitch, panel_pitch;
     int unroll; /* the steps of K in one iteration; a power of two */
 } tile_shape;
