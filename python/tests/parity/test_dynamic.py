@@ -90,8 +90,8 @@ class Row:
         is_bad_index = isinstance(want, OutOfRangeError) and re.search(r"index (-?\d+ )?is out", str(want))
         if is_bad_index and sample != self.sample and isinstance(got, OutOfRangeError | ShapeError | ArgumentError):
             return False, is_reused
-        if ".stride()" in self.code and 0 in extents_of(sample):  # they mean nothing without elements
-            return True, is_reused
+        if 0 in extents_of(sample) and re.search(r"\.(stride|is_contiguous|bincount)\(", self.code):
+            return False, is_reused  # without elements, a layout means nothing, and fixed shapes bound the counts
         self.faults += [f"{self.code} on {sample}: {fault}" for fault in disagreements(got, want, sample)]
         return not isinstance(want, Exception), is_reused
 

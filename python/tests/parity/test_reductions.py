@@ -77,7 +77,7 @@ PRODUCTS = [
         x.kthvalue(0)  # refused: counts from 1
         x.kthvalue(4)  # refused: k is 4
         x.quantile(t.tensor([0.5, nan]))  # refused: [0, 1]
-        t.searchsorted(x, x[:1])  # refused: but for their last axes
+        t.searchsorted(x.sort().values, x[:1])  # refused: but for their last axes
         t.bucketize(x, x)  # refused: must have rank 1
         x[0].bincount()  # refused: must be integers
         t.addmm(x, x, x.T)  # refused: does not broadcast to (2, 2)
