@@ -5,6 +5,8 @@
 #include "base/integers.h"
 
 enum {
+    /* Scratch is set aside for a row's bound. Past this, a transient costs less in memory, at its real size. */
+    DYNAMIC_ROW_ELEMENTS = 1 << 22,
     KERNEL_MAX_WEIGHT = 2 * STAGE_MAX_WEIGHT, /* past this, a long chain falls into equal kernels that compile once */
     ENOUGH_ROWS = 4,       /* with fewer, large stages are better off alone, where each can use every thread */
     SMALL_WORK = 1 << 16,  /* elements that are not worth a second thread */
@@ -114,7 +116,8 @@ bool schedule_fuse_stages(schedule *s) {
 typedef struct row_cluster {
     sym rows; /* ANY_ROWS for a stage on its own */
     int32_t stage_count, weight;
-    int64_t work, stored; /* the most elements that one of its stages goes over, and stores */
+    int64_t work; /* the most elements that one of its stages goes over */
+    sym stored;   /* and stores */
     bool multiplies_matrices;
     sym summed_rows; /* see unit; with these, the rows are settled */
 } row_cluster;
@@ -141,13 +144,16 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
                           x->stage_count + y->stage_count,
                           x->weight + y->weight,
                           greater(x->work, y->work),
-                          greater(x->stored, y->stored),
+                          sym_high(x->stored) >= sym_high(y->stored) ? x->stored : y->stored,
                           x->multiplies_matrices || y->multiplies_matrices,
                           x->summed_rows ? x->summed_rows : y->summed_rows};
     if (!keeps_summed_rows(x, &joined) || !keeps_summed_rows(y, &joined)) return;
     if (joined.rows == NO_ROWS || joined.stage_count > KERNEL_MAX_STAGES) return;
+    sym row;
+    if (sym_divides(joined.rows, joined.stored, &row) && !sym_is_constant(row) && sym_high(row) > DYNAMIC_ROW_ELEMENTS)
+        return;
     int64_t rows = greater(sym_high(joined.rows), 1);
-    bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && joined.stored / rows <= ROW_ELEMENTS);
+    bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && sym_high(joined.stored) / rows <= ROW_ELEMENTS);
     pays &= joined.weight <= KERNEL_MAX_WEIGHT;
     bool transient = between->transient && (sym_is_constant(between->count) || joined.stored / rows <= MAX_DYNAMIC_ROW);
     /* A matrix product tiles best on its own, so it shares a kernel only to keep a transient out of memory. */
@@ -201,8 +207,8 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
     stage_reads reads = {0};
     if (!add_stage_edges(s, d, number, &candidate) || (candidate && !lower_find_reads(s, reader, &reads))) return false;
 
-    int64_t stored = sym_high(graph_vertex(s->graph, reader->roots.at[0])->count);
-    int64_t work = core ? sym_high(graph_vertex(s->graph, core->sources[0])->count) : stored;
+    sym stored = graph_vertex(s->graph, reader->roots.at[0])->count;
+    int64_t work = sym_high(core ? graph_vertex(s->graph, core->sources[0])->count : stored);
     int32_t weight = 0;
     for (size_t i = 0; i < reader->roots.count; i++) weight += s->fates[reader->roots.at[i]].weight;
     clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, reads.multiplies_matrices, 0};

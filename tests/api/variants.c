@@ -157,3 +157,29 @@ TEST(a_guard_still_fails_in_a_class_that_cannot_pass_it) {
     expect_error(ty_call(f, &one, 1, &out, 1), TY_ERROR_INDEX, "narrow");
     ty_function_free(f);
 }
+
+static ty_status gradient_of_mask(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    ty_attention_options options = ty_attention_defaults();
+    options.attn_mask = in[1];
+    return ty_gradients(
+        ty_sum(ty_square(ty_scaled_dot_product_attention(in[0], in[0], in[0], &options)), TY_ALL, false), &in[1], 1,
+        out);
+}
+
+/* The gradient sums over the heads, so a row of the scores is all the heads of a sequence. */
+TEST(a_row_of_several_dynamic_axes_gets_no_scratch_for_their_bounds) {
+    ty_tensor *in[] = {noise(TY_DIMS(2, 3, 5, 4), TY_F32, 1), ty_parameter(noise(TY_DIMS(2, 1, 5, 5), TY_F32, 2))};
+    ty_function *f = ty_compile(gradient_of_mask, NULL, 2, 1, NULL);
+    expect_ok(ty_function_dynamic(f, 0, 1, "heads", TY_UNBOUNDED));
+    expect_ok(ty_function_dynamic(f, 0, 2, "length", TY_UNBOUNDED));
+    for (int axis = 2; axis < 4; axis++) expect_ok(ty_function_dynamic(f, 1, axis, "length", TY_UNBOUNDED));
+    ty_tensor *found, *expected;
+    int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
+    ty_reset_peak();
+    expect_ok(ty_call(f, in, 2, &found, 1));
+    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, (int64_t)ty_get_threads() << 23);
+    expect_ok(gradient_of_mask(in, &expected, NULL));
+    expect_close(found, expected, 1e-5);
+    ty_function_free(f);
+}
