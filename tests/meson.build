@@ -63,6 +63,7 @@ api_tests = [
   'regressions',
   'rules',
   'safetensors',
+  'sampling',
   'scale',
   'sequences',
   'sizes',

@@ -99,6 +99,10 @@ static inline ty_conv_options ty_conv_defaults(void) {
 TY_API ty_tensor *ty_conv1d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
 TY_API ty_tensor *ty_conv2d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
 TY_API ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_conv_options *options);
+/* The same for i8 or u8, in as many dimensions as the weight has: exact, in i32. Each operand first loses its zero
+ * point, which is NULL, or has its dtype and broadcasts to it. The padding is then zeros. */
+TY_API ty_tensor *ty_conv_integer(ty_tensor *x, ty_tensor *weight, ty_tensor *x_zero_point,
+                                  ty_tensor *weight_zero_point, const ty_conv_options *options);
 /* The windows that ty_conv2d would read, as (batch, in * taps, windows): nn.functional.unfold. There is one group. */
 TY_API ty_tensor *ty_im2col(ty_tensor *x, ty_dims kernel_size, const ty_conv_options *options);
 
@@ -171,7 +175,7 @@ typedef enum ty_interpolation {
     TY_INTERPOLATE_LINEAR_ALIGN_CORNERS = 2 /* their centres do */
 } ty_interpolation;
 
-/* The same, with values that are interpolated. */
+/* The same, with values that are interpolated. ty_resize has more ways. */
 TY_API ty_tensor *ty_interpolate(ty_tensor *x, ty_dims size, ty_interpolation interpolation);
 
 /* Which keys query i may see, of S keys and L queries. */

@@ -78,6 +78,10 @@ TY_API ty_tensor *ty_take_along_dim(ty_tensor *x, ty_tensor *index, int axis);
  * the index, or has rank 0. */
 TY_API ty_tensor *ty_scatter(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source);
 TY_API ty_tensor *ty_scatter_add(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source);
+/* The same, but the values that meet at a position are reduced, with x's own among them if `include_self`. A NaN is the
+ * most extreme value, and equal extremes share the gradient evenly. */
+TY_API ty_tensor *ty_scatter_reduce(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source,
+                                    ty_scatter_reduction reduction, bool include_self);
 /* The positions of the axis that an index of rank 1 lists. */
 TY_API ty_tensor *ty_index_select(ty_tensor *x, int axis, ty_tensor *index);
 /* A copy of x with those positions set to, or increased by, the source's. */

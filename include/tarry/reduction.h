@@ -91,6 +91,9 @@ TY_API ty_tensor *ty_bincount(ty_tensor *x, ty_tensor *weights, int64_t minlengt
 /* (..., m, k) times (..., k, n), of one dtype, with the leading axes broadcast. An operand of rank 1 is a row on the
  * left and a column on the right, and its axis is dropped from the result. */
 TY_API ty_tensor *ty_matmul(ty_tensor *a, ty_tensor *b);
+/* The same for i8 or u8, in any mixture: exact, in i32. Each operand first loses its zero point, which is NULL, or has
+ * its dtype and broadcasts to it. */
+TY_API ty_tensor *ty_matmul_integer(ty_tensor *a, ty_tensor *b, ty_tensor *a_zero_point, ty_tensor *b_zero_point);
 /* A sum of products in Einstein's notation, such as "bij,bjk->bik". Labels are letters, and "..." stands for axes that
  * broadcast. Without "->" the result has the labels that occur once, in alphabetical order. */
 TY_API ty_tensor *ty_einsum(const char *equation, ty_tensor *const *operands, size_t count);

@@ -9,6 +9,7 @@
 #include <tarry/distributed.h>
 #include <tarry/elementwise.h>
 #include <tarry/export.h>
+#include <tarry/fft.h>
 #include <tarry/function.h>
 #include <tarry/functional.h>
 #include <tarry/growable.h>
@@ -21,6 +22,7 @@
 #include <tarry/profile.h>
 #include <tarry/random.h>
 #include <tarry/reduction.h>
+#include <tarry/sampling.h>
 #include <tarry/settings.h>
 #include <tarry/sizes.h>
 #include <tarry/tensor.h>

@@ -72,6 +72,37 @@ typedef enum ty_pad_mode {
     TY_PAD_CIRCULAR = 3   /* b c | a b c */
 } ty_pad_mode;
 
+/* How many neighbours along each axis make a sample: one, two or four. */
+typedef enum ty_filter { TY_FILTER_NEAREST = 0, TY_FILTER_LINEAR = 1, TY_FILTER_CUBIC = 2 } ty_filter;
+
+/* Where ty_resize puts position i of m new ones among n old ones, for the scale s. The names are ONNX's. */
+typedef enum ty_coordinates {
+    TY_COORDINATES_HALF_PIXEL = 0,           /* (i + 1/2) / s - 1/2 */
+    TY_COORDINATES_HALF_PIXEL_SYMMETRIC = 1, /* the same, shifted so that the middles meet where m is not n s */
+    TY_COORDINATES_PYTORCH_HALF_PIXEL = 2,   /* as the first, but 0 if m is 1 */
+    TY_COORDINATES_ASYMMETRIC = 3,           /* i / s */
+    TY_COORDINATES_ALIGN_CORNERS = 4,        /* i (n - 1) / (m - 1), or 0 if m is 1 */
+    TY_COORDINATES_CROP_AND_RESIZE = 5,      /* the same across a region, or its middle if m is 1 */
+    TY_COORDINATES_HALF_PIXEL_FOR_NN = 6     /* (i + 1/2) / s */
+} ty_coordinates;
+
+/* Which neighbour is the nearest. */
+typedef enum ty_nearest {
+    TY_NEAREST_ROUND_PREFER_FLOOR = 0,
+    TY_NEAREST_ROUND_PREFER_CEIL = 1,
+    TY_NEAREST_FLOOR = 2,
+    TY_NEAREST_CEIL = 3
+} ty_nearest;
+
+/* How ty_scatter_reduce combines values. */
+typedef enum ty_scatter_reduction {
+    TY_SCATTER_SUM = 0,
+    TY_SCATTER_PROD = 1,
+    TY_SCATTER_MEAN = 2, /* of integers, rounded down */
+    TY_SCATTER_AMAX = 3,
+    TY_SCATTER_AMIN = 4
+} ty_scatter_reduction;
+
 typedef struct ty_tensor ty_tensor;
 
 #define TY_MAX_RANK 16

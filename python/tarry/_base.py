@@ -22,6 +22,12 @@ SomeTensor = TypeVar("SomeTensor", bound=_C.Handle)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+PAD_MODES = {
+    "constant": _C.PAD_CONSTANT,
+    "reflect": _C.PAD_REFLECT,
+    "replicate": _C.PAD_REPLICATE,
+    "circular": _C.PAD_CIRCULAR,
+}
 
 
 class Size(tuple[int, ...]):

@@ -56,6 +56,13 @@ def einsum(equation: str, *operands: Tensor | _typing.Sequence[Tensor]) -> Tenso
     return _C.einsum(equation, _base.gathered(operands))
 
 
+def matmul_integer(
+    a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
+) -> Tensor:
+    """The exact int32 product of 8-bit integers, less their zero points. The C function is ty_matmul_integer."""
+    return _C.matmul_integer(a, b, a_zero_point, b_zero_point)
+
+
 def promote_types(type1: _dtype.DType, type2: _dtype.DType) -> _dtype.DType:
     return _C.promote_types(type1, type2)
 
@@ -260,6 +267,7 @@ round = _function(Tensor.round)
 rsqrt = _function(Tensor.rsqrt)
 scatter = _function(Tensor.scatter)
 scatter_add = _function(Tensor.scatter_add)
+scatter_reduce = _function(Tensor.scatter_reduce)
 select = _function(Tensor.select)
 sigmoid = _function(Tensor.sigmoid)
 sign = _function(Tensor.sign)

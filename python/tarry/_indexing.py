@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _C
-from ._base import Base, Operand, is_traced_tensor
+from ._base import Base, Operand, choose, is_traced_tensor
 from ._dtype import DType
 from ._elementwise import factor
 from ._exchange import from_array, from_values
@@ -22,6 +22,13 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 PLAIN_ITEMS = {int, SymInt, slice, type(None), type(...)}
+SCATTER_REDUCTIONS = {
+    "sum": _C.SCATTER_SUM,
+    "prod": _C.SCATTER_PROD,
+    "mean": _C.SCATTER_MEAN,
+    "amax": _C.SCATTER_AMAX,
+    "amin": _C.SCATTER_AMIN,
+}
 
 
 def index_item(x: Base, item: Any) -> object:
@@ -111,6 +118,13 @@ class Indexing(Base):
 
     def scatter_add_(self, dim: int, index: Base, src: Operand) -> Self:
         _C.scatter_add_(self, dim, index, src)
+        return self
+
+    def scatter_reduce(self, dim: int, index: Base, src: Operand, reduce: str, *, include_self: bool = True) -> Tensor:
+        return _C.scatter_reduce(self, dim, index, src, choose(SCATTER_REDUCTIONS, reduce, "reduce"), include_self)
+
+    def scatter_reduce_(self, dim: int, index: Base, src: Operand, reduce: str, *, include_self: bool = True) -> Self:
+        _C.copy_(self, self.scatter_reduce(dim, index, src, reduce, include_self=include_self))
         return self
 
     def index_copy(self, dim: int, index: Base, source: Operand) -> Tensor:

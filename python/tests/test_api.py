@@ -17,7 +17,7 @@ WITHOUT_A_PYTHON_FORM = {
         r"|((rnn|gru|lstm)(_cell)?|multihead_attention)_new|(recurrent|multihead_attention)_forward"
     ),
     "param_groups and zero_grad serve every optimiser": r"optimizer_(set_lr|group_count|parameters|zero_grad)",
-    "they are short for a call that the package makes": r"ones|full_like|rand|randn|function_reset",
+    "they are short for a call that the package makes": r"ones|full_like|rand|randn|function_reset|interpolate",
     "the package calls their sym_ forms": r"extent|numel|strides|storage_offset|size|is_dynamic|arange_along",
     "load gives a dict of mapped tensors, which costs no reading": r"safetensors_(has|info)",
     "a loaded function has a state_dict": r"function_module",

@@ -7,25 +7,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _C, _functions
-from .._base import Dims, choose
-from .._derived import require_rank
+from .._base import PAD_MODES, Dims, choose
 from .._reduction import axes, order_of_norm
 from .._symbolic import Symbolic
 from .._tensor import Tensor
-from ..errors import ArgumentError
+from . import _sampling
 
 _REDUCTIONS = {"none": _C.REDUCE_NONE, "mean": _C.REDUCE_MEAN, "sum": _C.REDUCE_SUM}
 _NO_LABEL = -(2**40)
-_PAD_MODES = {
-    "constant": _C.PAD_CONSTANT,
-    "reflect": _C.PAD_REFLECT,
-    "replicate": _C.PAD_REPLICATE,
-    "circular": _C.PAD_CIRCULAR,
-}
-_INTERPOLATED_RANKS = {"nearest": (1, 2, 3), "area": (1, 2, 3), "linear": (1,), "bilinear": (2,), "trilinear": (3,)}
 
 sigmoid, tanh = _functions.sigmoid, _functions.tanh
 softmax, log_softmax = _functions.softmax, _functions.log_softmax
+interpolate, resize = _sampling.interpolate, _sampling.resize
+grid_sample, affine_grid = _sampling.grid_sample, _sampling.affine_grid
 
 
 def _activate(function: Callable[..., Tensor], input: Tensor, inplace: bool, *arguments: object) -> Tensor:
@@ -119,7 +113,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    return _C.pad(input, pad, choose(_PAD_MODES, mode, "mode"), value)
+    return _C.pad(input, pad, choose(PAD_MODES, mode, "mode"), value)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
@@ -207,19 +201,12 @@ class _TransposedConvolution(_Convolution):
         return self._function(input, weight, bias, options | {"groups": groups})
 
 
-def _per_axis(value: Any, rank: int) -> tuple[Any, ...]:
-    values = tuple(value) if isinstance(value, Sequence) else (value,) * rank
-    if len(values) != rank:
-        raise ArgumentError(f"{value} must be one value, or one for each of {rank} axes")
-    return values
-
-
 class _AdaptivePool:
     def __init__(self, function: Callable[..., Tensor], rank: int) -> None:
         self._function, self._rank = function, rank
 
     def __call__(self, input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-        size = enumerate(_per_axis(output_size, self._rank), -self._rank)
+        size = enumerate(_sampling.per_axis(output_size, self._rank), -self._rank)
         return self._function(input, [input.size(axis) if extent is None else extent for axis, extent in size])
 
 
@@ -286,28 +273,19 @@ def unfold(input: Tensor, kernel_size: Dims, dilation: Dims = 1, padding: Dims =
     return _C.im2col(input, kernel_size, {"stride": stride, "padding": padding, "dilation": dilation})
 
 
-def interpolate(
+def conv_integer(
     input: Tensor,
-    size: Dims | None = None,
-    scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
+    weight: Tensor,
+    input_zero_point: Tensor | None = None,
+    weight_zero_point: Tensor | None = None,
+    stride: Dims = 1,
+    padding: Dims | str = 0,
+    dilation: Dims = 1,
+    groups: int = 1,
 ) -> Tensor:
-    """A scale_factor only decides the size, as with PyTorch's recompute_scale_factor=True."""
-    require_rank(
-        f"interpolate in mode {mode}", input, *(rank + 2 for rank in choose(_INTERPOLATED_RANKS, mode, "mode"))
-    )
-    if (size is None) == (scale_factor is None) or (align_corners is not None and "linear" not in mode):
-        raise ArgumentError("interpolate takes either size or scale_factor, and align_corners only in a linear mode")
-    rank = input.ndim - 2
-    if size is None:
-        size = [
-            math.trunc(n * factor) for n, factor in zip(input.shape[2:], _per_axis(scale_factor, rank), strict=True)
-        ]
-    if mode == "area":
-        return _C.adaptive_avg_pool(input, _per_axis(size, rank))
-    linear = _C.INTERPOLATE_LINEAR_ALIGN_CORNERS if align_corners else _C.INTERPOLATE_LINEAR
-    return _C.interpolate(input, _per_axis(size, rank), _C.INTERPOLATE_NEAREST if mode == "nearest" else linear)
+    """The exact int32 convolution of 8-bit integers, less their zero points. The C function is ty_conv_integer."""
+    options = _conv_options(stride, padding, dilation, groups)
+    return _C.conv_integer(input, weight, input_zero_point, weight_zero_point, options)
 
 
 def scaled_dot_product_attention(

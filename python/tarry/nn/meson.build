@@ -1,5 +1,6 @@
 modules = [
   '__init__.py',
+  '_sampling.py',
   'compiled.py',
   'containers.py',
   'functional.py',

@@ -255,8 +255,10 @@ class Upsample(Stateless, applies=F.interpolate):
         scale_factor: float | Sequence[float] | None = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
     ) -> None:
         self._keep(size=size, scale_factor=scale_factor, mode=mode, align_corners=align_corners)
+        self._keep(recompute_scale_factor=recompute_scale_factor)
 
 
 class CrossEntropyLoss(Stateless, applies=F.cross_entropy):

@@ -10,6 +10,7 @@ import test_functional
 import test_movement
 import test_programs
 import test_reductions
+import test_sampling
 import test_training
 import torch
 from harness import REFUSED, ROWS, as_tuples, attempt, real, results_of
@@ -24,7 +25,8 @@ NO_OPS = {
     "SymInt",
 }
 NAMESPACES = ["", ".Tensor", ".linalg", ".autograd", ".nn", ".nn.functional", ".nn.init", ".nn.utils", ".optim"]
-TABLES = test_elementwise, test_functional, test_movement, test_reductions  # importing them lists their rows
+# Importing them lists their rows.
+TABLES = test_elementwise, test_functional, test_movement, test_reductions, test_sampling
 
 
 def identity(owner, name):

@@ -26,6 +26,16 @@ DIFFERENCES = [
     ("that is not contiguous", "w = t.zeros(4); x.data = w[::2]; w += 1; x.detach()", [0, 0]),
     ("`p.grad = x`", "w = t.zeros(2); x.grad = w; w += 1; x.grad", [0, 0]),
     ("a `scale_factor`", "F.interpolate(t.arange(5.0)[None, None], scale_factor=0.7)[0, 0, 2]", 3),
+    (
+        "leaves an extent as it is",
+        "F.interpolate(t.arange(3.0).view(1, 1, 1, 3), None, 1.25, recompute_scale_factor=False).flatten()",
+        [0, 0, 1],
+    ),
+    (
+        "equals the element which it leaves out",
+        "t.autograd.grad(x.detach().scatter_reduce(0, t.arange(2), x, 'amax', include_self=False).sum(), x)[0]",
+        [1, 1],
+    ),
     ("a write to a value that a gradient needs", "y = x * 1; z = y * y; y.zero_(); z.sum().backward(); 1", "1"),
     ("calling `backward` twice", "y = (x * x).sum(); y.backward(); y.backward(); 1", "1"),
     ("the norm of order 0", "x.norm(0).backward()", RAISES),

@@ -16,12 +16,14 @@ import test_elementwise
 import test_functional
 import test_movement
 import test_reductions
+import test_sampling
 from harness import ROWS, TOLERANCES, as_tuples, attempt, difference, read, results_on
 
 import tarry
 from tarry.errors import ArgumentError, OutOfRangeError, ShapeError
 
-TABLES = test_elementwise, test_functional, test_movement, test_reductions  # importing them lists their rows
+# Importing them lists their rows.
+TABLES = test_elementwise, test_functional, test_movement, test_reductions, test_sampling
 IS_LONG = os.environ.get("TEST_LONG") == "1"
 # What no compiled function can do, whatever its shapes: give Python a tensor's values, make an extent of values that
 # have no bound, or keep the gradient of what is no leaf.

@@ -14,6 +14,7 @@ sources += files(
   'optimizer.c',
   'random.c',
   'recurrent.c',
+  'sampling.c',
   'sequence_layers.c',
   'spatial.c',
 )

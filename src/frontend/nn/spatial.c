@@ -1,12 +1,13 @@
-/* The public convolutions, pools and resizings, in one, two and three dimensions. */
+/* The public convolutions and pools, in one, two and three dimensions. */
 #include <tarry/functional.h>
 
-#include "base/memory.h"
 #include "frontend/nn/argument.h"
 #include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "lazy/ops/convolution.h"
+#include "lazy/ops/operand.h"
 #include "lazy/ops/pooling.h"
+#include "lazy/ops/quantized.h"
 #include "lazy/ops/resample.h"
 
 /* The weight, with its kernel's extents fixed; or NULL. */
@@ -101,6 +102,23 @@ ty_tensor *ty_conv3d(ty_tensor *x, ty_tensor *weight, ty_tensor *bias, const ty_
     return convolve("conv3d", 3, x, weight, bias, options);
 }
 
+ty_tensor *ty_conv_integer(ty_tensor *x, ty_tensor *weight, ty_tensor *x_zero_point, ty_tensor *weight_zero_point,
+                           const ty_conv_options *options) {
+    call c = call_begin("conv_integer");
+    ty_conv_options o = options ? *options : ty_conv_defaults();
+    node *input = call_input(&c, x), *filters = call_input(&c, weight);
+    node *input_zero = call_optional(&c, x_zero_point), *filters_zero = call_optional(&c, weight_zero_point);
+    if (c.failed || !operand_has_rank(filters, 3, 2 + WINDOW_MAX_RANK, "weight")) return call_fail(&c);
+    int rank = filters->rank - 2;
+    ty_dims kernel_size = TY_SCALAR;
+    window w;
+    filters = with_fixed_kernel(filters, rank, &kernel_size);
+    if (!filters || !size_accept_fixed(&o.groups) || !argument_conv_window(rank, &kernel_size, &o, &w) ||
+        !window_fit(&w, input, false))
+        return call_fail(&c);
+    return call_result(&c, quantized_convolution(input, filters, input_zero, filters_zero, &w, o.groups));
+}
+
 /* Whether the padded axis holds a window, which a call checks if the extent is dynamic. */
 static bool holds_a_window(const call *c, const window_axis *a, sym extent) {
     sym span = (a->taps - 1) * a->dilation + 1;
@@ -174,27 +192,13 @@ ty_tensor *ty_avg_pool3d(ty_tensor *x, ty_dims kernel_size, const ty_pool_option
     return averages("avg_pool3d", 3, x, &kernel_size, options);
 }
 
-static ty_tensor *resize(const char *name, ty_tensor *x, ty_dims *size, resampling how) {
+static ty_tensor *pool_to(const char *name, ty_tensor *x, ty_dims *size, bool maximum) {
     call c = call_begin(name);
     node *input = call_input(&c, x);
     if (!input || !size_accept_shape(size) || !window_rank_fits(input, size->rank)) return call_fail(&c);
-    return call_result(&c, resample(input, size, how));
+    return call_result(&c, resample_pool(input, size, maximum));
 }
 
-ty_tensor *ty_adaptive_avg_pool(ty_tensor *x, ty_dims size) {
-    return resize("adaptive_avg_pool", x, &size, RESAMPLE_AVERAGE);
-}
+ty_tensor *ty_adaptive_avg_pool(ty_tensor *x, ty_dims size) { return pool_to("adaptive_avg_pool", x, &size, false); }
 
-ty_tensor *ty_adaptive_max_pool(ty_tensor *x, ty_dims size) {
-    return resize("adaptive_max_pool", x, &size, RESAMPLE_MAXIMUM);
-}
-
-ty_tensor *ty_interpolate(ty_tensor *x, ty_dims size, ty_interpolation interpolation) {
-    static const resampling ways[] = {[TY_INTERPOLATE_NEAREST] = RESAMPLE_NEAREST,
-                                      [TY_INTERPOLATE_LINEAR] = RESAMPLE_LINEAR,
-                                      [TY_INTERPOLATE_LINEAR_ALIGN_CORNERS] = RESAMPLE_CORNER_TO_CORNER};
-    if ((size_t)interpolation < COUNT_OF(ways)) return resize("interpolate", x, &size, ways[interpolation]);
-    call c = call_begin("interpolate");
-    error_set(TY_ERROR_ARGUMENT, "%d is no ty_interpolation", (int)interpolation);
-    return call_fail(&c);
-}
+ty_tensor *ty_adaptive_max_pool(ty_tensor *x, ty_dims size) { return pool_to("adaptive_max_pool", x, &size, true); }

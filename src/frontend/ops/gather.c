@@ -11,6 +11,7 @@
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 #include "lazy/ops/reduce.h"
+#include "lazy/ops/scatter_reduce.h"
 
 #include <inttypes.h>
 
@@ -136,6 +137,17 @@ ty_tensor *ty_scatter_add(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *s
 
 ty_status ty_scatter_add_(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {
     return in_place("scatter_add_", (indexed_write){OP_SCATTER_ADD, false, axis, x, index, source});
+}
+
+ty_tensor *ty_scatter_reduce(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source,
+                             ty_scatter_reduction reduction, bool include_self) {
+    call c = call_begin("scatter_reduce");
+    node *table = operand_with_axis(&c, x, &axis), *positions = index_operand(&c, table, axis, index);
+    node *values = positions ? call_input(&c, source) : NULL;
+    if (values && values->weak) values = promote_fill(values, table->dtype);
+    if (values && (unsigned)reduction > TY_SCATTER_AMIN)
+        values = error_null(TY_ERROR_ARGUMENT, "%d is no ty_scatter_reduction", (int)reduction);
+    return call_result(&c, scatter_reduce(table, axis, positions, values, reduction, include_self));
 }
 
 ty_tensor *ty_index_copy(ty_tensor *x, int axis, ty_tensor *index, ty_tensor *source) {

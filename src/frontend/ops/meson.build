@@ -4,6 +4,7 @@ sources += files(
   'creation.c',
   'custom_gradient.c',
   'elementwise.c',
+  'fft.c',
   'gather.c',
   'masks.c',
   'movement.c',

@@ -5,11 +5,19 @@
 #include "frontend/ops/operands.h"
 #include "lazy/ops/linalg.h"
 #include "lazy/ops/product.h"
+#include "lazy/ops/quantized.h"
 
 ty_tensor *ty_matmul(ty_tensor *a, ty_tensor *b) {
     call c = call_begin("matmul");
     node *left = call_input(&c, a), *right = call_input(&c, b);
     return call_result(&c, product_matmul(left, right));
+}
+
+ty_tensor *ty_matmul_integer(ty_tensor *a, ty_tensor *b, ty_tensor *a_zero_point, ty_tensor *b_zero_point) {
+    call c = call_begin("matmul_integer");
+    node *left = call_input(&c, a), *right = call_input(&c, b);
+    node *left_zero = call_optional(&c, a_zero_point), *right_zero = call_optional(&c, b_zero_point);
+    return c.failed ? call_fail(&c) : call_result(&c, quantized_matmul(left, right, left_zero, right_zero));
 }
 
 ty_tensor *ty_einsum(const char *equation, ty_tensor *const *operands, size_t count) {

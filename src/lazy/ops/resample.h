@@ -1,18 +1,13 @@
-/* Changing the extents of a tensor's last axes: adaptive pooling and interpolation. */
+/* Adaptive pooling, which gives a tensor's last axes other extents. */
 #ifndef TARRY_LAZY_OPS_RESAMPLE_H
 #define TARRY_LAZY_OPS_RESAMPLE_H
 
 #include "lazy/node.h"
 
-typedef enum resampling {
-    RESAMPLE_AVERAGE,
-    RESAMPLE_MAXIMUM,
-    RESAMPLE_NEAREST,
-    RESAMPLE_LINEAR,
-    RESAMPLE_CORNER_TO_CORNER /* linear too */
-} resampling;
-
-/* x has at least as many axes as `size`. None of those may be empty. */
-node *resample(node *x, const ty_dims *size, resampling how);
+/* x has at least as many axes as `size`. Whether one of them has an old and a new extent that are neither 0 nor huge.
+ */
+bool resample_fits(const node *x, int axis, const ty_dims *size);
+/* Averages, or maxima. */
+node *resample_pool(node *x, const ty_dims *size, bool maximum);
 
 #endif
