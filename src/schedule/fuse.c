@@ -13,10 +13,6 @@ enum {
     ROW_ELEMENTS = 1 << 18 /* a longer row leaves the cache, and fusing gains nothing */
 };
 
-/* Scratch memory is laid out by the bounds of sizes, and stored values by the sizes themselves. So a dynamic transient
- * is stored if a row of it may have more elements than this. */
-enum { MAX_DYNAMIC_ROW = 1 << 28 };
-
 /* Inputs are there already, and nothing is computed for an EMPTY. */
 static bool needs_stage(const schedule *s, vertex_id id) {
     op o = graph_vertex(s->graph, id)->op;
@@ -136,7 +132,7 @@ static bool keeps_summed_rows(const row_cluster *part, const row_cluster *joined
     return !part->summed_rows || (part->summed_rows == joined->summed_rows && part->rows == joined->rows);
 }
 
-static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t second, const vertex *between) {
+static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t second, bool transient) {
     int32_t a = dag_cluster(d, first), b = dag_cluster(d, second);
     if (a == b) return;
     const row_cluster *x = &clusters[a], *y = &clusters[b];
@@ -155,7 +151,6 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
     int64_t rows = greater(sym_high(joined.rows), 1);
     bool pays = joined.work <= SMALL_WORK || (rows >= ENOUGH_ROWS && sym_high(joined.stored) / rows <= ROW_ELEMENTS);
     pays &= joined.weight <= KERNEL_MAX_WEIGHT;
-    bool transient = between->transient && (sym_is_constant(between->count) || joined.stored / rows <= MAX_DYNAMIC_ROW);
     /* A matrix product tiles best on its own, so it shares a kernel only to keep a transient out of memory. */
     if ((transient || (pays && !joined.multiplies_matrices)) && dag_may_merge(d, a, b))
         clusters[dag_merge(d, a, b)] = joined;
@@ -219,7 +214,7 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
             return false;
     for (size_t i = 0; i < reads.readings.count; i++) {
         vertex_id read = reads.readings.at[i].vertex;
-        try_one_kernel(d, clusters, s->fates[read].stage, number, graph_vertex(s->graph, read));
+        try_one_kernel(d, clusters, s->fates[read].stage, number, graph_vertex(s->graph, read)->transient);
     }
     return true;
 }
