@@ -50,19 +50,12 @@ typedef struct sym_entry {
     bool is_permanent;
     int64_t owners; /* and the entries that have it as an operand */
     uint64_t last_owner;
+    int32_t next; /* in its bucket's chain */
 } sym_entry;
 
-/* An entry's key in `positions`. An atom's starts with its negated kind, and a polynomial's with its positive count. */
-typedef struct entry_key {
-    union {
-        int64_t atom[5];
-        polynomial polynomial;
-    } words;
-    size_t bytes;
-} entry_key;
-
 static _Thread_local bool ran_out_of_memory;
-static table positions; /* a key whose entry has gone has SYM_INVALID */
+static int32_t *buckets;    /* by hash, the first position of a chain, or 0 */
+static size_t bucket_count; /* a power of two */
 static sym_entry **chunks[MAX_CHUNKS];
 static _Atomic int32_t entry_count = 1; /* position 0 means "no atom" */
 static LIST(int32_t) free_positions;    /* with room for all */
@@ -85,46 +78,39 @@ sym sym_constant(int64_t value) {
     return SYM_INVALID;
 }
 
-static void make_key(const sym_entry *e, entry_key *key) {
-    if (e->kind != ENTRY_POLYNOMIAL) {
-        key->bytes = sizeof key->words.atom;
-        memcpy(key->words.atom, (int64_t[]){-(int64_t)e->kind, e->a, e->b, e->range.low, e->range.high}, key->bytes);
-        return;
-    }
-    size_t term_bytes = (size_t)e->term_count * sizeof(monomial);
-    key->words.polynomial.count = e->term_count;
-    memcpy(key->words.polynomial.terms, e->terms, term_bytes);
-    key->bytes = sizeof(int64_t) + term_bytes;
+static uint64_t hash_of(const sym_entry *e) {
+    if (e->kind == ENTRY_POLYNOMIAL) return hash_bytes(e->terms, (size_t)e->term_count * sizeof(monomial), 0);
+    const int64_t atom[] = {e->a, e->b, e->range.low, e->range.high};
+    return hash_bytes(atom, sizeof atom, e->kind);
 }
 
-/* The place for the entry's handle in `t`, or NULL. */
-static int64_t *insert_key(table *t, const sym_entry *e) {
-    entry_key key;
-    make_key(e, &key);
-    return table_insert(t, &key.words, key.bytes, SYM_INVALID);
+static bool is_same_entry(const sym_entry *x, const sym_entry *y) {
+    if (x->kind != y->kind || x->term_count != y->term_count) return false;
+    if (x->kind == ENTRY_POLYNOMIAL) return !memcmp(x->terms, y->terms, (size_t)x->term_count * sizeof(monomial));
+    return x->a == y->a && x->b == y->b && x->range.low == y->range.low && x->range.high == y->range.high;
 }
 
-static int64_t *find_key(const sym_entry *e) {
-    entry_key key;
-    make_key(e, &key);
-    return table_find(&positions, &key.words, key.bytes);
+/* The link that holds the position of an equal entry, or else the 0 that ends its chain. */
+static int32_t *link_to(const sym_entry *e) {
+    int32_t *link = &buckets[hash_of(e) & (bucket_count - 1)];
+    while (*link && !is_same_entry(entry_at(*link), e)) link = &entry_at(*link)->next;
+    return link;
 }
 
-/* A table cannot drop a key, so it is made again once most of its keys are dead. */
-static bool drop_dead_keys(void) {
-    if (positions.count <= 2 * (size_t)entry_count + CHUNK_ENTRIES) return true;
-    table fresh = {0};
+/* Keeps a bucket for each position, that of the next entry included. */
+static bool grow_buckets(void) {
+    if ((size_t)entry_count < bucket_count) return true;
+    size_t count = bucket_count ? 2 * bucket_count : CHUNK_ENTRIES;
+    int32_t *grown = memory_zeroed(count, sizeof *grown);
+    if (!grown) return false;
+    memory_free(buckets);
+    buckets = grown;
+    bucket_count = count;
     for (int32_t position = 1; position < entry_count; position++) {
         if (!entry_at(position)) continue;
-        int64_t *handle = insert_key(&fresh, entry_at(position));
-        if (!handle) {
-            table_free(&fresh);
-            return false;
-        }
-        *handle = SYM_LIMIT + position;
+        entry_at(position)->next = 0;
+        *link_to(entry_at(position)) = position;
     }
-    table_free(&positions);
-    positions = fresh;
     return true;
 }
 
@@ -141,14 +127,15 @@ static void retain_entry(int64_t position) { entry_at(position)->owners++; }
 static void release_entry(int64_t position) {
     sym_entry *e = entry_at(position);
     if (--e->owners > 0 || e->is_permanent) return;
-    *find_key(e) = SYM_INVALID;
+    *link_to(e) = e->next;
     chunks[position / CHUNK_ENTRIES][position % CHUNK_ENTRIES] = NULL;
     free_positions.at[free_positions.count++] = (int32_t)position;
     for_each_operand(e, release_entry);
     memory_free(e);
 }
 
-static sym add_entry(const sym_entry *model) {
+/* `end` is the link that ends the model's chain. */
+static sym add_entry(const sym_entry *model, int32_t *end) {
     int32_t position = free_positions.count ? free_positions.at[free_positions.count - 1] : entry_count;
     if (position == CHUNK_ENTRIES * MAX_CHUNKS) return invalid("there are too many distinct dynamic sizes");
     sym_entry ***chunk = &chunks[position / CHUNK_ENTRIES];
@@ -160,6 +147,7 @@ static sym add_entry(const sym_entry *model) {
     *made = *model;
     if (model->terms) made->terms = memcpy(made + 1, model->terms, term_bytes);
     (*chunk)[position % CHUNK_ENTRIES] = made;
+    *end = position;
     if (free_positions.count)
         free_positions.count--;
     else
@@ -185,9 +173,8 @@ static sym intern(const sym_entry *model) {
     sym_owner *owner = current_owner;
     bool has_room = !owner || LIST_RESERVE(&owner->positions, owner->positions.count + 1);
     lock_acquire(LOCK_SYMBOLS);
-    int64_t *known = has_room && drop_dead_keys() ? insert_key(&positions, model) : NULL;
-    if (known && *known == SYM_INVALID) *known = add_entry(model);
-    sym result = known ? *known : SYM_INVALID;
+    int32_t *link = has_room && grow_buckets() ? link_to(model) : NULL;
+    sym result = !link ? SYM_INVALID : *link ? SYM_LIMIT + *link : add_entry(model, link);
     if (result != SYM_INVALID) hold(result, owner);
     lock_release(LOCK_SYMBOLS);
     ran_out_of_memory |= result == SYM_INVALID && error_status() == TY_ERROR_MEMORY;
