@@ -313,7 +313,7 @@ static node *index_into(const node *x, node *index, int axis) {
     ty_dims shape = node_shape(x);
     index = conformed(index, &shape, axis);
     if (!index || x->extents[axis] != 0 || assume_equal(index->count, 0)) return index;
-    return error_null(TY_ERROR_INDEX, "an index is out of range for axis %d, whose extent is 0", axis);
+    return error_null(TY_ERROR_INDEX, "an index is out of range for axis %d, of extent 0", axis);
 }
 
 node *node_gather(node *x, node *index, int axis) {

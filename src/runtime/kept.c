@@ -285,7 +285,8 @@ static bool review_items(kept_set *k, const value_version *versions, loan *loans
 /* The bytes count against the bound from the start of a loan, so that runs at once cannot pass it together. */
 static buffer *allocate_within_bound(const kept_set *k, const item *it) {
     int64_t bytes = (int64_t)it->bytes;
-    buffer *memory = (total_bytes += bytes) <= limit_bytes() ? pool_allocate_spare(k->backend, it->bytes) : NULL;
+    int64_t total = atomic_fetch_add(&total_bytes, bytes) + bytes;
+    buffer *memory = total <= limit_bytes() ? pool_allocate_spare(k->backend, it->bytes) : NULL;
     if (!memory) total_bytes -= bytes;
     return memory;
 }
