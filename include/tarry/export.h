@@ -82,13 +82,24 @@ typedef struct ty_tensor_info {
     bool written;
 } ty_tensor_info;
 
-/* How many tensors of that role the function has; 0 for NULL. Only a loaded function counts its captured tensors. */
+/* Gives one of a compiled function's inputs or outputs the name, dtype, shape and dynamic axes of `info`, where a rank
+ * of -1 is any shape. Calls check the inputs, and files and exports take the names. Once all inputs are declared, the
+ * function can be saved without a call; and after one, an axis with no bound is saved with that call's extent as its
+ * bound. */
+TY_API TY_CHECKED ty_status ty_function_declare(ty_function *f, ty_role role, size_t index, const ty_tensor_info *info);
+/* Makes a compiled function the forward pass of a module, which it retains, and whose tensors are then its captured
+ * ones. Gradients pass through such a function: outside a trace, a call that needs them runs the body uncompiled. */
+TY_API TY_CHECKED ty_status ty_function_set_module(ty_function *f, ty_module *m);
+
+/* How many tensors of that role the function has; 0 for NULL. Only a function that was loaded, or has a module, counts
+ * its captured tensors. */
 TY_API size_t ty_function_count(const ty_function *f, ty_role role);
-/* One of them, of a loaded function; or NULL. */
+/* One of them, if the function was loaded or that tensor declared; or NULL. */
 TY_API const ty_tensor_info *ty_function_info(const ty_function *f, ty_role role, size_t index);
-/* A loaded function's captured tensor itself, to read or to write between calls. */
+/* Such a function's captured tensor itself, to read or to write between calls. */
 TY_API ty_tensor *ty_function_tensor(const ty_function *f, const char *name);
-/* A new module that has all of them as buffers, by their dotted names; or NULL. */
+/* A new reference to the function's module; or, of a loaded function, a new module that has all of its tensors as
+ * buffers, by their dotted names. NULL on failure. */
 TY_API ty_module *ty_function_module(const ty_function *f);
 
 typedef enum ty_inspect_style {

@@ -44,6 +44,13 @@ TY_API TY_CHECKED ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t
 TY_API void ty_function_reset(ty_function *f);
 /* Frees the function, and releases the tensors that it captured. It accepts NULL. */
 TY_API void ty_function_free(ty_function *f);
+/* Has ty_function_free give the function's `user` to `release`. */
+TY_API TY_CHECKED ty_status ty_function_set_release(ty_function *f, void (*release)(void *user));
+/* ty_read, which works in a trace too: on a constant that the body made, and on an input that it has not written to,
+ * of at most 256 elements. The function is then traced again for each value of that input. The second tells whether t
+ * can be read so. */
+TY_API TY_CHECKED ty_status ty_read_fixed(ty_tensor *t, void *destination, size_t bytes, ty_dtype as);
+TY_API bool ty_can_read_fixed(const ty_tensor *t);
 /* Whether this thread is inside the body of a function that is being traced. */
 TY_API bool ty_is_tracing(void);
 

@@ -65,6 +65,19 @@ TY_API const char *ty_safetensors_metadata_key(const ty_safetensors *file, size_
 /* The key's value, or NULL if there is none. */
 TY_API const char *ty_safetensors_metadata(const ty_safetensors *file, const char *key);
 
+/* A file that is mapped read-only, for a reader of some other format. Threads may share one. */
+typedef struct ty_mapping ty_mapping;
+
+/* Maps a regular file; or gives NULL. */
+TY_API ty_mapping *ty_mapping_open(const char *path);
+/* It accepts NULL. Tensors that came from the mapping stay valid. */
+TY_API void ty_mapping_free(ty_mapping *mapping);
+/* The file's bytes, which last until the mapping is freed; NULL if it has none. `bytes` receives their number. */
+TY_API const void *ty_mapping_data(const ty_mapping *mapping, size_t *bytes);
+/* A new tensor on the default backend, of the row-major elements at that offset in bytes. `copy` is as in
+ * ty_safetensors_options; elements that are not aligned to their dtype are copied anyway. */
+TY_API ty_tensor *ty_mapping_tensor(const ty_mapping *mapping, size_t offset, ty_dims shape, ty_dtype dtype, bool copy);
+
 typedef struct ty_module_save_options {
     uint32_t version;
     /* NULL, or what goes before each name in the file, such as "transformer.". */

@@ -22,6 +22,8 @@ TY_API ty_dims ty_sym_strides(const ty_tensor *t);
 TY_API int64_t ty_sym_storage_offset(const ty_tensor *t);
 /* Whether the size is a handle. */
 TY_API bool ty_sym_is_dynamic(int64_t size);
+/* Whether it can be the extent of a new tensor: it does not depend on data, or has a bound whatever the data. */
+TY_API bool ty_sym_is_bounded(int64_t size);
 
 /* Arithmetic within +-2^60. Division and remainder are Python's, and the divisor must not be 0. */
 TY_API int64_t ty_sym_add(int64_t a, int64_t b);

@@ -30,7 +30,8 @@ TY_API TY_CHECKED ty_status ty_check(const ty_tensor *t);
 TY_API const char *ty_last_error(void);
 TY_API ty_status ty_last_status(void);
 /* Makes a failure of one's own the thread's latest, as a body, a gradient rule or a library on top of Tarry may want
- * to. It fails a trace as any failed call does. Returns the status; TY_OK does nothing. */
+ * to. It fails a trace as any failed call does. A trace reports its first failure, or a later message that contains
+ * that one. Returns the status; TY_OK does nothing. */
 TY_API ty_status ty_set_error(ty_status status, const char *message);
 
 /* "f32" and the like, or NULL for a value that is no dtype. */

@@ -1,10 +1,10 @@
 /* The functions that lend a struct, which becomes a tuple. */
 #include "frame.h"
 
-static PyObject *give_axis_names(const ty_tensor_info *info) {
-    PyObject *names = PyTuple_New(info->shape.rank);
+static PyObject *give_axis_names(frame *f, const ty_tensor_info *info) {
+    PyObject *names = PyTuple_New(info->shape.rank > 0 ? info->shape.rank : 0);
     for (int i = 0; names && i < info->shape.rank; i++) {
-        PyObject *name = Py_BuildValue("z", info->dynamic[i]);
+        PyObject *name = give_string(f, info->dynamic[i]);
         if (!name || PyTuple_SetItem(names, i, name) < 0) Py_CLEAR(names);
     }
     return names;
@@ -19,8 +19,9 @@ WRAPPER(function_info) {
     if (f->failed) return frame_close(f, NULL);
     const ty_tensor_info *info = ty_function_info(function, role, index);
     if (!info) return frame_close(f, give_failure(f));
-    return frame_close(f, Py_BuildValue("(sNNNN)", info->name, give_dtype(f, info->dtype), give_dims(f, info->shape),
-                                        give_axis_names(info), give_bool(f, info->written)));
+    return frame_close(f, Py_BuildValue("(NNNNN)", give_string(f, info->name), give_dtype(f, info->dtype),
+                                        give_dims(f, info->shape.rank < 0 ? TY_SCALAR : info->shape),
+                                        give_axis_names(f, info), give_bool(f, info->written)));
 }
 
 WRAPPER(profile_at) {

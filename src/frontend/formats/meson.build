@@ -6,6 +6,7 @@ sources += files(
   'document_read.c',
   'file_read.c',
   'file_write.c',
+  'mapping.c',
   'npy.c',
   'safetensors.c',
   'safetensors_open.c',

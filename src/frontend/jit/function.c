@@ -55,6 +55,7 @@ void ty_function_free(ty_function *f) {
     for (size_t i = 0; i < f->spec.dynamic_axes.count; i++) memory_free(f->spec.dynamic_axes.at[i].name);
     LIST_FREE(&f->spec.dynamic_axes);
     LIST_FREE(&f->traces);
+    declaration_free(&f->declared);
     if (f->release) f->release(f->spec.user);
     memory_free(f);
 }
@@ -104,12 +105,45 @@ ty_status ty_function_automatic_dynamic(ty_function *f, bool enabled) {
     return call_end(&c, TY_OK);
 }
 
+static bool declare(ty_function *f, ty_role role, size_t index, const ty_tensor_info *info) {
+    size_t count = role == TY_ROLE_INPUT ? f->spec.input_count : f->spec.output_count;
+    if (!declaration_add(&f->declared, role, index, count, info)) return false;
+    for (int axis = 0; role == TY_ROLE_INPUT && axis < info->shape.rank; axis++) {
+        dynamic_axis added = {.input = index, .axis = axis, .max = info->shape.at[axis]};
+        if (info->dynamic[axis] && add_dynamic_axis(&f->spec, added, info->dynamic[axis]) != TY_OK) return false;
+    }
+    ty_function_reset(f);
+    return true;
+}
+
+ty_status ty_function_declare(ty_function *f, ty_role role, size_t index, const ty_tensor_info *info) {
+    call c = call_begin("function_declare");
+    if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
+    return call_end(&c, declare(f, role, index, info) ? TY_OK : error_status());
+}
+
+ty_status ty_function_set_module(ty_function *f, ty_module *m) {
+    call c = call_begin("function_set_module");
+    if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
+    return call_end(&c,
+                    call_has_module(m, "module") && declaration_set_module(&f->declared, m) ? TY_OK : error_status());
+}
+
+ty_status ty_function_set_release(ty_function *f, void (*release)(void *user)) {
+    call c = call_begin("function_set_release");
+    if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
+    if (f->release) return call_end(&c, error_set(TY_ERROR_STATE, "the function has a release already"));
+    f->release = release;
+    return call_end(&c, TY_OK);
+}
+
 /* One call. A view is passed as a dense copy, so that one trace serves all views and whole tensors of a shape. */
 typedef struct invocation {
     ty_function *function;
     ty_tensor *const *given;
     ty_tensor **in;   /* the given inputs, or retained copies */
     int64_t *extents; /* by name */
+    void **values;    /* NULL, or by input the elements of a small one */
     bool allows_automatic_axes;
     arena arena;
     compiled_trace *compiled_trace;
@@ -192,11 +226,37 @@ static void note_extents(const invocation *v) {
     for (int32_t i = 0; i < v->compiled_trace->axis_count; i++) v->compiled_trace->last_extents[i] = v->match.slots[i];
 }
 
+/* Reading may run kernels, so it is done before the traces are searched under their lock. */
+static bool read_small_inputs(invocation *v) {
+    size_t count = v->function->spec.input_count, mark = node_pool_mark();
+    v->values = ARENA_NEW(&v->arena, void *, count);
+    bool ok = v->values != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        node *n = v->in[i]->cell->node;
+        if (!v->in[i]->whole || n->count > FIXED_MAX_ELEMENTS) continue;
+        v->values[i] = arena_allocate(&v->arena, (size_t)n->count, dtype_size(n->dtype));
+        ok = v->values[i] && tensor_read_node(n, v->values[i]) == TY_OK;
+    }
+    node_pool_drain(mark);
+    return ok;
+}
+
+/* For a trace that otherwise matches, so the sizes agree. */
+static bool has_fixed_values(const invocation *v, const trace *t) {
+    for (size_t i = 0; i < t->fixed_inputs.count; i++) {
+        const fixed_input *fixed = &t->fixed_inputs.at[i];
+        const void *now = v->values ? v->values[fixed->input] : NULL;
+        if (!now || memcmp(now, fixed->data, fixed->bytes) != 0) return false;
+    }
+    return true;
+}
+
 static void search_traces(invocation *v, ty_backend which, bool automatic) {
     ty_function *f = v->function;
     for (size_t i = 0; i < f->traces.count && !v->compiled_trace; i++) {
         compiled_trace *r = f->traces.at[i];
         if (r->default_backend != which || (r->automatic_count > 0) != automatic || !try_trace(v, r)) continue;
+        if (!has_fixed_values(v, &r->trace)) continue;
         v->compiled_trace = r;
         move_to_front(f, i, r);
         note_extents(v);
@@ -252,6 +312,7 @@ static compiled_trace *trace_anew(const invocation *v, const function_spec *spec
     if (!r) return NULL;
     bool repeats = provisional && provisional->trace.bindings.count == r->trace.bindings.count;
     r->provisional = r->trace.leaves_tensors && !repeats;
+    if (r->trace.fixed_inputs.count) v->function->fixes_inputs = true;
     forget_outdated(v->function, provisional);
     remember(v->function, r);
     return r;
@@ -262,6 +323,7 @@ static ty_status find_trace(invocation *v) {
     ty_function *f = v->function;
     ty_backend which;
     TRY(device_default(&which));
+    if (f->fixes_inputs && !read_small_inputs(v)) return error_status();
     function_spec spec = f->spec;
     lock_acquire(LOCK_FUNCTIONS);
     search_traces(v, which, false);
@@ -328,11 +390,20 @@ static ty_status choose_trace(invocation *v) {
 
 compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in) {
     invocation v = {.function = f, .given = in};
-    bool chosen = choose_trace(&v) == TY_OK && variants_find(v.compiled_trace->variants, v.extents);
+    bool chosen = declaration_admits(&f->declared, in, f->spec.input_count) && choose_trace(&v) == TY_OK &&
+                  variants_find(v.compiled_trace->variants, v.extents);
     drop_copies(&v);
     arena_free(&v.arena);
     if (!chosen) compiled_trace_release(v.compiled_trace);
     return chosen ? v.compiled_trace : NULL;
+}
+
+compiled_trace *function_last_trace(ty_function *f) {
+    lock_acquire(LOCK_FUNCTIONS);
+    compiled_trace *r = f->traces.count ? f->traces.at[0] : NULL;
+    if (r) r->references++;
+    lock_release(LOCK_FUNCTIONS);
+    return r;
 }
 
 static ty_status invoke(invocation *v, ty_tensor **out) {
@@ -341,19 +412,21 @@ static ty_status invoke(invocation *v, ty_tensor **out) {
     return compiled_trace_replay(v->compiled_trace, &v->match, out, v->compiled_trace->output_count);
 }
 
-/* Inside another function's trace, the body becomes part of that one. */
-static ty_status call_inline(call *c, const function_spec *r, ty_tensor *const *in, ty_tensor **out) {
+/* Inside another function's trace, the body becomes part of that one. Outside, it runs uncompiled. */
+static ty_status call_inline(call *c, const ty_function *f, ty_tensor *const *in, ty_tensor **out) {
+    const function_spec *r = &f->spec;
     arena a = {0};
     ty_tensor **made = ARENA_NEW(&a, ty_tensor *, r->output_count);
     node **results = ARENA_NEW(&a, node *, r->output_count);
     ty_scope scope = ty_scope_open();
+    if (!a.failed) error_current()->status = TY_OK;
     ty_status status = a.failed ? error_status() : r->body(in, made, r->user);
-    if (status != TY_OK && !a.failed) error_set(status, "the body failed, with status %d", (int)status);
+    if (status != TY_OK && status != error_status()) error_set(status, "the body failed, with status %d", (int)status);
     call reader = {.name = c->name};
     size_t count = status == TY_OK ? function_spec_outputs(r, made) : r->output_count;
     for (size_t i = count; i < r->output_count; i++) out[i] = NULL;
     for (size_t i = 0; status == TY_OK && i < count; i++) {
-        results[i] = node_marker(OP_DETACH, call_input(&reader, made[i]));
+        results[i] = node_marker(f->declared.module ? OP_ALIAS : OP_DETACH, call_input(&reader, made[i]));
         if (!results[i]) status = error_status();
     }
     ty_scope_close(scope);
@@ -372,13 +445,13 @@ static bool check_call(call *c, const ty_function *f, ty_tensor *const *in, size
                            f->spec.input_count, f->spec.output_count, inputs, outputs);
     for (size_t i = 0; i < inputs; i++)
         if (!call_accept(c, in[i])) return false;
-    return outputs == 0 || scope_is_open();
+    return declaration_admits(&f->declared, in, inputs) && (outputs == 0 || scope_is_open());
 }
 
 ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out, size_t outputs) {
     call c = call_begin("call");
     if (!check_call(&c, f, in, inputs, out, outputs)) return call_fail_all(&c, out, outputs);
-    if (trace_id()) return call_inline(&c, &f->spec, in, out);
+    if (trace_id() || declaration_needs_gradients(&f->declared, in, inputs)) return call_inline(&c, f, in, out);
     /* out[] may be in[] itself. */
     invocation v = {.function = f, .allows_automatic_axes = !f->keeps_shapes_fixed};
     v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));

@@ -1,6 +1,7 @@
 sources += files(
   'automatic.c',
   'compiled_trace.c',
+  'declaration.c',
   'function.c',
   'number.c',
   'graft.c',

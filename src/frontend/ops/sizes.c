@@ -67,6 +67,14 @@ int ty_sym_le(int64_t a, int64_t b) { return compared("sym_le", is_at_most, a, b
 
 bool ty_sym_is_dynamic(int64_t size) { return size > SYM_LIMIT && size_is_handle(size); }
 
+bool ty_sym_is_bounded(int64_t size) {
+    if (!size_is_handle(size)) return true;
+    call c = call_begin("sym_is_bounded");
+    sym accepted = size_accept(size);
+    call_end(&c, accepted == SYM_INVALID ? error_status() : TY_OK);
+    return accepted != SYM_INVALID && (size_has_hint(accepted) || size_high_now(accepted) < SIZE_UNBOUNDED);
+}
+
 int64_t ty_sym_value(int64_t size) {
     if (!size_is_handle(size)) return size;
     call c = call_begin("sym_value");

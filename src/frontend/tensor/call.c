@@ -217,5 +217,6 @@ ty_status ty_set_error(ty_status status, const char *message) {
     call c = call_begin("set_error");
     error_set(status, "%s", message ? message : "an error with no message");
     error_current()->named = true;
+    trace_explain_failure();
     return call_end(&c, status);
 }

@@ -55,9 +55,7 @@ ty_status data_refuse_in_trace(void) {
     return TY_ERROR_STATE;
 }
 
-ty_status tensor_read_node(node *n, void *destination) {
-    if (!n) return error_status();
-    if (trace_id()) return data_refuse_in_trace();
+static ty_status read_node(node *n, void *destination) {
     size_t size = dtype_size(n->dtype);
     if (node_is_uniform(n)) {
         for (int64_t i = 0; i < n->count; i++)
@@ -71,11 +69,16 @@ ty_status tensor_read_node(node *n, void *destination) {
     return n->count ? device_of(which)->copy_out(destination, address, (size_t)n->count * size) : TY_OK;
 }
 
+ty_status tensor_read_node(node *n, void *destination) {
+    if (!n) return error_status();
+    return trace_id() ? data_refuse_in_trace() : read_node(n, destination);
+}
+
 ty_status data_read_as(node *n, void *destination, ty_dtype as) {
-    if (n->dtype == as) return tensor_read_node(n, destination);
+    if (n->dtype == as) return read_node(n, destination);
     scalar only;
     void *raw = n->count == 1 ? &only : memory_allocate((size_t)n->count * dtype_size(n->dtype));
-    ty_status status = raw ? tensor_read_node(n, raw) : error_status();
+    ty_status status = raw ? read_node(n, raw) : error_status();
     if (status == TY_OK)
         scalar_apply_array(OP_CAST, as, n->dtype, (const void *[]){raw}, destination, (size_t)n->count);
     if (raw != &only) memory_free(raw);

@@ -13,7 +13,7 @@ ty_status tensor_read_node(node *n, void *destination);
 bool tensor_check_bytes(const void *data, size_t bytes, const ty_dims *shape, ty_dtype dtype);
 /* An evaluated node with a copy of row-major host data, on the backend or, for TY_BACKEND_ANY, on the default one. */
 node *tensor_node_from_data(const void *data, const ty_dims *shape, ty_dtype dtype, ty_backend which);
-/* As tensor_read_node, converting each element. */
+/* As tensor_read_node, converting each element. It works in a trace too, on a node that is not traced. */
 ty_status data_read_as(node *n, void *destination, ty_dtype as);
 /* Records the error for a read inside a trace, and fails the trace. */
 ty_status data_refuse_in_trace(void);

@@ -6,6 +6,7 @@ sources += files(
   'collective.c',
   'copy.c',
   'data.c',
+  'fixed.c',
   'format.c',
   'group.c',
   'growable.c',

@@ -5,6 +5,7 @@
 #include "lazy/interval.h"
 #include "schedule/checks.h"
 
+#include <string.h>
 #include <tarry/function.h>
 
 enum { MIN_LENGTH_BOUND = 1024, MAX_SIZE_DEPTH = 12 };
@@ -119,6 +120,11 @@ void trace_note_failure(void) {
     error failure = *error_current();
     current->failure = arena_copy(&current->arena, &failure, 1, sizeof failure);
     *error_current() = failure;
+}
+
+void trace_explain_failure(void) {
+    if (current && current->failure && strstr(error_current()->message, current->failure->message))
+        *current->failure = *error_current();
 }
 
 /* A growable's length and capacity both become symbols, so the trace still holds after a reallocation. The length's

@@ -78,6 +78,15 @@ typedef struct bounded_size {
     sym size, extent;
 } bounded_size;
 
+enum { FIXED_MAX_ELEMENTS = 256 };
+
+/* An input whose values the body read on the host, and that a call must have too. */
+typedef struct fixed_input {
+    int32_t input, binding;
+    void *data;
+    size_t bytes;
+} fixed_input;
+
 typedef struct group_use {
     ty_group *group;
     node *latest; /* its latest exchange */
@@ -100,6 +109,7 @@ typedef struct trace {
     bool leaves_tensors; /* a tensor that the body made has outlived it */
     LIST(mode_use) modes;
     LIST(group_use) groups;
+    LIST(fixed_input) fixed_inputs;
     LIST(late_size) late_sizes;
     LIST(bounded_size) bounded_sizes;
     /* What was assumed of sizes (lazy/assume.h). Conditions and preferences read only slots that have hints, so a call
@@ -153,6 +163,8 @@ bool trace_gradient(cell *c, cell **gradient);
 void trace_set_gradient(cell *c, cell *gradient);
 /* Fails the trace with the thread's current error. */
 void trace_note_failure(void);
+/* Lets the thread's current error replace the trace's failure, if it quotes that. */
+void trace_explain_failure(void);
 
 /* Has each call make room for this many rows in the growable that the shadow stands for. */
 bool trace_reserve(cell *shadow, sym rows);

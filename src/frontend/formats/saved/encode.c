@@ -7,6 +7,8 @@
 
 #include "base/lock.h"
 #include "frontend/formats/file.h"
+#include "lazy/ops/arith.h"
+#include "lazy/ops/reduce.h"
 #include "schedule/narrow.h"
 
 #include <inttypes.h>
@@ -386,6 +388,20 @@ static void encode_conditions(encoder *e) {
     }
 }
 
+/* So is a call in which an input has other values than the body read. */
+static void encode_fixed_input(encoder *e, const fixed_input *fixed) {
+    node *given = e->compiled_trace->trace.bindings.at[fixed->binding].placeholder;
+    ty_dims shape = node_shape(given);
+    node *traced = tensor_node_from_data(fixed->data, &shape, given->dtype, e->compiled_trace->backend);
+    node *differences = reduce_sum(arith_binary(OP_NE, given, traced), reduce_every_axis(shape.rank), false);
+    json_t *made = new_step(e, "require");
+    put(e, made, "of", json_pack("[oi]", reference(add_unary(e, "read", encode_node(e, differences))), 0));
+    put(e, made, "origin", json_string("call"));
+    put(e, made, "what",
+        json_sprintf("the trace is for fixed values of input %d, and the count of others", fixed->input));
+    add_step(e, made);
+}
+
 /* Each guard comes as early as it did, so that it is checked before the work that relies on it. */
 static void encode_late_sizes(encoder *e) {
     const trace *t = &e->compiled_trace->trace;
@@ -486,15 +502,18 @@ static void encode(encoder *e, json_t *root) {
     for (size_t i = 0; !e->failed && i < t->bindings.count; i++)
         note(e, snapshot_add_placeholder(&e->snapshot, t->bindings.at[i].placeholder, -1) >= 0);
     encode_conditions(e);
+    for (size_t i = 0; !e->failed && i < t->fixed_inputs.count; i++) encode_fixed_input(e, &t->fixed_inputs.at[i]);
     if (!e->failed) encode_late_sizes(e);
     if (!e->failed) encode_results(e);
 }
 
 static compiled_trace *last_trace(ty_function *f) {
-    lock_acquire(LOCK_FUNCTIONS);
-    compiled_trace *r = f->traces.count ? f->traces.at[0] : NULL;
-    if (r) r->references++;
-    lock_release(LOCK_FUNCTIONS);
+    compiled_trace *r = function_last_trace(f);
+    for (size_t i = 0; !r && f->declared.module && i < f->spec.dynamic_axes.count; i++)
+        if (f->spec.dynamic_axes.at[i].max == TY_UNBOUNDED)
+            return error_null(TY_ERROR_STATE,
+                              "the dynamic axis \"%.100s\" has no bound: give it one, or make a call first",
+                              f->spec.dynamic_axes.at[i].name);
     return r ? r : error_null(TY_ERROR_STATE, "the function has no trace yet: call it first, or use ty_function_trace");
 }
 

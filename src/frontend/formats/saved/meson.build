@@ -1,6 +1,7 @@
 sources += files(
   'bounds.c',
   'build.c',
+  'declared.c',
   'display.c',
   'dry_run.c',
   'encode.c',

@@ -26,7 +26,7 @@ ty_status ty_function_trace(ty_function *f, ty_tensor *const *in, size_t inputs)
 
 saved_graph *saved_graph_acquire(ty_function *f, const naming_options *names) {
     if (!check_usable(f)) return NULL;
-    return saved_graph_of_loaded(f) ? saved_graph_of_loaded(f) : saved_graph_encode(f, names);
+    return saved_graph_of_loaded(f) ? saved_graph_of_loaded(f) : saved_graph_encode_declared(f, names);
 }
 
 void saved_graph_release(const ty_function *f, saved_graph *b) {
@@ -77,6 +77,7 @@ static ty_status save(saver *s, saved_graph *b, const char *path, const ty_save_
 ty_status ty_function_save(ty_function *f, const char *path, const ty_save_options *options) {
     call c = call_begin("function_save");
     ty_save_options chosen = options ? *options : ty_save_defaults();
+    if (f && !chosen.module) chosen.module = f->declared.module;
     saved_graph *b = call_options_version(chosen.version, 1) ? saved_graph_acquire(f, &NAMING_OPTIONS(chosen)) : NULL;
     if (!b) return call_end(&c, error_status());
     saver s = {0};

@@ -62,6 +62,8 @@ bool saved_graph_describe_outputs(saved_graph *b, node *const *outputs);
 
 /* The trace that f used last. NULL on failure. */
 saved_graph *saved_graph_encode(ty_function *f, const naming_options *names);
+/* The same with the names that f declares, where none are given; and with a trace of its own, if it needs one. */
+saved_graph *saved_graph_encode_declared(ty_function *f, const naming_options *given);
 
 /* Builds the steps in the current trace on a handle for each leaf, and makes their writes. When `verifying`, the
  * conditions that calls check are also tried with every dynamic axis at its bound. */

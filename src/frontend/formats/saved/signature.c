@@ -9,21 +9,28 @@ enum { MAX_NAME_DEPTH = 32 };
 
 static const saved_graph *loaded(const ty_function *f) {
     if (saved_graph_of_loaded(f)) return saved_graph_of_loaded(f);
-    return error_null(TY_ERROR_ARGUMENT,
-                      f ? "only a function from ty_function_load has a fixed signature" : "the function is NULL");
+    return error_null(TY_ERROR_ARGUMENT, f ? "only a function that was loaded, or is declared, has a fixed signature"
+                                           : "the function is NULL");
 }
 
 size_t ty_function_count(const ty_function *f, ty_role role) {
     if (!f) return 0;
     if (role == TY_ROLE_INPUT) return f->spec.input_count;
     if (role == TY_ROLE_OUTPUT) return f->spec.output_count;
+    if (role == TY_ROLE_CAPTURED && f->declared.module) return f->declared.weights.count;
     return role == TY_ROLE_CAPTURED && saved_graph_of_loaded(f) ? saved_graph_of_loaded(f)->counts[role] : 0;
 }
 
+static const ty_tensor_info *declared_info(const ty_function *f, ty_role role, size_t index) {
+    if (index >= ty_function_count(f, role) || saved_graph_of_loaded(f)) return NULL;
+    return role == TY_ROLE_CAPTURED ? &f->declared.weights.at[index] : declaration_of(&f->declared, role, index);
+}
+
 const ty_tensor_info *ty_function_info(const ty_function *f, ty_role role, size_t index) {
+    if (declared_info(f, role, index)) return declared_info(f, role, index);
     call c = call_begin("function_info");
     const saved_graph *b = loaded(f);
-    if (b && index >= ty_function_count(f, role))
+    if ((b || (f && f->declared.module)) && index >= ty_function_count(f, role))
         b = error_null(TY_ERROR_INDEX, "index %zu is out of range: the function has %zu tensors of role %d", index,
                        ty_function_count(f, role), (int)role);
     call_end(&c, b ? TY_OK : error_status());
@@ -40,6 +47,7 @@ static ty_tensor *captured_by_name(const saved_graph *b, const char *name) {
 }
 
 ty_tensor *ty_function_tensor(const ty_function *f, const char *name) {
+    if (f && f->declared.module) return ty_module_tensor(f->declared.module, name);
     call c = call_begin("function_tensor");
     const saved_graph *b = loaded(f);
     return call_handle(&c, b ? captured_by_name(b, name) : NULL);
@@ -62,6 +70,7 @@ static bool register_at_path(ty_module *m, const saved_graph_tensor *t) {
 }
 
 ty_module *ty_function_module(const ty_function *f) {
+    if (f && f->declared.module) return ty_module_retain(f->declared.module);
     call c = call_begin("function_module");
     const saved_graph *b = loaded(f);
     ty_module *m = b ? ty_module_new() : NULL;
