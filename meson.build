@@ -42,7 +42,10 @@ pkgconfig.generate(
 )
 
 subdir('cmake')
+# Those that the Python package has too add their header and their objects to this.
+extensions = []
 subdir('extensions/mpi')
+subdir('extensions/onnx')
 
 if not meson.is_subproject()
   subdir('tools')

@@ -20,7 +20,7 @@ MAKES_OBJECT = re.compile(r"\w+_(new|open|load|init|create)|profile_start|functi
 # An integer is a size, which may be dynamic, unless it has one of these names or is kept beyond the call. Those
 # specialise a dynamic size, through its __index__.
 NO_SIZE = re.compile(r"axes\w*|order|low|high|bytes|num_\w+|\w+_(idx|index|override)")
-TAKES_NO_SIZES = re.compile(r"\w+_new|function_\w+|from_data|reserve|truncate|rot90|diff|(ty_)?(growable|wrap)\w*")
+TAKES_NO_SIZES = re.compile(r"\w+_new|function_\w+|from_data|reserve|truncate|rot90|diff|(ty_)?(growable|wrap|onnx)\w*")
 SIZES = {"int64_t": "sym", "ty_dims": "sym_dims", "const int64_t *": "syms"}
 # The results of sizes.h, with their failures.
 SIZE_RESULTS = {"int64_t": ("sym", "int"), "int": ("answer", "bool")}
@@ -269,8 +269,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("headers", "source", "stub"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("--extension", type=Path, action="append", default=[], help="a header of one")
     arguments = parser.parse_args()
-    source, stub = generate(read_interface(arguments.headers))
+    source, stub = generate(read_interface(arguments.headers, arguments.extension))
+    source[1:1] = [f"#include <tarry/{header.name}>" for header in arguments.extension]
     by_hand = Path(__file__).with_name("module.pyi.in").read_text(encoding="utf-8")
     arguments.source.write_text("\n".join([*source, ""]), encoding="utf-8")
     arguments.stub.write_text("\n".join([by_hand, *stub, ""]), encoding="utf-8")

@@ -50,10 +50,11 @@ def read_fields(body: str) -> list[Variable]:
     return fields
 
 
-def read_interface(folder: Path) -> Interface:
-    """All that tarry.h includes, but for functions that spell out a function pointer."""
+def read_interface(folder: Path, extensions: list[Path]) -> Interface:
+    """All that tarry.h includes and the extensions' headers, but for functions that spell out a function pointer."""
     names = re.findall(r"#include <tarry/(.+)>", (folder / "tarry.h").read_text(encoding="utf-8"))
-    text = COMMENT.sub("", "\n".join((folder / name).read_text(encoding="utf-8") for name in names))
+    paths = [*(folder / name for name in names), *extensions]
+    text = COMMENT.sub("", "\n".join(path.read_text(encoding="utf-8") for path in paths))
     interface = Interface()
     for result, name, parameters in FUNCTION.findall(text):
         variables = [] if parameters == "void" else [read_variable(p) for p in parameters.split(",")]

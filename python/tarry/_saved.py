@@ -19,7 +19,10 @@ from .optim import Optimizer
 
 
 class TensorInfo(NamedTuple):
-    """A dynamic extent is at its bound in `shape`, and has its name or formula in `dynamic`; a fixed one has None."""
+    """A dynamic extent is at its bound in `shape`, and has its name or formula in `dynamic`; a fixed one has None.
+
+    Both are empty if an ONNX file gives no shape.
+    """
 
     name: str
     dtype: DType
@@ -38,12 +41,14 @@ class LoadedFunction:
             for role in (_C.ROLE_INPUT, _C.ROLE_OUTPUT, _C.ROLE_CAPTURED)
         )
 
-    def __call__(self, *positional: _C.Operand, **keywords: _C.Operand) -> Any:
+    def _arranged(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         names = [info.name for info in self.inputs]
         if len(positional) > len(names) or set(keywords) != set(names[len(positional) :]):
             raise TypeError(f"the function takes {names}, but got {len(positional)} by position and {list(keywords)}")
-        inputs = [*positional, *(keywords[name] for name in names[len(positional) :])]
-        outputs = _C.call(self._native, inputs, len(self.outputs))
+        return [*positional, *(keywords[name] for name in names[len(positional) :])]
+
+    def __call__(self, *positional: _C.Operand, **keywords: _C.Operand) -> Any:
+        outputs = _C.call(self._native, self._arranged(positional, keywords), len(self.outputs))
         return outputs[0] if len(outputs) == 1 else outputs
 
     def state_dict(self) -> dict[str, Tensor]:

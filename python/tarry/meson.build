@@ -33,6 +33,7 @@ modules = [
   'fft.py',
   'io.py',
   'linalg.py',
+  'onnx.py',
   'py.typed',
   'testing.py',
 ]
@@ -44,9 +45,16 @@ if install_python
 endif
 
 binding = meson.current_source_dir() / '..' / 'binding'
+extension_arguments = []
+extension_objects = []
+foreach extension : extensions
+  extension_arguments += ['--extension', extension['header']]
+  extension_objects += extension['objects']
+endforeach
 generated = custom_target(
   output: ['wrappers.c', '_C.pyi'],
-  command: [python, '-B', files(binding / 'generate.py'), meson.project_source_root() / 'include' / 'tarry', '@OUTPUT@'],
+  command: [python, '-B', files(binding / 'generate.py'), meson.project_source_root() / 'include' / 'tarry', '@OUTPUT@']
+  + extension_arguments,
   depend_files: files(binding / 'headers.py', binding / 'module.pyi.in'),
   # Any change to a header rebuilds the library, and so this.
   depends: libinternal,
@@ -55,7 +63,7 @@ generated = custom_target(
   install_tag: [false, 'python-runtime'],
 )
 
-# The library is linked in and hidden, so the package needs no libtarry.so and cannot meet another copy.
+# The library and its extensions are linked in and hidden, so the package needs no libtarry.so and cannot meet another copy.
 python_package += python.extension_module(
   '_C',
   generated[0],
@@ -63,7 +71,7 @@ python_package += python.extension_module(
   files('../binding/loan.c', '../binding/module.c', '../binding/records.c', '../binding/sharing.c'),
   files('../binding/interrupts.c', '../binding/threads.c', '../binding/transport.c'),
   include_directories: '../binding',
-  dependencies: [tarry_static, python_headers],
+  dependencies: [extension_objects, tarry_static, python_headers],
   link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   install: install_python,
   install_tag: 'python-runtime',

@@ -4,7 +4,7 @@ with_package = {
   'depends': python_package,
 }
 
-own_tests = [python.full_path(), pytest, python_tests, '--ignore', python_tests / 'parity']
+own_tests = [python.full_path(), pytest, python_tests, '--ignore', python_tests / 'parity', '--ignore', python_tests / 'onnx']
 test('python', find_program('run'), args: own_tests, suite: 'python', timeout: 600, kwargs: with_package)
 
 foreach mode : ['cpu-eager', 'cpu-lazy', 'llvm-eager', 'llvm-lazy', 'others']

@@ -12,7 +12,7 @@ WITHOUT_A_PYTHON_FORM = {
     "the allocator must be set before the first call, and the import makes one": r"set_allocator",
     "the package has its own text for these": r"(profile_)?print|dtype_name",
     "a Module is a Python object, with a forward and a tree of its own": (
-        r"forward|function_module|module_(cast|to_backend|child|remove|visit|parameters|set_forward|clip_grad_norm_|zero_grad)"
+        r"forward|module_(cast|to_backend|remove|visit|set_forward|clip_grad_norm_|zero_grad)"
         r"|(sequential|activation|dropout|flatten|leaky_relu|(log_)?softmax|(max|avg)_pool\dd)_new"
         r"|((rnn|gru|lstm)(_cell)?|multihead_attention)_new|(recurrent|multihead_attention)_forward"
     ),
@@ -20,7 +20,9 @@ WITHOUT_A_PYTHON_FORM = {
     "they are short for a call that the package makes": r"ones|full_like|rand|randn|function_reset|interpolate",
     "the package calls their sym_ forms": r"extent|numel|strides|storage_offset|size|is_dynamic|arange_along",
     "load gives a dict of mapped tensors, which costs no reading": r"safetensors_(has|info)",
-    "a loaded function has a state_dict": r"function_module",
+    "they serve readers of other formats, which Python writes with mmap and as modules": (
+        r"mapping_\w+|function_(declare|set_module)|(can_)?read_fixed|sym_is_bounded"
+    ),
     "tarry.distributed reaches MPI through mpi4py": r"mpi_\w+",
 }
 

@@ -1,0 +1,58 @@
+# libtarry-onnx uses only the core's public API.
+onnx_includes = include_directories('include', '.')
+onnx_sources = files(
+  'call.c',
+  'external.c',
+  'link.c',
+  'load.c',
+  'operators/activations.c',
+  'operators/constants.c',
+  'operators/elementwise.c',
+  'operators/fusion.c',
+  'operators/indexing.c',
+  'operators/known_arithmetic.c',
+  'operators/known_movement.c',
+  'operators/norms.c',
+  'operators/products.c',
+  'operators/reductions.c',
+  'operators/shapes.c',
+  'operators/windows.c',
+  'read.c',
+  'run.c',
+  'support.c',
+  'table.c',
+  'tensors.c',
+  'value.c',
+  'weights.c',
+  'wire.c',
+)
+
+onnx_objects = static_library(
+  'tarry-onnx-objects',
+  onnx_sources,
+  include_directories: [onnx_includes, public_includes],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+libtarry_onnx = library(
+  'tarry-onnx',
+  link_whole: onnx_objects,
+  dependencies: [tarry, libm],
+  version: meson.project_version(),
+  install: true,
+)
+install_headers('include/tarry/onnx.h', subdir: 'tarry')
+
+tarry_onnx = declare_dependency(link_with: libtarry_onnx, include_directories: 'include', dependencies: tarry)
+meson.override_dependency('tarry-onnx', tarry_onnx)
+pkgconfig.generate(
+  libtarry_onnx,
+  name: 'tarry-onnx',
+  description: 'Running, training and exporting ONNX models with Tarry',
+  requires: 'tarry',
+)
+
+extensions += {
+  'header': files('include/tarry/onnx.h'),
+  'objects': declare_dependency(link_with: onnx_objects, include_directories: 'include'),
+}

@@ -1,0 +1,66 @@
+"""Runs ONNX's own node tests. An argument is a regular expression that selects them by name."""
+
+import re
+import sys
+import warnings
+from collections import defaultdict
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import tarry
+
+RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+
+
+def draws_random_numbers(case):
+    """Then the expected values are those of NumPy's generator, which no other runtime has."""
+    drops = case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
+    return drops or any(node.op_type in RANDOM for node in case.model.graph.node)
+
+
+def as_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def outcome_of(case):
+    """Whether it passed, was refused at loading, failed in a call or gave a wrong answer; and the message."""
+    try:
+        prepared = tarry.onnx.Backend.prepare(case.model)
+    except tarry.Error as error:
+        return "refused", str(error).partition("model.onnx: ")[2]
+    for inputs, expected in case.data_sets:
+        try:
+            outputs = prepared.run([as_array(each) for each in inputs])
+        except (tarry.Error, TypeError) as error:
+            return "failed", str(error)
+        try:
+            expected = [np.asarray(as_array(each)) for each in expected]
+            Runner.assert_similar_outputs(expected, list(outputs), case.rtol, case.atol)
+        except AssertionError as error:
+            return "wrong", " ".join(str(error).split())
+    return "passed", ""
+
+
+def run(pattern=""):
+    """For each outcome, the names of its tests and their messages."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # making the cases overflows on purpose
+        cases = load_model_tests(kind="node")
+    outcomes = defaultdict(dict)
+    for case in cases:
+        if re.search(pattern, case.name) and not draws_random_numbers(case):
+            outcome, message = outcome_of(case)
+            outcomes[outcome][case.name] = message
+    return outcomes
+
+
+if __name__ == "__main__":
+    outcomes = run(*sys.argv[1:])
+    for outcome in ("refused", "failed", "wrong"):
+        for name, message in outcomes[outcome].items():
+            print(f"{outcome} {name}: {message[:300]}")
+    print(", ".join(f"{len(names)} {outcome}" for outcome, names in outcomes.items()))
+    sys.exit(bool(outcomes["failed"] or outcomes["wrong"]))
