@@ -33,6 +33,8 @@ TY_API ty_status ty_last_status(void);
  * to. It fails a trace as any failed call does. A trace reports its first failure, or a later message that contains
  * that one. Returns the status; TY_OK does nothing. */
 TY_API ty_status ty_set_error(ty_status status, const char *message);
+/* The same for a function that returns a tensor: gives an error tensor, which ops pass on. */
+TY_API ty_tensor *ty_error_tensor(ty_status status, const char *message);
 
 /* "f32" and the like, or NULL for a value that is no dtype. */
 TY_API const char *ty_dtype_name(ty_dtype dtype);

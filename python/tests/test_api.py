@@ -8,7 +8,7 @@ import tarry
 ROOT = Path(__file__).parents[2]
 WITHOUT_A_PYTHON_FORM = {
     "the binding owns the scopes and the references": r"scope_\w+|keep|\w*(retain|release|free)|module_adopt",
-    "errors are exceptions": r"last_status|set_error",
+    "errors are exceptions": r"last_status|set_error|error_tensor",
     "the allocator must be set before the first call, and the import makes one": r"set_allocator",
     "the package has its own text for these": r"(profile_)?print|dtype_name",
     "a Module is a Python object, with a forward and a tree of its own": (

@@ -220,3 +220,11 @@ ty_status ty_set_error(ty_status status, const char *message) {
     trace_explain_failure();
     return call_end(&c, status);
 }
+
+ty_tensor *ty_error_tensor(ty_status status, const char *message) {
+    if (status == TY_OK)
+        ty_set_error(TY_ERROR_ARGUMENT, "error_tensor: TY_OK is no error");
+    else
+        ty_set_error(status, message);
+    return scope_error();
+}
