@@ -46,6 +46,7 @@ subdir('cmake')
 extensions = []
 subdir('extensions/mpi')
 subdir('extensions/onnx')
+subdir('extensions/text')
 
 if not meson.is_subproject()
   subdir('tools')
@@ -84,5 +85,5 @@ if cmocka.found() and python_headers.found()
   subdir('python/tests')
 endif
 
-summary({'llvm': have_llvm, 'cuda': have_cuda, 'mpi': mpi.found()}, bool_yn: true)
+summary({'llvm': have_llvm, 'cuda': have_cuda, 'mpi': mpi.found(), 'text': have_text}, bool_yn: true)
 summary({'python': python_headers.found(), 'tests': cmocka.found()}, bool_yn: true)

@@ -9,7 +9,6 @@ endif
 
 # gpt2/ has no build file of its own, since the executable has the folder's name.
 gpt2_sources = files(
-  'gpt2/bpe.c',
   'gpt2/corpus.c',
   'gpt2/folder.c',
   'gpt2/generate.c',
@@ -22,10 +21,10 @@ gpt2_sources = files(
   'gpt2/team.c',
   'gpt2/tokenizer.c',
   'gpt2/train.c',
-  'gpt2/utf8.c',
 )
-pcre2 = dependency('libpcre2-8', required: get_option('examples'), disabler: true)
-gpt2 = executable('gpt2', gpt2_sources, dependencies: [launch, libm, dependency('jansson'), pcre2])
+utf8proc = dependency('libutf8proc', required: get_option('examples'), disabler: true)
+gpt2_libraries = [have_text ? tarry_text : disabler(), dependency('jansson'), utf8proc]
+gpt2 = executable('gpt2', gpt2_sources, dependencies: [launch, libm, gpt2_libraries])
 
 short_examples = []
 foreach name : ['first', 'fit', 'log']

@@ -44,16 +44,10 @@ libtarry = shared_library(
 
 # An archive's hidden names still clash with those of the program that links it. Joined into one object, they can be
 # made local, which leaves only the ty_ names.
-joined = custom_target(
-  input: libinternal,
-  output: 'tarry-joined.o',
-  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
-)
-localised = custom_target(
-  input: joined,
-  output: 'tarry.o',
-  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
-)
+join_archive = [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@']
+localize_hidden = [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@']
+joined = custom_target(input: libinternal, output: 'tarry-joined.o', command: join_archive)
+localised = custom_target(input: joined, output: 'tarry.o', command: localize_hidden)
 libtarry_static = static_library('tarry', localised, pic: true, install: true)
 
 tarry_shared = declare_dependency(link_with: libtarry, include_directories: public_includes)

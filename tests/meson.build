@@ -205,9 +205,6 @@ if build_examples.allowed() and not is_disabler(gpt2)
   with_gpt2 = {'env': test_environment + {'GPT2': gpt2.full_path()}, 'depends': gpt2}
   program = executable('example-gpt2', 'examples/gpt2.c', dependencies: [test_support, tarry])
   test('gpt2', program, suite: 'examples', timeout: 600, kwargs: with_gpt2)
-  parts = files('../examples/gpt2/support.c', '../examples/gpt2/utf8.c')
-  libraries = [test_support, launch, dependency('jansson'), pcre2]
-  test('utf8', executable('example-utf8', 'examples/utf8.c', parts, dependencies: libraries), suite: 'examples')
   foreach suite, file : {'peers': 'peers/test_gpt2.py', 'long': 'peers/test_gpt2_published.py'}
     test('gpt2-' + suite, peers_python, args: [pytest, files(file)], suite: suite, timeout: 3600, kwargs: with_gpt2)
   endforeach
@@ -219,4 +216,5 @@ subdir('guest')
 subdir('fuzz')
 subdir('saved')
 subdir('mpi')
+subdir('text')
 subdir('docs')

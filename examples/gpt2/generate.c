@@ -4,7 +4,6 @@
 #include "options.h"
 #include "sampler.h"
 #include "support.h"
-#include "utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +85,6 @@ int tokenize_command(int argc, char **argv) {
     if (!model || !text == !data) fail_usage("tokenize needs --model DIR, and either --text TEXT or --data FILE");
 
     size_t length = text ? strlen(text) : 0;
-    if (utf8_valid_length(text, length) < length) fail("the text is not UTF-8");
     char *contents = data ? read_text(data, &length) : NULL;
     tokenizer *t = tokenizer_load(model);
     tokens encoded = tokenizer_encode(t, text ? text : contents, length);

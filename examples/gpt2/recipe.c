@@ -3,7 +3,6 @@
 #include "recipe.h"
 
 #include "support.h"
-#include "utf8.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,6 @@
 #include "sampler.h"
 
 #include "support.h"
-#include "utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,10 +64,7 @@ void sampler_free(sampler *s) {
 }
 
 tokens sampler_encode_prompt(sampler *s, const char *prompt) {
-    size_t length = strlen(prompt);
-    size_t valid = utf8_valid_length(prompt, length);
-    if (valid < length) fail("the prompt is not UTF-8: byte %zu is 0x%02x", valid + 1, (unsigned char)prompt[valid]);
-    tokens encoded = tokenizer_encode(s->tokenizer, prompt, length);
+    tokens encoded = tokenizer_encode(s->tokenizer, prompt, strlen(prompt));
     if (encoded.count == 0) encoded.at[encoded.count++] = tokenizer_end_of_text(s->tokenizer);
     if ((int64_t)encoded.count >= s->model->config.context)
         fail("the prompt has %zu tokens, which leaves no room within the model's context limit of %lld", encoded.count,
@@ -90,14 +86,21 @@ static int32_t next_token(sampler *s, tokens read, int64_t position, ty_tensor *
     return token;
 }
 
+static void print_piece(const char *piece, const size_t *length, FILE *stream) {
+    if (!piece) fail("%s", ty_last_error());
+    fwrite(piece, 1, *length, stream);
+    fflush(stream);
+}
+
 sample_report sampler_run(sampler *s, tokens prompt, int64_t count, FILE *stream, ty_tensor *logits) {
     check(ty_generator_manual_seed(s->generator, (uint64_t)s->settings.seed));
     int64_t room = s->model->config.context - (int64_t)prompt.count;
-    utf8_printer printer = {.stream = stream};
+    ty_decode_stream *decoder = tokenizer_stream(s->tokenizer, prompt);
     sample_report report = {0};
     tokens unread = prompt;
     int64_t position = 0;
     int32_t token;
+    size_t length;
     while (report.count < count && report.count < room && !report.ended && !ferror(stream)) {
         double start = seconds_now();
         token = next_token(s, unread, position, logits);
@@ -106,11 +109,9 @@ sample_report sampler_run(sampler *s, tokens prompt, int64_t count, FILE *stream
         unread = (tokens){&token, 1};
         report.count++;
         report.ended = token == tokenizer_end_of_text(s->tokenizer) && !s->settings.ignore_end;
-
-        size_t length;
-        const char *bytes = tokenizer_decode(s->tokenizer, token, &length);
-        if (!report.ended) utf8_print(&printer, bytes, length);
+        if (!report.ended) print_piece(ty_decode_stream_step(decoder, token, &length), &length, stream);
     }
-    utf8_finish(&printer);
+    print_piece(ty_decode_stream_finish(decoder, &length), &length, stream);
+    ty_decode_stream_free(decoder);
     return report;
 }

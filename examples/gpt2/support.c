@@ -1,8 +1,6 @@
 /* Failing, allocating, and reading text as editors on any system save it. */
 #include "support.h"
 
-#include "utf8.h"
-
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +9,7 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 static void complain(const char *format, va_list arguments) {
     fflush(stdout);
@@ -94,6 +93,15 @@ static char *read_bytes(const char *file, size_t *length) {
 }
 
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+size_t utf8_valid_length(const char *text, size_t length) {
+    size_t valid = 0;
+    for (ssize_t size = 0; valid < length; valid += (size_t)size) {
+        size = utf8proc_iterate((const uint8_t *)text + valid, (ssize_t)(length - valid), &(int32_t){0});
+        if (size < 0) break;
+    }
+    return valid;
+}
 
 static void check_encoding(const char *file, const char *text, size_t length) {
     bool wide = starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff") || (length > 1 && !(text[0] && text[1]));

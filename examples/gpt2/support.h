@@ -28,6 +28,8 @@ bool folder_has(const char *folder, const char *name);
 /* Makes the folder and those above it, and checks that it can be written to. */
 void make_folder(const char *folder);
 
+/* The length of the longest start of the text that is whole characters. */
+size_t utf8_valid_length(const char *text, size_t length);
 /* A UTF-8 text file for the caller to free, terminated, without a byte order mark and with "\n" ending its lines. */
 char *read_text(const char *file, size_t *length);
 /* A file that holds a JSON object. */

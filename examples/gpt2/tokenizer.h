@@ -1,9 +1,8 @@
-/* GPT-2's byte-level BPE tokenizer. */
+/* A tokenizer of libtarry-text, with the files that a trained model's folder needs for it. */
 #ifndef GPT2_TOKENIZER_H
 #define GPT2_TOKENIZER_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include <tarry/text.h>
 
 typedef struct tokenizer tokenizer;
 
@@ -12,7 +11,7 @@ typedef struct tokens {
     size_t count;
 } tokens;
 
-/* From a folder's vocab.json, merges.txt and any added_tokens.json; or else from its tokenizer.json. */
+/* From a Hugging Face folder. */
 tokenizer *tokenizer_load(const char *folder);
 /* One that has a token for each byte, one for the end of a text, and no merges. */
 tokenizer *tokenizer_of_bytes(void);
@@ -23,9 +22,8 @@ void tokenizer_free(tokenizer *t);
 int32_t tokenizer_size(const tokenizer *t);
 int32_t tokenizer_end_of_text(const tokenizer *t);
 
-/* The text must be valid UTF-8. */
 tokens tokenizer_encode(tokenizer *t, const char *text, size_t length);
-/* A token's bytes, which need not be whole characters. */
-const char *tokenizer_decode(const tokenizer *t, int32_t token, size_t *length);
+/* For decoding the tokens that follow a prompt. */
+ty_decode_stream *tokenizer_stream(const tokenizer *t, tokens prompt);
 
 #endif

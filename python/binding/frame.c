@@ -130,6 +130,10 @@ PyObject *give_string(UNUSED frame *f, const char *text) {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape") : Py_NewRef(Py_None);
 }
 
+PyObject *give_text(frame *f, const char *text, size_t length) {
+    return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, NULL) : give_failure(f);
+}
+
 PyObject *give_object(frame *f, void *object, const char *type, PyCapsule_Destructor free_object) {
     return object ? PyCapsule_New(object, type, free_object) : give_failure(f);
 }

@@ -89,6 +89,7 @@ PyObject *give_sym(frame *f, int64_t size);
 PyObject *give_dims(frame *f, ty_dims dims);
 PyObject *give_dtype(frame *f, ty_dtype dtype);
 PyObject *give_string(frame *f, const char *text);
+PyObject *give_text(frame *f, const char *text, size_t length);
 /* A capsule that owns the object. */
 PyObject *give_object(frame *f, void *object, const char *type, PyCapsule_Destructor free_object);
 #define give_bool(f, value) PyBool_FromLong(value)

@@ -19,7 +19,7 @@ OWNERSHIP = re.compile(r"scope_\w+|(\w+_)?(retain|release|free)|keep|module_adop
 MAKES_OBJECT = re.compile(r"\w+_(new|open|load|init|create)|profile_start|function_module")
 # An integer is a size, which may be dynamic, unless it has one of these names or is kept beyond the call. Those
 # specialise a dynamic size, through its __index__.
-NO_SIZE = re.compile(r"axes\w*|order|low|high|bytes|num_\w+|\w+_(idx|index|override)")
+NO_SIZE = re.compile(r"axes\w*|ids?|max_length|order|low|high|bytes|num_\w+|\w+_(idx|index|override)")
 TAKES_NO_SIZES = re.compile(r"\w+_new|function_\w+|from_data|reserve|truncate|rot90|diff|(ty_)?(growable|wrap|onnx)\w*")
 SIZES = {"int64_t": "sym", "ty_dims": "sym_dims", "const int64_t *": "syms"}
 # The results of sizes.h, with their failures.
@@ -27,7 +27,7 @@ SIZE_RESULTS = {"int64_t": ("sym", "int"), "int": ("answer", "bool")}
 # A list has its length in the next size_t, which Python does not pass.
 LISTS = {
     "ty_tensor *const *": ("tensors", "Sequence[Operand]"),
-    "const char *const *": ("strings", "Sequence[str]"),
+    "const char *const *": ("strings", "Sequence[str | bytes]"),
     "const int64_t *": ("integers", "Sequence[int]"),
     "const ty_index_item *": ("index_items", "Sequence[object]"),
     "const ty_metadata *": ("metadata", "Sequence[tuple[str, str]]"),
@@ -35,6 +35,8 @@ LISTS = {
     "void *": ("writable", "object"),
     "char *": ("writable", "object"),
 }
+# Text may have NULs in it, so it comes with a length: as bytes from Python, and as a str to it.
+TEXT, TEXT_LENGTH = Variable("const char *", "text"), Variable("size_t *", "length")
 # A C type, the suffix of its take_ and give_ functions, and its Python type as an argument and as a result.
 VALUES = {
     "ty_tensor *": ("tensor", "Operand | None", "Tensor"),
@@ -97,7 +99,7 @@ class Translator:
 
     def take_variable(self, owner: str, variable: Variable, source: str) -> tuple[str, str]:
         """The same for a function's parameter or a struct's member."""
-        expression, annotation = self.take(variable.type, source)
+        expression, annotation = self.take("const void *" if variable == TEXT else variable.type, source)
         if variable.type in SIZES and not NO_SIZE.fullmatch(variable.name) and not TAKES_NO_SIZES.fullmatch(owner):
             expression = f"take_{SIZES[variable.type]}(f, {source})"
         return expression, annotation
@@ -179,6 +181,10 @@ class Translator:
             if owned != "result" and not any(f"ty_{f.name}" == f"{pointee}_retain" for f in self.interface.functions):
                 raise NoRuleError("a lent object that cannot be retained")
             expression, annotation = f'give_object(f, {owned}, "{pointee}", free_{pointee})', class_name(pointee)
+        elif function.result == TEXT.type and TEXT_LENGTH in function.parameters:
+            w.gives.pop()
+            w.returns.pop()
+            expression, annotation = "give_text(f, result, length_)", "str"
         elif function.name.startswith("sym_") and function.result in SIZE_RESULTS:
             suffix, annotation = SIZE_RESULTS[function.result]
             expression = f"give_{suffix}(f, result)"

@@ -36,6 +36,7 @@ modules = [
   'onnx.py',
   'py.typed',
   'testing.py',
+  'text.py',
 ]
 foreach module : assemble_python ? modules : []
   python_package += fs.copyfile(module)

@@ -64,6 +64,10 @@ through_pkg_config() {
             $(pkg-config --cflags --libs --static tarry | sed s/-ltarry/-l:libtarry.a/)
     done
     LD_LIBRARY_PATH=$(pkg-config --variable libdir tarry) run_programs "$1"
+    if pkg-config --exists tarry-text; then
+        echo 'int main(void) { ty_tokenizer_free(ty_tokenizer_load(".")); }' |
+            cc -include tarry/text.h -x c - -o "$1/links-text" $(pkg-config --cflags --libs tarry-text)
+    fi
     # MPI's library is there only where MPI is.
     pkg-config --exists tarry-mpi || return 0
     echo 'int main(void) { ty_group_free(ty_mpi_group_new(MPI_COMM_WORLD, NULL)); }' |

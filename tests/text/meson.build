@@ -1,0 +1,24 @@
+if not have_text
+  subdir_done()
+endif
+
+# The library's own calls of the allocator go through the test.
+program = executable(
+  'tokenizers',
+  'tokenizers.c',
+  dependencies: [test_support, text_static, tarry],
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc',
+)
+test('tokenizers', program, suite: 'unit', env: test_environment + {'BACKEND': 'cpu'}, timeout: 120)
+
+foreach suite, file : python_headers.found() ? {'peers': 'test_trained.py', 'long': 'test_published.py'} : {}
+  test(
+    'tokenizers-' + suite,
+    peers_python,
+    args: [pytest, files(file)],
+    env: test_environment + {'PYTHONPATH': meson.project_build_root() / 'python', 'TOKENIZERS_PARALLELISM': 'false'},
+    depends: python_package,
+    suite: suite,
+    timeout: 3600,
+  )
+endforeach
