@@ -6,13 +6,26 @@
 
 #define TABLES(X)                                                                                                      \
     X(activations)                                                                                                     \
+    X(attention)                                                                                                       \
     X(constants)                                                                                                       \
     X(elementwise)                                                                                                     \
+    X(gguf_blocks)                                                                                                     \
     X(indexing)                                                                                                        \
+    X(losses)                                                                                                          \
     X(norms)                                                                                                           \
+    X(packed)                                                                                                          \
+    X(patches)                                                                                                         \
     X(products)                                                                                                        \
+    X(quantized)                                                                                                       \
+    X(random)                                                                                                          \
     X(reductions)                                                                                                      \
+    X(resize)                                                                                                          \
+    X(roi_align)                                                                                                       \
     X(shapes)                                                                                                          \
+    X(signal)                                                                                                          \
+    X(vendor_attention)                                                                                                \
+    X(vendor_fusions)                                                                                                  \
+    X(vendor_quantized)                                                                                                \
     X(windows)
 
 #define DECLARE(name) extern const onnx_operator onnx_##name##_operators[];

@@ -1,5 +1,6 @@
 /* Activations with attributes, the softmax family, and dropout. Narrow floats are computed in f32 and rounded once. */
 #include "operators/known.h"
+#include "operators/operands.h"
 
 static ty_tensor *rounded(onnx_call *c, ty_tensor *y) { return ty_cast(y, c->in[0]->dtype); }
 
@@ -77,7 +78,7 @@ enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
 /* Before opset 13, these work on all the axes from `axis` on. */
 static ty_tensor *softmax(onnx_call *c) {
-    static ty_tensor *(*const kinds[])(ty_tensor *, int) = {ty_softmax, ty_log_softmax, hardmax};
+    static ty_tensor *(*const kinds[])(ty_tensor *, int) = {ty_softmax, onnx_log_softmax, hardmax};
     int rank = c->in[0]->shape.rank, axis = onnx_axis(c, onnx_int(c, "axis", c->opset >= 13 ? -1 : 1), rank);
     ty_tensor *x = onnx_input(c, 0);
     if (c->opset >= 13 || axis == rank - 1) return kinds[c->node->row->variant](x, axis);

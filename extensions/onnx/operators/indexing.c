@@ -61,17 +61,31 @@ static ty_tensor *gather_nd(onnx_call *c) {
     return ty_index(onnx_input(c, 0), items, count);
 }
 
+/* -1 for none. */
+static int scatter_reduction(onnx_call *c) { return onnx_choice(c, "reduction", "none add mul mean max min") - 1; }
+
 static ty_tensor *scatter_elements(onnx_call *c) {
     int axis = onnx_axis(c, onnx_int(c, "axis", 0), c->in[0]->shape.rank);
-    bool adds = onnx_choice(c, "reduction", "none add");
+    int reduction = scatter_reduction(c);
     ty_tensor *index = wrapped(index_input(c, 1), c->in[0]->shape.at[axis]);
-    return (adds ? ty_scatter_add : ty_scatter)(onnx_input(c, 0), axis, index, onnx_input(c, 2));
+    if (reduction < 0) return ty_scatter(onnx_input(c, 0), axis, index, onnx_input(c, 2));
+    return ty_scatter_reduce(onnx_input(c, 0), axis, index, onnx_input(c, 2), (ty_scatter_reduction)reduction, true);
+}
+
+/* Indexing the elements' own positions gives the place of each update. */
+static ty_tensor *reduced_at(onnx_call *c, const ty_index_item *items, size_t count, ty_scatter_reduction reduction) {
+    ty_tensor *x = onnx_input(c, 0), *flat = ty_flatten(x, 0, -1);
+    ty_tensor *places = ty_index(ty_reshape_as(ty_arange_along(flat, 0), x), items, count);
+    ty_tensor *updates = ty_flatten(ty_expand_as(onnx_input(c, 2), places), 0, -1);
+    return ty_reshape_as(ty_scatter_reduce(flat, 0, ty_flatten(places, 0, -1), updates, reduction, true), x);
 }
 
 static ty_tensor *scatter_nd(onnx_call *c) {
     ty_index_item items[TY_MAX_RANK];
     size_t count = coordinates(c, 0, items);
-    bool adds = onnx_choice(c, "reduction", "none add");
+    int reduction = scatter_reduction(c);
+    if (reduction > TY_SCATTER_SUM) return reduced_at(c, items, count, (ty_scatter_reduction)reduction);
+    bool adds = reduction == TY_SCATTER_SUM;
     ty_tensor *y = ty_clone(onnx_input(c, 0));
     return !onnx_failed(c) && onnx_ok(c, ty_index_put_(y, items, count, onnx_input(c, 2), adds)) ? y : NULL;
 }
