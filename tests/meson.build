@@ -22,6 +22,7 @@ api_tests = [
   'cancel',
   'checkpoint',
   'composites',
+  'control',
   'copies',
   'creation',
   'descriptors',
@@ -163,6 +164,7 @@ foreach cpu : lesser_cpus
 endforeach
 
 foreach name, environment : {
+  'control': {'BACKEND': 'cpu', 'TEST_SEED': '10000', 'TEST_RUNS': '5000'},
   'random_dynamic': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
   'random_graphs': {'TEST_SEED': '10000', 'TEST_RUNS': '5000'},
   'random_writes': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},

@@ -5,6 +5,7 @@
 #include <tarry/autograd.h>
 #include <tarry/cancel.h>
 #include <tarry/collectives.h>
+#include <tarry/control.h>
 #include <tarry/creation.h>
 #include <tarry/distributed.h>
 #include <tarry/elementwise.h>

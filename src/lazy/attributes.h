@@ -22,7 +22,7 @@ typedef struct byte_list {
 /* A node has its own copy of the lists. Strings are never freed: they are literals, or interned for good. */
 typedef union attributes {
     scalar bits;   /* CONST, SCALAR */
-    int number;    /* INPUT: its binding in the trace */
+    int number;    /* INPUT: its binding in the trace; RESULT: which one */
     sym value;     /* SIZE */
     int axis;      /* the scans, CONCAT, GATHER and the scatters */
     axis_set axes; /* the reductions */

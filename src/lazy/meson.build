@@ -2,6 +2,7 @@ sources += files(
   'assume.c',
   'attributes.c',
   'construct.c',
+  'control.c',
   'exchange.c',
   'interval.c',
   'node.c',

@@ -23,7 +23,8 @@ typedef enum op_class {
     OP_CLASS_MOVEMENT,
     OP_CLASS_LEAF,
     OP_CLASS_MARKER,
-    OP_CLASS_EFFECT
+    OP_CLASS_EFFECT,
+    OP_CLASS_CONTROL
 } op_class;
 
 /* The kinds of dtype that an op takes. */

@@ -3,6 +3,7 @@
 #include "base/backends.h"
 #include "base/lock.h"
 #include "base/settings.h"
+#include "lazy/control.h"
 #include "lazy/walk.h"
 
 #include <inttypes.h>
@@ -70,22 +71,40 @@ static void print_attribute(text *out, const node *n, attribute which) {
 /* A composite reads "relu %0 = %2": its name, its inputs, and its decomposition. */
 static void print_operation(text *out, const node_walk *w, const node *n) {
     bool is_composite = n->op == OP_COMPOSITE;
-    text_printf(out, "%s", is_composite ? n->composite->name : op_table[n->op].name);
+    const char *name = n->op == OP_CONTROL ? control_name(control_of(n)->kind) : op_table[n->op].name;
+    text_printf(out, "%s", is_composite ? n->composite->name : name);
     for (int i = is_composite; i < n->source_count; i++)
         text_printf(out, " %%%zu", node_walk_position(w, n->sources[i]));
     if (is_composite) text_printf(out, " = %%%zu", node_walk_position(w, n->sources[0]));
     for (const attribute *which = op_table[n->op].attributes; *which; which++) print_attribute(out, n, *which);
 }
 
-static void print_node(text *out, const node_walk *w, size_t position) {
+static void print_bodies(text *out, const control *c, int indent);
+
+static void print_node(text *out, const node_walk *w, size_t position, int indent) {
     const node *n = w->entries.at[position].node;
     ty_dims shape = node_shape(n);
-    text_printf(out, "  %%%zu = %s %s ", position, dtype_name(n->dtype), shape_name(&shape).text);
+    text_printf(out, "%*s%%%zu = %s %s ", indent, "", position, dtype_name(n->dtype), shape_name(&shape).text);
     if (node_is_pending(n))
         print_operation(out, w, n);
     else
         text_printf(out, "%s on %s", n->replacement ? "overwritten value" : "value", backends_name(n->backend));
     text_printf(out, "%s%s\n", n->weak ? ", weak" : "", n->requires_grad ? ", requires grad" : "");
+    if (n->op == OP_CONTROL) print_bodies(out, control_of(n), indent + 2);
+}
+
+/* A body numbers its own nodes, and the first are its parameters. */
+static void print_bodies(text *out, const control *c, int indent) {
+    for (const control_body *b = c->bodies; b < c->bodies + control_body_count(c->kind); b++) {
+        node_walk w = {0};
+        for (size_t i = 0; i < c->inputs.count; i++) out->failed |= !node_walk_add(&w, &c->inputs.at[i].parameter, 1);
+        out->failed |= !node_walk_add(&w, b->results.at, b->results.count);
+        text_printf(out, "%*sbody\n", indent, "");
+        for (size_t i = 0; !out->failed && i < w.entries.count; i++) print_node(out, &w, i, indent + 2);
+        for (size_t i = 0; !out->failed && i < b->results.count; i++)
+            text_printf(out, "%*sroot %%%zu\n", indent + 2, "", node_walk_position(&w, b->results.at[i]));
+        node_walk_free(&w);
+    }
 }
 
 void node_print_graph(text *out, node *const *roots, size_t count) {
@@ -93,7 +112,7 @@ void node_print_graph(text *out, node *const *roots, size_t count) {
     lock_acquire(LOCK_GRAPH);
     out->failed |= !node_walk_add(&w, roots, count);
     text_printf(out, "nodes\n");
-    for (size_t i = 0; !out->failed && i < w.entries.count; i++) print_node(out, &w, i);
+    for (size_t i = 0; !out->failed && i < w.entries.count; i++) print_node(out, &w, i, 2);
     for (size_t i = 0; !out->failed && i < count; i++)
         text_printf(out, "  root %%%zu\n", node_walk_position(&w, roots[i]));
     lock_release(LOCK_GRAPH);

@@ -1,5 +1,6 @@
 #include "lazy/rebuild.h"
 
+#include "lazy/control.h"
 #include "lazy/exchange.h"
 
 operation node_operation(const node *n) {
@@ -88,6 +89,11 @@ static node *apply_effect(const operation *what, node *const *x, size_t count) {
     return node_exchange(count > 1 ? x[0] : NULL, x[count - 1], &e);
 }
 
+static node *apply_control(const operation *what, node *const *x, size_t count) {
+    if (what->op == OP_RESULT) return control_result(x[0], (size_t)what->attributes.number);
+    return control_apply((const control *)what->attachment, x, count);
+}
+
 node *node_apply(const operation *what, node *const *sources, size_t count) {
     const op_info *info = &op_table[what->op];
     for (size_t i = 0; i < count; i++)
@@ -102,6 +108,7 @@ node *node_apply(const operation *what, node *const *sources, size_t count) {
     case OP_CLASS_LEAF: return apply_leaf(what);
     case OP_CLASS_MARKER: return apply_marker(what, sources, count);
     case OP_CLASS_EFFECT: return apply_effect(what, sources, count);
+    case OP_CLASS_CONTROL: return apply_control(what, sources, count);
     }
     return no_constructor(what->op);
 }

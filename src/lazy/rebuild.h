@@ -22,7 +22,7 @@ operation node_operation(const node *n);
 /* The view that a VIEW takes of its source, or an UPDATE of its base. */
 layout operation_layout(const operation *what, node *const *sources);
 
-/* BUFFER, EMPTY and AWAIT are no operations, and cannot be applied. */
+/* BUFFER, EMPTY, PARAMETER and AWAIT are no operations, and cannot be applied. */
 node *node_apply(const operation *what, node *const *sources, size_t count);
 
 /* n's operation on other sources. With none, that is n itself: a leaf, or a value that has dropped its sources. */

@@ -5,6 +5,7 @@
 #include "base/backends.h"
 #include "base/lock.h"
 #include "base/settings.h"
+#include "lazy/control.h"
 #include "lazy/walk.h"
 
 #define REQUIRE(condition, invariant)                                                                                  \
@@ -104,7 +105,7 @@ static const char *check_movement(const node *n) {
 
 static const char *check_leaf(const node *n) {
     REQUIRE(n->op != OP_BUFFER, "a buffer has a value");
-    REQUIRE(n->op != OP_INPUT || n->traced, "an input is traced");
+    REQUIRE((n->op != OP_INPUT && n->op != OP_PARAMETER) || n->traced, "a placeholder is traced");
     REQUIRE((n->op != OP_SIZE && n->op != OP_IOTA) || n->dtype == TY_I64, "sizes and positions are i64");
     bool fits = !node_is_uniform(n) || n->attributes.bits == scalar_load(&n->attributes.bits, n->dtype);
     return fits ? NULL : "the bits are one element of the dtype";
@@ -119,9 +120,19 @@ static const char *check_passed_on(const node *n) {
     return n->op != OP_COMPOSITE || n->composite ? NULL : "a composite has a gradient rule";
 }
 
+/* control_finish has checked the bodies' types. */
+static const char *check_control(const node *n) {
+    const node *call = n->op == OP_RESULT ? n->sources[0] : n;
+    REQUIRE(call->op == OP_CONTROL && call->attachment && n->traced, "a control is traced, and has its bodies");
+    const control *c = control_of(call);
+    REQUIRE((size_t)call->source_count == c->inputs.count, "a control has an argument for each parameter");
+    return n == call || (size_t)n->attributes.number < control_result_count(c) ? NULL : "the result exists";
+}
+
 static const char *check_sources(const node *n) {
     int arity = op_table[n->op].arity;
-    REQUIRE(arity < 0 ? n->source_count > 0 : n->source_count == arity, "the op has its number of sources");
+    REQUIRE(arity < 0 ? n->source_count > 0 || n->op == OP_CONTROL : n->source_count == arity,
+            "the op has its number of sources");
     bool gradient_reaches = false;
     for (int i = 0; i < n->source_count; i++) {
         const node *source = n->sources[i];
@@ -130,7 +141,8 @@ static const char *check_sources(const node *n) {
         REQUIRE(n->traced || !source->traced, "what depends on a traced node is traced");
         gradient_reaches |= source->requires_grad;
     }
-    REQUIRE(!n->requires_grad || n->op == OP_LEAF || gradient_reaches, "a gradient that is required reaches a leaf");
+    REQUIRE(!n->requires_grad || n->op == OP_LEAF || n->op == OP_PARAMETER || gradient_reaches,
+            "a gradient that is required reaches a leaf");
     return NULL;
 }
 
@@ -179,6 +191,7 @@ static const char *check_node(const node *n) {
     case OP_CLASS_LEAF: return check_leaf(n);
     case OP_CLASS_MARKER:
     case OP_CLASS_EFFECT: return check_passed_on(n);
+    case OP_CLASS_CONTROL: return check_control(n);
     }
     return NULL;
 }

@@ -71,12 +71,13 @@ ty_status host_check_run(const plan_host_check *p, const backend *device, const 
     return status;
 }
 
+ty_status host_check_guard(const graph_guard *guard, const int64_t *slots) {
+    bool holds = host_check_order(sym_evaluate(guard->low, slots), sym_evaluate(guard->high, slots), guard->what);
+    return holds ? TY_OK : error_name(guard->op_name);
+}
+
 ty_status host_check_guards(const plan *p, int32_t segment, const int64_t *slots) {
-    for (size_t i = 0; i < p->guards.count; i++) {
-        const graph_guard *guard = &p->guards.at[i];
-        if (guard->segment == segment &&
-            !host_check_order(sym_evaluate(guard->low, slots), sym_evaluate(guard->high, slots), guard->what))
-            return error_name(guard->op_name);
-    }
+    for (size_t i = 0; i < p->guards.count; i++)
+        if (p->guards.at[i].segment == segment) TRY(host_check_guard(&p->guards.at[i], slots));
     return TY_OK;
 }

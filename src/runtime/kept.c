@@ -318,7 +318,8 @@ void kept_return(kept_set *k, const value_version *versions, loan *loans, bool s
     for (size_t i = 0; i < k->items.count; i++) {
         if (loans[i].is_new) {
             lock_acquire(LOCK_KEPT);
-            take_back(k, &k->items.at[i], &loans[i], succeeded && is_unchanged(k, &k->items.at[i], versions));
+            bool is_filled = succeeded && (loans[i].filled || i < k->plan->parts.count); /* a body may not have run */
+            take_back(k, &k->items.at[i], &loans[i], is_filled && is_unchanged(k, &k->items.at[i], versions));
             lock_release(LOCK_KEPT);
         }
         buffer_release(loans[i].memory);

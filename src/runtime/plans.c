@@ -88,7 +88,8 @@ static bool prepare_to_run_again(executable *x) {
     const backend *device = device_of(x->backend);
     plan *p = &x->plan;
     x->packings = ARENA_NEW(&p->arena, const packing *, p->kernels.count);
-    if (device->launch_graph_begin) x->launch_graph = ARENA_NEW(&p->arena, _Atomic(launch_graph), 1);
+    /* A loop would hold back, and keep, the launches of every iteration. */
+    if (device->launch_graph_begin && !p->has_loops) x->launch_graph = ARENA_NEW(&p->arena, _Atomic(launch_graph), 1);
     if (p->arena.failed) return false;
     for (size_t i = 0; device->packing && i < p->kernels.count; i++)
         x->packings[i] = device->packing(x->programs[i]->program);

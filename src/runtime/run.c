@@ -145,18 +145,37 @@ static ty_status run_kernel(run *r, const step *s) {
 static ty_status run_host_check(run *r, const step *s) {
     const plan_host_check *host_check = &r->plan->host_checks.at[s->number];
     TRY(host_check_run(host_check, r->device, address_of(r, s->places), r->slots));
-    return host_check->host_check.slot < 0 ? TY_OK : host_check_guards(r->plan, ++r->late_sizes_read, r->slots);
+    return host_check->segment ? host_check_guards(r->plan, host_check->segment, r->slots) : TY_OK;
+}
+
+static ty_status jump_if(run *r, const step *s, bool jumps) {
+    if (jumps) r->next = (size_t)s->target;
+    return TY_OK;
+}
+
+static ty_status jump_unless_set(run *r, const step *s) {
+    uint8_t holds;
+    TRY(r->device->copy_out(&holds, address_of(r, s->places), sizeof holds));
+    return jump_if(r, s, !holds);
 }
 
 /* The switch has no default, nor has its twin for exports in llvm/driver.c: a new kind of step needs a case in each. */
 static ty_status run_step(run *r, const step *s) {
-    size_t bytes = (size_t)sym_evaluate(s->bytes, r->slots);
+    int64_t size = sym_evaluate(s->bytes, r->slots);
+    size_t bytes = (size_t)size;
     switch (s->kind) {
     case STEP_KERNEL: return run_kernel(r, s);
     case STEP_COPY: return r->device->copy(address_of(r, &s->places[0]), address_of(r, &s->places[1]), bytes);
     case STEP_HOST_CHECK: return run_host_check(r, s);
     case STEP_EXCHANGE: return transfers_start(&r->transfers, s->number, address_of(r, s->places), bytes);
     case STEP_AWAIT: return transfers_wait(&r->transfers, s->number);
+    case STEP_GUARD: return host_check_guard(&r->plan->guards.at[s->number], r->slots);
+    case STEP_IF:
+    case STEP_WHILE: return jump_unless_set(r, s);
+    case STEP_ELSE:
+    case STEP_END: return jump_if(r, s, true);
+    case STEP_SCAN: r->slots[s->number] = 0; return jump_if(r, s, size <= 0);
+    case STEP_NEXT: return jump_if(r, s, ++r->slots[s->number] < size);
     }
     return error_set(TY_ERROR_INTERNAL, "a plan has a step of no known kind");
 }
@@ -176,13 +195,13 @@ static bool has_effect(const plan *p, const step *s) {
 }
 
 ty_status run_next_step(run *r) {
-    const step *s = &r->plan->steps.at[r->next];
-    if (!is_done_already(r, s)) {
-        r->has_effects = r->has_effects || has_effect(r->plan, s);
-        TRY(r->timed ? run_step_timed(r, s) : run_step(r, s));
-    }
-    r->next++;
-    return TY_OK;
+    size_t number = r->next++;
+    const step *s = &r->plan->steps.at[number];
+    if (is_done_already(r, s)) return TY_OK;
+    r->has_effects = r->has_effects || has_effect(r->plan, s);
+    ty_status status = r->timed && s->kind < STEP_GUARD ? run_step_timed(r, s) : run_step(r, s);
+    if (status != TY_OK) r->next = number;
+    return status;
 }
 
 void run_end(run *r, const value_version *versions) {

@@ -11,7 +11,6 @@ typedef struct run {
     const backend *device;
     int64_t *slots;
     int threads;
-    int32_t late_sizes_read;
     transfers transfers;
     size_t next;      /* the step */
     bool has_effects; /* a step has overwritten an input or started an exchange, so the run cannot be taken back */

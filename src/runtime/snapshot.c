@@ -52,6 +52,63 @@ static int followed_count(const snapshot *s, const node *n) {
     return n->replacement || (n->op == OP_COMPOSITE && !s->follows_saved) ? 1 : n->source_count;
 }
 
+static vertex_id vertex_for(snapshot *s, node *n) {
+    int32_t position = snapshot_add(s, n);
+    return position < 0 ? NO_VERTEX : s->visits.at[position].vertex;
+}
+
+bool snapshot_add_sizes(snapshot *s, const late_size_list *late_sizes, const guard_list *guards) {
+    graph *g = &s->graph;
+    for (size_t i = 0; i < guards->count; i++) (void)LIST_PUSH_IN(&g->arena, &g->guards, guards->at[i]);
+    for (size_t i = 0; i < late_sizes->count; i++) {
+        vertex_id v = vertex_for(s, late_sizes->at[i].value);
+        if (v == NO_VERTEX) return false;
+        graph_add_late_size(g, v, late_sizes->at[i].slot);
+    }
+    return !g->arena.failed;
+}
+
+static bool visit_body(snapshot *s, const control *c, const control_body *b) {
+    for (size_t i = 0; i < c->inputs.count; i++) {
+        if (snapshot_add_placeholder(s, c->inputs.at[i].parameter, -1) < 0) return false;
+        s->graph.inputs.at[i].donated = i < c->carried;
+    }
+    if (!snapshot_add_sizes(s, &b->late_sizes, &b->guards)) return false;
+    for (size_t i = 0; i < b->results.count; i++) {
+        vertex_id v = vertex_for(s, b->results.at[i]);
+        if (v == NO_VERTEX) return false;
+        graph_add_output(&s->graph, v, true, i < c->carried ? (int32_t)i : -1);
+    }
+    return !s->graph.arena.failed &&
+           (s->inputs.count == c->inputs.count || error_false(TY_ERROR_INTERNAL, "a body is not closed"));
+}
+
+/* The body adds its scalars to the outer graph's slots, whose list it has on loan. */
+static graph *add_body(snapshot *outer, const control *c, const control_body *b) {
+    graph *made = graph_new_body(&outer->graph);
+    if (!made) return NULL;
+    snapshot s = {.graph = *made};
+    s.graph.slots = outer->graph.slots;
+    bool ok = visit_body(&s, c, b);
+    outer->graph.slots = s.graph.slots;
+    outer->blocker = s.blocker;
+    table_free(&s.graph.known);
+    *made = s.graph;
+    s.graph = (graph){0};
+    snapshot_free(&s);
+    return ok ? made : NULL;
+}
+
+static vertex_id add_control(snapshot *s, const control *c, const vertex_id *arguments) {
+    vertex_id v = graph_add_control(&s->graph, c, arguments);
+    for (int i = 0; !s->graph.arena.failed && !s->skips_bodies && i < control_body_count(c->kind); i++) {
+        graph *body = add_body(s, c, &c->bodies[i]);
+        s->graph.controls.at[s->graph.controls.count - 1].bodies[i] = body;
+        s->graph.arena.failed |= !body;
+    }
+    return v;
+}
+
 /* `sources` holds visits, and is used up. */
 static int32_t record_pending(snapshot *s, node *n, int32_t *sources, int count) {
     visit made = {.node = n, .input = -1, .first_link = (int32_t)s->links.count, .links = count};
@@ -60,7 +117,9 @@ static int32_t record_pending(snapshot *s, node *n, int32_t *sources, int count)
         s->visits.at[sources[i]].references_reached++;
         sources[i] = s->visits.at[sources[i]].vertex;
     }
-    made.vertex = n->replacement ? sources[0] : graph_add_node(&s->graph, n, sources);
+    made.vertex = n->replacement        ? sources[0]
+                  : n->op == OP_CONTROL ? add_control(s, control_of(n), sources)
+                                        : graph_add_node(&s->graph, n, sources);
     return record(s, made);
 }
 
@@ -71,6 +130,7 @@ static bool enter(snapshot *s, walk *w, node *n) {
         if (n->op == OP_INPUT)
             return error_false(TY_ERROR_STATE, "a tensor made inside a compiled function's body has no value outside "
                                                "it; return it, or write it to a tensor that the body captures");
+        if (n->op == OP_PARAMETER) return error_false(TY_ERROR_STATE, CONTROL_ESCAPE_MESSAGE);
         if (n->op == OP_COPY && !n->replacement && n->sources[0]->backend != TY_BACKEND_ANY) {
             s->blocker = n;
             return false;

@@ -20,6 +20,7 @@ typedef struct snapshot {
     LIST(visit) visits;
     LIST(int32_t) links;
     LIST(buffer *) inputs; /* a reference for each graph input; NULL for a placeholder */
+    bool skips_bodies;     /* only the visits are wanted */
     bool follows_saved;    /* whether to visit what composites save for their gradients, too */
     node *blocker;         /* a pending copy from another backend, at which the walk gave up */
 } snapshot;
@@ -28,6 +29,8 @@ typedef struct snapshot {
 int32_t snapshot_add(snapshot *s, node *n);
 /* Makes a trace's placeholder a graph input, or the scalar in a slot. */
 int32_t snapshot_add_placeholder(snapshot *s, node *n, int32_t slot);
+/* Adds a trace's or a body's late sizes, in order, and its guards. They come before the nodes that use them. */
+bool snapshot_add_sizes(snapshot *s, const late_size_list *late_sizes, const guard_list *guards);
 /* The node's visit, or -1. */
 int32_t snapshot_find(const snapshot *s, const node *n);
 void snapshot_free(snapshot *s);

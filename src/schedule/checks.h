@@ -2,8 +2,8 @@
  * (backends/llvm/driver.c) both follow this page.
  *
  * A host check with a slot reads one integer into it, a late size; then the guards run whose segment is the number of
- * late sizes read so far. Segment 0 runs before the first step. A host check without a slot requires
- * low <= index < extent of every integer in its view. */
+ * late sizes read so far. Segment 0 runs before the first step, and a body's guards are steps. A host check without a
+ * slot requires low <= index < extent of every integer in its view. */
 #ifndef TARRY_SCHEDULE_CHECKS_H
 #define TARRY_SCHEDULE_CHECKS_H
 

@@ -76,6 +76,13 @@ static void cut(cutter *c, vertex_id id, const char *reason) {
     if (!c->fates[id].cut) c->fates[id].cut = reason;
 }
 
+static void pass_arguments(cutter *c, const graph_control *called) {
+    for (size_t i = 0; called && i < called->arguments.count; i++) {
+        cut(c, called->arguments.at[i], "a body reads it");
+        c->usages[called->arguments.at[i]].users++;
+    }
+}
+
 static void find_live(cutter *c) {
     const graph *g = c->schedule->graph;
     for (size_t i = 0; i < g->outputs.count; i++) {
@@ -92,6 +99,7 @@ static void find_live(cutter *c) {
         if (v->op == OP_INPUT) c->fates[id].cut = "it is an input";
         if (v->contiguous) cut(c, id, "it was asked to be contiguous");
         if (vertex_needs_own_loop(v)) cut(c, id, "it needs a loop of its own");
+        pass_arguments(c, graph_control_of(g, v));
         if (vertex_writes_base(v)) {
             cut(c, v->sources[0], "it is written to");
             c->usages[v->sources[0]].overwritten_by = id;
@@ -265,6 +273,9 @@ static void note_reading(cutter *c, reading_list *readings, reading r) {
 /* The recursion stays within one stage, whose weight is bounded. */
 static void find_readings(cutter *c, vertex_id root, vertex_id id, bool in_step) {
     const vertex *v = &c->vertices[id];
+    const graph_control *called = graph_control_of(c->schedule->graph, v);
+    for (size_t i = 0; called && i < called->arguments.count; i++)
+        note_reading(c, &c->fates[root].readings, (reading){called->arguments.at[i], false});
     for (int i = 0; i < vertex_source_count(v); i++) {
         vertex_id source = v->sources[i];
         bool still_in_step = in_step && keeps_position(v, i);

@@ -1,138 +1,155 @@
-/* Turns ordered units into a plan's steps, giving each vertex in memory a storage. */
+/* Turns ordered units into a plan's steps, giving each vertex in memory a storage.
+ *
+ * A body's steps go between those of its control, and it works in its caller's memory. It reads an argument, or one row
+ * of it, where that lies, and computes a result where that is wanted. A carried value has one home for all iterations:
+ * the body overwrites it in place where it can, and otherwise copies the next value there at its end. */
 #include "schedule/checks.h"
-#include "schedule/lower.h"
+#include "schedule/emitter.h"
 
-typedef struct emitter {
-    schedule *schedule;
-    plan *plan;
-    int32_t *storage_of; /* by vertex */
-    int32_t *last_read;  /* by vertex: a position in the order */
-    table kernels;
-    bool once; /* of the unit in hand */
-} emitter;
+static bool emit_units(emitter *e);
 
-static const vertex *vertex_of(const emitter *e, vertex_id id) { return graph_vertex(e->schedule->graph, id); }
+/* One control, with a place for each of its arguments and for each result that is wanted. */
+typedef struct call_site {
+    emitter *emitter;
+    const graph_control *control;
+    schedule *bodies;
+    place *arguments, *results;
+    sym row; /* of a scan's step */
+} call_site;
 
-static sym bytes_of(const vertex *v) { return sym_mul(v->count, (int64_t)dtype_size(v->dtype)); }
+/* Whether a loop can work in the memory of the value that it starts from. */
+static bool may_carry_in_place(const call_site *c, const unit *u, int32_t position, vertex_id initial) {
+    size_t uses = 0;
+    for (size_t i = 0; i < c->control->arguments.count; i++) uses += c->control->arguments.at[i] == initial;
+    return uses == 1 && emit_may_take_over(c->emitter, u, position, initial);
+}
 
-static bool size_is_known_late(const emitter *e, sym count) {
-    const graph *g = e->schedule->graph;
-    if (sym_last_slot(count) < e->plan->first_late_slot) return false;
-    for (size_t i = 0; i < g->inputs.count; i++)
-        if (graph_vertex(g, g->inputs.at[i].vertex)->count == count) return false;
+static bool place_values(const call_site *c, const unit *u, int32_t position) {
+    emitter *e = c->emitter;
+    const graph_control *called = c->control;
+    for (size_t i = 0; i < called->arguments.count; i++) c->arguments[i] = emit_place(e, called->arguments.at[i], 0);
+    for (size_t i = 0; i < called->results.count; i++) {
+        vertex_id result = schedule_result(e->schedule, called, i);
+        vertex_id initial = i < (size_t)called->carried ? called->arguments.at[i] : NO_VERTEX;
+        if (initial == NO_VERTEX)
+            c->results[i] = result == NO_VERTEX ? (place){.storage = -1} : emit_new_home(e, result);
+        else if (may_carry_in_place(c, u, position, initial))
+            c->results[i] = c->arguments[i];
+        else
+            c->results[i] = result == NO_VERTEX ? emit_storage(e, initial, STORAGE_ARENA) : emit_new_home(e, result);
+        if (result != NO_VERTEX) e->homes[result] = c->results[i];
+        if (initial == NO_VERTEX) continue;
+        if (!emit_copy(e, c->results[i], c->arguments[i], initial)) return false;
+        c->arguments[i] = c->results[i];
+    }
+    return !e->plan->arena.failed;
+}
+
+static place row_of(const call_site *c, emitter *inner, place rows, vertex_id row) {
+    rows.offset = sym_add(rows.offset, sym_mul(c->row, graph_vertex(inner->schedule->graph, row)->count));
+    inner->plan->arena.failed |= rows.offset == SYM_INVALID;
+    return rows;
+}
+
+static place destination_of(const call_site *c, emitter *inner, size_t result) {
+    bool is_stacked = c->control->kind == CONTROL_SCAN && result >= (size_t)c->control->carried;
+    return is_stacked ? row_of(c, inner, c->results[result], inner->schedule->graph->outputs.at[result].vertex)
+                      : c->results[result];
+}
+
+/* The carried values change all at once, so one that lies in another's home, as after a swap, steps aside first. */
+static bool deliver_results(const call_site *c, emitter *inner) {
+    const graph *body = inner->schedule->graph;
+    size_t carried = (size_t)c->control->carried;
+    place *sources = ARENA_NEW(&inner->schedule->arena, place, carried);
+    bool ok = sources != NULL;
+    for (size_t i = 0; ok && i < body->outputs.count; i++) {
+        if (c->results[i].storage < 0) continue;
+        vertex_id id = body->outputs.at[i].vertex;
+        place own = emit_place(inner, id, 0), to = i < carried ? own : destination_of(c, inner, i);
+        for (size_t other = 0; i < carried && other < carried; other++)
+            if (other != i && c->results[other].storage == own.storage) to = emit_storage(inner, id, STORAGE_ARENA);
+        if (i < carried) sources[i] = to;
+        ok = emit_copy(inner, to, own, id);
+    }
+    for (size_t i = 0; ok && i < carried; i++)
+        ok = emit_copy(inner, c->results[i], sources[i], body->outputs.at[i].vertex);
+    return ok;
+}
+
+static bool emit_body(const call_site *c, int number) {
+    const emitter *e = c->emitter;
+    emitter inner = {&c->bodies[number], e->plan, e->whole, e->kernels, .depth = e->depth + 1};
+    const graph *body = inner.schedule->graph;
+    if (!emit_begin(&inner)) return false;
+    for (int32_t i = 0; i < (int32_t)body->inputs.count; i++) {
+        vertex_id id = body->inputs.at[i].vertex;
+        bool is_scanned = i >= c->control->carried && i < c->control->carried + c->control->scanned;
+        inner.homes[id] = is_scanned ? row_of(c, &inner, c->arguments[i], id) : c->arguments[i];
+    }
+    for (size_t i = (size_t)c->control->carried; i < body->outputs.count; i++)
+        if (c->results[i].storage >= 0) inner.destinations[body->outputs.at[i].vertex] = destination_of(c, &inner, i);
+    return emit_units(&inner) && deliver_results(c, &inner);
+}
+
+/* Adds the step that ends a body, until which all that the control uses is alive. The step `opening` goes on after it.
+ */
+static bool close_body(const call_site *c, step closing, int32_t opening) {
+    emitter *e = c->emitter;
+    for (size_t i = 0; i < c->control->arguments.count; i++) emit_use(e, c->arguments[i]);
+    for (size_t i = 0; i < c->control->results.count; i++)
+        if (c->results[i].storage >= 0) emit_use(e, c->results[i]);
+    if (!emit_step(e, closing, NULL, 0)) return false;
+    e->plan->steps.at[opening].target = (int32_t)e->plan->steps.count;
     return true;
 }
 
-static int32_t add_storage(emitter *e, vertex_id id, storage_kind kind) {
-    plan *p = e->plan;
-    sym bytes = bytes_of(vertex_of(e, id));
-    if (size_is_known_late(e, vertex_of(e, id)->count)) bytes = size_before_run(bytes, p->first_late_slot);
-    int32_t now = (int32_t)p->steps.count;
-    if (bytes == SYM_INVALID ||
-        !LIST_PUSH_IN(&p->arena, &p->storages,
-                      (storage){.kind = kind, .bytes = bytes, .first = now, .last = now, .part = EACH_RUN}))
-        p->arena.failed = true;
-    return (int32_t)p->storages.count - 1;
+static bool emit_cond(const call_site *c, int32_t first) {
+    const plan *p = c->emitter->plan;
+    if (!emit_step(c->emitter, (step){.kind = STEP_IF}, c->arguments, 1) || !emit_body(c, 0)) return false;
+    int32_t middle = (int32_t)p->steps.count;
+    return close_body(c, (step){.kind = STEP_ELSE}, first) && emit_body(c, 1) &&
+           close_body(c, (step){.kind = STEP_END, .target = (int32_t)p->steps.count + 1}, middle);
 }
 
-/* Where the next step finds a vertex. */
-static place place_of(emitter *e, vertex_id id, sym offset) {
-    if (e->storage_of[id] < 0) e->storage_of[id] = add_storage(e, id, STORAGE_ARENA); /* an EMPTY */
-    if (!e->plan->arena.failed) e->plan->storages.at[e->storage_of[id]].last = (int32_t)e->plan->steps.count;
-    return (place){e->storage_of[id], (int32_t)dtype_size(vertex_of(e, id)->dtype), offset};
+static bool emit_while(const call_site *c, int32_t first) {
+    return emit_step(c->emitter, (step){.kind = STEP_WHILE}, c->arguments, 1) && emit_body(c, 0) &&
+           close_body(c, (step){.kind = STEP_END, .target = first}, first);
 }
 
-static bool add_step(emitter *e, step made, const place *places, size_t place_count) {
-    plan *p = e->plan;
-    made.part = e->once ? 0 : EACH_RUN; /* until the parts are numbered */
-    made.places = arena_copy(&p->arena, places, place_count, sizeof(place));
-    return !p->arena.failed && LIST_PUSH_IN(&p->arena, &p->steps, made);
+static bool emit_scan(call_site *c, int32_t first) {
+    const emitter *e = c->emitter;
+    int32_t slot = e->whole->variable_slots - CONTROL_MAX_DEPTH + e->depth;
+    sym length = c->control->length, counter = sym_symbol(slot, 0, HOST_CHECK_SIZE_LIMIT);
+    c->row = c->control->reverse ? sym_sub(sym_sub(length, 1), counter) : counter;
+    return emit_step(c->emitter, (step){.kind = STEP_SCAN, .number = slot, .length = length}, NULL, 0) &&
+           emit_body(c, 0) &&
+           close_body(c, (step){.kind = STEP_NEXT, .number = slot, .target = first + 1, .length = length}, first);
 }
 
-static bool may_take_over(const emitter *e, const unit *u, int32_t position, vertex_id old) {
-    const vertex *v = vertex_of(e, old);
-    const fate *f = &e->schedule->fates[old];
-    if (v->op == OP_EMPTY || f->kept || (f->once && f->read_at_each_run) || e->last_read[old] > position) return false;
-    return v->op != OP_INPUT || (u->may_overwrite_inputs && e->schedule->graph->inputs.at[v->argument].donated);
+static bool emit_control(emitter *e, unit *u, int32_t position) {
+    schedule *s = e->schedule;
+    const graph_control *called = schedule_control(s, u);
+    call_site c = {e, called, .bodies = &s->bodies[2 * (called - s->graph->controls.at)]};
+    c.arguments = ARENA_NEW(&s->arena, place, called->arguments.count);
+    c.results = ARENA_NEW(&s->arena, place, called->results.count);
+    e->once = false;
+    int32_t before = (int32_t)e->plan->steps.count;
+    if (s->arena.failed || !place_values(&c, u, position)) return false;
+    u->step = (int32_t)e->plan->steps.count;
+    u->copies = u->step - before;
+    e->plan->has_loops |= called->kind != CONTROL_COND;
+    if (called->kind == CONTROL_SCAN) return emit_scan(&c, u->step);
+    return called->kind == CONTROL_COND ? emit_cond(&c, u->step) : emit_while(&c, u->step);
 }
 
-static bool assign_storage(emitter *e, const unit *u, int32_t position, vertex_id id) {
-    const fate *f = &e->schedule->fates[id];
-    bool in_place = f->overwrites != NO_VERTEX && may_take_over(e, u, position, f->overwrites);
-    e->storage_of[id] = in_place ? e->storage_of[f->overwrites] : add_storage(e, id, STORAGE_ARENA);
-    if (e->plan->arena.failed) return false;
-    e->plan->storages.at[e->storage_of[id]].written = true;
-
-    const vertex *v = vertex_of(e, id);
-    if (in_place || !vertex_writes_base(v) || vertex_of(e, v->sources[0])->op == OP_EMPTY) return true;
-    place places[2];
-    places[0] = place_of(e, id, 0);
-    places[1] = place_of(e, v->sources[0], 0);
-    return add_step(e, (step){.kind = STEP_COPY, .bytes = bytes_of(v)}, places, 2);
-}
-
-/* The number of the plan's kernel that equals this one, or -1 on failure. */
-static int32_t intern_kernel(emitter *e, const kernel *k) {
-    plan *p = e->plan;
-    text t = {0};
-    kernel_print(&t, k);
-    int64_t *number = t.failed ? NULL : table_insert(&e->kernels, t.bytes, t.length, (int64_t)p->kernels.count);
-    if (number && *number == (int64_t)p->kernels.count) {
-        plan_kernel made = {kernel_copy(&p->arena, k), arena_copy(&p->arena, t.bytes, t.length + 1, 1), t.length};
-        (void)LIST_PUSH_IN(&p->arena, &p->kernels, made);
+static bool emit_units(emitter *e) {
+    schedule *s = e->schedule;
+    bool ok = !e->plan->arena.failed;
+    for (int32_t i = 0; ok && i < (int32_t)s->order.count; i++) {
+        unit *u = &s->units.at[s->order.at[i]];
+        if (!schedule_is_result(s, u)) ok = schedule_control(s, u) ? emit_control(e, u, i) : emit_unit(e, u, i);
     }
-    text_free(&t);
-    return number && !p->arena.failed ? (int32_t)*number : -1;
-}
-
-static void mark_constant_factors(const emitter *e, const lowered_unit *lowered) {
-    const kernel *k = &lowered->kernel;
-    if (!e->schedule->options.packs || e->once || k->stage_count > 1 || !k->stages->contracts) return;
-    for (int side = 0; side < 2; side++) {
-        const kernel_value *v = &k->stages->values[k->stages->contraction.factors[side].stored];
-        if (v->kind != VALUE_LOAD) continue;
-        const unit_argument *read = &lowered->arguments[v->access.number];
-        k->arguments[v->access.number].constant =
-            e->schedule->fates[read->vertex].once && sym_is_constant(read->offset);
-    }
-}
-
-static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
-    lowered_unit lowered;
-    if (!lower_unit(e->schedule, u, temporary, &lowered)) return false;
-    mark_constant_factors(e, &lowered);
-    const kernel *k = &lowered.kernel;
-    place *places = ARENA_NEW(temporary, place, k->argument_count);
-    step made = {.kind = STEP_KERNEL, .number = intern_kernel(e, k)};
-    if (!places || made.number < 0) return false;
-    for (int32_t i = 0; i < k->argument_count; i++)
-        places[i] = place_of(e, lowered.arguments[i].vertex, lowered.arguments[i].offset);
-    made.parameters = arena_copy(&e->plan->arena, lowered.parameters, (size_t)k->parameter_count, sizeof(parameter));
-    return add_step(e, made, places, (size_t)k->argument_count);
-}
-
-static bool emit_unit(emitter *e, const unit *u, int32_t position) {
-    plan *p = e->plan;
-    e->once = u->writes.count && e->schedule->fates[u->writes.at[0]].once;
-    if (u->host_check >= 0) {
-        const graph_host_check *host_check = &e->schedule->graph->host_checks.at[u->host_check];
-        place read = place_of(e, host_check->vertex, 0);
-        return add_step(e, (step){.kind = STEP_HOST_CHECK, .number = (int32_t)p->host_checks.count}, &read, 1) &&
-               LIST_PUSH_IN(&p->arena, &p->host_checks,
-                            (plan_host_check){*host_check, vertex_of(e, host_check->vertex)->dtype});
-    }
-    for (size_t i = 0; i < u->writes.count; i++)
-        if (!assign_storage(e, u, position, u->writes.at[i])) return false;
-    const vertex *effect = schedule_effect(e->schedule, u);
-    if (effect) {
-        place data = place_of(e, u->writes.at[0], 0);
-        step_kind kind = effect->op == OP_AWAIT ? STEP_AWAIT : STEP_EXCHANGE;
-        return add_step(e, (step){.kind = kind, .number = (int32_t)effect->argument, .bytes = bytes_of(effect)}, &data,
-                        1);
-    }
-    arena temporary = {0};
-    bool ok = emit_kernel(e, u, &temporary);
-    arena_free(&temporary);
     return ok;
 }
 
@@ -141,37 +158,33 @@ static bool emit_outputs(emitter *e) {
     plan *p = e->plan;
     for (size_t i = 0; i < g->outputs.count; i++) {
         vertex_id id = g->outputs.at[i].vertex;
-        int32_t number = e->schedule->fates[id].kept ? place_of(e, id, 0).storage : -1;
+        int32_t number = e->schedule->fates[id].kept ? emit_place(e, id, 0).storage : -1;
         if (p->arena.failed || !LIST_PUSH_IN(&p->arena, &p->outputs, number)) return false;
         if (number >= 0 && p->storages.at[number].kind == STORAGE_ARENA) p->storages.at[number].kind = STORAGE_OUTPUT;
     }
     return true;
 }
 
+static void find_first_late_slot(const graph *g, int32_t *first) {
+    for (size_t i = 0; i < g->host_checks.count; i++)
+        if (g->host_checks.at[i].slot >= 0 && g->host_checks.at[i].slot < *first) *first = g->host_checks.at[i].slot;
+    for (const graph_control *c = g->controls.at; c < g->controls.at + g->controls.count; c++)
+        for (int i = 0; i < control_body_count(c->kind); i++) find_first_late_slot(c->bodies[i], first);
+}
+
 bool schedule_emit(schedule *s, plan *p) {
     const graph *g = s->graph;
-    emitter e = {.schedule = s, .plan = p};
-    e.storage_of = ARENA_NEW(&s->arena, int32_t, g->vertices.count);
-    e.last_read = ARENA_NEW(&s->arena, int32_t, g->vertices.count);
-    if (s->arena.failed) return false;
+    table kernels = {0};
+    emitter e = {s, p, g, .kernels = &kernels};
+    if (!emit_begin(&e)) return false;
     p->input_count = g->inputs.count;
     p->first_late_slot = INT32_MAX;
-    for (size_t i = 0; i < g->host_checks.count; i++)
-        if (g->host_checks.at[i].slot >= 0 && g->host_checks.at[i].slot < p->first_late_slot)
-            p->first_late_slot = g->host_checks.at[i].slot;
+    find_first_late_slot(g, &p->first_late_slot);
     for (size_t i = 0; i < g->guards.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->guards, g->guards.at[i]);
     for (size_t i = 0; i < g->exchanges.count; i++) (void)LIST_PUSH_IN(&p->arena, &p->exchanges, g->exchanges.at[i]);
-
-    for (size_t i = 0; i < g->vertices.count; i++) e.storage_of[i] = -1;
     for (size_t i = 0; i < g->inputs.count; i++)
-        e.storage_of[g->inputs.at[i].vertex] = add_storage(&e, g->inputs.at[i].vertex, STORAGE_INPUT);
-    for (size_t i = 0; i < s->order.count; i++) {
-        const id_list *reads = &s->units.at[s->order.at[i]].reads;
-        for (size_t j = 0; j < reads->count; j++) e.last_read[reads->at[j]] = (int32_t)i;
-    }
-
-    bool ok = !p->arena.failed;
-    for (size_t i = 0; ok && i < s->order.count; i++) ok = emit_unit(&e, &s->units.at[s->order.at[i]], (int32_t)i);
-    table_free(&e.kernels);
+        e.homes[g->inputs.at[i].vertex] = emit_storage(&e, g->inputs.at[i].vertex, STORAGE_INPUT);
+    bool ok = emit_units(&e);
+    table_free(&kernels);
     return ok && emit_outputs(&e);
 }

@@ -203,7 +203,7 @@ static bool fuse_stage_by_rows(schedule *s, dag *d, row_cluster *clusters, int32
     if (!add_stage_edges(s, d, number, &candidate) || (candidate && !lower_find_reads(s, reader, &reads))) return false;
 
     sym stored = graph_vertex(s->graph, reader->roots.at[0])->count;
-    int64_t work = sym_high(core ? graph_vertex(s->graph, core->sources[0])->count : stored);
+    int64_t work = sym_high(core && core->op != OP_CONTROL ? graph_vertex(s->graph, core->sources[0])->count : stored);
     int32_t weight = 0;
     for (size_t i = 0; i < reader->roots.count; i++) weight += s->fates[reader->roots.at[i]].weight;
     clusters[number] = (row_cluster){ANY_ROWS, 1, weight, work, stored, reads.multiplies_matrices, 0};
@@ -262,8 +262,8 @@ bool schedule_find_homes(schedule *s) {
     const graph *g = s->graph;
     for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
         fate *f = &s->fates[id];
-        if (f->required || op_is(graph_vertex(g, id)->op, OP_CLASS_EFFECT)) f->home = HOME_MEMORY;
         const vertex *v = graph_vertex(g, id);
+        if (f->required || op_is(v->op, OP_CLASS_EFFECT) || op_is(v->op, OP_CLASS_CONTROL)) f->home = HOME_MEMORY;
         for (size_t i = 0; i < f->readings.count; i++)
             if (v->op != OP_EXCHANGE || f->readings.at[i].vertex == v->sources[0])
                 note_read(s, f->readings.at[i].vertex, f->stage, s->stages.at[f->stage].unit);

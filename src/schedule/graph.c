@@ -227,7 +227,7 @@ void graph_add_late_size(graph *g, vertex_id v, int32_t slot) {
 static vertex_id add_tagged(graph *g, vertex_id source, int32_t tag) {
     vertex tagged = *graph_vertex(g, source);
     tagged.tag = tag;
-    return op_is(tagged.op, OP_CLASS_LEAF) ? source : graph_add_vertex(g, &tagged);
+    return op_is(tagged.op, OP_CLASS_LEAF) || tagged.op == OP_RESULT ? source : graph_add_vertex(g, &tagged);
 }
 
 static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
@@ -258,10 +258,35 @@ static vertex_id add_exchange(graph *g, const node *n, vertex_id data) {
     return intern(g, &d);
 }
 
+vertex_id graph_add_control(graph *g, const control *c, const vertex_id *arguments) {
+    graph_control made = {c->kind, (int32_t)c->carried, (int32_t)c->scanned, c->length, .reverse = c->reverse};
+    for (size_t i = 0; i < c->inputs.count; i++) (void)LIST_PUSH_IN(&g->arena, &made.arguments, arguments[i]);
+    for (size_t i = 0; i < control_result_count(c); i++) (void)LIST_PUSH_IN(&g->arena, &made.results, NO_VERTEX);
+    (void)LIST_PUSH_IN(&g->arena, &g->controls, made);
+    return add_leaf(g, OP_CONTROL, TY_F32, 1, (int64_t)g->controls.count - 1);
+}
+
+static vertex_id add_result(graph *g, const node *n, vertex_id call) {
+    draft d;
+    draft_begin(&d, OP_RESULT, n->dtype, n->count);
+    d.vertex.sources[0] = call;
+    d.vertex.argument = n->attributes.number;
+    vertex_id *result = &graph_control_of(g, graph_vertex(g, call))->results.at[n->attributes.number];
+    return *result = intern(g, &d);
+}
+
+graph *graph_new_body(graph *g) {
+    graph *body = ARENA_NEW(&g->arena, graph, 1);
+    if (!body || !LIST_PUSH_IN(&g->arena, &g->own_bodies, body)) return NULL;
+    *body = (graph){.is_body = true, .runs_again = g->runs_again, .variable_slots = g->variable_slots};
+    return body;
+}
+
 vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
     if (n->op == OP_EXCHANGE) return add_exchange(g, n, sources[n->source_count - 1]);
     if (n->count == 0) return add_leaf(g, OP_EMPTY, n->dtype, 0, 0);
     if (op_is(n->op, OP_CLASS_MARKER)) return add_marker(g, n, sources[0]);
+    if (n->op == OP_RESULT) return add_result(g, n, sources[0]);
     if (n->op == OP_SCALAR) return graph_add_scalar(g, n->dtype, n->count, add_slot(g, (int64_t)n->attributes.bits));
     if (n->op == OP_CONST) return add_leaf(g, OP_CONST, n->dtype, n->count, (int64_t)n->attributes.bits);
     if (op_is(n->op, OP_CLASS_LEAF))
@@ -336,13 +361,27 @@ void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces) {
     ((to)->list.at = arena_copy(&(to)->arena, (from)->list.at, (from)->list.count, sizeof *(from)->list.at),           \
      (to)->list.count = (to)->list.capacity = (from)->list.count)
 
+static void copy_control(graph *to, graph_control *c, const vertex_id *copies) {
+    c->arguments.at = arena_copy(&to->arena, c->arguments.at, c->arguments.count, sizeof(vertex_id));
+    c->results.at = arena_copy(&to->arena, c->results.at, c->results.count, sizeof(vertex_id));
+    if (to->arena.failed) return;
+    for (size_t i = 0; i < c->arguments.count; i++) c->arguments.at[i] = copies[c->arguments.at[i]];
+    for (vertex_id *result = c->results.at; result < c->results.at + c->results.count; result++) {
+        bool remains = *result != NO_VERTEX && graph_vertex(to, copies[*result])->op == OP_RESULT;
+        *result = remains ? copies[*result] : NO_VERTEX;
+    }
+}
+
 bool graph_copy_lists(graph *to, const graph *from, const vertex_id *copies) {
     COPY_LIST(to, from, inputs);
     COPY_LIST(to, from, outputs);
     COPY_LIST(to, from, host_checks);
     COPY_LIST(to, from, guards);
     COPY_LIST(to, from, exchanges);
-    COPY_LIST(to, from, slots);
+    COPY_LIST(to, from, controls);
+    if (!from->is_body) COPY_LIST(to, from, slots);
+    to->slots.count = from->slots.count;
+    to->is_body = from->is_body;
     to->late_size_count = from->late_size_count;
     to->runs_again = from->runs_again;
     to->variable_slots = from->variable_slots;
@@ -352,10 +391,12 @@ bool graph_copy_lists(graph *to, const graph *from, const vertex_id *copies) {
     for (size_t i = 0; i < to->host_checks.count; i++)
         to->host_checks.at[i].vertex = copies[to->host_checks.at[i].vertex];
     for (size_t i = 0; i < to->exchanges.count; i++) to->exchanges.at[i].start = copies[to->exchanges.at[i].start];
-    return true;
+    for (size_t i = 0; i < to->controls.count; i++) copy_control(to, &to->controls.at[i], copies);
+    return !to->arena.failed;
 }
 
 void graph_free(graph *g) {
+    for (size_t i = 0; i < g->own_bodies.count; i++) graph_free(g->own_bodies.at[i]);
     table_free(&g->known);
     table_free(&g->offsets);
     arena_free(&g->arena);
@@ -430,13 +471,19 @@ uint64_t graph_sizes(const graph *g) {
     return hash_bytes(sizes, sizeof sizes, 0);
 }
 
-static void print_vertex(text *out, const vertex *v) {
+static void print_vertex(text *out, const graph *g, const vertex *v) {
+    const graph_control *c = graph_control_of(g, v);
+    if (c) {
+        text_printf(out, "%s", control_name(c->kind));
+        for (size_t i = 0; i < c->arguments.count; i++) text_printf(out, " v%d", c->arguments.at[i]);
+        return;
+    }
     text_printf(out, "%s[%s] %s", dtype_name(v->dtype), extent_name(v->count).text, op_table[v->op].name);
     for (int i = 0; i < 3 && v->sources[i] != NO_VERTEX; i++) text_printf(out, " v%d", v->sources[i]);
     if (v->op == OP_CONST) {
         text_printf(out, " ");
         text_append_float(out, scalar_to_double((scalar)v->argument, v->dtype), 'g', 9);
-    } else if (v->op == OP_INPUT || v->op == OP_SCALAR) {
+    } else if (v->op == OP_INPUT || v->op == OP_SCALAR || v->op == OP_RESULT) {
         text_printf(out, " %" PRId64, v->argument);
     } else if (v->argument != 0) {
         text_printf(out, " at %s", extent_name(v->argument).text);
@@ -449,10 +496,10 @@ static void print_vertex(text *out, const vertex *v) {
 }
 
 void graph_print(text *out, const graph *g) {
-    text_printf(out, "graph\n");
+    text_printf(out, g->is_body ? "graph of a body\n" : "graph\n");
     for (size_t i = 0; i < g->vertices.count; i++) {
         text_printf(out, "  v%zu = ", i);
-        print_vertex(out, &g->vertices.at[i]);
+        print_vertex(out, g, &g->vertices.at[i]);
         text_printf(out, "\n");
     }
     for (size_t i = 0; i < g->host_checks.count; i++)

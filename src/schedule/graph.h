@@ -8,6 +8,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
+#include "lazy/control.h"
 #include "lazy/exchange.h"
 
 typedef int32_t vertex_id;
@@ -29,8 +30,8 @@ typedef struct vertex {
     int32_t tag;          /* keeps apart transient vertices that are otherwise equal */
     int32_t rank, kept_rank;
     sym count;
-    int64_t argument; /* an offset, an INPUT's number, a CONST's bits, a SCALAR's slot, a SIZE's sym or an exchange's
-                         number */
+    int64_t argument; /* an offset, an INPUT's number, a CONST's bits, a SCALAR's slot, a SIZE's sym, or the
+                         number of an exchange, a control or a result */
 
     /* The fields above, with the axes, identify the vertex. */
     const vertex_axis *axes;
@@ -59,18 +60,23 @@ typedef struct graph_host_check {
     const char *op_name, *message; /* as a CHECK's origin and message */
 } graph_host_check;
 
-/* low <= high, checked once `segment` late sizes have been read. */
-typedef struct graph_guard {
-    sym low, high;
-    int32_t segment;
-    const char *op_name, *what;
-} graph_guard;
-
 typedef struct graph_exchange {
     exchange exchange;
     ty_dtype dtype;
     vertex_id start;
 } graph_exchange;
+
+/* What a CONTROL vertex runs (lazy/control.h). A body's input i stands for argument i, and its output i for result i.
+ */
+typedef struct graph_control {
+    control_kind kind;
+    int32_t carried, scanned;
+    sym length;
+    bool reverse;
+    LIST(vertex_id) arguments; /* in place of the vertex's sources, which are too few */
+    LIST(vertex_id) results;   /* NO_VERTEX for one that nothing has asked for */
+    struct graph *bodies[2];
+} graph_control;
 
 /* A zeroed graph is empty. Adding to it never fails outright: it sets arena.failed. */
 typedef struct graph {
@@ -82,12 +88,15 @@ typedef struct graph {
     LIST(graph_host_check) host_checks;
     LIST(graph_guard) guards;
     LIST(graph_exchange) exchanges; /* in the order in which they must start */
+    LIST(graph_control) controls;
+    LIST(struct graph *) own_bodies; /* those that are freed with it; a rewritten graph borrows the original's */
+    bool is_body;                    /* then its slots are the outermost graph's, and it knows only their count */
     LIST(int64_t) slots;
     int32_t late_size_count;
     /* Whether it is a compiled function's; if so, the slots from `variable_slots` on are the same at every run. */
     bool runs_again;
-    int32_t variable_slots;
-    bool lifts_offsets; /* offsets go to slots, so that a moving view keeps its plan */
+    int32_t variable_slots; /* the last CONTROL_MAX_DEPTH of them count the steps of scans, one for each depth */
+    bool lifts_offsets;     /* offsets go to slots, so that a moving view keeps its plan */
 } graph;
 
 static inline const vertex *graph_vertex(const graph *g, vertex_id id) { return &g->vertices.at[id]; }
@@ -96,7 +105,13 @@ static inline bool vertex_writes_base(const vertex *v) {
 }
 
 static inline bool vertex_needs_own_loop(const vertex *v) {
-    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_SCAN) || vertex_writes_base(v);
+    return op_is(v->op, OP_CLASS_REDUCE) || op_is(v->op, OP_CLASS_SCAN) || vertex_writes_base(v) ||
+           op_is(v->op, OP_CLASS_CONTROL);
+}
+
+/* NULL for any other vertex than a CONTROL. */
+static inline const graph_control *graph_control_of(const graph *g, const vertex *v) {
+    return v->op == OP_CONTROL ? &g->controls.at[v->argument] : NULL;
 }
 
 static inline int vertex_source_count(const vertex *v) {
@@ -142,11 +157,15 @@ vertex_id graph_add_scalar(graph *g, ty_dtype dtype, sym count, int32_t slot);
 void graph_add_output(graph *g, vertex_id v, bool required, int32_t replaces);
 /* Vertices added after this may use the slot's symbol. */
 void graph_add_late_size(graph *g, vertex_id v, int32_t slot);
-/* Completes a copy of a graph, given the copy of each vertex. */
+/* A CONTROL vertex, whose bodies are still to be set. */
+vertex_id graph_add_control(graph *g, const control *c, const vertex_id *arguments);
+/* An empty graph that lasts as long as g, or NULL. */
+graph *graph_new_body(graph *g);
+/* Completes a copy of a graph, given the copy of each vertex. It borrows the bodies. */
 bool graph_copy_lists(graph *to, const graph *from, const vertex_id *copies);
 void graph_free(graph *g);
 
-/* Appends bytes that are equal exactly for graphs with equal plans. */
+/* Appends bytes that are equal exactly for graphs with equal plans. The graph has no controls, as only traces do. */
 void graph_key(const graph *g, text *key);
 /* A hash of the graph's structure, without its sizes and the lengths of its unrolled loops. */
 uint64_t graph_outline(const graph *g);

@@ -4,6 +4,7 @@ sources += files(
   'cut.c',
   'dag.c',
   'emit.c',
+  'emitter.c',
   'fuse.c',
   'graph.c',
   'index.c',

@@ -62,6 +62,18 @@ static void narrow_checks(narrowing *n, graph *g) {
     }
 }
 
+static bool narrow_controls(narrowing *n, graph *g) {
+    for (graph_control *c = g->controls.at; c < g->controls.at + g->controls.count; c++) {
+        narrow(n, &c->length);
+        for (int i = 0; i < control_body_count(c->kind); i++) {
+            graph *body = graph_new_body(g);
+            if (!body || !narrow_graph(n, c->bodies[i], body)) return false;
+            c->bodies[i] = body;
+        }
+    }
+    return true;
+}
+
 bool narrow_graph(narrowing *n, const graph *g, graph *narrowed) {
     vertex_id *copies = ARENA_NEW(&narrowed->arena, vertex_id, g->vertices.count);
     for (size_t id = 0; id < g->vertices.count && !narrowed->arena.failed; id++) {
@@ -72,5 +84,5 @@ bool narrow_graph(narrowing *n, const graph *g, graph *narrowed) {
     }
     if (narrowed->arena.failed || !graph_copy_lists(narrowed, g, copies)) return false;
     narrow_checks(n, narrowed);
-    return !n->failed;
+    return narrow_controls(n, narrowed) && !n->failed;
 }

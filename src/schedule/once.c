@@ -11,18 +11,20 @@ static bool has_fixed_sizes(const vertex *v) {
     return fixed;
 }
 
-/* A transient must never be stored, so it counts as changing. */
+/* A transient must never be stored, so it counts as changing. So does all that a body computes, as it may not run. */
 static bool is_invariant(const graph *g, const vertex *v, const bool *invariant) {
     if (v->transient || op_is(v->op, OP_CLASS_EFFECT) || !has_fixed_sizes(v)) return false;
     if (v->op == OP_INPUT) return g->inputs.at[v->argument].constant;
+    if (g->is_body || op_is(v->op, OP_CLASS_CONTROL)) return false;
     if (v->op == OP_SCALAR) return v->argument >= g->variable_slots;
     for (int i = 0; i < vertex_source_count(v); i++)
         if (!invariant[v->sources[i]]) return false;
     return true;
 }
 
-/* What cannot be kept. An output and the base of a write need memory of their own at each run. The sources of an
- * invariant output are not kept either: a function of its weights alone is called in order to compute them. */
+/* What cannot be kept. An output, the base of a write and a carried value need memory of their own at each run. The
+ * sources of an invariant output are not kept either: a function of its weights alone is called in order to compute
+ * them. */
 typedef enum freshness { KEEPABLE, WRITTEN, RETURNED } freshness;
 
 static void mark_fresh(const schedule *s, const bool *invariant, freshness *fresh) {
@@ -32,6 +34,9 @@ static void mark_fresh(const schedule *s, const bool *invariant, freshness *fres
         if (f->required) fresh[id] = RETURNED;
         if (f->cut && vertex_writes_base(v) && (!invariant[id] || fresh[id]) && !fresh[v->sources[0]])
             fresh[v->sources[0]] = WRITTEN;
+        const graph_control *called = f->cut ? graph_control_of(s->graph, v) : NULL;
+        for (int32_t i = 0; called && i < called->carried; i++)
+            if (!fresh[called->arguments.at[i]]) fresh[called->arguments.at[i]] = WRITTEN;
         for (size_t i = 0; invariant[id] && fresh[id] == RETURNED && i < f->readings.count; i++)
             fresh[f->readings.at[i].vertex] = RETURNED;
     }

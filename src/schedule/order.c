@@ -1,6 +1,7 @@
 /* List scheduling of the units. Of those that are ready, the next is chosen by these keys, in turn:
  *
- *     phase           what can fail comes before any write, with all that it needs: host checks, then exchanges
+ *     phase           what can fail comes before any write, with all that it needs: host checks and controls, then
+ *                     exchanges
  *     awaits          a collective is awaited only when nothing else can run, so that it overlaps with work
  *     readers left    a unit that would overwrite a value waits for that value's other readers, or it must copy
  *     grows           a unit that needs no new memory goes first: a weight is updated as soon as its gradient exists */
@@ -33,7 +34,7 @@ static int64_t bytes_of(const schedule *s, vertex_id id) {
 static bool may_overwrite(const schedule *s, vertex_id id, vertex_id input) {
     const vertex *v = graph_vertex(s->graph, id), *old = graph_vertex(s->graph, input);
     if (old->op != OP_INPUT || !s->graph->inputs.at[old->argument].donated) return false;
-    if (old->count != v->count || old->dtype != v->dtype) return false;
+    if (old->count != v->count || old->dtype != v->dtype || v->op == OP_RESULT) return false;
     const unit *u = &s->units.at[unit_of(s, id)];
     for (size_t i = 0; i < u->stages.count; i++) {
         const id_list *roots = &s->stages.at[u->stages.at[i]].roots;
@@ -52,7 +53,8 @@ static void claim(schedule *s, vertex_id *claimants, vertex_id id, vertex_id old
 }
 
 /* Chooses whose memory each vertex would take over. An UPDATE or a scatter takes its base's. An output takes that of
- * the input that it replaces, as a new weight does the old one's, or else that of any donated input that it reads. */
+ * the input that it replaces, as a new weight does the old one's, or else that of any donated input that it reads;
+ * but not in a body, where that input has a successor of its own. */
 static void choose_overwrites(schedule *s, vertex_id *claimants) {
     const graph *g = s->graph;
     for (vertex_id id = 0; id < (vertex_id)g->vertices.count; id++) {
@@ -60,7 +62,7 @@ static void choose_overwrites(schedule *s, vertex_id *claimants) {
         if (s->fates[id].cut && vertex_writes_base(graph_vertex(g, id)))
             claim(s, claimants, id, graph_vertex(g, id)->sources[0]);
     }
-    for (int pass = 0; pass < 2; pass++) {
+    for (int pass = 0; pass < (g->is_body ? 1 : 2); pass++) {
         for (size_t i = 0; i < g->outputs.count; i++) {
             const graph_output *output = &g->outputs.at[i];
             const fate *f = &s->fates[output->vertex];
@@ -105,18 +107,17 @@ static void link_unit(orderer *o, int32_t number, const vertex_id *claimants) {
  * are still in a topological order, with the host checks last. */
 static void assign_phases(orderer *o) {
     schedule *s = o->schedule;
-    int32_t checks = 2 * s->graph->late_size_count, late_size = s->graph->late_size_count;
+    int32_t checks = 2 * s->graph->late_size_count, unread = s->graph->late_size_count;
     for (int32_t i = (int32_t)s->units.count - 1; i >= 0; i--) {
         unit *u = &s->units.at[i];
         task *t = &o->tasks[i];
-        t->phase = schedule_effect(s, u) ? checks + 1 : checks + 2;
-        if (u->host_check >= 0)
-            t->phase = s->graph->host_checks.at[u->host_check].slot < 0 ? checks : 2 * --late_size + 1;
+        t->phase = schedule_control(s, u) ? checks : schedule_effect(s, u) ? checks + 1 : checks + 2;
+        if (u->host_check >= 0) t->phase = s->graph->host_checks.at[u->host_check].slot < 0 ? checks : 2 * --unread + 1;
         for (size_t j = 0; j < t->followers.count; j++) {
             int32_t later = o->tasks[t->followers.at[j]].phase;
             if (later < t->phase) t->phase = later < checks ? later & ~1 : later;
         }
-        u->may_overwrite_inputs = t->phase > checks + 1;
+        u->may_overwrite_inputs = t->phase > checks + 1 || s->graph->is_body;
     }
 }
 

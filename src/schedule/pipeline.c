@@ -3,33 +3,44 @@
 #include "schedule/rewrite.h"
 #include "schedule/verify.h"
 
-static void print_stage(text *out, const schedule *s, const stage *printed) {
+static void print_stage(text *out, const schedule *s, const stage *printed, int indent) {
     static const char *const homes[] = {"registers", "scratch", "memory"};
     for (size_t i = 0; i < printed->roots.count; i++) {
         vertex_id id = printed->roots.at[i];
         const vertex *v = graph_vertex(s->graph, id);
-        text_printf(out, "    %s v%d = %s[%s] %s, in %s: %s\n", i ? "     " : "stage", id, dtype_name(v->dtype),
-                    extent_name(v->count).text, op_table[v->op].name, homes[s->fates[id].home], s->fates[id].cut);
+        text_printf(out, "%*s%s v%d = %s[%s] %s, in %s: %s\n", indent, "", i ? "     " : "stage", id,
+                    dtype_name(v->dtype), extent_name(v->count).text, op_table[v->op].name, homes[s->fates[id].home],
+                    s->fates[id].cut);
+    }
+}
+
+static void print_units(text *out, const schedule *s, const plan *p, int indent) {
+    for (size_t i = 0; i < s->order.count; i++) {
+        const unit *u = &s->units.at[s->order.at[i]];
+        if (schedule_is_result(s, u)) continue;
+        const step *printed = &p->steps.at[u->step];
+        for (const step *copy = printed - u->copies; copy < printed; copy++)
+            text_printf(out, "%*scopy %s bytes: the old value is still needed\n", indent, "",
+                        extent_name(copy->bytes).text);
+        const graph_control *called = schedule_control(s, u);
+        ptrdiff_t number = called ? called - s->graph->controls.at : printed->number;
+        text_printf(out, "%*s%s %td reads", indent, "", step_name(printed->kind), number);
+        for (size_t j = 0; j < u->reads.count; j++) text_printf(out, " v%d", u->reads.at[j]);
+        if (u->stages.count > 1) text_printf(out, ", in %s rows", extent_name(u->rows).text);
+        if (printed->part != EACH_RUN) text_printf(out, ", once");
+        text_printf(out, "\n");
+        for (size_t j = 0; !called && j < u->stages.count; j++)
+            print_stage(out, s, &s->stages.at[u->stages.at[j]], indent + 2);
+        for (int body = 0; called && body < control_body_count(called->kind); body++) {
+            if (body) text_printf(out, "%*selse\n", indent, "");
+            print_units(out, &s->bodies[2 * number + body], p, indent + 2);
+        }
     }
 }
 
 static void print_schedule(text *out, const schedule *s, const plan *p) {
     text_printf(out, "schedule\n");
-    const int32_t *next_unit = s->order.at;
-    for (size_t i = 0; i < p->steps.count; i++) {
-        const step *printed = &p->steps.at[i];
-        if (printed->kind == STEP_COPY) {
-            text_printf(out, "  copy %s bytes: the old value is still needed\n", extent_name(printed->bytes).text);
-            continue;
-        }
-        const unit *u = &s->units.at[*next_unit++];
-        text_printf(out, "  %s %d reads", step_name(printed->kind), printed->number);
-        for (size_t j = 0; j < u->reads.count; j++) text_printf(out, " v%d", u->reads.at[j]);
-        if (u->stages.count > 1) text_printf(out, ", in %s rows", extent_name(u->rows).text);
-        if (printed->part != EACH_RUN) text_printf(out, ", once");
-        text_printf(out, "\n");
-        for (size_t j = 0; j < u->stages.count; j++) print_stage(out, s, &s->stages.at[u->stages.at[j]]);
-    }
+    print_units(out, s, p, 2);
     for (size_t i = 0; i < p->kernels.count; i++) text_printf(out, "%zu: %s", i, p->kernels.at[i].text);
 }
 
@@ -51,29 +62,64 @@ static bool recompute_wide_values(schedule *s) {
     for (size_t id = 0; id < s->graph->vertices.count; id++)
         any |= recomputed[id] = s->fates[id].recomputable && s->fates[id].home == HOME_MEMORY;
     if (!any || !s->options.fuse) return true;
-    *s = (schedule){.arena = s->arena, .graph = s->graph, .options = s->options, .recomputed = recomputed};
+    *s = (schedule){.arena = s->arena,
+                    .graph = s->graph,
+                    .options = s->options,
+                    .recomputed = recomputed,
+                    .rewritten = s->rewritten};
     return cut_and_fuse(s);
 }
 
-static ty_status schedule_graph(const graph *g, plan_options options, plan *p) {
-    text report = {0};
-    if (settings_debug(DEBUG_GRAPH)) graph_print(&report, g);
-    schedule s = {.graph = g, .options = options};
-    bool ok = cut_and_fuse(&s) && recompute_wide_values(&s) && run_pass(&s, schedule_order, "ordering") &&
-              schedule_emit(&s, p) && schedule_find_parts(&s, p) && (!settings_verify() || verify_plan(p, "emitting"));
-    ty_status status = ok ? TY_OK : error_status();
-    if (ok && settings_debug(DEBUG_SCHEDULE)) print_schedule(&report, &s, p);
-    if (report.bytes) text_report(&report);
-    arena_free(&s.arena);
-    return status;
+/* The body as this control runs it: it need not give the results that nothing reads, and what is constant outside it
+ * is so inside. */
+static const graph *body_as_called(schedule *s, const graph_control *called, int number) {
+    graph *body = arena_copy(&s->arena, called->bodies[number], 1, sizeof *body);
+    if (!body) return NULL;
+    body->inputs.at = arena_copy(&s->arena, body->inputs.at, body->inputs.count, sizeof(graph_input));
+    body->outputs.at = arena_copy(&s->arena, body->outputs.at, body->outputs.count, sizeof(graph_output));
+    if (s->arena.failed) return NULL;
+    for (size_t i = (size_t)called->carried + (size_t)called->scanned; i < body->inputs.count; i++)
+        body->inputs.at[i].constant = s->fates[called->arguments.at[i]].once;
+    for (size_t i = (size_t)called->carried; i < body->outputs.count; i++)
+        body->outputs.at[i].required = schedule_result(s, called, i) != NO_VERTEX;
+    return body;
+}
+
+/* Fills a zeroed schedule, with all but the emitting. The recursion is as deep as bodies nest. */
+static bool schedule_graph(schedule *s, const graph *g, plan_options options, text *report) {
+    s->options = options;
+    s->rewritten = ARENA_NEW(&s->arena, graph, 1);
+    if (!g || !s->rewritten || (settings_verify() && !verify_graph(g, "the snapshot"))) return false;
+    s->graph = graph_rewrite(g, options, s->rewritten);
+    if (!s->graph || (s->graph != g && settings_verify() && !verify_graph(s->graph, "rewriting"))) return false;
+    if (settings_debug(DEBUG_GRAPH)) graph_print(report, s->graph);
+    if (!cut_and_fuse(s) || !recompute_wide_values(s) || !run_pass(s, schedule_order, "ordering")) return false;
+
+    s->bodies = ARENA_NEW(&s->arena, schedule, 2 * s->graph->controls.count);
+    for (size_t i = 0; s->bodies && i < s->order.count; i++) {
+        const graph_control *called = schedule_control(s, &s->units.at[s->order.at[i]]);
+        for (int body = 0; called && body < control_body_count(called->kind); body++) {
+            schedule *inner = &s->bodies[2 * (called - s->graph->controls.at) + body];
+            if (!schedule_graph(inner, body_as_called(s, called, body), options, report)) return false;
+        }
+    }
+    return s->bodies != NULL;
+}
+
+static void schedule_free(schedule *s) {
+    for (size_t i = 0; s->bodies && i < 2 * s->graph->controls.count; i++) schedule_free(&s->bodies[i]);
+    if (s->rewritten) graph_free(s->rewritten);
+    arena_free(&s->arena);
 }
 
 ty_status plan_build(const graph *g, plan_options options, plan *p) {
-    if (settings_verify() && !verify_graph(g, "the snapshot")) return error_status();
-    graph rewritten = {0};
-    g = graph_rewrite(g, options, &rewritten);
-    bool ok = g && (g != &rewritten || !settings_verify() || verify_graph(g, "rewriting"));
-    ty_status status = ok ? schedule_graph(g, options, p) : error_status();
-    graph_free(&rewritten);
+    text report = {0};
+    schedule s = {0};
+    bool ok = schedule_graph(&s, g, options, &report) && schedule_emit(&s, p) && schedule_find_parts(&s, p) &&
+              (!settings_verify() || verify_plan(p, "emitting"));
+    ty_status status = ok ? TY_OK : error_status();
+    if (ok && settings_debug(DEBUG_SCHEDULE)) print_schedule(&report, &s, p);
+    if (report.bytes) text_report(&report);
+    schedule_free(&s);
     return status;
 }

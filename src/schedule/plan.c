@@ -1,21 +1,25 @@
 /* What a plan's steps touch, and the layout of its arena. */
 #include "schedule/plan.h"
 
+#include "base/integers.h"
+
 #include <string.h>
 
 const char *step_name(step_kind kind) {
-    static const char *const names[] = {"kernel", "copy", "host-check", "exchange", "await"};
+    static const char *const names[] = {"kernel", "copy", "host-check", "exchange", "await", "guard",
+                                        "if",     "else", "while",      "end",      "scan",  "next"};
     return names[kind];
 }
 
 int32_t step_place_count(const plan *p, const step *s) {
     if (s->kind == STEP_KERNEL) return p->kernels.at[s->number].kernel->argument_count;
-    return s->kind == STEP_COPY ? 2 : s->kind != STEP_AWAIT;
+    if (s->kind == STEP_COPY) return 2;
+    return s->kind == STEP_HOST_CHECK || s->kind == STEP_EXCHANGE || s->kind == STEP_IF || s->kind == STEP_WHILE;
 }
 
 bool step_writes(const plan *p, const step *s, int32_t place_number) {
     if (s->kind == STEP_KERNEL) return p->kernels.at[s->number].kernel->arguments[place_number].written;
-    return s->kind != STEP_HOST_CHECK && place_number == 0;
+    return (s->kind == STEP_COPY || s->kind == STEP_EXCHANGE) && place_number == 0;
 }
 
 void plan_free(plan *p) {
@@ -35,7 +39,9 @@ bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *
     for (size_t i = 0; i < p->storages.count; i++) {
         const storage *placed = &p->storages.at[i];
         if (placed->kind != STORAGE_ARENA) continue;
-        size_t bytes = ((size_t)sym_evaluate(placed->bytes, slots) + PLAN_ALIGNMENT - 1) & -(size_t)PLAN_ALIGNMENT;
+        /* In a body, a size may be negative where a guard will fail, or where the body will not run. */
+        size_t bytes = (size_t)greater(sym_evaluate(placed->bytes, slots), 0);
+        bytes = (bytes + PLAN_ALIGNMENT - 1) & -(size_t)PLAN_ALIGNMENT;
         size_t kept = 0, end = 0, best = SIZE_MAX, best_gap = SIZE_MAX;
         for (size_t j = 0; j < intervals.count; j++) {
             if (intervals.at[j].last < placed->first) continue;

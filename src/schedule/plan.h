@@ -1,6 +1,12 @@
 /* A plan: the steps that compute a graph's outputs, and the memory that they use. It holds no buffers and no values
  * of slots, so one plan serves every graph with the same key. Its host checks and exchanges all come before its first
- * write to an input, so a run that fails has changed nothing. */
+ * write to an input, so a run that fails has changed nothing.
+ *
+ * The steps of a body lie among those of its caller, and share its storages and slots:
+ *
+ *     IF b, ..., ELSE, ..., END        WHILE b, ..., END        SCAN n, ..., NEXT
+ *
+ * These can fail too, or be cancelled, and so come before that write as well. */
 #ifndef TARRY_SCHEDULE_PLAN_H
 #define TARRY_SCHEDULE_PLAN_H
 
@@ -42,16 +48,27 @@ typedef enum step_kind {
     STEP_COPY,       /* `bytes` from places[1] to places[0] */
     STEP_HOST_CHECK, /* reads places[0] */
     STEP_EXCHANGE,   /* starts one, on `bytes` at places[0] */
-    STEP_AWAIT
+    STEP_AWAIT,
+    STEP_GUARD, /* one of a body's */
+    /* The rest go on at step `target`: */
+    STEP_IF,    /* unless the bool at places[0] holds; that is after its ELSE */
+    STEP_ELSE,  /* always; after its END */
+    STEP_WHILE, /* unless the bool at places[0] holds; after its END */
+    STEP_END,   /* always; at its WHILE, or else just after itself */
+    STEP_SCAN,  /* if `length` is 0; after its NEXT. It sets the slot `number` to 0. */
+    STEP_NEXT   /* if that slot, with 1 added, is below `length`; just after its SCAN */
 } step_kind;
 
 typedef struct step {
     step_kind kind;
-    int32_t number; /* of the kernel, the host check or the exchange */
-    int32_t part;
+    int32_t number; /* of the kernel, the host check, the exchange or the guard */
+    int32_t part, target;
     const place *places;
     const parameter *parameters;
-    sym bytes;
+    union {
+        sym bytes;
+        sym length;
+    };
 } step;
 
 /* Steps that depend only on constant inputs, and that pass values to each other. A run that has their results from an
@@ -71,6 +88,7 @@ typedef struct plan_kernel {
 typedef struct plan_host_check {
     graph_host_check host_check;
     ty_dtype dtype;
+    int32_t segment; /* of the guards to check after it, or 0 for none */
 } plan_host_check;
 
 typedef struct plan {
@@ -80,11 +98,12 @@ typedef struct plan {
     LIST(storage) storages;
     LIST(plan_part) parts;
     LIST(plan_host_check) host_checks;
-    LIST(graph_guard) guards;
+    LIST(graph_guard) guards;       /* those that are steps have segment -1 */
     LIST(graph_exchange) exchanges; /* their transports are alive whenever a graph has this key */
     LIST(int32_t) outputs;          /* a storage, or -1 for an optional output that was not stored */
     size_t input_count;
     int32_t first_late_slot; /* this slot and those after it may be unknown until a host check has run */
+    bool has_loops;
 } plan;
 
 typedef struct plan_options {

@@ -45,14 +45,16 @@ typedef struct unit_argument {
     sym offset;
 } unit_argument;
 
-/* What runs as one step: the stages of a kernel, a host check, or one end of an exchange. */
+/* What runs as one step: the stages of a kernel, a host check, or one end of an exchange. A control is a unit too,
+ * of many steps, and each of its results one of none. */
 typedef struct unit {
     id_list stages;
     sym rows;
     sym summed_rows;    /* the extent of the last row axis, if a stage sums over it; or 0 */
     int32_t host_check; /* or -1 */
     id_list reads, writes;
-    bool may_overwrite_inputs; /* no host check comes after it */
+    bool may_overwrite_inputs; /* nothing that can fail comes after it, or the inputs are a loop's own */
+    int32_t step, copies;      /* its own in the plan, and how many just before that make room for it */
 } unit;
 
 typedef struct schedule {
@@ -63,8 +65,25 @@ typedef struct schedule {
     fate *fates;
     LIST(stage) stages;
     LIST(unit) units;
-    id_list order; /* of the units */
+    id_list order;           /* of the units */
+    struct schedule *bodies; /* two for each of the graph's controls; zeroed if they are not needed */
+    graph *rewritten;        /* its own copy of the graph, which is filled if a rule applies */
 } schedule;
+
+/* The control that the unit runs, or NULL. */
+static inline const graph_control *schedule_control(const schedule *s, const unit *u) {
+    return u->writes.count ? graph_control_of(s->graph, graph_vertex(s->graph, u->writes.at[0])) : NULL;
+}
+
+static inline bool schedule_is_result(const schedule *s, const unit *u) {
+    return u->writes.count && graph_vertex(s->graph, u->writes.at[0])->op == OP_RESULT;
+}
+
+/* The vertex of a control's result, or NO_VERTEX if nothing reads it. */
+static inline vertex_id schedule_result(const schedule *s, const graph_control *c, size_t number) {
+    vertex_id id = c->results.at[number];
+    return id != NO_VERTEX && s->fates[id].live ? id : NO_VERTEX;
+}
 
 /* The EXCHANGE or AWAIT that the unit consists of, or NULL. */
 static inline const vertex *schedule_effect(const schedule *s, const unit *u) {
@@ -82,7 +101,7 @@ bool schedule_fuse_rows(schedule *s);
 bool schedule_find_homes(schedule *s);
 /* order.c: orders the units, so that memory is freed early and writes can be in place. */
 bool schedule_order(schedule *s);
-/* emit.c: gives each unit its kernel and its memory. */
+/* emit.c: gives each unit its kernel and its memory. The bodies must have been through the passes above. */
 bool schedule_emit(schedule *s, plan *p);
 /* once.c: joins the steps that run once into parts. */
 bool schedule_find_parts(schedule *s, plan *p);

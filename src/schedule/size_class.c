@@ -26,7 +26,7 @@ typedef struct axis_use {
 
 typedef struct classifier {
     arena *arena;
-    const graph *graph;
+    LIST(const graph *) graphs; /* the function's, and all of its bodies */
     size_classes *classes;
     axis_use *uses;
     table seen;
@@ -76,25 +76,33 @@ static void note_vertex(classifier *c, const vertex *v) {
 }
 
 /* The rows are the axes along which a large factor of a sum of products is broadcast. */
-static void note_rows(classifier *c, const vertex *sum, bool only_fixed_factors) {
-    const vertex *product = sum->op == OP_SUM ? graph_vertex(c->graph, sum->sources[0]) : NULL;
+static void note_rows(classifier *c, const graph *g, const vertex *sum, bool only_fixed_factors) {
+    const vertex *product = sum->op == OP_SUM ? graph_vertex(g, sum->sources[0]) : NULL;
     for (int side = 0; product && product->op == OP_MUL && side < 2; side++) {
-        const vertex *view = graph_vertex(c->graph, product->sources[side]);
+        const vertex *view = graph_vertex(g, product->sources[side]);
         if (view->op != OP_VIEW) continue;
-        sym elements = graph_vertex(c->graph, view->sources[0])->count;
+        sym elements = graph_vertex(g, view->sources[0])->count;
         if (sym_high(elements) < LARGE_FACTOR || (only_fixed_factors && !sym_is_constant(elements))) continue;
         for (const vertex_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
             if (axis->stride == 0) note_size(c, axis->extent, ROLE_ROWS);
     }
 }
 
+static void find_rows(classifier *c, bool only_fixed_factors) {
+    for (const graph **g = c->graphs.at; g < c->graphs.at + c->graphs.count; g++)
+        for (size_t i = 0; i < (*g)->vertices.count; i++) note_rows(c, *g, &(*g)->vertices.at[i], only_fixed_factors);
+}
+
 /* Where there are weights, the time goes to them; and so the length of a cache of keys is no row axis. */
-static void find_axes(classifier *c) {
-    const graph *g = c->graph;
-    for (size_t i = 0; i < g->vertices.count; i++) note_vertex(c, &g->vertices.at[i]);
-    for (size_t i = 0; i < g->vertices.count; i++) note_rows(c, &g->vertices.at[i], true);
-    if (c->row_axis_count > 0) return;
-    for (size_t i = 0; i < g->vertices.count; i++) note_rows(c, &g->vertices.at[i], false);
+static void find_axes(classifier *c, const graph *whole) {
+    (void)LIST_PUSH_IN(c->arena, &c->graphs, whole);
+    for (size_t number = 0; number < c->graphs.count; number++) {
+        const graph *g = c->graphs.at[number];
+        for (size_t i = 0; i < g->own_bodies.count; i++) (void)LIST_PUSH_IN(c->arena, &c->graphs, g->own_bodies.at[i]);
+        for (size_t i = 0; i < g->vertices.count; i++) note_vertex(c, &g->vertices.at[i]);
+    }
+    find_rows(c, true);
+    if (c->row_axis_count == 0) find_rows(c, false);
 }
 
 static bool contains(const size_class *outer, const extent_range *inner, int32_t axis_count) {
@@ -107,8 +115,9 @@ static bool contains(const size_class *outer, const extent_range *inner, int32_t
 static bool is_infeasible(classifier *c, const extent_range *box) {
     narrowing n = {.axes = box, .axis_count = c->classes->axis_count};
     bool fails = false;
-    for (const graph_guard *guard = c->graph->guards.at; guard < c->graph->guards.at + c->graph->guards.count; guard++)
-        fails |= sym_lt(narrow_size(&n, guard->high), narrow_size(&n, guard->low));
+    for (const graph **g = c->graphs.at; g < c->graphs.at + c->graphs.count; g++)
+        for (const graph_guard *guard = (*g)->guards.at; guard < (*g)->guards.at + (*g)->guards.count; guard++)
+            fails |= sym_lt(narrow_size(&n, guard->high), narrow_size(&n, guard->low));
     c->arena->failed |= n.failed;
     narrowing_free(&n);
     return fails;
@@ -147,9 +156,9 @@ static void add_level(classifier *c, int64_t ceiling) {
 
 bool size_classes_find(arena *a, const graph *g, int32_t axis_count, size_classes *classes) {
     *classes = (size_classes){.axis_count = axis_count};
-    classifier c = {.arena = a, .graph = g, .classes = classes, .uses = ARENA_NEW(a, axis_use, axis_count)};
+    classifier c = {.arena = a, .classes = classes, .uses = ARENA_NEW(a, axis_use, axis_count)};
     if (a->failed) return false;
-    if (axis_count > 0) find_axes(&c);
+    if (axis_count > 0) find_axes(&c, g);
     table_free(&c.seen);
     int64_t largest = 0, floor = -1;
     for (int32_t i = 0; i < axis_count; i++) largest = greater(largest, c.uses[i].bound);

@@ -57,6 +57,9 @@ static const char *check_vertex(const graph *g, vertex_id id) {
     if (arity >= 0 && sources != arity) return "it has the wrong number of sources";
     for (int i = 0; i < sources; i++)
         if (v->sources[i] < 0 || v->sources[i] >= id) return "a source does not come before it";
+    const graph_control *called = graph_control_of(g, v);
+    for (size_t i = 0; called && i < called->arguments.count; i++)
+        if (called->arguments.at[i] < 0 || called->arguments.at[i] >= id) return "an argument does not come before it";
     if (v->count == SYM_INVALID || (sym_is_constant(v->count) && v->count < 0)) return "it has no valid count";
     if (v->op == OP_INPUT && ((size_t)v->argument >= g->inputs.count || g->inputs.at[v->argument].vertex != id))
         return "it is not the input of its number";
@@ -130,6 +133,7 @@ static const char *check_step(const plan *p, int32_t number, bool *wrote_input) 
     const step *s = &p->steps.at[number];
     if (s->kind != STEP_KERNEL && s->kind != STEP_COPY && *wrote_input)
         return "it may fail after an input has been overwritten";
+    if ((size_t)s->target > p->steps.count) return "it goes on at a step that does not exist";
     for (int32_t i = 0; i < step_place_count(p, s); i++) {
         if ((size_t)s->places[i].storage >= p->storages.count) return "a storage does not exist";
         const storage *used = &p->storages.at[s->places[i].storage];

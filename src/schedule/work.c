@@ -104,7 +104,8 @@ void work_print_name(text *out, const plan *p, const step *s, const int64_t *slo
     if (s->kind == STEP_COPY) text_printf(out, "copy %" PRId64 " bytes", size_of(s->bytes, slots));
     if (s->kind == STEP_HOST_CHECK)
         text_printf(out, p->host_checks.at[s->number].host_check.slot < 0 ? "check indices" : "read a size");
-    if (s->kind == STEP_EXCHANGE || s->kind == STEP_AWAIT) text_printf(out, "%s", step_name(s->kind));
+    if (s->kind >= STEP_EXCHANGE) text_printf(out, "%s", step_name(s->kind));
+    if (s->kind == STEP_SCAN) text_printf(out, " of %" PRId64 " steps", size_of(s->length, slots));
     if (s->kind != STEP_KERNEL) return;
     const kernel *k = p->kernels.at[s->number].kernel;
     for (int32_t i = 0; i < k->stage_count; i++) {

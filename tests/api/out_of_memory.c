@@ -15,7 +15,7 @@ typedef struct learner {
     ty_module *model;
     ty_optimizer *optimizer;
     ty_generator *generator;
-    ty_function *step;
+    ty_function *step, *loop;
     ty_tensor *x, *labels, *log, *mean, *variance;
     int successes;
 } learner;
@@ -33,11 +33,14 @@ static ty_status train_body(ty_tensor *const *in, ty_tensor **out, void *user) {
     return train(user);
 }
 
+static ty_status loop_body(ty_tensor *const *in, ty_tensor **out, void *user);
+
 static void start_learner(learner *l) {
     expect_ok(ty_manual_seed(1));
     *l = (learner){.model = ty_linear_new(20, 3, true), .generator = ty_generator_new(1)};
     l->optimizer = ty_adam_new(l->model, NULL);
     l->step = ty_compile(train_body, l, 0, 0, NULL);
+    l->loop = ty_compile(loop_body, l, 0, 0, NULL);
     l->x = noise(TY_DIMS(4, 20), TY_F32, 1);
     l->mean = noise(TY_DIMS(20), TY_F32, 2);
     l->variance = noise(TY_DIMS(20), TY_F32, 3);
@@ -48,6 +51,7 @@ static void start_learner(learner *l) {
 
 static void end_learner(learner *l) {
     ty_function_free(l->step);
+    ty_function_free(l->loop);
     ty_generator_free(l->generator);
     ty_optimizer_free(l->optimizer);
     ty_module_free(l->model);
@@ -84,6 +88,7 @@ static void fail_allocations(action act, learner *subject, learner *twin, int64_
     int64_t n = 0;
     for (bool reached = true; reached; n += cold ? cold : 1) {
         if (cold) ty_function_reset(subject->step);
+        if (cold) ty_function_reset(subject->loop);
         ty_status status = attempt(act, subject, n);
         reached = atomic_exchange(&until_failure, NEVER) < 0;
         if (status == TY_OK) expect_ok(attempt(act, twin, NEVER));
@@ -169,6 +174,38 @@ static ty_status normalise(learner *l) {
 }
 
 TEST(in_keeping_running_statistics) { fail_each_allocation_traced_too(normalise); }
+
+static ty_status disturb(ty_tensor *const *in, ty_tensor **out, void *user) {
+    learner *l = user;
+    out[0] = ty_uniform(0, 1, TY_SCALAR, TY_F32, l->generator);
+    return ty_add_(l->mean, ty_mul(in[0], out[0]));
+}
+
+static ty_status predict(ty_tensor *const *in, ty_tensor **out, void *user) {
+    return ty_check(out[0] = ty_sum(ty_forward(((learner *)user)->model, in[0]), TY_ALL, false));
+}
+
+static ty_status disturb_or_predict(ty_tensor *const *in, ty_tensor **out, void *user) {
+    return ty_cond(ty_gt(ty_select(in[0], 0, 0), ty_float(0)), disturb, predict, user, in, 1, out, 1);
+}
+
+static ty_status loop(learner *l) {
+    ty_tensor *ys;
+    ty_status status = ty_scan(disturb_or_predict, l, NULL, 0, &l->x, 1, &ys, 1, NULL);
+    return status == TY_OK && ty_is_tracing() ? ty_backward(ty_sum(ys, TY_ALL, false)) : status;
+}
+
+TEST(in_a_loop_that_writes) { fail_each_allocation_traced_too(loop); }
+
+static ty_status loop_body(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)in, (void)out;
+    ty_status status = loop(user);
+    return status == TY_OK ? ty_optimizer_step(((learner *)user)->optimizer) : status;
+}
+
+static ty_status loop_compiled(learner *l) { return ty_call(l->loop, NULL, 0, NULL, 0); }
+
+TEST(in_a_compiled_loop) { fail_each_allocation(loop_compiled); }
 
 static ty_status print(learner *l) { return ty_format(ty_slice(l->x, 1, 0, 7, 2), NULL, 0, NULL); }
 

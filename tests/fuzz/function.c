@@ -4,11 +4,24 @@
 
 #include "frontend/formats/saved/dry_run.h"
 
-enum { MOST_ELEMENTS = 20000, MOST_TENSORS = 16 };
+enum { MOST_ELEMENTS = 20000, MOST_TENSORS = 16, MOST_POLLS = 20000 };
+
+/* A loop may never end. */
+static bool has_run_long(void *polls) { return ++*(int *)polls > MOST_POLLS; }
+
+static bool has_small_bodies(const graph *g) {
+    for (size_t i = 0; i < g->own_bodies.count; i++) {
+        const graph *body = g->own_bodies.at[i];
+        for (size_t id = 0; id < body->vertices.count; id++)
+            if (sym_high(body->vertices.at[id].count) > MOST_ELEMENTS) return false;
+        if (!has_small_bodies(body)) return false;
+    }
+    return true;
+}
 
 static bool is_small(ty_function *f) {
     dry_run d = {0};
-    bool small = dry_run_trace(&d, saved_graph_of_loaded(f)) == TY_OK;
+    bool small = dry_run_trace(&d, saved_graph_of_loaded(f)) == TY_OK && has_small_bodies(&d.snapshot.graph);
     for (size_t i = 0; small && i < d.snapshot.visits.count; i++)
         small = sym_high(d.snapshot.visits.at[i].node->count) <= MOST_ELEMENTS;
     dry_run_free(&d);
@@ -26,7 +39,10 @@ static void call_at(ty_function *f, int64_t largest) {
             if (info->dynamic[j] && shape.at[j] > largest) shape.at[j] = largest;
         in[i] = ty_ones(shape, info->dtype);
     }
+    int polls = 0;
+    ty_set_cancel_callback(has_run_long, &polls);
     ty_status status = ty_call(f, in, inputs, out, outputs);
+    ty_set_cancel_callback(NULL, NULL);
     fuzz_require(status != TY_ERROR_INTERNAL);
     for (size_t i = 0; status == TY_OK && i < outputs; i++) fuzz_read(out[i]);
 }

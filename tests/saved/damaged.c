@@ -147,6 +147,58 @@ static const char *repeated(const char *entry, size_t count) {
     return list;
 }
 
+/* Its output is step 5. */
+static const char *with_bodies(const char *later_steps) {
+    char *graph = formatted("%s", graph_of("", X, W, later_steps));
+    strstr(graph, "%1")[1] = '5';
+    return file_of("2", graph, "w");
+}
+
+#define SCAN(members) "{'op':'scan','of':['%0','%0'],'carried':1,'scanned':1," members "},"
+#define PARAMETER(index) "{'op':'parameter','index':" #index "},"
+#define YIELD(of) "{'op':'yield','of':[" of "]},"
+#define RESULT(index) "{'op':'result','of':['%1'],'index':" #index "}"
+#define BOTH SCAN("'length':4") PARAMETER(0) PARAMETER(1)
+
+TEST(a_damaged_body_is_refused) {
+    expect_values(call_once(with_bodies(BOTH YIELD("'%2','%3'") RESULT(1)), F32(1, 2, 3, 4)).out[0], 1, 2, 3, 4);
+    expect_refused(with_steps(BOTH YIELD("'%2'") RESULT(0)), "a step of version 2");
+    expect_refused(with_bodies(BOTH YIELD("'%3'") RESULT(0)), "step 4", "carried value 0", "(4)");
+    expect_refused(with_bodies(BOTH YIELD("") RESULT(0)), "step 4", "number of results");
+    expect_refused(with_bodies(BOTH YIELD("'%0'") RESULT(0)), "step 0, which is in another body");
+    expect_refused(with_bodies(BOTH YIELD("'%2'") "{'op':'neg','of':['%2']}"), "step 2, which is in another body");
+    expect_refused(with_bodies(BOTH YIELD("'%2'") RESULT(1)), "'index' is 1");
+    expect_refused(with_bodies(BOTH RESULT(0)), "step 4", "another body");
+    expect_refused(with_bodies(BOTH INPUT), "only its parameters");
+    expect_refused(with_bodies(BOTH "{'op':'neg','of':['%2']}"), "step 1 has no yield");
+    expect_refused(with_bodies(BOTH PARAMETER(2) INPUT), "'index' is 2");
+    expect_refused(with_bodies(YIELD("") INPUT), "outside every body");
+    expect_refused(with_bodies("{'op':'neg','of':['%0']}," RESULT(0)), "needs a branch or a loop");
+    expect_refused(with_bodies(SCAN("'length':5") PARAMETER(0) PARAMETER(1) YIELD("'%2','%3'") RESULT(0)),
+                   "a row for each");
+    expect_refused(with_bodies(SCAN("'length':-1") INPUT), "length");
+    expect_refused(with_bodies("{'op':'cond','of':['%0']}," YIELD("") YIELD("") INPUT), "must be a bool");
+    expect_refused(with_bodies("{'op':'while_loop','of':[],'carried':0}," YIELD("") INPUT), "must be a bool");
+    expect_refused(with_bodies(repeated("{'op':'scan','of':[],'carried':0,'scanned':0,'length':1}", 33)),
+                   "limit of 32");
+}
+
+#define POSITION "{'op':'cast','of':['%3'],'dtype':'i64'},{'op':'read','of':['%4']},"
+
+TEST(a_size_that_a_body_reads_stays_there_and_is_checked_at_each_step) {
+    expect_refused(with_bodies(BOTH POSITION YIELD("'%2'") "{'op':'size','value':'%5'}"),
+                   "step 5, which is in another");
+    const char *rows = "{'op':'size_min','of':['%5',3]},{'op':'iota','shape':['%6']},";
+    expect_refused(with_bodies(formatted("%s%s%s", BOTH POSITION, rows, YIELD("'%2','%7'") INPUT)),
+                   "depends on values");
+    const char *steps =
+        BOTH POSITION "{'op':'view','of':['%2'],'shape':[],'strides':[],'offset':'%5'}," YIELD("'%2','%6'") RESULT(1);
+    char *graph = formatted("%s", graph_of("", X, W, steps));
+    strstr(graph, "%1")[1] = '8';
+    expect_values(call_once(file_of("2", graph, "w"), F32(3, 2, 0, 1)).out[0], 1, 0, 3, 2);
+    expect_error(call_once(file_of("2", graph, "w"), F32(3, 2, 0, 4)).status, TY_ERROR_INDEX, "past the end");
+}
+
 TEST(what_passes_a_limit_is_refused) {
     expect_refused(with_steps(repeated("0", 200000)), "'steps' has 200001 entries", "200000");
     expect_refused(with_leaves("", repeated("0", 65537), ""), "'inputs' has 65537 entries", "65536");

@@ -49,6 +49,20 @@ TEST(a_file_of_version_2_keeps_its_meaning) {
     ty_function_free(loaded);
 }
 
+/* It was saved of the specimen `generation`, after its first call. */
+TEST(a_file_of_version_2_keeps_its_loops) {
+    ty_function *loaded = expect_load(source_path("data/loops-v2.safetensors"), NULL);
+    specimen *s = specimen_new("generation");
+    trial trials[SPECIMEN_CALLS];
+    specimen_try(s, trials);
+    expect_values(trials[0].out[2], 4, 3, 2, 1, 0);
+    expect_values(trials[1].out[2], 8, 7, 6, 5);
+    assert_int_equal(trials[2].status, TY_ERROR_INDEX);
+    expect_repeats(loaded, trials, SPECIMEN_CALLS, ROUNDING);
+    specimen_free(s);
+    ty_function_free(loaded);
+}
+
 static ty_function *loaded_specimen(const char *name) {
     specimen *s = specimen_new(name);
     ty_function *loaded = expect_load(specimen_save(s), NULL);

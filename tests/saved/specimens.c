@@ -236,13 +236,88 @@ static void fill_frozen(int call, ty_tensor **in) {
     in[0] = noise(TY_DIMS(call + 5, FROZEN_INPUTS), TY_F32, (uint64_t)call);
 }
 
+enum { VOCABULARY = 11, CONTEXT = 12, END_TOKEN = 0 };
+
+/* From a token and its position to the next ones, by attention over a cache. The y is the new token. */
+static ty_status generate_token(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_tensor *x = ty_index_select(named(user, "embedding"), 0, ty_reshape(in[0], TY_DIMS(1)));
+    assign(ty_narrow_at(named(user, "keys"), 0, in[1], ty_int(1)), x);
+    out[1] = ty_add(in[1], ty_int(1));
+    ty_tensor *keys = ty_narrow_at(named(user, "keys"), 0, ty_int(0), out[1]);
+    ty_tensor *mixed = ty_matmul(ty_softmax(ty_matmul(x, ty_transpose(keys, 0, 1)), 1), keys);
+    return ty_check(out[2] = out[0] = ty_argmax(ty_matmul(mixed, named(user, "head")), TY_ALL, false, TY_I64));
+}
+
+static ty_status is_unfinished(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    return ty_check(out[0] = ty_ne(in[0], ty_int(END_TOKEN)));
+}
+
+/* A whole greedy generation, from a token at a position, up to the end token or a limit. */
+static ty_status generation(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_scan_options options = ty_scan_defaults();
+    options.length = ty_sym_min(ty_sym_from_tensor(in[2]), CONTEXT);
+    options.condition = is_unfinished;
+    return ty_scan(generate_token, user, in, 2, NULL, 0, out, 1, &options);
+}
+
+/* The token after t is t - 1, by a wide margin over the noise. */
+static void start_generation(specimen *s) {
+    ty_tensor *one_hot = ty_mul(ty_eye(VOCABULARY, VOCABULARY, TY_F32), ty_float(3));
+    add_buffer(s, "embedding", ty_add(one_hot, ty_div(noise(ty_shape(one_hot), TY_F32, 1), ty_float(8))));
+    add_buffer(s, "head", ty_roll(one_hot, TY_DIMS(-1), TY_DIMS(1)));
+    add_buffer(s, "keys", ty_zeros(TY_DIMS(CONTEXT, VOCABULARY), TY_F32));
+}
+
+/* They end at the end token, at the limit, past the cache (a failure), at once, and at the end token again. */
+static void fill_generation(int call, ty_tensor **in) {
+    static const int64_t calls[][3] = {{3, 0, 9}, {5, 2, 12}, {9, 1, 4}, {10, 8, 12}, {0, 0, 5}, {2, 10, 12}};
+    in[0] = TENSOR(TY_I64, TY_SCALAR, (double)calls[call][0]);
+    for (int i = 1; i < 3; i++) in[i] = ty_int(calls[call][i]);
+}
+
+static ty_status damped(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    return ty_check(out[0] = ty_dropout(in[0], 0.25, true));
+}
+
+static ty_status mixed(ty_tensor *const *in, ty_tensor **out, void *user) {
+    return ty_check(out[0] = ty_tanh(ty_forward(((specimen *)user)->module, in[0])));
+}
+
+static ty_status recur(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_tensor *h = ty_add(in[0], in[1]);
+    ty_status status = ty_cond(ty_gt(ty_select(in[1], 0, 0), ty_float(0.5)), damped, mixed, user, &h, 1, out, 1);
+    out[1] = out[0];
+    return status;
+}
+
+/* A training step through a scan of dynamic length, with a branch that draws. */
+static ty_status recurrence(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_status status = ty_scan(recur, user, (ty_tensor *[]){ty_ones(TY_DIMS(3), TY_F32)}, 1, in, 1, out, 1, NULL);
+    if (status == TY_OK) status = ty_backward(ty_sum(ty_square(out[1]), TY_ALL, false));
+    return status == TY_OK ? ty_optimizer_step(((specimen *)user)->optimizer) : status;
+}
+
+static void start_recurrence(specimen *s) {
+    add_layer(s, ty_linear_new(3, 3, true));
+    s->optimizer = ty_sgd_new(s->module, NULL);
+    expect_ok(ty_function_dynamic(s->function, 0, 0, "length", 40));
+}
+
+static void fill_recurrence(int call, ty_tensor **in) {
+    static const int64_t lengths[] = {7, 40, 1, 0, 41, 13};
+    in[0] = noise(TY_DIMS(lengths[call], 3), TY_F32, (uint64_t)call);
+}
+
 #define SPECIES(name, inputs, outputs)                                                                                 \
     { #name, inputs, outputs, name, start_##name, fill_##name }
 
 static const species all_species[] = {
-    SPECIES(classifier, 1, 2), SPECIES(training, 2, 1), SPECIES(accumulating, 1, 1),
-    SPECIES(decoder, 2, 2),    SPECIES(juggler, 2, 7),  SPECIES(diary, 1, 3),
-    SPECIES(frozen, 1, 1),     SPECIES(sampler, 3, 7),  {"fixed", 1, 1, frozen, start_fixed, fill_fixed},
+    SPECIES(classifier, 1, 2), SPECIES(training, 2, 1),   SPECIES(accumulating, 1, 1),
+    SPECIES(decoder, 2, 2),    SPECIES(juggler, 2, 7),    SPECIES(diary, 1, 3),
+    SPECIES(frozen, 1, 1),     SPECIES(sampler, 3, 7),    {"fixed", 1, 1, frozen, start_fixed, fill_fixed},
+    SPECIES(generation, 3, 3), SPECIES(recurrence, 1, 2),
 };
 
 static trial try_call(specimen *s, int call) {

@@ -44,6 +44,8 @@ void specimen_try(specimen *s, trial trials[SPECIMEN_CALLS]);
     TEST_SPECIES(name, diary)                                                                                          \
     TEST_SPECIES(name, fixed)                                                                                          \
     TEST_SPECIES(name, frozen)                                                                                         \
+    TEST_SPECIES(name, generation)                                                                                     \
+    TEST_SPECIES(name, recurrence)                                                                                     \
     TEST_SPECIES(name, sampler)
 
 #endif

@@ -114,7 +114,10 @@ static node *build(op o, node *const *x) {
         return node_exchange(x[0], x[1], &(exchange){&network, (ty_collective_kind)1, (ty_reduce_op)1, 2});
     case OP_BUFFER:
     case OP_EMPTY:
-    case OP_AWAIT: return NULL;
+    case OP_AWAIT:
+    case OP_PARAMETER: /* these three exist only in a trace: see api/control.c */
+    case OP_CONTROL:
+    case OP_RESULT: return NULL;
     default: break;
     }
     if (!op_is(o, OP_CLASS_ELEMENTWISE)) fail_msg("%s needs a case in `build`", op_table[o].name);
@@ -125,7 +128,8 @@ static node *build(op o, node *const *x) {
 }
 
 static bool can_run(op o) {
-    return o != OP_BUFFER && o != OP_INPUT && o != OP_EMPTY && o != OP_LEAF && !op_is(o, OP_CLASS_EFFECT);
+    return o != OP_BUFFER && o != OP_INPUT && o != OP_EMPTY && o != OP_LEAF && o != OP_PARAMETER &&
+           !op_is(o, OP_CLASS_EFFECT) && !op_is(o, OP_CLASS_CONTROL);
 }
 
 static ty_tensor *apply(op o, ty_tensor *const *in) {
@@ -309,6 +313,7 @@ static void expect_same_graph(node *a, node *b) {
 /* The new sources are of another dtype, so the rebuilt node must differ from the old. */
 TEST(each_op_is_rebuilt_as_its_constructor_builds_it) {
     FOR_EACH_OP(o) {
+        if (op_is(o, OP_CLASS_CONTROL)) continue;
         call c = call_begin("rebuild");
         node *x[3], *others[3];
         make_leaves(&c, plain_dtype(o), x);

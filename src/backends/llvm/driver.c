@@ -4,9 +4,9 @@
  *           lay_out.v(frame, workspace)
  *           prologue.v(frame); step.v.0(frame); step.v.1(frame); ...; epilogue.v(frame)
  *
- * Each step is a small function of the frame, which returns a status. So the object has no writable data, and LLVM
- * compiles it in time linear in the plan. Addresses are i64s, since under padding they may lie outside their storage.
- */
+ * Each step is a small function of the frame, which returns a status; that of an IF, a WHILE or a SCAN calls the steps
+ * of its bodies. So the object has no writable data, and LLVM compiles it in time linear in the plan. Addresses are
+ * i64s, since under padding they may lie outside their storage. */
 #include "backends/llvm/driver.h"
 
 #include "backends/codegen/ir/sizes.h"
@@ -28,7 +28,6 @@ typedef struct driver {
 
     /* Of the variant in hand. */
     const routine_variant *variant;
-    int32_t late_sizes_read;
 
     /* Of the function that is being built. */
     ir_function *f;
@@ -104,13 +103,15 @@ static void copy_bytes(const driver *d, ir_value to, ir_value from, ir_value byt
     IR_CALL_WITH(d->f, ir_pointer(TY_U8), ir_symbol(d->f, "memcpy"), to, from, bytes);
 }
 
-static void check_guards(driver *d) {
+static void check_guard(driver *d, const graph_guard *guard) {
+    ir_value low = size(d, guard->low), high = size(d, guard->high);
+    fail_if(d, ir_less(d->f, high, low), GUARD_FAILURE);
+}
+
+static void check_guards(driver *d, int32_t segment) {
     const plan *p = d->variant->plan;
-    for (const graph_guard *guard = p->guards.at; guard < p->guards.at + p->guards.count; guard++) {
-        if (guard->segment != d->late_sizes_read) continue;
-        ir_value low = size(d, guard->low), high = size(d, guard->high);
-        fail_if(d, ir_less(d->f, high, low), GUARD_FAILURE);
-    }
+    for (size_t i = 0; i < p->guards.count; i++)
+        if (p->guards.at[i].segment == segment) check_guard(d, &p->guards.at[i]);
 }
 
 static void check_indices(driver *d, const graph_host_check *check, ir_value first) {
@@ -135,8 +136,6 @@ static void read_late_size(driver *d, int32_t slot, ir_value pointer) {
     read = ir_with_int(d->f, OP_MAX, ir_with_int(d->f, OP_MIN, read, HOST_CHECK_SIZE_LIMIT), -HOST_CHECK_SIZE_LIMIT);
     frame_set(d, FRAME_SLOTS + slot, read);
     reread_slots(d);
-    d->late_sizes_read++;
-    check_guards(d);
 }
 
 static void lower_host_check(driver *d, const step *s) {
@@ -147,6 +146,7 @@ static void lower_host_check(driver *d, const step *s) {
         read_late_size(d, p->host_check.slot, first);
     else
         check_indices(d, &p->host_check, first);
+    if (p->segment) check_guards(d, p->segment);
 }
 
 /* Of one worker, in terms of the axes alone, since lay_out needs it before the run. */
@@ -171,8 +171,11 @@ static ir_value packed_factor(const driver *d, const step *s) {
     return offset ? address_of(d, (location){BASE_WEIGHTS, offset}) : ir_int(d->f, 0);
 }
 
+/* What was computed with the export, and the steps that only end a body, have no function. */
 static bool is_left_out(const driver *d, size_t number) {
-    return d->routine->is_prepared && d->variant->plan->steps.at[number].part != EACH_RUN;
+    const step *s = &d->variant->plan->steps.at[number];
+    return (d->routine->is_prepared && s->part != EACH_RUN) || s->kind == STEP_ELSE || s->kind == STEP_END ||
+           s->kind == STEP_NEXT;
 }
 
 static void lower_launch(driver *d, const step *s) {
@@ -200,7 +203,49 @@ static void lower_copy(driver *d, const step *s) {
     copy_bytes(d, to, from, size(d, s->bytes));
 }
 
-/* The switch has no default, nor has its twin in runtime/execute.c: a new kind of step needs a case in each. */
+static void call_step(const driver *d, ir_value function, bool may_fail) {
+    ir_value result = IR_CALL_WITH(d->f, I32, function, d->frame);
+    if (may_fail) ir_return_if(d->f, ir_with_int(d->f, OP_NE, result, TY_OK), result);
+}
+
+/* The step after this one and its bodies. */
+static size_t step_after(const plan *p, size_t number) {
+    const step *s = &p->steps.at[number];
+    if (s->kind == STEP_IF) return (size_t)p->steps.at[s->target - 1].target;
+    return s->kind == STEP_WHILE || s->kind == STEP_SCAN ? (size_t)s->target : number + 1;
+}
+
+static void call_steps(const driver *d, size_t first, size_t end) {
+    const plan *p = d->variant->plan;
+    for (size_t i = first; i < end; i = step_after(p, i)) {
+        bool may_fail = p->steps.at[i].kind != STEP_KERNEL && p->steps.at[i].kind != STEP_COPY;
+        if (!is_left_out(d, i)) call_step(d, ir_symbol(d->f, "step.%td.%zu", variant_number(d), i), may_fail);
+    }
+}
+
+static void lower_if(driver *d, const step *s, size_t number) {
+    ir_if(d->f, load(d, place_address(d, s->places), TY_BOOL));
+    call_steps(d, number + 1, (size_t)s->target);
+    ir_else(d->f);
+    call_steps(d, (size_t)s->target, step_after(d->variant->plan, number));
+    ir_end(d->f);
+}
+
+static void lower_while(driver *d, const step *s, size_t number) {
+    ir_value goes_on = place_address(d, s->places);
+    ir_repeat(d->f, ir_int(d->f, INT64_MAX));
+    ir_return_if(d->f, ir_not(d->f, load(d, goes_on, TY_BOOL)), status(d, TY_OK));
+    call_steps(d, number + 1, (size_t)s->target);
+    ir_end(d->f);
+}
+
+static void lower_scan(driver *d, const step *s, size_t number) {
+    frame_set(d, FRAME_SLOTS + s->number, ir_repeat(d->f, size(d, s->length)));
+    call_steps(d, number + 1, (size_t)s->target);
+    ir_end(d->f);
+}
+
+/* The switch has no default, nor has its twin in runtime/run.c: a new kind of step needs a case in each. */
 static void lower_step(driver *d, size_t number) {
     const step *s = &d->variant->plan->steps.at[number];
     if (!begin_internal(d, ir_define(d->module, false, "step.%td.%zu", variant_number(d), number))) return;
@@ -208,6 +253,13 @@ static void lower_step(driver *d, size_t number) {
     case STEP_KERNEL: lower_launch(d, s); break;
     case STEP_COPY: lower_copy(d, s); break;
     case STEP_HOST_CHECK: lower_host_check(d, s); break;
+    case STEP_GUARD: check_guard(d, &d->variant->plan->guards.at[s->number]); break;
+    case STEP_IF: lower_if(d, s, number); break;
+    case STEP_WHILE: lower_while(d, s, number); break;
+    case STEP_SCAN: lower_scan(d, s, number); break;
+    case STEP_ELSE:
+    case STEP_END:
+    case STEP_NEXT: break;
     case STEP_EXCHANGE: /* a function with a collective is refused when it is saved */
     case STEP_AWAIT: d->f->failed = !error_false(TY_ERROR_INTERNAL, "an exported plan has a collective"); break;
     }
@@ -221,7 +273,7 @@ static void lower_prologue(driver *d) {
     for (const routine_number *n = r->numbers.at; n < r->numbers.at + r->numbers.count; n++)
         frame_set(d, FRAME_SLOTS + n->slot, load_bits(d, address_of(d, n->from), n->dtype));
     reread_slots(d);
-    check_guards(d);
+    check_guards(d, 0);
     succeed(d);
 }
 
@@ -270,11 +322,6 @@ static ir_value call_lay_out(const driver *d, ir_value start) {
     return IR_CALL_WITH(d->f, I64, ir_symbol(d->f, "lay_out.%td", variant_number(d)), d->frame, start);
 }
 
-static void call_step(const driver *d, ir_value function, bool may_fail) {
-    ir_value result = IR_CALL_WITH(d->f, I32, function, d->frame);
-    if (may_fail) ir_return_if(d->f, ir_with_int(d->f, OP_NE, result, TY_OK), result);
-}
-
 /* i32 run(frame, workspace, workspace_bytes) */
 static void lower_variant_run(driver *d) {
     ptrdiff_t number = variant_number(d);
@@ -283,17 +330,13 @@ static void lower_variant_run(driver *d) {
     ir_value workspace = ir_formal(f, I64), bytes = ir_formal(f, U64);
     fail_if(d, ir_less(f, bytes, ir_cast(f, call_lay_out(d, aligned(d, workspace)), TY_U64)), TY_ERROR_ARGUMENT);
     call_step(d, ir_symbol(f, "prologue.%td", number), true);
-    const plan *p = d->variant->plan;
-    for (size_t i = 0; i < p->steps.count; i++)
-        if (!is_left_out(d, i))
-            call_step(d, ir_symbol(f, "step.%td.%zu", number, i), p->steps.at[i].kind == STEP_HOST_CHECK);
+    call_steps(d, 0, d->variant->plan->steps.count);
     call_step(d, ir_symbol(f, "epilogue.%td", number), false);
     succeed(d);
 }
 
 static void lower_variant(driver *d, const routine_variant *variant) {
     d->variant = variant;
-    d->late_sizes_read = 0;
     lower_prologue(d);
     for (size_t i = 0; i < variant->plan->steps.count; i++)
         if (!is_left_out(d, i)) lower_step(d, i);

@@ -193,7 +193,6 @@ static bool join_backend(ty_backend *common, const node *n) {
 
 static vertex_id vertex_for(snapshot *s, node *n) {
     int32_t position = snapshot_add(s, n);
-    if (s->blocker) error_set(TY_ERROR_BACKEND, "a compiled function cannot copy between backends");
     return position < 0 ? NO_VERTEX : s->visits.at[position].vertex;
 }
 
@@ -201,19 +200,14 @@ static bool snapshot_trace(compiled_trace *r, snapshot *s) {
     const trace *t = &r->trace;
     graph *g = &s->graph;
     g->runs_again = true;
-    g->variable_slots = t->slot_count;
-    for (int32_t i = 0; i < t->slot_count; i++) (void)LIST_PUSH_IN(&g->arena, &g->slots, 0);
-    for (size_t i = 0; i < t->guards.count; i++) (void)LIST_PUSH_IN(&g->arena, &g->guards, t->guards.at[i]);
+    g->variable_slots = t->slot_count + CONTROL_MAX_DEPTH;
+    for (int32_t i = 0; i < g->variable_slots; i++) (void)LIST_PUSH_IN(&g->arena, &g->slots, 0);
     for (size_t i = 0; i < t->bindings.count; i++) {
         int32_t position = snapshot_add_placeholder(s, t->bindings.at[i].placeholder, t->bindings.at[i].value_slot);
         if (position < 0) return false;
         r->effects[i].input = s->visits.at[position].input;
     }
-    for (size_t i = 0; i < t->late_sizes.count; i++) {
-        vertex_id v = vertex_for(s, t->late_sizes.at[i].value);
-        if (v == NO_VERTEX) return false;
-        graph_add_late_size(g, v, t->late_sizes.at[i].slot);
-    }
+    if (!snapshot_add_sizes(s, &t->late_sizes, &t->guards)) return false;
     for (size_t i = 0; i < t->groups.count; i++)
         if (t->groups.at[i].latest && vertex_for(s, t->groups.at[i].latest) == NO_VERTEX) return false;
     for (size_t i = 0; i < r->results.count; i++) {
@@ -290,6 +284,7 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     lock_acquire(LOCK_GRAPH);
     ok = ok && snapshot_trace(r, s);
     lock_release(LOCK_GRAPH);
+    if (s->blocker) error_set(TY_ERROR_BACKEND, "a compiled function cannot copy between backends");
     sym_use_owner(outer);
     if (ok) return r;
     compiled_trace_release(r);

@@ -21,11 +21,11 @@ static node *on_real_cells(node *n, node *const *sources, size_t count, void *co
     const node *input = n->op == OP_LEAF ? n->sources[0] : n;
     if (input->op == OP_INPUT && (input == n || n == g->trace->bindings.at[input->attributes.number].initial_value))
         return g->cells[input->attributes.number]->node;
-    if (n->op == OP_LEAF || n->op == OP_EXCHANGE || is_symbolic(n))
+    if (n->op == OP_LEAF || n->op == OP_EXCHANGE || n->op == OP_CONTROL || is_symbolic(n))
         return error_null(
             TY_ERROR_GRADIENT,
             "the body writes to a tensor that has a history, which cannot be extended by a dynamic size, a "
-            "collective or a parameter that the body has changed; detach the tensor");
+            "collective, a branch, a loop or a parameter that the body has changed; detach the tensor");
     bool grad_mode = node_set_grad_mode(n->requires_grad);
     node *rebuilt = rewrite_default(n, sources, count);
     node_set_grad_mode(grad_mode);

@@ -265,7 +265,8 @@ static void note_blockages(node *y) {
 static ty_status backward(const char *name, ty_tensor *t, ty_tensor *gradient, bool implicit) {
     call c = call_begin(name);
     node *y = differentiable_input(&c, t), *seed = seed_for(&c, y, gradient, implicit);
-    if (!seed || (!trace_id() && (evaluate_checks(y) != TY_OK || evaluate_checks(seed) != TY_OK)))
+    if (!seed || body_forbids(TRACE_LEAF_GRADIENTS) ||
+        (!trace_id() && (evaluate_checks(y) != TY_OK || evaluate_checks(seed) != TY_OK)))
         return call_end(&c, error_status());
     leaf_total_list totals = {0};
     bool grad_mode = node_set_grad_mode(false);
@@ -328,6 +329,10 @@ static bool list_sought(call *c, node *y, ty_tensor *const *xs, size_t count, no
     for (size_t i = 0; i < count; i++) {
         const cell *x = call_accept(c, xs[i]) ? trace_resolve(xs[i]->cell) : NULL;
         if (!x || !LIST_PUSH(sought, tensor_own_history(xs[i]) ? tensor_own_history(xs[i]) : x->node)) return false;
+        /* The body cannot see how its other inputs depend on such a tensor. */
+        if (body_has_lifted(x) &&
+            body_forbids("differentiate by a tensor from outside it; make a parameter of it there"))
+            return false;
         if (ty_requires_grad(xs[i])) continue;
         return x->node->blocked_by
                    ? error_false(TY_ERROR_GRADIENT, "xs[%zu] has no gradient: it comes from %s", i, x->node->blocked_by)

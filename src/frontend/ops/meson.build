@@ -1,5 +1,9 @@
 sources += files(
   'backward.c',
+  'control.c',
+  'control_call.c',
+  'control_run.c',
+  'control_trace.c',
   'counting.c',
   'creation.c',
   'custom_gradient.c',

@@ -31,6 +31,14 @@ static bool has_escaped(const ty_tensor *t) {
     return made_in && made_in != trace_id();
 }
 
+/* Whether it has a size of a branch or a loop that has ended. */
+static bool has_left_its_body(const ty_tensor *t) {
+    if (!trace_id() || trace_current()->inner_slots.count == 0) return false;
+    bool is_sound = trace_has_size(t->cell->node->count);
+    if (t->trace) is_sound = is_sound && trace_has_size(t->view.offset) && trace_has_size(shape_count(&t->view.shape));
+    return !is_sound;
+}
+
 static void explain_refusal(const ty_tensor *t) {
     if (!t) {
         error_set(TY_ERROR_ARGUMENT, "a tensor is NULL");
@@ -40,12 +48,14 @@ static void explain_refusal(const ty_tensor *t) {
     } else if (has_escaped(t)) {
         error_set(TY_ERROR_STATE, "a tensor made inside a compiled function's body has no value outside it; return "
                                   "it, or write it to a tensor that the body captures");
+    } else if (has_left_its_body(t)) {
+        error_set(TY_ERROR_STATE, CONTROL_ESCAPE_MESSAGE);
     }
 }
 
 bool call_accept(call *c, const ty_tensor *t) {
     /* tensor_layout cannot fail but reads a growable's shadow, so the shadow is made here. */
-    if (!t || t->status != TY_OK || has_escaped(t) || (trace_id() && !trace_hold(t)) ||
+    if (!t || t->status != TY_OK || has_escaped(t) || (trace_id() && (has_left_its_body(t) || !trace_hold(t))) ||
         (t->growing_axis >= 0 && !trace_resolve(t->cell))) {
         explain_refusal(t);
         return refuse(c, t);

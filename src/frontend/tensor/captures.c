@@ -4,6 +4,7 @@
 
 bool captures_note_rebinding(ty_tensor *t) {
     trace *now = trace_current();
+    if (body_has_lifted(trace_resolve(t->cell)) && body_forbids("rebind a tensor from outside it")) return false;
     for (size_t i = 0; i < now->assignments.count; i++)
         if (now->assignments.at[i].handle == t) return true;
     int32_t input = (int32_t)now->inputs.count - 1;

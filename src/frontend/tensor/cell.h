@@ -51,6 +51,7 @@ struct cell {
     const replicas *replicas;        /* if other processes have a copy of this parameter */
     int unread_writes;               /* since its value was last evaluated; see pending_count_write */
     uint64_t trace;                  /* the trace that it belongs to, or 0 */
+    uint64_t frame;                  /* the innermost that it was made in or lifted into (body.h), or 0 */
     int32_t binding;                 /* its number in that trace if it is a shadow, or -1 */
     _Atomic value_version version;   /* of its value, once a compiled function has asked for that */
     bool growable;

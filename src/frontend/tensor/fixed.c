@@ -9,7 +9,7 @@
 static int32_t unwritten_input(const trace *now, const ty_tensor *t) {
     const cell *c = t->cell;
     if (!t->whole || c->trace != now->id || c->binding < 0 || c->growable) return -1;
-    if (c->node != now->bindings.at[c->binding].initial_value) return -1;
+    if (body_unwritten_value(c) != now->bindings.at[c->binding].initial_value) return -1;
     for (size_t i = 0; i < now->inputs.count; i++)
         if (now->inputs.at[i]->cell == c) return (int32_t)i;
     return -1;
@@ -18,7 +18,7 @@ static int32_t unwritten_input(const trace *now, const ty_tensor *t) {
 bool ty_can_read_fixed(const ty_tensor *t) {
     if (!t || t->status != TY_OK) return false;
     if (!trace_id()) return true;
-    const node *n = t->cell->node;
+    const node *n = body_unwritten_value(t->cell);
     if (!sym_is_constant(n->count) || n->count > FIXED_MAX_ELEMENTS) return false;
     bool is_constant = t->whole && t->cell->trace == trace_id() && !n->traced;
     return is_constant || unwritten_input(trace_current(), t) >= 0;
@@ -43,6 +43,10 @@ ty_status ty_read_fixed(ty_tensor *t, void *destination, size_t bytes, ty_dtype 
         value = error_null(TY_ERROR_STATE, "a trace can read only an input or a constant, of at most %d elements",
                            FIXED_MAX_ELEMENTS);
     int32_t input = value && trace_id() ? unwritten_input(trace_current(), t) : -1;
+    if (value && trace_id()) {
+        body_fix(t->cell);
+        value = body_unwritten_value(t->cell);
+    }
     if (input >= 0) value = fix_input(trace_current(), t, input);
     if (!value) return call_end(&c, error_status());
     ty_dims shape = node_shape(value);

@@ -1,4 +1,5 @@
 sources += files(
+  'body.c',
   'call.c',
   'caller_memory.c',
   'captures.c',
@@ -13,6 +14,7 @@ sources += files(
   'guard.c',
   'handle.c',
   'history.c',
+  'journal.c',
   'leaves.c',
   'lifetime.c',
   'overlap.c',

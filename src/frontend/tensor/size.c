@@ -54,7 +54,11 @@ sym size_accept(int64_t given) {
     uint64_t payload = payload_of(given), position = payload >> TRACE_BITS;
     sym size = SYM_LIMIT + (int64_t)position;
     bool is_current = trace_id() && low_bits(payload ^ trace_id(), TRACE_BITS) == 0;
-    if (is_current && sym_is_handle(size) && sym_last_slot(size) < trace_current()->slot_count) return size;
+    if (is_current && sym_is_handle(size) && sym_last_slot(size) < trace_current()->slot_count) {
+        if (trace_has_size(size)) return size;
+        error_set(TY_ERROR_STATE, CONTROL_ESCAPE_MESSAGE);
+        return SYM_INVALID;
+    }
     error_set(TY_ERROR_STATE, "a dynamic size has no value outside the trace that made it; ty_sym_value gives a number "
                               "that lasts");
     return SYM_INVALID;

@@ -13,14 +13,28 @@ enum { MIN_LENGTH_BOUND = 1024, MAX_SIZE_DEPTH = 12 };
 static _Thread_local trace *current;
 atomic_int trace_open_count;
 
-static bool add_once(guard_list *list, graph_guard added) {
+static bool add_once(arena *a, guard_list *list, graph_guard added) {
     for (size_t i = 0; i < list->count; i++)
         if (list->at[i].low == added.low && list->at[i].high == added.high) return true;
-    return LIST_PUSH_IN(&current->arena, list, added);
+    return LIST_PUSH_IN(a, list, added);
+}
+
+/* Where late sizes and guards go: to the innermost body of a branch or a loop, which may not run, or to the trace. */
+typedef struct size_lists {
+    arena *arena;
+    late_size_list *late_sizes;
+    guard_list *guards;
+} size_lists;
+
+static size_lists current_lists(void) {
+    control_body *b = control_open_body();
+    return b ? (size_lists){b->arena, &b->late_sizes, &b->guards}
+             : (size_lists){&current->arena, &current->late_sizes, &current->guards};
 }
 
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what) {
-    return add_once(&current->guards, (graph_guard){low, high, (int32_t)current->late_sizes.count, op_name, what});
+    size_lists l = current_lists();
+    return add_once(l.arena, l.guards, (graph_guard){low, high, (int32_t)l.late_sizes->count, op_name, what});
 }
 
 static bool record(const assumption *a) {
@@ -28,7 +42,7 @@ static bool record(const assumption *a) {
     if (ok && a->kind == ASSUMPTION_GUARD)
         ok = trace_add_guard(a->low, a->high, NULL, a->what ? a->what : "a size that another must reach");
     else if (ok)
-        ok = add_once(a->kind == ASSUMPTION_CONDITION ? &current->conditions : &current->preferences,
+        ok = add_once(&current->arena, a->kind == ASSUMPTION_CONDITION ? &current->conditions : &current->preferences,
                       (graph_guard){.low = a->low, .high = a->high, .what = a->what});
     if (!ok) trace_note_failure();
     return ok;
@@ -41,7 +55,7 @@ static void blame(const guard_list *list, const char *op_name) {
 
 void trace_blame_assumptions(const char *op_name) {
     blame(&current->conditions, op_name);
-    blame(&current->guards, op_name);
+    blame(current_lists().guards, op_name);
 }
 
 static bool all_hold(const guard_list *list, const int64_t *slots) {
@@ -158,7 +172,11 @@ static bool share_storage(const binding *b) {
     while (first->range.storage != b->range.storage) first++;
     if (!overlap_join(b->shadow, b->range, first == b ? NULL : first->shadow)) return false;
     for (const binding *other = first; other < b; other++) {
-        if (!overlap_exists(other->range, b->range) || other->shadow->node == other->initial_value) continue;
+        if (!overlap_exists(other->range, b->range) || body_outer_value(other->shadow) == other->initial_value)
+            continue;
+        if (other->shadow->frame &&
+            body_forbids("be the first to use a tensor whose memory was written under another name"))
+            return false;
         node *followed = overlap_follow(b->shadow, other->shadow);
         if (!followed) return false;
         node_release(cell_exchange(b->shadow, followed));
@@ -204,7 +222,7 @@ cell *trace_input(cell *real, int32_t number, const ty_dims *shape, const sym *l
     return bind(real, (origin){.kind = ORIGIN_INPUT, .number = number}, shape, length);
 }
 
-cell *trace_shadow(cell *c) {
+static cell *find_shadow(cell *c) {
     if (c->trace == current->id) return c;
     const int64_t *known = table_find(&current->captured, (const void *)&c, sizeof(cell *));
     if (known) return current->bindings.at[*known].shadow;
@@ -213,8 +231,15 @@ cell *trace_shadow(cell *c) {
                                                                                                          : NULL;
 }
 
+cell *trace_shadow(cell *c) {
+    cell *shadow = body_lift(find_shadow(c));
+    if (!shadow) trace_note_failure();
+    return shadow;
+}
+
 void trace_adopt(cell *c) {
     c->trace = current->id;
+    c->frame = body_id();
     if (LIST_PUSH_IN(&current->arena, &current->made, c))
         cell_retain(c);
     else
@@ -231,6 +256,7 @@ bool trace_hold(const ty_tensor *t) {
 }
 
 bool trace_gradient(cell *c, cell **gradient) {
+    if (current && body_forbids(TRACE_LEAF_GRADIENTS)) return false;
     if (current && c->trace == current->id && c->binding >= 0 &&
         current->bindings.at[c->binding].gradient == GRADIENT_UNSEEN) {
         cell *real = current->bindings.at[c->binding].real->gradient;
@@ -258,6 +284,7 @@ bool trace_reserve(cell *shadow, sym rows) {
 }
 
 node **trace_latest_exchange(ty_group *g) {
+    if (body_forbids("have a collective")) return NULL;
     for (size_t i = 0; i < current->groups.count; i++)
         if (current->groups.at[i].group == g) return &current->groups.at[i].latest;
     if (!LIST_PUSH_IN(&current->arena, &current->groups, (group_use){g, NULL})) return NULL;
@@ -273,9 +300,12 @@ static bool is_same_element(const node *a, const node *b) {
 static sym size_in_slot(int32_t slot) { return sym_symbol(slot, -HOST_CHECK_SIZE_LIMIT, HOST_CHECK_SIZE_LIMIT); }
 
 static sym read_late(node *n) {
-    for (size_t i = 0; i < current->late_sizes.count; i++)
-        if (is_same_element(current->late_sizes.at[i].value, n)) return size_in_slot(current->late_sizes.at[i].slot);
-    if (!LIST_PUSH_IN(&current->arena, &current->late_sizes, (late_size){n, current->slot_count})) return SYM_INVALID;
+    size_lists l = current_lists();
+    for (size_t i = 0; i < l.late_sizes->count; i++)
+        if (is_same_element(l.late_sizes->at[i].value, n)) return size_in_slot(l.late_sizes->at[i].slot);
+    if (control_open_body() && !LIST_PUSH_IN(&current->arena, &current->inner_slots, current->slot_count))
+        return SYM_INVALID;
+    if (!LIST_PUSH_IN(l.arena, l.late_sizes, (late_size){n, current->slot_count})) return SYM_INVALID;
     node_retain(n);
     return size_in_slot(current->slot_count++);
 }
@@ -294,8 +324,10 @@ static sym size_of(node *n, int depth) {
         [OP_ADD] = sym_add, [OP_SUB] = sym_sub, [OP_MUL] = sym_mul, [OP_MIN] = sym_min, [OP_MAX] = sym_max};
     if (node_is_uniform(n)) return sym_constant(scalar_to_int(n->attributes.bits, n->dtype));
     if (n->op == OP_SIZE) return n->attributes.value;
-    if (n->op == OP_INPUT && n->backend == TY_BACKEND_ANY && n->dtype == TY_I64)
-        return size_in_slot(current->bindings.at[n->attributes.number].value_slot);
+    if (n->op == OP_INPUT && n->backend == TY_BACKEND_ANY && n->dtype == TY_I64) {
+        binding *number = &current->bindings.at[n->attributes.number];
+        return number->as_size = size_in_slot(number->value_slot);
+    }
     if (depth == MAX_SIZE_DEPTH || node_value(n) || n->source_count == 0) return late_size_of(n);
     if (operations[n->op] && (n->dtype == TY_I64 || n->dtype == TY_I32)) {
         sym first = size_of(n->sources[0], depth + 1);
@@ -310,12 +342,30 @@ static sym size_of(node *n, int depth) {
 
 sym trace_size_of(node *n) { return size_of(n, 0); }
 
+static bool is_open(const control_body *b) {
+    const control_body *open = control_open_body();
+    while (open && open != b) open = open->outer;
+    return open == b;
+}
+
+/* Each operand of a size was tested when it was used, so the latest slot is enough. */
+bool trace_has_size(sym size) {
+    int32_t slot = sym_last_slot(size);
+    size_t later = current->inner_slots.count;
+    while (slot >= 0 && later > 0 && current->inner_slots.at[later - 1] > slot) later--;
+    if (later == 0 || current->inner_slots.at[later - 1] != slot) return true;
+    for (const control_body *b = control_open_body(); b; b = b->outer)
+        if (control_body_sets(b, size_in_slot(slot))) return true;
+    return false;
+}
+
 sym trace_extent_of(sym size, sym limit) {
     limit = size_ceiling(limit);
     if (!current || size_has_hint(size) || (sym_le(0, size) && sym_le(size, limit))) return size;
     for (size_t i = 0; i < current->bounded_sizes.count; i++)
-        if (current->bounded_sizes.at[i].size == size) return current->bounded_sizes.at[i].extent;
-    bounded_size made = {size, sym_min(sym_max(size, 0), limit)};
+        if (current->bounded_sizes.at[i].size == size && is_open(current->bounded_sizes.at[i].body))
+            return current->bounded_sizes.at[i].extent;
+    bounded_size made = {size, sym_min(sym_max(size, 0), limit), control_open_body()};
     return LIST_PUSH_IN(&current->arena, &current->bounded_sizes, made) ? made.extent : SYM_INVALID;
 }
 

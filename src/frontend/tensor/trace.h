@@ -4,6 +4,7 @@
 #ifndef TARRY_FRONTEND_TENSOR_TRACE_H
 #define TARRY_FRONTEND_TENSOR_TRACE_H
 
+#include "frontend/tensor/body.h"
 #include "frontend/tensor/group.h"
 #include "frontend/tensor/handle.h"
 #include "frontend/tensor/mode.h"
@@ -19,6 +20,7 @@ typedef struct binding {
     gradient_state gradient;
     bool gradient_discarded;            /* the body began by clearing or setting it */
     int32_t value_slot;                 /* for a number, or -1 */
+    sym as_size;                        /* that number, if the body has used it as a size; or 0 */
     sym length, capacity, row_elements; /* for a growable */
     storage_range range;
 
@@ -67,15 +69,10 @@ typedef struct mode_use {
     uint64_t revision; /* if the body watched it, or else 0 */
 } mode_use;
 
-/* A size that is the value of a node, and so is known only once that is computed. */
-typedef struct late_size {
-    node *value;
-    int32_t slot;
-} late_size;
-
 /* An unbounded size, and the clamped sym that stands for it as an extent. See trace_extent_of. */
 typedef struct bounded_size {
     sym size, extent;
+    const control_body *body; /* whose guards keep it in range, or NULL */
 } bounded_size;
 
 enum { FIXED_MAX_ELEMENTS = 256 };
@@ -91,8 +88,6 @@ typedef struct group_use {
     ty_group *group;
     node *latest; /* its latest exchange */
 } group_use;
-
-typedef LIST(graph_guard) guard_list;
 
 /* Holds a reference to each node, cell, handle, group and mode that it names. */
 typedef struct trace {
@@ -110,7 +105,8 @@ typedef struct trace {
     LIST(mode_use) modes;
     LIST(group_use) groups;
     LIST(fixed_input) fixed_inputs;
-    LIST(late_size) late_sizes;
+    late_size_list late_sizes;
+    LIST(int32_t) inner_slots; /* of the late sizes of branches and loops, in rising order */
     LIST(bounded_size) bounded_sizes;
     /* What was assumed of sizes (lazy/assume.h). Conditions and preferences read only slots that have hints, so a call
      * tests them to choose a trace; the plan tests the guards. */
@@ -155,6 +151,9 @@ void trace_adopt(cell *c);
 /* Keeps a handle alive as long as the trace, if its cell is from outside. */
 bool trace_hold(const ty_tensor *t);
 
+/* What a branch or a loop may not do. */
+#define TRACE_LEAF_GRADIENTS "use the gradients that parameters hold; call ty_gradients, and carry what it gives"
+
 /* These work outside a trace too. The cell that a call is to use in place of this one, or NULL. */
 static inline cell *trace_resolve(cell *c) { return trace_id() ? trace_shadow(c) : c; }
 /* Sets *gradient to that of a resolved cell, which may be NULL. */
@@ -177,6 +176,9 @@ sym trace_size_of(node *n);
 sym trace_extent_of(sym size, sym limit);
 /* Has each call check that low <= high, as soon as the late sizes so far are known. */
 bool trace_add_guard(sym low, sym high, const char *op_name, const char *what);
+
+/* False for a size that only a branch or a loop has, once that has ended. */
+bool trace_has_size(sym size);
 
 /* Puts what has been assumed since the last call of this down to the op, a literal. */
 void trace_blame_assumptions(const char *op_name);

@@ -1,6 +1,7 @@
 #include "frontend/tensor/transaction.h"
 
 #include "frontend/tensor/caller_memory.h"
+#include "frontend/tensor/journal.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/trace.h"
 #include "runtime/eager.h"
@@ -9,14 +10,14 @@
 #include <string.h>
 
 bool transaction_write(transaction *t, cell *c, node *value) {
-    if (!value || !LIST_RESERVE(&t->writes, t->writes.count + 1)) return false;
+    if (!value || !LIST_RESERVE(&t->writes, t->writes.count + 1) || !journal_note(c)) return false;
     if (caller_memory_holds(c->node) && !caller_memory_isolate(c)) return false;
     t->writes.at[t->writes.count++] = (cell_write){cell_retain(c), cell_exchange(c, value), NULL};
     return true;
 }
 
 bool transaction_patch(transaction *t, memory_patch patch) {
-    if (!caller_memory_isolate(patch.cell) || !LIST_PUSH(&t->patches, patch)) return false;
+    if (!journal_note(patch.cell) || !caller_memory_isolate(patch.cell) || !LIST_PUSH(&t->patches, patch)) return false;
     cell_retain(patch.cell);
     node_retain(patch.source);
     return true;

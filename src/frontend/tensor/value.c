@@ -32,7 +32,11 @@ node *tensor_own_history(const ty_tensor *t) {
 static node *storage_value(const ty_tensor *t) {
     const cell *c = trace_resolve(t->cell);
     if (!c) return NULL;
-    if (tensor_own_history(t) && node_grad_mode()) return history_attach(tensor_own_history(t), c->node);
+    if (tensor_own_history(t) && node_grad_mode()) {
+        if (body_has_lifted(c) && body_forbids("capture a detached tensor that has gained a history; clone it first"))
+            return NULL;
+        return history_attach(tensor_own_history(t), c->node);
+    }
     return t->detached && c->node->requires_grad && node_grad_mode() ? node_marker(OP_DETACH, c->node)
                                                                      : node_borrow(c->node);
 }

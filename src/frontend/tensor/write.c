@@ -4,6 +4,7 @@
 #include "frontend/tensor/caller_memory.h"
 #include "frontend/tensor/data.h"
 #include "frontend/tensor/history.h"
+#include "frontend/tensor/journal.h"
 #include "frontend/tensor/overlap.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/trace.h"
@@ -12,8 +13,6 @@
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
 #include "runtime/suspended.h"
-
-#include <string.h>
 
 /* A number stays on the host, so that it goes on combining with every backend. */
 static node *placed_like(const node *old, node *values) {
@@ -140,6 +139,7 @@ static ty_status write_cell(cell *c, node *value, size_t pool_mark) {
         return write_finish(&t, write_add(&t, c, value), pool_mark);
     }
     if (!trace_id()) TRY(evaluate_checks(value));
+    if (!journal_note(c)) return error_status();
     node_hint(value, HINT_STATE);
     if (caller_memory_holds(c->node)) return write_to_caller_memory(c, value, pool_mark);
     if (!trace_id()) eager_try(value);
@@ -154,6 +154,8 @@ static ty_status write_cell(cell *c, node *value, size_t pool_mark) {
 static ty_status write_with_own_history(ty_tensor *t, cell *c, const layout *view, node *values, size_t pool_mark) {
     if (c->growable)
         return error_set(TY_ERROR_GRADIENT, "a detached view of a growable cannot take values that have a gradient");
+    if (body_has_lifted(c) && body_forbids("give a gradient to a detached tensor from outside it"))
+        return error_status();
     node *old = tensor_own_history(t) ? tensor_own_history(t) : node_marker(OP_DETACH, c->node);
     node *history = old ? node_retain(node_marker(OP_ALIAS, replace_view(old, view, values))) : NULL;
     ty_status status = history ? write_cell(c, written_node(c, view, values, false), pool_mark) : error_status();
@@ -194,13 +196,8 @@ earlier_value write_remember(const ty_tensor *t) {
     return (earlier_value){t->cell, node_retain(t->cell->node)};
 }
 
-/* A write to the caller's memory has left the earlier node with a copy of what was there. */
 void write_settle(earlier_value earlier, bool succeeded) {
-    if (earlier.cell && !succeeded && earlier.cell->node != earlier.node) {
-        buffer *memory = caller_memory_holds(earlier.cell->node) ? node_value(earlier.cell->node) : NULL;
-        if (memory && memory->bytes) memcpy(memory->data, node_value(earlier.node)->data, memory->bytes);
-        if (!memory) node_release(cell_exchange(earlier.cell, earlier.node));
-    }
+    if (earlier.cell && !succeeded) journal_restore(earlier.cell, earlier.node);
     node_release(earlier.node);
 }
 

@@ -2,10 +2,11 @@
 #ifndef TARRY_LAZY_TRANSFORMS_GRADIENT_H
 #define TARRY_LAZY_TRANSFORMS_GRADIENT_H
 
-#include "base/list.h"
-#include "lazy/node.h"
+#include "lazy/control.h"
+#include "lazy/walk.h"
 
-typedef LIST(node *) node_list;
+/* An empty walk that follows the paths along which gradients flow. */
+node_walk gradient_walk(void);
 
 /* Appends the LEAF nodes that a gradient reaches from y, each once, in an order that depends only on the graph. */
 bool gradient_leaves(node *y, node_list *leaves);
@@ -13,5 +14,15 @@ bool gradient_leaves(node *y, node_list *leaves);
 /* Sets gradients[i] to the gradient at xs[i], given `seed` at y, or to NULL if none arrives there. The results are
  * in the pool, and require gradients themselves only if the grad mode is on. */
 bool gradient_build(node *y, node *seed, node *const *xs, size_t count, node **gradients);
+
+/* The same for several ys at once, each with its seed. An x may be NULL. */
+typedef struct gradient_request {
+    node *const *ys, *const *seeds;
+    size_t y_count;
+    node *const *xs;
+    size_t x_count;
+} gradient_request;
+
+bool gradient_build_all(const gradient_request *request, node **gradients);
 
 #endif

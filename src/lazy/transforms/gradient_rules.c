@@ -188,11 +188,14 @@ static node *vjp(node *y, node *g, int source) {
     // clang-format off
     /* gradient_rule_apply has these, whose gradients are not one dense node for each source. */
     case OP_VIEW: case OP_GATHER: case OP_CONCAT: case OP_COMPOSITE:
+    /* The pass itself has these: see control_gradient.c. */
+    case OP_CONTROL: case OP_RESULT:
     /* These give no float, */
     case OP_AND: case OP_OR: case OP_XOR: case OP_SHL: case OP_SHR: case OP_LT: case OP_LE: case OP_EQ: case OP_NE:
     case OP_ARGMAX: case OP_ARGMIN: case OP_CUMARGMAX: case OP_CUMARGMIN: case OP_ARGSORT: case OP_CHECK:
     /* these have no source, */
     case OP_BUFFER: case OP_INPUT: case OP_CONST: case OP_SCALAR: case OP_SIZE: case OP_IOTA: case OP_EMPTY:
+    case OP_PARAMETER:
     /* and no gradient passes these. */
     case OP_BITCAST: case OP_DETACH: case OP_LEAF: case OP_EXCHANGE: case OP_AWAIT: break;
         // clang-format on

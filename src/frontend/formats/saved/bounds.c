@@ -8,7 +8,7 @@ static bool holds_at_sample(const bounds *b, sym low, sym high) {
 }
 
 static bool add_guard(bounds *b, sym low, sym high, const char *op_name, const char *what) {
-    const sym key[] = {low, high};
+    const int64_t key[] = {low, high, b->scope};
     if (sym_le(low, high) || table_find(&b->guarded, key, sizeof key)) return true;
     if (b->guarded.count == SAVED_GRAPH_MAX_GUARDS)
         return error_false(TY_ERROR_FORMAT, "the graph needs more run-time checks than the limit of %d",

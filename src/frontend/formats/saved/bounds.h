@@ -9,6 +9,7 @@
 /* Zeroed but for `sample`; its table is to be freed. */
 typedef struct bounds {
     table guarded;
+    int64_t scope; /* of the steps in hand: a guard in one body says nothing of another */
     /* NULL, or a value for each slot: each condition is also tested there, until one of the graph's own guards fails.
      */
     const int64_t *sample;

@@ -16,11 +16,20 @@
 
 enum { MAX_INTEGER = 1 << 20, MAX_MESSAGE_BYTES = 256, MAX_MESSAGES = 4096 };
 
-/* What a step gives: a tensor, a size, or for a requirement neither. */
+/* What a step gives: a tensor, a size, a control once its bodies have ended, or none of these. */
 typedef struct step_result {
-    node *tensor;
+    node *tensor, *control;
     sym size;
+    int64_t scope; /* 0, or one more than the step after which its body began */
 } step_result;
+
+/* A control whose bodies are being built. */
+typedef struct open_control {
+    control *control;
+    step_result *opening;
+    int body;
+    const int64_t *sample; /* of the bounds; it is not tried in a body, which may not run there */
+} open_control;
 
 typedef struct step_builder {
     const saved_graph *saved_graph;
@@ -31,6 +40,8 @@ typedef struct step_builder {
     step_result *results;
     size_t done, reads;
     const json_t *step; /* the one in hand */
+    open_control open[CONTROL_MAX_DEPTH];
+    int depth;
 } step_builder;
 
 static const step_result *resolve(const step_builder *b, const json_t *value) {
@@ -46,15 +57,24 @@ static const step_result *resolve(const step_builder *b, const json_t *value) {
                       "it uses step %zu, which is not an earlier one: that is a cycle, or out of order", number);
 }
 
-static node *tensor_from(const step_builder *b, const json_t *value) {
+/* A body sees its own steps, and the sizes of the scopes around it. */
+static const step_result *resolve_visible(const step_builder *b, const json_t *value) {
     const step_result *r = resolve(b, value);
+    if (!r || r->scope == b->bounds.scope) return r;
+    for (int i = 0; r->size != SYM_INVALID && i < b->depth; i++)
+        if (r->scope == b->open[i].opening->scope) return r;
+    return error_null(TY_ERROR_FORMAT, "it uses step %td, which is in another body", r - b->results);
+}
+
+static node *tensor_from(const step_builder *b, const json_t *value) {
+    const step_result *r = resolve_visible(b, value);
     if (!r || r->tensor) return r ? r->tensor : NULL;
     return error_null(TY_ERROR_FORMAT, "it needs a tensor, which step %td does not give", r - b->results);
 }
 
 static sym size_from(const step_builder *b, const json_t *value) {
     if (json_is_integer(value)) return sym_constant(json_integer_value(value));
-    const step_result *r = resolve(b, value);
+    const step_result *r = resolve_visible(b, value);
     if (r && r->size == SYM_INVALID)
         error_set(TY_ERROR_FORMAT, "it needs a size, which step %td does not give", r - b->results);
     return r ? r->size : SYM_INVALID;
@@ -224,9 +244,83 @@ static bool build_arithmetic(step_builder *b, sym (*size_op)(sym, sym), step_res
 static bool build_leaf_use(const step_builder *b, ty_role role, step_result *made) {
     const size_t *counts = b->saved_graph->counts;
     int64_t index;
+    if (b->depth > 0) return error_false(TY_ERROR_FORMAT, "a body has no inputs or tensors, but only its parameters");
     if (!read_index(b, counts[role], &index)) return false;
     made->tensor = b->leaves[(size_t)index + (role == TY_ROLE_INPUT ? 0 : counts[TY_ROLE_INPUT])];
     return true;
+}
+
+static bool begin_body(step_builder *b, open_control *o) {
+    b->bounds.scope = (int64_t)b->done + 1;
+    b->bounds.sample = NULL;
+    return control_open(o->control, o->body, NULL);
+}
+
+static bool bind_arguments(step_builder *b, control *c, const json_t *list) {
+    int64_t count = (int64_t)json_array_size(list), carried = 0, scanned = 0;
+    if (c->kind != CONTROL_COND && !field_integer(b->step, "carried", 0, count, &carried)) return false;
+    if (c->kind == CONTROL_SCAN &&
+        !(field_integer(b->step, "scanned", 0, count - carried, &scanned) &&
+          field_flag(b->step, "reverse", &c->reverse) && read_size(b, "length", &c->length) &&
+          bounds_check_not_negative(&b->bounds, &c->length, 1, "the negation of a length")))
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        control_role role = i < carried ? CONTROL_CARRIED : i < carried + scanned ? CONTROL_SCANNED : CONTROL_FIXED;
+        node *argument = tensor_from(b, json_array_get(list, (size_t)i));
+        if (argument && role == CONTROL_SCANNED && argument->rank == 0)
+            return error_false(TY_ERROR_FORMAT, "operand %" PRId64 " is scanned, but has no rows", i);
+        if (!control_bind(c, role, control_parameter(argument, role == CONTROL_SCANNED, false), argument)) return false;
+    }
+    return true;
+}
+
+static bool build_control(step_builder *b, control_kind kind, step_result *made) {
+    const json_t *list = control_check_depth(b->depth + 1) ? field_array(b->step, "of", SAVED_GRAPH_MAX_STEPS) : NULL;
+    control *c = list ? control_new(kind) : NULL;
+    if (!c || !bind_arguments(b, c, list)) {
+        control_release(c);
+        return false;
+    }
+    b->open[b->depth] = (open_control){c, made, 0, b->bounds.sample};
+    return begin_body(b, &b->open[b->depth++]);
+}
+
+static open_control *innermost(step_builder *b) {
+    return b->depth > 0 ? &b->open[b->depth - 1] : error_null(TY_ERROR_FORMAT, "it is outside every body");
+}
+
+static bool build_parameter(step_builder *b, step_result *made) {
+    const open_control *o = innermost(b);
+    int64_t index;
+    if (o && read_index(b, o->control->inputs.count, &index)) made->tensor = o->control->inputs.at[index].parameter;
+    return node_borrow(made->tensor) != NULL;
+}
+
+static bool build_yield(step_builder *b) {
+    open_control *o = innermost(b);
+    const json_t *list = o ? field_array(b->step, "of", SAVED_GRAPH_MAX_STEPS) : NULL;
+    for (size_t i = 0; list && i < json_array_size(list); i++)
+        if (!control_add_result(o->control, o->body, tensor_from(b, json_array_get(list, i)))) return false;
+    if (!list) return false;
+    control_close();
+    if (++o->body < control_body_count(o->control->kind)) return begin_body(b, o);
+    b->depth--;
+    b->bounds.scope = o->opening->scope;
+    b->bounds.sample = o->sample;
+    o->opening->control = control_finish(o->control);
+    control_release(o->control);
+    return o->opening->control != NULL;
+}
+
+static bool build_result(step_builder *b, step_result *made) {
+    const json_t *list = list_of(b, "of", 1);
+    const step_result *r = list ? resolve_visible(b, json_array_get(list, 0)) : NULL;
+    if (r && !r->control)
+        return error_false(TY_ERROR_FORMAT, "it needs a branch or a loop, which step %td is not", r - b->results);
+    int64_t index;
+    if (!r || !read_index(b, control_result_count(control_of(r->control)), &index)) return false;
+    made->tensor = control_result(r->control, (size_t)index);
+    return made->tensor && bounds_check_shape(&b->bounds, (ty_dims[]){node_shape(made->tensor)});
 }
 
 static bool build_step(step_builder *b, step_result *made) {
@@ -245,6 +339,10 @@ static bool build_step(step_builder *b, step_result *made) {
     case SCHEMA_READ: return build_reading(b, made);
     case SCHEMA_SIZE_OP: return build_arithmetic(b, s.size_op, made);
     case SCHEMA_REQUIRE: return build_requirement(b);
+    case SCHEMA_CONTROL: return build_control(b, s.control, made);
+    case SCHEMA_PARAMETER: return build_parameter(b, made);
+    case SCHEMA_YIELD: return build_yield(b);
+    case SCHEMA_RESULT: return build_result(b, made);
     case SCHEMA_OP: made->tensor = build_tensor(b, s.op); break;
     }
     return made->tensor != NULL;
@@ -254,13 +352,14 @@ static bool build_steps(step_builder *b, const json_t *steps, bool verifying) {
     int64_t interned = sym_interned();
     for (; b->done < json_array_size(steps); b->done++) {
         b->step = json_array_get(steps, b->done);
-        b->results[b->done].size = SYM_INVALID;
+        b->results[b->done] = (step_result){.size = SYM_INVALID, .scope = b->bounds.scope};
         if (!build_step(b, &b->results[b->done])) return verifying && field_blame("step", b->done);
         if (sym_interned() - interned > SAVED_GRAPH_MAX_SIZES)
             return error_false(TY_ERROR_FORMAT, "the graph has more distinct dynamic sizes than the limit of %d",
                                SAVED_GRAPH_MAX_SIZES);
     }
-    return true;
+    return b->depth == 0 || error_false(TY_ERROR_FORMAT, "the body of step %td has no yield",
+                                        b->open[b->depth - 1].opening - b->results);
 }
 
 static bool refuse_leaf(const saved_graph_tensor *t, const node *given) {
@@ -339,6 +438,10 @@ static node **build(step_builder *b, call *c, ty_tensor *const *leaves, bool ver
     assumption_log *log = assume_use_log(NULL);
     bool built = build_steps(b, steps, verifying);
     assume_use_log(log);
+    for (; b->depth > 0; b->depth--) {
+        control_close();
+        control_release(b->open[b->depth - 1].control);
+    }
     if (!built) return NULL;
     for (size_t i = 0; i < from->counts[TY_ROLE_OUTPUT]; i++) {
         outputs[i] = tensor_from(b, from->tensors[TY_ROLE_OUTPUT][i].value);

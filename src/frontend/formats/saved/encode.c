@@ -26,6 +26,15 @@ typedef struct bound_cell {
     int64_t step, length_step;
 } bound_cell;
 
+/* The steps of the function itself, or of one body. A body uses the sizes of the scopes around it, but no tensors. */
+typedef struct step_scope {
+    struct step_scope *outer;
+    snapshot snapshot;
+    LIST(int64_t) node_steps;  /* by visit */
+    LIST(int64_t) input_steps; /* by input of the snapshot */
+    table size_steps;
+} step_scope;
+
 typedef struct encoder {
     const function_spec *spec;
     const compiled_trace *compiled_trace;
@@ -37,10 +46,7 @@ typedef struct encoder {
     LIST(ty_tensor *) captured; /* one for each of `tensors`; retained */
     bound_cell *cells;          /* by binding */
     int *axis_numbers;          /* by slot: the position in `axes`, plus 1 */
-    snapshot snapshot;
-    LIST(int64_t) node_steps;  /* by visit */
-    LIST(int64_t) input_steps; /* by input of the snapshot */
-    table size_steps;
+    step_scope *scope;
     narrowing fixing; /* of automatic axes, to their extents in the latest call */
     naming naming;
 } encoder;
@@ -248,12 +254,14 @@ static json_t *encode_size(encoder *e, sym size) {
     if (e->failed || sym_is_constant(size)) return json_integer(size);
     sym_parts parts = sym_take_apart(size);
     int64_t key = parts.form == SYM_SYMBOL ? parts.a : size;
-    const int64_t *known = table_find(&e->size_steps, &key, sizeof key);
-    if (known) return reference(*known);
+    for (const step_scope *s = e->scope; s; s = s->outer) {
+        const int64_t *known = table_find(&s->size_steps, &key, sizeof key);
+        if (known) return reference(*known);
+    }
     json_t *first = parts.form == SYM_SYMBOL ? NULL : encode_size(e, parts.a);
     int64_t made = parts.form == SYM_SYMBOL ? encode_symbol(e, size)
                                             : add_binary(e, op_names[parts.form], first, encode_size(e, parts.b));
-    note(e, table_insert(&e->size_steps, &key, sizeof key, made));
+    note(e, table_insert(&e->scope->size_steps, &key, sizeof key, made));
     return reference(made);
 }
 
@@ -309,19 +317,20 @@ static void put_attribute(encoder *e, json_t *made, const node *n, attribute whi
 /* A buffer that the body made, or a placeholder. Nodes of several shapes may share a buffer. */
 static int64_t encode_stored(encoder *e, const visit *v) {
     node *n = v->node;
+    if (e->scope->outer) return add_indexed(e, "parameter", (size_t)v->input);
     if (n->op == OP_INPUT) return e->cells[n->attributes.number].step;
-    while (!e->failed && e->input_steps.count <= (size_t)v->input)
-        note(e, LIST_PUSH_IN(&e->arena, &e->input_steps, -1));
+    while (!e->failed && e->scope->input_steps.count <= (size_t)v->input)
+        note(e, LIST_PUSH_IN(&e->arena, &e->scope->input_steps, -1));
     if (e->failed) return -1;
     layout whole = layout_dense((ty_dims[]){node_shape(n)});
-    if (e->input_steps.at[v->input] < 0) {
+    if (e->scope->input_steps.at[v->input] < 0) {
         json_t *entry;
         ty_tensor *constant = tensor_new_handle(node_buffer(node_value(n), &whole.shape, n->dtype));
-        return e->input_steps.at[v->input] =
+        return e->scope->input_steps.at[v->input] =
                    capture(e, numbered_name(e, "constant", e->captured.count), constant, &entry);
     }
     json_t *made = new_step(e, "view");
-    put(e, made, "of", json_pack("[o]", reference(e->input_steps.at[v->input])));
+    put(e, made, "of", json_pack("[o]", reference(e->scope->input_steps.at[v->input])));
     put_sizes(e, made, "shape", n->extents, n->rank);
     put_sizes(e, made, "strides", whole.strides, n->rank);
     put(e, made, "offset", json_integer(0));
@@ -333,38 +342,56 @@ static bool only_passes_on(const node *n) {
     return n->replacement || (op_is(n->op, OP_CLASS_MARKER) && !has_step);
 }
 
+static int64_t encode_control(encoder *e, const control *c, json_t *operands);
+
+static json_t *linked_steps(encoder *e, const visit *v) {
+    json_t *operands = json_array();
+    for (int32_t i = 0; i < v->links; i++)
+        push(e, operands, reference(e->scope->node_steps.at[e->scope->snapshot.links.at[v->first_link + i]]));
+    return operands;
+}
+
+static int64_t encode_result(encoder *e, const visit *v) {
+    json_t *made = new_step(e, "result");
+    put(e, made, "of", linked_steps(e, v));
+    put(e, made, "index", json_integer(v->node->attributes.number));
+    return add_step(e, made);
+}
+
 static int64_t encode_visit(encoder *e, const visit *v) {
     const node *n = v->node;
     if (v->input >= 0 || n->op == OP_INPUT) return encode_stored(e, v);
-    const int32_t *links = e->snapshot.links.at;
+    const int32_t *links = e->scope->snapshot.links.at;
     if (only_passes_on(n)) {
         /* A marker kept the constructors from merging or folding its source, and so must go on doing. */
-        const node *source = e->snapshot.visits.at[links[v->first_link]].node;
-        int64_t passed = e->node_steps.at[links[v->first_link]];
+        const node *source = e->scope->snapshot.visits.at[links[v->first_link]].node;
+        int64_t passed = e->scope->node_steps.at[links[v->first_link]];
         return source->op == OP_VIEW || node_is_uniform(source) ? add_unary(e, "alias", reference(passed)) : passed;
     }
+    if (n->op == OP_CONTROL) return encode_control(e, control_of(n), linked_steps(e, v));
+    if (n->op == OP_RESULT) return encode_result(e, v);
     const op_info *info = &op_table[n->op];
     if (!info->since) {
         note(e, error_false(TY_ERROR_INTERNAL, "the format has no step for %s", info->name));
         return -1;
     }
-    json_t *made = new_step(e, info->name), *operands = v->links ? json_array() : NULL;
-    for (int32_t i = 0; i < v->links; i++) push(e, operands, reference(e->node_steps.at[links[v->first_link + i]]));
-    if (v->links) put(e, made, "of", operands);
+    json_t *made = new_step(e, info->name);
+    if (v->links) put(e, made, "of", linked_steps(e, v));
     for (const attribute *which = info->attributes; *which; which++) put_attribute(e, made, n, *which);
     return add_step(e, made);
 }
 
+/* The outermost call holds the lock for those of the bodies. */
 static json_t *encode_node(encoder *e, node *n) {
-    lock_acquire(LOCK_GRAPH);
-    int32_t position = e->failed || !n ? -1 : snapshot_add(&e->snapshot, n);
+    if (!e->scope->outer) lock_acquire(LOCK_GRAPH);
+    int32_t position = e->failed || !n ? -1 : snapshot_add(&e->scope->snapshot, n);
     note(e, position >= 0);
-    while (!e->failed && e->node_steps.count < e->snapshot.visits.count) {
-        int64_t made = encode_visit(e, &e->snapshot.visits.at[e->node_steps.count]);
-        note(e, LIST_PUSH_IN(&e->arena, &e->node_steps, made));
+    while (!e->failed && e->scope->node_steps.count < e->scope->snapshot.visits.count) {
+        int64_t made = encode_visit(e, &e->scope->snapshot.visits.at[e->scope->node_steps.count]);
+        note(e, LIST_PUSH_IN(&e->arena, &e->scope->node_steps, made));
     }
-    lock_release(LOCK_GRAPH);
-    return e->failed ? NULL : reference(e->node_steps.at[position]);
+    if (!e->scope->outer) lock_release(LOCK_GRAPH);
+    return e->failed ? NULL : reference(e->scope->node_steps.at[position]);
 }
 
 /* A file holds one trace, so a call that fails a condition is an error. Its message spells the condition out. */
@@ -403,17 +430,53 @@ static void encode_fixed_input(encoder *e, const fixed_input *fixed) {
 }
 
 /* Each guard comes as early as it did, so that it is checked before the work that relies on it. */
-static void encode_late_sizes(encoder *e) {
-    const trace *t = &e->compiled_trace->trace;
+static void encode_late_sizes(encoder *e, const late_size_list *late_sizes, const guard_list *guards) {
     size_t guard = 0;
     for (size_t known = 0;; known++) {
-        for (; guard < t->guards.count && (size_t)t->guards.at[guard].segment == known; guard++)
-            add_guard(e, &t->guards.at[guard]);
-        if (known == t->late_sizes.count) return;
-        int64_t slot = t->late_sizes.at[known].slot;
-        int64_t read = add_unary(e, "read", encode_node(e, t->late_sizes.at[known].value));
-        note(e, table_insert(&e->size_steps, &slot, sizeof slot, read));
+        for (; guard < guards->count && (size_t)guards->at[guard].segment == known; guard++)
+            add_guard(e, &guards->at[guard]);
+        if (known == late_sizes->count) return;
+        int64_t slot = late_sizes->at[known].slot;
+        int64_t read = add_unary(e, "read", encode_node(e, late_sizes->at[known].value));
+        note(e, table_insert(&e->scope->size_steps, &slot, sizeof slot, read));
     }
+}
+
+static void free_scope(step_scope *s) {
+    snapshot_free(&s->snapshot);
+    table_free(&s->size_steps);
+}
+
+static void encode_body(encoder *e, const control *c, const control_body *b) {
+    step_scope inner = {.outer = e->scope, .snapshot.skips_bodies = true};
+    e->scope = &inner;
+    for (size_t i = 0; !e->failed && i < c->inputs.count; i++)
+        note(e, snapshot_add_placeholder(&inner.snapshot, c->inputs.at[i].parameter, -1) >= 0);
+    encode_late_sizes(e, &b->late_sizes, &b->guards);
+    json_t *made = new_step(e, "yield"), *results = json_array();
+    for (size_t i = 0; i < b->results.count; i++) push(e, results, encode_node(e, b->results.at[i]));
+    put(e, made, "of", results);
+    add_step(e, made);
+    e->scope = inner.outer;
+    free_scope(&inner);
+}
+
+/* A size that is one of the function's numbers is read before any body, which could not reach that number. */
+static int64_t encode_control(encoder *e, const control *c, json_t *operands) {
+    const trace *t = &e->compiled_trace->trace;
+    for (const binding *b = t->bindings.at; !e->scope->outer && b < t->bindings.at + t->bindings.count; b++)
+        json_decref(encode_size(e, b->growable ? b->length : b->as_size));
+    json_t *made = new_step(e, control_name(c->kind));
+    put(e, made, "of", operands);
+    if (c->kind != CONTROL_COND) put(e, made, "carried", json_integer((json_int_t)c->carried));
+    if (c->kind == CONTROL_SCAN) {
+        put(e, made, "scanned", json_integer((json_int_t)c->scanned));
+        put(e, made, "length", encode_size(e, c->length));
+    }
+    if (c->reverse) put(e, made, "reverse", json_true());
+    int64_t opening = add_step(e, made);
+    for (int i = 0; !e->failed && i < control_body_count(c->kind); i++) encode_body(e, c, &c->bodies[i]);
+    return opening;
 }
 
 static void encode_growth(encoder *e, const bound_cell *c, const binding *b) {
@@ -500,10 +563,10 @@ static void encode(encoder *e, json_t *root) {
     note(e, !e->failed && naming_add_options(&e->naming, e->names) == TY_OK);
     encode_leaves(e);
     for (size_t i = 0; !e->failed && i < t->bindings.count; i++)
-        note(e, snapshot_add_placeholder(&e->snapshot, t->bindings.at[i].placeholder, -1) >= 0);
+        note(e, snapshot_add_placeholder(&e->scope->snapshot, t->bindings.at[i].placeholder, -1) >= 0);
     encode_conditions(e);
     for (size_t i = 0; !e->failed && i < t->fixed_inputs.count; i++) encode_fixed_input(e, &t->fixed_inputs.at[i]);
-    if (!e->failed) encode_late_sizes(e);
+    if (!e->failed) encode_late_sizes(e, &t->late_sizes, &t->guards);
     if (!e->failed) encode_results(e);
 }
 
@@ -544,7 +607,8 @@ saved_graph *saved_graph_encode(ty_function *f, const naming_options *names) {
         compiled_trace_release(r);
         return NULL;
     }
-    encoder e = {.spec = &f->spec, .compiled_trace = r, .names = names};
+    step_scope outermost = {.snapshot.skips_bodies = true};
+    encoder e = {.spec = &f->spec, .compiled_trace = r, .names = names, .scope = &outermost};
     bool grad_enabled = node_set_grad_mode(false);
     json_t *root = json_object();
     encode(&e, root);
@@ -556,8 +620,7 @@ saved_graph *saved_graph_encode(ty_function *f, const naming_options *names) {
         if (b) b->tensors[TY_ROLE_CAPTURED][i].tensor = ty_retain(e.captured.at[i]);
         ty_release(e.captured.at[i]);
     }
-    snapshot_free(&e.snapshot);
-    table_free(&e.size_steps);
+    free_scope(&outermost);
     narrowing_free(&e.fixing);
     naming_free(&e.naming);
     arena_free(&e.arena);

@@ -217,7 +217,7 @@ ty_status export_place(exporter *x) {
     r->pointer_count = (int32_t)(b->counts[TY_ROLE_INPUT] + b->counts[TY_ROLE_OUTPUT]);
     r->axis_count = (int32_t)b->axis_count;
     r->axis_bounds = b->axis_bounds;
-    r->variable_slots = x->run.compiled_trace->trace.slot_count;
+    r->variable_slots = x->run.snapshot.graph.variable_slots;
     r->slots = x->run.snapshot.graph.slots.at;
     placer p = {.exporter = x, .routine = r, .saved_graph = b, .compiled_trace = x->run.compiled_trace};
     x->leaves = ARENA_NEW(&x->arena, location, saved_graph_leaf_count(b));

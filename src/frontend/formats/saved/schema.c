@@ -18,6 +18,12 @@ static const struct {
     {"size_div", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_floor_div}},
     {"size_min", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_min}},
     {"size_max", {SCHEMA_SIZE_OP, 1, "op of", .size_op = sym_max}},
+    {"cond", {SCHEMA_CONTROL, 2, "op of", .control = CONTROL_COND}},
+    {"while_loop", {SCHEMA_CONTROL, 2, "op of carried", .control = CONTROL_WHILE}},
+    {"scan", {SCHEMA_CONTROL, 2, "op of carried scanned length reverse", .control = CONTROL_SCAN}},
+    {"parameter", {SCHEMA_PARAMETER, 2, .members = "op index"}},
+    {"yield", {SCHEMA_YIELD, 2, .members = "op of"}},
+    {"result", {SCHEMA_RESULT, 2, .members = "op of index"}},
 };
 
 static void add_member(schema *s, const char *name) {

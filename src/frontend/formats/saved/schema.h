@@ -4,7 +4,7 @@
 #ifndef TARRY_FRONTEND_FORMATS_SAVED_SCHEMA_H
 #define TARRY_FRONTEND_FORMATS_SAVED_SCHEMA_H
 
-#include "lazy/attributes.h"
+#include "lazy/control.h"
 
 typedef enum schema_kind {
     SCHEMA_OP,
@@ -13,7 +13,11 @@ typedef enum schema_kind {
     SCHEMA_AXIS,
     SCHEMA_READ,
     SCHEMA_SIZE_OP,
-    SCHEMA_REQUIRE
+    SCHEMA_REQUIRE,
+    SCHEMA_CONTROL,
+    SCHEMA_PARAMETER,
+    SCHEMA_YIELD,
+    SCHEMA_RESULT
 } schema_kind;
 
 typedef struct schema {
@@ -22,6 +26,7 @@ typedef struct schema {
     char members[64]; /* all that it may have, with spaces between */
     op op;            /* of a SCHEMA_OP */
     sym (*size_op)(sym, sym);
+    control_kind control;
 } schema;
 
 /* False, with no error recorded, if no version has a step of that name. */

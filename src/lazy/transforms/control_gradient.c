@@ -1,0 +1,181 @@
+/* The gradient of a control is another control. Its body shares the parameters and nodes of the first, computes them
+ * again, and goes on to their VJP. So nothing is saved but a scan's carried values, and it can be differentiated again.
+ *
+ *     forward, for t = 0 .. n - 1:     c[t + 1], y[t] = f(c[t], x[t], w)
+ *     backward, for t = n - 1 .. 0:    dc, dx[t], g = vjp(f, c[t], x[t], w)(dc, dy[t]);  dw += g
+ */
+#include "lazy/transforms/control_gradient.h"
+
+#include "lazy/ops/literal.h"
+#include "lazy/ops/promote.h"
+#include "lazy/walk.h"
+
+/* Arrays are by input of the forward control, and in `arena`. */
+typedef struct reversal {
+    arena arena;
+    node *call;
+    const control *forward;
+    control *backward;
+    node *const *arriving;
+    gradient_sum *const *sums;
+    bool (*differentiate)(const gradient_request *request, node **gradients);
+    node **parameters;
+    bool *reached; /* by a gradient from the results */
+    node_list outputs, seeds;
+} reversal;
+
+static bool is_wanted(const reversal *r, size_t input) { return r->sums[input] && r->reached[input]; }
+
+/* Whether the backward loop carries the input's gradient. */
+static bool is_carried(const reversal *r, size_t input) {
+    return input < r->forward->carried && r->forward->differentiable[input] &&
+           (r->reached[input] || r->arriving[input]);
+}
+
+/* A carried value that is reached passes the gradient on to the step before. */
+static bool find_reached(const reversal *r) {
+    const control *c = r->forward;
+    node_walk w = gradient_walk();
+    bool ok = true;
+    for (size_t listed = SIZE_MAX; ok && listed != w.entries.count;) {
+        listed = w.entries.count;
+        for (const control_body *b = c->bodies; b < c->bodies + control_body_count(c->kind); b++)
+            for (size_t i = 0; ok && i < b->results.count; i++)
+                if (b->results.at[i]->requires_grad && (r->arriving[i] || is_carried(r, i)))
+                    ok = node_walk_add(&w, &b->results.at[i], 1);
+        for (size_t i = 0; i < c->inputs.count; i++) r->reached[i] = node_walk_find(&w, r->parameters[i]) != NULL;
+    }
+    node_walk_free(&w);
+    return ok;
+}
+
+/* A new parameter of the backward control. */
+static node *receive(const reversal *r, control_role role, node *argument) {
+    node *parameter = control_parameter(argument, role == CONTROL_SCANNED, node_grad_mode());
+    return control_bind(r->backward, role, parameter, argument) ? parameter : NULL;
+}
+
+static bool add_seed(reversal *r, node *output, node *seed) {
+    return seed && LIST_PUSH_IN(&r->arena, &r->outputs, output) && LIST_PUSH_IN(&r->arena, &r->seeds, seed);
+}
+
+/* The gradients at the parameters that are asked for, within a body of the backward control. */
+static node **differentiate_body(reversal *r, int body) {
+    size_t count = r->forward->inputs.count;
+    node **gradients = ARENA_NEW(&r->arena, node *, count), **xs = ARENA_NEW(&r->arena, node *, count);
+    if (r->arena.failed) return NULL;
+    for (size_t i = 0; i < count; i++) xs[i] = is_wanted(r, i) || is_carried(r, i) ? r->parameters[i] : NULL;
+    gradient_request request = {r->outputs.at, r->seeds.at, r->outputs.count, xs, count};
+    bool ok = control_open(r->backward, body, &r->forward->bodies[body]) && r->differentiate(&request, gradients);
+    control_close();
+    return ok ? gradients : NULL;
+}
+
+static bool give(const reversal *r, int body, size_t input, node *gradient) {
+    return control_add_result(r->backward, body, gradient ? gradient : literal_const(r->parameters[input], 0));
+}
+
+static bool reverse_cond(reversal *r) {
+    const control *c = r->forward;
+    for (size_t i = 0; i < c->inputs.count; i++)
+        if (!control_bind(r->backward, CONTROL_FIXED, r->parameters[i], r->call->sources[i])) return false;
+    for (size_t i = 0; i < control_result_count(c); i++)
+        if (r->arriving[i] && !add_seed(r, NULL, receive(r, CONTROL_FIXED, r->arriving[i]))) return false;
+    for (int body = 0; body < 2; body++) {
+        for (size_t i = 0, seed = 0; i < control_result_count(c); i++)
+            if (r->arriving[i]) r->outputs.at[seed++] = c->bodies[body].results.at[i];
+        node **gradients = differentiate_body(r, body);
+        for (size_t i = 0; i < c->inputs.count; i++)
+            if (!gradients || (is_wanted(r, i) && !give(r, body, i, gradients[i]))) return false;
+    }
+    node *back = control_finish(r->backward);
+    for (size_t i = 0, result = 0; i < c->inputs.count; i++)
+        if (is_wanted(r, i) && !gradient_sum_add(r->sums[i], control_result(back, result++))) return false;
+    return back != NULL;
+}
+
+/* Binds the backward loop's carried values: gradients at the carried, and then the sums for the fixed inputs. A sum
+ * seeds its own parameter, so that the gradient of a slice or of a lookup adds to it in place. One of narrow floats
+ * is kept in f32 instead, and goes to wide_sums[]. */
+static bool seed_carried(reversal *r, node **wide_sums) {
+    const control *c = r->forward;
+    for (size_t i = 0; i < c->carried; i++) {
+        node *last = r->arriving[i] ? r->arriving[i] : literal_const(r->parameters[i], 0);
+        if (is_carried(r, i) && !add_seed(r, c->bodies[0].results.at[i], receive(r, CONTROL_CARRIED, last)))
+            return false;
+    }
+    for (size_t i = c->carried + c->scanned; i < c->inputs.count; i++) {
+        if (!is_wanted(r, i)) continue;
+        node *sum = receive(r, CONTROL_CARRIED, promote_widen(literal_const(r->parameters[i], 0)));
+        if (sum && sum->dtype != r->parameters[i]->dtype)
+            wide_sums[i] = sum;
+        else if (!add_seed(r, r->parameters[i], sum))
+            return false;
+    }
+    return true;
+}
+
+static bool bind_forward_values(reversal *r) {
+    const control *c = r->forward;
+    for (size_t i = 0; i < c->inputs.count; i++) {
+        node *argument = i < c->carried ? control_result(r->call, c->history + i) : r->call->sources[i];
+        if (!control_bind(r->backward, i < c->carried ? CONTROL_SCANNED : c->inputs.at[i].role, r->parameters[i],
+                          argument))
+            return false;
+    }
+    for (size_t i = c->carried; i < control_result_count(c); i++)
+        if (r->arriving[i] && !add_seed(r, c->bodies[0].results.at[i], receive(r, CONTROL_SCANNED, r->arriving[i])))
+            return false;
+    return true;
+}
+
+/* The input whose gradient comes at this position among the backward loop's: the carried, the fixed, the scanned. */
+static size_t input_in_order(const control *c, size_t position) {
+    size_t fixed = c->inputs.count - c->carried - c->scanned;
+    return position < c->carried ? position : position < c->carried + fixed ? position + c->scanned : position - fixed;
+}
+
+static bool has_result(const reversal *r, size_t input) {
+    return input < r->forward->carried ? is_carried(r, input) : is_wanted(r, input);
+}
+
+static bool reverse_scan(reversal *r) {
+    const control *c = r->forward;
+    r->backward->length = c->length;
+    r->backward->reverse = !c->reverse;
+    node **wide_sums = ARENA_NEW(&r->arena, node *, c->inputs.count);
+    node **gradients =
+        wide_sums && seed_carried(r, wide_sums) && bind_forward_values(r) ? differentiate_body(r, 0) : NULL;
+    if (!gradients) return false;
+    for (size_t position = 0; position < c->inputs.count; position++) {
+        size_t i = input_in_order(c, position);
+        node *gradient = gradients[i];
+        if (wide_sums[i])
+            gradient = gradient ? node_binary(OP_ADD, wide_sums[i], promote_widen(gradient)) : wide_sums[i];
+        if ((wide_sums[i] && !gradient) || (has_result(r, i) && !give(r, 0, i, gradient))) return false;
+    }
+    node *back = control_finish(r->backward);
+    for (size_t position = 0, result = 0; back && position < c->inputs.count; position++) {
+        size_t i = input_in_order(c, position);
+        if (!has_result(r, i)) continue;
+        node *gradient = node_cast(control_result(back, result++), r->parameters[i]->dtype);
+        if (r->sums[i] && !gradient_sum_add(r->sums[i], gradient)) return false;
+    }
+    return back != NULL;
+}
+
+bool control_gradient(node *call, node *const *arriving, gradient_sum *const *sums,
+                      bool (*differentiate)(const gradient_request *request, node **gradients)) {
+    const control *c = control_of(call);
+    if (c->no_gradient) return control_refuse_gradient(c->no_gradient);
+    reversal r = {.call = call, .forward = c, .arriving = arriving, .sums = sums, .differentiate = differentiate};
+    r.backward = control_new(c->kind);
+    r.parameters = ARENA_NEW(&r.arena, node *, c->inputs.count);
+    r.reached = ARENA_NEW(&r.arena, bool, c->inputs.count);
+    bool ok = r.backward && !r.arena.failed;
+    for (size_t i = 0; ok && i < c->inputs.count; i++) r.parameters[i] = c->inputs.at[i].parameter;
+    ok = ok && find_reached(&r) && (c->kind == CONTROL_COND ? reverse_cond(&r) : reverse_scan(&r));
+    control_release(r.backward);
+    arena_free(&r.arena);
+    return ok;
+}

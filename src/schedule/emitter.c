@@ -1,0 +1,182 @@
+#include "schedule/emitter.h"
+
+#include "schedule/checks.h"
+#include "schedule/lower.h"
+
+static const vertex *vertex_of(const emitter *e, vertex_id id) { return graph_vertex(e->schedule->graph, id); }
+
+static sym bytes_of(const vertex *v) { return sym_mul(v->count, (int64_t)dtype_size(v->dtype)); }
+
+static bool size_is_known_late(const emitter *e, sym count) {
+    const graph *g = e->whole;
+    if (sym_last_slot(count) < e->plan->first_late_slot) return false;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        if (graph_vertex(g, g->inputs.at[i].vertex)->count == count) return false;
+    return true;
+}
+
+place emit_storage(emitter *e, vertex_id id, storage_kind kind) {
+    plan *p = e->plan;
+    const vertex *v = vertex_of(e, id);
+    sym bytes = bytes_of(v);
+    if (size_is_known_late(e, v->count)) bytes = size_before_run(bytes, p->first_late_slot);
+    int32_t now = (int32_t)p->steps.count;
+    if (bytes == SYM_INVALID ||
+        !LIST_PUSH_IN(&p->arena, &p->storages,
+                      (storage){.kind = kind, .bytes = bytes, .first = now, .last = now, .part = EACH_RUN}))
+        p->arena.failed = true;
+    return (place){(int32_t)p->storages.count - 1, (int32_t)dtype_size(v->dtype), 0};
+}
+
+place emit_new_home(emitter *e, vertex_id id) {
+    place own = e->destinations[id].storage >= 0 ? e->destinations[id] : emit_storage(e, id, STORAGE_ARENA);
+    if (!e->plan->arena.failed) e->plan->storages.at[own.storage].written = true;
+    return own;
+}
+
+place emit_use(emitter *e, place at) {
+    if (!e->plan->arena.failed) e->plan->storages.at[at.storage].last = (int32_t)e->plan->steps.count;
+    return at;
+}
+
+place emit_place(emitter *e, vertex_id id, sym offset) {
+    if (e->homes[id].storage < 0) e->homes[id] = emit_storage(e, id, STORAGE_ARENA); /* an EMPTY */
+    place at = emit_use(e, e->homes[id]);
+    at.offset = at.offset == 0 ? offset : sym_add(at.offset, offset);
+    e->plan->arena.failed |= at.offset == SYM_INVALID;
+    return at;
+}
+
+bool emit_step(emitter *e, step made, const place *places, size_t place_count) {
+    plan *p = e->plan;
+    made.part = e->once ? 0 : EACH_RUN; /* until the parts are numbered */
+    made.places = arena_copy(&p->arena, places, place_count, sizeof(place));
+    return !p->arena.failed && LIST_PUSH_IN(&p->arena, &p->steps, made);
+}
+
+bool emit_may_take_over(const emitter *e, const unit *u, int32_t position, vertex_id old) {
+    const vertex *v = vertex_of(e, old);
+    const fate *f = &e->schedule->fates[old];
+    if (v->op == OP_EMPTY || f->kept || (f->once && f->read_at_each_run) || e->last_read[old] > position) return false;
+    return v->op != OP_INPUT || (u->may_overwrite_inputs && e->schedule->graph->inputs.at[v->argument].donated);
+}
+
+bool emit_copy(emitter *e, place to, place from, vertex_id id) {
+    const vertex *v = vertex_of(e, id);
+    place places[] = {emit_use(e, to), emit_use(e, from)};
+    if (e->plan->arena.failed) return false;
+    e->plan->storages.at[to.storage].written = true;
+    bool is_there = to.storage == from.storage && to.offset == from.offset;
+    return is_there || v->op == OP_EMPTY || emit_step(e, (step){.kind = STEP_COPY, .bytes = bytes_of(v)}, places, 2);
+}
+
+static bool assign_storage(emitter *e, const unit *u, int32_t position, vertex_id id) {
+    const fate *f = &e->schedule->fates[id];
+    bool in_place = f->overwrites != NO_VERTEX && emit_may_take_over(e, u, position, f->overwrites);
+    e->homes[id] = in_place ? e->homes[f->overwrites] : emit_new_home(e, id);
+    if (e->plan->arena.failed) return false;
+    e->plan->storages.at[e->homes[id].storage].written = true;
+
+    const vertex *v = vertex_of(e, id);
+    if (in_place || !vertex_writes_base(v) || vertex_of(e, v->sources[0])->op == OP_EMPTY) return true;
+    return emit_copy(e, e->homes[id], emit_place(e, v->sources[0], 0), id);
+}
+
+/* The number of the plan's kernel that equals this one, or -1 on failure. */
+static int32_t intern_kernel(emitter *e, const kernel *k) {
+    plan *p = e->plan;
+    text t = {0};
+    kernel_print(&t, k);
+    int64_t *number = t.failed ? NULL : table_insert(e->kernels, t.bytes, t.length, (int64_t)p->kernels.count);
+    if (number && *number == (int64_t)p->kernels.count) {
+        plan_kernel made = {kernel_copy(&p->arena, k), arena_copy(&p->arena, t.bytes, t.length + 1, 1), t.length};
+        (void)LIST_PUSH_IN(&p->arena, &p->kernels, made);
+    }
+    text_free(&t);
+    return number && !p->arena.failed ? (int32_t)*number : -1;
+}
+
+static void mark_constant_factors(const emitter *e, const lowered_unit *lowered) {
+    const kernel *k = &lowered->kernel;
+    if (!e->schedule->options.packs || e->once || k->stage_count > 1 || !k->stages->contracts) return;
+    for (int side = 0; side < 2; side++) {
+        const kernel_value *v = &k->stages->values[k->stages->contraction.factors[side].stored];
+        if (v->kind != VALUE_LOAD) continue;
+        const unit_argument *read = &lowered->arguments[v->access.number];
+        k->arguments[v->access.number].constant =
+            e->schedule->fates[read->vertex].once && sym_is_constant(read->offset);
+    }
+}
+
+static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
+    lowered_unit lowered;
+    if (!lower_unit(e->schedule, u, temporary, &lowered)) return false;
+    mark_constant_factors(e, &lowered);
+    const kernel *k = &lowered.kernel;
+    place *places = ARENA_NEW(temporary, place, k->argument_count);
+    step made = {.kind = STEP_KERNEL, .number = intern_kernel(e, k)};
+    if (!places || made.number < 0) return false;
+    for (int32_t i = 0; i < k->argument_count; i++)
+        places[i] = emit_place(e, lowered.arguments[i].vertex, lowered.arguments[i].offset);
+    made.parameters = arena_copy(&e->plan->arena, lowered.parameters, (size_t)k->parameter_count, sizeof(parameter));
+    return emit_step(e, made, places, (size_t)k->argument_count);
+}
+
+static bool add_guards(emitter *e, int32_t segment) {
+    const graph *g = e->schedule->graph;
+    for (size_t i = 0; g->is_body && i < g->guards.count; i++) {
+        graph_guard guard = g->guards.at[i];
+        if (guard.segment != segment) continue;
+        guard.segment = -1;
+        if (!emit_step(e, (step){.kind = STEP_GUARD, .number = (int32_t)e->plan->guards.count}, NULL, 0) ||
+            !LIST_PUSH_IN(&e->plan->arena, &e->plan->guards, guard))
+            return false;
+    }
+    return true;
+}
+
+static bool emit_host_check(emitter *e, const graph_host_check *host_check) {
+    plan *p = e->plan;
+    place read = emit_place(e, host_check->vertex, 0);
+    int32_t segment = host_check->slot < 0 ? 0 : ++e->late_sizes_read;
+    plan_host_check made = {*host_check, vertex_of(e, host_check->vertex)->dtype,
+                            e->schedule->graph->is_body ? 0 : segment};
+    return emit_step(e, (step){.kind = STEP_HOST_CHECK, .number = (int32_t)p->host_checks.count}, &read, 1) &&
+           LIST_PUSH_IN(&p->arena, &p->host_checks, made) && (segment == 0 || add_guards(e, segment));
+}
+
+bool emit_unit(emitter *e, unit *u, int32_t position) {
+    e->once = u->writes.count && e->schedule->fates[u->writes.at[0]].once;
+    u->step = (int32_t)e->plan->steps.count;
+    if (u->host_check >= 0) return emit_host_check(e, &e->schedule->graph->host_checks.at[u->host_check]);
+    for (size_t i = 0; i < u->writes.count; i++)
+        if (!assign_storage(e, u, position, u->writes.at[i])) return false;
+    u->copies = (int32_t)e->plan->steps.count - u->step;
+    u->step += u->copies;
+    const vertex *effect = schedule_effect(e->schedule, u);
+    if (effect) {
+        place data = emit_place(e, u->writes.at[0], 0);
+        step_kind kind = effect->op == OP_AWAIT ? STEP_AWAIT : STEP_EXCHANGE;
+        return emit_step(e, (step){.kind = kind, .number = (int32_t)effect->argument, .bytes = bytes_of(effect)}, &data,
+                         1);
+    }
+    arena temporary = {0};
+    bool ok = emit_kernel(e, u, &temporary);
+    arena_free(&temporary);
+    return ok;
+}
+
+bool emit_begin(emitter *e) {
+    schedule *s = e->schedule;
+    size_t count = s->graph->vertices.count;
+    e->homes = ARENA_NEW(&s->arena, place, count);
+    e->destinations = ARENA_NEW(&s->arena, place, count);
+    e->last_read = ARENA_NEW(&s->arena, int32_t, count);
+    if (s->arena.failed) return false;
+    for (size_t i = 0; i < count; i++) e->homes[i].storage = e->destinations[i].storage = -1;
+    for (size_t i = 0; i < s->order.count; i++) {
+        const id_list *reads = &s->units.at[s->order.at[i]].reads;
+        for (size_t j = 0; j < reads->count; j++) e->last_read[reads->at[j]] = (int32_t)i;
+    }
+    return add_guards(e, 0);
+}
