@@ -1,5 +1,6 @@
-/* Python functions as the bodies of compiled functions and as gradient rules. The library calls them on the thread that
- * called it, inside a scope. An exception stays set while the library unwinds, and give_failure lets it through. */
+/* Python functions as the bodies of compiled functions, branches and loops, and as gradient rules. The library calls
+ * them on the thread that called it, inside a scope. An exception stays set while the library unwinds, and give_failure
+ * lets it through. */
 #include "frame.h"
 #include "loan.h"
 
@@ -90,4 +91,78 @@ WRAPPER(custom_gradient) {
     return frame_close(f, give_tensor(f, result));
 }
 
-PyMethodDef callback_functions[] = {WRAPPER_ENTRY(compile), WRAPPER_ENTRY(custom_gradient), {0}};
+/* The two functions of a branch, or a loop's condition and its step. Each takes a tuple of tensors. */
+typedef struct control_bodies {
+    PyObject *const *functions;
+    arity counts[2];
+} control_bodies;
+
+static ty_status run_control_body(const control_bodies *bodies, int which, ty_tensor *const *in, ty_tensor **out) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    frame *f = &(frame){.name = "a branch or a loop"};
+    const arity *counts = &bodies->counts[which];
+    PyObject *returned = PyObject_CallFunction(bodies->functions[which], "(N)", give_tensors(f, in, counts->inputs));
+    ty_status status = hand_back(f, returned, out, counts->max_outputs);
+    PyGILState_Release(gil);
+    return status;
+}
+
+static ty_status run_first(ty_tensor *const *in, ty_tensor **out, void *user) {
+    return run_control_body(user, 0, in, out);
+}
+static ty_status run_second(ty_tensor *const *in, ty_tensor **out, void *user) {
+    return run_control_body(user, 1, in, out);
+}
+
+static PyObject *end_control(frame *f, ty_status status, ty_tensor **out, size_t count) {
+    if (status == TY_OK) frame_settle(f, out, count);
+    frame_acquire_gil(f);
+    return frame_close(f, status == TY_OK ? give_tensors(f, out, count) : give_failure(f));
+}
+
+WRAPPER(cond) {
+    frame *f = &(frame){.name = "cond", .scoped = true};
+    if (!frame_open(f, count, 4)) return NULL;
+    ty_tensor *predicate = take_tensor(f, arguments[0]);
+    size_t outputs = take_size(f, arguments[3]);
+    ty_tensor **out = frame_allocate(f, outputs, sizeof(ty_tensor *));
+    if (f->failed) return frame_close(f, NULL);
+    control_bodies bodies = {arguments + 1, {{0, outputs}, {0, outputs}}};
+    frame_release_gil(f);
+    return end_control(f, ty_cond(predicate, run_first, run_second, &bodies, NULL, 0, out, outputs), out, outputs);
+}
+
+WRAPPER(while_loop) {
+    frame *f = &(frame){.name = "while_loop", .scoped = true};
+    if (!frame_open(f, count, 3)) return NULL;
+    ty_tensor *const *initial = take_tensors(f, arguments[2]);
+    size_t carried = take_length(f);
+    ty_tensor **out = frame_allocate(f, carried, sizeof(ty_tensor *));
+    if (f->failed) return frame_close(f, NULL);
+    control_bodies bodies = {arguments, {{carried, 1}, {carried, carried}}};
+    frame_release_gil(f);
+    return end_control(f, ty_while_loop(run_first, run_second, &bodies, initial, carried, out), out, carried);
+}
+
+WRAPPER(scan) {
+    frame *f = &(frame){.name = "scan", .scoped = true};
+    if (!frame_open(f, count, 7)) return NULL;
+    ty_tensor *const *initial = take_tensors(f, arguments[2]);
+    size_t carried = take_length(f);
+    ty_tensor *const *xs = take_tensors(f, arguments[3]);
+    size_t scanned = take_length(f), stacked = take_size(f, arguments[4]), outputs = carried + stacked;
+    ty_scan_options options = ty_scan_defaults();
+    options.length = take_sym(f, arguments[5]);
+    options.reverse = take_bool(f, arguments[6]);
+    options.condition = arguments[0] == Py_None ? NULL : run_first;
+    ty_tensor **out = frame_allocate(f, outputs, sizeof(ty_tensor *));
+    if (f->failed) return frame_close(f, NULL);
+    control_bodies bodies = {arguments, {{carried, 1}, {carried + scanned, outputs}}};
+    frame_release_gil(f);
+    return end_control(f, ty_scan(run_second, &bodies, initial, carried, xs, scanned, out, stacked, &options), out,
+                       outputs);
+}
+
+PyMethodDef callback_functions[] = {WRAPPER_ENTRY(compile), WRAPPER_ENTRY(custom_gradient),
+                                    WRAPPER_ENTRY(cond),    WRAPPER_ENTRY(while_loop),
+                                    WRAPPER_ENTRY(scan),    {0}};

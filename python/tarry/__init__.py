@@ -27,6 +27,7 @@ from ._C import (
     synchronize,
 )
 from ._compile import Compiled, compile
+from ._control import cond, scan, while_loop
 from ._creation import (
     arange,
     as_tensor,

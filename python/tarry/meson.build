@@ -4,6 +4,7 @@ modules = [
   '_builtins.py',
   '_bytecode.py',
   '_compile.py',
+  '_control.py',
   '_creation.py',
   '_derived.py',
   '_dtype.py',
