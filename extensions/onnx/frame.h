@@ -8,6 +8,7 @@ typedef struct onnx_walk {
     const onnx_model *model;
     onnx_arena arena;
     uint64_t stamp; /* counts the calls of onnx_know */
+    int64_t copies; /* how often unrolled loops repeat the node in hand */
     /* The first failure. Later calls of the library's may overwrite the thread's. */
     ty_status status;
     char message[ONNX_MESSAGE_BYTES];

@@ -9,6 +9,7 @@ onnx_sources = files(
   'operators/activations.c',
   'operators/attention.c',
   'operators/constants.c',
+  'operators/control.c',
   'operators/elementwise.c',
   'operators/fusion.c',
   'operators/gguf_blocks.c',

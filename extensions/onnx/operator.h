@@ -39,6 +39,7 @@ struct onnx_call {
     size_t input_count, output_count;
     onnx_value **in, **out;
     bool must_fold; /* onnx_know is asking, so a dynamic size may be fixed if nothing else gives a known value */
+    bool passes_on; /* its outputs are values of a subgraph, with origins of their own */
     uint64_t asked[ONNX_MAX_ATTRIBUTES / 64]; /* a bit for each of the node's attributes that has been read */
 };
 

@@ -63,7 +63,7 @@ static bool run_node(onnx_call *outer, const onnx_node *n) {
     }
     for (size_t i = 0; i < n->output_count; i++) {
         if (!onnx_wants(c, i)) continue;
-        if (n->row) onnx_note_origin(c, c->out[i]);
+        if (n->row && !c->passes_on) onnx_note_origin(c, c->out[i]);
         frame->slots[n->outputs[i].slot] = c->out[i];
     }
     return true;
@@ -102,7 +102,7 @@ static void run_main(onnx_call *c, ty_tensor *const *in, ty_tensor **out) {
 }
 
 ty_status onnx_run_model(ty_tensor *const *in, ty_tensor **out, void *user) {
-    onnx_walk walk = {.model = user};
+    onnx_walk walk = {.model = user, .copies = 1};
     onnx_frame frame = {.walk = &walk, .function = &walk.model->main};
     run_main(&(onnx_call){.frame = &frame}, in, out);
     onnx_arena_free(&walk.arena);

@@ -8,6 +8,7 @@
     X(activations)                                                                                                     \
     X(attention)                                                                                                       \
     X(constants)                                                                                                       \
+    X(control)                                                                                                         \
     X(elementwise)                                                                                                     \
     X(gguf_blocks)                                                                                                     \
     X(indexing)                                                                                                        \
