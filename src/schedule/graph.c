@@ -26,6 +26,14 @@ static void draft_layout(draft *d, const layout *l) {
         draft_axis(d, (vertex_axis){.extent = merged.shape.at[i], .stride = merged.strides[i]});
 }
 
+/* Arithmetic on sizes allocates, so any size that a draft computed may have failed. */
+static bool has_valid_sizes(const draft *d) {
+    bool valid = d->vertex.count != SYM_INVALID;
+    for (const vertex_axis *a = d->axes; a < d->axes + d->vertex.rank; a++)
+        valid &= a->extent != SYM_INVALID && a->stride != SYM_INVALID && a->length != SYM_INVALID;
+    return valid;
+}
+
 /* After a failure this gives vertex 0 or none, so callers stop at arena.failed before they use the result. */
 static vertex_id intern(graph *g, draft *d) {
     vertex *v = &d->vertex;
@@ -41,7 +49,7 @@ static vertex_id intern(graph *g, draft *d) {
     v->transient = v->tag != 0;
     for (int i = 0; i < 3 && v->sources[i] != NO_VERTEX && op_is(v->op, OP_CLASS_ELEMENTWISE); i++)
         v->transient |= graph_vertex(g, v->sources[i])->transient;
-    if (!id || g->arena.failed || !LIST_PUSH_IN(&g->arena, &g->vertices, *v)) {
+    if (!id || g->arena.failed || !has_valid_sizes(d) || !LIST_PUSH_IN(&g->arena, &g->vertices, *v)) {
         g->arena.failed = true;
         return 0;
     }
