@@ -63,7 +63,9 @@ onnx_label onnx_quote(const char *name) {
     size_t length = strnlen(name, sizeof label.text - sizeof "'...'");
     while (length > 0 && ((unsigned char)name[length] & 0xc0) == 0x80) length--; /* to the start of a character */
     snprintf(label.text, sizeof label.text, "'%.*s%s'", (int)length, name, name[length] ? "..." : "");
-    for (char *c = label.text; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
+    for (unsigned char *c = (unsigned char *)label.text; *c; c++) {
+        if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) c[0] = c[1] = '?';
+        if (*c < ' ' || *c == 0x7f) *c = '?';
+    }
     return label;
 }

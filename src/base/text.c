@@ -59,3 +59,15 @@ void text_free(text *t) {
     memory_free(t->bytes);
     *t = (text){0};
 }
+
+text_label text_plain(const char *name) {
+    text_label label;
+    size_t length = strnlen(name, sizeof label.text - sizeof "..." - 1);
+    while (length > 0 && ((unsigned char)name[length] & 0xc0) == 0x80) length--; /* to the start of a character */
+    snprintf(label.text, sizeof label.text, "%.*s%s", (int)length, name, name[length] ? "..." : "");
+    for (unsigned char *c = (unsigned char *)label.text; *c; c++) {
+        if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) c[0] = c[1] = '?';
+        if (*c < ' ' || *c == 0x7f) *c = '?';
+    }
+    return label;
+}

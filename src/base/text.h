@@ -19,4 +19,11 @@ void text_append_float(text *t, double value, char style, int precision);
 void text_report(text *t);
 void text_free(text *t);
 
+typedef struct text_label {
+    char text[132];
+} text_label;
+
+/* A name that may come from a file, as a message shows it: cut short, and with '?' for each control character. */
+text_label text_plain(const char *name);
+
 #endif

@@ -5,6 +5,8 @@
 #include "frontend/tensor/tensor.h"
 #include "runtime/device.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -147,10 +149,6 @@ ty_status file_blame(const char *subject) {
 
 file_label file_quote(const char *name) {
     file_label label;
-    size_t length = strnlen(name, sizeof label.text - sizeof "'...'");
-    while (length > 0 && ((unsigned char)name[length] & 0xc0) == 0x80) length--; /* to the start of a character */
-    snprintf(label.text, sizeof label.text, "'%.*s%s'", (int)length, name, name[length] ? "..." : "");
-    for (char *c = label.text; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
+    snprintf(label.text, sizeof label.text, "'%s'", text_plain(name).text);
     return label;
 }

@@ -119,7 +119,8 @@ static void explain_axes(const trace *t) {
     const char *lead = "; the dynamic axes are ";
     for (size_t slot = 0; slot < t->hints.count; slot++) {
         if (!t->names.at[slot]) continue;
-        error_set(failure->status, "%s%s%s = %" PRId64, failure->message, lead, t->names.at[slot], t->hints.at[slot]);
+        error_set(failure->status, "%s%s%s = %" PRId64, failure->message, lead, text_plain(t->names.at[slot]).text,
+                  t->hints.at[slot]);
         lead = ", ";
     }
     failure->named = named;

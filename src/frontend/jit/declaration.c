@@ -60,7 +60,7 @@ static bool refuse_input(const ty_tensor_info *info, const ty_tensor *t) {
     for (int axis = 0; axis < info->shape.rank; axis++) {
         if (axis > 0) text_printf(&expected, ", ");
         if (info->dynamic[axis])
-            text_printf(&expected, "%.100s", info->dynamic[axis]);
+            text_printf(&expected, "%s", text_plain(info->dynamic[axis]).text);
         else
             text_printf(&expected, "%" PRId64, info->shape.at[axis]);
     }
@@ -68,7 +68,7 @@ static bool refuse_input(const ty_tensor_info *info, const ty_tensor *t) {
     ty_dims shape = tensor_layout(t).shape;
     if (!expected.failed)
         error_set(ty_dtype_of(t) == info->dtype ? TY_ERROR_SHAPE : TY_ERROR_DTYPE,
-                  "the input \"%.100s\" must be %s, but is %s %s", info->name, expected.bytes,
+                  "the input \"%s\" must be %s, but is %s %s", text_plain(info->name).text, expected.bytes,
                   dtype_name(ty_dtype_of(t)), shape_name(&shape).text);
     text_free(&expected);
     return false;

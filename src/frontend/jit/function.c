@@ -161,7 +161,7 @@ static ty_status check_dynamic_extents(const invocation *v) {
         int64_t extent = shape.at[d->axis < 0 ? d->axis + shape.rank : d->axis], known = v->extents[d->slot];
         if (extent > d->max || (known >= 0 && known != extent))
             return error_set(TY_ERROR_SHAPE, "axis %d of input %zu, \"%s\", has extent %" PRId64 ", but %s %" PRId64,
-                             d->axis, d->input, d->name, extent,
+                             d->axis, d->input, text_plain(d->name).text, extent,
                              extent > d->max ? "its bound is" : "another axis of that name has",
                              extent > d->max ? d->max : known);
         v->extents[d->slot] = extent;

@@ -50,8 +50,10 @@ static bool trace_like(ty_function *bounded, const ty_function *f, const compile
     compiled_trace *made = function_prepare(bounded, in);
     bool guessed = made && !last && made->trace.fixed_inputs.count > 0;
     if (guessed)
-        error_set(TY_ERROR_STATE, "the values of the input \"%.100s\" decide what the function does, so call it first",
-                  declaration_of(&f->declared, TY_ROLE_INPUT, (size_t)made->trace.fixed_inputs.at[0].input)->name);
+        error_set(
+            TY_ERROR_STATE, "the values of the input \"%s\" decide what the function does, so call it first",
+            text_plain(declaration_of(&f->declared, TY_ROLE_INPUT, (size_t)made->trace.fixed_inputs.at[0].input)->name)
+                .text);
     compiled_trace_release(made);
     return made && !guessed;
 }

@@ -576,7 +576,7 @@ static compiled_trace *last_trace(ty_function *f) {
         if (f->spec.dynamic_axes.at[i].max == TY_UNBOUNDED)
             return error_null(TY_ERROR_STATE,
                               "the dynamic axis \"%.100s\" has no bound: give it one, or make a call first",
-                              f->spec.dynamic_axes.at[i].name);
+                              text_plain(f->spec.dynamic_axes.at[i].name).text);
     return r ? r : error_null(TY_ERROR_STATE, "the function has no trace yet: call it first, or use ty_function_trace");
 }
 
@@ -596,7 +596,7 @@ static bool check_encodable(const ty_function *f, const compiled_trace *r, const
         if (f->spec.dynamic_axes.at[i].max == TY_UNBOUNDED)
             return error_false(TY_ERROR_ARGUMENT,
                                "the dynamic axis \"%s\" has no bound, which a saved or exported function needs",
-                               f->spec.dynamic_axes.at[i].name);
+                               text_plain(f->spec.dynamic_axes.at[i].name).text);
     return check_name_count(names->inputs, names->input_count, f->spec.input_count, "input") &&
            check_name_count(names->outputs, names->output_count, r->output_count, "output");
 }
