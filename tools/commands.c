@@ -3,14 +3,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-
-ty_function *load_operand(const options *o) {
-    ty_load_options settings = ty_load_defaults();
-    settings.weights = o->weights;
-    return ty_function_load(o->operands[0], &settings);
-}
 
 static void print_backend(ty_backend backend) {
     char words[4096];
@@ -53,9 +46,56 @@ static int print_inspection(ty_function *f, ty_inspect_style style) {
     return exit_status(status);
 }
 
+/* The axes that the user has not bounded get a bound too, which is at least their extent in the example. */
+static void complete_bounds(const ty_function *f, const example *e, axis_list *bounds) {
+    enum { DEFAULT_BOUND = 4096 };
+    for (size_t i = 0; i < e->count; i++) {
+        const ty_tensor_info *info = ty_function_info(f, TY_ROLE_INPUT, i);
+        for (int axis = 0; axis < info->shape.rank; axis++) {
+            if (!info->dynamic[axis] || axis_list_find(bounds, info->dynamic[axis])) continue;
+            int64_t bound = info->shape.at[axis], extent = axis < ty_rank(e->in[i]) ? ty_extent(e->in[i], axis) : 0;
+            if (bound == TY_UNBOUNDED) bound = extent > DEFAULT_BOUND ? extent : DEFAULT_BOUND;
+            axis_list_add(bounds, info->dynamic[axis], bound);
+        }
+    }
+}
+
+/* A model is loaded once to learn its axes, and again with their bounds. A batch of 1 would be traced as a special
+ * case. */
+static int trace_onnx(const options *o, ty_function *open, ty_function **traced) {
+    example e;
+    axis_list bounds = {0};
+    int status = example_make(o, open, 2, &e);
+    if (status == EXIT_SUCCESS) {
+        complete_bounds(open, &e, &bounds);
+        *traced = load_onnx(o, &bounds);
+        if (!*traced || ty_function_trace(*traced, e.in, e.count) != TY_OK) status = example_failure(&e, open);
+    }
+    axis_list_free(&bounds);
+    free((void *)e.in);
+    return status;
+}
+
+/* The operand, with the trace that is to be inspected or exported. It is the caller's to free, whatever the status. */
+static int load_traced(const options *o, ty_function **f) {
+    *f = NULL;
+    bool needs_trace = is_onnx(o->operands[0]);
+    if (!needs_trace && o->operand_count > 1) return misuse("unexpected argument '%s'", o->operands[1]);
+    ty_function *loaded = load_operand(o);
+    if (!loaded) return exit_status(ty_last_status());
+    if (!needs_trace) {
+        *f = loaded;
+        return EXIT_SUCCESS;
+    }
+    int status = trace_onnx(o, loaded, f);
+    ty_function_free(loaded);
+    return status;
+}
+
 int command_inspect(const options *o) {
-    ty_function *f = load_operand(o);
-    int status = f ? print_inspection(f, o->dot ? TY_INSPECT_DOT : TY_INSPECT_TEXT) : exit_status(ty_last_status());
+    ty_function *f;
+    int status = load_traced(o, &f);
+    if (status == EXIT_SUCCESS) status = print_inspection(f, o->dot ? TY_INSPECT_DOT : TY_INSPECT_TEXT);
     ty_function_free(f);
     return status;
 }
@@ -65,8 +105,9 @@ int command_export(const options *o) {
     ty_export_options settings = ty_export_defaults();
     settings.cpu = o->cpu;
     settings.separate_weights = o->separate_weights;
-    ty_function *f = load_operand(o);
-    int status = exit_status(f ? ty_function_export(f, o->outputs[0], &settings) : ty_last_status());
+    ty_function *f;
+    int status = load_traced(o, &f);
+    if (status == EXIT_SUCCESS) status = exit_status(ty_function_export(f, o->outputs[0], &settings));
     ty_function_free(f);
     return status;
 }

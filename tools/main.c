@@ -6,9 +6,10 @@
 
 static const command commands[] = {
     {"info", "", NULL, 0, command_info},
-    {"inspect", "dw", "a FILE", 1, command_inspect},
-    {"run", "owrpts", "a FILE", SIZE_MAX, command_run},
-    {"export", "owcx", "a FILE", 1, command_export},
+    {"inspect", "dwfbm", "a FILE", SIZE_MAX, command_inspect},
+    {"run", "owrptsfbm", "a FILE", SIZE_MAX, command_run},
+    {"bench", "wrptfbm", "a FILE", SIZE_MAX, command_bench},
+    {"export", "owcxfbm", "a FILE", SIZE_MAX, command_export},
     {"cache", "", "the word 'clear'", 1, command_cache},
 };
 
@@ -28,7 +29,7 @@ static int dispatch(int argc, char **argv) {
         ty_scope scope = ty_scope_open();
         int status = commands[i].run(&o);
         ty_scope_close(scope);
-        free((void *)o.outputs);
+        options_free(&o);
         return status;
     }
     return misuse("unknown %s '%s'", argv[1][0] == '-' ? "option" : "command", argv[1]);
