@@ -30,3 +30,18 @@ short_examples = []
 foreach name : ['first', 'fit', 'log']
   short_examples += executable(name, name + '.c', dependencies: tarry)
 endforeach
+
+# These run downloaded models.
+onnx_examples = {}
+stb = dependency('stb', required: get_option('examples'))
+if stb.found()
+  onnx_examples += {'recognize': [files('onnx/common.c'), stb.as_system()]}
+endif
+if have_text
+  with_sentences = [files('onnx/common.c', 'onnx/sentences.c'), tarry_text]
+  onnx_examples += {'similarity': [[], tarry_text], 'search': with_sentences, 'finetune': with_sentences}
+endif
+onnx_programs = []
+foreach name, needs : onnx_examples
+  onnx_programs += executable(name, 'onnx' / name + '.c', needs[0], dependencies: [tarry_onnx, needs[1]])
+endforeach

@@ -114,7 +114,7 @@ need_build_tools() {
     have cc || need_packages gcc
     have python3 || need_packages python3
     have pkg-config || need_packages pkg-config
-    need_packages libc6-dev binutils libcmocka-dev libjansson-dev libpcre2-dev libutf8proc-dev zlib1g-dev
+    need_packages libc6-dev binutils libcmocka-dev libjansson-dev libpcre2-dev libstb-dev libutf8proc-dev zlib1g-dev
     need_meson
     need_llvm
 }
