@@ -68,7 +68,5 @@ pkgconfig.generate(
   requires: 'tarry',
 )
 
-extensions += {
-  'header': files('include/tarry/onnx.h'),
-  'objects': declare_dependency(link_with: onnx_objects, include_directories: 'include'),
-}
+onnx_static = declare_dependency(link_with: onnx_objects, include_directories: 'include')
+extensions += {'header': files('include/tarry/onnx.h'), 'objects': onnx_static}

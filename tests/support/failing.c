@@ -6,7 +6,7 @@ static _Atomic int64_t blocks;
 _Atomic int64_t until_failure = NEVER;
 bool failure_lasts;
 
-static bool must_fail(void) {
+bool must_fail(void) {
     int64_t left = until_failure--;
     return left == 0 || (left < 0 && failure_lasts);
 }

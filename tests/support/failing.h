@@ -11,6 +11,9 @@ extern _Atomic int64_t until_failure;
 /* Whether all those after the first failure fail too. */
 extern bool failure_lasts;
 
+/* Counts one allocation. */
+bool must_fail(void);
+
 extern const ty_allocator failing_allocator;
 extern ty_status failing_installed;
 
