@@ -9,9 +9,11 @@
     X(attention)                                                                                                       \
     X(constants)                                                                                                       \
     X(control)                                                                                                         \
+    X(determinant)                                                                                                     \
     X(elementwise)                                                                                                     \
     X(gguf_blocks)                                                                                                     \
     X(indexing)                                                                                                        \
+    X(linear_attention)                                                                                                \
     X(losses)                                                                                                          \
     X(norms)                                                                                                           \
     X(packed)                                                                                                          \
@@ -19,11 +21,13 @@
     X(products)                                                                                                        \
     X(quantized)                                                                                                       \
     X(random)                                                                                                          \
+    X(recurrent)                                                                                                       \
     X(reductions)                                                                                                      \
     X(resize)                                                                                                          \
     X(roi_align)                                                                                                       \
     X(shapes)                                                                                                          \
     X(signal)                                                                                                          \
+    X(suppression)                                                                                                     \
     X(vendor_attention)                                                                                                \
     X(vendor_fusions)                                                                                                  \
     X(vendor_quantized)                                                                                                \

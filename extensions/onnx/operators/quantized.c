@@ -7,7 +7,8 @@
 #define NO_INPUT SIZE_MAX
 
 static ty_tensor *parameter(onnx_call *c, size_t i) {
-    return onnx_has(c, i) && onnx_small_count(c->in[i]->shape) == 1 ? onnx_scalar_input(c, i) : onnx_input(c, i);
+    ty_tensor *t = onnx_input(c, i);
+    return t && ty_sym_eq(ty_sym_numel(t), 1) == 1 ? ty_reshape(t, TY_SCALAR) : t;
 }
 
 onnx_quantized onnx_quantized_input(onnx_call *c, size_t codes, size_t scale, size_t zero) {

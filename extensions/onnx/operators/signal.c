@@ -10,21 +10,19 @@ static int64_t size_input(onnx_call *c, size_t i, int64_t otherwise) {
     return sizes.count ? sizes.at[0] : otherwise;
 }
 
-static ty_tensor *transform(onnx_call *c, ty_tensor *x, int64_t n, int axis, bool inverse, bool onesided) {
+static ty_tensor *transform(ty_tensor *x, int64_t n, int axis, bool inverse, bool onesided) {
     bool is_real = ty_sym_eq(ty_sym_size(x, -1), 1) == 1;
-    if (onesided && !inverse) {
-        if (!is_real) return onnx_fail(c, TY_ERROR_ARGUMENT, "a one-sided transform needs a real signal");
-        return ty_rfft(ty_select(x, -1, 0), n, axis, TY_FFT_BACKWARD);
-    }
+    if (is_real && onesided && !inverse) return ty_rfft(ty_select(x, -1, 0), n, axis, TY_FFT_BACKWARD);
     if (is_real) x = ty_pad(x, TY_DIMS(0, 1), TY_PAD_CONSTANT, NULL);
-    if (onesided) return ty_unsqueeze(ty_irfft(x, n, axis, TY_FFT_BACKWARD), -1);
-    return (inverse ? ty_ifft : ty_fft)(x, n, axis, TY_FFT_BACKWARD);
+    if (inverse && onesided) return ty_unsqueeze(ty_irfft(x, n, axis, TY_FFT_BACKWARD), -1);
+    ty_tensor *y = (inverse ? ty_ifft : ty_fft)(x, n, axis, TY_FFT_BACKWARD);
+    return onesided ? ty_narrow(y, axis, 0, ty_sym_add(ty_sym_floor_divide(ty_sym_size(y, axis), 2), 1)) : y;
 }
 
 static ty_tensor *dft(onnx_call *c) {
     int axis = onnx_axis(c, c->opset < 20 ? onnx_int(c, "axis", 1) : onnx_number(c, 2, -2), c->in[0]->shape.rank);
     bool inverse = onnx_int(c, "inverse", 0), onesided = onnx_int(c, "onesided", 0);
-    return transform(c, onnx_input(c, 0), size_input(c, 1, -1), axis, inverse, onesided);
+    return transform(onnx_input(c, 0), size_input(c, 1, -1), axis, inverse, onesided);
 }
 
 /* Exporters also write a real signal without its last axis. */
@@ -37,24 +35,22 @@ static ty_tensor *stft(onnx_call *c) {
     int64_t length = size_input(c, LENGTH, onnx_has(c, WINDOW) ? c->in[WINDOW]->shape.at[0] : ty_sym_size(x, 1));
     ty_tensor *frames = ty_unfold(x, 1, length, onnx_number(c, STEP, 1));
     if (onnx_has(c, WINDOW)) frames = ty_mul(frames, ty_view(onnx_wide_input(c, WINDOW), TY_DIMS(length)));
-    ty_tensor *spectra = transform(c, ty_transpose(frames, 2, 3), -1, 2, false, onesided);
-    return spectra ? ty_cast(spectra, c->in[SIGNAL]->dtype) : NULL;
+    return ty_cast(transform(ty_transpose(frames, 2, 3), -1, 2, false, onesided), c->in[SIGNAL]->dtype);
 }
 
 static ty_tensor *as_output(onnx_call *c, ty_tensor *x) { return ty_cast(x, onnx_dtype(c, "output_datatype", TY_F32)); }
 
-static ty_tensor *hann_window(onnx_call *c) {
-    return as_output(c, ty_hann_window(size_input(c, 0, 0), onnx_int(c, "periodic", 1), TY_F64));
-}
+enum { HANN, BLACKMAN, HAMMING };
 
-static ty_tensor *blackman_window(onnx_call *c) {
-    return as_output(c, ty_blackman_window(size_input(c, 0, 0), onnx_int(c, "periodic", 1), TY_F64));
-}
-
-static ty_tensor *hamming_window(onnx_call *c) {
+/* A periodic window is cut from a symmetric one, since the core's is 1 at a length of 1. */
+static ty_tensor *window(onnx_call *c) {
+    int kind = c->node->row->variant;
+    int64_t size = size_input(c, 0, 0), length = ty_sym_add(size, onnx_int(c, "periodic", 1) != 0);
     double alpha = c->opset < 29 ? 25.0 / 46 : onnx_float(c, "alpha", 0.54);
     double beta = c->opset < 29 ? 21.0 / 46 : onnx_float(c, "beta", 0.46);
-    return as_output(c, ty_hamming_window(size_input(c, 0, 0), onnx_int(c, "periodic", 1), alpha, beta, TY_F64));
+    ty_tensor *whole = kind == HAMMING ? ty_hamming_window(length, false, alpha, beta, TY_F64)
+                                       : (kind == HANN ? ty_hann_window : ty_blackman_window)(length, false, TY_F64);
+    return as_output(c, ty_narrow(whole, 0, 0, size));
 }
 
 /* Triangles between frequencies that are evenly spaced in mels, which go with log(1 + hertz / 700). */
@@ -74,10 +70,10 @@ static ty_tensor *mel_weight_matrix(onnx_call *c) {
 }
 
 const onnx_operator onnx_signal_operators[] = {
-    {"BlackmanWindow", 17, 1, 1, .build = blackman_window},
+    {"BlackmanWindow", 17, 1, 1, .build = window, .variant = BLACKMAN},
     {"DFT", 17, 1, 3, .build = dft},
-    {"HammingWindow", 17, 1, 1, .build = hamming_window},
-    {"HannWindow", 17, 1, 1, .build = hann_window},
+    {"HammingWindow", 17, 1, 1, .build = window, .variant = HAMMING},
+    {"HannWindow", 17, 1, 1, .build = window, .variant = HANN},
     {"MelWeightMatrix", 17, 5, 5, .build = mel_weight_matrix},
     {"STFT", 17, 2, 4, .build = stft},
     {0},
