@@ -5,10 +5,10 @@
  * around it, but no tensors. So a transform can walk a body as it does any graph, and make a new control of what it
  * finds.
  *
- *     kind     inputs                            a body gives               the results are
- *     cond     a bool; fixed                     any values                 those of body 0 if the bool holds, else of
- * 1 while    carried, a bool first; fixed      the next carried           the carried, once that bool is false scan
- * carried; scanned; fixed           the next carried; ys       the last carried; each y, stacked
+ *     kind    inputs                         a body gives           the results are
+ *     cond    a bool; fixed                  any values             those of body 0 if the bool holds, else of body 1
+ *     while   carried, a bool first; fixed   the next carried       the carried, once that bool is false
+ *     scan    carried; scanned; fixed        the next carried; ys   the last carried; each y, stacked
  *
  * The parameter of a scanned input is one row of its argument. */
 #ifndef TARRY_LAZY_CONTROL_H
