@@ -27,7 +27,7 @@ gpt2_libraries = [have_text ? tarry_text : disabler(), dependency('jansson'), ut
 gpt2 = executable('gpt2', gpt2_sources, dependencies: [launch, libm, gpt2_libraries])
 
 short_examples = []
-foreach name : ['first', 'fit', 'log']
+foreach name : ['first', 'fit', 'log', 'ode']
   short_examples += executable(name, name + '.c', dependencies: tarry)
 endforeach
 

@@ -20,3 +20,5 @@ TEST(log_reports_while_it_grows) {
     assert_non_null(strstr(out, "1000 rows"));
     assert_non_null(strstr(out, "996"));
 }
+
+TEST(ode_finds_the_pendulum) { assert_string_equal(output_of("ode"), "stiffness 4.00  damping 0.50\n"); }
