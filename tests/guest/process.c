@@ -70,8 +70,11 @@ static void *fork_a_child(void *right) {
     return NULL;
 }
 
-/* The library asks before it compiles each kernel that the thread has claimed, so some of these forks catch a claim. */
+/* The library asks before it compiles each kernel that the thread has claimed, so some of the first forks catch a
+ * claim. The interpreter goes on to ask thousands of times as it runs. */
 static bool fork_a_child_for_the_same_kernels(void *right) {
+    static int forks_left = 8;
+    if (forks_left-- <= 0) return false;
     pthread_t thread;
     pthread_create(&thread, NULL, fork_a_child, right);
     pthread_join(thread, NULL);
