@@ -271,7 +271,7 @@ static bool has_fixed_rows(const analysis *s, const gemm_plan *plan) {
 }
 
 /* The variants of a dynamic function differ in the bound of M. They all take one width, and so share a packed B.
- * Their tile cannot be fitted to M, so it comes in the least height too. */
+ * Their tile cannot be fitted to M, so it comes in a lower height too, for the last rows. */
 static void try_tiles(const lowering *l, gemm_plan plan, bool prepacked, search *found) {
     int64_t min_mr = lesser(l->speed->gemm.min_mr, highest_tile(l, &plan.tile, 1));
     int only = prepacked && !has_fixed_rows(l->analysis, &plan) ? width_for_any_rows(l, plan) : 0;
@@ -281,7 +281,7 @@ static void try_tiles(const lowering *l, gemm_plan plan, bool prepacked, search 
         plan.tile.nr = vectors * l->analysis->lanes;
         plan.prepacking.layout.width = prepacked ? plan.tile.nr : 0;
         for (plan.tile.mr = highest_tile(l, &plan.tile, vectors); plan.tile.mr >= min_mr; plan.tile.mr--) {
-            plan.tile.low_mr = only && plan.tile.mr > min_mr ? (int)min_mr : 0;
+            plan.tile.low_mr = !only ? 0 : plan.tile.mr > min_mr ? (int)min_mr : plan.tile.mr / 2;
             double cycles = complete(l, &plan);
             if (cycles < found->cycles) *found = (search){plan, cycles};
         }
