@@ -150,6 +150,7 @@ static ty_tensor *recurrent(onnx_call *c) {
     cell common = {.kind = (cell_kind)c->node->row->variant, .has_usual_activations = true};
     common.hidden = onnx_int(c, "hidden_size", c->in[R]->shape.at[2]);
     common.clip = onnx_float(c, "clip", INFINITY);
+    if (!(common.clip > 0)) return onnx_fail(c, TY_ERROR_ARGUMENT, "its clip must be above 0");
     common.couples_gates = common.kind == LSTM && onnx_int(c, "input_forget", 0);
     common.linear_before_reset = common.kind == GRU && onnx_int(c, "linear_before_reset", 0);
     cell cells[2] = {common, common};
@@ -165,7 +166,9 @@ static ty_tensor *recurrent(onnx_call *c) {
         for (size_t i = 0; i < states; i++)
             state[i] = onnx_has(c, INITIAL_H + i) ? ty_select(onnx_wide_input(c, INITIAL_H + i), time_axis, d)
                                                   : ty_zeros(TY_DIMS(ty_sym_size(x, 1), k->hidden), ty_dtype_of(x));
-        if (onnx_failed(c) || !onnx_ok(c, is_plain(k) ? by_layer(k, x, state, out) : by_scan(k, x, state, out)))
+        if (onnx_failed(c) ||
+            !onnx_ok(c, is_plain(k) && !ty_sym_is_dynamic(ty_sym_size(x, 0)) ? by_layer(k, x, state, out)
+                                                                             : by_scan(k, x, state, out)))
             return NULL;
         for (size_t i = 0; i <= states; i++) results[i][d] = ty_cast(out[i], c->in[X]->dtype);
     }

@@ -32,7 +32,8 @@ static const onnx_value *fold_vector(onnx_call *c, reduction kind, bool keeps) {
     static const onnx_arithmetic ops[] = {
         [SUM] = FOLD_ADD, [PRODUCT] = FOLD_MUL, [MAXIMUM] = FOLD_MAX, [MINIMUM] = FOLD_MIN};
     const onnx_value *x = c->in[0];
-    if (kind > MINIMUM || !x->elements || x->shape.rank != 1 || x->shape.at[0] == 0 || onnx_is_float(x->dtype))
+    if (kind > MINIMUM || !x->elements || x->shape.rank != 1 || x->shape.at[0] == 0 || x->dtype == TY_F16 ||
+        x->dtype == TY_BF16)
         return NULL;
     const onnx_value *total = onnx_slice(c, x, 0, 0, 1, 1);
     for (int64_t i = 1; total && i < x->shape.at[0]; i++)
