@@ -16,6 +16,7 @@ onnx_sources = files(
   'operators/gguf_blocks.c',
   'operators/indexing.c',
   'operators/known_arithmetic.c',
+  'operators/known_fractions.c',
   'operators/known_movement.c',
   'operators/linear_attention.c',
   'operators/losses.c',

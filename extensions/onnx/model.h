@@ -31,6 +31,7 @@ typedef struct onnx_element {
         double real;
     };
     bool dynamic;
+    int32_t denominator; /* of a float that is dynamic, whose numerator is `integer`; see operators/known_fractions.c */
 } onnx_element;
 
 /* A tensor in the file. */

@@ -6,6 +6,7 @@
  * on the host, and a size fixed, only if some shape turns out to depend on it. Where the way back ends at data, the
  * integers there become sizes that each call reads. */
 #include "frame.h"
+#include "operators/known.h"
 
 /* This bounds the recursion of onnx_know. */
 enum { MAX_FOLD_DEPTH = 128 };
@@ -45,7 +46,7 @@ onnx_value *onnx_value_stored(onnx_call *c, const onnx_tensor *t) {
 }
 
 static ty_tensor *tensor_of_element(onnx_element e, ty_dtype dtype) {
-    if (onnx_is_float(dtype)) return ty_full(TY_SCALAR, e.real, dtype);
+    if (onnx_is_float(dtype)) return ty_full(TY_SCALAR, onnx_fix_fraction(e, dtype).real, dtype);
     return ty_cast(e.dynamic ? ty_sym_to_tensor(e.integer) : ty_int(e.integer), dtype);
 }
 
@@ -57,10 +58,10 @@ ty_tensor *onnx_tensor_of(onnx_call *c, const onnx_value *v) {
     if (v->tensor) return v->tensor;
     int64_t count = onnx_small_count(v->shape);
     bool is_dynamic = false, is_uniform = count > 0;
+    const onnx_element *first = v->elements;
     for (int64_t i = 0; i < count; i++) {
         is_dynamic |= v->elements[i].dynamic;
-        is_uniform &=
-            v->elements[i].integer == v->elements[0].integer && v->elements[i].dynamic == v->elements[0].dynamic;
+        is_uniform &= first[i].integer == first->integer && first[i].dynamic == first->dynamic && first[i].denominator == first->denominator;
     }
     if (is_uniform) return ty_expand(tensor_of_element(v->elements[0], v->dtype), v->shape);
     if (!is_dynamic) return onnx_tensor_from_elements(v->elements, v->shape, v->dtype);
@@ -163,5 +164,11 @@ const onnx_value *onnx_know(onnx_call *c, onnx_value *v) {
         return NULL;
     }
     c->frame->walk->stamp++;
-    return know(c, v);
+    const onnx_value *known = know(c, v);
+    if (!known || !onnx_is_float(known->dtype)) return known;
+    onnx_element *elements;
+    const onnx_value *plain = onnx_value_new(c, known->dtype, known->shape, &elements);
+    for (int64_t i = 0, count = onnx_small_count(known->shape); plain && i < count; i++)
+        elements[i] = onnx_fix_fraction(known->elements[i], known->dtype);
+    return plain;
 }

@@ -35,9 +35,11 @@ class Model(Module):
         trainable = set(map(_C.storage_id, parameters))
         for name, value in self._function.state_dict().items():
             *parents, leaf = name.split(".")
-            holder: Module = self
+            holder: Any = self
             for parent in parents:
-                holder._modules[parent] = holder = holder._modules.get(parent) or Module()
+                if parent not in holder._modules:
+                    holder._modules[parent] = Module()
+                holder = holder._modules[parent]
             if _C.storage_id(value) in trainable:
                 value = holder._parameters[leaf] = as_subclass(Parameter, value)
             else:
@@ -145,6 +147,8 @@ def operators() -> dict[str, int]:
 
 
 def _from_array(value: Any) -> Tensor:
+    if value is None:
+        raise NotImplementedError("Tarry does not support an optional input that is left out")
     array = np.asarray(value)
     if array.dtype.name == "bfloat16":  # ml_dtypes', as the onnx package has it
         return _C.bitcast(tensor(array.view(np.uint16)), DType.bfloat16)

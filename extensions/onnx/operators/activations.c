@@ -1,5 +1,4 @@
 /* Activations with attributes, the softmax family, and dropout. Narrow floats are computed in f32 and rounded once. */
-#include "operators/known.h"
 #include "operators/operands.h"
 
 static ty_tensor *rounded(onnx_call *c, ty_tensor *y) { return ty_cast(y, c->in[0]->dtype); }

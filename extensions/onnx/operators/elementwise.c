@@ -42,6 +42,11 @@ static ty_tensor *scaling(onnx_call *c) {
     return fused ? fused : binary(c);
 }
 
+static ty_tensor *logarithm(onnx_call *c) {
+    ty_tensor *fused = onnx_fuse_log(c);
+    return ty_cast(fused ? fused : ty_log(onnx_input(c, 0)), c->in[0]->dtype);
+}
+
 static ty_tensor *divide(ty_tensor *a, ty_tensor *b) {
     return onnx_is_float(ty_dtype_of(a)) ? ty_div(a, b) : ty_trunc_divide(a, b);
 }
@@ -148,7 +153,6 @@ const onnx_operator onnx_elementwise_operators[] = {
     UNARY("Floor", 1, ty_floor, FOLD_FLOOR),
     UNARY("HardSwish", 14, ty_hardswish, FOLD_NOTHING),
     UNARY("IsNaN", 9, ty_isnan, FOLD_NOTHING),
-    UNARY("Log", 1, ty_log, FOLD_NOTHING),
     UNARY("Log1p", 29, ty_log1p, FOLD_NOTHING),
     UNARY("Mish", 18, ty_mish, FOLD_NOTHING),
     UNARY("Neg", 1, ty_neg, FOLD_NEG),
@@ -188,6 +192,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"CastLike", 15, 2, 2, cast_like, .folds = true},
     {"Clip", 1, 1, 3, clip, .folds = true},
     {"IsInf", 10, 1, 1, .build = is_infinite},
+    {"Log", 1, 1, 1, .build = logarithm},
     {"Mod", 10, 2, 2, modulo, .folds = true},
     {"Pow", 7, 2, 2, power, .folds = true},
     {"Where", 9, 3, 3, where, .folds = true},

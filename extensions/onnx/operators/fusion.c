@@ -5,6 +5,7 @@
 #include "operators/fusion.h"
 
 #include "operators/known.h"
+#include "operators/operands.h"
 
 #include <string.h>
 
@@ -139,6 +140,19 @@ ty_tensor *onnx_fuse_scaling(onnx_call *c) {
     return fused ? fused : fuse_product(c, c->in[1], c->in[0]);
 }
 
+ty_tensor *onnx_fuse_log(onnx_call *c) {
+    const onnx_call *sum = onnx_made_by(c->in[0], "ReduceSum"), *power = sum ? onnx_made_by(sum->in[0], "Exp") : NULL;
+    const onnx_call *shift = power ? onnx_made_by(power->in[0], "Sub") : NULL;
+    const onnx_call *maximum = shift ? onnx_made_by(shift->in[1], "ReduceMax") : NULL;
+    if (!maximum || !is_same(maximum->in[0], shift->in[0]) || !onnx_is_float(c->in[0]->dtype)) return NULL;
+    onnx_call summing = *sum, maximising = *maximum, exponentiating = *power;
+    ty_dims axes = onnx_reduced_axes(&summing), same = onnx_reduced_axes(&maximising);
+    if (axes.rank != same.rank || memcmp(axes.at, same.at, (size_t)axes.rank * sizeof *axes.at) != 0 ||
+        !onnx_int(&maximising, "keepdims", 1))
+        return NULL;
+    return onnx_log_sum_of_shifted(onnx_wide_input(&exponentiating, 0), axes, onnx_int(&summing, "keepdims", 1));
+}
+
 /* Attention is softmax(scale * query key^T + mask) value. The way from the product to the softmax is a list of steps.
  */
 typedef struct step {
@@ -219,26 +233,48 @@ static ty_tensor *unscaled(onnx_call *c, const onnx_value *v, double *scale) {
     return onnx_tensor_of(c, x);
 }
 
-/* The softmax behind the weights. `zeroes_nans` tells whether they went through where(isnan(w), 0, w). */
-static const onnx_call *find_softmax(const onnx_value *weights, bool *zeroes_nans) {
+/* How an exporter keeps a query that sees no key from giving NaN. */
+typedef struct guards {
+    bool zeroes_nans;             /* where(isnan(weights), 0, weights) */
+    const onnx_value *zeroed_rows; /* where(this, 0, weights), with one flag for all of a query's keys */
+} guards;
+
+static bool is_guard(const onnx_call *choice, guards *g) {
+    const onnx_call *test = onnx_made_by(choice->in[0], "IsNaN");
+    const ty_dims *flags = &choice->in[0]->shape;
+    double zero = 1;
+    if (!onnx_is_number(choice->in[1], &zero) || zero != 0) return false;
+    if (test && is_same(test->in[0], choice->in[2])) return g->zeroes_nans = true;
+    if (g->zeroed_rows || flags->rank == 0 || flags->at[flags->rank - 1] != 1) return false;
+    g->zeroed_rows = choice->in[0];
+    return true;
+}
+
+static const onnx_call *find_softmax(const onnx_value *weights, guards *g) {
     for (int i = 0; i < MAX_STEPS && onnx_is_float(weights->dtype); i++) {
         const onnx_call *cast = onnx_made_by(weights, "Cast"), *choice = onnx_made_by(weights, "Where");
-        const onnx_call *test = choice ? onnx_made_by(choice->in[0], "IsNaN") : NULL;
-        double zero = 1;
-        bool guards = test && is_same(test->in[0], choice->in[2]) && onnx_is_number(choice->in[1], &zero) && zero == 0;
-        if (!cast && !guards) return onnx_made_by(weights, "Softmax");
+        if (!cast && !(choice && is_guard(choice, g))) return onnx_made_by(weights, "Softmax");
         weights = cast ? cast->in[0] : choice->in[2];
-        *zeroes_nans |= guards;
     }
     return NULL;
 }
 
+/* The library's attention gives zeros for a query that sees no key, where a model without guards gives NaN. */
+static ty_tensor *guarded(onnx_call *c, ty_tensor *y, ty_tensor *mask, const guards *g) {
+    if (mask && !g->zeroes_nans) {
+        ty_tensor *hidden = ty_isneginf(mask);
+        ty_dims keys = ty_rank(hidden) > 0 ? TY_DIMS(-1) : TY_SCALAR;
+        y = ty_where(ty_logical_and(ty_all(hidden, keys, true), ty_any(hidden, keys, true)), ty_float(NAN), y);
+    }
+    return g->zeroed_rows ? ty_where(onnx_tensor_of(c, g->zeroed_rows), ty_float(0), y) : y;
+}
+
 ty_tensor *onnx_fuse_attention(onnx_call *c) {
     ty_dims shape = c->in[0]->shape;
-    bool zeroes_nans = false;
-    const onnx_call *softmax = find_softmax(c->in[0], &zeroes_nans);
+    guards g = {0};
+    const onnx_call *softmax = find_softmax(c->in[0], &g);
     if (!softmax || shape.rank < 2 || shape.rank > TY_MAX_RANK - 2 || c->in[1]->shape.rank < 2 ||
-        c->in[1]->shape.rank > shape.rank || softmax->in[0]->shape.rank != shape.rank)
+        c->in[1]->shape.rank > shape.rank || softmax->in[0]->shape.rank != shape.rank || !same_extents(softmax->in[0]->shape, shape, shape.rank))
         return NULL;
     onnx_call again = *softmax;
     if (onnx_axis(c, onnx_int(&again, "axis", again.opset >= 13 ? -1 : 1), shape.rank) != shape.rank - 1) return NULL;
@@ -254,10 +290,5 @@ ty_tensor *onnx_fuse_attention(onnx_call *c) {
     ty_tensor *query = regrouped(unscaled(c, product->in[0], &options.scale), product->out[0]->shape, shape);
     ty_tensor *key = regrouped(unscaled(c, product->in[1], &options.scale), product->out[0]->shape, shape);
     ty_tensor *y = ty_scaled_dot_product_attention(query, ty_transpose(key, -1, -2), onnx_input(c, 1), &options);
-    if (!options.attn_mask || zeroes_nans) return y;
-    /* A query that sees no key gives zeros there, but NaN in the model. */
-    ty_tensor *hidden = ty_isneginf(options.attn_mask);
-    ty_dims keys = ty_rank(hidden) > 0 ? TY_DIMS(-1) : TY_SCALAR;
-    ty_tensor *blind = ty_logical_and(ty_all(hidden, keys, true), ty_any(hidden, keys, true));
-    return ty_where(blind, ty_float(NAN), y);
+    return guarded(c, y, options.attn_mask, &g);
 }

@@ -7,6 +7,8 @@
 
 /* For a Mul or a Div: a layer norm, an RMS norm, or a GELU. */
 ty_tensor *onnx_fuse_scaling(onnx_call *c);
+/* For a Log: the normaliser of a log-softmax. */
+ty_tensor *onnx_fuse_log(onnx_call *c);
 /* For a MatMul. */
 ty_tensor *onnx_fuse_attention(onnx_call *c);
 

@@ -50,6 +50,12 @@ const onnx_value *onnx_fold(onnx_call *c, onnx_arithmetic op, const onnx_value *
 const onnx_value *onnx_fold_cast(onnx_call *c, const onnx_value *v, ty_dtype dtype);
 const onnx_value *onnx_fold_where(onnx_call *c, const onnx_value *condition, const onnx_value *a, const onnx_value *b);
 
+/* Floats made of sizes. These give false where the result is no such fraction. Fixing one gives a plain float. */
+bool onnx_make_fraction(int64_t numerator, int64_t denominator, ty_dtype dtype, onnx_element *result);
+bool onnx_fold_fractions(onnx_arithmetic op, ty_dtype dtype, onnx_element a, onnx_element b, onnx_element *result);
+int64_t onnx_round_fraction(onnx_element e, bool up);
+onnx_element onnx_fix_fraction(onnx_element e, ty_dtype dtype);
+
 static inline onnx_element onnx_size_element(int64_t size) {
     return (onnx_element){.integer = size, .dynamic = ty_sym_is_dynamic(size)};
 }

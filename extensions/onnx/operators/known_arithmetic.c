@@ -137,7 +137,8 @@ static bool fold_element(onnx_call *c, onnx_arithmetic op, ty_dtype dtype, onnx_
     int64_t size = 0;
     if (onnx_is_float(dtype)) {
         double real = 0;
-        if (!fold_reals(op, a.real, b.real, &real)) return false;
+        if ((a.dynamic || b.dynamic) && onnx_fold_fractions(op, dtype, a, b, result)) return true;
+        if (!fold_reals(op, onnx_fix_fraction(a, dtype).real, onnx_fix_fraction(b, dtype).real, &real)) return false;
         *result =
             op >= FOLD_EQ ? (onnx_element){.integer = real != 0} : (onnx_element){.real = onnx_round_to(real, dtype)};
         return true;
@@ -183,8 +184,17 @@ const onnx_value *onnx_fold(onnx_call *c, onnx_arithmetic op, const onnx_value *
 }
 
 static bool cast_element(onnx_call *c, onnx_element e, ty_dtype from, ty_dtype to, onnx_element *result) {
-    if (e.dynamic && onnx_is_float(to)) {
+    if (e.dynamic && onnx_is_float(from)) {
+        if (onnx_is_float(to) && e.denominator == 1 && onnx_make_fraction(e.integer, 1, to, result)) return true;
+        if (!onnx_is_float(to) && to != TY_BOOL) {
+            bool is_negative = e.denominator != 1 && ty_sym_lt(e.integer, 0) == 1;
+            *result = onnx_size_element(onnx_checked(c, onnx_round_fraction(e, is_negative)));
+            return true;
+        }
+        e = onnx_fix_fraction(e, from);
+    } else if (e.dynamic && onnx_is_float(to)) {
         if (!c->must_fold || !onnx_is_decidable(e.integer)) return false;
+        if (onnx_make_fraction(e.integer, 1, to, result)) return true;
         e = (onnx_element){.integer = onnx_checked(c, ty_sym_value(e.integer))};
     }
     if (onnx_is_float(to))

@@ -45,12 +45,15 @@ ty_tensor *onnx_positions(int64_t count, int after, ty_dtype dtype) {
     return positions;
 }
 
-/* The largest term of the sum is 1, which log1p adds without rounding. */
+ty_tensor *onnx_log_sum_of_shifted(ty_tensor *shifted, ty_dims axes, bool keepdim) {
+    ty_tensor *is_maximum = ty_cast(ty_eq(shifted, ty_float(0)), ty_dtype_of(shifted));
+    ty_tensor *others = ty_sum(ty_sub(ty_exp(shifted), is_maximum), axes, keepdim);
+    return ty_log1p(ty_add(others, ty_sub(ty_sum(is_maximum, axes, keepdim), ty_float(1))));
+}
+
 ty_tensor *onnx_log_softmax(ty_tensor *x, int axis) {
     if (ty_sym_size(x, axis) == 0) return ty_log_softmax(x, axis);
-    ty_tensor *wide = ty_cast(x, onnx_wide_dtype(ty_dtype_of(x))), *top = ty_argmax(wide, TY_DIMS(axis), true, TY_I64);
-    ty_tensor *shifted = ty_sub(wide, ty_take_along_dim(wide, top, axis));
-    ty_tensor *is_top = ty_eq(onnx_positions(ty_sym_size(x, axis), ty_rank(x) - 1 - axis, TY_I64), top);
-    ty_tensor *others = ty_sum(ty_where(is_top, ty_float(0), ty_exp(shifted)), TY_DIMS(axis), true);
-    return ty_cast(ty_sub(shifted, ty_log1p(others)), ty_dtype_of(x));
+    ty_tensor *wide = ty_cast(x, onnx_wide_dtype(ty_dtype_of(x)));
+    ty_tensor *shifted = ty_sub(wide, ty_amax(ty_detach(wide), TY_DIMS(axis), true));
+    return ty_cast(ty_sub(shifted, onnx_log_sum_of_shifted(shifted, TY_DIMS(axis), true)), ty_dtype_of(x));
 }

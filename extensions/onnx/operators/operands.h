@@ -21,6 +21,8 @@ static inline ty_dtype onnx_wide_dtype(ty_dtype dtype) { return dtype == TY_F64 
 ty_tensor *onnx_scalar_input(onnx_call *c, size_t i);
 /* x + addend, or x if that is NULL. */
 static inline ty_tensor *onnx_plus(ty_tensor *x, ty_tensor *addend) { return addend ? ty_add(x, addend) : x; }
+/* log(sum(exp(shifted))) of values whose maximum is 0, with the 1 of that kept apart so that it swallows nothing. */
+ty_tensor *onnx_log_sum_of_shifted(ty_tensor *shifted, ty_dims axes, bool keepdim);
 /* ty_log_softmax, but accurate near 0 too, as ONNX asks. The axis is not negative. */
 ty_tensor *onnx_log_softmax(ty_tensor *x, int axis);
 /* 0 to count - 1, on an axis that has `after` axes of extent 1 behind it. */

@@ -13,14 +13,18 @@ static ty_tensor *factor(onnx_call *c, const char *name) {
                                                                                             : ty_float(value);
 }
 
+/* From opset 29 on, A may have any rank. */
 static ty_tensor *gemm(onnx_call *c) {
-    if (c->in[0]->shape.rank != 2 || c->in[1]->shape.rank != 2)
-        return onnx_fail(c, TY_ERROR_SHAPE, "its factors must have rank 2");
-    ty_tensor *a = onnx_input(c, 0), *b = onnx_input(c, 1), *alpha = factor(c, "alpha");
-    if (onnx_int(c, "transA", 0)) a = ty_transpose(a, 0, 1);
+    int rank = c->in[0]->shape.rank;
+    if (c->in[1]->shape.rank != 2) return onnx_fail(c, TY_ERROR_SHAPE, "its second factor must have rank 2");
+    ty_tensor *a = onnx_input(c, 0), *b = onnx_input(c, 1), *alpha = factor(c, "alpha"), *beta = factor(c, "beta");
+    if (onnx_int(c, "transA", 0) && rank > 1) a = ty_transpose(a, -1, -2);
     if (onnx_int(c, "transB", 0)) b = ty_transpose(b, 0, 1);
-    if (onnx_has(c, 2)) return ty_addmm(onnx_input(c, 2), a, b, factor(c, "beta"), alpha);
-    return alpha ? ty_cast(ty_mul(ty_matmul(a, b), alpha), c->in[0]->dtype) : ty_matmul(a, b);
+    bool adds = onnx_has(c, 2) && onnx_float(c, "beta", 1) != 0;
+    if (adds && rank == 2) return ty_addmm(onnx_input(c, 2), a, b, beta, alpha);
+    ty_tensor *y = alpha ? ty_mul(ty_matmul(a, b), alpha) : ty_matmul(a, b);
+    if (adds) y = ty_add(y, ty_expand_as(beta ? ty_mul(onnx_input(c, 2), beta) : onnx_input(c, 2), y));
+    return ty_cast(y, c->in[0]->dtype);
 }
 
 static ty_tensor *einsum(onnx_call *c) {

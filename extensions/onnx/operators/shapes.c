@@ -124,6 +124,11 @@ static ty_tensor *slice(onnx_call *c) {
     return onnx_set_value(c, 0, y);
 }
 
+static ty_dims one_sided(ty_dims amounts, int64_t (*extreme)(int64_t, int64_t)) {
+    for (int i = 0; i < amounts.rank; i++) amounts.at[i] = extreme(amounts.at[i], 0);
+    return amounts;
+}
+
 static ty_tensor *pad(onnx_call *c) {
     static const ty_pad_mode modes[] = {TY_PAD_CONSTANT, TY_PAD_REFLECT, TY_PAD_REPLICATE, TY_PAD_CIRCULAR};
     ty_pad_mode mode = modes[onnx_choice(c, "mode", "constant reflect edge wrap")];
@@ -140,7 +145,10 @@ static ty_tensor *pad(onnx_call *c) {
     }
     ty_tensor *fill = c->opset < 11 ? ty_float(onnx_float(c, "value", 0)) : NULL;
     if (onnx_has(c, 2) && onnx_small_count(c->in[2]->shape) != 0) fill = ty_reshape(onnx_input(c, 2), TY_SCALAR);
-    return onnx_pad(onnx_input(c, 0), before, after, mode, mode == TY_PAD_CONSTANT ? fill : NULL);
+    if (mode != TY_PAD_CONSTANT) return onnx_pad(onnx_input(c, 0), before, after, mode, NULL);
+    /* A negative amount may cut into what is added at the other end. */
+    ty_tensor *y = onnx_pad(onnx_input(c, 0), one_sided(before, ty_sym_max), one_sided(after, ty_sym_max), mode, fill);
+    return onnx_pad(y, one_sided(before, ty_sym_min), one_sided(after, ty_sym_min), mode, NULL);
 }
 
 ty_tensor *onnx_pad(ty_tensor *x, ty_dims before, ty_dims after, ty_pad_mode mode, ty_tensor *fill) {

@@ -232,7 +232,10 @@ static ty_tensor *average_pool(onnx_call *c) {
     for (int i = 0; i < added.rank; i++) added.at[i] = ty_sym_sub(p.beyond.at[i], w->after.at[i]);
     ty_tensor *counted = onnx_pad(ty_ones(plane, ty_dtype_of(x)), w->before, w->after, TY_PAD_CONSTANT,
                                   ty_float(p.options.count_include_pad));
-    counted = onnx_pad(counted, none, added, TY_PAD_CONSTANT, NULL);
+    /* The specification leaves open whether what ceil_mode adds is padding. Its tests count it where no pads are given
+     * and the window is dilated, and PyTorch, which gives pads, never does. */
+    bool counts_added = p.options.count_include_pad && !onnx_attribute_of(c, "pads", ONNX_INTS);
+    counted = onnx_pad(counted, none, added, TY_PAD_CONSTANT, ty_float(counts_added));
     return ty_cast(ty_div(window_sums(w, padded_for(&p, x, NULL)), window_sums(w, counted)), c->in[0]->dtype);
 }
 

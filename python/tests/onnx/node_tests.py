@@ -34,7 +34,9 @@ def outcome_of(case):
     for inputs, expected in case.data_sets:
         try:
             outputs = prepared.run([as_array(each) for each in inputs])
-        except (tarry.Error, TypeError) as error:
+        except NotImplementedError as error:
+            return "refused", str(error)
+        except tarry.Error as error:
             return "failed", str(error)
         try:
             expected = [np.asarray(as_array(each)) for each in expected]

@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     inputs: dict[str, tuple]
     # The extents of those axes in the calls that are tested. The model is exported on the first.
     calls: list[dict[str, int]]
+    exporters: tuple[str, ...] = EXPORTERS
 
 
 class Positional(torch.nn.Module):
@@ -74,6 +75,10 @@ def mobilenet():
 
 
 def efficientnet():
+    return timm.create_model("test_efficientnet", num_classes=5)
+
+
+def efficientnet_same():
     """With TensorFlow's padding, which the model works out from each input's size."""
     return timm.create_model("test_efficientnet", num_classes=5, pad_type="same")
 
@@ -122,6 +127,8 @@ MODELS = {
     "resnet": Entry(resnet, IMAGE, IMAGE_CALLS),
     "mobilenet": Entry(mobilenet, IMAGE, IMAGE_CALLS),
     "efficientnet": Entry(efficientnet, IMAGE, IMAGE_CALLS),
+    # The newer exporter takes many minutes over this one's formulas.
+    "efficientnet_same": Entry(efficientnet_same, IMAGE, IMAGE_CALLS, ("torchscript",)),
     "convnext": Entry(convnext, IMAGE, IMAGE_CALLS),
     "vit": Entry(vit, {"image": (torch.float32, "batch", 3, 32, 32)}, calls("batch", (2,), (1,), (5,))),
     "bert": Entry(bert, TEXT, calls("batch length", (2, 7), (1, 1), (3, 40))),
