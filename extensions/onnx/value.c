@@ -61,7 +61,8 @@ ty_tensor *onnx_tensor_of(onnx_call *c, const onnx_value *v) {
     const onnx_element *first = v->elements;
     for (int64_t i = 0; i < count; i++) {
         is_dynamic |= v->elements[i].dynamic;
-        is_uniform &= first[i].integer == first->integer && first[i].dynamic == first->dynamic && first[i].denominator == first->denominator;
+        is_uniform &= first[i].integer == first->integer && first[i].dynamic == first->dynamic &&
+                      first[i].denominator == first->denominator;
     }
     if (is_uniform) return ty_expand(tensor_of_element(v->elements[0], v->dtype), v->shape);
     if (!is_dynamic) return onnx_tensor_from_elements(v->elements, v->shape, v->dtype);

@@ -235,7 +235,7 @@ static ty_tensor *unscaled(onnx_call *c, const onnx_value *v, double *scale) {
 
 /* How an exporter keeps a query that sees no key from giving NaN. */
 typedef struct guards {
-    bool zeroes_nans;             /* where(isnan(weights), 0, weights) */
+    bool zeroes_nans;              /* where(isnan(weights), 0, weights) */
     const onnx_value *zeroed_rows; /* where(this, 0, weights), with one flag for all of a query's keys */
 } guards;
 
@@ -274,7 +274,8 @@ ty_tensor *onnx_fuse_attention(onnx_call *c) {
     guards g = {0};
     const onnx_call *softmax = find_softmax(c->in[0], &g);
     if (!softmax || shape.rank < 2 || shape.rank > TY_MAX_RANK - 2 || c->in[1]->shape.rank < 2 ||
-        c->in[1]->shape.rank > shape.rank || softmax->in[0]->shape.rank != shape.rank || !same_extents(softmax->in[0]->shape, shape, shape.rank))
+        c->in[1]->shape.rank > shape.rank || softmax->in[0]->shape.rank != shape.rank ||
+        !same_extents(softmax->in[0]->shape, shape, shape.rank))
         return NULL;
     onnx_call again = *softmax;
     if (onnx_axis(c, onnx_int(&again, "axis", again.opset >= 13 ? -1 : 1), shape.rank) != shape.rank - 1) return NULL;

@@ -29,7 +29,8 @@ bool onnx_make_fraction(int64_t numerator, int64_t denominator, ty_dtype dtype, 
 }
 
 onnx_element onnx_fix_fraction(onnx_element e, ty_dtype dtype) {
-    return e.dynamic ? (onnx_element){.real = onnx_round_to((double)ty_sym_value(e.integer) / e.denominator, dtype)} : e;
+    return e.dynamic ? (onnx_element){.real = onnx_round_to((double)ty_sym_value(e.integer) / e.denominator, dtype)}
+                     : e;
 }
 
 int64_t onnx_round_fraction(onnx_element e, bool up) {
@@ -38,7 +39,8 @@ int64_t onnx_round_fraction(onnx_element e, bool up) {
 
 bool onnx_fold_fractions(onnx_arithmetic op, ty_dtype dtype, onnx_element a, onnx_element b, onnx_element *result) {
     if (!as_fraction(&a) || !as_fraction(&b)) return false;
-    if (op == FOLD_FLOOR || op == FOLD_CEIL) return onnx_make_fraction(onnx_round_fraction(a, op == FOLD_CEIL), 1, dtype, result);
+    if (op == FOLD_FLOOR || op == FOLD_CEIL)
+        return onnx_make_fraction(onnx_round_fraction(a, op == FOLD_CEIL), 1, dtype, result);
     if (op == FOLD_NEG) return onnx_make_fraction(ty_sym_sub(0, a.integer), a.denominator, dtype, result);
     if (!is_exact(a) || !is_exact(b)) return false;
     int64_t common = a.denominator > b.denominator ? a.denominator : b.denominator;
@@ -49,7 +51,8 @@ bool onnx_fold_fractions(onnx_arithmetic op, ty_dtype dtype, onnx_element a, onn
     case FOLD_MIN: return onnx_make_fraction(ty_sym_min(x, y), common, dtype, result);
     case FOLD_MAX: return onnx_make_fraction(ty_sym_max(x, y), common, dtype, result);
     case FOLD_MUL:
-        return onnx_make_fraction(ty_sym_mul(a.integer, b.integer), (int64_t)a.denominator * b.denominator, dtype, result);
+        return onnx_make_fraction(ty_sym_mul(a.integer, b.integer), (int64_t)a.denominator * b.denominator, dtype,
+                                  result);
     case FOLD_DIV: return !b.dynamic && y > 0 && onnx_make_fraction(x, y, dtype, result);
     default: return false;
     }
