@@ -310,7 +310,7 @@ static polynomial polynomial_of(sym s) {
     return p;
 }
 
-static sym_entry describe(const polynomial *p) {
+static sym_entry describe_terms(const polynomial *p) {
     sym_entry e = {.kind = ENTRY_POLYNOMIAL, .last_slot = -1, .term_count = p->count};
     for (int64_t i = 0; i < p->count; i++) {
         range product = range_of(p->terms[i].coefficient);
@@ -323,6 +323,40 @@ static sym_entry describe(const polynomial *p) {
         }
         e.range = range_sum(e.range, product);
     }
+    return e;
+}
+
+static int64_t floor_div(int64_t a, int64_t b) { return b <= 0 ? 0 : a / b - (a % b < 0); }
+
+/* The term's only atom, if that is a quotient by a small constant and has this nesting. */
+static const sym_entry *lone_quotient(const monomial *t, int nesting) {
+    const sym_entry *atom = degree_of(t) == 1 ? entry_at(t->atoms[0]) : NULL;
+    bool fits = atom && atom->kind == ENTRY_QUOTIENT && atom->nesting == nesting && atom->b > 0 && atom->b <= 1 << 16;
+    return fits ? atom : NULL;
+}
+
+/* Adding the terms' ranges misses what cancels, as in the padding 2*div(n + 1, 2) - n, which is 0 or 1. So this also
+ * tries b*p, with each outermost b*div(a, b) written as a less a remainder from 0 to b - 1. */
+static sym_entry describe(const polynomial *p) {
+    sym_entry e = describe_terms(p);
+    const sym_entry *first = NULL;
+    for (int64_t i = 0; p->count > 1 && i < p->count && !first; i++) first = lone_quotient(&p->terms[i], e.nesting);
+    if (!first) return e;
+    polynomial multiple = polynomial_of(0), divisor = polynomial_of(first->b);
+    range remainders = {0, 0};
+    for (const monomial *t = p->terms; t < p->terms + p->count; t++) {
+        const sym_entry *quotient = lone_quotient(t, e.nesting);
+        if (!quotient || quotient->b != first->b) {
+            add_product(&multiple, t, &divisor);
+            continue;
+        }
+        polynomial dividend = polynomial_of(quotient->a);
+        add_product(&multiple, &(monomial){.coefficient = t->coefficient}, &dividend);
+        remainders = range_sum(remainders, range_product(range_of(t->coefficient), (range){1 - first->b, 0}));
+    }
+    range r = multiple.count < 0 ? range_of(SYM_INVALID) : range_sum(describe_terms(&multiple).range, remainders);
+    if (sym_is_constant(r.low)) e.range.low = greater(e.range.low, -floor_div(-r.low, first->b));
+    if (sym_is_constant(r.high)) e.range.high = lesser(e.range.high, floor_div(r.high, first->b));
     return e;
 }
 
@@ -426,8 +460,6 @@ bool sym_divides(sym b, sym a, sym *quotient) {
     if (quotient) *quotient = whole;
     return remainder == 0 && whole != SYM_INVALID;
 }
-
-static int64_t floor_div(int64_t a, int64_t b) { return b <= 0 ? 0 : a / b - (a % b < 0); }
 
 /* Of a quotient, a minimum or a maximum. */
 static range atom_range(entry_kind kind, range a, range b) {

@@ -101,6 +101,7 @@ def bert():
 def t5():
     sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2}
     config = hf.T5Config(vocab_size=VOCABULARY, feed_forward_proj="gated-gelu", use_cache=False, **sizes)
+    config._attn_implementation = "eager"  # the newer exporter fails on the other
     inputs = ["input_ids", "attention_mask", "decoder_input_ids"]
     return Positional(hf.T5ForConditionalGeneration(config), inputs, ["logits"])
 
