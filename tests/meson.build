@@ -25,6 +25,7 @@ api_tests = [
   'control',
   'copies',
   'creation',
+  'declarations',
   'descriptors',
   'dynamic_ops',
   'dynamic_shapes',

@@ -35,4 +35,21 @@ test(
   timeout: 14400,
 )
 
+onnx_tests = python_tests / 'onnx'
+# A row has a name, a suite, pytest's arguments and settings. The interpreter spares the quick ones all compiling.
+onnx_runs = [
+  ['onnx', 'peers', [onnx_tests / 'test_nodes.py', onnx_tests / 'test_importer.py'], {'BACKEND': 'cpu'}],
+  ['onnx-bert', 'peers', [onnx_tests / 'test_zoo.py', '-k', 'bert-torchscript and not False-False'], {}],
+  ['onnx-long', 'long', [onnx_tests / 'test_nodes.py', onnx_tests / 'test_importer.py'], {}],
+  ['onnx-zoo', 'long', [onnx_tests / 'test_zoo.py'], {}],
+]
+if is_variable('standin')
+  on_standin = {'BACKEND': 'cuda', 'LD_LIBRARY_PATH': standin_path}
+  onnx_runs += [['onnx-cuda', 'long', [onnx_tests / 'test_zoo.py', '-k', 'every_size and bert-torchscript'], on_standin]]
+endif
+foreach run : onnx_runs
+  needed = python_package + (run[3].has_key('LD_LIBRARY_PATH') ? [standin] : [])
+  test(run[0], peers_python, args: [pytest, run[2]], env: with_package['env'] + run[3], depends: needed, suite: run[1], timeout: 3600)
+endforeach
+
 test('python-install', find_program('install'), suite: 'long', timeout: 3600, is_parallel: false)

@@ -15,3 +15,7 @@ foreach(language c cpp)
   add_executable(train-${language}-pkg-config-shared train.${language})
   target_link_libraries(train-${language}-pkg-config-shared PkgConfig::described)
 endforeach()
+
+file(WRITE ${CMAKE_BINARY_DIR}/onnx.c "#include <tarry/onnx.h>\nint main(void) { ty_function_free(ty_onnx_load(0, 0)); }\n")
+add_executable(links-onnx ${CMAKE_BINARY_DIR}/onnx.c)
+target_link_libraries(links-onnx tarry::onnx)

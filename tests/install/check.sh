@@ -64,6 +64,8 @@ through_pkg_config() {
             $(pkg-config --cflags --libs --static tarry | sed s/-ltarry/-l:libtarry.a/)
     done
     LD_LIBRARY_PATH=$(pkg-config --variable libdir tarry) run_programs "$1"
+    echo 'int main(void) { ty_function_free(ty_onnx_load(".", 0)); }' |
+        cc -include tarry/onnx.h -x c - -o "$1/links-onnx" $(pkg-config --cflags --libs tarry-onnx)
     if pkg-config --exists tarry-text; then
         echo 'int main(void) { ty_tokenizer_free(ty_tokenizer_load(".")); }' |
             cc -include tarry/text.h -x c - -o "$1/links-text" $(pkg-config --cflags --libs tarry-text)

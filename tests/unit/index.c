@@ -53,6 +53,21 @@ UNIT_TEST(equal_polynomials_are_one_sym) {
     assert_int_equal(sym_mul(SYM_LIMIT, 2), SYM_INVALID);
 }
 
+UNIT_TEST(the_bounds_of_a_remainder_are_found_and_hold) {
+    sym n = sym_symbol(0, 0, 50), padding = sym_sub(sym_mul(3, sym_floor_div(sym_add(n, 2), 3)), n);
+    assert_true(sym_low(padding) == 0 && sym_high(padding) == 2);
+    assert_true(sym_le(sym_floor_div(padding, 3), 0) && sym_le(sym_floor_div(n, 2), n));
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t divisor = 2 + below(3);
+        sym size = sym_mul(below(7) - 3, n);
+        for (int term = 0; term < 2; term++)
+            size = sym_add(size,
+                           sym_mul(below(9) - 4, sym_floor_div(sym_add(sym_mul(below(5) - 2, n), below(5)), divisor)));
+        for (int64_t value = 0; value <= 50; value += 1 + below(9))
+            assert_true(sym_low(size) <= sym_evaluate(size, &value) && sym_evaluate(size, &value) <= sym_high(size));
+    }
+}
+
 typedef struct point {
     int64_t axes[AXES], slots[SLOTS];
 } point;

@@ -188,7 +188,7 @@ class Module(Watched):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _mode=_C.module_new())
-        self.training = state["_mode"]
+        _C.module_train(self._mode, state["_mode"])
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return once_each(iter(self._modules.items()), True)
@@ -290,7 +290,7 @@ class Module(Watched):
         _C.module_train(self._mode, mode)
 
     def train(self, mode: bool = True) -> Self:
-        self.training = mode
+        _C.module_train(self._mode, mode)
         for child in self.children():
             child.train(mode)
         return self

@@ -70,11 +70,11 @@ def test_it_has_the_files_names_and_checks_its_inputs(load):
     assert model.inputs[0][1:4] == (tarry.float32, (4, 20), ("batch", None))
     assert [name for name, _ in model.named_parameters()] == ["fc.weight", "fc.bias"]
     assert model(x=noise(3, 20))[0].shape == (3, 30) and not model.fc.weight.requires_grad
-    with pytest.raises(tarry.Error, match=r'"x" must be f32 \(batch, 20\), but is f64 \(3, 20\)'):
+    with pytest.raises(tarry.Error, match=r'"x" must be float32 \(batch, 20\), but is float64 \(3, 20\)'):
         model(np.zeros((3, 20)))
     with pytest.raises(tarry.Error, match="its bound is 4"):
         model(noise(5, 20))
-    with pytest.raises(tarry.Error, match=r"must be f32 \(2, 20\)"):
+    with pytest.raises(tarry.Error, match=r"must be float32 \(2, 20\)"):
         load(linear(), fix={"batch": 2})(noise(3, 20))
     with pytest.raises(tarry.Error, match="no dynamic axis 'size'; they have 'batch'"):
         load(linear(), fix={"size": 2})
@@ -91,7 +91,8 @@ def test_any_names_of_weights_make_a_module(load):
 
 
 def test_one_message_lists_all_that_is_unsupported(load):
-    text = "g (string[2] s) => (float[2] y) { a = StringSplit(s)  b = local.Odd(a)  c = SequenceAt(b, b)  y = local.Odd(c) }"
+    text = """g (string[2] s) => (float[2] y) {
+        a = StringSplit(s)  b = local.Odd(a)  c = SequenceAt(b, b)  y = local.Odd(c) }"""
     with pytest.raises(tarry.Error, match=r"strings, StringSplit \(strings\), local.Odd, SequenceAt \(sequences\)$"):
         load(text)
 
@@ -116,7 +117,8 @@ def test_aligned_weights_are_mapped(tmp_path):
 
 
 def test_arithmetic_on_shapes_launches_nothing_and_serves_every_size(load):
-    model = load("""g (float[n, m] x) => (float[?, ?] y) <int64[1] one = {1}, int64[1] rest = {-1}, float half = {0.5}> {
+    model = load("""g (float[n, m] x) => (float[?, ?] y)
+        <int64[1] one = {1}, int64[1] rest = {-1}, float half = {0.5}> {
         shape = Shape(x)
         columns = Gather(shape, one)
         real = Cast<to = 1>(columns)
@@ -169,18 +171,21 @@ def test_an_extent_may_depend_on_data(load):
 
 def test_functions_take_attributes_and_nodes_may_be_out_of_order(load):
     model = load("""g (float[n] x) => (float[n] y) { y = local.Twice<slope = 0.25>(h)  h = local.Leak(x) }
-        <domain: "local", opset_import: ["" : 18]> Leak <alpha: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @alpha>(a) }
+        <domain: "local", opset_import: ["" : 18]> Leak <alpha: float = 0.5> (a) => (b) {
+            b = LeakyRelu<alpha: float = @alpha>(a) }
         <domain: "local", opset_import: ["local" : 1]> Twice <slope> (a) => (c) {
             b = local.Leak<alpha: float = @slope>(a)  c = local.Leak(b) }""")
     assert model([-16.0, 3.0])[0].tolist() == [-1, 3]
 
 
-ATTENTION = """g (float[b, 2, n, 8] q, float[b, 2, m, 8] k, float[b, 2, m, 8] v, bool[b, 1, n, m] seen) => (float[b, 2, n, 8] y)
-    <float root = {2.83}, float zero = {0}, float hidden = {-inf}, int64[3] merged = {-1, 5, 7}, int64[3] heads = {-1, 7, 8},
-     int64[4] split = {3, 2, 5, 8}> { kt = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, kt)  %s }"""
+ATTENTION = """g (float[b, 2, n, 8] q, float[b, 2, m, 8] k, float[b, 2, m, 8] v, bool[b, 1, n, m] seen)
+    => (float[b, 2, n, 8] y) <float root = {2.83}, float zero = {0}, float hidden = {-inf},
+    int64[3] merged = {-1, 5, 7}, int64[3] heads = {-1, 7, 8}, int64[4] split = {3, 2, 5, 8}>
+    { kt = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, kt)  %s }"""
 ATTENTIONS = [
     "t = Div(s, root)  mask = Where(seen, zero, hidden)  u = Add(mask, t)  p = Softmax(u)  y = MatMul(p, v)",
-    "t = Where(seen, s, hidden)  u = Mul(root, t)  p = Softmax(u)  n = IsNaN(p)  w = Where(n, zero, p)  y = MatMul(w, v)",
+    "t = Where(seen, s, hidden)  u = Mul(root, t)  p = Softmax(u)  n = IsNaN(p)  w = Where(n, zero, p)"
+    "  y = MatMul(w, v)",
     "t = Where(seen, s, hidden)  u = Reshape(t, merged)  p = Softmax(u)  w = Reshape(v, heads)  o = MatMul(p, w)"
     "  y = Reshape(o, split)",
 ]
@@ -194,8 +199,9 @@ def test_attention_is_fused_and_keeps_its_nans(load, rest):
     assert sum(bool(re.search("contract.*amax.*contract", kernel)) for kernel in kernels(model)) == 1
 
 
-SPELT_OUT = """g (float[n, 16] x) => (float[n, 16] y) <float eps = {0.00001}, float two = {2}, float one = {1}, float half = {0.5},
-    float root = {1.4142135}, float a = {0.044715}, float b = {0.7978846}, float three = {3}, int64[1] last = {-1}> { %s }"""
+SPELT_OUT = """g (float[n, 16] x) => (float[n, 16] y) <float eps = {0.00001}, float two = {2},
+    float one = {1}, float half = {0.5}, float root = {1.4142135}, float a = {0.044715}, float b = {0.7978846},
+    float three = {3}, int64[1] last = {-1}> { %s }"""
 F = tarry.nn.functional
 COMPOSITES = {
     "m = ReduceMean(x, last)  d = Sub(x, m)  p = Pow(d, two)  v = ReduceMean(p, last)  e = Add(v, eps)  s = Sqrt(e)"
@@ -234,8 +240,14 @@ WINDOWS = [
 
 @pytest.mark.parametrize("attributes", WINDOWS)
 @pytest.mark.parametrize(
-    "node", ["y, i = MaxPool<%s>(x)", "y = AveragePool<%s, count_include_pad = 1>(x)", "y = AveragePool<%s>(x)"]
-    + ["y = Conv<%s>(x, w, b)", "y = ConvTranspose<%s>(x, w, b)"],
+    "node",
+    [
+        "y, i = MaxPool<%s>(x)",
+        "y = AveragePool<%s, count_include_pad = 1>(x)",
+        "y = AveragePool<%s>(x)",
+        "y = Conv<%s>(x, w, b)",
+        "y = ConvTranspose<%s>(x, w, b)",
+    ],
 )
 def test_windows_on_dynamic_extents(load, node, attributes):
     attributes = attributes.replace(", ceil_mode = 1", "") if "Conv" in node else attributes
@@ -248,13 +260,16 @@ def test_windows_on_dynamic_extents(load, node, attributes):
 
 def test_padding_that_is_worked_out_stays_simple_through_many_layers(load):
     layers = [f'x{i + 1} = Conv<auto_pad = "SAME_UPPER", strides = [2]>(x{i}, w)' for i in range(12)]
-    model = load(parse(f"g (float[1, 1, n] x0) => (float[1, 1, ?] x12) {{ {' '.join(layers)} }}", 18, {"w": noise(1, 1, 3) / 2}))
+    model = load(
+        parse(f"g (float[1, 1, n] x0) => (float[1, 1, ?] x12) {{ {' '.join(layers)} }}", 18, {"w": noise(1, 1, 3) / 2})
+    )
     agrees(model, noise(1, 1, 9000))
     assert count("plans_built", lambda: agrees(model, noise(1, 1, 9999))) == 0
 
 
 def test_max_roi_pool(load):
-    text = "g (float[2, 3, 9, 8] x, float[n, 5] r) => (float[n, 3, 2, 3] y) { y = MaxRoiPool<pooled_shape = [2, 3], spatial_scale = 0.5>(x, r) }"
+    text = """g (float[2, 3, 9, 8] x, float[n, 5] r) => (float[n, 3, 2, 3] y) {
+        y = MaxRoiPool<pooled_shape = [2, 3], spatial_scale = 0.5>(x, r) }"""
     agrees(load(text), noise(2, 3, 9, 8), np.array([[0, 1, 2, 9, 13], [1, 0, 0, 15, 17], [1, 5, 5, 40, 5]], np.float32))
 
 
@@ -292,7 +307,11 @@ def test_saving_takes_bounds_or_else_the_latest_call(load, tmp_path):
     expected = model(x)[0]
     model.save(tmp_path / "saved")
     saved = tarry.load_function(tmp_path / "saved")
-    assert (saved.inputs[0].shape, saved.outputs[0].name, set(saved.state_dict())) == ((5, 20), "y", set(model.state_dict()))
+    assert (saved.inputs[0].shape, saved.outputs[0].name, set(saved.state_dict())) == (
+        (5, 20),
+        "y",
+        set(model.state_dict()),
+    )
     tarry.testing.assert_close(saved(x[:2]), expected[:2])
 
 
