@@ -274,8 +274,8 @@ static inline ty_rnn_options ty_rnn_defaults(void) {
     return options;
 }
 
-/* Layers of such cells over x (steps, batch, in), which is unrolled; a dynamic length is rounded up, and has a variant
- * for each such number. `weights` lists weight_ih, weight_hh, bias_ih and bias_hh for each layer and, within it, each
+/* Layers of such cells over x (steps, batch, in). In a compiled function, a long or dynamic sequence is a
+ * scan. `weights` lists weight_ih, weight_hh, bias_ih and bias_hh for each layer and, within it, each
  * direction; or the first two alone. A state is (layers * directions, batch, hidden), or NULL. out receives the last
  * layer's h at every step, (steps, batch, directions * hidden), and then the final state. */
 TY_API TY_CHECKED ty_status ty_rnn(ty_tensor *x, ty_tensor *h, ty_tensor *const *weights, size_t count, bool training,

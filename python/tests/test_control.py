@@ -1,4 +1,4 @@
-"""cond, while_loop and scan: what the Python forms add to the C calls. parity/test_control.py has their values."""
+"""cond, while_loop and scan: what the Python forms add to the C calls. Their values are compared in parity/."""
 
 import collections
 

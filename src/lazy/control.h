@@ -66,6 +66,7 @@ typedef struct control {
     control_body bodies[2];     /* which share the parameters; a loop has one */
     sym length;                 /* of a scan */
     bool reverse;
+    bool saves_last_y;       /* for its gradient, which then reads that value instead of computing it again */
     const char *no_gradient; /* if there is none: a literal that says what has none */
 
     /* Set when it is finished. */

@@ -241,7 +241,7 @@ static ty_tensor *recurrent(ty_tensor *x) {
     return ty_cat(LIST(flat(out[0]), flat(out[1]), flat(out[2])), 0);
 }
 
-VARIANTS(lstm, 6, recurrent(x))
+ONCE(lstm, recurrent(x))
 
 /* Sizes that depend on data. */
 static int64_t positives(ty_tensor *x) { return ty_sym_from_tensor(ty_sum(positive(x), TY_ALL, false)); }

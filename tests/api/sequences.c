@@ -1,5 +1,8 @@
 /* The recurrent cells and layers, and multi-head attention. */
 #include "differences.h"
+#include "scratch.h"
+
+#include <sys/stat.h>
 
 #define LIST(...) ARRAY_OF(ty_tensor *, __VA_ARGS__)
 #define COLUMN(count, ...) TENSOR(TY_F64, TY_DIMS(count, 1), __VA_ARGS__)
@@ -152,3 +155,72 @@ static ty_tensor *attention_and_weights(ty_tensor *x) {
 
 GRADIENT(of_recurrent_layers, TY_DIMS(7, 1), gru_after_lstm(x))
 GRADIENT(of_attention, TY_DIMS(6, 2), attention_and_weights(x))
+
+enum { LONG = 40 };
+static ty_module *layer;
+
+/* The outputs, a gradient, and the gradient of that. */
+static ty_status differentiate_layer(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    ty_tensor *x = ty_parameter(in[0]), *results[3], *by[] = {x, ty_module_tensor(layer, "weight_hh_l0_reverse")};
+    expect_ok(ty_recurrent_forward(layer, x, NULL, NULL, results));
+    out[0] = results[0];
+    ty_tensor *loss = ty_add(ty_sum(ty_sin(out[0]), TY_ALL, false), ty_sum(results[1], TY_ALL, false));
+    expect_ok(ty_gradients(loss, by, 2, out + 1));
+    return ty_gradients(ty_sum(ty_square(out[1]), TY_ALL, false), by, 2, out + 3);
+}
+
+TEST(a_long_sequence_is_a_scan_with_the_same_values_and_gradients) {
+    ty_rnn_options o = ty_rnn_defaults();
+    o.bidirectional = true;
+    ty_module *layers[] = {ty_lstm_new(2, 3, true, &o), ty_gru_new(2, 3, false, &o), ty_rnn_new(2, 3, true, &o)};
+    ty_tensor *x = noise(TY_DIMS(LONG, 2), TY_F32, 1), *unrolled[5], *scanned[5];
+    for (size_t i = 0; i < LENGTH_OF(layers); i++) {
+        layer = layers[i];
+        ty_function *f = ty_compile(differentiate_layer, NULL, 1, 5, NULL);
+        expect_ok(ty_call(f, &x, 1, scanned, 5));
+        expect_ok(differentiate_layer(&x, unrolled, NULL));
+        for (size_t k = 0; k < 5; k++) expect_close(scanned[k], unrolled[k], 1e-4);
+        ty_function_free(f);
+        ty_module_free(layer);
+    }
+}
+
+static ty_status replace_by_outputs(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)out, (void)user;
+    return ty_copy_(in[0], ty_forward(layer, ty_clone(in[0])));
+}
+
+TEST(a_call_extends_a_history_through_a_long_sequence) {
+    ty_rnn_options o = ty_rnn_defaults();
+    o.bidirectional = true;
+    layer = ty_lstm_new(2, 1, true, &o);
+    ty_function *f = ty_compile(replace_by_outputs, NULL, 1, 0, NULL);
+    ty_tensor *by[] = {ty_parameter(noise(TY_DIMS(LONG, 2), TY_F32, 1)), ty_module_tensor(layer, "weight_hh_l0")};
+    ty_tensor *gradients[2][2];
+    for (int compiled = 0; compiled < 2; compiled++) {
+        ty_tensor *x = ty_sin(by[0]);
+        expect_ok(compiled ? ty_call(f, &x, 1, NULL, 0) : replace_by_outputs(&x, NULL, NULL));
+        expect_ok(ty_gradients(ty_sum(ty_square(x), TY_ALL, false), by, 2, gradients[compiled]));
+    }
+    for (size_t k = 0; k < 2; k++) expect_close(gradients[1][k], gradients[0][k], 1e-5);
+    ty_function_free(f);
+    ty_module_free(layer);
+}
+
+static ty_status run_layer(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    return ty_check(out[0] = ty_forward(layer, in[0]));
+}
+
+TEST(a_compiled_layer_does_not_grow_with_its_length) {
+    layer = ty_lstm_new(2, 3, true, NULL);
+    ty_function *f = ty_compile(run_layer, NULL, 1, 1, NULL);
+    struct stat file;
+    ty_tensor *x = ty_zeros(TY_DIMS(1000, 2), TY_F32), *y;
+    expect_ok(ty_call(f, &x, 1, &y, 1));
+    expect_ok(ty_function_save(f, scratch("lstm"), NULL));
+    assert_true(stat(scratch("lstm"), &file) == 0 && file.st_size < 16384);
+    ty_function_free(f);
+    ty_module_free(layer);
+}

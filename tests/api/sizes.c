@@ -261,6 +261,6 @@ BODY(recurs, last_state(x))
 
 FUNCTION_TEST(a_recurrent_layer_shares_a_trace_among_lengths) {
     compile(recurs);
-    for (int64_t n = 16; n >= 9; n--) expect_close(call(of_length(n)), last_state(of_length(n)), 1e-6);
-    assert_int_equal(traces, 2);
+    for (int64_t n = 16; n >= 1; n -= 3) expect_close(call(of_length(n)), last_state(of_length(n)), 1e-6);
+    assert_int_equal(traces, 1);
 }

@@ -67,12 +67,12 @@ static ty_status running_sum(ty_tensor *const *in, ty_tensor **out, void *user) 
     return status;
 }
 
-TEST(a_recurrent_layer_takes_any_length_up_to_the_traced_one) {
+TEST(a_recurrent_layer_takes_any_length) {
     ty_tensor *inputs[] = {F32(1, 2, 3, 4, 5, 6), F32(7), F32(1, 2, 4), ty_ones(TY_DIMS(7), TY_F32)};
     trial trials[LENGTH_OF(inputs)];
     carry_off(running_sum, inputs, LENGTH_OF(inputs), trials);
     expect_values(trials[0].out[0], 21);
     expect_values(trials[1].out[0], 7);
     expect_values(trials[2].out[0], 7);
-    expect_error(trials[3].out[0], TY_ERROR_INDEX, "rows <= 6");
+    expect_values(trials[3].out[0], 7);
 }

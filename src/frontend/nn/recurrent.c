@@ -66,8 +66,8 @@ static recurrent_weights *weights_of_cells(call *c, ty_tensor *const *tensors, s
     return w;
 }
 
-static ty_status unrolled(const char *name, recurrent_kind kind, ty_tensor *const given[3], ty_tensor *const *weights,
-                          size_t count, bool training, const ty_rnn_options *options, ty_tensor **out) {
+static ty_status layers(const char *name, recurrent_kind kind, ty_tensor *const given[3], ty_tensor *const *weights,
+                        size_t count, bool training, const ty_rnn_options *options, ty_tensor **out) {
     call c = call_begin(name);
     ty_rnn_options o = options ? *options : ty_rnn_defaults();
     size_t results = kind == RECURRENT_LSTM ? 3 : 2;
@@ -83,22 +83,22 @@ static ty_status unrolled(const char *name, recurrent_kind kind, ty_tensor *cons
     recurrent_weights *w = weights_of_cells(&c, weights, count, (size_t)stack.layers * (size_t)stack.directions);
     stack.weights = w;
     stack.stream = &d.stream;
-    node *y = w && !c.failed ? recurrent_unroll(&stack, input, &state) : NULL;
+    node *y = w && !c.failed ? recurrent_layers(&stack, input, &state) : NULL;
     memory_free(w);
     return draw_results(&c, &d, (node *[]){y, state.h, state.c}, out, results);
 }
 
 ty_status ty_rnn(ty_tensor *x, ty_tensor *h, ty_tensor *const *weights, size_t count, bool training,
                  const ty_rnn_options *options, ty_tensor *out[2]) {
-    return unrolled("rnn", RECURRENT_TANH, (ty_tensor *[]){x, h, NULL}, weights, count, training, options, out);
+    return layers("rnn", RECURRENT_TANH, (ty_tensor *[]){x, h, NULL}, weights, count, training, options, out);
 }
 
 ty_status ty_gru(ty_tensor *x, ty_tensor *h, ty_tensor *const *weights, size_t count, bool training,
                  const ty_rnn_options *options, ty_tensor *out[2]) {
-    return unrolled("gru", RECURRENT_GRU, (ty_tensor *[]){x, h, NULL}, weights, count, training, options, out);
+    return layers("gru", RECURRENT_GRU, (ty_tensor *[]){x, h, NULL}, weights, count, training, options, out);
 }
 
 ty_status ty_lstm(ty_tensor *x, ty_tensor *h, ty_tensor *c, ty_tensor *const *weights, size_t count, bool training,
                   const ty_rnn_options *options, ty_tensor *out[3]) {
-    return unrolled("lstm", RECURRENT_LSTM, (ty_tensor *[]){x, h, c}, weights, count, training, options, out);
+    return layers("lstm", RECURRENT_LSTM, (ty_tensor *[]){x, h, c}, weights, count, training, options, out);
 }

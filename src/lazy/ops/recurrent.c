@@ -1,6 +1,7 @@
 #include "lazy/ops/recurrent.h"
 
 #include "base/memory.h"
+#include "lazy/control.h"
 #include "lazy/ops/activation.h"
 #include "lazy/ops/arith.h"
 #include "lazy/ops/dense.h"
@@ -11,7 +12,8 @@
 #include "lazy/ops/promote.h"
 #include "lazy/ops/vjp.h"
 
-enum { MAX_UNROLLED_BOUND = 1024 };
+/* In a trace. Unrolled steps fuse with each other, and their gradient computes nothing again. */
+enum { MAX_UNROLLED_STEPS = 32 };
 
 static bool fits(const node *operand, const node *x, const ty_dims *shape, const char *role) {
     return operand_has_dtype(operand, x, role) && operand_has_shape(operand, shape, role);
@@ -68,10 +70,10 @@ static node *gru_step(node *of_x, node *of_h, node *h) {
     return arith_add(candidate, arith_mul(update, arith_sub(promote_widen(h), candidate)));
 }
 
-/* `of_x` is the input's term of the gates. */
-static bool step(recurrent_kind kind, node *of_x, const recurrent_weights *w, recurrent_state *state) {
+/* Takes the input's term of the gates, and gives the state's, or NULL. */
+static node *step(recurrent_kind kind, node *of_x, const recurrent_weights *w, recurrent_state *state) {
     node *of_h = of_x ? gate_term(state->h, w->weight_hh, w->bias_hh) : NULL, *h = NULL;
-    if (!of_h) return false;
+    if (!of_h) return NULL;
     switch (kind) {
     case RECURRENT_TANH: h = node_unary(OP_TANH, arith_add(of_x, of_h)); break;
     case RECURRENT_RELU: h = activation_relu(arith_add(of_x, of_h)); break;
@@ -79,7 +81,7 @@ static bool step(recurrent_kind kind, node *of_x, const recurrent_weights *w, re
     case RECURRENT_LSTM: h = lstm_step(arith_add(of_x, of_h), state->h, &state->c); break;
     }
     state->h = promote_like(h, state->h);
-    return state->h != NULL;
+    return state->h ? of_h : NULL;
 }
 
 bool recurrent_cell(recurrent_kind kind, node *x, const recurrent_weights *weights, recurrent_state *state) {
@@ -94,58 +96,57 @@ bool recurrent_cell(recurrent_kind kind, node *x, const recurrent_weights *weigh
 /* x[position] */
 static node *row_of(node *x, sym position) { return move_squeeze(node_slice(x, 0, position, 1, 1), 1); }
 
-/* The steps that a dynamic length is unrolled to: the next of 1, 2, 3, 4, 6, 8, 12, 16, 24..., so that few lengths need
- * a trace of their own and at most a third of the steps are idle. A length that depends on data gets its bound. */
-static sym unrolled_steps(sym length) {
-    sym now = size_hint(length), steps = 1, fewer = 0;
-    if (sym_is_constant(length)) return length;
-    if (!sym_is_constant(now) && sym_high(length) > MAX_UNROLLED_BOUND) {
-        error_set(TY_ERROR_SHAPE, "a length that depends on data is unrolled up to its bound, which must be at most %d",
-                  MAX_UNROLLED_BOUND);
-        return SYM_INVALID;
+/* These two take the input's term of the gates, (length, ...), and give each step's h. */
+static node *unroll(recurrent_kind kind, node *of_x, const recurrent_weights *w, bool reverse, recurrent_state *state) {
+    sym length = of_x->extents[0];
+    node **outputs = (node **)memory_zeroed((size_t)length, sizeof(node *));
+    bool ok = outputs != NULL;
+    for (sym i = 0; ok && i < length; i++) {
+        sym time = reverse ? length - 1 - i : i;
+        ok = step(kind, row_of(of_x, time), w, state) != NULL;
+        outputs[time] = state->h;
     }
-    if (!sym_is_constant(now)) return sym_high(length);
-    while (steps < now) {
-        fewer = steps;
-        steps += steps < 4 ? 1 : steps % 3 == 0 ? steps / 3 : steps / 2;
-    }
-    steps = sym_min(steps, sym_high(length));
-    assume_prefer(fewer + 1, length);
-    return assume_at_most_as(length, steps, "the sequence's length") ? steps : SYM_INVALID;
+    node *sequence = ok ? move_stack(outputs, (size_t)length, 0) : NULL;
+    memory_free((void *)outputs);
+    return sequence;
 }
 
-/* Undoes a step that lies past the end of the sequence. */
-static bool skip_if_idle(recurrent_state *state, const recurrent_state *before, sym time, sym length) {
-    if (sym_lt(time, length)) return true;
-    node *is_idle = node_binary(OP_LE, node_size(length), node_size(time));
-    state->h = arith_where(is_idle, before->h, state->h);
-    if (before->c) state->c = arith_where(is_idle, before->c, state->c);
-    return state->h && (state->c || !before->c);
+/* Replaces *x, if there is one, by the body's parameter for it. */
+static bool pass(control *c, control_role role, node **x) {
+    if (!*x) return true;
+    node *argument = *x;
+    bool has_gradient = node_grad_mode() && (role == CONTROL_CARRIED || argument->requires_grad);
+    *x = control_parameter(argument, role == CONTROL_SCANNED, has_gradient);
+    return control_bind(c, role, *x, argument);
+}
+
+static node *scan(recurrent_kind kind, node *of_x, recurrent_weights w, bool reverse, recurrent_state *state) {
+    control *c = control_new(CONTROL_SCAN);
+    if (!c) return NULL;
+    c->length = of_x->extents[0];
+    c->reverse = reverse;
+    c->saves_last_y = true;
+    bool has_cell = kind == RECURRENT_LSTM;
+    bool ok = control_open(c, 0, NULL) && pass(c, CONTROL_CARRIED, &state->h) &&
+              (!has_cell || pass(c, CONTROL_CARRIED, &state->c)) && pass(c, CONTROL_SCANNED, &of_x) &&
+              pass(c, CONTROL_FIXED, &w.weight_hh) && pass(c, CONTROL_FIXED, &w.bias_hh);
+    node *of_h = ok ? step(kind, of_x, &w, state) : NULL;
+    control_close();
+    ok = of_h && control_add_result(c, 0, state->h) && (!has_cell || control_add_result(c, 0, state->c)) &&
+         control_add_result(c, 0, state->h) && control_add_result(c, 0, of_h);
+    node *call = ok ? control_finish(c) : NULL;
+    control_release(c);
+    *state = (recurrent_state){control_result(call, 0), has_cell ? control_result(call, 1) : NULL};
+    return control_result(call, 1 + (size_t)has_cell);
 }
 
 /* One cell over x (length, ...). The input's term of the gates is one product for the whole sequence. */
-static node *scan(recurrent_kind kind, node *x, const recurrent_weights *w, bool reverse, recurrent_state *state) {
-    sym length = x->extents[0], steps = unrolled_steps(length);
-    node *of_x = steps == SYM_INVALID ? NULL : gate_term(x, w->weight_ih, w->bias_ih);
-    if (!of_x) return NULL;
-    if (steps != length) {
-        sym none[TY_MAX_RANK] = {0}, idle[TY_MAX_RANK] = {sym_max(sym_sub(steps, length), 0)};
-        ty_dims whole = node_shape(of_x);
-        whole.at[0] = steps;
-        of_x = node_conform(node_pad(of_x, none, idle, literal_zeros(&TY_SCALAR, of_x->dtype)), &whole);
-        of_x = node_marker(OP_CONTIGUOUS, of_x);
-    }
-    node **outputs = (node **)memory_zeroed((size_t)steps, sizeof(node *));
-    bool ok = of_x && outputs;
-    for (sym i = 0; ok && i < steps; i++) {
-        sym time = reverse ? steps - 1 - i : i;
-        recurrent_state before = *state;
-        ok = step(kind, row_of(of_x, time), w, state) && skip_if_idle(state, &before, time, length);
-        outputs[time] = state->h;
-    }
-    node *sequence = ok ? move_stack(outputs, (size_t)steps, 0) : NULL;
-    memory_free((void *)outputs);
-    return node_slice(sequence, 0, 0, length, 1);
+static node *run_cell(recurrent_kind kind, node *x, const recurrent_weights *w, bool reverse, recurrent_state *state) {
+    node *of_x = gate_term(x, w->weight_ih, w->bias_ih);
+    if (!of_x || !state->h || (kind == RECURRENT_LSTM && !state->c)) return NULL;
+    sym length = of_x->extents[0];
+    bool is_scan = of_x->traced && (!sym_is_constant(length) || length > MAX_UNROLLED_STEPS);
+    return is_scan ? scan(kind, of_x, *w, reverse, state) : unroll(kind, of_x, w, reverse, state);
 }
 
 /* `last_h` and `last_c` receive the final state of each cell. */
@@ -157,7 +158,7 @@ static node *run_layers(const recurrent_stack *s, node *x, const recurrent_state
         for (int direction = 0; direction < s->directions; direction++, cell++) {
             if (!check_weights(s->kind, &s->weights[cell], x, hidden)) return NULL;
             recurrent_state state = {row_of(first->h, cell), row_of(first->c, cell)};
-            outputs[direction] = scan(s->kind, x, &s->weights[cell], direction == 1, &state);
+            outputs[direction] = run_cell(s->kind, x, &s->weights[cell], direction == 1, &state);
             last_h[cell] = state.h;
             last_c[cell] = state.c;
         }
@@ -166,7 +167,7 @@ static node *run_layers(const recurrent_stack *s, node *x, const recurrent_state
     return x;
 }
 
-node *recurrent_unroll(const recurrent_stack *stack, node *x, recurrent_state *state) {
+node *recurrent_layers(const recurrent_stack *stack, node *x, recurrent_state *state) {
     sym hidden;
     if (!operand_has_rank(promote_require_float(x), 2, 3, "input") || !find_hidden_size(stack->weights, &hidden))
         return NULL;

@@ -35,6 +35,6 @@ typedef struct recurrent_stack {
 } recurrent_stack;
 
 /* The last layer's output at each step. It replaces the state, which is (layers * directions, batch, hidden). */
-node *recurrent_unroll(const recurrent_stack *stack, node *x, recurrent_state *state);
+node *recurrent_layers(const recurrent_stack *stack, node *x, recurrent_state *state);
 
 #endif

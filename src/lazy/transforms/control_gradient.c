@@ -1,5 +1,5 @@
 /* The gradient of a control is another control. Its body shares the parameters and nodes of the first, computes them
- * again, and goes on to their VJP. So nothing is saved but a scan's carried values, and it can be differentiated again.
+ * again, and goes on to their VJP. So only a scan's carried values need be saved, and it can be differentiated again.
  *
  *     forward, for t = 0 .. n - 1:     c[t + 1], y[t] = f(c[t], x[t], w)
  *     backward, for t = n - 1 .. 0:    dc, dx[t], g = vjp(f, c[t], x[t], w)(dc, dy[t]);  dw += g
@@ -8,6 +8,7 @@
 
 #include "lazy/ops/literal.h"
 #include "lazy/ops/promote.h"
+#include "lazy/rewrite.h"
 #include "lazy/walk.h"
 
 /* Arrays are by input of the forward control, and in `arena`. */
@@ -139,6 +140,31 @@ static bool has_result(const reversal *r, size_t input) {
     return input < r->forward->carried ? is_carried(r, input) : is_wanted(r, input);
 }
 
+static node *substitute(node *n, node *const *sources, size_t count, void *context) {
+    node *const *pair = (node *const *)context;
+    if (n == pair[0]) return pair[1];
+    bool grad_mode = node_set_grad_mode(n->requires_grad && node_grad_mode());
+    node *rebuilt = rewrite_default(n, sources, count);
+    node_set_grad_mode(grad_mode);
+    return rebuilt;
+}
+
+static bool read_saved(reversal *r) {
+    if (!r->forward->saves_last_y) return true;
+    size_t number = r->forward->history - 1;
+    node *pair[] = {r->forward->bodies[0].results.at[number],
+                    receive(r, CONTROL_SCANNED, control_result(r->call, number))};
+    const node_list *results = &r->backward->bodies[0].results;
+    node **reading = pair[1] ? ARENA_NEW(&r->arena, node *, results->count) : NULL;
+    rewrite how = {.rule = substitute, .context = (void *)pair};
+    if (!reading || !rewrite_graph(&how, results->at, results->count, reading)) return false;
+    for (size_t i = 0; i < results->count; i++) {
+        node_release(results->at[i]);
+        results->at[i] = node_retain(reading[i]);
+    }
+    return true;
+}
+
 static bool reverse_scan(reversal *r) {
     const control *c = r->forward;
     r->backward->length = c->length;
@@ -154,7 +180,7 @@ static bool reverse_scan(reversal *r) {
             gradient = gradient ? node_binary(OP_ADD, wide_sums[i], promote_widen(gradient)) : wide_sums[i];
         if ((wide_sums[i] && !gradient) || (has_result(r, i) && !give(r, 0, i, gradient))) return false;
     }
-    node *back = control_finish(r->backward);
+    node *back = read_saved(r) ? control_finish(r->backward) : NULL;
     for (size_t position = 0, result = 0; back && position < c->inputs.count; position++) {
         size_t i = input_in_order(c, position);
         if (!has_result(r, i)) continue;

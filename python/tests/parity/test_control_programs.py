@@ -47,6 +47,19 @@ def training_a_gated_recurrence(t, control):
     return train, [data(t, length, below=9) for length in (7, 1, 12)]
 
 
+def training_recurrent_layers_on_long_sequences(t, _):
+    model = seeded(t, t.nn.ModuleList([t.nn.LSTM(2, 3, bidirectional=True), t.nn.GRU(6, 2, batch_first=True)]))
+
+    def train(x):
+        model.zero_grad()
+        y, (_, c) = model[0](x)
+        y, h = model[1](y.transpose(0, 1))
+        (y.square().mean() + h.sum() * c.sum()).backward()
+        return y, c, *(p.grad for p in model.parameters())
+
+    return train, [data(t, length, 2, 2) for length in (40, 1)]
+
+
 def a_second_derivative_of_nested_scans(t, control):
     def outer(y, rate):
         y, _ = control.scan(lambda y, _: (y + 0.1 * t.sin(rate * y), None), y, length=3)
@@ -88,6 +101,7 @@ def branches_of_different_lengths(t, control):
     "program",
     [
         training_a_gated_recurrence,
+        training_recurrent_layers_on_long_sequences,
         a_second_derivative_of_nested_scans,
         newtons_method_with_a_count_in_captured_state,
         branches_of_different_lengths,
@@ -96,7 +110,7 @@ def branches_of_different_lengths(t, control):
 def test_a_program_agrees(every_mode, program, how):
     (ours, our_inputs), (theirs, their_inputs) = program(tarry, tarry), program(torch, PlainControl)
     if how != "uncompiled":
-        ours = tarry.compile(ours, dynamic={0: {0: ("length", 16)}} if how == "dynamic" else None)
+        ours = tarry.compile(ours, dynamic={0: {0: ("length", 64)}} if how == "dynamic" else None)
     for x, y in zip(our_inputs, their_inputs, strict=True):
         for got, expected in zip(ours(x), theirs(y), strict=True):
             np.testing.assert_allclose(got.detach().numpy(), expected.detach().numpy(), 1e-4, 1e-5, strict=True)
