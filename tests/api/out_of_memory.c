@@ -593,6 +593,21 @@ static ty_status build_sequences(learner *l) {
 
 TEST(in_building_recurrent_layers_and_attention) { fail_each_allocation(build_sequences); }
 
+/* These composites have many steps of their own, which is what is tested, so they are only built. */
+static ty_status resample(learner *l) {
+    ty_resize_options o = ty_resize_defaults();
+    o.antialias = true;
+    ty_tensor *line = ty_resize(ty_reshape(l->x, TY_DIMS(1, 1, 80)), TY_DIMS(3), &o);
+    return ty_check(ty_grid_sample(line, ty_reshape(line, TY_DIMS(1, 3, 1)), NULL));
+}
+
+static ty_status transform(learner *l) { return ty_check(ty_stft(ty_flatten(l->x, 0, 1), 66, NULL)); }
+
+TEST(in_sampling_and_transforms) {
+    fail_each_allocation(resample);
+    fail_each_allocation(transform);
+}
+
 /* The rest lower each kind of kernel, which only cold caches make them do more than once. */
 static ty_status run_with_gradient(ty_tensor *y, ty_tensor *x) {
     ty_tensor *both[] = {y, NULL};
