@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import onnx.reference
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
@@ -214,6 +215,32 @@ def test_node(operator, inputs, attributes, dynamic, tmp_path):
     results = load(model, tmp_path)(**{name: tarry.from_numpy(array) for name, array in fed.items()})
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_allclose(result.numpy(), wanted, rtol=2e-5, atol=2e-5, strict=True)
+
+
+BLOCK_BYTES = {
+    "q1_0": 18,
+    "q2_0": 18,
+    "q4_0": 18,
+    "q4_1": 20,
+    "q5_0": 22,
+    "q5_1": 24,
+    "q8_0": 34,
+    "q8_1": 36,
+    "q2_k": 84,
+}
+BLOCK_BYTES |= {"q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210, "q8_k": 292, "iq4_nl": 18, "iq4_xs": 136}
+BLOCK_BYTES |= {"tq1_0": 54, "tq2_0": 66, "mxfp4": 17, "nvfp4": 36}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", BLOCK_BYTES)
+def test_random_blocks_are_decoded_to_the_bit(name, tmp_path):
+    """ONNX Runtime lacks this operator, so the oracle is the reference evaluator."""
+    values = 256 if BLOCK_BYTES[name] > 50 else {"q1_0": 128, "q2_0": 64, "nvfp4": 64}.get(name, 32)
+    attributes = {"format": f"gguf:{name}", "shape": [30, 2 * values], "in_opset": 29}
+    model, fed = model_of("DequantizePacked", [codes(np.uint8, 60 * BLOCK_BYTES[name])], attributes, False)
+    (result,) = load(model, tmp_path)(*map(tarry.from_numpy, fed.values()))
+    np.testing.assert_array_equal(result.numpy(), onnx.reference.ReferenceEvaluator(model).run(None, fed)[0])
 
 
 @pytest.mark.parametrize(

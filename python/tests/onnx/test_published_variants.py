@@ -101,6 +101,9 @@ def test_bert_from_the_transformer_optimiser(attention, tmp_path):
     optimised.save_model_to_file(str(tmp_path / "bert.onnx"))
     assert operators_of(tmp_path / "bert.onnx") >= {attention, "SkipLayerNormalization", "BiasGelu"}
     check(tmp_path / "bert.onnx", sentences(), 1e-5)
+    optimised.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+    optimised.save_model_to_file(str(tmp_path / "f16.onnx"))
+    check(tmp_path / "f16.onnx", sentences(), 1e-2)
 
 
 def test_minilm_in_four_bits(tmp_path):
