@@ -166,9 +166,7 @@ static ty_tensor *recurrent(onnx_call *c) {
         for (size_t i = 0; i < states; i++)
             state[i] = onnx_has(c, INITIAL_H + i) ? ty_select(onnx_wide_input(c, INITIAL_H + i), time_axis, d)
                                                   : ty_zeros(TY_DIMS(ty_sym_size(x, 1), k->hidden), ty_dtype_of(x));
-        if (onnx_failed(c) ||
-            !onnx_ok(c, is_plain(k) && !ty_sym_is_dynamic(ty_sym_size(x, 0)) ? by_layer(k, x, state, out)
-                                                                             : by_scan(k, x, state, out)))
+        if (onnx_failed(c) || !onnx_ok(c, is_plain(k) ? by_layer(k, x, state, out) : by_scan(k, x, state, out)))
             return NULL;
         for (size_t i = 0; i <= states; i++) results[i][d] = ty_cast(out[i], c->in[X]->dtype);
     }
