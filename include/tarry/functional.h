@@ -197,11 +197,13 @@ typedef struct ty_attention_options {
     double scale;
     /* Let keys and values have fewer heads (axis -3) than queries: each serves a run of consecutive query heads. */
     bool enable_gqa;
+    /* From version 2: a query that sees no key gives NaN, as a plain softmax does, rather than zeros. */
+    bool plain_softmax;
 } ty_attention_options;
 
 /* Every key is seen, with no dropout and the usual scale. */
 static inline ty_attention_options ty_attention_defaults(void) {
-    ty_attention_options options = {1, NULL, 0.0, TY_CAUSAL_NONE, (double)NAN, false};
+    ty_attention_options options = {2, NULL, 0.0, TY_CAUSAL_NONE, (double)NAN, false, false};
     return options;
 }
 

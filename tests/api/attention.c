@@ -124,6 +124,16 @@ TEST(a_query_that_sees_no_key_gives_zeros) {
     expect_values(ty_scaled_dot_product_attention(in[QUERY], none, none, NULL), 0, 0);
 }
 
+TEST(with_a_plain_softmax_it_gives_nan) {
+    ty_tensor *x = ty_ones(TY_DIMS(2, 1), TY_F32);
+    ty_attention_options options = ty_attention_defaults();
+    options.attn_mask = TENSOR(TY_F32, TY_DIMS(2, 2), -INFINITY, -INFINITY, 0, -INFINITY);
+    options.plain_softmax = true;
+    expect_values(ty_scaled_dot_product_attention(x, x, x, &options), NAN, 1);
+    options.version = 1; /* where the field was padding */
+    expect_values(ty_scaled_dot_product_attention(x, x, x, &options), 0, 1);
+}
+
 TEST(a_row_masked_by_a_huge_number_still_has_weights_that_sum_to_1) {
     ty_tensor *zeros = ty_zeros(TY_DIMS(4, 1), TY_F32), *value = ty_parameter(ty_ones(TY_DIMS(4, 1), TY_F32));
     ty_attention_options o = ty_attention_defaults();

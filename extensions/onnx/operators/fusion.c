@@ -160,13 +160,19 @@ typedef struct step {
     int operand; /* that leads to the product */
 } step;
 
-/* The shapes were compared when the nodes were built, so the trace's conditions already cover what the hints say. */
+/* A no leaves the pattern unfused, which is always right, so only a yes becomes a condition of the trace. */
+static bool same_size(int64_t a, int64_t b) {
+    return a == b || (ty_sym_hint(a, -1) == ty_sym_hint(b, -2) && ty_sym_eq(a, b) == 1);
+}
+
+/* Of the last `count` axes. */
 static bool same_extents(ty_dims a, ty_dims b, int count) {
     for (int i = 1; i <= count; i++)
-        if (i > a.rank || i > b.rank || ty_sym_hint(a.at[a.rank - i], -1) != ty_sym_hint(b.at[b.rank - i], -1))
-            return false;
+        if (i > a.rank || i > b.rank || !same_size(a.at[a.rank - i], b.at[b.rank - i])) return false;
     return true;
 }
+
+static bool same_shape(ty_dims a, ty_dims b) { return a.rank == b.rank && same_extents(a, b, a.rank); }
 
 /* So low that adding a score to it changes nothing. */
 static bool swamps_scores(const onnx_value *fill) {
@@ -179,7 +185,7 @@ static bool leads_on(const onnx_value *v, const onnx_call *call, int operand) {
     double factor = 0;
     if (!from || !onnx_is_float(from->dtype)) return false;
     if (is_call(call, "Reshape")) return operand == 0 && same_extents(from->shape, v->shape, 2);
-    if (from->shape.rank != v->shape.rank || !same_extents(from->shape, v->shape, v->shape.rank)) return false;
+    if (!same_shape(from->shape, v->shape)) return false;
     if (is_call(call, "Where")) return operand > 0 && swamps_scores(call->in[3 - operand]);
     return is_call(call, "Add") || is_call(call, "Cast") ||
            (scaled(v, &factor) == from && factor > 0 && isfinite(factor));
@@ -200,7 +206,7 @@ static const onnx_call *find_product(const onnx_value *v, step *steps, int room)
 
 /* Gives t, whose leading axes broadcast to those of `from`, the leading axes of `to`, which a Reshape made of those. */
 static ty_tensor *regrouped(ty_tensor *t, ty_dims from, ty_dims to) {
-    if (from.rank == to.rank && same_extents(from, to, to.rank)) return t;
+    if (same_shape(from, to)) return t;
     ty_dims own = ty_sym_shape(t);
     for (int i = 1; i <= 2; i++) from.at[from.rank - i] = to.at[to.rank - i] = i <= own.rank ? own.at[own.rank - i] : 1;
     return ty_reshape(ty_expand(t, from), to);
@@ -235,52 +241,49 @@ static ty_tensor *unscaled(onnx_call *c, const onnx_value *v, double *scale) {
 
 /* How an exporter keeps a query that sees no key from giving NaN. */
 typedef struct guards {
-    bool zeroes_nans;              /* where(isnan(weights), 0, weights) */
-    const onnx_value *zeroed_rows; /* where(this, 0, weights), with one flag for all of a query's keys */
+    bool zeroes_nans;             /* where(isnan(weights), 0, weights) */
+    const onnx_call *zeroes_rows; /* where(flags, 0, weights), with one flag for all of a query's keys */
 } guards;
 
 static bool is_guard(const onnx_call *choice, guards *g) {
     const onnx_call *test = onnx_made_by(choice->in[0], "IsNaN");
     const ty_dims *flags = &choice->in[0]->shape;
     double zero = 1;
-    if (!onnx_is_number(choice->in[1], &zero) || zero != 0) return false;
+    if (!onnx_is_number(choice->in[1], &zero) || zero != 0 || !same_shape(choice->in[2]->shape, choice->out[0]->shape))
+        return false;
     if (test && is_same(test->in[0], choice->in[2])) return g->zeroes_nans = true;
-    if (g->zeroed_rows || flags->rank == 0 || flags->at[flags->rank - 1] != 1) return false;
-    g->zeroed_rows = choice->in[0];
+    if (g->zeroes_rows || flags->rank == 0 || flags->at[flags->rank - 1] != 1) return false;
+    g->zeroes_rows = choice;
     return true;
 }
 
+/* The softmax that gives the weights, if it runs along their last axis. */
 static const onnx_call *find_softmax(const onnx_value *weights, guards *g) {
     for (int i = 0; i < MAX_STEPS && onnx_is_float(weights->dtype); i++) {
-        const onnx_call *cast = onnx_made_by(weights, "Cast"), *choice = onnx_made_by(weights, "Where");
-        if (!cast && !(choice && is_guard(choice, g))) return onnx_made_by(weights, "Softmax");
-        weights = cast ? cast->in[0] : choice->in[2];
+        const onnx_call *call = source_of(weights)->origin;
+        if (is_call(call, "Softmax")) {
+            onnx_call again = *call;
+            int64_t axis = onnx_int(&again, "axis", call->opset >= 13 ? -1 : 1);
+            return axis == -1 || axis == weights->shape.rank - 1 ? call : NULL;
+        }
+        if (is_call(call, "Cast") || (is_call(call, "Reshape") && same_extents(call->in[0]->shape, weights->shape, 2)))
+            weights = call->in[0];
+        else if (is_call(call, "Where") && is_guard(call, g))
+            weights = call->in[2];
+        else
+            break;
     }
     return NULL;
 }
 
-/* The library's attention gives zeros for a query that sees no key, where a model without guards gives NaN. */
-static ty_tensor *guarded(onnx_call *c, ty_tensor *y, ty_tensor *mask, const guards *g) {
-    if (mask && !g->zeroes_nans) {
-        ty_tensor *hidden = ty_isneginf(mask);
-        ty_dims keys = ty_rank(hidden) > 0 ? TY_DIMS(-1) : TY_SCALAR;
-        y = ty_where(ty_logical_and(ty_all(hidden, keys, true), ty_any(hidden, keys, true)), ty_float(NAN), y);
-    }
-    return g->zeroed_rows ? ty_where(onnx_tensor_of(c, g->zeroed_rows), ty_float(0), y) : y;
-}
-
 ty_tensor *onnx_fuse_attention(onnx_call *c) {
     ty_dims shape = c->in[0]->shape;
+    int value_rank = c->in[1]->shape.rank;
+    if (value_rank < 2 || value_rank > shape.rank || shape.rank > TY_MAX_RANK - 2) return NULL;
     guards g = {0};
-    const onnx_call *softmax = find_softmax(c->in[0], &g);
-    if (!softmax || shape.rank < 2 || shape.rank > TY_MAX_RANK - 2 || c->in[1]->shape.rank < 2 ||
-        c->in[1]->shape.rank > shape.rank || softmax->in[0]->shape.rank != shape.rank ||
-        !same_extents(softmax->in[0]->shape, shape, shape.rank))
-        return NULL;
-    onnx_call again = *softmax;
-    if (onnx_axis(c, onnx_int(&again, "axis", again.opset >= 13 ? -1 : 1), shape.rank) != shape.rank - 1) return NULL;
     step steps[MAX_STEPS];
-    const onnx_call *product = find_product(softmax->in[0], steps, MAX_STEPS);
+    const onnx_call *softmax = find_softmax(c->in[0], &g);
+    const onnx_call *product = softmax ? find_product(softmax->in[0], steps, MAX_STEPS) : NULL;
     if (!product || product->in[0]->dtype != c->in[1]->dtype || product->in[0]->shape.rank < 2 ||
         product->in[1]->shape.rank < 2)
         return NULL;
@@ -288,8 +291,13 @@ ty_tensor *onnx_fuse_attention(onnx_call *c) {
     ty_attention_options options = ty_attention_defaults();
     options.scale = 1;
     options.attn_mask = gather_mask(c, steps, shape, &options.scale);
+    /* With no keys at all, the model's product is empty and so 0. */
+    int64_t keys = shape.at[shape.rank - 1];
+    options.plain_softmax = !g.zeroes_nans && options.attn_mask && onnx_is_decidable(keys) && ty_sym_eq(keys, 0) == 0;
     ty_tensor *query = regrouped(unscaled(c, product->in[0], &options.scale), product->out[0]->shape, shape);
     ty_tensor *key = regrouped(unscaled(c, product->in[1], &options.scale), product->out[0]->shape, shape);
     ty_tensor *y = ty_scaled_dot_product_attention(query, ty_transpose(key, -1, -2), onnx_input(c, 1), &options);
-    return guarded(c, y, options.attn_mask, &g);
+    if (!g.zeroes_rows) return y;
+    ty_tensor *flags = regrouped(onnx_tensor_of(c, g.zeroes_rows->in[0]), g.zeroes_rows->out[0]->shape, shape);
+    return ty_where(flags, ty_float(0), y);
 }

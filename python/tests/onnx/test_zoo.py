@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 import tarry
 
 EXPORTS = [(name, exporter) for name, entry in zoo.MODELS.items() for exporter in entry.exporters]
-ATTENTIONS = {"bert": 2, "vit": 2, "detr": 6, "whisper_encoder": 2, "whisper_decoder": 4}
+ATTENTIONS = {"bert": 2, "vit": 2, "t5": 6, "detr": 6, "whisper_encoder": 2, "whisper_decoder": 4}
 
 
 def arrays(name, extents, seed=0):

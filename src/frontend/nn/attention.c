@@ -14,12 +14,13 @@ ty_tensor *ty_scaled_dot_product_attention(ty_tensor *query, ty_tensor *key, ty_
     node *q = call_input(&c, query);
     node *k = call_input(&c, key);
     node *v = call_input(&c, value);
-    if (c.failed || !call_options_version(o.version, 1)) return call_fail(&c);
+    if (c.failed || !call_options_version(o.version, 2)) return call_fail(&c);
     attention_settings settings = {.mask = call_optional(&c, o.attn_mask),
                                    .scale = o.scale,
                                    .causal = o.causal != TY_CAUSAL_NONE,
                                    .queries_at_end = o.causal == TY_CAUSAL_END,
                                    .grouped = o.enable_gqa,
+                                   .plain_softmax = o.version >= 2 && o.plain_softmax,
                                    .dropout_p = o.dropout_p};
     if (c.failed || !argument_within(o.dropout_p, 0, 1, "dropout_p") ||
         !argument_counts(o.causal, TY_CAUSAL_NONE, TY_CAUSAL_END, "causal"))

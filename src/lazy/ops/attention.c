@@ -108,8 +108,9 @@ static node *dropped(const pass *p, node *x) {
     return where_seen(p, arith_keep(survives, arith_mul(x, parts[DROP_GAIN])), 0);
 }
 
-/* Also sets the two parts of the log-sum-exp. A query that sees no key gets 0 and 1 for them, and so weights of 0. */
-static node *forward(node **parts) {
+/* Also sets the two parts of the log-sum-exp. A query that sees no key gets 0 and 1 for them, and so weights of 0;
+ * with a plain softmax, its output is 0 / 0. */
+static node *forward(node **parts, bool plain_softmax) {
     pass p = {PASS_FORWARD, parts};
     axis_set keys = axis_of(parts[QUERY], KEY_AXIS);
     node *scores = scores_of(&p);
@@ -117,7 +118,8 @@ static node *forward(node **parts) {
     parts[ROW_MAX] = arith_drop(arith_compare(OP_EQ, maximum, -INFINITY), maximum);
     node *exponentials = exponentials_of(&p, scores);
     node *sum = node_reduce(OP_SUM, exponentials, keys);
-    parts[INVERSE_ROW_SUM] = arith_reciprocal(arith_where(arith_compare(OP_EQ, sum, 0), literal_const(sum, 1), sum));
+    if (!plain_softmax) sum = arith_where(arith_compare(OP_EQ, sum, 0), literal_const(sum, 1), sum);
+    parts[INVERSE_ROW_SUM] = arith_reciprocal(sum);
     return arith_mul(contract(dropped(&p, exponentials), parts[VALUE], keys), parts[INVERSE_ROW_SUM]);
 }
 
@@ -183,9 +185,9 @@ static bool attention_gradient(node *self, node *gradient, const bool *wanted, n
 }
 
 /* The rounding is inside, so that the gradient reads the narrow output and no wider copy of that is stored. */
-static node *attend(node **parts, ty_dtype dtype) {
+static node *attend(node **parts, ty_dtype dtype, bool plain_softmax) {
     static const composite kind = {"attention", attention_gradient, READS_INPUTS | READS_RESULT};
-    node *output = node_cast(forward(parts), dtype);
+    node *output = node_cast(forward(parts, plain_softmax), dtype);
     node *inputs[PART_COUNT];
     size_t count = 0;
     unsigned present = 0;
@@ -317,5 +319,5 @@ node *attention_apply(node *query, node *key, node *value, const attention_setti
     if (settings->mask) parts[MASK] = framed_mask(settings->mask, &h, parts);
     if ((settings->mask && !parts[MASK]) || !add_settings(parts, settings)) return NULL;
     ty_dims shape = followed_by(&h.of_queries, &TY_DIMS(queries, outputs));
-    return node_reshape(attend(parts, query->dtype), &shape);
+    return node_reshape(attend(parts, query->dtype, settings->plain_softmax), &shape);
 }

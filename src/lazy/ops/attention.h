@@ -10,6 +10,7 @@ typedef struct attention_settings {
     bool causal;
     bool queries_at_end; /* for causality, the last query lines up with the last key, not the first with the first */
     bool grouped;        /* keys and values may have fewer heads */
+    bool plain_softmax;  /* a query that sees no key gives NaN */
     double dropout_p;
     random_stream *stream; /* used only for dropout */
 } attention_settings;
