@@ -10,6 +10,7 @@ static void read_added_token(job *j, ty_tokenizer *t, json_t *object) {
     a.single_word = take_bool(&s, "single_word", false);
     a.lstrip = take_bool(&s, "lstrip", false);
     a.rstrip = take_bool(&s, "rstrip", false);
+    if (take_bool(&s, "control", false)) REFUSE(j, "the setting \"control\" of the added token is not supported");
     PASS_OVER(&s, "__type");
     if (section_close(&s) && a.content.length > 0) (void)PUSH(j, &t->added, a);
 }
@@ -28,28 +29,37 @@ static int32_t id_of(job *j, const json_t *value) {
     return 0;
 }
 
+static void add_ids(job *j, template *out, const json_t *ids, int32_t type_id) {
+    for (size_t i = 0; i < json_array_size(ids) && job_ok(j); i++)
+        add_item(j, out, NONE, id_of(j, json_array_get(ids, i)), type_id);
+}
+
+/* Version 1 has {"Sequence": {"id": "A"}} and {"SpecialToken": {"id": NAME}}; version 2, {"seq": "A"} and {"ids": []}.
+ */
 static void read_template_item(job *j, json_t *object, json_t *special_tokens, int32_t texts, template *out) {
-    section choice = section_open(j, "template", object);
-    bool is_text = json_object_get(object, "Sequence");
-    section s = section_open(j, "template", need_of_type(&choice, is_text ? "Sequence" : "SpecialToken", JSON_OBJECT));
+    bool is_text = json_object_get(object, "Sequence") || json_object_get(object, "seq");
+    bool is_flat = json_object_get(object, "seq") || json_object_get(object, "ids");
+    section outer = section_open(j, "template", object), s = outer;
+    if (!is_flat)
+        s = section_open(j, "template", need_of_type(&outer, is_text ? "Sequence" : "SpecialToken", JSON_OBJECT));
     int32_t type_id = (int32_t)take_count(&s, "type_id", 0, INT32_MAX);
     if (is_text) {
-        int32_t text = TAKE_CHOICE(&s, "id", REQUIRED, "A", "B");
+        int32_t text = TAKE_CHOICE(&s, is_flat ? "seq" : "id", REQUIRED, "A", "B");
         if (text >= texts) REFUSE(j, "the template for a single text mentions a second");
         add_item(j, out, text, NONE, type_id);
+    } else if (is_flat) {
+        add_ids(j, out, need_of_type(&s, "ids", JSON_ARRAY), type_id);
     } else {
         span name = take_text(&s, "id", NULL);
         const json_t *ids = json_object_get(json_object_get(special_tokens, name.at), "ids");
         if (!json_is_array(ids)) REFUSE(j, "the template's special token \"%.*s\" has no ids", QUOTED(name));
-        for (size_t i = 0; i < json_array_size(ids) && job_ok(j); i++)
-            add_item(j, out, NONE, id_of(j, json_array_get(ids, i)), type_id);
+        add_ids(j, out, ids, type_id);
     }
-    section_close(&s);
-    section_close(&choice);
+    if (section_close(&s) && !is_flat) section_close(&outer);
 }
 
 static void read_templates(section *s, template *out) {
-    json_t *special_tokens = need_of_type(s, "special_tokens", JSON_OBJECT);
+    json_t *special_tokens = take(s, "special_tokens");
     for (int32_t texts = 1; texts <= 2; texts++) {
         json_t *items = need_of_type(s, texts == 1 ? "single" : "pair", JSON_ARRAY);
         for (size_t i = 0; i < json_array_size(items) && job_ok(s->job); i++)
@@ -122,9 +132,11 @@ ty_tokenizer *read_tokenizer(job *j, json_t *root) {
     if (!t) return NULL;
     section s = section_open(j, "tokenizer", root);
     if (!json_object_get(root, "model")) REFUSE(j, "it has no \"model\", so it is not a tokenizer.json");
-    TAKE_CHOICE(&s, "version", 0, "1.0");
+    TAKE_CHOICE(&s, "version", 0, "1.0", "2.0");
+    PASS_OVER(&s, "role_to_token"); /* which tokens a model calls its first, its last and so on */
     json_t *part;
     if ((part = take(&s, "normalizer"))) read_normalizer(j, t, part);
+    if ((part = take(&s, "piece_normalizer"))) read_piece_normalizer(j, t, part);
     if ((part = take(&s, "pre_tokenizer"))) read_pre_tokenizer(j, t, part);
     if ((part = take(&s, "post_processor"))) read_post_processor(j, t, part, &(bool){false});
     if ((part = take(&s, "truncation"))) read_truncation(j, &t->truncation, part);

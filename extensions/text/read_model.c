@@ -71,6 +71,12 @@ static void read_bpe(section *s, ty_tokenizer *t) {
     m->fuse_unknown = take_bool(s, "fuse_unk", false);
     m->byte_fallback = take_bool(s, "byte_fallback", false);
     m->ignore_merges = take_bool(s, "ignore_merges", false);
+    if (take_bool(s, "byte_level", false)) {
+        if (t->pre_tokenizer.count == MAX_STEPS)
+            REFUSE(s->job, "the pre_tokenizer has more than the limit of %d steps", MAX_STEPS);
+        else
+            t->pre_tokenizer.at[t->pre_tokenizer.count++].kind = STEP_SPELL_BYTES;
+    }
     const json_t *list = need_of_type(s, "merges", JSON_ARRAY);
     size_t count = json_array_size(list);
     merge *merges = pool_allocate(s->job, &t->memory, count, sizeof *merges);

@@ -1,6 +1,8 @@
 /* The normalisers, pre-tokenisers and decoders of tokenizer.json, each spelt in a few steps or stages. */
 #include "read.h"
 
+#include <stdio.h>
+
 #define GPT2_WORDS "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
 typedef struct reader {
@@ -34,10 +36,20 @@ static void add_split(reader *r, pattern *p, split_behavior behavior, bool inver
     add(r, (step){.kind = STEP_SPLIT, .pattern = p, .behavior = behavior, .invert = invert});
 }
 
+/* Version 2 names the dialect. It writes another than Oniguruma's only for GPT-2's pattern, which is alike in both. */
+static span take_regex(section *choice) {
+    if (!json_is_object(json_object_get(choice->object, "Regex"))) return take_text(choice, "Regex", NULL);
+    section s = section_open(choice->job, "pattern", take(choice, "Regex"));
+    span source = take_text(&s, "pattern", NULL);
+    TAKE_CHOICE(&s, "syntax", REQUIRED, "oniguruma", span_equal(source, SPAN(GPT2_WORDS)) ? "fancy_regex" : NULL);
+    section_close(&s);
+    return source;
+}
+
 static pattern *take_pattern(section *s) {
     section choice = section_open(s->job, "pattern", need_of_type(s, "pattern", JSON_OBJECT));
     bool is_regex = json_object_get(choice.object, "Regex");
-    span source = take_text(&choice, is_regex ? "Regex" : "String", NULL);
+    span source = is_regex ? take_regex(&choice) : take_text(&choice, "String", NULL);
     section_close(&choice);
     return is_regex ? pattern_of_oniguruma(s->job, source) : pattern_of_literal(s->job, source);
 }
@@ -105,8 +117,8 @@ void read_normalizer(job *j, ty_tokenizer *t, json_t *object) {
     section_close(s);
 }
 
-static split_behavior take_behavior(section *s, int64_t otherwise) {
-    return (split_behavior)TAKE_CHOICE(s, "behavior", otherwise, "Removed", "Isolated", "MergedWithPrevious",
+static split_behavior take_behavior(section *s) {
+    return (split_behavior)TAKE_CHOICE(s, "behavior", SPLIT_ISOLATED, "Removed", "Isolated", "MergedWithPrevious",
                                        "MergedWithNext", "Contiguous");
 }
 
@@ -127,8 +139,7 @@ static metaspace take_metaspace(reader *r) {
     return m;
 }
 
-static void read_metaspace(reader *r) {
-    metaspace m = take_metaspace(r);
+static void add_metaspace(reader *r, metaspace m) {
     add(r, replacement(literal(r, SPAN(" ")), m.mark));
     if (m.scheme != PREPEND_NEVER)
         add(r,
@@ -136,10 +147,36 @@ static void read_metaspace(reader *r) {
     if (m.split) add_split(r, literal(r, m.mark), SPLIT_MERGED_WITH_NEXT, false);
 }
 
+static void add_prefix_space(reader *r) {
+    add(r, (step){.kind = STEP_PREPEND, .content = SPAN(" "), .unless_present = true});
+}
+
+/* Leaves one mark between words, which may be the next word's own. */
+static void add_word_marks(reader *r, span mark) {
+    char needless[128];
+    snprintf(needless, sizeof needless, "\\A" SPACES "+|(?<!" SPACES ")" SPACES "++(?=\\z|\\x{%x})",
+             (unsigned)(mark.length ? utf8_next(mark, &(size_t){0}) : ' '));
+    add(r, (step){.kind = STEP_REPLACE, .pattern = regex(r, needless), .keeps_first = true});
+    add(r, replacement(regex(r, SPACES "+"), mark));
+}
+
+void read_piece_normalizer(job *j, ty_tokenizer *t, json_t *object) {
+    reader *r = &(reader){section_open(j, "piece_normalizer", object), t, &t->pre_tokenizer};
+    section *s = &r->settings;
+    if (TAKE_CHOICE(s, "type", REQUIRED, "PrefixSpace", "Metaspace") == 0) {
+        add_prefix_space(r);
+    } else {
+        metaspace m = {.mark = kept(r, take_character(s, "replacement"))};
+        m.scheme = TAKE_CHOICE(s, "prepend", PREPEND_ALWAYS, "always", "first", "never");
+        if (TAKE_CHOICE(s, "whitespace_match", 0, "only_space", "any_unicode") == 1) add_word_marks(r, m.mark);
+        add_metaspace(r, m);
+    }
+    section_close(s);
+}
+
 static void read_byte_level(reader *r) {
     section *s = &r->settings;
-    if (take_bool(s, "add_prefix_space", true))
-        add(r, (step){.kind = STEP_PREPEND, .content = SPAN(" "), .unless_present = true});
+    if (take_bool(s, "add_prefix_space", true)) add_prefix_space(r);
     if (take_bool(s, "use_regex", true))
         add_split(r, pattern_of_oniguruma(s->job, SPAN(GPT2_WORDS)), SPLIT_ISOLATED, false);
     add(r, (step){.kind = STEP_SPELL_BYTES});
@@ -154,7 +191,7 @@ void read_pre_tokenizer(job *j, ty_tokenizer *t, json_t *object) {
                         "WhitespaceSplit", "Punctuation", "Digits", "CharDelimiterSplit", "Split")) {
     case SEQUENCE: read_each(r, "pretokenizers", read_pre_tokenizer); break;
     case BYTE_LEVEL: read_byte_level(r); break;
-    case METASPACE: read_metaspace(r); break;
+    case METASPACE: add_metaspace(r, take_metaspace(r)); break;
     case BERT:
         add_split(r, regex(r, SPACES), SPLIT_REMOVED, false);
         add_split(r, regex(r, "[" BERT_PUNCTUATION "]"), SPLIT_ISOLATED, false);
@@ -164,15 +201,13 @@ void read_pre_tokenizer(job *j, ty_tokenizer *t, json_t *object) {
                   true);
         break;
     case AT_SPACES: add_split(r, regex(r, SPACES), SPLIT_REMOVED, false); break;
-    case AT_PUNCTUATION:
-        add_split(r, regex(r, "[" BERT_PUNCTUATION "]"), take_behavior(s, SPLIT_ISOLATED), false);
-        break;
+    case AT_PUNCTUATION: add_split(r, regex(r, "[" BERT_PUNCTUATION "]"), take_behavior(s), false); break;
     case DIGITS:
         add_split(r, regex(r, "[\\p{N}" NEW_NUMBERS NEWEST_NUMBERS "]"),
                   take_bool(s, "individual_digits", false) ? SPLIT_ISOLATED : SPLIT_CONTIGUOUS, false);
         break;
     case DELIMITER: add_split(r, literal(r, take_character(s, "delimiter")), SPLIT_REMOVED, false); break;
-    default: add_split(r, take_pattern(s), take_behavior(s, REQUIRED), take_bool(s, "invert", false));
+    default: add_split(r, take_pattern(s), take_behavior(s), take_bool(s, "invert", false));
     }
     section_close(s);
 }

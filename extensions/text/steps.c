@@ -5,7 +5,7 @@ static bool is_one_character(span text) { return text.length > 0 && utf8_size(te
 static bool replace_matches(rewriter *r, const step *s, search *found, piece *p, buffer *out) {
     job *j = r->job;
     /* A replacement takes the place of the last character that it replaces. */
-    if (s->kind == STEP_REPLACE && found->start == 0 && found->stop > 0)
+    if (s->kind == STEP_REPLACE && !s->keeps_first && found->start == 0 && found->stop > 0)
         p->first &= s->content.length > 0 && is_one_character(span_slice(p->text, 0, found->stop));
     size_t copied = 0;
     do {

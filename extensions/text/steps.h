@@ -32,6 +32,7 @@ typedef struct step {
     step_kind kind;
     pattern *pattern;
     span content;
+    bool keeps_first;                /* of REPLACE: a piece that loses its start is still the first */
     bool unless_present, only_first; /* of PREPEND */
     bool compatibility, compose;     /* of NORMAL_FORM */
     charsmap charsmap;

@@ -11,11 +11,12 @@ program = executable(
 )
 test('tokenizers', program, suite: 'unit', env: test_environment + {'BACKEND': 'cpu'}, timeout: 120)
 
-foreach suite, file : python_headers.found() ? {'peers': 'test_trained.py', 'long': 'test_published.py'} : {}
+files_by_suite = {'peers': ['test_trained.py'], 'long': ['test_published.py', 'test_version2.py']}
+foreach suite, names : python_headers.found() ? files_by_suite : {}
   test(
     'tokenizers-' + suite,
     peers_python,
-    args: [pytest, files(file)],
+    args: [pytest, files(names)],
     env: test_environment + {'PYTHONPATH': meson.project_build_root() / 'python', 'TOKENIZERS_PARALLELISM': 'false'},
     depends: python_package,
     suite: suite,

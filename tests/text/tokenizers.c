@@ -60,6 +60,7 @@ TEST(each_model_cuts_words_its_own_way) {
     assert_string_equal(encoded(path_of("sentencepiece"), "ab " E_ACUTE " xy", NULL), "1 8 4 2 3 4 0");
     assert_string_equal(encoded(path_of("unigram"), "ab\tbxy ", NULL), "2 5 2 4 0");
     assert_string_equal(encoded(path_of("wordpiece"), "ABC,abx " E_ACUTE " a", NULL), "1 5 7 9 0 8 4 2");
+    assert_string_equal(encoded(path_of("version2"), " a\t _" E_ACUTE " ", NULL), "0 5 1 3 4");
     assert_string_equal(encoded(path_of("byte_level"), "", NULL), "");
 }
 
