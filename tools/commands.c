@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <string.h>
 
+enum { DEFAULT_BOUND = 4096 };
+
 static void print_backend(ty_backend backend) {
     char words[4096];
     printf("  %s: ", ty_backend_name(backend));
@@ -48,7 +50,6 @@ static int print_inspection(ty_function *f, ty_inspect_style style) {
 
 /* The axes that the user has not bounded get a bound too, which is at least their extent in the example. */
 static void complete_bounds(const ty_function *f, const example *e, axis_list *bounds) {
-    enum { DEFAULT_BOUND = 4096 };
     for (size_t i = 0; i < e->count; i++) {
         const ty_tensor_info *info = ty_function_info(f, TY_ROLE_INPUT, i);
         for (int axis = 0; axis < info->shape.rank; axis++) {
@@ -92,10 +93,19 @@ static int load_traced(const options *o, ty_function **f) {
     return status;
 }
 
+/* Sizes are checked at the bounds, where a model with several dynamic axes can be too large. */
+static int with_advice(const options *o, int status) {
+    bool too_large = ty_last_status() == TY_ERROR_SHAPE || ty_last_status() == TY_ERROR_FORMAT;
+    if (status != EXIT_SUCCESS && too_large && is_onnx(o->operands[0]))
+        fprintf(stderr, "Dynamic axes have the bound %d, unless --bound AXIS=N or --fix AXIS=N lowers it.\n",
+                DEFAULT_BOUND);
+    return status;
+}
+
 int command_inspect(const options *o) {
     ty_function *f;
     int status = load_traced(o, &f);
-    if (status == EXIT_SUCCESS) status = print_inspection(f, o->dot ? TY_INSPECT_DOT : TY_INSPECT_TEXT);
+    if (status == EXIT_SUCCESS) status = with_advice(o, print_inspection(f, o->dot ? TY_INSPECT_DOT : TY_INSPECT_TEXT));
     ty_function_free(f);
     return status;
 }
@@ -107,7 +117,7 @@ int command_export(const options *o) {
     settings.separate_weights = o->separate_weights;
     ty_function *f;
     int status = load_traced(o, &f);
-    if (status == EXIT_SUCCESS) status = exit_status(ty_function_export(f, o->outputs[0], &settings));
+    if (status == EXIT_SUCCESS) status = with_advice(o, exit_status(ty_function_export(f, o->outputs[0], &settings)));
     ty_function_free(f);
     return status;
 }

@@ -116,7 +116,7 @@ static size_t decode_base64(span text, unsigned char *out) {
     size_t count = 0;
     uint32_t bits = 0;
     for (size_t i = 0; i < text.length; i++) {
-        const char *digit = memchr(digits, text.at[i], 64);
+        const char *digit = text.at[i] ? strchr(digits, text.at[i]) : NULL;
         if (!digit) return 0;
         bits = bits << 6 | (uint32_t)(digit - digits);
         if (i % 4 != 0) out[count++] = (unsigned char)(bits >> (6 - 2 * (i % 4)));

@@ -267,7 +267,8 @@ static int64_t work_to_load(const char *path) {
 TEST(loading_is_linear_in_the_nodes) {
     size_t nodes = (size_t)environment_number("TEST_NODES", 16000);
     const char *path = chain(nodes / 8);
-    expect_values(result_of(path, ty_zeros(TY_DIMS(1, 4), TY_F32)), nodes / 16, nodes / 16, nodes / 16, nodes / 16);
+    double sum = (double)nodes / 16;
+    expect_values(result_of(path, ty_zeros(TY_DIMS(1, 4), TY_F32)), sum, sum, sum, sum);
     int64_t small = work_to_load(path), large = work_to_load(chain(nodes));
     assert_true(small > (int64_t)nodes / 8);
     assert_in_range(large, small, 11 * small);
