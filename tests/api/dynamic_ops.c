@@ -106,3 +106,21 @@ static ty_tensor *weighted_prefix(ty_tensor *x) {
 }
 
 DYNAMIC(a_length_from_a_tensor, 1, weighted_prefix(x))
+
+static ty_status first_row(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    out[0] = ty_index_select(in[0], 0, ty_abs(in[1]));
+    return TY_OK;
+}
+
+TEST(no_kernel_reads_a_row_of_an_empty_table) {
+    ty_function *f = ty_compile(first_row, NULL, 2, 1, NULL);
+    expect_ok(ty_function_dynamic(f, 0, 0, "rows", TY_UNBOUNDED));
+    ty_tensor *in[] = {counting(TY_DIMS(2, 3), TY_F32), I64(0, 0)}, *out = NULL;
+    expect_ok(ty_call(f, in, 2, &out, 1));
+    in[0] = counting(TY_DIMS(0, 3), TY_F32);
+    int64_t before = ty_stat(TY_STAT_KERNELS_RUN);
+    expect_error(ty_call(f, in, 2, &out, 1), TY_ERROR_INDEX, "index_select", "extent 0");
+    assert_int_equal(ty_stat(TY_STAT_KERNELS_RUN), before);
+    ty_function_free(f);
+}

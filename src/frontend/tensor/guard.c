@@ -22,12 +22,23 @@ static bool check_on_host(node *index, sym low, sym extent, bool *in_range) {
     return true;
 }
 
+/* A kernel may run before the check. It clamps its indices, but a dynamic axis that is empty has no position to clamp
+ * them to. */
+static bool has_position_for(node *index, sym extent) {
+    if (sym_is_constant(extent)) return true;
+    if (assume_at_most_as(sym_min(index->count, 1), extent, "the extent that an index needs")) return true;
+    bool in_range = false;
+    if (extent == SYM_INVALID || (check_on_host(index, 0, 0, &in_range) && !in_range)) return false;
+    return error_false(TY_ERROR_INDEX, "an index is out of range for extent 0");
+}
+
 node *tensor_checked_index(const call *c, node *index, sym low, sym extent) {
     if (!index) return NULL;
     if (!dtype_is_integer(index->dtype))
         return error_null(TY_ERROR_DTYPE, "indices must be integers, but these are %s", dtype_name(index->dtype));
     bool in_range = false;
     if (check_on_host(index, low, extent, &in_range)) return in_range ? node_cast(index, TY_I64) : NULL;
+    if (!has_position_for(index, extent)) return NULL;
     node *wide = node_cast(index, TY_I64);
     ty_backend which = c->backend;
     if (which == TY_BACKEND_ANY && device_default(&which) != TY_OK) return NULL;
