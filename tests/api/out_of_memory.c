@@ -608,6 +608,15 @@ TEST(in_sampling_and_transforms) {
     fail_each_allocation(transform);
 }
 
+static ty_status recur_for_long(learner *l) {
+    ty_tensor *weight = ty_parameter(ty_reshape(ty_narrow(ty_flatten(l->x, 0, 1), 0, 0, 4), TY_DIMS(4, 1))), *out[3];
+    ty_tensor *x = ty_expand(ty_select(weight, 0, 0), TY_DIMS(ty_is_tracing() ? 40 : 1, 1));
+    ty_status status = ty_lstm(x, NULL, NULL, (ty_tensor *[]){weight, weight}, 2, false, NULL, out);
+    return status == TY_OK ? ty_gradients_with(out[0], out[0], &weight, 1, out) : status;
+}
+
+TEST(in_a_recurrent_layer_that_is_a_loop) { fail_each_allocation_traced_too(recur_for_long); }
+
 /* The rest lower each kind of kernel, which only cold caches make them do more than once. */
 static ty_status run_with_gradient(ty_tensor *y, ty_tensor *x) {
     ty_tensor *both[] = {y, NULL};

@@ -9,7 +9,7 @@
 #include "lazy/ops/literal.h"
 #include "lazy/ops/promote.h"
 #include "lazy/rewrite.h"
-#include "lazy/walk.h"
+#include "lazy/transforms/gradient_rules.h"
 
 /* Arrays are by input of the forward control, and in `arena`. */
 typedef struct reversal {

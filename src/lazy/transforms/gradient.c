@@ -19,18 +19,6 @@ typedef struct reverse_pass {
     adjoint *adjoints; /* one for each of the walk's entries */
 } reverse_pass;
 
-static bool is_leaf(const node *n, void *context) {
-    (void)context;
-    return n->op == OP_LEAF;
-}
-
-/* A composite's own rule stands in for its decomposition, source 0. */
-static bool passes_gradient(const node *n, int source) {
-    return n->sources[source]->requires_grad && (source > 0 || n->op != OP_COMPOSITE);
-}
-
-node_walk gradient_walk(void) { return (node_walk){.is_boundary = is_leaf, .follows = passes_gradient}; }
-
 static bool list_from(node_walk *w, node *y) { return !y->requires_grad || node_walk_add(w, &y, 1); }
 
 bool gradient_leaves(node *y, node_list *leaves) {
@@ -48,7 +36,7 @@ static adjoint *adjoint_of(const reverse_pass *p, const node *n) {
 }
 
 static adjoint *needed_source(const reverse_pass *p, const node *n, int source) {
-    adjoint *a = passes_gradient(n, source) ? adjoint_of(p, n->sources[source]) : NULL;
+    adjoint *a = p->walk.follows(n, source) ? adjoint_of(p, n->sources[source]) : NULL;
     return a && a->needed ? a : NULL;
 }
 

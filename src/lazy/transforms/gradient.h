@@ -3,10 +3,6 @@
 #define TARRY_LAZY_TRANSFORMS_GRADIENT_H
 
 #include "lazy/control.h"
-#include "lazy/walk.h"
-
-/* An empty walk that follows the paths along which gradients flow. */
-node_walk gradient_walk(void);
 
 /* Appends the LEAF nodes that a gradient reaches from y, each once, in an order that depends only on the graph. */
 bool gradient_leaves(node *y, node_list *leaves);

@@ -11,6 +11,18 @@
 
 #include <math.h>
 
+static bool is_leaf(const node *n, void *context) {
+    (void)context;
+    return n->op == OP_LEAF;
+}
+
+/* A composite's own rule stands in for its decomposition, source 0. */
+static bool passes_gradient(const node *n, int source) {
+    return n->sources[source]->requires_grad && (source > 0 || n->op != OP_COMPOSITE);
+}
+
+node_walk gradient_walk(void) { return (node_walk){.is_boundary = is_leaf, .follows = passes_gradient}; }
+
 static node *input(const node *self) { return self->sources[0]; }
 static int axis_of(const node *self) { return self->attributes.axis; }
 static axis_set axes_of(const node *self) { return self->attributes.axes; }
