@@ -17,11 +17,13 @@ typedef struct call_site {
     sym row; /* of a scan's step */
 } call_site;
 
-/* Whether a loop can work in the memory of the value that it starts from. */
-static bool may_carry_in_place(const call_site *c, const unit *u, int32_t position, vertex_id initial) {
+/* Whether a loop works in the memory of the value that it starts from. No later unit may then take that over. */
+static bool carry_in_place(const call_site *c, const unit *u, int32_t position, vertex_id initial) {
     size_t uses = 0;
     for (size_t i = 0; i < c->control->arguments.count; i++) uses += c->control->arguments.at[i] == initial;
-    return uses == 1 && emit_may_take_over(c->emitter, u, position, initial);
+    if (uses > 1 || !emit_may_take_over(c->emitter, u, position, initial)) return false;
+    c->emitter->last_read[initial] = INT32_MAX;
+    return true;
 }
 
 static bool place_values(const call_site *c, const unit *u, int32_t position) {
@@ -33,7 +35,7 @@ static bool place_values(const call_site *c, const unit *u, int32_t position) {
         vertex_id initial = i < (size_t)called->carried ? called->arguments.at[i] : NO_VERTEX;
         if (initial == NO_VERTEX)
             c->results[i] = result == NO_VERTEX ? (place){.storage = -1} : emit_new_home(e, result);
-        else if (may_carry_in_place(c, u, position, initial))
+        else if (carry_in_place(c, u, position, initial))
             c->results[i] = c->arguments[i];
         else
             c->results[i] = result == NO_VERTEX ? emit_storage(e, initial, STORAGE_ARENA) : emit_new_home(e, result);

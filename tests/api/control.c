@@ -459,6 +459,24 @@ CONTROL_TEST(what_a_compiled_body_cannot_repeat_is_refused) {
     expect_error(call_once(differentiates_a_write, x), TY_ERROR_GRADIENT, "captured tensor");
 }
 
+/* The inner loop leaves its result in the carried value's memory, where it is read after the next value is made. */
+BODY(reads_after_an_inner_loop) {
+    ty_scan_options twice = ty_scan_defaults();
+    twice.length = 2;
+    ty_tensor *inner;
+    TRY(ty_scan(doubled, NULL, in, 1, NULL, 0, &inner, 0, &twice));
+    out[0] = ty_add(inner, ty_float(1));
+    return ty_check(out[1] = ty_cumsum(ty_add(ty_flip(out[0], TY_DIMS(0)), inner), 0));
+}
+
+BODY(nests_in_one_home) { return ty_scan(reads_after_an_inner_loop, NULL, in, 1, in, 1, out, 1, NULL); }
+
+CONTROL_TEST(memory_that_an_inner_loop_took_over_is_not_taken_again) {
+    ty_tensor *out[2];
+    compile(nests_in_one_home, 1, 2);
+    expect_agreement(nests_in_one_home, out, F64(1, 2));
+}
+
 /* A random program on three vectors, of ops, writes and nested controls. Each body follows from its seed alone. */
 typedef struct program {
     uint64_t seed;
