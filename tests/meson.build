@@ -144,8 +144,17 @@ api_programs = {}
 foreach name : api_tests
   program = executable('api-' + name, 'api' / name + '.c', dependencies: [test_support, tarry])
   api_programs += {name: program}
-  foreach backend : host_backends
-    foreach mode, eager : {'eager': '1', 'lazy': '0'}
+endforeach
+
+# One mode runs after the other, and so finds most of its kernels in the cache. Sanitizers make a test six times as
+# slow, so under them each backend takes one mode.
+skipped_modes = get_option('b_sanitize') != 'none' and have_llvm ? ['cpu-eager', 'llvm-lazy'] : []
+foreach mode, eager : {'eager': '1', 'lazy': '0'}
+  foreach name, program : api_programs
+    foreach backend : host_backends
+      if backend + '-' + mode in skipped_modes
+        continue
+      endif
       # Each thread has a workspace, so the tests' bounds on memory hold only for a known number of them.
       environment = test_environment + {'BACKEND': backend, 'TARRY_EAGER': eager, 'TARRY_THREADS': '2'}
       test('-'.join(name, backend, mode), program, suite: backend, env: environment, timeout: 300)
