@@ -1,5 +1,6 @@
-"""Runs ONNX's own node tests. An argument is a regular expression that selects them by name."""
+"""Runs ONNX's own node tests. The arguments are a regular expression that selects them by name, and one of FORMS."""
 
+import copy
 import re
 import sys
 import warnings
@@ -33,15 +34,36 @@ def expected_of(case, inputs, outputs):
     return [np.asarray(as_array(each)) for each in outputs]
 
 
-def outcome_of(case):
+def with_constants(model, inputs):
+    """Every input is an initializer, so that the operators fold where they can."""
+    for port, value in zip(model.graph.input, inputs, strict=True):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), port.name))
+    return []
+
+
+def with_dynamic_axes(model, inputs):
+    """Each axis is dynamic, with a name of its own, but for those of vectors, which may be lists of settings."""
+    for port, value in zip(model.graph.input, inputs, strict=True):
+        for axis in port.type.tensor_type.shape.dim if np.ndim(value) > 1 else ():
+            axis.Clear()
+    return inputs
+
+
+FORMS = {"plain": lambda _, inputs: inputs, "constant": with_constants, "dynamic": with_dynamic_axes}
+
+
+def outcome_of(case, form):
     """Whether it passed, was refused at loading, failed in a call or gave a wrong answer; and the message."""
     try:
-        prepared = tarry.onnx.Backend.prepare(case.model)
+        tarry.onnx.Backend.prepare(case.model)
     except tarry.Error as error:
         return "refused", str(error).partition("model.onnx: ")[2]
     for inputs, expected in case.data_sets:
+        model = copy.deepcopy(case.model)
         try:
-            outputs = prepared.run([as_array(each) for each in inputs])
+            given = [as_array(each) for each in inputs]
+            given = given if any(each is None for each in given) else FORMS[form](model, given)
+            outputs = tarry.onnx.Backend.run_model(model, given)
         except NotImplementedError as error:
             return "refused", str(error)
         except tarry.Error as error:
@@ -53,7 +75,7 @@ def outcome_of(case):
     return "passed", ""
 
 
-def run(pattern=""):
+def run(pattern="", form="plain"):
     """For each outcome, the names of its tests and their messages."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # making the cases overflows on purpose
@@ -61,7 +83,7 @@ def run(pattern=""):
     outcomes = defaultdict(dict)
     for case in cases:
         if re.search(pattern, case.name) and not draws_random_numbers(case):
-            outcome, message = outcome_of(case)
+            outcome, message = outcome_of(case, form)
             outcomes[outcome][case.name] = message
     return outcomes
 
