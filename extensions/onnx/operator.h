@@ -148,6 +148,8 @@ int64_t onnx_small_count(ty_dims shape);
 const onnx_value *onnx_know(onnx_call *c, onnx_value *v);
 /* Whether the size has a value while the model is traced, so that it may be compared. */
 static inline bool onnx_is_decidable(int64_t size) { return ty_sym_hint(size, 0) == ty_sym_hint(size, 1); }
+/* Whether an extent is 0 in this call, for ops that refuse that. Only a yes becomes a condition of the trace. */
+static inline bool onnx_is_empty(int64_t extent) { return ty_sym_hint(extent, 1) == 0 && ty_sym_eq(extent, 0) == 1; }
 
 /* Walks a subgraph of the node's, which sees the values around it. `in` and `out` have the graph's counts. It may be
  * called many times, and from a body that the core traces. */

@@ -321,6 +321,8 @@ vertex_id graph_add_node(graph *g, const node *n, const vertex_id *sources) {
         draft_along(&d, n, n, n->attributes.axis);
     } else if (!op_is(n->op, OP_CLASS_ELEMENTWISE)) {
         if (n->sources[1]->count == 0) return sources[0];
+        /* A gather from nothing has a dynamic count, which a guard holds to 0. */
+        if (of_nothing) return add_leaf(g, OP_CONST, n->dtype, n->count, 0);
         draft_along(&d, n->sources[1], n->sources[0], n->attributes.axis);
         for (int i = 1; n->op != OP_GATHER && i < 3; i++) d.vertex.sources[i] = apart_from(g, sources[0], sources[i]);
     }

@@ -80,6 +80,7 @@ static ty_tensor *softmax(onnx_call *c) {
     static ty_tensor *(*const kinds[])(ty_tensor *, int) = {ty_softmax, onnx_log_softmax, hardmax};
     int rank = c->in[0]->shape.rank, axis = onnx_axis(c, onnx_int(c, "axis", c->opset >= 13 ? -1 : 1), rank);
     ty_tensor *x = onnx_input(c, 0);
+    if (onnx_is_empty(c->in[0]->shape.at[axis])) return x;
     if (c->opset >= 13 || axis == rank - 1) return kinds[c->node->row->variant](x, axis);
     return ty_reshape_as(kinds[c->node->row->variant](ty_flatten(x, axis, -1), axis), x);
 }

@@ -47,6 +47,8 @@ static ty_tensor *logarithm(onnx_call *c) {
     return ty_cast(fused ? fused : ty_log(onnx_input(c, 0)), c->in[0]->dtype);
 }
 
+static ty_tensor *sign(ty_tensor *x) { return ty_where(ty_isnan(x), ty_detach(x), ty_sign(x)); }
+
 static ty_tensor *divide(ty_tensor *a, ty_tensor *b) {
     return onnx_is_float(ty_dtype_of(a)) ? ty_div(a, b) : ty_trunc_divide(a, b);
 }
@@ -161,7 +163,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     UNARY("Relu", 1, ty_relu, FOLD_NOTHING),
     UNARY("Round", 11, ty_round, FOLD_ROUND),
     UNARY("Sigmoid", 1, ty_sigmoid, FOLD_NOTHING),
-    UNARY("Sign", 9, ty_sign, FOLD_NOTHING),
+    UNARY("Sign", 9, sign, FOLD_NOTHING),
     UNARY("Sin", 7, ty_sin, FOLD_NOTHING),
     UNARY("Sinh", 9, ty_sinh, FOLD_NOTHING),
     UNARY("Sqrt", 1, ty_sqrt, FOLD_SQRT),

@@ -136,6 +136,7 @@ static ty_tensor *along_axis(onnx_call *c, int *axis) {
 static ty_tensor *true_positions(ty_tensor *flags) { return ty_select(ty_nonzero(flags), 1, 0); }
 
 static ty_tensor *compress(onnx_call *c) {
+    if (c->in[1]->shape.rank != 1) return onnx_fail(c, TY_ERROR_SHAPE, "its condition must have rank 1");
     int axis;
     ty_tensor *x = along_axis(c, &axis);
     return ty_index_select(x, axis, true_positions(onnx_input(c, 1)));

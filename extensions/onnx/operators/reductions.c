@@ -20,10 +20,8 @@ static ty_tensor *extreme_value(ty_dtype dtype, bool greatest) {
 }
 
 static bool reduces_nothing(const ty_dims *shape, ty_dims axes) {
-    for (int i = 0; i < axes.rank; i++) {
-        int64_t extent = shape->at[axes.at[i]];
-        if (onnx_is_decidable(extent) && ty_sym_eq(extent, 0) == 1) return true;
-    }
+    for (int i = 0; i < axes.rank; i++)
+        if (onnx_is_empty(shape->at[axes.at[i]])) return true;
     return false;
 }
 

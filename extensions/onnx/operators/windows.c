@@ -143,7 +143,7 @@ static ty_tensor *causal_convolution(onnx_call *c) {
     ty_tensor *joined = onnx_has(c, 3) ? ty_cat((ty_tensor *[]){onnx_input(c, 3), x}, 2, 2)
                                        : ty_pad(x, TY_DIMS(history, 0), TY_PAD_CONSTANT, NULL);
     onnx_set(c, 1, ty_narrow(joined, 2, length, history));
-    if (onnx_is_decidable(length) && ty_sym_eq(length, 0) == 1) return x;
+    if (onnx_is_empty(length)) return x;
     ty_tensor *y = ty_conv1d(joined, onnx_input(c, 1), onnx_input(c, 2), &options);
     return onnx_choice(c, "activation", "none silu swish") ? ty_silu(y) : y;
 }

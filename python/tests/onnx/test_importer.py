@@ -315,6 +315,24 @@ def test_saving_takes_bounds_or_else_the_latest_call(load, tmp_path):
     tarry.testing.assert_close(saved(x[:2]), expected[:2])
 
 
+def test_it_is_a_module_like_any_other(load, tmp_path):
+    inner, x = load(linear()), tarry.tensor(noise(3, 20))
+    outer = tarry.compile(lambda x: inner(x)[0].relu(), dynamic={"x": {0: ("rows", 8)}})
+    tarry.save_function(outer, (x,), tmp_path / "outer", module=inner)
+    tarry.testing.assert_close(tarry.load_function(tmp_path / "outer")(x[:2]), inner(x[:2])[0].relu())
+    tarry.testing.assert_close(tarry.compile(inner)(x=x)[0], inner(x)[0])
+    inner.load_state_dict({name: tarry.ones_like(value) for name, value in inner.state_dict().items()})
+    tarry.testing.assert_close(outer(x)[:, 0], (x.sum(1) + 1).relu())
+
+
+def test_selecting_nothing_from_nothing_and_the_sign_of_nan(load):
+    model = load("g (float[0, 2] x, bool[n] keep) => (float[?, 2] y) { y = Compress<axis = 0>(x, keep) }")
+    agrees(model, noise(0, 2), np.zeros(3, bool))
+    with pytest.raises(tarry.errors.OutOfRangeError):
+        model(noise(0, 2), np.ones(3, bool))
+    agrees(load("g (float[n] x) => (float[n] y) { y = Sign(x) }"), np.array([np.nan, -2, 0], np.float32))
+
+
 def test_the_backend_runs_a_node_and_gives_outputs_by_name():
     outputs = tarry.onnx.Backend.run_node(onnx.helper.make_node("Sub", ["a", "b"], ["c"]), [np.arange(3), np.array(1)])
     assert outputs["c"].tolist() == outputs[0].tolist() == [-1, 0, 1]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import node_tests
 import onnx
+import pytest
 
 import tarry
 
@@ -12,9 +13,10 @@ TABLE = Path(__file__).parents[3] / "docs" / "reference" / "onnx-operators.md"
 LEAST_PASSED = 1820
 
 
-def test_nothing_is_wrong_and_nearly_all_passes():
+@pytest.mark.parametrize("form", node_tests.FORMS if os.environ.get("TEST_LONG") else ["plain"])
+def test_nothing_is_wrong_and_nearly_all_passes(form):
     assert onnx.__version__ == "1.24.0"
-    outcomes = node_tests.run()
+    outcomes = node_tests.run(form=form)
     print({outcome: len(names) for outcome, names in outcomes.items()})
     assert not outcomes["wrong"] and not outcomes["failed"]
     assert all("support" in message for message in outcomes["refused"].values())

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -40,6 +41,30 @@ def test_agrees_at_every_size(name, exporter, tmp_path):
     samples = [arrays(name, extents) for extents in zoo.MODELS[name].calls]
     model = check_against_runtime(zoo.export(name, exporter, tmp_path), samples)
     assert fused_attentions(model) >= ATTENTIONS.get(name, 0)
+
+
+def test_a_merged_decoder_generates_with_its_cache(tmp_path):
+    """As Optimum publishes it: one If, whose branches are the first step and the later ones."""
+    branches = {}
+    for side, name in [("else_branch", "whisper_first_step"), ("then_branch", "whisper_decoder")]:
+        model = onnx.load(zoo.export(name, "torchscript", tmp_path))
+        inputs = [*model.graph.input, onnx.helper.make_tensor_value_info("use_cache", onnx.TensorProto.BOOL, [1])]
+        branches[side] = onnx.helper.make_graph(model.graph.node, name, [], model.graph.output, model.graph.initializer)
+    outputs = [onnx.helper.make_tensor_value_info(f"out_{i}", onnx.TensorProto.FLOAT, None) for i in range(5)]
+    choice = onnx.helper.make_node("If", ["use_cache"], [each.name for each in outputs], **branches)
+    model.graph.CopyFrom(onnx.helper.make_graph([choice], "merged", inputs, outputs))
+    onnx.save(model, tmp_path / "merged.onnx")
+
+    merged, session = tarry.onnx.load(tmp_path / "merged.onnx"), onnxruntime.InferenceSession(tmp_path / "merged.onnx")
+    given = arrays("whisper_decoder", {"batch": 1, "length": 3, "past": 0}) | {"use_cache": np.array([False])}
+    for step in range(12):
+        plans = tarry.stats()["plans_built"]
+        logits, *cache = found = [each.numpy() for each in merged(**given)]
+        assert step < 4 or tarry.stats()["plans_built"] == plans  # a trace for each branch, and their size classes
+        for got, expected in zip(found, session.run(None, given), strict=True):
+            np.testing.assert_allclose(got, expected, rtol=0, atol=2e-5 * abs(expected).max(), strict=True)
+        given |= dict(zip(zoo.PAST, cache, strict=True))
+        given |= {"tokens": logits[:, -1:].argmax(-1), "use_cache": np.array([True])}
 
 
 @pytest.fixture(scope="module")

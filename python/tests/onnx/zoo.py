@@ -122,6 +122,7 @@ def calls(names, *extents):
 IMAGE = {"image": (torch.float32, "batch", 3, "height", "width")}
 IMAGE_CALLS = calls("batch height width", (2, 72, 88), (1, 64, 64), (3, 97, 75))
 TEXT = {"tokens": (torch.int64, "batch", "length"), "mask": (torch.int64, "batch", "length")}
+STEP = {"tokens": (torch.int64, "batch", "length"), "audio": (torch.float32, "batch", 20, 32)}
 PAST = {f"past_{i}": (torch.float32, "batch", 2, "past", 16) for i in range(4)}
 
 MODELS = {
@@ -140,9 +141,10 @@ MODELS = {
     ),
     "detr": Entry(detr, IMAGE | {"mask": (torch.int64, "batch", "height", "width")}, IMAGE_CALLS),
     "whisper_encoder": Entry(whisper_encoder, {"mel": (torch.float32, "batch", 8, 40)}, calls("batch", (2,), (1,))),
+    "whisper_first_step": Entry(WhisperStep, STEP, calls("batch length", (2, 3), (1, 4)), ("torchscript",)),
     "whisper_decoder": Entry(
         WhisperStep,
-        {"tokens": (torch.int64, "batch", "length"), "audio": (torch.float32, "batch", 20, 32)} | PAST,
+        STEP | PAST,
         calls("batch length past", (2, 3, 5), (1, 4, 0), (1, 1, 4), (1, 1, 5), (3, 1, 30)),
     ),
 }
