@@ -57,10 +57,11 @@ def test_a_merged_decoder_generates_with_its_cache(tmp_path):
 
     merged, session = tarry.onnx.load(tmp_path / "merged.onnx"), onnxruntime.InferenceSession(tmp_path / "merged.onnx")
     given = arrays("whisper_decoder", {"batch": 1, "length": 3, "past": 0}) | {"use_cache": np.array([False])}
-    for step in range(12):
+    for step in range(20):
         plans = tarry.stats()["plans_built"]
         logits, *cache = found = [each.numpy() for each in merged(**given)]
-        assert step < 4 or tarry.stats()["plans_built"] == plans  # a trace for each branch, and their size classes
+        # Once a trace has served six shapes, all of its size classes are compiled.
+        assert step < 7 or tarry.stats()["plans_built"] == plans
         for got, expected in zip(found, session.run(None, given), strict=True):
             np.testing.assert_allclose(got, expected, rtol=0, atol=2e-5 * abs(expected).max(), strict=True)
         given |= dict(zip(zoo.PAST, cache, strict=True))
