@@ -128,7 +128,7 @@ ty_tensor *ty_tokenizer_encode(const ty_tokenizer *t, const char *text, size_t l
                                const ty_encode_options *options) {
     batch b = batch_begin("tokenizer_encode", t, options, false);
     if (job_ok(&b.job)) add_row(&b, &(span){length ? text : "", length}, 1);
-    ty_tensor *ids;
+    ty_tensor *ids = NULL;
     batch_finish(&b, &ids, 1);
     return ids;
 }
