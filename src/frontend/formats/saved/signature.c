@@ -9,8 +9,9 @@ enum { MAX_NAME_DEPTH = 32 };
 
 static const saved_graph *loaded(const ty_function *f) {
     if (saved_graph_of_loaded(f)) return saved_graph_of_loaded(f);
-    return error_null(TY_ERROR_ARGUMENT, f ? "only a function that was loaded, or is declared, has a fixed signature"
-                                           : "the function is NULL");
+    return error_null(TY_ERROR_ARGUMENT,
+                      f ? "only a function from ty_function_load, or a declared one, has a fixed signature"
+                        : "the function is NULL");
 }
 
 size_t ty_function_count(const ty_function *f, ty_role role) {
