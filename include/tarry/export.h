@@ -88,7 +88,8 @@ typedef struct ty_tensor_info {
  * bound. */
 TY_API TY_CHECKED ty_status ty_function_declare(ty_function *f, ty_role role, size_t index, const ty_tensor_info *info);
 /* Makes a compiled function the forward pass of a module, which it retains, and whose tensors are then its captured
- * ones. Gradients pass through such a function: outside a trace, a call that needs them runs the body uncompiled. */
+ * ones. Gradients pass through such a function: outside a trace, a call that needs them runs the body uncompiled. The
+ * body makes its new tensors on the backend of its inputs, so the module may be moved to another. */
 TY_API TY_CHECKED ty_status ty_function_set_module(ty_function *f, ty_module *m);
 
 /* How many tensors of that role the function has; 0 for NULL. Only a function that was loaded, or has a module, counts

@@ -81,6 +81,14 @@ static ty_status open_from_environment(ty_backend *which) {
     return device_open(*which) ? TY_OK : error_status();
 }
 
+static _Thread_local ty_backend preferred;
+
+ty_backend device_prefer(ty_backend which) {
+    ty_backend old = preferred;
+    preferred = which;
+    return old;
+}
+
 ty_status device_default(ty_backend *which) {
     TRY(settings_check());
     if (atomic_load_explicit(&chosen, memory_order_acquire) == TY_BACKEND_ANY) {
@@ -88,7 +96,7 @@ ty_status device_default(ty_backend *which) {
         TRY(open_from_environment(&found));
         atomic_compare_exchange_strong(&chosen, &unset, found);
     }
-    *which = atomic_load_explicit(&chosen, memory_order_acquire);
+    *which = preferred != TY_BACKEND_ANY ? preferred : atomic_load_explicit(&chosen, memory_order_acquire);
     return TY_OK;
 }
 

@@ -11,6 +11,8 @@ const backend *device_of(ty_backend which);
 
 /* The backend of new tensors, opened. Fails too if a setting in the environment makes no sense. */
 ty_status device_default(ty_backend *which);
+/* Makes an open backend the default for this thread alone, until TY_BACKEND_ANY undoes that. Gives the old one. */
+ty_backend device_prefer(ty_backend which);
 /* NULL, or why the default became the interpreter when nobody had chosen one. */
 const char *device_fallback_reason(void);
 ty_status device_set_default(ty_backend which);

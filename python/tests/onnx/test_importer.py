@@ -325,6 +325,18 @@ def test_it_is_a_module_like_any_other(load, tmp_path):
     tarry.testing.assert_close(outer(x)[:, 0], (x.sum(1) + 1).relu())
 
 
+def test_it_moves_to_another_backend_with_its_constants(load, tmp_path):
+    other = "llvm" if tarry.get_backend() == "cpu" else "cpu"
+    if not tarry.is_available(other):
+        pytest.skip(f"the {other} backend is not available")
+    text = "g (float[2] x) => (float[2] y) <float k = {3}> { h = Mul(x, w)  y = Add(h, k) }"
+    model = load(parse(text, weights={"w": np.array([1, 2], np.float32)}))
+    model.w.data = model.w.to_backend(other)
+    model.save(tmp_path / "moved")
+    assert model(tarry.ones(2).to_backend(other))[0].tolist() == [4, 5]
+    assert tarry.load_function(tmp_path / "moved")(tarry.ones(2)).tolist() == [4, 5]
+
+
 def test_selecting_nothing_from_nothing_and_the_sign_of_nan(load):
     model = load("g (float[0, 2] x, bool[n] keep) => (float[?, 2] y) { y = Compress<axis = 0>(x, keep) }")
     agrees(model, noise(0, 2), np.zeros(3, bool))

@@ -83,6 +83,17 @@ static int32_t add_result(compiled_trace *r, node *value) {
     return (int32_t)r->results.count - 1;
 }
 
+ty_status function_spec_run(const function_spec *r, ty_tensor *const *in, ty_tensor **out) {
+    ty_backend which = TY_BACKEND_ANY;
+    for (size_t i = 0; r->follows_inputs && which == TY_BACKEND_ANY && i < r->input_count; i++)
+        which = ty_backend_of(in[i]);
+    if (which == TY_BACKEND_ANY) return r->body(in, out, r->user);
+    ty_backend outer = device_prefer(which);
+    ty_status status = r->body(in, out, r->user);
+    device_prefer(outer);
+    return status;
+}
+
 size_t function_spec_outputs(const function_spec *r, ty_tensor *const *out) {
     size_t count = r->variable_outputs ? 0 : r->output_count;
     while (count < r->output_count && out[count]) count++;
@@ -100,7 +111,7 @@ static bool run_body(compiled_trace *r, const function_spec *from, ty_tensor *co
         tensors[i] = shadow_input(r, from, in, i, dynamic);
         if (!tensors[i] || !LIST_PUSH_IN(&r->trace.arena, &r->trace.inputs, tensors[i])) return false;
     }
-    ty_status status = from->body(tensors, out, from->user);
+    ty_status status = function_spec_run(from, tensors, out);
     if (status != TY_OK) return error_false(status, "the body failed, with status %d", (int)status);
     call reader = {.name = "call"};
     r->output_count = function_spec_outputs(from, out);

@@ -26,6 +26,7 @@ typedef struct function_spec {
     size_t input_count, output_count;
     size_t stand_in_count; /* the last inputs, which stand for captured tensors */
     bool trains;           /* though its trace does not show it, as a loaded training step's does not */
+    bool follows_inputs;   /* the body makes its new tensors on the backend of its inputs */
     bool variable_outputs; /* output_count is only a bound */
     LIST(dynamic_axis) dynamic_axes;
     int32_t name_count;      /* the symbols of the names have the first slots */
@@ -72,6 +73,7 @@ typedef struct compiled_trace {
     LIST(int64_t) slots;
 } compiled_trace;
 
+ty_status function_spec_run(const function_spec *r, ty_tensor *const *in, ty_tensor **out);
 /* How many outputs a body has, given what it left in `out`. */
 size_t function_spec_outputs(const function_spec *r, ty_tensor *const *out);
 

@@ -125,8 +125,10 @@ ty_status ty_function_declare(ty_function *f, ty_role role, size_t index, const 
 ty_status ty_function_set_module(ty_function *f, ty_module *m) {
     call c = call_begin("function_set_module");
     if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
-    return call_end(&c,
-                    call_has_module(m, "module") && declaration_set_module(&f->declared, m) ? TY_OK : error_status());
+    if (!call_has_module(m, "module") || !declaration_set_module(&f->declared, m)) return call_end(&c, error_status());
+    f->spec.follows_inputs = true;
+    ty_function_reset(f);
+    return call_end(&c, TY_OK);
 }
 
 ty_status ty_function_set_release(ty_function *f, void (*release)(void *user)) {
@@ -420,7 +422,7 @@ static ty_status call_inline(call *c, const ty_function *f, ty_tensor *const *in
     node **results = ARENA_NEW(&a, node *, r->output_count);
     ty_scope scope = ty_scope_open();
     if (!a.failed) error_current()->status = TY_OK;
-    ty_status status = a.failed ? error_status() : r->body(in, made, r->user);
+    ty_status status = a.failed ? error_status() : function_spec_run(r, in, made);
     if (status != TY_OK && status != error_status()) error_set(status, "the body failed, with status %d", (int)status);
     call reader = {.name = c->name};
     size_t count = status == TY_OK ? function_spec_outputs(r, made) : r->output_count;

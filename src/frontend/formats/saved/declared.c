@@ -1,6 +1,8 @@
 /* Saving a function whose inputs are declared. It needs no call first, since zeros of those types serve to trace it. */
 #include "frontend/formats/saved/saved_graph.h"
 
+#include "runtime/device.h"
+
 #include <tarry/creation.h>
 #include <tarry/tensor.h>
 
@@ -58,11 +60,18 @@ static bool trace_like(ty_function *bounded, const ty_function *f, const compile
     return made && !guessed;
 }
 
+static ty_backend backend_of_weights(const ty_function *f) {
+    const declaration *d = &f->declared;
+    return d->weights.count ? ty_backend_of(ty_module_tensor(d->module, d->weights.at[0].name)) : TY_BACKEND_ANY;
+}
+
 static saved_graph *encode_own_trace(const ty_function *f, const compiled_trace *last, const naming_options *names,
                                      arena *a) {
     ty_function *bounded = ty_compile(f->spec.body, f->spec.user, f->spec.input_count, f->spec.output_count, NULL);
     ty_scope scope = ty_scope_open();
+    ty_backend outer = device_prefer(last ? last->backend : backend_of_weights(f));
     saved_graph *b = bounded && trace_like(bounded, f, last, a) ? saved_graph_encode(bounded, names) : NULL;
+    device_prefer(outer);
     ty_scope_close(scope);
     ty_function_free(bounded);
     return b;
