@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import _C, _tracing
+from ._guards import Journal
 from ._nests import SLOT, Layout, put_together, take_apart
 from ._symbolic import as_operand
 from ._tensor import Tensor
@@ -51,11 +52,19 @@ class Structure:
 
 
 def run(body: Callable[..., Result], *arguments: Any) -> Result:
+    """A call repeats a trace's effects on Python once, however often the body runs. So a body may have none."""
     notes = _tracing.current.notes
-    deferred = len(notes.deferred) if notes else 0
+    if notes is None:
+        return body(*arguments)
+    deferred, journal = len(notes.deferred), Journal(notes.guards)
     result = body(*arguments)
-    if notes and len(notes.deferred) > deferred:
+    if len(notes.deferred) > deferred:
         raise Error("in a compiled function, a branch or a loop cannot step a scheduler")
+    if assignments := journal.take_back():
+        raise Error(
+            f"in a compiled function, a branch or a loop cannot change {assignments[0].name}; return the value, or "
+            "write it to a tensor"
+        )
     return result
 
 

@@ -121,11 +121,14 @@ def add_to(place: Place, amount: float) -> None:
 class Journal:
     """One run of a body: it puts traced inputs in their places, and in the end takes back what the body assigned."""
 
-    def __init__(self, guards: Guards, traced: Iterator[Tensor]) -> None:
+    def __init__(self, guards: Guards, traced: Iterator[Tensor] | None = None) -> None:
+        """Without `traced`, it follows a part of a run, whose inputs are in their places."""
         self._guards, reach = guards, guards.reach
-        self._real = [(place, place.read()) for place, _ in guards.inputs]
-        for place, layout in guards.inputs:
-            place.write(put_together(layout, traced))
+        self._real = []
+        if traced is not None:
+            self._real = [(place, place.read()) for place, _ in guards.inputs]
+            for place, layout in guards.inputs:
+                place.write(put_together(layout, traced))
         self._contents = [(each, name, each.copy()) for each, name in reach.containers.values()]
         loose = [place for place in (reach.read | reach.assigned).values() if id(place.owner) not in reach.containers]
         self._variables = [(place, place.read()) for place in loose]

@@ -24,7 +24,8 @@ class Edited(Error):
 class Notes:
     """Of one run of a body."""
 
-    def __init__(self, expects_sizes: bool) -> None:
+    def __init__(self, guards: Any, expects_sizes: bool) -> None:
+        self.guards = guards  # the Guards of its variant
         # The program has asked for dynamic extents, by naming axes or by using a growable.
         self.expects_sizes = expects_sizes
         self.sizes: list[Any] = []  # the SymInts that have been made

@@ -99,7 +99,7 @@ class Variant:
     def _trace(self, body: Body, traced: tuple[Tensor, ...]) -> list[Tensor]:
         tensors = [*traced, *(self.guards.reach.objects[key] for key in self.tensors)]
         expects_sizes = self.has_named_axes or any(_C.growable_axis(each) >= 0 for each in tensors)
-        notes = _tracing.current.notes = _tracing.Notes(expects_sizes)
+        notes = _tracing.current.notes = _tracing.Notes(self.guards, expects_sizes)
         try:
             return body(traced, notes)
         finally:

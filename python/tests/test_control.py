@@ -1,6 +1,7 @@
 """cond, while_loop and scan: what the Python forms add to the C calls. Their values are compared in parity/."""
 
 import collections
+import types
 
 import numpy as np
 import pytest
@@ -112,6 +113,30 @@ def test_an_exception_passes_through_and_leaves_state_as_it_was(every_mode, mayb
 def test_a_mistake_is_named(call, kind, message):
     with pytest.raises(kind, match=message):
         tarry.compile(call)(tarry.ones(3))
+
+
+def test_a_compiled_branch_cannot_change_pythons_state():
+    state = types.SimpleNamespace(steps=0, scale=1.0, last=tarry.zeros(()))
+
+    def count(x):
+        state.steps += 1
+        return x
+
+    def rescale(x):
+        state.scale = 2.0
+        return x
+
+    def remember(x):
+        state.last = x + 1
+        return x
+
+    def call(x, branch):
+        return tarry.cond(x > 0, branch, tarry.neg, (x,)) * state.scale + state.last
+
+    for branch, name in [(count, "steps"), (rescale, "scale"), (remember, "last")]:
+        with pytest.raises(tarry.Error, match=f"cannot change state.{name}"):
+            tarry.compile(call)(tarry.tensor(-1.0), branch)
+    assert (state.steps, state.scale, state.last.item()) == (0, 1.0, 0)
 
 
 def test_there_is_no_gradient_through_a_while_loop(maybe_compile):
