@@ -41,7 +41,7 @@ onnx_runs = [
   ['onnx', 'peers', [onnx_tests / 'test_nodes.py', onnx_tests / 'test_importer.py'], {'BACKEND': 'cpu'}],
   ['onnx-bert', 'peers', [onnx_tests / 'test_zoo.py', '-k', 'bert-torchscript and not False-False'], {}],
   ['onnx-long', 'long', [onnx_tests / 'test_nodes.py', onnx_tests / 'test_importer.py'], {'TEST_LONG': '1'}],
-  ['onnx-runtime', 'peers', [onnx_tests / 'test_against_runtime.py'], {'BACKEND': 'cpu'}],
+  ['onnx-runtime', 'peers', [onnx_tests / 'test_against_runtime.py', onnx_tests / 'test_control_flow.py'], {'BACKEND': 'cpu'}],
   ['onnx-runtime-long', 'long', [onnx_tests / 'test_against_runtime.py'], {}],
   ['onnx-variants', 'long', [onnx_tests / 'test_published_variants.py'], {}],
   ['onnx-zoo', 'long', [onnx_tests / 'test_zoo.py'], {}],
