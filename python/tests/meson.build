@@ -40,7 +40,6 @@ onnx_tests = python_tests / 'onnx'
 onnx_runs = [
   ['onnx', 'peers', [onnx_tests / 'test_nodes.py', onnx_tests / 'test_importer.py'], {'BACKEND': 'cpu'}],
   ['onnx-bert', 'peers', [onnx_tests / 'test_zoo.py', '-k', 'bert-torchscript and not False-False'], {}],
-  ['onnx-control', 'peers', [onnx_tests / 'test_control_flow.py'], {'BACKEND': 'cpu'}],
   ['onnx-long', 'long', [onnx_tests / 'test_nodes.py', onnx_tests / 'test_importer.py'], {'TEST_LONG': '1'}],
   ['onnx-runtime', 'peers', [onnx_tests / 'test_against_runtime.py', onnx_tests / 'test_control_flow.py'], {'BACKEND': 'cpu'}],
   ['onnx-runtime-long', 'long', [onnx_tests / 'test_against_runtime.py'], {}],
