@@ -85,7 +85,7 @@ typedef struct ty_tensor_info {
 /* Gives one of a compiled function's inputs or outputs the name, dtype, shape and dynamic axes of `info`, where a rank
  * of -1 is any shape. Calls check the inputs, and files and exports take the names. Once all inputs are declared, the
  * function can be saved without a call; and after one, an axis with no bound is saved with that call's extent as its
- * bound. */
+ * bound. A call in which declared axes of one name differ gets a trace of its own, which is never saved. */
 TY_API TY_CHECKED ty_status ty_function_declare(ty_function *f, ty_role role, size_t index, const ty_tensor_info *info);
 /* Makes a compiled function the forward pass of a module, which it retains, and whose tensors are then its captured
  * ones. Gradients pass through such a function: outside a trace, a call that needs them runs the body uncompiled. The

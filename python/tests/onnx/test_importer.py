@@ -154,6 +154,21 @@ def test_an_input_that_decides_a_shape_gets_a_trace_for_each_value(load, tmp_pat
         saved(noise(12), np.array([3, 4]))
 
 
+def test_axes_of_one_name_may_differ_but_not_in_a_saved_function(load, tmp_path):
+    text = """g (float[batch, length] source, float[batch, length] target) => (float[batch, both] y) {
+        y = Concat<axis = 1>(source, target) }"""
+    model = load(text, bound={"batch": 4, "length": 9})
+    for source, target in [(3, 5), (4, 4), (2, 2), (9, 1)]:
+        agrees(model, noise(2, source), noise(2, target))
+    with pytest.raises(tarry.Error, match="Concat"):
+        model(noise(2, 3), noise(3, 3))
+    model.save(tmp_path / "saved")
+    saved = tarry.load_function(tmp_path / "saved")
+    assert saved(tarry.ones(2, 3), tarry.ones(2, 3))[0].shape[-1] == 6
+    with pytest.raises(tarry.Error, match="another axis of that name has 3"):
+        saved(tarry.ones(2, 3), tarry.ones(2, 5))
+
+
 def test_an_extent_may_depend_on_data(load):
     text = """g (int64[n] lengths) => (int64[?, ?] y) <int64 zero = {0}, int64 one = {1}, int64[1] rest = {-1}> {
         longest = ReduceMax(lengths)

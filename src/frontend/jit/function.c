@@ -147,12 +147,13 @@ typedef struct invocation {
     int64_t *extents; /* by name */
     void **values;    /* NULL, or by input the elements of a small one */
     bool allows_automatic_axes;
+    bool may_split_names, splits_names; /* see split_names */
     arena arena;
     compiled_trace *compiled_trace;
     match match;
 } invocation;
 
-static ty_status check_dynamic_extents(const invocation *v) {
+static ty_status check_dynamic_extents(invocation *v) {
     const function_spec *r = &v->function->spec;
     for (int32_t i = 0; i < r->name_count; i++) v->extents[i] = -1;
     for (const dynamic_axis *d = r->dynamic_axes.at; d < r->dynamic_axes.at + r->dynamic_axes.count; d++) {
@@ -161,7 +162,10 @@ static ty_status check_dynamic_extents(const invocation *v) {
             return error_set(TY_ERROR_SHAPE, "input %zu has shape %s, and so no dynamic axis %d", d->input,
                              shape_name(&shape).text, d->axis);
         int64_t extent = shape.at[d->axis < 0 ? d->axis + shape.rank : d->axis], known = v->extents[d->slot];
-        if (extent > d->max || (known >= 0 && known != extent))
+        bool differs = known >= 0 && known != extent;
+        v->splits_names |=
+            differs && v->may_split_names && declaration_of(&v->function->declared, TY_ROLE_INPUT, d->input);
+        if (extent > d->max || (differs && !v->splits_names))
             return error_set(TY_ERROR_SHAPE, "axis %d of input %zu, \"%s\", has extent %" PRId64 ", but %s %" PRId64,
                              d->axis, d->input, text_plain(d->name).text, extent,
                              extent > d->max ? "its bound is" : "another axis of that name has",
@@ -169,6 +173,20 @@ static ty_status check_dynamic_extents(const invocation *v) {
         v->extents[d->slot] = extent;
     }
     return TY_OK;
+}
+
+/* A declaration comes from a file, and exporters often give one name to axes that need not agree, such as the lengths
+ * of a source and a target. A call in which they differ is traced with a symbol for each axis. */
+static bool split_names(function_spec *spec, arena *a) {
+    size_t count = spec->dynamic_axes.count;
+    spec->dynamic_axes.at = arena_copy(a, spec->dynamic_axes.at, count, sizeof(dynamic_axis));
+    spec->name_count = (int32_t)count;
+    for (size_t i = 0; spec->dynamic_axes.at && i < count; i++) spec->dynamic_axes.at[i].slot = (int32_t)i;
+    return spec->dynamic_axes.at != NULL;
+}
+
+static bool has_split_names(const ty_function *f, const compiled_trace *r) {
+    return r->axis_count - r->automatic_count != f->spec.name_count;
 }
 
 static bool is_copy(const invocation *v, size_t input) { return v->in[input] && v->in[input] != v->given[input]; }
@@ -257,8 +275,8 @@ static void search_traces(invocation *v, ty_backend which, bool automatic) {
     ty_function *f = v->function;
     for (size_t i = 0; i < f->traces.count && !v->compiled_trace; i++) {
         compiled_trace *r = f->traces.at[i];
-        if (r->default_backend != which || (r->automatic_count > 0) != automatic || !try_trace(v, r)) continue;
-        if (!has_fixed_values(v, &r->trace)) continue;
+        if (r->default_backend != which || (r->automatic_count > 0) != automatic) continue;
+        if (has_split_names(f, r) != v->splits_names || !try_trace(v, r) || !has_fixed_values(v, &r->trace)) continue;
         v->compiled_trace = r;
         move_to_front(f, i, r);
         note_extents(v);
@@ -327,6 +345,8 @@ static ty_status find_trace(invocation *v) {
     TRY(device_default(&which));
     if (f->fixes_inputs && !read_small_inputs(v)) return error_status();
     function_spec spec = f->spec;
+    if (v->splits_names && !split_names(&spec, &v->arena)) return error_status();
+    v->allows_automatic_axes &= !v->splits_names;
     lock_acquire(LOCK_FUNCTIONS);
     search_traces(v, which, false);
     if (v->allows_automatic_axes) search_traces(v, which, true);
@@ -402,7 +422,9 @@ compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in) {
 
 compiled_trace *function_last_trace(ty_function *f) {
     lock_acquire(LOCK_FUNCTIONS);
-    compiled_trace *r = f->traces.count ? f->traces.at[0] : NULL;
+    size_t i = 0;
+    while (i < f->traces.count && has_split_names(f, f->traces.at[i])) i++;
+    compiled_trace *r = i < f->traces.count ? f->traces.at[i] : NULL;
     if (r) r->references++;
     lock_release(LOCK_FUNCTIONS);
     return r;
@@ -455,7 +477,7 @@ ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor
     if (!check_call(&c, f, in, inputs, out, outputs)) return call_fail_all(&c, out, outputs);
     if (trace_id() || declaration_needs_gradients(&f->declared, in, inputs)) return call_inline(&c, f, in, out);
     /* out[] may be in[] itself. */
-    invocation v = {.function = f, .allows_automatic_axes = !f->keeps_shapes_fixed};
+    invocation v = {.function = f, .allows_automatic_axes = !f->keeps_shapes_fixed, .may_split_names = true};
     v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));
     ty_status status = v.given ? invoke(&v, out) : error_status();
     drop_copies(&v);

@@ -21,7 +21,7 @@ struct ty_function {
 /* A reference to the compiled trace that a call on these inputs would replay if there were no automatic axes, or
  * NULL. It becomes the one used last. Nothing runs. The inputs have been accepted. */
 compiled_trace *function_prepare(ty_function *f, ty_tensor *const *in);
-/* A reference to the one used last, or NULL, which is no failure. */
+/* A reference to the one used last of those that can be saved, or NULL, which is no failure. */
 compiled_trace *function_last_trace(ty_function *f);
 
 #endif
