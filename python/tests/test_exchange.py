@@ -91,12 +91,13 @@ def test_arrays_and_numpy_numbers_are_operands():
         assert (type(result), result.dtype, result.tolist()) == (tarry.Tensor, tarry.float32, [2, 2])
 
 
-def test_copies_keep_the_class_and_but_for_a_parameter_the_gradient():
+def test_copies_keep_the_class_and_the_gradient():
     p, x = tarry.nn.Parameter(tarry.ones(2)), tarry.ones(2, requires_grad=True)
     (p + x).sum().backward()
     twin, other = copy.deepcopy((p, x))
     p.data.zero_()
-    assert (type(twin), twin.tolist(), twin.grad, other.grad.tolist()) == (tarry.nn.Parameter, [1, 1], None, [1, 1])
+    assert (type(twin), twin.tolist()) == (tarry.nn.Parameter, [1, 1])
+    assert twin.grad.tolist() == other.grad.tolist() == [1, 1]
 
 
 def test_functions_can_be_pickled_with_the_modules_that_hold_them():

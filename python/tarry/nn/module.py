@@ -30,8 +30,9 @@ class Parameter(Tensor):
         return as_subclass(cls, _C.parameter(values) if requires_grad else _C.clone(_C.detach(values)))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Unlike another tensor's, the copy has no gradient and shares its storage with nothing."""
+        """Unlike another tensor's, the copy shares its storage with nothing."""
         made = memo[id(self)] = as_subclass(type(self), Parameter(self, self.requires_grad))
+        made.grad = self.grad
         vars(made).update(copy.deepcopy(vars(self), memo))
         return made
 

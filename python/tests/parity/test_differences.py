@@ -23,6 +23,7 @@ DIFFERENCES = [
     ("the strides of a result", "(t.zeros(2, 3).T + 1).is_contiguous()", "True"),
     ("a list of lists as an index", "t.zeros(2, 3)[[[0], [1]]].ndim", "3"),
     ("`nn.Parameter(x)`", "w = t.zeros(1); p = nn.Parameter(w); w += 1; p.detach()", [0]),
+    ("`copy.deepcopy`", "import copy; p = nn.Parameter(t.ones(1)); p.sum().backward(); copy.deepcopy(p).grad * 1", [1]),
     ("that is not contiguous", "w = t.zeros(4); x.data = w[::2]; w += 1; x.detach()", [0, 0]),
     ("`p.grad = x`", "w = t.zeros(2); x.grad = w; w += 1; x.grad", [0, 0]),
     ("a `scale_factor`", "F.interpolate(t.arange(5.0)[None, None], scale_factor=0.7)[0, 0, 2]", 3),

@@ -115,7 +115,7 @@ def snapshots_stay_as_they_were(t, capture):
     steps()
     live, best, twin = model.state_dict(), copy.deepcopy(model.state_dict()), copy.deepcopy(model)
     moments = copy.deepcopy(optimizer.state_dict())
-    yield from (*steps(), *live.values(), *best.values(), *twin.parameters(), twin[0].weight.grad)
+    yield from (*steps(), *live.values(), *best.values(), *twin.parameters())
     model.load_state_dict(best)
     optimizer.load_state_dict(copy.deepcopy(moments))
     yield from (*steps(), *live.values(), *best.values(), moments["state"][0]["exp_avg"])

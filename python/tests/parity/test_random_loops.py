@@ -145,6 +145,7 @@ class Loop:
 
     def go_on_with_a_copy(self):
         self.model = copy.deepcopy(self.model)
+        self.model.zero_grad()
         self.make_optimizer()
 
     def validate(self):
