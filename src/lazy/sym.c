@@ -7,6 +7,7 @@
 #include "base/table.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_TERMS = 64, MAX_DEGREE = 10, MAX_NESTING = 32, CHUNK_ENTRIES = 1024 };
@@ -611,6 +612,20 @@ sym sym_put_together(sym_form form, sym a, sym b) {
 
 int64_t sym_interned(void) { return made_count; }
 
+/* Positions are reused, so the normal form's order depends on what was traced before. A printed size goes by slots. */
+static int compare_atoms_by_slot(const void *a, const void *b) {
+    int32_t x = *(const int32_t *)a, y = *(const int32_t *)b;
+    int later = (y ? entry_at(y)->last_slot : -1) - (x ? entry_at(x)->last_slot : -1);
+    return later ? later : y - x;
+}
+
+static int compare_terms_by_slot(const void *a, const void *b) {
+    const int32_t *x = ((const monomial *)a)->atoms, *y = ((const monomial *)b)->atoms;
+    int i = 0;
+    while (i < MAX_DEGREE - 1 && x[i] == y[i]) i++;
+    return compare_atoms_by_slot(&x[i], &y[i]);
+}
+
 static void print_term(text *out, const monomial *t, bool first, const char *const *names) {
     int degree = degree_of(t);
     int64_t size = t->coefficient < 0 ? -t->coefficient : t->coefficient;
@@ -620,6 +635,13 @@ static void print_term(text *out, const monomial *t, bool first, const char *con
         sym_print_named(out, SYM_LIMIT + t->atoms[i], names);
         if (i) text_printf(out, "*");
     }
+}
+
+static void print_polynomial(text *out, sym s, const char *const *names) {
+    polynomial p = polynomial_of(s);
+    for (int64_t i = 0; i < p.count; i++) qsort(p.terms[i].atoms, MAX_DEGREE, sizeof(int32_t), compare_atoms_by_slot);
+    qsort(p.terms, (size_t)p.count, sizeof(monomial), compare_terms_by_slot);
+    for (int64_t i = 0; i < p.count; i++) print_term(out, &p.terms[i], i == 0, names);
 }
 
 void sym_print(text *out, sym s) { sym_print_named(out, s, NULL); }
@@ -632,7 +654,7 @@ void sym_print_named(text *out, sym s, const char *const *names) {
     }
     const sym_entry *e = entry_of(s);
     if (e->kind == ENTRY_POLYNOMIAL) {
-        for (int64_t i = 0; i < e->term_count; i++) print_term(out, &e->terms[i], i == 0, names);
+        print_polynomial(out, s, names);
     } else if (e->kind == ENTRY_SYMBOL && names && names[e->a]) {
         text_printf(out, "%s", names[e->a]);
     } else if (e->kind == ENTRY_SYMBOL) {

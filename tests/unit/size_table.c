@@ -35,6 +35,17 @@ TEST(an_expression_keeps_its_operands) {
     assert_int_equal(sym_live(), before);
 }
 
+TEST(a_size_prints_alike_whichever_symbol_came_first) {
+    for (int first = 0; first < 2; first++) {
+        sym symbols[2];
+        for (int i = 0; i < 2; i++) symbols[i ^ first] = sym_symbol(i ^ first, 0, 81 + first);
+        text printed = {0};
+        sym_print(&printed, sym_add(sym_mul(sym_add(symbols[0], 1), sym_add(symbols[1], 1)), 4));
+        assert_string_equal(printed.bytes, "n0*n1 + n1 + n0 + 5");
+        text_free(&printed);
+    }
+}
+
 static ty_status sum_past(ty_tensor *const *in, ty_tensor **out, void *start) {
     out[0] = ty_sum(ty_slice(ty_cumsum(in[0], 0), 0, *(int64_t *)start, -1, 1), TY_ALL, false);
     return TY_OK;
