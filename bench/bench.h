@@ -5,7 +5,7 @@
 #include <tarry/tarry.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define MAX_TENSORS 4
+#define MAX_TENSORS 8
 #define MAX_NUMBERS 8
 
 /* One workload, set up. Its tensors belong to a scope that lasts as long as it does. */

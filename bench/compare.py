@@ -31,7 +31,7 @@ TARGETS: dict[str, float] = json.loads((HERE / "targets.json").read_text())
 PEERS = ["numpy", "torch", "jax", "torch-compile"]
 TURN_S = 0.1
 FAR_BEHIND = 1.6
-OVERHEADS = ("tiny_op", "push")
+OUTSIDE_THE_MEAN = ("per_sample", "hvp", "lstm_step", "tiny_op", "push")
 TOLERANCE = 2e-3  # Of the largest element that is compared.
 # Without these, the peers spend much of their time on page faults.
 MALLOC = (
@@ -184,8 +184,8 @@ def print_table(table: dict[str, Matches], names: list[str]) -> None:
         cells += [f"{best.speedup():.2f}x", f"{low:.2f} to {high:.2f}"]
         cells += [f"{TARGETS[workload]}x" if workload in TARGETS else ""]
         print(f"| {' | '.join(cells)} |")
-        if workload not in OVERHEADS:
-            group = workload.partition(":")[0] if ":" in workload else "all but tiny_op and push"
+        if workload not in OUTSIDE_THE_MEAN:
+            group = workload.partition(":")[0] if ":" in workload else "all but the transforms, tiny_op and push"
             groups[group].append(best.speedup())
     print()
     for group, speedups in groups.items():

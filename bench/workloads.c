@@ -158,14 +158,83 @@ FORWARD(cnn_loss) {
     return ty_cross_entropy(linear(j->weights, "fc", ty_flatten(x, 1, -1)), in[1], NULL);
 }
 
-static void build_cnn_step(job *j) {
+static void add_cnn(job *j, ty_dims images, ty_dims labels) {
     j->weights = need(ty_module_new());
     add_layer(j, j->weights, "conv1", TY_DIMS(32, 1, 3, 3), 0);
     add_layer(j, j->weights, "conv2", TY_DIMS(64, 32, 3, 3), 0);
     add_layer(j, j->weights, "fc", TY_DIMS(10, 1600), 0);
-    input_normal(j, TY_DIMS(128, 1, 28, 28));
-    input_integers(j, 10, TY_DIMS(128));
+    input_normal(j, images);
+    input_integers(j, 10, labels);
+}
+
+static void build_cnn_step(job *j) {
+    add_cnn(j, TY_DIMS(128, 1, 28, 28), TY_DIMS(128));
     bind_training(j, cnn_loss, 1e-3, 0);
+}
+
+static ty_status loss_of_sample(ty_tensor *const *in, ty_tensor **out, void *user) {
+    out[0] = cnn_loss(user, in);
+    return TY_OK;
+}
+
+/* The first layer's come last, to be compared. */
+static ty_status sample_gradients(ty_tensor *const *in, ty_tensor **out, void *user) {
+    const ty_module *m = ((job *)user)->weights;
+    ty_tensor *parameters[] = {bias_of(m, "fc"),      weight_of(m, "fc"),  bias_of(m, "conv2"),
+                               weight_of(m, "conv2"), bias_of(m, "conv1"), weight_of(m, "conv1")};
+    return ty_per_sample_gradients(loss_of_sample, user, in, 2, parameters, COUNT_OF(parameters), out, NULL);
+}
+
+static void build_per_sample(job *j) {
+    add_cnn(j, TY_DIMS(64, 1, 1, 28, 28), TY_DIMS(64, 1));
+    bind_body(j, sample_gradients, 6);
+}
+
+/* The job's inputs are the batch and its labels, three weights, and a direction for each. */
+enum { HVP_WEIGHTS = 3 };
+
+static ty_status loss_of_weights(ty_tensor *const *w, ty_tensor **out, void *user) {
+    ty_tensor *const *batch = user;
+    ty_tensor *x = ty_tanh(ty_linear(ty_tanh(ty_linear(batch[0], w[2], NULL)), w[1], NULL));
+    out[0] = ty_cross_entropy(ty_linear(x, w[0], NULL), batch[1], NULL);
+    return TY_OK;
+}
+
+static ty_status gradient_of_weights(ty_tensor *const *w, ty_tensor **out, void *user) {
+    ty_tensor *loss;
+    return ty_value_and_grad(loss_of_weights, user, w, HVP_WEIGHTS, &loss, 1, out);
+}
+
+static ty_status hessian_times_vector(ty_tensor *const *in, ty_tensor **out, __attribute__((unused)) void *user) {
+    ty_tensor *gradients[HVP_WEIGHTS];
+    return ty_jvp(gradient_of_weights, (void *)in, in + 2, in + 2 + HVP_WEIGHTS, HVP_WEIGHTS, gradients, out,
+                  HVP_WEIGHTS);
+}
+
+static void build_hvp(job *j) {
+    input_normal(j, TY_DIMS(256, 784));
+    input_integers(j, 10, TY_DIMS(256));
+    const ty_dims shapes[HVP_WEIGHTS] = {TY_DIMS(10, 512), TY_DIMS(512, 512), TY_DIMS(512, 784)};
+    for (int i = 0; i < 2 * HVP_WEIGHTS; i++)
+        j->inputs[j->input_count++] = draw_normal(j, shapes[i % HVP_WEIGHTS], 0, 0.05F);
+    bind_body(j, hessian_times_vector, HVP_WEIGHTS);
+}
+
+FORWARD(lstm_loss) {
+    const ty_module *m = j->weights;
+    ty_tensor *weights[] = {weight_of(m, "ih"), weight_of(m, "hh"), bias_of(m, "ih"), bias_of(m, "hh")}, *out[3];
+    check(ty_lstm(in[0], NULL, NULL, weights, COUNT_OF(weights), true, NULL, out));
+    return ty_cross_entropy(linear(m, "fc", ty_flatten(out[0], 0, 1)), in[1], NULL);
+}
+
+static void build_lstm_step(job *j) {
+    j->weights = need(ty_module_new());
+    add_layer(j, j->weights, "ih", TY_DIMS(512, 32), 0);
+    add_layer(j, j->weights, "hh", TY_DIMS(512, 128), 0);
+    add_layer(j, j->weights, "fc", TY_DIMS(10, 128), 0);
+    input_normal(j, TY_DIMS(1000, 16, 32));
+    input_integers(j, 10, TY_DIMS(16000));
+    bind_training(j, lstm_loss, 1e-3, 0);
 }
 
 static ty_tensor *add_and_read(job *j) {
@@ -216,6 +285,9 @@ const workload workloads[] = {
     {"cnn_step", build_cnn_step, 1, 7, 0},
     {"gpt2_step", build_gpt2_step, 1, 5, 0},
     {"gpt2_decode", build_gpt2_decode, 64, 3, 0},
+    {"per_sample", build_per_sample, 1, 7, 0},
+    {"hvp", build_hvp, 1, 7, 0},
+    {"lstm_step", build_lstm_step, 1, 5, 0},
     {"tiny_op", build_tiny_op, 1000, 7, 0},
     {"push", build_push, 1, 3, 0},
     {"matmul", build_matmul, 1, 7, 7},

@@ -59,6 +59,7 @@ api_tests = [
   'random_dynamic',
   'random_graphs',
   'random_layers',
+  'random_transforms',
   'random_writes',
   'rebinding',
   'reduction',
@@ -70,6 +71,7 @@ api_tests = [
   'sequences',
   'sizes',
   'spatial',
+  'transforms',
   'variants',
 ]
 
@@ -177,6 +179,7 @@ foreach name, environment : {
   'control': {'BACKEND': 'cpu', 'TEST_SEED': '10000', 'TEST_RUNS': '5000'},
   'random_dynamic': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
   'random_graphs': {'TEST_SEED': '10000', 'TEST_RUNS': '5000'},
+  'random_transforms': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
   'random_writes': {'TEST_SEED': '10000', 'TEST_RUNS': '1000'},
   'scale': {'TEST_CHAIN': '300000'},
 }

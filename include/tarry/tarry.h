@@ -27,6 +27,7 @@
 #include <tarry/settings.h>
 #include <tarry/sizes.h>
 #include <tarry/tensor.h>
+#include <tarry/transforms.h>
 #include <tarry/types.h>
 #include <tarry/views.h>
 

@@ -1,6 +1,6 @@
-/* Python functions as the bodies of compiled functions, branches and loops, and as gradient rules. The library calls
- * them on the thread that called it, inside a scope. An exception stays set while the library unwinds, and give_failure
- * lets it through. */
+/* Python functions as the bodies of compiled functions, branches, loops and transforms, and as gradient rules. The
+ * library calls them on the thread that called it, inside a scope. An exception stays set while the library unwinds,
+ * and give_failure lets it through. */
 #include "frame.h"
 #include "loan.h"
 
@@ -99,7 +99,7 @@ typedef struct control_bodies {
 
 static ty_status run_control_body(const control_bodies *bodies, int which, ty_tensor *const *in, ty_tensor **out) {
     PyGILState_STATE gil = PyGILState_Ensure();
-    frame *f = &(frame){.name = "a branch or a loop"};
+    frame *f = &(frame){.name = "a body"};
     const arity *counts = &bodies->counts[which];
     PyObject *returned = PyObject_CallFunction(bodies->functions[which], "(N)", give_tensors(f, in, counts->inputs));
     ty_status status = hand_back(f, returned, out, counts->max_outputs);
@@ -163,6 +163,93 @@ WRAPPER(scan) {
                        outputs);
 }
 
-PyMethodDef callback_functions[] = {WRAPPER_ENTRY(compile), WRAPPER_ENTRY(custom_gradient),
-                                    WRAPPER_ENTRY(cond),    WRAPPER_ENTRY(while_loop),
-                                    WRAPPER_ENTRY(scan),    {0}};
+/* What every transform starts with: a function, its inputs, and last a bound on its outputs. */
+typedef struct transformed {
+    control_bodies body;
+    ty_tensor *const *in;
+    size_t inputs, outputs;
+    ty_tensor **out;
+} transformed;
+
+static transformed take_transformed(frame *f, PyObject *const *arguments, size_t last) {
+    transformed t = {.body.functions = arguments, .in = take_tensors(f, arguments[1])};
+    t.inputs = take_length(f);
+    t.outputs = take_size(f, arguments[last]);
+    t.out = frame_allocate(f, t.outputs, sizeof(ty_tensor *));
+    t.body.counts[0] = (arity){t.inputs, t.outputs};
+    return t;
+}
+
+/* Gives the outputs and the derivatives. */
+static PyObject *end_transform(frame *f, ty_status status, const transformed *t, ty_tensor **derived, size_t count) {
+    if (status == TY_OK) frame_settle(f, t->out, t->outputs);
+    if (status == TY_OK) frame_settle(f, derived, count);
+    frame_acquire_gil(f);
+    if (status != TY_OK) return frame_close(f, give_failure(f));
+    return frame_close(f, Py_BuildValue("(NN)", give_tensors(f, t->out, t->outputs), give_tensors(f, derived, count)));
+}
+
+WRAPPER(vmap) {
+    frame *f = &(frame){.name = "vmap", .scoped = true};
+    if (!frame_open(f, count, 5)) return NULL;
+    transformed t = take_transformed(f, arguments, 4);
+    int *axes = frame_allocate(f, t.inputs, sizeof(int));
+    for (size_t i = 0; !f->failed && i < t.inputs; i++)
+        axes[i] = take_int(f, frame_keep(f, PySequence_GetItem(arguments[2], (Py_ssize_t)i)));
+    ty_vmap_options options = ty_vmap_defaults();
+    options.in_axes = axes;
+    options.randomness = (ty_randomness)take_int(f, arguments[3]);
+    if (f->failed) return frame_close(f, NULL);
+    frame_release_gil(f);
+    return end_control(f, ty_vmap(run_first, &t.body, t.in, t.inputs, t.out, t.outputs, &options), t.out, t.outputs);
+}
+
+WRAPPER(jvp) {
+    frame *f = &(frame){.name = "jvp", .scoped = true};
+    if (!frame_open(f, count, 4)) return NULL;
+    transformed t = take_transformed(f, arguments, 3);
+    ty_tensor *const *tangents = take_tensors(f, arguments[2]);
+    if (take_length(f) != t.inputs && !f->failed)
+        frame_keep(f, PyErr_Format(PyExc_ValueError, "jvp: each input needs one tangent"));
+    ty_tensor **found = frame_allocate(f, t.outputs, sizeof(ty_tensor *));
+    if (f->failed) return frame_close(f, NULL);
+    frame_release_gil(f);
+    ty_status status = ty_jvp(run_first, &t.body, t.in, tangents, t.inputs, t.out, found, t.outputs);
+    return end_transform(f, status, &t, found, t.outputs);
+}
+
+OBJECT_DESTRUCTOR(ty_pullback)
+
+WRAPPER(vjp) {
+    frame *f = &(frame){.name = "vjp", .scoped = true};
+    if (!frame_open(f, count, 3)) return NULL;
+    transformed t = take_transformed(f, arguments, 2);
+    if (f->failed) return frame_close(f, NULL);
+    frame_release_gil(f);
+    ty_pullback *p = ty_vjp(run_first, &t.body, t.in, t.inputs, t.out, t.outputs);
+    if (p) frame_settle(f, t.out, t.outputs);
+    frame_acquire_gil(f);
+    PyObject *capsule = give_object(f, p, "ty_pullback", free_ty_pullback);
+    return frame_close(f, capsule ? Py_BuildValue("(NN)", give_tensors(f, t.out, t.outputs), capsule) : NULL);
+}
+
+typedef ty_status (*derivation)(ty_body, void *, ty_tensor *const *, size_t, ty_tensor **, size_t, ty_tensor **);
+
+static PyObject *derive(const char *name, derivation how, PyObject *const *arguments, Py_ssize_t count) {
+    frame *f = &(frame){.name = name, .scoped = true};
+    if (!frame_open(f, count, 3)) return NULL;
+    transformed t = take_transformed(f, arguments, 2);
+    ty_tensor **found = frame_allocate(f, t.inputs, sizeof(ty_tensor *));
+    if (f->failed) return frame_close(f, NULL);
+    frame_release_gil(f);
+    return end_transform(f, how(run_first, &t.body, t.in, t.inputs, t.out, t.outputs, found), &t, found, t.inputs);
+}
+
+WRAPPER(value_and_grad) { return derive("grad", ty_value_and_grad, arguments, count); }
+WRAPPER(jacrev) { return derive("jacrev", ty_jacrev, arguments, count); }
+WRAPPER(jacfwd) { return derive("jacfwd", ty_jacfwd, arguments, count); }
+
+PyMethodDef callback_functions[] = {
+    WRAPPER_ENTRY(vmap),   WRAPPER_ENTRY(jvp),        WRAPPER_ENTRY(vjp),     WRAPPER_ENTRY(value_and_grad),
+    WRAPPER_ENTRY(jacrev), WRAPPER_ENTRY(jacfwd),     WRAPPER_ENTRY(compile), WRAPPER_ENTRY(custom_gradient),
+    WRAPPER_ENTRY(cond),   WRAPPER_ENTRY(while_loop), WRAPPER_ENTRY(scan),    {0}};

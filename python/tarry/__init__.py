@@ -74,12 +74,12 @@ from .autograd import enable_grad, no_grad, set_grad_enabled
 from .errors import Error
 
 # These are imported at their first use, which halves the time of `import tarry`.
-_SUBMODULES = ("distributed", "fft", "io", "linalg", "nn", "onnx", "optim", "testing", "text", "utils")
+_SUBMODULES = ("distributed", "fft", "func", "io", "linalg", "nn", "onnx", "optim", "testing", "text", "utils")
 _HOMES = {"load": "io", "save": "io", "profile": "_profile"}
 _HOMES |= dict.fromkeys(("LoadedFunction", "export_function", "load_function", "save_function"), "_saved")
 
 if _TYPE_CHECKING:
-    from . import distributed, fft, io, linalg, nn, onnx, optim, testing, text, utils
+    from . import distributed, fft, func, io, linalg, nn, onnx, optim, testing, text, utils
     from ._profile import profile
     from ._saved import LoadedFunction, export_function, load_function, save_function
     from .io import load, save

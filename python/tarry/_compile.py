@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
 
-from . import _C
+from . import _C, _tracing
 from ._nests import Layout, put_together, take_apart, values_in
 from ._places import Watched
 from ._tensor import Tensor, optimized
@@ -45,7 +45,7 @@ class Compiled(Watched, Generic[Arguments, Result]):
         return ("_function",)
 
     def __call__(self, *positional: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        if _C.is_tracing():
+        if _C.is_tracing() or _tracing.current.transforms:
             return self._function(*positional, **keywords)
         inputs: list[Tensor] = []
         layout = take_apart((positional, keywords), inputs)

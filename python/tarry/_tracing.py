@@ -37,6 +37,7 @@ class Notes:
 
 class Current(threading.local):
     notes: Notes | None = None
+    transforms = 0  # of tarry.func, whose functions are running
 
 
 current = Current()

@@ -32,6 +32,7 @@ modules = [
   'distributed.py',
   'errors.py',
   'fft.py',
+  'func.py',
   'io.py',
   'linalg.py',
   'onnx.py',

@@ -19,6 +19,8 @@ typedef struct attachment {
 
 /* The values that a composite's gradient rule reads, and so those that an evaluation saves for it. */
 enum { READS_NOTHING = 0, READS_INPUTS = 1, READS_RESULT = 2 };
+/* One more flag beside those: the decomposition has the same derivative as the rule, so forward mode may follow it. */
+enum { SMOOTH_INSIDE = 4 };
 
 typedef struct composite {
     const char *name;

@@ -269,7 +269,7 @@ static bool find_unchecked(node *n, node_stack *found) {
 }
 
 ty_status evaluate_checks(node *n) {
-    if (!n->unchecked || node_value(n)) return TY_OK;
+    if (!n->unchecked || n->traced || node_value(n)) return TY_OK;
     node_stack found = {0};
     ty_status status = find_unchecked(n, &found) ? TY_OK : error_status();
     size_t checks = 0;

@@ -1,5 +1,6 @@
 #include "runtime/snapshot.h"
 
+#include "lazy/transforms/batch.h"
 #include "lazy/verify.h"
 
 int32_t snapshot_find(const snapshot *s, const node *n) {
@@ -130,6 +131,7 @@ static bool enter(snapshot *s, walk *w, node *n) {
         if (n->op == OP_INPUT)
             return error_false(TY_ERROR_STATE, "a tensor made inside a compiled function's body has no value outside "
                                                "it; return it, or write it to a tensor that the body captures");
+        if (batch_is_sample(n)) return error_false(TY_ERROR_STATE, BATCH_ESCAPE_MESSAGE);
         if (n->op == OP_PARAMETER) return error_false(TY_ERROR_STATE, CONTROL_ESCAPE_MESSAGE);
         if (n->op == OP_COPY && !n->replacement && n->sources[0]->backend != TY_BACKEND_ANY) {
             s->blocker = n;

@@ -101,6 +101,7 @@ size_t count_of(ty_dims shape) {
 ty_tensor *tensor_from_doubles(ty_dtype dtype, ty_dims shape, const double *values, size_t count) {
     ty_tensor *doubles = ty_from_data(values, count * sizeof *values, shape, TY_F64);
     if (dtype == TY_F64 || ty_check(doubles) != TY_OK) return doubles;
+    if (ty_is_tracing()) return ty_cast(doubles, dtype);
     return ty_from_data(check_read(HERE, doubles, dtype), count * ty_dtype_size(dtype), shape, dtype);
 }
 

@@ -3,6 +3,7 @@
 
 #include "frontend/tensor/overlap.h"
 #include "frontend/tensor/scope.h"
+#include "frontend/tensor/transform_frame.h"
 #include "runtime/device.h"
 #include "runtime/host_check.h"
 
@@ -447,10 +448,11 @@ static ty_status call_inline(call *c, const ty_function *f, ty_tensor *const *in
     ty_status status = a.failed ? error_status() : function_spec_run(r, in, made);
     if (status != TY_OK && status != error_status()) error_set(status, "the body failed, with status %d", (int)status);
     call reader = {.name = c->name};
+    bool has_gradient = f->declared.module || transform_differentiates();
     size_t count = status == TY_OK ? function_spec_outputs(r, made) : r->output_count;
     for (size_t i = count; i < r->output_count; i++) out[i] = NULL;
     for (size_t i = 0; status == TY_OK && i < count; i++) {
-        results[i] = node_marker(f->declared.module ? OP_ALIAS : OP_DETACH, call_input(&reader, made[i]));
+        results[i] = node_marker(has_gradient ? OP_ALIAS : OP_DETACH, call_input(&reader, made[i]));
         if (!results[i]) status = error_status();
     }
     ty_scope_close(scope);
@@ -467,15 +469,19 @@ static bool check_call(call *c, const ty_function *f, ty_tensor *const *in, size
         return error_false(TY_ERROR_ARGUMENT,
                            "the function has %zu inputs and %zu outputs, but the call has %zu and %zu",
                            f->spec.input_count, f->spec.output_count, inputs, outputs);
-    for (size_t i = 0; i < inputs; i++)
+    for (size_t i = 0; i < inputs; i++) {
         if (!call_accept(c, in[i])) return false;
+        if (f->lacks_gradient_rules && transform_differentiates() && node_grad_mode() && ty_requires_grad(in[i]))
+            return error_false(TY_ERROR_GRADIENT, "a function that was loaded from a saved one has no derivatives");
+    }
     return declaration_admits(&f->declared, in, inputs) && (outputs == 0 || scope_is_open());
 }
 
 ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out, size_t outputs) {
     call c = call_begin("call");
     if (!check_call(&c, f, in, inputs, out, outputs)) return call_fail_all(&c, out, outputs);
-    if (trace_id() || declaration_needs_gradients(&f->declared, in, inputs)) return call_inline(&c, f, in, out);
+    if (trace_id() || transform_innermost() || declaration_needs_gradients(&f->declared, in, inputs))
+        return call_inline(&c, f, in, out);
     /* out[] may be in[] itself. */
     invocation v = {.function = f, .allows_automatic_axes = !f->keeps_shapes_fixed, .may_split_names = true};
     v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));

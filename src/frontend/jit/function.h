@@ -12,6 +12,7 @@ struct ty_function {
     size_t max_traces;
     LIST(compiled_trace *) traces; /* under LOCK_FUNCTIONS; the one used last comes first */
     bool keeps_shapes_fixed;       /* it makes no axes dynamic by itself */
+    bool lacks_gradient_rules;     /* its body rebuilds a saved graph, which has lost them */
     atomic_bool fixes_inputs;      /* some trace has read an input's values */
     shape_history history;
     declaration declared;

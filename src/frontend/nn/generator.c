@@ -4,6 +4,7 @@
 
 #include "frontend/nn/module.h"
 #include "frontend/tensor/handle.h"
+#include "frontend/tensor/transform_frame.h"
 #include "frontend/tensor/write.h"
 
 #include <pthread.h>
@@ -83,12 +84,16 @@ ty_module *ty_generator_state(ty_generator *generator) {
 
 draw draw_begin(call *c, ty_generator *generator) {
     draw d = {.generator = or_default(generator)};
-    if (d.generator) d.stream = (random_stream){call_input(c, d.generator->seed), call_input(c, d.generator->counter)};
+    if (d.generator)
+        d.stream =
+            (random_stream){transform_seed(call_input(c, d.generator->seed)), call_input(c, d.generator->counter)};
     return d;
 }
 
 static node *move_on(const call *c, const draw *d, node *result) {
     if (!result || c->failed) return NULL;
+    if (transform_innermost() && d->stream.counter == tensor_value(d->generator->counter)) return result;
+    if (!transform_allows_draw()) return NULL;
     layout whole = tensor_layout(d->generator->counter);
     return tensor_write(d->generator->counter, &whole, d->stream.counter) == TY_OK ? result : NULL;
 }

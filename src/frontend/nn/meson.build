@@ -4,6 +4,7 @@ sources += files(
   'builder.c',
   'clip.c',
   'functional.c',
+  'functional_call.c',
   'generator.c',
   'init.c',
   'layers.c',

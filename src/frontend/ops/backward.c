@@ -84,7 +84,8 @@ static bool finish_updates(const node_list *leaves) {
     node_list updated = {0};
     bool ok = true;
     for (size_t i = 0; ok && !trace_id() && i < leaves->count; i++)
-        if (leaves->at[i]->from_gradient && !node_value(leaves->at[i])) ok = LIST_PUSH(&updated, leaves->at[i]);
+        if (leaves->at[i]->from_gradient && !leaves->at[i]->traced && !node_value(leaves->at[i]))
+            ok = LIST_PUSH(&updated, leaves->at[i]);
     ok = ok && evaluate_nodes(updated.at, updated.count) == TY_OK;
     LIST_FREE(&updated);
     return ok;
@@ -265,6 +266,8 @@ static void note_blockages(node *y) {
 static ty_status backward(const char *name, ty_tensor *t, ty_tensor *gradient, bool implicit) {
     call c = call_begin(name);
     node *y = differentiable_input(&c, t), *seed = seed_for(&c, y, gradient, implicit);
+    if (seed && (y->traced || seed->traced) && !trace_id())
+        seed = error_null(TY_ERROR_STATE, "under vmap, a parameter cannot hold a gradient for each sample; return it");
     if (!seed || body_forbids(TRACE_LEAF_GRADIENTS) ||
         (!trace_id() && (evaluate_checks(y) != TY_OK || evaluate_checks(seed) != TY_OK)))
         return call_end(&c, error_status());

@@ -1,10 +1,13 @@
 #include "frontend/ops/control_run.h"
 
 #include "base/cancel.h"
+#include "frontend/ops/control_mapped.h"
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transform_frame.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
+#include "lazy/transforms/control_gradient.h"
 #include "runtime/evaluate.h"
 
 static bool read_truth(node *truth, bool *holds) {
@@ -16,6 +19,7 @@ static bool read_truth(node *truth, bool *holds) {
 }
 
 bool control_run_branch(branch *b, ty_backend which, node **results) {
+    if (b->predicate->traced) return control_select_branch(b, which, results);
     bool holds;
     if (!read_truth(b->predicate, &holds)) return false;
     bool ok = control_call(b->bodies[!holds], b->user, b->operands, results, &b->outputs);
@@ -33,19 +37,45 @@ typedef struct iteration {
     node **results; /* of the latest step */
     node_list ys;   /* by step, then by output */
     int64_t steps;
+    node *active; /* under vmap: which samples take the next step, or NULL if all do; in the pool */
 } iteration;
 
+static void carry(const iteration *it) {
+    for (size_t i = 0; i < it->loop->carried; i++) {
+        node *old = it->values[i];
+        it->values[i] = node_retain(it->results[i]);
+        node_release(old);
+    }
+}
+
+static bool ask_samples(iteration *it, node *answer, bool *holds) {
+    size_t count = it->loop->carried;
+    for (size_t i = 0; i < count; i++) it->results[i] = it->values[i];
+    it->results[count] = answer;
+    if (!control_settle_samples(it->results, count + 1, holds)) return false;
+    it->active = it->results[count];
+    carry(it);
+    return true;
+}
+
 /* The values are computed with the answer, as they share its work; but not those that a gradient will need anyway. */
-static bool ask(const iteration *it, bool *goes_on) {
+static bool ask(iteration *it, bool *goes_on) {
     const loop *l = it->loop;
     *goes_on = l->length == SYM_INVALID || it->steps < l->length;
     if (!l->condition) return true;
-    node *answer = cell_holdable(control_ask(l, it->values));
+    node *answer = cell_holdable(transform_guard_condition(control_ask(l, it->values)));
+    bool holds = false;
+    it->active = NULL;
+    if (answer && answer->traced) {
+        bool ok = ask_samples(it, answer, &holds);
+        *goes_on &= holds;
+        return ok;
+    }
     size_t count = 0;
     for (size_t i = 0; i < l->carried; i++)
-        if (it->values[i]->op != OP_VIEW) it->results[count++] = it->values[i];
+        if (it->values[i]->op != OP_VIEW && !it->values[i]->traced) it->results[count++] = it->values[i];
     it->results[count++] = answer;
-    bool holds = false, ok = answer && evaluate_nodes(it->results, count) == TY_OK && read_truth(answer, &holds);
+    bool ok = answer && evaluate_nodes(it->results, count) == TY_OK && read_truth(answer, &holds);
     *goes_on &= holds;
     return ok;
 }
@@ -72,15 +102,11 @@ static bool take_step(iteration *it) {
     for (size_t i = l->carried; i < l->carried + l->scanned; i++)
         it->values[i] =
             move_squeeze(node_slice(l->inputs[i], 0, l->reverse ? l->length - 1 - it->steps : it->steps, 1, 1), 1);
-    if (!control_step(l, it->values, it->results) || !check_ys(it, earlier_count) ||
-        !LIST_RESERVE(&it->ys, it->ys.count + l->stacked))
-        return false;
+    bool stepped = it->active ? control_masked_step(l, it->active, it->values, it->results)
+                              : control_step(l, it->values, it->results);
+    if (!stepped || !check_ys(it, earlier_count) || !LIST_RESERVE(&it->ys, it->ys.count + l->stacked)) return false;
     for (size_t i = 0; i < l->stacked; i++) it->ys.at[it->ys.count++] = node_retain(it->results[l->carried + i]);
-    for (size_t i = 0; i < l->carried; i++) {
-        node *old = it->values[i];
-        it->values[i] = node_retain(it->results[i]);
-        node_release(old);
-    }
+    carry(it);
     it->steps++;
     return true;
 }
@@ -127,25 +153,13 @@ static bool stack_ys(const iteration *it, node **results) {
     return rows != NULL;
 }
 
-static bool refuse_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
-    (void)gradient;
-    (void)wanted;
-    (void)gradients;
-    return control_refuse_gradient(*(const char *const *)node_parameters(self));
-}
-
 /* The host's loop could be differentiated, but then a program would stop working once it was compiled. */
-static node *without_gradient(node *value, const char *what) {
-    static const composite refusal = {"while_loop", refuse_gradient, READS_NOTHING};
-    return node_composite(&refusal, value, &value, 1, (const void *)&what, sizeof what, NULL);
-}
-
 static bool gather_results(const iteration *it, node **results) {
     const loop *l = it->loop;
     if (l->stacked > 0 && !(it->steps ? stack_ys : find_empty_ys)(it, results)) return false;
     for (size_t i = 0; i < l->carried + l->stacked; i++) {
         if (i < l->carried) results[i] = node_borrow(it->values[i]);
-        if (l->no_gradient) results[i] = without_gradient(results[i], l->no_gradient);
+        if (l->no_gradient) results[i] = control_without_gradient(results[i], results[i], l->no_gradient);
         if (!results[i]) return false;
     }
     return true;

@@ -154,7 +154,7 @@ static ty_tensor *new_result(const call *c, node *n, bool *urgent) {
     if (!n) return NULL;
     /* A value that blocks a gradient stays pending and keeps its sources, so that an error can name the op and leaf. */
     if (!trace_id() && (!n->blocked_by || n->requires_grad)) eager_try(n);
-    if (node_value(n) || trace_id()) return scope_adopt(tensor_new_handle(n));
+    if (node_value(n) || n->traced || trace_id()) return scope_adopt(tensor_new_handle(n));
     /* A bad index is reported when the result is read, as it is for any other. */
     ty_status copied = is_copy_of_foreign(n) ? evaluate_nodes(&n, 1) : TY_OK;
     ty_tensor *t = copied == TY_OK || copied == TY_ERROR_INDEX ? scope_adopt(tensor_new_handle(n)) : NULL;

@@ -5,6 +5,7 @@
 #include "lazy/ops/arith.h"
 #include "lazy/ops/literal.h"
 #include "lazy/ops/move.h"
+#include "lazy/transforms/batch.h"
 #include "runtime/device.h"
 #include "runtime/evaluate.h"
 
@@ -141,6 +142,7 @@ static ty_tensor *collective(const char *name, ty_tensor *t, ty_collective_kind 
     if (!g) return call_result(&c, error_null(TY_ERROR_ARGUMENT, "the group is NULL"));
     node *x = operand(&c, t, kind, argument, g);
     if (!x && error_status() == TY_ERROR_CANCELLED) return call_fail(&c); /* this rank may yet call again */
+    if (x && x->traced && !trace_id()) x = error_null(TY_ERROR_STATE, BATCH_ESCAPE_MESSAGE);
     if (trace_id() ? !x : !ranks_agree(g, kind, argument, x)) return call_fail(&c);
     node *result = kind == TY_COLLECTIVE_ALL_REDUCE  ? group_all_reduce(g, x, (ty_reduce_op)argument)
                    : kind == TY_COLLECTIVE_BROADCAST ? group_broadcast(g, x, argument)

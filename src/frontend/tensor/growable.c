@@ -5,6 +5,7 @@
 #include "frontend/tensor/size.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transform_frame.h"
 #include "frontend/tensor/write.h"
 #include "lazy/ops/move.h"
 #include "runtime/device.h"
@@ -103,12 +104,12 @@ static ty_status write_rows(ty_tensor *t, cell *c, node *rows, sym length) {
 
 static ty_status push(ty_tensor *t, cell *c, node *rows) {
     rows = rows ? node_cast(fit_rows(t, rows), c->node->dtype) : NULL;
-    if (!rows) return error_status();
+    if (!rows || !transform_allows_write(c, rows)) return error_status();
     sym length = sym_add(c->growth.length, rows->extents[t->growing_axis]);
     if (length == SYM_INVALID) return error_status();
     bool differentiable = c->node->requires_grad || (rows->requires_grad && node_grad_mode());
     bool unseen = c->growth.length >= c->growth.rows_seen || node_is_exclusive(c->node);
-    bool plain = !trace_id() && !differentiable && unseen;
+    bool plain = !trace_id() && !rows->traced && !c->node->traced && !differentiable && unseen;
     TRY(plain ? copy_rows(c, rows, t->growing_axis, length) : write_rows(t, c, rows, length));
     growth_set_length(c, length);
     return TY_OK;

@@ -2,6 +2,7 @@
 
 #include "frontend/tensor/data.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transform_frame.h"
 #include "runtime/device.h"
 #include "runtime/host_check.h"
 
@@ -36,6 +37,8 @@ node *tensor_checked_index(const call *c, node *index, sym low, sym extent) {
     if (!index) return NULL;
     if (!dtype_is_integer(index->dtype))
         return error_null(TY_ERROR_DTYPE, "indices must be integers, but these are %s", dtype_name(index->dtype));
+    index = transform_guard_index(index, low);
+    if (!index) return NULL;
     bool in_range = false;
     if (check_on_host(index, low, extent, &in_range)) return in_range ? node_cast(index, TY_I64) : NULL;
     if (!has_position_for(index, extent)) return NULL;

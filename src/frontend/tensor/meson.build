@@ -27,6 +27,7 @@ sources += files(
   'size.c',
   'trace.c',
   'transaction.c',
+  'transform_frame.c',
   'value.c',
   'write.c',
 )

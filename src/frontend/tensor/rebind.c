@@ -6,6 +6,7 @@
 #include "frontend/tensor/overlap.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/replicas.h"
+#include "frontend/tensor/transform_frame.h"
 #include "runtime/evaluate.h"
 
 #include <tarry/autograd.h>
@@ -38,7 +39,7 @@ static node *with_history(ty_tensor *t, node *value) {
 
 bool rebind_prepare(rebinding *r, ty_tensor *t, node *value) {
     *r = (rebinding){.handle = t, .old = value ? trace_resolve(t->cell) : NULL};
-    if (!r->old) return false;
+    if (!r->old || !transform_allows_write(r->old, value)) return false;
     ty_dims own = tensor_layout(t).shape, given = node_shape(value);
     if (ty_requires_grad(t) && shape_assume_equal(&own, &given)) value = node_conform(value, &own);
     if (!value) return false;

@@ -6,6 +6,7 @@
  *     handle, caller_memory     a view of a cell; memory that the caller shares with a cell
  *     history, overlap          a gradient's path past a write; cells that share elements
  *     body, journal             the cells that a branch or a loop touches, in a trace and outside one
+ *     transform_frame           the transforms that the thread is inside
  *     scope, trace              who owns a handle; the shadows of cells while a function is traced
  *     captures, pending         what a traced body does to handles; the bounds on pending work
  *     data, value               nodes to host memory and back; handles to nodes and back

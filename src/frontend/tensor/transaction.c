@@ -4,13 +4,16 @@
 #include "frontend/tensor/journal.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transform_frame.h"
 #include "runtime/eager.h"
 #include "runtime/suspended.h"
 
 #include <string.h>
 
 bool transaction_write(transaction *t, cell *c, node *value) {
-    if (!value || !LIST_RESERVE(&t->writes, t->writes.count + 1) || !journal_note(c)) return false;
+    if (!value || !transform_allows_write(c, value) || !LIST_RESERVE(&t->writes, t->writes.count + 1) ||
+        !journal_note(c))
+        return false;
     if (caller_memory_holds(c->node) && !caller_memory_isolate(c)) return false;
     t->writes.at[t->writes.count++] = (cell_write){cell_retain(c), cell_exchange(c, value), NULL};
     return true;

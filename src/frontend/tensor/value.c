@@ -3,6 +3,7 @@
 #include "frontend/tensor/history.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/trace.h"
+#include "frontend/tensor/transform_frame.h"
 #include "runtime/device.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
@@ -37,8 +38,8 @@ static node *storage_value(const ty_tensor *t) {
             return NULL;
         return history_attach(tensor_own_history(t), c->node);
     }
-    return t->detached && c->node->requires_grad && node_grad_mode() ? node_marker(OP_DETACH, c->node)
-                                                                     : node_borrow(c->node);
+    if (t->detached && c->node->requires_grad && node_grad_mode()) return node_marker(OP_DETACH, c->node);
+    return transform_innermost() ? transform_guard_value(c, node_borrow(c->node)) : node_borrow(c->node);
 }
 
 node *tensor_view_value(ty_tensor *t, const layout *view) { return node_view(storage_value(t), view); }
@@ -68,6 +69,7 @@ ty_tensor *tensor_new_view(ty_tensor *t, const layout *view) {
 
 ty_tensor *tensor_new_handle(node *value) {
     cell *c = cell_new(value);
+    if (c && transform_innermost()) c->frame = transform_innermost()->id;
     if (c && trace_id()) trace_adopt(c);
     return handle_of_new_cell(c);
 }
@@ -102,7 +104,7 @@ node *tensor_plain_value(node *value, ty_backend which) {
     if (!value || (which == TY_BACKEND_ANY && device_default(&which) != TY_OK)) return NULL;
     if (value->weak && value->dtype == TY_F64) value = node_cast(value, TY_F32);
     value = node_marker(OP_DETACH, node_copy(value, which));
-    if (!value || trace_id()) return value;
+    if (!value || value->traced || trace_id()) return value;
     eager_try(value);
     return !value->copies_foreign || evaluate_nodes(&value, 1) == TY_OK ? value : NULL;
 }

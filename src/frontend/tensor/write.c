@@ -9,6 +9,7 @@
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/trace.h"
 #include "frontend/tensor/transaction.h"
+#include "frontend/tensor/transform_frame.h"
 #include "frontend/tensor/value.h"
 #include "runtime/eager.h"
 #include "runtime/evaluate.h"
@@ -65,7 +66,7 @@ static bool write_with_overlaps(transaction *t, cell *c, node *value) {
 /* A write to or from the caller's memory cannot wait, since the caller may use that memory once we return. Nor can a
  * copy out of a file. */
 static bool is_urgent(const node *old, const node *value) {
-    return value->reads_caller_memory || value->copies_foreign || caller_memory_holds(old);
+    return (!value->traced && (value->reads_caller_memory || value->copies_foreign)) || caller_memory_holds(old);
 }
 
 /* Evaluates the new values in one plan, which may overwrite the old ones, and the gradients that are about to go. */
@@ -133,7 +134,7 @@ static ty_status write_to_caller_memory(cell *c, node *value, size_t pool_mark) 
 
 /* A transaction of one write, which in the usual case needs none of its bookkeeping. */
 static ty_status write_cell(cell *c, node *value, size_t pool_mark) {
-    if (!value) return error_status();
+    if (!value || !transform_allows_write(c, value)) return error_status();
     if (c->sharer || (is_urgent(c->node, value) && !caller_memory_holds(c->node))) {
         transaction t = {0};
         return write_finish(&t, write_add(&t, c, value), pool_mark);

@@ -186,7 +186,7 @@ static bool attention_gradient(node *self, node *gradient, const bool *wanted, n
 
 /* The rounding is inside, so that the gradient reads the narrow output and no wider copy of that is stored. */
 static node *attend(node **parts, ty_dtype dtype, bool plain_softmax) {
-    static const composite kind = {"attention", attention_gradient, READS_INPUTS | READS_RESULT};
+    static const composite kind = {"attention", attention_gradient, READS_INPUTS | READS_RESULT | SMOOTH_INSIDE};
     node *output = node_cast(forward(parts, plain_softmax), dtype);
     node *inputs[PART_COUNT];
     size_t count = 0;

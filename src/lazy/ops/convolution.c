@@ -69,7 +69,7 @@ static bool channels_fit(const node *x, const node *weight, int channel_axis, sy
 }
 
 node *convolution_apply(node *x, node *weight, node *bias, const window *w, sym groups) {
-    static const composite kind = {"convolution", convolution_gradient, READS_INPUTS};
+    static const composite kind = {"convolution", convolution_gradient, READS_INPUTS | SMOOTH_INSIDE};
     if (!operand_has_dtype(weight, promote_require_float(x), "weight")) return NULL;
     if (bias && !operand_has_dtype(bias, x, "bias")) return NULL;
     bool batched = x->rank == w->rank + 2;
@@ -108,7 +108,7 @@ static node *with_every_window(node *x, const window *w) {
 }
 
 node *convolution_transpose(node *x, node *weight, node *bias, const window *w, sym groups) {
-    static const composite kind = {"conv_transpose", transpose_gradient, READS_INPUTS};
+    static const composite kind = {"conv_transpose", transpose_gradient, READS_INPUTS | SMOOTH_INSIDE};
     if (!operand_has_dtype(weight, promote_require_float(x), "weight")) return NULL;
     if (bias && !operand_has_dtype(bias, x, "bias")) return NULL;
     bool batched = x->rank == w->rank + 2;

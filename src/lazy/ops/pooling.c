@@ -129,7 +129,7 @@ static node *taps_counted(const window *w, int i, bool count_padding) {
 }
 
 node *pooling_average(node *x, const window *w, bool count_padding, int64_t divisor) {
-    static const composite kind = {"sum_pool", pool_gradient, READS_NOTHING};
+    static const composite kind = {"sum_pool", pool_gradient, READS_NOTHING | SMOOTH_INSIDE};
     node *wide = operand_float(x);
     node *sums = window_composite(&kind, reduce_windows(OP_SUM, window_view(wide, w, 0), w), &wide, 1, w);
     node *count = node_scalar((scalar)(divisor ? divisor : 1), &TY_SCALAR, TY_I64);

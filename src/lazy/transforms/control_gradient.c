@@ -66,7 +66,7 @@ static node **differentiate_body(reversal *r, int body) {
     node **gradients = ARENA_NEW(&r->arena, node *, count), **xs = ARENA_NEW(&r->arena, node *, count);
     if (r->arena.failed) return NULL;
     for (size_t i = 0; i < count; i++) xs[i] = is_wanted(r, i) || is_carried(r, i) ? r->parameters[i] : NULL;
-    gradient_request request = {r->outputs.at, r->seeds.at, r->outputs.count, xs, count};
+    gradient_request request = {r->outputs.at, r->seeds.at, r->outputs.count, xs, count, NULL};
     bool ok = control_open(r->backward, body, &r->forward->bodies[body]) && r->differentiate(&request, gradients);
     control_close();
     return ok ? gradients : NULL;
@@ -205,3 +205,18 @@ bool control_gradient(node *call, node *const *arriving, gradient_sum *const *su
     arena_free(&r.arena);
     return ok;
 }
+
+static bool refuse_gradient(node *self, node *gradient, const bool *wanted, node **gradients) {
+    (void)gradient;
+    (void)wanted;
+    (void)gradients;
+    return control_refuse_gradient(*(const char *const *)node_parameters(self));
+}
+
+static const composite refusal = {"while_loop", refuse_gradient, READS_NOTHING};
+
+node *control_without_gradient(node *value, node *history, const char *what) {
+    return node_composite(&refusal, value, &history, 1, (const void *)&what, sizeof what, NULL);
+}
+
+bool control_is_refusal(const node *n) { return n->composite == &refusal; }

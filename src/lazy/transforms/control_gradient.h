@@ -10,4 +10,9 @@
 bool control_gradient(node *call, node *const *arriving, gradient_sum *const *sums,
                       bool (*differentiate)(const gradient_request *request, node **gradients));
 
+/* For a loop on the host: `value`, through which a gradient is refused in the name of `what`, a literal. A tangent
+ * comes from `history`, which has the same elements. */
+node *control_without_gradient(node *value, node *history, const char *what);
+bool control_is_refusal(const node *n);
+
 #endif

@@ -108,8 +108,12 @@ static void reverse_pass_free(reverse_pass *p) {
     node_walk_free(&p->walk);
 }
 
+static bool is_leaf_or_older(const node *n, void *older) { return n->op == OP_LEAF || node_walk_find(older, n); }
+
 bool gradient_build_all(const gradient_request *request, node **gradients) {
     reverse_pass p = {.walk = gradient_walk()};
+    p.walk.context = (void *)request->older;
+    if (request->older) p.walk.is_boundary = is_leaf_or_older;
     bool ok = true;
     for (size_t i = 0; ok && i < request->y_count; i++)
         ok = request->ys[i] && request->seeds[i] && list_from(&p.walk, request->ys[i]);
@@ -129,5 +133,5 @@ bool gradient_build_all(const gradient_request *request, node **gradients) {
 }
 
 bool gradient_build(node *y, node *seed, node *const *xs, size_t count, node **gradients) {
-    return gradient_build_all(&(gradient_request){&y, &seed, 1, xs, count}, gradients);
+    return gradient_build_all(&(gradient_request){&y, &seed, 1, xs, count, NULL}, gradients);
 }

@@ -3,6 +3,7 @@
 #define TARRY_LAZY_TRANSFORMS_GRADIENT_H
 
 #include "lazy/control.h"
+#include "lazy/walk.h"
 
 /* Appends the LEAF nodes that a gradient reaches from y, each once, in an order that depends only on the graph. */
 bool gradient_leaves(node *y, node_list *leaves);
@@ -17,6 +18,7 @@ typedef struct gradient_request {
     size_t y_count;
     node *const *xs;
     size_t x_count;
+    const node_walk *older; /* NULL, or a walk of nodes that depend on no x, at which the pass need not go on */
 } gradient_request;
 
 bool gradient_build_all(const gradient_request *request, node **gradients);
