@@ -57,7 +57,7 @@ def test_refusals_name_their_cause(body, message):
 
 def test_a_layer_cannot_keep_statistics_of_each_sample():
     norm = tarry.nn.BatchNorm1d(2)
-    with pytest.raises(tarry.Error, match="under vmap, .* written to a tensor from outside"):
+    with pytest.raises(tarry.Error, match=r"under vmap, .* written to a tensor from outside"):
         func.vmap(norm)(tarry.rand(3, 4, 2))
     assert norm.running_mean.tolist() == [0, 0]
     assert func.vmap(norm.eval())(tarry.rand(3, 4, 2)).shape == (3, 4, 2)

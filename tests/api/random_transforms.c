@@ -3,6 +3,7 @@
 #include "random_steps.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { SAMPLES = 3, STEPS = 3, MOST_ELEMENTS = 600 };
 
@@ -10,7 +11,7 @@ enum { SAMPLES = 3, STEPS = 3, MOST_ELEMENTS = 600 };
 typedef struct program {
     uint64_t seed;
     bool is_settled, skips[STEPS];
-    bool rounds; /* a step has a narrow float */
+    bool rounds; /* a step may go through a narrow float, as `binary` does when it casts an operand */
     int control; /* 0 for none, 1 for a cond, 2 for a scan and 3 for a while_loop */
 } program;
 
@@ -44,7 +45,7 @@ static ty_status take_steps(ty_tensor *const *in, ty_tensor **out, void *user) {
                           (s->traits & STEP_APPROXIMATE && i < STEPS - 1);
         if (p->skips[i]) continue;
         g.operands[g.operand_count++] = (operand){bounded(y), true};
-        p->rounds |= ty_dtype_of(y) == TY_F16 || ty_dtype_of(y) == TY_BF16;
+        p->rounds |= ty_dtype_of(y) == TY_F16 || ty_dtype_of(y) == TY_BF16 || strcmp(s->name, "binary") == 0;
         times_taken[s - steps]++;
     }
     p->is_settled = true;

@@ -261,6 +261,18 @@ TEST(what_differs_between_samples_stays_inside) {
     }
 }
 
+BODY(convolved) {
+    out[0] = total(ty_conv1d(in[0], ty_unsqueeze(in[0], 0), NULL, NULL));
+    return TY_OK;
+}
+
+BODY(convolved_rows) { return ty_scan(convolved, NULL, NULL, 0, in, 1, out, 1, NULL); }
+
+TEST(a_batched_composite_keeps_its_rule_inside_a_scan) {
+    ty_tensor *x = counting(TY_DIMS(2, 2, 1, 3), TY_F32);
+    BOTH_WAYS expect_same(RUN(compiled, gradient, OF(summed, OF(mapped, OF(convolved_rows, NULL))), x), ty_add(x, x));
+}
+
 BODY(call_it) { return ty_call(user, in, 1, out, 1); }
 
 TEST(transforms_go_through_a_compiled_function) {

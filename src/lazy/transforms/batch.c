@@ -24,7 +24,7 @@ static void destroy_origin(attachment *a) {
 }
 
 static origin *origin_new(const batch *b, node *n) {
-    origin *o = memory_allocate(sizeof *o);
+    origin *o = n ? memory_allocate(sizeof *o) : NULL;
     if (o) *o = (origin){{1, destroy_origin}, *b, node_retain(n), {0}};
     return o;
 }
@@ -93,11 +93,24 @@ static bool batched_gradient(node *self, node *gradient, const bool *wanted, nod
     return ok;
 }
 
+/* The composite on placeholders. Its rule then cannot look through a view at nodes whose images are long forgotten. */
+static node *isolated(node *n, size_t count) {
+    node **sources = (node **)memory_zeroed(count, sizeof(node *));
+    for (size_t i = 0; sources && i < count; i++) {
+        node *x = n->sources[i];
+        sources[i] = node_is_uniform(x) ? x : control_parameter(x, false, x->requires_grad);
+        if (sources[i] && sources[i] != x) sources[i]->weak = x->weak;
+    }
+    node *made = sources ? node_rebuild(n, sources, count) : NULL;
+    memory_free((void *)sources);
+    return made;
+}
+
 static node *composite_rule(const batch *b, node *n, node *const *images, size_t count) {
     node *value = batch_spread(images[0], n, b->size);
     if (!node_grad_mode()) return value;
     if (control_is_refusal(n)) return node_rebuild(n, (node *[]){value, batch_spread(images[1], n, b->size)}, 2);
-    origin *o = origin_new(b, n);
+    origin *o = origin_new(b, isolated(n, count));
     if (!o) return NULL;
     o->kind = (composite){n->composite->name, batched_gradient, n->composite->reads};
     node *made = node_composite(&o->kind, value, images + 1, count - 1, NULL, 0, &o->attachment);
