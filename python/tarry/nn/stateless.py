@@ -257,8 +257,13 @@ class Upsample(Stateless, applies=F.interpolate):
         align_corners: bool | None = None,
         recompute_scale_factor: bool | None = None,
     ) -> None:
-        self._keep(size=size, scale_factor=scale_factor, mode=mode, align_corners=align_corners)
-        self._keep(recompute_scale_factor=recompute_scale_factor)
+        self._keep(
+            size=size,
+            scale_factor=scale_factor,
+            mode=mode,
+            align_corners=align_corners,
+            recompute_scale_factor=recompute_scale_factor,
+        )
 
 
 class CrossEntropyLoss(Stateless, applies=F.cross_entropy):
