@@ -33,9 +33,11 @@ SCATTER_REDUCTIONS = {
 
 def index_item(x: Base, item: Any) -> object:
     if isinstance(item, Base):
-        # An integer of rank 0 gives a view, as in PyTorch, unless it is known only once a compiled function runs.
+        # An integer of rank 0 gives a view, as in PyTorch, unless it is known only once a compiled function runs,
+        # or differs between the samples of a vmap.
         is_position = item.ndim == 0 and item.dtype is not DType.bool and not item.is_floating_point()
-        return operator.index(item) if is_position and not _C.is_tracing() else item  # type: ignore[arg-type]
+        is_known = is_position and not _C.is_tracing() and _C.can_read_fixed(item)
+        return operator.index(item) if is_known else item  # type: ignore[arg-type]
     if isinstance(item, list | tuple) and any(type(each) is SymInt for each in item):
         return from_values(item, DType.int64).to(x.device)
     if isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_):

@@ -22,7 +22,7 @@ WITHOUT_A_PYTHON_FORM = {
     "the package calls their sym_ forms": r"extent|numel|strides|storage_offset|size|is_dynamic|arange_along",
     "load gives a dict of mapped tensors, which costs no reading": r"safetensors_(has|info)",
     "they serve readers of other formats, which Python writes with mmap and as modules": (
-        r"mapping_\w+|function_(declare|set_module)|(can_)?read_fixed|sym_is_bounded"
+        r"mapping_\w+|function_(declare|set_module)|read_fixed|sym_is_bounded"
     ),
     "tarry.distributed reaches MPI through mpi4py": r"mpi_\w+",
 }

@@ -1,5 +1,9 @@
 """What tarry.func does beyond torch.func, with which the parity suite compares it."""
 
+import ctypes
+import subprocess
+
+import numpy as np
 import pytest
 
 import tarry
@@ -26,6 +30,20 @@ def test_a_transformed_function_is_saved_and_a_loaded_one_is_mapped(tmp_path):
     assert func.vmap(loaded)(tarry.stack([x, x + 1])).tolist() == [[32, 8, 1], [108, 10, 1]]
     with pytest.raises(tarry.Error, match="loaded from a saved one has no derivatives"):
         func.jacfwd(loaded)(x)
+
+
+@pytest.mark.skipif(not tarry.is_available("llvm"), reason="an export needs the llvm backend")
+def test_a_transformed_function_is_exported(tmp_path):
+    def cube(x):
+        return tarry.scan(lambda y, _: (y * x, None), x, length=2)[0]
+
+    x, y = np.arange(3, dtype=np.float32), np.empty(3, np.float32)
+    tarry.export_function(func.vmap(func.hessian(cube)), (x,), tmp_path / "net")
+    subprocess.run(["cc", "-shared", "net.o", "-lm", "-o", "net.so"], cwd=tmp_path, check=True)
+    library = ctypes.CDLL(tmp_path / "net.so")
+    size = library.net_workspace_bytes(1)
+    assert library.net_run(x.ctypes, y.ctypes, ctypes.create_string_buffer(size), ctypes.c_size_t(size), None) == 0
+    assert y.tolist() == [0, 6, 12]
 
 
 def test_functional_call_follows_ties_and_gives_the_module_back():

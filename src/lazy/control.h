@@ -66,7 +66,7 @@ typedef struct control {
     control_body bodies[2];     /* which share the parameters; a loop has one */
     sym length;                 /* of a scan */
     bool reverse;
-    bool saves_last_y;       /* for its gradient, which then reads that value instead of computing it again */
+    size_t saved_ys;         /* so many of the last are for its gradient, which reads them instead of computing them */
     const char *no_gradient; /* if there is none: a literal that says what has none */
 
     /* Set when it is finished. */
@@ -80,6 +80,7 @@ typedef struct control {
 
 static inline int control_body_count(control_kind kind) { return kind == CONTROL_COND ? 2 : 1; }
 static inline size_t control_result_count(const control *c) { return c->bodies[0].results.count; }
+static inline bool control_has_sizes(const control_body *b) { return b->late_sizes.count > 0 || b->guards.count > 0; }
 static inline const control *control_of(const node *n) { return (const control *)n->attachment; }
 const char *control_name(control_kind kind);
 bool control_check_depth(int depth);

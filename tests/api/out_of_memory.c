@@ -617,6 +617,23 @@ static ty_status recur_for_long(learner *l) {
 
 TEST(in_a_recurrent_layer_that_is_a_loop) { fail_each_allocation_traced_too(recur_for_long); }
 
+static ty_status softened(ty_tensor *const *in, ty_tensor **out, void *user) {
+    out[0] = ty_logsumexp(in[0], TY_ALL, false);
+    return user ? ty_cond(out[0], softened, softened, NULL, out, 1, out, 1) : ty_check(out[0]);
+}
+
+static ty_status curvature(ty_tensor *const *in, ty_tensor **out, void *user) {
+    ty_tensor *value;
+    return ty_hessian(softened, user, in, 1, &value, 1, out);
+}
+
+static ty_status map_and_differentiate(learner *l) {
+    ty_tensor *out;
+    return ty_vmap(curvature, l, &l->x, 1, &out, 1, NULL);
+}
+
+TEST(in_vmap_and_forward_mode) { fail_each_allocation_traced_too(map_and_differentiate); }
+
 /* The rest lower each kind of kernel, which only cold caches make them do more than once. */
 static ty_status run_with_gradient(ty_tensor *y, ty_tensor *x) {
     ty_tensor *both[] = {y, NULL};

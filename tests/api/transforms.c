@@ -168,6 +168,11 @@ TEST(a_batched_attention_is_still_attention) {
     expect_close(found, plain, 1e-5);
 }
 
+TEST(the_tangent_of_attention_stores_no_scores) {
+    ty_tensor *x = noise(TY_DIMS(1, 2, 256, 4), TY_F32, 2), *found;
+    assert_in_range(kernels_of(slope, OF(attend, NULL), x, &found), 1, 2);
+}
+
 BODY(root) {
     out[0] = ty_sqrt(in[0]);
     return TY_OK;
@@ -271,6 +276,26 @@ BODY(convolved_rows) { return ty_scan(convolved, NULL, NULL, 0, in, 1, out, 1, N
 TEST(a_batched_composite_keeps_its_rule_inside_a_scan) {
     ty_tensor *x = counting(TY_DIMS(2, 2, 1, 3), TY_F32);
     BOTH_WAYS expect_same(RUN(compiled, gradient, OF(summed, OF(mapped, OF(convolved_rows, NULL))), x), ty_add(x, x));
+}
+
+BODY(recur) {
+    out[0] = ty_tanh(ty_add(in[1], ty_linear(in[0], user, NULL)));
+    return TY_OK;
+}
+
+/* The rows depend on the weight too, so the backward loop stacks their gradients. */
+BODY(recurrence) {
+    ty_tensor *rows = ty_matmul(user, in[0]), *first = ty_select(user, 0, 0);
+    return ty_scan(recur, in[0], &first, 1, &rows, 1, out, 0, NULL);
+}
+
+TEST(a_weights_gradient_that_is_summed_after_its_scan) {
+    ty_tensor *w = noise(TY_DIMS(3, 3), TY_F64, 1), *x = noise(TY_DIMS(4, 2, 3), TY_F64, 2);
+    inner *loss = OF(summed, OF(recurrence, x));
+    expect_close(RUN(true, gradient, loss, w), RUN(false, gradient, loss, w), 1e-12);
+    inner *first = OF(summed, OF(gradient, loss));
+    expect_close(RUN(true, gradient, first, w), RUN(false, gradient, first, w), 1e-12);
+    expect_close(RUN(true, slope, first, w), RUN(false, slope, first, w), 1e-12);
 }
 
 BODY(call_it) { return ty_call(user, in, 1, out, 1); }

@@ -80,6 +80,7 @@ quick = {
   'ops': {},
   'portable_attention': {},
   'random_graphs': {'TEST_RUNS': '20'},
+  'random_transforms': {'TEST_RUNS': '4'},
   'reduction': {},
   'runtime': {'TARRY_CUDA_DEVICE': '1'},
   'scans': {},

@@ -23,6 +23,15 @@ def nests_and_dims(t):
     return run, [data(t, 3, 5), data(t, 3, 2, 5), data(t, 2)]
 
 
+def positions_of_each_sample(t):
+    def f(x, table):
+        if t is torch:  # which reads an index of rank 0 on the host
+            return table[x.argmax()[None]][0] * x.min(), t.nn.functional.pad(x, (1, 2)).topk(2).values
+        return table[x.argmax()] * x[x.argmin()], t.nn.functional.pad(x, (1, 2)).topk(2).values
+
+    return t.func.vmap(f, (0, None)), [data(t, 4, 3), data(t, 3, 2)]
+
+
 def per_sample_gradients_of_a_cnn(t):
     nn = t.nn
     layers = [nn.Conv2d(1, 4, 3, padding=1), nn.GroupNorm(2, 4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
@@ -133,6 +142,7 @@ def a_function_of_ones_own(t):
 
 PROGRAMS = [
     nests_and_dims,
+    positions_of_each_sample,
     per_sample_gradients_of_a_cnn,
     hessian_vector_product_of_a_cnn,
     attention_in_every_mode,

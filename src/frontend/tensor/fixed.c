@@ -17,7 +17,7 @@ static int32_t unwritten_input(const trace *now, const ty_tensor *t) {
 
 bool ty_can_read_fixed(const ty_tensor *t) {
     if (!t || t->status != TY_OK) return false;
-    if (!trace_id()) return true;
+    if (!trace_id()) return !t->cell->node->traced;
     const node *n = body_unwritten_value(t->cell);
     if (!sym_is_constant(n->count) || n->count > FIXED_MAX_ELEMENTS) return false;
     bool is_constant = t->whole && t->cell->trace == trace_id() && !n->traced;
@@ -39,7 +39,7 @@ static node *fix_input(trace *now, const ty_tensor *t, int32_t input) {
 ty_status ty_read_fixed(ty_tensor *t, void *destination, size_t bytes, ty_dtype as) {
     call c = call_begin("read_fixed");
     node *value = call_input(&c, t);
-    if (value && !ty_can_read_fixed(t))
+    if (value && trace_id() && !ty_can_read_fixed(t))
         value = error_null(TY_ERROR_STATE, "a trace can read only an input or a constant, of at most %d elements",
                            FIXED_MAX_ELEMENTS);
     int32_t input = value && trace_id() ? unwritten_input(trace_current(), t) : -1;

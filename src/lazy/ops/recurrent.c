@@ -53,13 +53,21 @@ static node *gate(node *gates, int number, const node *h) {
     return node_slice(gates, h->rank - 1, sym_mul(number, hidden), hidden, 1);
 }
 
+/* What a step's gradient had better read than compute again. */
+typedef struct costly_values {
+    node *at[4];
+    size_t count;
+} costly_values;
+
 /* c = sigmoid(f) c + sigmoid(i) tanh(g), and h = sigmoid(o) tanh(c). */
-static node *lstm_step(node *gates, const node *h, node **c) {
-    node *kept = arith_mul(elementary_sigmoid(gate(gates, 1, h)), promote_widen(*c));
-    node *added = arith_mul(elementary_sigmoid(gate(gates, 0, h)), node_unary(OP_TANH, gate(gates, 2, h)));
-    node *cell = arith_add(kept, added);
+static node *lstm_step(node *gates, const node *h, node **c, costly_values *opened) {
+    node **at = opened->at;
+    opened->count = COUNT_OF(opened->at);
+    for (int i = 0; i < 4; i++)
+        at[i] = i == 2 ? node_unary(OP_TANH, gate(gates, i, h)) : elementary_sigmoid(gate(gates, i, h));
+    node *cell = arith_add(arith_mul(at[1], promote_widen(*c)), arith_mul(at[0], at[2]));
     *c = promote_like(cell, h);
-    return *c ? arith_mul(elementary_sigmoid(gate(gates, 3, h)), node_unary(OP_TANH, cell)) : NULL;
+    return *c ? arith_mul(at[3], node_unary(OP_TANH, cell)) : NULL;
 }
 
 /* n = tanh(n_x + r n_h), and h = n + z (h - n). */
@@ -70,18 +78,19 @@ static node *gru_step(node *of_x, node *of_h, node *h) {
     return arith_add(candidate, arith_mul(update, arith_sub(promote_widen(h), candidate)));
 }
 
-/* Takes the input's term of the gates, and gives the state's, or NULL. */
-static node *step(recurrent_kind kind, node *of_x, const recurrent_weights *w, recurrent_state *state) {
+/* Takes the input's term of the gates. A failure gives no values. */
+static costly_values step(recurrent_kind kind, node *of_x, const recurrent_weights *w, recurrent_state *state) {
     node *of_h = of_x ? gate_term(state->h, w->weight_hh, w->bias_hh) : NULL, *h = NULL;
-    if (!of_h) return NULL;
+    if (!of_h) return (costly_values){0};
+    costly_values costly = {{of_h}, 1};
     switch (kind) {
     case RECURRENT_TANH: h = node_unary(OP_TANH, arith_add(of_x, of_h)); break;
     case RECURRENT_RELU: h = activation_relu(arith_add(of_x, of_h)); break;
     case RECURRENT_GRU: h = gru_step(of_x, of_h, state->h); break;
-    case RECURRENT_LSTM: h = lstm_step(arith_add(of_x, of_h), state->h, &state->c); break;
+    case RECURRENT_LSTM: h = lstm_step(arith_add(of_x, of_h), state->h, &state->c, &costly); break;
     }
     state->h = promote_like(h, state->h);
-    return state->h ? of_h : NULL;
+    return state->h ? costly : (costly_values){0};
 }
 
 bool recurrent_cell(recurrent_kind kind, node *x, const recurrent_weights *weights, recurrent_state *state) {
@@ -90,7 +99,7 @@ bool recurrent_cell(recurrent_kind kind, node *x, const recurrent_weights *weigh
     ty_dims shape = node_shape(x);
     shape.at[x->rank - 1] = hidden;
     return check_weights(kind, weights, x, hidden) && start_state(kind, state, x, &shape) &&
-           step(kind, gate_term(x, weights->weight_ih, weights->bias_ih), weights, state);
+           step(kind, gate_term(x, weights->weight_ih, weights->bias_ih), weights, state).count > 0;
 }
 
 /* x[position] */
@@ -103,7 +112,7 @@ static node *unroll(recurrent_kind kind, node *of_x, const recurrent_weights *w,
     bool ok = outputs != NULL;
     for (sym i = 0; ok && i < length; i++) {
         sym time = reverse ? length - 1 - i : i;
-        ok = step(kind, row_of(of_x, time), w, state) != NULL;
+        ok = step(kind, row_of(of_x, time), w, state).count > 0;
         outputs[time] = state->h;
     }
     node *sequence = ok ? move_stack(outputs, (size_t)length, 0) : NULL;
@@ -125,15 +134,15 @@ static node *scan(recurrent_kind kind, node *of_x, recurrent_weights w, bool rev
     if (!c) return NULL;
     c->length = of_x->extents[0];
     c->reverse = reverse;
-    c->saves_last_y = true;
     bool has_cell = kind == RECURRENT_LSTM;
     bool ok = control_open(c, 0, NULL) && pass(c, CONTROL_CARRIED, &state->h) &&
               (!has_cell || pass(c, CONTROL_CARRIED, &state->c)) && pass(c, CONTROL_SCANNED, &of_x) &&
               pass(c, CONTROL_FIXED, &w.weight_hh) && pass(c, CONTROL_FIXED, &w.bias_hh);
-    node *of_h = ok ? step(kind, of_x, &w, state) : NULL;
+    costly_values costly = ok ? step(kind, of_x, &w, state) : (costly_values){0};
     control_close();
-    ok = of_h && control_add_result(c, 0, state->h) && (!has_cell || control_add_result(c, 0, state->c)) &&
-         control_add_result(c, 0, state->h) && control_add_result(c, 0, of_h);
+    ok = costly.count > 0 && control_add_result(c, 0, state->h) && (!has_cell || control_add_result(c, 0, state->c)) &&
+         control_add_result(c, 0, state->h);
+    for (; ok && c->saved_ys < costly.count; c->saved_ys++) ok = control_add_result(c, 0, costly.at[c->saved_ys]);
     node *call = ok ? control_finish(c) : NULL;
     control_release(c);
     *state = (recurrent_state){control_result(call, 0), has_cell ? control_result(call, 1) : NULL};

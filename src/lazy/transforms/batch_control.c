@@ -42,8 +42,6 @@ static bool run_body(mapping *m, int body) {
     return true;
 }
 
-static bool has_sizes(const control_body *b) { return b->late_sizes.count > 0 || b->guards.count > 0; }
-
 static bool refuse_sizes(const mapping *m) {
     return error_false(TY_ERROR_STATE, "under vmap, a size or a position in a %s cannot differ between samples",
                        control_name(m->old->kind));
@@ -77,7 +75,7 @@ static bool select_branches(mapping *m) {
         node *takes =
             body == 0 ? holds : node_binary(OP_XOR, holds, node_const(1, &TY_DIMS(m->inner.batch.size), TY_BOOL));
         m->inner.active = among_active(m, takes);
-        if (!m->inner.active || (has_sizes(&m->old->bodies[body]) && !refuse_sizes(m))) return false;
+        if (!m->inner.active || (control_has_sizes(&m->old->bodies[body]) && !refuse_sizes(m))) return false;
         for (size_t i = 0; i < m->old->inputs.count; i++) {
             m->images[i] = guarded(m, i, takes);
             if (!m->images[i]) return false;

@@ -7,8 +7,10 @@
 #include "lazy/transforms/control_gradient.h"
 
 #include "lazy/ops/literal.h"
+#include "lazy/ops/move.h"
 #include "lazy/ops/promote.h"
 #include "lazy/rewrite.h"
+#include "lazy/transforms/batch_rules.h"
 #include "lazy/transforms/gradient_rules.h"
 
 /* Arrays are by input of the forward control, and in `arena`. */
@@ -23,6 +25,8 @@ typedef struct reversal {
     node **parameters;
     bool *reached; /* by a gradient from the results */
     node_list outputs, seeds;
+    node **running_sums; /* of a scan: the carried sums of the fixed inputs' gradients */
+    node **saved;        /* the parameters for the forward control's saved ys, from the last */
 } reversal;
 
 static bool is_wanted(const reversal *r, size_t input) { return r->sums[input] && r->reached[input]; }
@@ -97,8 +101,8 @@ static bool reverse_cond(reversal *r) {
 
 /* Binds the backward loop's carried values: gradients at the carried, and then the sums for the fixed inputs. A sum
  * seeds its own parameter, so that the gradient of a slice or of a lookup adds to it in place. One of narrow floats
- * is kept in f32 instead, and goes to wide_sums[]. */
-static bool seed_carried(reversal *r, node **wide_sums) {
+ * is kept in f32 instead. */
+static bool seed_carried(reversal *r) {
     const control *c = r->forward;
     for (size_t i = 0; i < c->carried; i++) {
         node *last = r->arriving[i] ? r->arriving[i] : literal_const(r->parameters[i], 0);
@@ -107,21 +111,23 @@ static bool seed_carried(reversal *r, node **wide_sums) {
     }
     for (size_t i = c->carried + c->scanned; i < c->inputs.count; i++) {
         if (!is_wanted(r, i)) continue;
-        node *sum = receive(r, CONTROL_CARRIED, promote_widen(literal_const(r->parameters[i], 0)));
-        if (sum && sum->dtype != r->parameters[i]->dtype)
-            wide_sums[i] = sum;
-        else if (!add_seed(r, r->parameters[i], sum))
-            return false;
+        node *sum = r->running_sums[i] = receive(r, CONTROL_CARRIED, promote_widen(literal_const(r->parameters[i], 0)));
+        if (!sum || (sum->dtype == r->parameters[i]->dtype && !add_seed(r, r->parameters[i], sum))) return false;
     }
     return true;
+}
+
+/* What the backward loop is given for an input of the forward one. */
+static node *forward_value(const reversal *r, size_t input) {
+    const control *c = r->forward;
+    return input < c->carried ? control_result(r->call, c->history + input) : r->call->sources[input];
 }
 
 static bool bind_forward_values(reversal *r) {
     const control *c = r->forward;
     for (size_t i = 0; i < c->inputs.count; i++) {
-        node *argument = i < c->carried ? control_result(r->call, c->history + i) : r->call->sources[i];
         if (!control_bind(r->backward, i < c->carried ? CONTROL_SCANNED : c->inputs.at[i].role, r->parameters[i],
-                          argument))
+                          forward_value(r, i)))
             return false;
     }
     for (size_t i = c->carried; i < control_result_count(c); i++)
@@ -141,8 +147,10 @@ static bool has_result(const reversal *r, size_t input) {
 }
 
 static node *substitute(node *n, node *const *sources, size_t count, void *context) {
-    node *const *pair = (node *const *)context;
-    if (n == pair[0]) return pair[1];
+    const reversal *r = context;
+    const control *c = r->forward;
+    for (size_t i = 0; i < c->saved_ys; i++)
+        if (n == c->bodies[0].results.at[c->history - 1 - i]) return r->saved[i];
     bool grad_mode = node_set_grad_mode(n->requires_grad && node_grad_mode());
     node *rebuilt = rewrite_default(n, sources, count);
     node_set_grad_mode(grad_mode);
@@ -150,13 +158,16 @@ static node *substitute(node *n, node *const *sources, size_t count, void *conte
 }
 
 static bool read_saved(reversal *r) {
-    if (!r->forward->saves_last_y) return true;
-    size_t number = r->forward->history - 1;
-    node *pair[] = {r->forward->bodies[0].results.at[number],
-                    receive(r, CONTROL_SCANNED, control_result(r->call, number))};
+    const control *c = r->forward;
+    if (c->saved_ys == 0) return true;
+    r->saved = ARENA_NEW(&r->arena, node *, c->saved_ys);
+    for (size_t i = 0; r->saved && i < c->saved_ys; i++) {
+        r->saved[i] = receive(r, CONTROL_SCANNED, control_result(r->call, c->history - 1 - i));
+        if (!r->saved[i]) return false;
+    }
     const node_list *results = &r->backward->bodies[0].results;
-    node **reading = pair[1] ? ARENA_NEW(&r->arena, node *, results->count) : NULL;
-    rewrite how = {.rule = substitute, .context = (void *)pair};
+    node **reading = r->saved ? ARENA_NEW(&r->arena, node *, results->count) : NULL;
+    rewrite how = {.rule = substitute, .context = r};
     if (!reading || !rewrite_graph(&how, results->at, results->count, reading)) return false;
     for (size_t i = 0; i < results->count; i++) {
         node_release(results->at[i]);
@@ -165,27 +176,99 @@ static bool read_saved(reversal *r) {
     return true;
 }
 
+/* A weight's gradient sums a product over the steps. If both factors have a row for each step anyway, as in a recurrent
+ * layer, one contraction after the loop is faster than a thin one in each step. */
+typedef struct late_sum {
+    node *sum, *product; /* of one step; the first is NULL if the loop keeps the sum */
+    struct {
+        size_t input;
+        bool is_gradient; /* the factor is a view of the gradient at that input, rather than of its value */
+    } factors[2];
+} late_sum;
+
+/* The node of which n is a reshape, or else n. */
+static node *beneath_reshape(node *n) {
+    layout view;
+    node *base = node_unview(n, &view);
+    return layout_is_whole(&view, base->count) ? base : n;
+}
+
+static node *beneath_view(node *n) { return n->op == OP_VIEW ? n->sources[0] : n; }
+
+static bool find_factor(const reversal *r, node *const *gradients, late_sum *l, int which) {
+    const control *c = r->forward;
+    const node *base = beneath_view(l->product->sources[which]);
+    for (size_t i = 0; i < c->carried + c->scanned; i++) {
+        l->factors[which].input = i;
+        l->factors[which].is_gradient = base != r->parameters[i];
+        if (base == r->parameters[i]) return true;
+        if (i >= c->carried && is_wanted(r, i) && gradients[i] && base == beneath_reshape(gradients[i])) return true;
+    }
+    return false;
+}
+
+/* The gradient at a fixed input is its running sum plus this step's terms. */
+static late_sum find_late_sum(const reversal *r, node *const *gradients, size_t input) {
+    const node *total = gradients[input];
+    if (!total || total->op != OP_ADD || total->sources[0] != r->running_sums[input]) return (late_sum){0};
+    late_sum l = {.sum = beneath_reshape(total->sources[1])};
+    if (l.sum->op != OP_SUM || !l.sum->traced) return (late_sum){0};
+    l.product = beneath_view(l.sum->sources[0]);
+    bool has_room = l.product->rank < TY_MAX_RANK && l.sum->rank < TY_MAX_RANK;
+    bool fits = l.product->op == OP_MUL && l.product->traced && has_room && !control_has_sizes(r->forward->bodies) &&
+                find_factor(r, gradients, &l, 0) && find_factor(r, gradients, &l, 1);
+    return fits ? l : (late_sum){0};
+}
+
+/* n for all the steps, given the rows of beneath_view(n). */
+static node *view_of_rows(const reversal *r, node *n, node *rows) {
+    ty_dims shape = node_shape(beneath_view(n));
+    rows = shape_insert(&shape, 0, r->forward->length) ? node_reshape(rows, &shape) : NULL;
+    return rows && n->op == OP_VIEW ? batch_rule_apply(n, &rows, 1, r->forward->length) : rows;
+}
+
+/* `gradients` has those of the scanned inputs, stacked. */
+static node *sum_after_loop(const reversal *r, const late_sum *l, node *const *gradients, const node *like) {
+    node *factors[2];
+    for (int k = 0; k < 2; k++) {
+        size_t i = l->factors[k].input;
+        factors[k] =
+            view_of_rows(r, l->product->sources[k], l->factors[k].is_gradient ? gradients[i] : forward_value(r, i));
+    }
+    node *terms = view_of_rows(r, l->sum->sources[0], node_binary(OP_MUL, factors[0], factors[1]));
+    return move_reshape_as(node_reduce(OP_SUM, terms, l->sum->attributes.axes << 1 | 1), like);
+}
+
+static bool give_gradients(const reversal *r, node *const *gradients, late_sum *late) {
+    const control *c = r->forward;
+    for (size_t position = 0; position < c->inputs.count; position++) {
+        size_t i = input_in_order(c, position);
+        node *gradient = gradients[i], *sum = r->running_sums[i];
+        if (sum && sum->dtype != r->parameters[i]->dtype)
+            gradient = gradient ? node_binary(OP_ADD, sum, promote_widen(gradient)) : sum;
+        else if (sum)
+            late[i] = find_late_sum(r, gradients, i);
+        if (late[i].sum) gradient = sum;
+        if ((sum && !gradient) || (has_result(r, i) && !give(r, 0, i, gradient))) return false;
+    }
+    return true;
+}
+
 static bool reverse_scan(reversal *r) {
     const control *c = r->forward;
     r->backward->length = c->length;
     r->backward->reverse = !c->reverse;
-    node **wide_sums = ARENA_NEW(&r->arena, node *, c->inputs.count);
-    node **gradients =
-        wide_sums && seed_carried(r, wide_sums) && bind_forward_values(r) ? differentiate_body(r, 0) : NULL;
-    if (!gradients) return false;
-    for (size_t position = 0; position < c->inputs.count; position++) {
-        size_t i = input_in_order(c, position);
-        node *gradient = gradients[i];
-        if (wide_sums[i])
-            gradient = gradient ? node_binary(OP_ADD, wide_sums[i], promote_widen(gradient)) : wide_sums[i];
-        if ((wide_sums[i] && !gradient) || (has_result(r, i) && !give(r, 0, i, gradient))) return false;
-    }
-    node *back = read_saved(r) ? control_finish(r->backward) : NULL;
+    r->running_sums = ARENA_NEW(&r->arena, node *, c->inputs.count);
+    node **gradients = r->running_sums && seed_carried(r) && bind_forward_values(r) ? differentiate_body(r, 0) : NULL;
+    late_sum *late = gradients ? ARENA_NEW(&r->arena, late_sum, c->inputs.count) : NULL;
+    node *back = late && give_gradients(r, gradients, late) && read_saved(r) ? control_finish(r->backward) : NULL;
     for (size_t position = 0, result = 0; back && position < c->inputs.count; position++) {
         size_t i = input_in_order(c, position);
-        if (!has_result(r, i)) continue;
-        node *gradient = node_cast(control_result(back, result++), r->parameters[i]->dtype);
-        if (r->sums[i] && !gradient_sum_add(r->sums[i], gradient)) return false;
+        if (has_result(r, i)) gradients[i] = node_cast(control_result(back, result++), r->parameters[i]->dtype);
+    }
+    for (size_t i = 0; back && i < c->inputs.count; i++) {
+        if (late[i].sum) gradients[i] = sum_after_loop(r, &late[i], gradients, r->parameters[i]);
+        if (has_result(r, i) && r->sums[i] && !gradient_sum_add(r->sums[i], gradients[i])) return false;
     }
     return back != NULL;
 }

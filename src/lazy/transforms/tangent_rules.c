@@ -17,19 +17,20 @@ typedef struct step {
     gradient_sum *sums, **wanted;
 } step;
 
-static bool is_product(const node *n) { return n->op == OP_MUL; }
-
-/* sum(da b + a db) is two contractions, but only if it is written as two sums. */
-static node *sum_rule(node *self, node *t) {
-    axis_set axes = self->attributes.axes;
-    if (t->op != OP_ADD || t->source_count == 0 || !is_product(t->sources[0]) || !is_product(t->sources[1]))
-        return node_reduce(OP_SUM, t, axes);
-    return node_binary(OP_ADD, node_reduce(OP_SUM, t->sources[0], axes), node_reduce(OP_SUM, t->sources[1], axes));
+/* The tangent of a contraction, sum(da b + a db), is two contractions only if it is written as two sums; and each of
+ * those is as transient as the first. */
+static bool distributes(const node *self, const node *t) {
+    if ((self->op != OP_SUM && self->op != OP_TRANSIENT) || t->op != OP_ADD || t->source_count == 0) return false;
+    op term = self->op == OP_SUM ? OP_MUL : OP_SUM;
+    return t->sources[0]->op == term && t->sources[1]->op == term;
 }
 
 /* Indices stay as they are. */
 static node *linear_rule(step *s) {
-    if (s->self->op == OP_SUM) return sum_rule(s->self, s->tangents[0]);
+    if (distributes(s->self, s->tangents[0])) {
+        node *const *terms = s->tangents[0]->sources;
+        return node_binary(OP_ADD, node_rebuild(s->self, terms, 1), node_rebuild(s->self, terms + 1, 1));
+    }
     node **sources = ARENA_NEW(&s->arena, node *, s->count);
     for (size_t i = 0; sources && i < s->count; i++) {
         node *x = s->self->sources[i];
