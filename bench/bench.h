@@ -66,6 +66,7 @@ ty_tensor *run_body(job *j, ty_tensor *const *in);
 void job_free(job *j);
 
 void build_gpt2_step(job *j);
+void build_gpt2_lean_step(job *j);
 void build_gpt2_decode(job *j);
 void gpt2_add_weights(job *j);
 void gpt2_add_weights_and_caches(job *j);

@@ -95,6 +95,21 @@ void build_gpt2_step(job *j) {
     bind_training(j, loss, 1e-4, 0.01);
 }
 
+enum { STEP_FORMAT = 2, STEP_BUDGET };
+
+static ty_tensor *mixed_loss(job *j, ty_tensor *const *in) {
+    check(ty_set_autocast(dtype_of_format(j->numbers[STEP_FORMAT])));
+    return loss(j, in);
+}
+
+/* numbers: those of the step, then the format to autocast to, and a memory budget in MiB or 0. */
+void build_gpt2_lean_step(job *j) {
+    build_gpt2_step(j);
+    j->forward = mixed_loss;
+    int64_t mib = j->numbers[STEP_BUDGET] < INT32_MAX ? j->numbers[STEP_BUDGET] : INT32_MAX;
+    if (mib) check(ty_function_set_memory_budget(j->function, mib << 20));
+}
+
 static ty_tensor *next_token(job *j, ty_tensor *const *in) {
     ty_tensor *meaning = ty_narrow_at(ty_module_tensor(j->weights, "wte"), 0, in[0], ty_int(1));
     ty_tensor *place = ty_narrow_at(ty_module_tensor(j->weights, "wpe"), 0, in[1], ty_int(1));

@@ -23,6 +23,7 @@ static const char usage[] =
     "                  square:SIDE,FORMAT, a matmul\n"
     "                  attend:BATCH,HEADS,LENGTH,FEATURES,FORMAT,WITH_GRADIENTS\n"
     "                  train:BATCH,LENGTH\n"
+    "                  lean:BATCH,LENGTH,FORMAT,MIB, the same under autocast and a memory budget, or 0 for none\n"
     "                  decode:FORMAT, where 0 is f32, 1 is f16 and 2 is bf16\n"
     "  --threads     by default, all cores\n"
     "  --seconds     how long to time each for; by default 1\n"

@@ -296,6 +296,7 @@ const workload workloads[] = {
     {"square", build_square, 1, 7, 2},
     {"attend", build_attend, 1, 7, 6},
     {"train", build_gpt2_step, 1, 5, 2},
+    {"lean", build_gpt2_lean_step, 1, 3, 4},
     {"decode", build_gpt2_decode, 64, 3, 1},
 };
 const size_t workload_count = COUNT_OF(workloads);

@@ -79,9 +79,10 @@ typedef struct pass {
     ty_tensor *position; /* of the first token */
 } pass;
 
+/* As one op, since under autocast a separate sum with the f32 bias would widen the result again. */
 static ty_tensor *dense(ty_module *block, const char *name, ty_tensor *x) {
     ty_module *layer = ty_module_child(block, name);
-    return ty_add(ty_matmul(x, ty_module_tensor(layer, "weight")), ty_module_tensor(layer, "bias"));
+    return ty_linear(x, ty_transpose(ty_module_tensor(layer, "weight"), 0, 1), ty_module_tensor(layer, "bias"));
 }
 
 static ty_tensor *norm(ty_module *parent, const char *name, ty_tensor *x) {

@@ -4,6 +4,7 @@
 
 #include "support.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -40,6 +41,9 @@ static void describe_options(recipe *r) {
         {"weight-decay", "X", "AdamW's, on matrices only", .real = &r->weight_decay, .high = 1e6},
         {"clip", "NORM", "the limit on the gradients' norm; 0 for none", .real = &r->clip, .high = 1e9},
         {"dropout", "P", "on embeddings, attention and residuals", .real = &r->dropout, .high = 0.99},
+        {"autocast", "DTYPE", "for products: f32, bf16, or f16 with loss scaling", .text = &r->autocast},
+        {"memory-budget", "MIB", "for activations, some of which are then recomputed; 0 for none",
+         .integer = &r->memory_budget, .high = 1e9},
         {"seed", "N", "for weights, batches, dropout and samples", .integer = &r->seed, .high = (double)INT64_MAX},
         {"validation", "SHARE", "the end of the text that is held back", .real = &r->validation, .high = 0.9},
         {"eval-every", "N", "steps between validating, sampling and saving", .integer = &r->eval_every, .low = 1,
@@ -62,6 +66,10 @@ static void read_checkpoint(recipe *r) {
     if (!step || !fingerprint) fail("cannot resume: the checkpoint in %s is not from `gpt2 train`", r->out);
     option_set(&(option){.name = "step", .integer = &r->step, .high = 1e9}, step);
     r->fingerprint = strtoull(fingerprint, NULL, 16);
+    const char *loss_scale = ty_safetensors_metadata(r->checkpoint, "loss-scale");
+    const char *good_steps = ty_safetensors_metadata(r->checkpoint, "good-steps");
+    if (loss_scale) option_set(&(option){.name = "loss-scale", .real = &r->loss_scale, .high = FLT_MAX}, loss_scale);
+    if (good_steps) option_set(&(option){.name = "good-steps", .integer = &r->good_steps, .high = 1e9}, good_steps);
     for (option *o = r->options + FIRST_KEPT; o < r->options + RECIPE_OPTIONS; o++) {
         const char *kept = ty_safetensors_metadata(r->checkpoint, o->name);
         if (kept && !o->given) option_set(o, kept);
@@ -76,8 +84,15 @@ void recipe_save_checkpoint(const recipe *r, gpt2 *model, ty_optimizer *optimize
     option_text fingerprint;
     snprintf(step.digits, sizeof step.digits, "%" PRId64, r->step);
     snprintf(fingerprint.digits, sizeof fingerprint.digits, "%" PRIx64, r->fingerprint);
-    ty_metadata notes[RECIPE_OPTIONS] = {{"step", step.digits}, {"fingerprint", fingerprint.digits}};
-    size_t count = 2;
+    option_text loss_scale;
+    option_text good_steps;
+    snprintf(loss_scale.digits, sizeof loss_scale.digits, "%.17g", r->loss_scale);
+    snprintf(good_steps.digits, sizeof good_steps.digits, "%" PRId64, r->good_steps);
+    ty_metadata notes[RECIPE_OPTIONS] = {{"step", step.digits},
+                                         {"fingerprint", fingerprint.digits},
+                                         {"loss-scale", loss_scale.digits},
+                                         {"good-steps", good_steps.digits}};
+    size_t count = 4;
     option_text room[RECIPE_OPTIONS];
     for (size_t i = FIRST_KEPT; i < RECIPE_OPTIONS; i++) {
         const char *value = option_format(&r->options[i], &room[i]);
@@ -95,6 +110,7 @@ recipe *recipe_parse(int argc, char **argv) {
                   .width = 128,
                   .context = 128,
                   .prompt = "\n",
+                  .autocast = "f32",
                   .steps = 1000,
                   .batch = UNSET,
                   .length = UNSET,
@@ -116,6 +132,7 @@ recipe *recipe_parse(int argc, char **argv) {
     if (!r->out || !r->out[0]) fail_usage("train needs --out DIR, the folder to save to");
     if (r->model && r->tokenizer) fail_usage("--tokenizer is for training from scratch; a --model has its own");
     if (r->resume) read_checkpoint(r);
+    recipe_autocast(r);
     if (!r->data) fail_usage("train needs --data FILE, the text to train on");
     if (!r->resume && !r->overwrite && (folder_has(r->out, CHECKPOINT_FILE) || folder_has(r->out, "config.json")))
         fail("%s already holds a model; give --resume to go on with it, or --overwrite to replace it", r->out);
@@ -155,6 +172,13 @@ void recipe_fit(recipe *r, const gpt2_config *config) {
     if (r->lr == UNSET) r->lr = r->model ? 1e-4 : 2e-3;
     if (r->final_lr == UNSET) r->final_lr = r->lr / 10;
     if (r->warmup == UNSET) r->warmup = r->steps / 20;
+}
+
+ty_dtype recipe_autocast(const recipe *r) {
+    const ty_dtype dtypes[] = {TY_F32, TY_BF16, TY_F16};
+    for (size_t i = 0; i < COUNT_OF(dtypes); i++)
+        if (strcmp(r->autocast, ty_dtype_name(dtypes[i])) == 0) return dtypes[i];
+    fail_usage("--autocast is \"%s\", but must be f32, bf16 or f16", r->autocast);
 }
 
 double recipe_learning_rate(const recipe *r, int64_t step) {

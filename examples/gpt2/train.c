@@ -25,6 +25,7 @@ typedef struct trainer {
     corpus corpus;
     gpt2 model;
     ty_optimizer *optimizer;
+    ty_grad_scaler *scaler; /* NULL but for f16 */
     sampler *sampler;
     tokens prompt;
     /* Each takes a batch and gives its loss. */
@@ -36,23 +37,29 @@ static volatile sig_atomic_t stop_signal;
 static ty_status evaluate(ty_tensor *const *in, ty_tensor **out, void *user) {
     trainer *t = user;
     ty_set_grad_enabled(false);
+    check(ty_set_autocast(recipe_autocast(t->recipe)));
     out[0] = gpt2_loss(&t->model, in[0]);
     return ty_check(out[0]);
 }
 
 static ty_status accumulate(ty_tensor *const *in, ty_tensor **out, void *user) {
     trainer *t = user;
+    check(ty_set_autocast(recipe_autocast(t->recipe)));
     out[0] = gpt2_loss(&t->model, in[0]);
-    return ty_backward(ty_mul(out[0], ty_float(t->share.weight / (double)t->recipe->accumulate)));
+    ty_tensor *part = ty_mul(out[0], ty_float(t->share.weight / (double)t->recipe->accumulate));
+    return ty_backward(t->scaler ? ty_grad_scaler_scale(t->scaler, part) : part);
 }
 
 /* For the last batch of a step. Compiled as one, the backward pass and the optimiser share kernels and memory. */
 static ty_status update(ty_tensor *const *in, ty_tensor **out, void *user) {
     trainer *t = user;
     ty_status status = accumulate(in, out, user);
+    if (status == TY_OK && t->scaler) status = ty_grad_scaler_unscale_(t->scaler, t->optimizer);
     if (status == TY_OK && t->recipe->clip > 0)
         status = ty_module_clip_grad_norm_(t->model.weights, t->recipe->clip, 2.0, NULL);
-    return status == TY_OK ? ty_optimizer_step(t->optimizer) : status;
+    if (status == TY_OK)
+        status = t->scaler ? ty_grad_scaler_step(t->scaler, t->optimizer) : ty_optimizer_step(t->optimizer);
+    return status == TY_OK && t->scaler ? ty_grad_scaler_update(t->scaler) : status;
 }
 
 static double loss_of(ty_function *f, ty_tensor *batch) {
@@ -124,9 +131,28 @@ static void show_quality(trainer *t) {
     }
 }
 
+static ty_grad_scaler *new_scaler(const recipe *r) {
+    ty_scope scope = ty_scope_open();
+    ty_grad_scaler_options options = ty_grad_scaler_defaults();
+    if (r->loss_scale > 0) options.init_scale = r->loss_scale;
+    ty_grad_scaler *scaler = need(ty_grad_scaler_new(&options));
+    check(ty_fill_(ty_module_tensor(ty_grad_scaler_state(scaler), "growth_tracker"), ty_int(r->good_steps)));
+    ty_scope_close(scope);
+    return scaler;
+}
+
+static void note_scaler(recipe *r, ty_grad_scaler *scaler) {
+    ty_scope scope = ty_scope_open();
+    ty_module *state = ty_grad_scaler_state(scaler);
+    check(ty_item(ty_module_tensor(state, "scale"), &r->loss_scale));
+    check(ty_read(ty_module_tensor(state, "growth_tracker"), &r->good_steps, sizeof r->good_steps, TY_I64));
+    ty_scope_close(scope);
+}
+
 /* Resuming takes the weights from the checkpoint alone, so a crash between the two does no harm. */
 static void save(trainer *t) {
     folder_save(t->recipe->out, &t->model, t->tokenizer);
+    if (t->scaler) note_scaler(t->recipe, t->scaler);
     recipe_save_checkpoint(t->recipe, &t->model, t->optimizer);
     printf("step %" PRId64 "  saved to %s\n", t->recipe->step, t->recipe->out);
 }
@@ -181,6 +207,7 @@ static void distribute(trainer *t) {
     t->share = team_share(t->team, r->batch);
     team_require_same(t->team, (int64_t)r->fingerprint, "their text");
     team_require_same(t->team, r->step, "their checkpoint; --out must be a folder that they share");
+    team_require_same(t->team, recipe_autocast(r), "autocast");
     for (const option *o = r->options; o < r->options + RECIPE_OPTIONS; o++)
         if (o->integer) team_require_same(t->team, *o->integer, o->name);
     check(ty_optimizer_distribute(t->optimizer, t->team, NULL));
@@ -201,11 +228,14 @@ static void trainer_start(trainer *t, recipe *r) {
     t->model = gpt2_new(config);
     load_weights(t);
     distribute(t);
+    if (recipe_autocast(r) == TY_F16) t->scaler = new_scaler(r);
     t->sampler = sampler_new(&t->model, t->tokenizer, (sampling){.temperature = 0.8, .top_k = 50, .seed = r->seed});
     t->prompt = sampler_encode_prompt(t->sampler, r->prompt);
     t->evaluate = need(ty_compile(evaluate, t, 1, 1, NULL));
     t->accumulate = need(ty_compile(accumulate, t, 1, 1, NULL));
     t->update = need(ty_compile(update, t, 1, 1, NULL));
+    check(ty_function_set_memory_budget(t->accumulate, r->memory_budget << 20));
+    check(ty_function_set_memory_budget(t->update, r->memory_budget << 20));
     if (ty_group_rank(t->team) == 0) make_folder(r->out);
 }
 
@@ -215,6 +245,7 @@ static void trainer_free(trainer *t) {
     ty_function_free(t->update);
     free(t->prompt.at);
     sampler_free(t->sampler);
+    ty_grad_scaler_free(t->scaler);
     ty_optimizer_free(t->optimizer);
     gpt2_free(&t->model);
     corpus_free(&t->corpus);

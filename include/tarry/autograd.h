@@ -2,7 +2,7 @@
 #ifndef TARRY_AUTOGRAD_H
 #define TARRY_AUTOGRAD_H
 
-#include <tarry/types.h>
+#include <tarry/function.h>
 
 TY_BEGIN_DECLS
 
@@ -51,6 +51,11 @@ typedef ty_status (*ty_gradient_rule)(ty_tensor *gradient, ty_tensor *output, ty
  * the rule can no longer be called, and not at all if this call fails. */
 TY_API ty_tensor *ty_custom_gradient(ty_tensor *output, ty_tensor *const *inputs, size_t count, ty_gradient_rule rule,
                                      void (*release)(void *user), void *user);
+
+/* Calls the body once, and has the backward pass compute what is inside it again rather than keep it. Only the outputs
+ * are held. Gradients, random draws and writes are those of a plain call. The last outputs may be left NULL. */
+TY_API TY_CHECKED ty_status ty_checkpoint(ty_body body, void *user, ty_tensor *const *in, size_t inputs,
+                                          ty_tensor **out, size_t outputs);
 
 TY_END_DECLS
 

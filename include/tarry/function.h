@@ -36,6 +36,10 @@ TY_API TY_CHECKED ty_status ty_function_dynamic(ty_function *f, size_t input, in
 /* Whether the function makes axes dynamic by itself, as it does by default once it has been traced for six sets of
  * shapes. Float sums may then be added in another order than for fixed shapes. This forgets the traces. */
 TY_API TY_CHECKED ty_status ty_function_automatic_dynamic(ty_function *f, bool enabled);
+/* Bounds the bytes of a call's intermediate values, such as activations, or lifts the bound for 0. The scheduler
+ * recomputes what it must; if that is not enough, the call fails with TY_ERROR_MEMORY. Inputs, outputs and captured
+ * tensors do not count, and dynamic axes count at their bounds. This forgets the traces. */
+TY_API TY_CHECKED ty_status ty_function_set_memory_budget(ty_function *f, int64_t bytes);
 /* Runs the function. On failure out[] holds error tensors, and it has written to nothing; but a call that writes to a
  * view, or that writes to or returns shared memory, can run out of memory with only some of its writes made. */
 TY_API TY_CHECKED ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor **out,

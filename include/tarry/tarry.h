@@ -2,6 +2,7 @@
 #ifndef TARRY_TARRY_H
 #define TARRY_TARRY_H
 
+#include <tarry/amp.h>
 #include <tarry/autograd.h>
 #include <tarry/cancel.h>
 #include <tarry/collectives.h>

@@ -132,6 +132,17 @@ WRAPPER(cond) {
     return end_control(f, ty_cond(predicate, run_first, run_second, &bodies, NULL, 0, out, outputs), out, outputs);
 }
 
+WRAPPER(checkpoint) {
+    frame *f = &(frame){.name = "checkpoint", .scoped = true};
+    if (!frame_open(f, count, 2)) return NULL;
+    size_t outputs = take_size(f, arguments[1]);
+    ty_tensor **out = frame_allocate(f, outputs, sizeof(ty_tensor *));
+    if (f->failed) return frame_close(f, NULL);
+    control_bodies bodies = {arguments, {{0, outputs}}};
+    frame_release_gil(f);
+    return end_control(f, ty_checkpoint(run_first, &bodies, NULL, 0, out, outputs), out, outputs);
+}
+
 WRAPPER(while_loop) {
     frame *f = &(frame){.name = "while_loop", .scoped = true};
     if (!frame_open(f, count, 3)) return NULL;
@@ -249,7 +260,16 @@ WRAPPER(value_and_grad) { return derive("grad", ty_value_and_grad, arguments, co
 WRAPPER(jacrev) { return derive("jacrev", ty_jacrev, arguments, count); }
 WRAPPER(jacfwd) { return derive("jacfwd", ty_jacfwd, arguments, count); }
 
-PyMethodDef callback_functions[] = {
-    WRAPPER_ENTRY(vmap),   WRAPPER_ENTRY(jvp),        WRAPPER_ENTRY(vjp),     WRAPPER_ENTRY(value_and_grad),
-    WRAPPER_ENTRY(jacrev), WRAPPER_ENTRY(jacfwd),     WRAPPER_ENTRY(compile), WRAPPER_ENTRY(custom_gradient),
-    WRAPPER_ENTRY(cond),   WRAPPER_ENTRY(while_loop), WRAPPER_ENTRY(scan),    {0}};
+PyMethodDef callback_functions[] = {WRAPPER_ENTRY(vmap),
+                                    WRAPPER_ENTRY(jvp),
+                                    WRAPPER_ENTRY(vjp),
+                                    WRAPPER_ENTRY(value_and_grad),
+                                    WRAPPER_ENTRY(jacrev),
+                                    WRAPPER_ENTRY(jacfwd),
+                                    WRAPPER_ENTRY(compile),
+                                    WRAPPER_ENTRY(custom_gradient),
+                                    WRAPPER_ENTRY(cond),
+                                    WRAPPER_ENTRY(while_loop),
+                                    WRAPPER_ENTRY(scan),
+                                    WRAPPER_ENTRY(checkpoint),
+                                    {0}};

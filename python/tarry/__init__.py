@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _C, _creation, _exchange, _variant, autograd, cuda, errors
+from . import _C, _creation, _exchange, _variant, amp, autograd, cuda, errors
 from ._base import Size
 from ._C import (
     cache_dir_clear,
@@ -70,6 +70,7 @@ from ._settings import (
 from ._signal import blackman_window, hamming_window, hann_window, stft
 from ._symbolic import SymInt, sym_constrain_range, sym_max, sym_min
 from ._tensor import Tensor
+from .amp import autocast, get_autocast_dtype, is_autocast_enabled
 from .autograd import enable_grad, no_grad, set_grad_enabled
 from .errors import Error
 

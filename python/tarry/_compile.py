@@ -29,10 +29,13 @@ RETRACES_BEFORE_WARNING = 8
 class Compiled(Watched, Generic[Arguments, Result]):
     """What tarry.compile returns. It has the attributes of the function or the module that it wraps."""
 
-    def __init__(self, function: Callable[Arguments, Result], dynamic: Dynamic) -> None:
+    def __init__(
+        self, function: Callable[Arguments, Result], dynamic: Dynamic, memory_budget: int | None = None
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._dynamic = dynamic
+        self._memory_budget = memory_budget
         Compiled.reset(self)
 
     def reset(self) -> None:
@@ -113,6 +116,8 @@ class Compiled(Watched, Generic[Arguments, Result]):
 
     def _new_variant(self, layout: Layout, count: int, replaced: set[Any] | None) -> Variant:
         variant = Variant(self._function, layout, count, replaced)
+        if self._memory_budget is not None:
+            _C.function_set_memory_budget(variant.native, self._memory_budget)
         if self._dynamic is False:
             _C.function_automatic_dynamic(variant.native, False)
         elif self._dynamic:
@@ -145,33 +150,37 @@ class Compiled(Watched, Generic[Arguments, Result]):
         return getattr(object.__getattribute__(self, "_function"), name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._function, self._dynamic)
+        return type(self), (self._function, self._dynamic, self._memory_budget)
 
 
 @overload
 def compile(
-    function: Callable[Arguments, Result], *, dynamic: Dynamic | bool | None = None
+    function: Callable[Arguments, Result], *, dynamic: Dynamic | bool | None = None, memory_budget: int | None = None
 ) -> Compiled[Arguments, Result]: ...
 @overload
 def compile(
-    *, dynamic: Dynamic | bool | None = None
+    *, dynamic: Dynamic | bool | None = None, memory_budget: int | None = None
 ) -> Callable[[Callable[Arguments, Result]], Compiled[Arguments, Result]]: ...
-def compile(function: Any = None, *, dynamic: Dynamic | bool | None = None) -> Any:
+def compile(function: Any = None, *, dynamic: Dynamic | bool | None = None, memory_budget: int | None = None) -> Any:
     """Traces a function or a module once for each signature, and replays its plan after that.
 
     dynamic={"x": {0: "batch"}} lets one trace serve every extent of x's axis 0, and ("batch", 512) those up to 512. An
     argument goes by its name or its position, and axes of one name have one extent. Axes that keep changing become
     dynamic unasked, unless dynamic=False. Put the whole step inside, with its backward pass: a call that gradients must
     pass through runs as ordinary code.
+
+    memory_budget bounds the bytes of a call's intermediate values, such as activations, by recomputing some of them.
     """
+    if memory_budget is not None and (not isinstance(memory_budget, int) or memory_budget < 1):
+        raise ValueError(f"compile: memory_budget is {memory_budget!r}, but must be a positive int: a number of bytes")
     if not isinstance(dynamic, Mapping | bool | None):
         raise TypeError('compile: dynamic must give each axis a name, as in {"x": {0: "batch"}}')
     dynamic = {} if dynamic is None or dynamic is True else dynamic
     if function is None:
-        return functools.partial(compile, dynamic=dynamic)
+        return functools.partial(compile, dynamic=dynamic, memory_budget=memory_budget)
     if hasattr(type(function), "state_dict"):  # asking whether it is a Module would import nn for every function
         from .nn.compiled import CompiledModule, Module
 
         if isinstance(function, Module):
-            return CompiledModule(function, dynamic)
-    return Compiled(function, dynamic)
+            return CompiledModule(function, dynamic, memory_budget)
+    return Compiled(function, dynamic, memory_budget)

@@ -27,6 +27,7 @@ modules = [
   '_tracing.py',
   '_variant.py',
   '_views.py',
+  'amp.py',
   'autograd.py',
   'cuda.py',
   'distributed.py',

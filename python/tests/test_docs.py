@@ -17,3 +17,8 @@ def test_the_samples_of_the_manual_run_in_their_order():
 def test_the_samples_of_branches_and_loops_run():
     names = run_samples("control.md")
     assert 0 not in names["tokens"].tolist()[:-1] and names["power"].item() == 1024
+
+
+def test_the_sample_of_training_in_less_memory_learns():
+    losses = run_samples("memory.md")["losses"]
+    assert losses[-1] < losses[0]

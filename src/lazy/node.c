@@ -14,7 +14,7 @@ static _Thread_local struct node_pool {
     size_t count;
     node *first[POOL_FIRST];
     LIST(node *) overflow;
-    bool grad_disabled;
+    bool grad_disabled, recomputing;
 } pool;
 
 void attachment_release(attachment *a) {
@@ -75,6 +75,14 @@ bool node_set_grad_mode(bool enabled) {
 }
 
 bool node_grad_mode(void) { return !pool.grad_disabled; }
+
+bool node_set_recomputing(bool enabled) {
+    bool old = pool.recomputing;
+    pool.recomputing = enabled;
+    return old;
+}
+
+bool node_recomputing(void) { return pool.recomputing; }
 
 layout node_layout(const node *n) {
     layout view = {.shape = node_shape(n->op == OP_UPDATE ? n->sources[1] : n), .offset = n->attributes.view.offset};
@@ -159,6 +167,7 @@ static node *make(op o, ty_dtype dtype, int rank, const sym *extents, sym count,
     n->count = count;
     n->sources = (node **)(own_extents + rank + list_bytes / sizeof(sym));
     n->traced = summary.symbolic;
+    n->recomputed = pool.recomputing;
     for (int i = 0; i < rank; i++) {
         own_extents[i] = extents[i];
         n->traced |= !sym_is_constant(extents[i]);

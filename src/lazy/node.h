@@ -48,6 +48,7 @@ struct node {
     bool copies_foreign;       /* when made, its elements were those of foreign memory, only moved or cast */
     bool from_backward;        /* when made, it depended on a leaf's pending gradient */
     bool from_gradient;        /* the same for any gradient; on a LEAF, it marks a hand-written update, p - lr * g */
+    bool recomputed;           /* made inside a checkpoint: not to be kept for the backward pass */
     const char *blocked_by;    /* an op that stopped a gradient on the way here, or NULL */
     /* The longest chain of pending nodes that ends here, and the evaluated bytes that such a chain keeps alive. Both
      * are upper bounds: evaluating part of the chain does not lower them. */
@@ -87,6 +88,9 @@ node *node_borrow(node *n);
 /* The thread's grad mode: while it is off, no new node requires a gradient, but for a LEAF. Returns the old mode. */
 bool node_set_grad_mode(bool enabled);
 bool node_grad_mode(void);
+/* Whether the thread's new nodes are `recomputed`. Returns the old mode. */
+bool node_set_recomputing(bool enabled);
+bool node_recomputing(void);
 
 /* The raw constructor, which checks none of the op's rules. `with` is NULL for an op
  * that has no member in `attributes`. */

@@ -22,15 +22,17 @@ static bool list_and_borrow(node_walk *w, node *const *roots, size_t count) {
 /* images[i] is what entry i becomes. */
 static bool apply_rule(const rewrite *how, const node_walk *w, node **images) {
     LIST(node *) sources = {0};
-    bool ok = true;
+    bool ok = true, recomputing = node_recomputing();
     for (size_t i = 0; ok && i < w->entries.count; i++) {
         const walk_entry *e = &w->entries.at[i];
+        node_set_recomputing(recomputing || e->node->recomputed);
         sources.count = 0;
         for (int32_t k = 0; ok && k < e->source_count; k++)
             ok = LIST_PUSH(&sources, images[node_walk_position(w, e->node->sources[k])]);
         images[i] = ok ? how->rule(e->node, sources.at, sources.count, how->context) : NULL;
         ok = images[i] != NULL;
     }
+    node_set_recomputing(recomputing);
     LIST_FREE(&sources);
     return ok;
 }

@@ -49,6 +49,7 @@ static keeping keeping_of(const judge *j, const visit *v, const standing *st) {
     if (j->overwrites_caller_memory) return KEEP_NEVER; /* no other value may end up in the caller's memory */
     bool current = atomic_load_explicit(&n->cells, memory_order_relaxed) > 0;
     if (current && (hints_of(n) & HINT_STATE)) return KEEP_ALWAYS;
+    if (n->recomputed && !current) return KEEP_NEVER;
     /* Left pending, these would keep the whole history that they cut off. */
     if (n->op == OP_DETACH && !n->replacement && n->sources[0]->requires_grad) return KEEP_ALWAYS;
     if ((hints_of(n) & HINT_DETACHED) && !n->requires_grad) return KEEP_ALWAYS;
@@ -85,9 +86,11 @@ static void find_escapes(judge *j) {
     }
 }
 
-/* A view or a widening costs nothing to make again, so a rule that needs one needs only its source. */
+/* A view or a widening costs nothing to make again, so a rule that needs one needs only its source. The same is asked
+ * for inside a checkpoint. */
 static bool is_free(const visit *v) {
     const node *n = v->node;
+    if (n->recomputed) return true;
     if (n->op != OP_CAST || v->input >= 0 || n->replacement) return n->op == OP_VIEW;
     return dtype_size(n->dtype) > dtype_size(n->sources[0]->dtype);
 }

@@ -21,11 +21,13 @@ enum {
 /* A context is a place where a vertex is needed at one index: a cut, or an op that moves its source. In y +
  * transpose(y) y has two contexts, and inlining would compute it twice. In y + y it has one. */
 enum { NO_CONTEXT = -1, MANY_CONTEXTS = -2 };
+enum { MANY_READS = -2 };
 
 typedef struct usage {
     int32_t users;
     int32_t cost, loads; /* of computing one element from what is likely to be stored */
     double read_bytes;   /* of that, for all its elements */
+    vertex_id sole_read; /* the one stored value that it reads, in step; NO_VERTEX for none, or MANY_READS */
     bool reads_integers, reads_narrow_floats;
     bool ends_reduction; /* it is a reduction's only user, so it can be stored in place of the sums */
     bool oversized;      /* a large broadcast, or a product of such */
@@ -122,6 +124,11 @@ static double bytes_of(const vertex *v) { return (double)sym_high(v->count) * (d
  * word, such as the key, is best computed once. */
 static bool is_random_word(const vertex *v) { return v->dtype == TY_U64 && !v->transient && v->count != 1; }
 
+static void note_sole_read(usage *u, vertex_id read, bool in_step) {
+    if (read != NO_VERTEX)
+        u->sole_read = in_step && (u->sole_read == NO_VERTEX || u->sole_read == read) ? read : MANY_READS;
+}
+
 /* The cuts are not known yet, so a costly source with several uses is guessed to be stored. The guess comes true: the
  * source's users then look cheap and are inlined, which leaves the source with several contexts. */
 static void estimate_cost(cutter *c, vertex_id id) {
@@ -142,12 +149,15 @@ static void estimate_cost(cutter *c, vertex_id id) {
         u->cost += stored ? 0 : from->cost;
         u->loads += stored ? 1 : from->loads;
         u->read_bytes += stored ? bytes_of(in_memory) : from->read_bytes;
+        note_sole_read(u, stored ? (vertex_id)(in_memory - c->vertices) : from->sole_read, keeps_position(v, i));
         u->reads_integers |= stored ? dtype_is_integer(in_memory->dtype) : from->reads_integers;
         u->reads_narrow_floats |= stored ? dtype_is_narrow_float(in_memory->dtype) : from->reads_narrow_floats;
         u->ends_reduction |= keeps_position(v, i) && from->ends_reduction && from->users == 1;
         u->oversized |= from->oversized && (v->op == OP_MUL || v->op == OP_VIEW);
     }
     if (v->op == OP_VIEW && u->read_bytes > bytes_of(v)) u->read_bytes = bytes_of(v);
+    /* The cubic in GELU names its input three times, and loads it once. */
+    if (u->reads_narrow_floats && u->sole_read >= 0) u->read_bytes = bytes_of(&c->vertices[u->sole_read]);
     if (u->cost > RECOMPUTING_COST) u->cost = RECOMPUTING_COST + 1;
     if (u->loads > CHEAP_LOADS) u->loads = CHEAP_LOADS + 1;
 }
@@ -204,6 +214,14 @@ static bool is_wider_than_its_data(const vertex *v, const usage *u) {
     return v->dtype == TY_F32 && u->reads_narrow_floats && u->cost <= RECOMPUTING_COST && u->read_bytes < bytes_of(v);
 }
 
+/* The second kind is such as the exponentials of a language model's logits, which would be stored beside them. */
+static bool is_better_recomputed(const cutter *c, vertex_id id) {
+    const vertex *v = &c->vertices[id];
+    const usage *u = &c->usages[id];
+    return is_wider_than_its_data(v, u) ||
+           (schedule_strains_budget(c->schedule, id) && u->cost <= RECOMPUTING_COST && u->read_bytes < 2 * bytes_of(v));
+}
+
 static const char *reason_to_cut(const cutter *c, vertex_id id) {
     const vertex *v = &c->vertices[id];
     const usage *u = &c->usages[id];
@@ -215,7 +233,7 @@ static const char *reason_to_cut(const cutter *c, vertex_id id) {
     /* A convolution reads memory in place, but needs im2col for even the cheapest expression. */
     if (u->windowed) return "overlapping windows read it";
     if (!worth_storing(u) || unpacks_factor(v, u)) return NULL;
-    if (u->recomputed && !u->repeated && is_wider_than_its_data(v, u)) return NULL;
+    if (u->recomputed && !u->repeated && is_better_recomputed(c, id)) return NULL;
     if (u->context == MANY_CONTEXTS) return "it is needed in several places";
     if (u->repeated && v->count != 1) return "its elements are needed several times";
     /* In silu(x @ a) * (x @ b) the multiplication joins the stage of one product, and loads the other's result. */
@@ -237,7 +255,7 @@ static void decide(cutter *c, vertex_id id) {
     usage *u = &c->usages[id];
     if (!c->fates[id].cut) {
         c->fates[id].cut = reason_to_cut(c, id);
-        c->fates[id].recomputable = c->fates[id].cut && is_wider_than_its_data(v, u);
+        c->fates[id].recomputable = c->fates[id].cut && is_better_recomputed(c, id);
     }
     if (c->fates[id].cut) {
         u->context = u->root = id;
@@ -296,7 +314,8 @@ bool schedule_cut(schedule *s) {
     if (s->arena.failed) return false;
     for (vertex_id id = 0; id < count; id++) {
         c.fates[id] = (fate){.stage = -1, .overwrites = NO_VERTEX};
-        c.usages[id] = (usage){.overwritten_by = NO_VERTEX, .context = NO_CONTEXT, .visited = -1};
+        c.usages[id] =
+            (usage){.sole_read = NO_VERTEX, .overwritten_by = NO_VERTEX, .context = NO_CONTEXT, .visited = -1};
         c.usages[id].recomputed = s->recomputed && s->recomputed[id];
     }
     find_live(&c);

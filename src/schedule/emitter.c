@@ -149,6 +149,9 @@ bool emit_unit(emitter *e, unit *u, int32_t position) {
     e->once = u->writes.count && e->schedule->fates[u->writes.at[0]].once;
     u->step = (int32_t)e->plan->steps.count;
     if (u->host_check >= 0) return emit_host_check(e, &e->schedule->graph->host_checks.at[u->host_check]);
+    if (u->writes.count && e->homes[u->writes.at[0]].storage >= 0)
+        for (size_t i = u->writes.count; i-- > 0;)
+            e->last_read[u->writes.at[i]] = e->later_reads.at[--e->later_reads.count];
     for (size_t i = 0; i < u->writes.count; i++)
         if (!assign_storage(e, u, position, u->writes.at[i])) return false;
     u->copies = (int32_t)e->plan->steps.count - u->step;
@@ -166,6 +169,24 @@ bool emit_unit(emitter *e, unit *u, int32_t position) {
     return ok;
 }
 
+/* A unit that runs again gives its values new homes, each with a last read of its own. */
+static bool find_last_reads(emitter *e) {
+    schedule *s = e->schedule;
+    int32_t *runs = ARENA_NEW(&s->arena, int32_t, s->units.count);
+    for (size_t i = 0; runs && i < s->order.count; i++) runs[s->order.at[i]]++;
+    for (int32_t i = (int32_t)s->order.count - 1; runs && i >= 0; i--) {
+        const unit *u = &s->units.at[s->order.at[i]];
+        bool is_repeat = --runs[s->order.at[i]] > 0;
+        for (size_t j = 0; is_repeat && j < u->writes.count; j++) {
+            (void)LIST_PUSH_IN(&s->arena, &e->later_reads, e->last_read[u->writes.at[j]]);
+            e->last_read[u->writes.at[j]] = 0;
+        }
+        for (size_t j = 0; j < u->reads.count; j++)
+            if (e->last_read[u->reads.at[j]] == 0) e->last_read[u->reads.at[j]] = i;
+    }
+    return !s->arena.failed;
+}
+
 bool emit_begin(emitter *e) {
     schedule *s = e->schedule;
     size_t count = s->graph->vertices.count;
@@ -174,9 +195,5 @@ bool emit_begin(emitter *e) {
     e->last_read = ARENA_NEW(&s->arena, int32_t, count);
     if (s->arena.failed) return false;
     for (size_t i = 0; i < count; i++) e->homes[i].storage = e->destinations[i].storage = -1;
-    for (size_t i = 0; i < s->order.count; i++) {
-        const id_list *reads = &s->units.at[s->order.at[i]].reads;
-        for (size_t j = 0; j < reads->count; j++) e->last_read[reads->at[j]] = (int32_t)i;
-    }
-    return add_guards(e, 0);
+    return find_last_reads(e) && add_guards(e, 0);
 }

@@ -16,6 +16,7 @@ typedef struct emitter {
     place *homes;
     place *destinations; /* where a body's caller wants a value, which is then computed there if it can be */
     int32_t *last_read;  /* a position in the order */
+    id_list later_reads; /* a stack of what last_read becomes as units run again */
     int32_t late_sizes_read;
     bool once; /* of the unit in hand */
 } emitter;

@@ -30,6 +30,13 @@ static bool run_together(const schedule *s, vertex_id a, vertex_id b) {
            s->fates[a].once == s->fates[b].once;
 }
 
+/* A checkpoint's kernels run again, so they hold nothing from outside it. Otherwise to repeat one would call for the
+ * inside of the checkpoint before, and so on back to the start. */
+static bool share_region(const schedule *s, vertex_id first, vertex_id second) {
+    const vertex *a = graph_vertex(s->graph, first), *b = graph_vertex(s->graph, second);
+    return a->transient || (b->region == REGION_NONE ? a->region == REGION_NONE : a->region == REGION_INSIDE);
+}
+
 typedef struct stage_cluster {
     vertex_id core;
     int32_t weight;
@@ -64,7 +71,7 @@ static void try_one_stage(const schedule *s, dag *d, stage_cluster *clusters, ve
     if (a == b || (clusters[a].core != NO_VERTEX && clusters[b].core != NO_VERTEX)) return;
     if (!stores_in_order(s, joined.core) || joined.weight > STAGE_MAX_WEIGHT) return;
     if (!may_follow(s, d, joined.core, first, second)) return;
-    if (!run_together(s, a, b)) return;
+    if (!run_together(s, a, b) || !share_region(s, first, second)) return;
     if (dag_fold_labels(d, a, b, true, all_in_step) && dag_may_merge(d, a, b)) clusters[dag_merge(d, a, b)] = joined;
 }
 
@@ -158,7 +165,7 @@ static void try_one_kernel(dag *d, row_cluster *clusters, int32_t first, int32_t
 
 static bool may_share_rows(const schedule *s, const stage *a, const stage *b) {
     return s->options.fuse && !a->sums_rows && stores_in_order(s, a->core) && stores_in_order(s, b->core) &&
-           run_together(s, a->roots.at[0], b->roots.at[0]);
+           run_together(s, a->roots.at[0], b->roots.at[0]) && !schedule_works_in_place(s, b);
 }
 
 /* Adds the stage's incoming edges, and tells whether it could share a kernel with any of their stages. */
@@ -169,7 +176,8 @@ static bool add_stage_edges(schedule *s, dag *d, int32_t number, bool *candidate
         for (size_t j = 0; j < readings->count; j++) {
             int32_t writer = s->fates[readings->at[j].vertex].stage;
             if (writer < 0 || writer == number) continue;
-            bool shares = may_share_rows(s, &s->stages.at[writer], reader);
+            bool shares = may_share_rows(s, &s->stages.at[writer], reader) &&
+                          share_region(s, readings->at[j].vertex, reader->roots.at[i]);
             *candidate |= shares;
             if (!dag_add_edge(d, writer, number, shares ? ANY_ROWS : NO_ROWS)) return false;
         }

@@ -46,6 +46,8 @@ static vertex_id intern(graph *g, draft *d) {
 
     v->axes = v->rank ? arena_copy(&g->arena, d->axes, (size_t)v->rank, sizeof(vertex_axis)) : NULL;
     v->segment = g->late_size_count;
+    v->region = v->op == OP_INPUT ? REGION_NONE : g->region;
+    g->has_checkpoints |= v->region != REGION_NONE;
     v->transient = v->tag != 0;
     for (int i = 0; i < 3 && v->sources[i] != NO_VERTEX && op_is(v->op, OP_CLASS_ELEMENTWISE); i++)
         v->transient |= graph_vertex(g, v->sources[i])->transient;
@@ -241,6 +243,7 @@ static vertex_id add_tagged(graph *g, vertex_id source, int32_t tag) {
 static vertex_id add_marker(graph *g, const node *n, vertex_id source) {
     vertex *v = &g->vertices.at[source];
     if (n->op == OP_CONTIGUOUS) v->contiguous = true;
+    if (n->op == OP_CONTIGUOUS && !n->recomputed && v->region == REGION_INSIDE) v->region = REGION_RESULT;
     if (n->op == OP_CHECK)
         add_host_check(g, (graph_host_check){.vertex = source,
                                              .slot = -1,
@@ -393,6 +396,7 @@ bool graph_copy_lists(graph *to, const graph *from, const vertex_id *copies) {
     to->slots.count = from->slots.count;
     to->is_body = from->is_body;
     to->late_size_count = from->late_size_count;
+    to->memory_budget = from->memory_budget;
     to->runs_again = from->runs_again;
     to->variable_slots = from->variable_slots;
     if (to->arena.failed) return false;
@@ -423,7 +427,8 @@ void graph_key(const graph *g, text *key) {
     APPEND(key, (int64_t)g->vertices.count, (int64_t)g->outputs.count, (int64_t)g->host_checks.count);
     for (size_t i = 0; i < g->vertices.count; i++) {
         const vertex *v = &g->vertices.at[i];
-        char flags = (char)(v->contiguous | (v->op == OP_INPUT && g->inputs.at[v->argument].donated) << 1);
+        char flags =
+            (char)(v->contiguous | (v->op == OP_INPUT && g->inputs.at[v->argument].donated) << 1 | v->region << 2);
         text_append(key, (const char *)v, IDENTITY_BYTES);
         text_append(key, &flags, 1);
         if (v->rank) text_append(key, (const char *)v->axes, (size_t)v->rank * sizeof(vertex_axis));
@@ -503,6 +508,7 @@ static void print_vertex(text *out, const graph *g, const vertex *v) {
         text_printf(out, " (%s by %s)", extent_name(v->axes[i].extent).text, extent_name(v->axes[i].stride).text);
     }
     if (v->transient) text_printf(out, ", transient");
+    if (v->region != REGION_NONE) text_printf(out, v->region == REGION_INSIDE ? ", recomputed" : ", held");
 }
 
 void graph_print(text *out, const graph *g) {

@@ -21,6 +21,9 @@ typedef struct vertex_axis {
     sym length; /* PAD, GATHER and the scatters: the extent in the source or base */
 } vertex_axis;
 
+/* Where a vertex lies with respect to checkpoints, whose results are held and whose insides are computed again. */
+typedef enum region { REGION_NONE, REGION_INSIDE, REGION_RESULT } region;
+
 /* A reduction's axes are the kept ones and then the reduced ones. The ops that work along one axis have three: those
  * before it as one, the axis, and those after it as one. */
 typedef struct vertex {
@@ -37,6 +40,7 @@ typedef struct vertex {
     const vertex_axis *axes;
     int32_t segment; /* the number of late sizes that are read before it */
     bool contiguous, transient;
+    region region : 8;
 } vertex;
 
 typedef struct graph_input {
@@ -93,6 +97,9 @@ typedef struct graph {
     bool is_body;                    /* then its slots are the outermost graph's, and it knows only their count */
     LIST(int64_t) slots;
     int32_t late_size_count;
+    region region;         /* of the vertices that are being added */
+    bool has_checkpoints;  /* some vertex has a region */
+    int64_t memory_budget; /* for the plan's arena, or 0 */
     /* Whether it is a compiled function's; if so, the slots from `variable_slots` on are the same at every run. */
     bool runs_again;
     int32_t variable_slots; /* the last CONTROL_MAX_DEPTH of them count the steps of scans, one for each depth */

@@ -1,5 +1,6 @@
 sources += files(
   'bins.c',
+  'budget.c',
   'checks.c',
   'cut.c',
   'dag.c',
@@ -14,6 +15,7 @@ sources += files(
   'order.c',
   'pipeline.c',
   'plan.c',
+  'recompute.c',
   'rewrite.c',
   'size_class.c',
   'transpose.c',

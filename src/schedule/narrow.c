@@ -79,6 +79,7 @@ bool narrow_graph(narrowing *n, const graph *g, graph *narrowed) {
     for (size_t id = 0; id < g->vertices.count && !narrowed->arena.failed; id++) {
         const vertex *v = &g->vertices.at[id];
         narrowed->late_size_count = v->segment;
+        narrowed->region = v->region;
         copies[id] = narrow_vertex(n, g, *v, copies, narrowed);
         if (!narrowed->arena.failed) narrowed->vertices.at[copies[id]].contiguous |= v->contiguous;
     }

@@ -3,6 +3,10 @@
 #include "schedule/rewrite.h"
 #include "schedule/verify.h"
 
+#include <inttypes.h>
+
+enum { AIMED_ATTEMPTS = 6 };
+
 static void print_stage(text *out, const schedule *s, const stage *printed, int indent) {
     static const char *const homes[] = {"registers", "scratch", "memory"};
     for (size_t i = 0; i < printed->roots.count; i++) {
@@ -93,7 +97,9 @@ static bool schedule_graph(schedule *s, const graph *g, plan_options options, te
     s->graph = graph_rewrite(g, options, s->rewritten);
     if (!s->graph || (s->graph != g && settings_verify() && !verify_graph(s->graph, "rewriting"))) return false;
     if (settings_debug(DEBUG_GRAPH)) graph_print(report, s->graph);
-    if (!cut_and_fuse(s) || !recompute_wide_values(s) || !run_pass(s, schedule_order, "ordering")) return false;
+    if (!cut_and_fuse(s) || !recompute_wide_values(s) || !run_pass(s, schedule_order, "ordering") ||
+        !run_pass(s, schedule_recompute, "recomputing"))
+        return false;
 
     s->bodies = ARENA_NEW(&s->arena, schedule, 2 * s->graph->controls.count);
     for (size_t i = 0; s->bodies && i < s->order.count; i++) {
@@ -112,7 +118,7 @@ static void schedule_free(schedule *s) {
     arena_free(&s->arena);
 }
 
-ty_status plan_build(const graph *g, plan_options options, plan *p) {
+static ty_status build(const graph *g, plan_options options, plan *p) {
     text report = {0};
     schedule s = {0};
     bool ok = schedule_graph(&s, g, options, &report) && schedule_emit(&s, p) && schedule_find_parts(&s, p) &&
@@ -122,4 +128,42 @@ ty_status plan_build(const graph *g, plan_options options, plan *p) {
     if (report.bytes) text_report(&report);
     schedule_free(&s);
     return status;
+}
+
+/* Builds the plan that aims at the target and measures its arena. It is kept only if that meets the budget. */
+static ty_status attempt(const graph *g, plan_options options, int64_t target, plan *p, int64_t *bytes) {
+    options.memory_target = target;
+    TRY(build(g, options, p));
+    size_t *offsets = memory_zeroed(p->storages.count, sizeof *offsets), measured = 0;
+    bool ok = offsets && plan_lay_out(p, NULL, offsets, &measured);
+    memory_free(offsets);
+    *bytes = (int64_t)measured;
+    if (*bytes > g->memory_budget) plan_free(p);
+    return ok ? TY_OK : error_status();
+}
+
+/* The usual plan stands if it meets the budget. Otherwise the passes aim at the budget, and then lower by what they
+ * missed it by: they count neither the gaps in the arena nor what bodies need. Last come targets that do not depend on
+ * the budget, so that a refusal can name one that will be met. */
+static ty_status build_within_budget(const graph *g, plan_options options, plan *p) {
+    int64_t budget = g->memory_budget, bytes = 0;
+    TRY(attempt(g, options, 0, p, &bytes));
+    int64_t usual = bytes, least = bytes;
+    for (int64_t i = 0, target = budget; bytes > budget && i < AIMED_ATTEMPTS && target > 0; i++) {
+        TRY(attempt(g, options, target, p, &bytes));
+        target -= greater(bytes - budget, budget / 64 * i);
+    }
+    for (int64_t target = usual / 5 * 4; bytes > budget && target > least / 2; target = target / 5 * 4) {
+        TRY(attempt(g, options, target, p, &bytes));
+        least = lesser(least, bytes);
+    }
+    if (bytes <= budget) return TY_OK;
+    return error_set(TY_ERROR_MEMORY,
+                     "the memory budget is %" PRId64 " bytes, but the leanest schedule that was found needs %" PRId64
+                     ", with any dynamic axes at their bounds",
+                     budget, least);
+}
+
+ty_status plan_build(const graph *g, plan_options options, plan *p) {
+    return g->memory_budget ? build_within_budget(g, options, p) : build(g, options, p);
 }

@@ -40,7 +40,7 @@ bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *
         const storage *placed = &p->storages.at[i];
         if (placed->kind != STORAGE_ARENA) continue;
         /* In a body, a size may be negative where a guard will fail, or where the body will not run. */
-        size_t bytes = (size_t)greater(sym_evaluate(placed->bytes, slots), 0);
+        size_t bytes = (size_t)greater(slots ? sym_evaluate(placed->bytes, slots) : sym_high(placed->bytes), 0);
         bytes = (bytes + PLAN_ALIGNMENT - 1) & -(size_t)PLAN_ALIGNMENT;
         size_t kept = 0, end = 0, best = SIZE_MAX, best_gap = SIZE_MAX;
         for (size_t j = 0; j < intervals.count; j++) {

@@ -108,9 +108,10 @@ typedef struct plan {
 
 typedef struct plan_options {
     bool fuse;
-    bool any_sizes; /* pass every size at launch, so that the kernels serve other sizes too */
-    bool sums_rows; /* the backend takes stages that do */
-    bool packs;     /* the backend can use packed copies of constant factors */
+    bool any_sizes;        /* pass every size at launch, so that the kernels serve other sizes too */
+    bool sums_rows;        /* the backend takes stages that do */
+    bool packs;            /* the backend can use packed copies of constant factors */
+    int64_t memory_target; /* what plan_build has the passes aim at, to meet the graph's budget; or 0 */
 } plan_options;
 
 /* Fills a zeroed plan, which is to be freed even on failure. */
@@ -123,7 +124,8 @@ const char *step_name(step_kind kind);
 int32_t step_place_count(const plan *p, const step *s);
 bool step_writes(const plan *p, const step *s, int32_t place_number);
 
-/* Places the STORAGE_ARENA storages so that none overlap while in use, and gives the arena's size. */
+/* Places the STORAGE_ARENA storages so that none overlap while in use, and gives the arena's size. With NULL slots,
+ * sizes are at their bounds. */
 bool plan_lay_out(const plan *p, const int64_t *slots, size_t *offsets, size_t *arena_bytes);
 
 #endif

@@ -172,6 +172,7 @@ const graph *graph_rewrite(const graph *g, plan_options options, graph *rewritte
         vertex v = g->vertices.at[id];
         for (int i = 0; i < vertex_source_count(&v); i++) v.sources[i] = copies[v.sources[i]];
         rewritten->late_size_count = v.segment;
+        rewritten->region = v.region;
         copies[id] = apply_rules(&r, &v);
         if (!rewritten->arena.failed) rewritten->vertices.at[copies[id]].contiguous |= v.contiguous;
     }

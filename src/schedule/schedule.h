@@ -3,6 +3,7 @@
 #ifndef TARRY_SCHEDULE_SCHEDULE_H
 #define TARRY_SCHEDULE_SCHEDULE_H
 
+#include "base/integers.h"
 #include "schedule/dag.h"
 #include "schedule/plan.h"
 
@@ -22,7 +23,7 @@ typedef enum home { HOME_REGISTERS, HOME_SCRATCH, HOME_MEMORY } home;
 typedef struct fate {
     const char *cut; /* why it is computed once, as a root of a stage; or NULL */
     bool live, required, kept;
-    bool recomputable;     /* a cut that could be inlined, and would then read fewer bytes than it has */
+    bool recomputable;     /* a cut that could be inlined, and would then spare memory */
     bool once;             /* a cut whose value can be kept from one run to the next */
     bool read_at_each_run; /* by a cut that is not `once`, or by the host */
     home home;
@@ -65,10 +66,37 @@ typedef struct schedule {
     fate *fates;
     LIST(stage) stages;
     LIST(unit) units;
-    id_list order;           /* of the units */
+    id_list order;           /* of the units; one that is computed again is there again */
     struct schedule *bodies; /* two for each of the graph's controls; zeroed if they are not needed */
     graph *rewritten;        /* its own copy of the graph, which is filled if a rule applies */
 } schedule;
+
+/* The unit that computes a cut, or -1 for an input. */
+static inline int32_t schedule_writer(const schedule *s, vertex_id id) {
+    return s->fates[id].stage < 0 ? -1 : s->stages.at[s->fates[id].stage].unit;
+}
+
+/* At the bounds of its sizes. */
+static inline int64_t schedule_bytes(const schedule *s, vertex_id id) {
+    const vertex *v = graph_vertex(s->graph, id);
+    return lesser(sym_high(v->count), SYM_LIMIT / 16) * (int64_t)dtype_size(v->dtype);
+}
+
+static inline bool schedule_saves_memory(const schedule *s) {
+    return s->options.memory_target || s->graph->has_checkpoints;
+}
+
+/* Whether two values of this size would take half of the budget. Dropping others then helps little. */
+static inline bool schedule_strains_budget(const schedule *s, vertex_id id) {
+    return s->options.memory_target && !s->graph->is_body && !graph_vertex(s->graph, id)->transient &&
+           schedule_bytes(s, id) > s->options.memory_target / 4;
+}
+
+/* Such a map takes the memory of its operand, as the gradient of logits does, and needs a kernel of its own for that.
+ */
+static inline bool schedule_works_in_place(const schedule *s, const stage *map) {
+    return map->core == NO_VERTEX && schedule_strains_budget(s, map->roots.at[0]);
+}
 
 /* The control that the unit runs, or NULL. */
 static inline const graph_control *schedule_control(const schedule *s, const unit *u) {
@@ -101,6 +129,8 @@ bool schedule_fuse_rows(schedule *s);
 bool schedule_find_homes(schedule *s);
 /* order.c: orders the units, so that memory is freed early and writes can be in place. */
 bool schedule_order(schedule *s);
+/* budget.c: repeats units in the order, for checkpoints and for a memory budget. */
+bool schedule_recompute(schedule *s);
 /* emit.c: gives each unit its kernel and its memory. The bodies must have been through the passes above. */
 bool schedule_emit(schedule *s, plan *p);
 /* once.c: joins the steps that run once into parts. */

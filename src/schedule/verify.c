@@ -89,7 +89,7 @@ bool verify_graph(const graph *g, const char *pass) {
     return ok;
 }
 
-/* `positions` has each unit's place in the order, once there is one. */
+/* `positions` has each unit's first place in the order, once there is one. */
 static const char *check_reading(const schedule *s, const fate *reader, reading r, const int32_t *positions) {
     const fate *read = &s->fates[r.vertex];
     if (!read->cut) return "it reads a vertex that is not cut";
@@ -119,7 +119,7 @@ static const char *check_fate(const schedule *s, vertex_id id, const int32_t *po
 bool verify_schedule(const schedule *s, const char *pass) {
     int32_t *positions = s->order.count ? memory_zeroed(s->units.count, sizeof *positions) : NULL;
     bool ok = positions || !s->order.count;
-    for (size_t i = 0; positions && i < s->order.count; i++) positions[s->order.at[i]] = (int32_t)i + 1;
+    for (size_t i = s->order.count; positions && i-- > 0;) positions[s->order.at[i]] = (int32_t)i + 1;
     for (size_t i = 0; ok && positions && i < s->units.count; i++)
         ok = holds(positions[i] ? NULL : "it is not in the order", pass, "unit ", i);
     for (size_t id = 0; ok && id < s->graph->vertices.count; id++)

@@ -134,6 +134,22 @@ TEST(in_rewriting_attention) {
     fail_in_scheduling(attention_gradient, noise(TY_DIMS(5, 3), TY_F32, 1), noise(TY_DIMS(5, 4), TY_F32, 2));
 }
 
+static ty_status squashed(ty_tensor *const *in, ty_tensor **out, void *weight) {
+    return ty_check(out[0] = ty_matmul(ty_tanh(ty_matmul(in[0], weight)), weight));
+}
+
+static ty_status checkpointed_gradient(ty_tensor *const *in, ty_tensor **out, void *weight) {
+    ty_tensor *y;
+    ty_status status = ty_checkpoint(squashed, weight, in, 1, &y, 1);
+    return status == TY_OK ? ty_gradients(ty_sum(ty_square(y), TY_ALL, false), (ty_tensor *[]){weight}, 1, out)
+                           : status;
+}
+
+TEST(in_recomputing) {
+    fail_in_scheduling(checkpointed_gradient, ty_parameter(noise(TY_DIMS(2, 2), TY_F32, 1)),
+                       noise(TY_DIMS(4, 2), TY_F32, 2));
+}
+
 static ty_export_options options;
 static const char *name, *path, *whole_file;
 static size_t file_bytes;

@@ -120,6 +120,26 @@ UNIT_TEST(stopping_and_resuming_gives_the_same_bits) {
     assert_true(same_weights("whole", "it's halved"));
 }
 
+UNIT_TEST(a_memory_budget_gives_the_same_losses) {
+#define LONG_WINDOWS                                                                                                   \
+    "--data", corpus(), TINY, "--layers=6", "--batch=32", "--steps=2", "--dropout=0.1", "--validation=0"
+    const char *plain = SUCCEED("train", "--out", scratch("plain"), LONG_WINDOWS).out;
+    const char *lean = SUCCEED("train", "--out", scratch("lean"), LONG_WINDOWS, "--memory-budget=4").out;
+    assert_true(fabs(number_after(lean, "2/2  loss ") - number_after(plain, "2/2  loss ")) < 1.5e-4); /* as printed */
+    assert_true(number_after(lean, "peak of ") + 3 < number_after(plain, "peak of "));
+}
+
+UNIT_TEST(autocast_follows_the_losses_of_f32_and_resumes) {
+    double loss = number_after(SUCCEED("train", "--out", scratch("f32"), NOISY).out, "8/8  loss ");
+    const char *narrow = SUCCEED("train", "--out", scratch("f16"), NOISY, "--autocast=f16").out;
+    assert_true(fabs(number_after(narrow, "8/8  loss ") - loss) < 0.01);
+    assert_false(same_weights("f32", "f16"));
+    SUCCEED("train", "--out", scratch("f16 halved"), NOISY, "--autocast=f16", "--stop-at=5");
+    SUCCEED("train", "--out", scratch("f16 halved"), "--resume");
+    assert_true(same_weights("f16", "f16 halved"));
+    expect_outcome(RUN("train", "--out", scratch("f8"), NOISY, "--autocast=f8"), 2, "f32, bf16 or f16");
+}
+
 UNIT_TEST(ctrl_c_saves_the_step_that_it_reached) {
 #define ENDLESS "--data", corpus(), TINY, "--steps=100000000", "--warmup=0", "--eval-every=100000000"
     pid_t child = START("train", "--out", scratch("interrupted"), ENDLESS);

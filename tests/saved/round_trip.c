@@ -63,6 +63,20 @@ TEST(a_file_of_version_2_keeps_its_loops) {
     ty_function_free(loaded);
 }
 
+/* It was saved of the specimen `thrifty`, after its first call. */
+TEST(a_file_of_version_2_keeps_its_checkpoints_and_its_budget) {
+    specimen *s = specimen_new("thrifty");
+    ty_function *loaded = expect_load(source_path("data/recomputed-v2.safetensors"), NULL);
+    trial trials[SPECIMEN_CALLS];
+    specimen_try(s, trials);
+    expect_repeats(loaded, trials, SPECIMEN_CALLS, ROUNDING);
+    assert_in_range(planned_bytes(loaded), 1, THRIFTY_BUDGET);
+    expect_ok(ty_function_set_memory_budget(loaded, 0));
+    assert_true(planned_bytes(loaded) > THRIFTY_BUDGET);
+    specimen_free(s);
+    ty_function_free(loaded);
+}
+
 static ty_function *loaded_specimen(const char *name) {
     specimen *s = specimen_new(name);
     ty_function *loaded = expect_load(specimen_save(s), NULL);

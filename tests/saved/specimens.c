@@ -310,6 +310,38 @@ static void fill_recurrence(int call, ty_tensor **in) {
     in[0] = noise(TY_DIMS(lengths[call], 3), TY_F32, (uint64_t)call);
 }
 
+static ty_status residual(ty_tensor *const *in, ty_tensor **out, void *layer) {
+    return ty_check(out[0] = ty_add(in[0], ty_dropout(ty_tanh(ty_forward(layer, in[0])), 0.25, true)));
+}
+
+/* A step with a scaled loss, whose first layers are checkpoints and whose budget has others recomputed too. */
+static ty_status thrifty(ty_tensor *const *in, ty_tensor **out, void *user) {
+    specimen *s = user;
+    ty_tensor *x = in[0];
+    for (int i = 0; i < THRIFTY_LAYERS; i++) {
+        ty_module *layer = ty_module_child(s->module, formatted("%d", i));
+        expect_ok(i < 2 ? ty_checkpoint(residual, layer, &x, 1, out, 1) : residual(&x, out, layer));
+        x = out[0];
+    }
+    expect_ok(ty_backward(ty_grad_scaler_scale(s->scaler, ty_mean(ty_square(x), TY_ALL, false))));
+    expect_ok(ty_grad_scaler_step(s->scaler, s->optimizer));
+    return ty_grad_scaler_update(s->scaler);
+}
+
+static void start_thrifty(specimen *s) {
+    for (int i = 0; i < THRIFTY_LAYERS; i++) add_layer(s, ty_linear_new(8, 8, false));
+    ty_sgd_options options = ty_sgd_defaults();
+    options.lr = 0.1;
+    s->optimizer = ty_sgd_new(s->module, &options);
+    s->scaler = ty_grad_scaler_new(NULL);
+    expect_ok(ty_function_set_memory_budget(s->function, THRIFTY_BUDGET));
+}
+
+/* One step is skipped. */
+static void fill_thrifty(int call, ty_tensor **in) {
+    in[0] = ty_mul(noise(TY_DIMS(64, 8), TY_F32, (uint64_t)call), ty_float(call == 2 ? NAN : 1));
+}
+
 #define SPECIES(name, inputs, outputs)                                                                                 \
     { #name, inputs, outputs, name, start_##name, fill_##name }
 
@@ -317,7 +349,7 @@ static const species all_species[] = {
     SPECIES(classifier, 1, 2), SPECIES(training, 2, 1),   SPECIES(accumulating, 1, 1),
     SPECIES(decoder, 2, 2),    SPECIES(juggler, 2, 7),    SPECIES(diary, 1, 3),
     SPECIES(frozen, 1, 1),     SPECIES(sampler, 3, 7),    {"fixed", 1, 1, frozen, start_fixed, fill_fixed},
-    SPECIES(generation, 3, 3), SPECIES(recurrence, 1, 2),
+    SPECIES(generation, 3, 3), SPECIES(recurrence, 1, 2), SPECIES(thrifty, 1, 1),
 };
 
 static trial try_call(specimen *s, int call) {
@@ -331,7 +363,8 @@ specimen *specimen_new(const char *name) {
     while (strcmp(kind->name, name) != 0) kind++;
     specimen *s = malloc(sizeof *s);
     assert_non_null(s);
-    *s = (specimen){kind, ty_compile(kind->body, s, kind->inputs, kind->outputs, NULL), ty_sequential_new(), NULL};
+    *s =
+        (specimen){kind, ty_compile(kind->body, s, kind->inputs, kind->outputs, NULL), ty_sequential_new(), NULL, NULL};
     expect_ok(ty_manual_seed(5));
     kind->start(s);
     expect_ok(try_call(s, 0).status);
@@ -340,6 +373,7 @@ specimen *specimen_new(const char *name) {
 
 void specimen_free(specimen *s) {
     ty_function_free(s->function);
+    ty_grad_scaler_free(s->scaler);
     ty_optimizer_free(s->optimizer);
     ty_module_free(s->module);
     free(s);

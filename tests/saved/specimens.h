@@ -7,12 +7,14 @@
 enum { SPECIMEN_CALLS = 5 };
 
 enum { FROZEN_INPUTS = 500, FROZEN_WIDTH = 96 };
+enum { THRIFTY_LAYERS = 10, THRIFTY_BUDGET = 28000 };
 
 typedef struct specimen {
     const struct species *species;
     ty_function *function;
     ty_module *module; /* has all that the function captures, but for the optimiser's and the generator's state */
     ty_optimizer *optimizer;
+    ty_grad_scaler *scaler;
 } specimen;
 
 typedef struct species {
@@ -46,6 +48,7 @@ void specimen_try(specimen *s, trial trials[SPECIMEN_CALLS]);
     TEST_SPECIES(name, frozen)                                                                                         \
     TEST_SPECIES(name, generation)                                                                                     \
     TEST_SPECIES(name, recurrence)                                                                                     \
+    TEST_SPECIES(name, thrifty)                                                                                        \
     TEST_SPECIES(name, sampler)
 
 #endif

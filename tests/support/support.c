@@ -222,3 +222,14 @@ void require_host_memory(void) {
     expect_ok(ty_get_backend(&backend));
     if (backend == TY_BACKEND_CUDA) skip();
 }
+
+int64_t planned_bytes(ty_function *f) {
+    static char description[1 << 17];
+    expect_ok(ty_function_inspect(f, TY_INSPECT_TEXT, description, sizeof description, NULL));
+    const char *label = "intermediate results: ", *line = strstr(description, label);
+    assert_non_null(line);
+    char *unit;
+    double count = strtod(line + strlen(label), &unit);
+    assert_true(unit[1] == 'k' || unit[1] == 'M');
+    return (int64_t)(count * (unit[1] == 'k' ? 1e3 : 1e6));
+}

@@ -40,6 +40,9 @@ double ulps_between(float got, double exact);
 /* A number from the environment, for tests that can be asked to run for longer. */
 int64_t environment_number(const char *name, int64_t otherwise);
 
+/* The bytes of intermediate results that inspecting a function reports, which are rounded, from 1 kB up to 1 GB. */
+int64_t planned_bytes(ty_function *f);
+
 /* Skips the rest of the test on a backend whose memory the host cannot use. */
 void require_host_memory(void);
 

@@ -12,7 +12,7 @@ from .module import Module
 
 __all__ = ["CompiledModule", "Module"]
 
-STATE = ("_function", "_dynamic", "_variants", "_replaced", "_retraces", "_is_child", "_orig_mod")
+STATE = ("_function", "_dynamic", "_memory_budget", "_variants", "_replaced", "_retraces", "_is_child", "_orig_mod")
 OWN = frozenset({*STATE, *vars(Compiled), "_become_child"})
 CHAINED = ("apply", "bfloat16", "cpu", "cuda", "double", "eval", "float", "half", "requires_grad_", "to", "train")
 

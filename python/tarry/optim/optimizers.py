@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from .. import _C, _tracing
@@ -88,6 +89,7 @@ class _Builtin(Optimizer, _tracing.Mirrored):
     """An optimiser of the C API. `param_groups` and `state` may be edited freely: each step starts by reading them."""
 
     _functions: ClassVar[Functions]
+    _scaler: _C.GradScaler | None = None
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if _C.is_tracing():
@@ -136,6 +138,15 @@ class _Builtin(Optimizer, _tracing.Mirrored):
         self._synchronize()
         return self._mirror.native
 
+    @contextlib.contextmanager
+    def _scaled_by(self, scaler: _C.GradScaler) -> Iterator[None]:
+        """Steps go through the scaler meanwhile, even from a subclass's own step."""
+        self._scaler = scaler
+        try:
+            yield
+        finally:
+            del self._scaler
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         if notes := _tracing.current.notes:
             notes.mirrors.append(self)
@@ -152,7 +163,10 @@ class _Builtin(Optimizer, _tracing.Mirrored):
                     "step: in a compiled function a scheduler's step takes effect after the call, so it must come "
                     "after the optimizer's; move it there, or out of the function"
                 )
-        (_C.optimizer_step if zero_grad else _C.optimizer_step_keeping_grad)(self._current())
+        if self._scaler is None:
+            (_C.optimizer_step if zero_grad else _C.optimizer_step_keeping_grad)(self._current())
+        else:
+            (_C.grad_scaler_step if zero_grad else _C.grad_scaler_step_keeping_grad)(self._scaler, self._current())
         return loss
 
 

@@ -1,3 +1,3 @@
 """Helpers, as in torch.utils."""
 
-from . import data
+from . import checkpoint, data

@@ -22,7 +22,7 @@ NO_OPS = {
     *("compile", "save", "load", "from_numpy", "from_dlpack", "numpy", "data_ptr", "cuda", "Generator"),
     *("default_generator", "initial_seed", "get_rng_state", "set_rng_state", "get_num_threads", "set_num_threads"),
     *("is_grad_enabled", "enable_grad", "set_grad_enabled", "inference_mode", "export", "manual_seed", "dtype"),
-    *("SymInt", "cond", "while_loop"),
+    *("SymInt", "cond", "while_loop", "autocast", "is_autocast_enabled", "get_autocast_dtype"),
 }
 NAMESPACES = ["", ".Tensor", ".linalg", ".autograd", ".nn", ".nn.functional", ".nn.init", ".nn.utils", ".optim"]
 # Importing them lists their rows.

@@ -1,6 +1,7 @@
 /* Making a compiled trace: trace the body, read its effects off the shadows, and plan them with its outputs. */
 #include "frontend/jit/compiled_trace.h"
 
+#include "frontend/tensor/autocast.h"
 #include "frontend/tensor/captures.h"
 #include "frontend/tensor/scope.h"
 #include "lazy/print.h"
@@ -141,7 +142,9 @@ static bool trace_body(compiled_trace *r, const function_spec *from, ty_tensor *
     size_t mark = node_pool_mark();
     ty_scope scope = ty_scope_open();
     trace_begin(&r->trace, from->name_count);
+    bool recomputing = node_set_recomputing(false);
     if (!run_body(r, from, in)) trace_note_failure();
+    node_set_recomputing(recomputing);
     trace_end();
     ty_scope_close(scope);
     node_pool_drain(mark);
@@ -288,6 +291,8 @@ compiled_trace *compiled_trace_unplanned(const function_spec *from, ty_tensor *c
     if (!r) return NULL;
     r->references = 1;
     r->grad_mode = node_grad_mode();
+    r->autocast = autocast_dtype();
+    s->graph.memory_budget = from->memory_budget;
     sym_owner *outer = sym_use_owner(&r->sizes);
     r->forms = ARENA_NEW(&r->trace.arena, input_form, from->input_count);
     bool ok = r->forms && device_default(&r->default_backend) == TY_OK && copy_axes(r, from, in) &&

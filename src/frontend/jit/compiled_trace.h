@@ -28,6 +28,7 @@ typedef struct function_spec {
     bool trains;           /* though its trace does not show it, as a loaded training step's does not */
     bool follows_inputs;   /* the body makes its new tensors on the backend of its inputs */
     bool variable_outputs; /* output_count is only a bound */
+    int64_t memory_budget; /* or 0 */
     LIST(dynamic_axis) dynamic_axes;
     int32_t name_count;      /* the symbols of the names have the first slots */
     int32_t automatic_count; /* the last of those, which the user did not declare */
@@ -58,6 +59,7 @@ typedef struct compiled_trace {
     bool fixes_automatic_axes;           /* the body read all of them as numbers */
     int64_t *last_extents;               /* by slot, of the latest call; under LOCK_FUNCTIONS */
     bool grad_mode, trains;
+    ty_dtype autocast;
     ty_backend default_backend;
     uint64_t thread; /* if it draws on state that each thread has for itself, or 0 */
 

@@ -106,6 +106,16 @@ ty_status ty_function_automatic_dynamic(ty_function *f, bool enabled) {
     return call_end(&c, TY_OK);
 }
 
+ty_status ty_function_set_memory_budget(ty_function *f, int64_t bytes) {
+    call c = call_begin("function_set_memory_budget");
+    if (!f) return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the function is NULL"));
+    if (bytes < 0)
+        return call_end(&c, error_set(TY_ERROR_ARGUMENT, "the budget is %" PRId64 ", but must not be negative", bytes));
+    f->spec.memory_budget = bytes;
+    ty_function_reset(f);
+    return call_end(&c, TY_OK);
+}
+
 static bool declare(ty_function *f, ty_role role, size_t index, const ty_tensor_info *info) {
     size_t count = role == TY_ROLE_INPUT ? f->spec.input_count : f->spec.output_count;
     if (!declaration_add(&f->declared, role, index, count, info)) return false;
@@ -484,6 +494,7 @@ ty_status ty_call(ty_function *f, ty_tensor *const *in, size_t inputs, ty_tensor
         return call_inline(&c, f, in, out);
     /* out[] may be in[] itself. */
     invocation v = {.function = f, .allows_automatic_axes = !f->keeps_shapes_fixed, .may_split_names = true};
+    v.allows_automatic_axes &= !f->spec.memory_budget; /* they have no bounds to count at */
     v.given = arena_copy(&v.arena, (const void *)in, inputs, sizeof(ty_tensor *));
     ty_status status = v.given ? invoke(&v, out) : error_status();
     drop_copies(&v);

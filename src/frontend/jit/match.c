@@ -1,6 +1,7 @@
 /* Whether a call has a compiled trace's signature, and which cells its bindings then stand for. */
 #include "frontend/jit/compiled_trace.h"
 
+#include "frontend/tensor/autocast.h"
 #include "frontend/tensor/overlap.h"
 #include "frontend/tensor/replicas.h"
 
@@ -71,8 +72,8 @@ static bool read_axes(const compiled_trace *r, const match *m) {
 
 bool compiled_trace_matches(const compiled_trace *r, const match *m) {
     const trace *t = &r->trace;
-    if (r->grad_mode != node_grad_mode() || (r->thread && r->thread != compiled_trace_thread()) || !trace_modes_hold(t))
-        return false;
+    if (r->grad_mode != node_grad_mode() || r->autocast != autocast_dtype()) return false;
+    if ((r->thread && r->thread != compiled_trace_thread()) || !trace_modes_hold(t)) return false;
     for (size_t i = 0; i < m->input_count; i++)
         if (!form_matches(&r->forms[i], m->in[i])) return false;
     if (!read_axes(r, m)) return false;

@@ -1,4 +1,5 @@
 sources += files(
+  'amp.c',
   'argument.c',
   'attention.c',
   'builder.c',

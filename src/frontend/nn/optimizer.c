@@ -9,6 +9,7 @@
 #include "frontend/tensor/overlap.h"
 #include "frontend/tensor/replicas.h"
 #include "frontend/tensor/trace.h"
+#include "lazy/ops/arith.h"
 #include "lazy/ops/operand.h"
 #include "lazy/ops/promote.h"
 
@@ -197,6 +198,12 @@ ty_status ty_optimizer_parameters(ty_optimizer *optimizer, ty_tensor **out, size
     return module_hand_out_all(&c, &optimizer->parameters, out, capacity, count);
 }
 
+ty_tensor *const *optimizer_parameters(const ty_optimizer *o, size_t *count) {
+    mode_watch(o->group_states->training);
+    *count = o->parameters.count;
+    return o->parameters.at;
+}
+
 ty_status ty_optimizer_zero_grad(ty_optimizer *optimizer) {
     call c = call_begin("optimizer_zero_grad");
     if (!argument_present(optimizer, "optimizer")) return call_end(&c, error_status());
@@ -265,38 +272,48 @@ static node *parameter_so_far(call *c, ty_tensor *parameter, changes *all) {
     return LIST_PUSH(&all->sharing, all->tensors.count) ? value : NULL;
 }
 
-static bool step_member(call *c, const method *how, const group *g, const member *m, changes *all) {
+static void undo_if(node *skipped, descent_state *state, const descent_state *before, int moments) {
+    state->parameter = arith_where(skipped, before->parameter, state->parameter);
+    state->steps = arith_where(skipped, before->steps, state->steps);
+    for (int k = 0; k < moments; k++) state->moments[k] = arith_where(skipped, before->moments[k], state->moments[k]);
+}
+
+static bool step_member(call *c, const method *how, const group *g, const member *m, node *skipped, changes *all) {
     node *hyperparameters[DESCENT_MAX_HYPERPARAMETERS];
     for (int i = 0; how->hyperparameters[i]; i++) hyperparameters[i] = call_input(c, g->hyperparameters[i]);
     descent_state state = {.parameter = parameter_so_far(c, m->parameter, all), .steps = call_input(c, m->steps)};
     for (int k = 0; k < g->form.moments; k++) state.moments[k] = call_input(c, m->moments[k]);
     if (c->failed || !state.parameter) return false;
+    descent_state before = state;
     if (!how->rule(&state, tensor_gradient(m->parameter), hyperparameters, &g->form)) return false;
+    if (skipped) undo_if(skipped, &state, &before, g->form.moments);
 
     bool changed = change(all, m->parameter, state.parameter) && change(all, m->steps, state.steps);
     for (int k = 0; changed && k < g->form.moments; k++) changed = change(all, m->moments[k], state.moments[k]);
     return changed;
 }
 
-static ty_status step(const char *name, const ty_optimizer *o, bool clear_gradients) {
+ty_status optimizer_step(const char *name, const ty_optimizer *o, bool clear_gradients, ty_tensor *skip) {
     call c = call_begin(name);
     changes all = {0};
     bool complete = argument_present(o, "optimizer");
     if (complete && group_count(o) == 0) complete = error_false(TY_ERROR_STATE, "the optimizer has no parameters");
     bool grad_mode = node_set_grad_mode(false);
+    node *skipped = call_optional(&c, skip);
     for (size_t number = 0; complete && number < o->groups.count; number++) {
         const group *g = &o->groups.at[number];
         for (size_t i = 0; complete && i < g->count; i++)
-            if (ty_has_grad(g->members[i].parameter)) complete = step_member(&c, o->method, g, &g->members[i], &all);
+            if (ty_has_grad(g->members[i].parameter))
+                complete = step_member(&c, o->method, g, &g->members[i], skipped, &all);
     }
     node_set_grad_mode(grad_mode);
     return commit(&c, &all, complete, clear_gradients);
 }
 
-ty_status ty_optimizer_step(ty_optimizer *optimizer) { return step("optimizer_step", optimizer, true); }
+ty_status ty_optimizer_step(ty_optimizer *optimizer) { return optimizer_step("optimizer_step", optimizer, true, NULL); }
 
 ty_status ty_optimizer_step_keeping_grad(ty_optimizer *optimizer) {
-    return step("optimizer_step_keeping_grad", optimizer, false);
+    return optimizer_step("optimizer_step_keeping_grad", optimizer, false, NULL);
 }
 
 /* The hyperparameter's number, or -1. */

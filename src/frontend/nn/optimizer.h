@@ -28,4 +28,9 @@ ty_optimizer *optimizer_new(call *c, const method *m, const group_settings *sett
 ty_status optimizer_add_group(call *c, ty_optimizer *optimizer, const method *m, const group_settings *settings,
                               ty_tensor *const *parameters, size_t count);
 
+/* Of all the groups, borrowed. */
+ty_tensor *const *optimizer_parameters(const ty_optimizer *o, size_t *count);
+/* A public call of that name. `skip` is NULL, or a bool of rank 0 under which every value stays as it is. */
+ty_status optimizer_step(const char *name, const ty_optimizer *o, bool clear_gradients, ty_tensor *skip);
+
 #endif

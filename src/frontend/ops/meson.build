@@ -1,5 +1,6 @@
 sources += files(
   'backward.c',
+  'checkpointing.c',
   'control.c',
   'control_call.c',
   'control_mapped.c',

@@ -1,5 +1,6 @@
 #include "frontend/tensor/call.h"
 
+#include "frontend/tensor/autocast.h"
 #include "frontend/tensor/pending.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/trace.h"
@@ -65,7 +66,7 @@ bool call_accept(call *c, const ty_tensor *t) {
 }
 
 node *call_input(call *c, ty_tensor *t) {
-    node *value = call_accept(c, t) ? tensor_value(t) : NULL;
+    node *value = call_accept(c, t) ? autocast_operand(c->name, tensor_value(t)) : NULL;
     if (!value) refuse(c, t);
     return value;
 }

@@ -24,7 +24,7 @@ call call_begin(const char *name);
 
 /* Whether t is a tensor, rather than NULL or an error. */
 bool call_accept(call *c, const ty_tensor *t);
-/* The tensor's current value; or NULL, and then c->failed is set. */
+/* The tensor's current value, after autocast; or NULL, and then c->failed is set. */
 node *call_input(call *c, ty_tensor *t);
 /* The same, but t may be absent. Look at c->failed to tell the two NULLs apart. */
 node *call_optional(call *c, ty_tensor *t);

@@ -1,4 +1,5 @@
 sources += files(
+  'autocast.c',
   'body.c',
   'call.c',
   'caller_memory.c',

@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "base/machine.h"
+#include "frontend/tensor/autocast.h"
 
 #include <tarry/tensor.h>
 
@@ -11,6 +12,7 @@ typedef struct open_scope {
     uint64_t id;
     ty_tensor *outer_handles;
     bool grad_mode;
+    ty_dtype autocast;
 } open_scope;
 
 /* The thread's stack of scopes. The overflow is freed when it empties, so a thread leaks nothing if it closes them all.
@@ -36,7 +38,7 @@ ty_scope ty_scope_open(void) {
     static _Atomic uint64_t threads;
     struct scopes *s = machine_local(&scopes);
     if (!s->last_id) s->last_id = ++threads << 44; /* ids rise within a thread and differ between threads */
-    open_scope opened = {++s->last_id, s->handles, node_grad_mode()};
+    open_scope opened = {++s->last_id, s->handles, node_grad_mode(), autocast_dtype()};
     if (s->depth < INLINE_SCOPES)
         s->first[s->depth] = opened;
     else if (!LIST_PUSH(&s->overflow, opened))
@@ -57,6 +59,7 @@ void ty_scope_close(ty_scope scope) {
     else if (s->overflow.at)
         LIST_FREE(&s->overflow);
     node_set_grad_mode(closed.grad_mode);
+    autocast_set(closed.autocast);
 
     /* Dropping a handle may run a user's callback, which may use scopes, so the handles are unlinked first. */
     ty_tensor *t = s->handles;

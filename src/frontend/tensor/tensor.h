@@ -2,7 +2,7 @@
  *
  * The files of this folder are layers. Each calls only those on the lines above its own:
  *
- *     cell, group               storage; a group of processes
+ *     autocast, cell, group     the dtypes that ops cast to; storage; a group of processes
  *     handle, caller_memory     a view of a cell; memory that the caller shares with a cell
  *     history, overlap          a gradient's path past a write; cells that share elements
  *     body, journal             the cells that a branch or a loop touches, in a trace and outside one

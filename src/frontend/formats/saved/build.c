@@ -209,7 +209,11 @@ static node *build_tensor(step_builder *b, op o) {
     ty_dims lists[OP_MAX_ATTRIBUTES];
     for (int i = 0; info->attributes[i]; i++)
         if (!read_attribute(b, &what, info->attributes[i], sources ? sources[0]->rank : 0, &lists[i])) return NULL;
+    bool recomputed;
+    if (!field_flag(b->step, "recomputed", &recomputed)) return NULL;
+    bool outer = node_set_recomputing(recomputed || node_recomputing());
     node *made = node_apply(&what, sources, count);
+    node_set_recomputing(outer);
     return made && (!op_is(o, OP_CLASS_MOVEMENT) || bounds_check_movement(&b->bounds, &what, sources, made)) ? made
                                                                                                              : NULL;
 }

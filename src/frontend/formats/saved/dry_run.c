@@ -26,6 +26,7 @@ static bool add_dynamic_axes(arena *a, function_spec *r, const saved_graph *b) {
 ty_status dry_run_trace(dry_run *d, saved_graph *b) {
     size_t count = saved_graph_leaf_count(b);
     function_spec r = {verify_body, b, count, b->counts[TY_ROLE_OUTPUT], .name_count = (int32_t)b->axis_count};
+    r.memory_budget = b->memory_budget;
     r.trains = saved_graph_trains(b);
     r.stand_in_count = count - b->counts[TY_ROLE_INPUT];
     arena a = {0};

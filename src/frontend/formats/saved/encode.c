@@ -378,6 +378,7 @@ static int64_t encode_visit(encoder *e, const visit *v) {
     json_t *made = new_step(e, info->name);
     if (v->links) put(e, made, "of", linked_steps(e, v));
     for (const attribute *which = info->attributes; *which; which++) put_attribute(e, made, n, *which);
+    if (n->recomputed) put(e, made, "recomputed", json_true());
     return add_step(e, made);
 }
 

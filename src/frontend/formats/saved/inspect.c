@@ -88,7 +88,6 @@ static double bytes_of_tensors(const saved_graph *b, ty_role role, bool only_wri
 
 static ty_status print_memory(text *out, const saved_graph *b, plan *p) {
     size_t *offsets = ARENA_NEW(&p->arena, size_t, p->storages.count), arena_bytes = 0;
-    for (size_t i = 0; i < p->storages.count; i++) p->storages.at[i].bytes = sym_high(p->storages.at[i].bytes);
     if (!offsets || !plan_lay_out(p, NULL, offsets, &arena_bytes)) return error_status();
     const struct {
         const char *label;

@@ -124,6 +124,7 @@ static ty_function *load(const ty_safetensors *file, const ty_load_options *opti
     if (f && declare_axes(f, b) == TY_OK) {
         f->release = free_saved_graph;
         f->keeps_shapes_fixed = f->lacks_gradient_rules = true;
+        f->spec.memory_budget = b->memory_budget;
         f->spec.trains = saved_graph_trains(b);
         return f;
     }

@@ -133,11 +133,26 @@ static location output_location(const placer *p, size_t output) {
     return (location){BASE_POINTERS + (int32_t)(p->saved_graph->counts[TY_ROLE_INPUT] + output), 0};
 }
 
+/* Bins leave wider gaps than the layout that a memory budget was met with, so that layout becomes one bin. */
+static void place_arena(const placer *p) {
+    const plan *from = p->variant->plan;
+    size_t *offsets = ARENA_NEW(&p->exporter->arena, size_t, from->storages.count), bytes = 0;
+    if (!offsets || !plan_lay_out(from, NULL, offsets, &bytes)) {
+        p->exporter->arena.failed = true;
+        return;
+    }
+    int32_t base = take_bin(p, (sym)bytes, 0, (int32_t)from->steps.count).base;
+    for (size_t i = 0; i < from->storages.count; i++)
+        if (!p->placed[i] && from->storages.at[i].kind == STORAGE_ARENA)
+            settle(p, (int32_t)i, (location){base, (int64_t)offsets[i]});
+}
+
 /* An output is computed straight into the caller's memory, unless it is an input or an earlier output. */
 static void place_storages(const placer *p) {
     const plan *from = p->variant->plan;
     for (size_t i = 0; i < p->saved_graph->counts[TY_ROLE_OUTPUT]; i++)
         if (!p->placed[from->outputs.at[i]]) settle(p, from->outputs.at[i], output_location(p, i));
+    if (p->saved_graph->memory_budget) place_arena(p);
     for (size_t i = 0; i < from->storages.count; i++) {
         const storage *s = &from->storages.at[i];
         if (!p->placed[i])

@@ -26,7 +26,10 @@ ty_status ty_function_trace(ty_function *f, ty_tensor *const *in, size_t inputs)
 
 saved_graph *saved_graph_acquire(ty_function *f, const naming_options *names) {
     if (!check_usable(f)) return NULL;
-    return saved_graph_of_loaded(f) ? saved_graph_of_loaded(f) : saved_graph_encode_declared(f, names);
+    saved_graph *b = saved_graph_of_loaded(f) ? saved_graph_of_loaded(f) : saved_graph_encode_declared(f, names);
+    if (!b || saved_graph_set_memory_budget(b, f->spec.memory_budget)) return b;
+    saved_graph_release(f, b);
+    return NULL;
 }
 
 void saved_graph_release(const ty_function *f, saved_graph *b) {

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <tarry/tensor.h>
 
+enum { RECOMPUTATION_VERSION = 2 }; /* the first with "memory_budget" and "recomputed" */
+
 static const struct {
     const char *list, *entry, *members;
 } role_names[ROLE_COUNT] = {[TY_ROLE_INPUT] = {"inputs", "input", "name dtype shape number becomes"},
@@ -119,7 +121,9 @@ saved_graph *saved_graph_new(json_t *root) {
         return NULL;
     }
     b->graph = root;
-    bool ok = field_check_keys(root, "axes inputs outputs tensors steps") && read_axes(b);
+    bool ok = field_check_keys(root, "axes inputs outputs tensors steps memory_budget") && read_axes(b);
+    if (ok && json_object_get(root, "memory_budget"))
+        ok = field_integer(root, "memory_budget", 1, INT64_MAX, &b->memory_budget);
     for (ty_role role = TY_ROLE_INPUT; ok && role <= TY_ROLE_CAPTURED; role++) ok = read_tensors(b, role);
     if (ok && check_axis_uses(b)) return b;
     saved_graph_free(b);
@@ -134,13 +138,26 @@ void saved_graph_free(saved_graph *b) {
     memory_free(b);
 }
 
+bool saved_graph_set_memory_budget(saved_graph *b, int64_t bytes) {
+    if (bytes == b->memory_budget) return true;
+    if (bytes == 0) json_object_del(b->graph, "memory_budget");
+    if (bytes != 0 && json_object_set_new(b->graph, "memory_budget", json_integer(bytes)) != 0) {
+        document_out_of_memory();
+        return false;
+    }
+    b->memory_budget = bytes;
+    return true;
+}
+
 int saved_graph_version(const saved_graph *b) {
     const json_t *steps = json_object_get(b->graph, "steps");
-    int version = 1;
+    int version = b->memory_budget ? RECOMPUTATION_VERSION : 1;
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const char *name = json_string_value(json_object_get(json_array_get(steps, i), "op"));
         schema s;
         if (name && schema_find(name, &s) && s.since > version) version = s.since;
+        if (json_object_get(json_array_get(steps, i), "recomputed") && version < RECOMPUTATION_VERSION)
+            version = RECOMPUTATION_VERSION;
     }
     return version;
 }

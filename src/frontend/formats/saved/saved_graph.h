@@ -40,7 +40,8 @@ typedef struct saved_graph {
     int64_t axis_bounds[SAVED_GRAPH_MAX_AXES];
     size_t counts[ROLE_COUNT];
     saved_graph_tensor *tensors[ROLE_COUNT];
-    bool described; /* the outputs have their dtypes and shapes */
+    int64_t memory_budget; /* or 0 */
+    bool described;        /* the outputs have their dtypes and shapes */
 } saved_graph;
 
 /* The leaves of the graph are its inputs and then its captured tensors. */
@@ -53,7 +54,9 @@ saved_graph_tensor *saved_graph_leaf(const saved_graph *b, size_t number);
  */
 saved_graph *saved_graph_new(json_t *root);
 void saved_graph_free(saved_graph *b);
-/* The oldest version of the format that has all its steps. */
+/* 0 takes it away. */
+bool saved_graph_set_memory_budget(saved_graph *b, int64_t bytes);
+/* The oldest version of the format that has all that it uses. */
 int saved_graph_version(const saved_graph *b);
 /* Whether it writes a tensor with a name that saving gives to a gradient or to an optimiser's state. It is a hint. */
 bool saved_graph_trains(const saved_graph *b);

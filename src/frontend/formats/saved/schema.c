@@ -37,6 +37,7 @@ static schema schema_of_op(op o) {
     schema s = {SCHEMA_OP, op_table[o].since, "op", .op = o};
     if (op_table[o].arity != 0) add_member(&s, "of");
     for (const attribute *which = op_table[o].attributes; *which; which++) add_member(&s, attribute_table[*which].name);
+    add_member(&s, "recomputed");
     return s;
 }
 
