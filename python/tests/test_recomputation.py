@@ -9,6 +9,7 @@ import pytest
 
 import tarry
 import tarry.nn.functional as F
+from tarry import nn
 from tarry.utils.checkpoint import checkpoint
 
 ROWS, WIDTH, DEPTH = 32, 8, 12
@@ -95,6 +96,29 @@ def test_random_programs_train_as_they_do_without(seed, interpreter):
         budget = least_budget(seed, checkpoints, dynamic) if has_budget else None
         step, weights = training_step(seed, checkpoints)
         tarry.testing.assert_close(train(tarry.compile(step, dynamic=dynamic, memory_budget=budget), weights), expected)
+
+
+def test_batch_norms_are_recomputed_but_count_each_batch_once(interpreter):
+    def run(call, budget=None):
+        tarry.manual_seed(0)
+        layers = [nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2), nn.ReLU()) for _ in range(10)]
+        model, x = nn.Sequential(*layers), tarry.randn(4, 2, 512)
+
+        def step(x):
+            for layer in layers:
+                x = call(layer, x)
+            x.square().mean().backward()
+
+        tarry.reset_peak()
+        before = tarry.stats()["bytes_live"]
+        tarry.compile(step, memory_budget=budget)(x)
+        return tarry.stats()["bytes_peak"] - before, [*model.buffers(), *(p.grad for p in model.parameters())]
+
+    activation = 4 * 2 * 512 * 4
+    plain_bytes, expected = run(lambda layer, x: layer(x))
+    for peak, results in run(checkpoint), run(lambda layer, x: layer(x), 14 * activation):
+        assert peak <= plain_bytes - 6 * activation
+        tarry.testing.assert_close(results, expected)
 
 
 def test_transforms_go_through_a_checkpoint(interpreter):

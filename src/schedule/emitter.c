@@ -108,7 +108,7 @@ static void mark_constant_factors(const emitter *e, const lowered_unit *lowered)
     }
 }
 
-static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
+static bool lower_and_emit(emitter *e, const unit *u, arena *temporary) {
     lowered_unit lowered;
     if (!lower_unit(e->schedule, u, temporary, &lowered)) return false;
     mark_constant_factors(e, &lowered);
@@ -120,6 +120,31 @@ static bool emit_kernel(emitter *e, const unit *u, arena *temporary) {
         places[i] = emit_place(e, lowered.arguments[i].vertex, lowered.arguments[i].offset);
     made.parameters = arena_copy(&e->plan->arena, lowered.parameters, (size_t)k->parameter_count, sizeof(parameter));
     return emit_step(e, made, places, (size_t)k->argument_count);
+}
+
+static bool emit_kernel(emitter *e, const unit *u) {
+    arena temporary = {0};
+    bool ok = lower_and_emit(e, u, &temporary);
+    arena_free(&temporary);
+    return ok;
+}
+
+/* A unit that has run before gives its values new homes. Outputs keep theirs, and this run's copies go unread. */
+static bool emit_again(emitter *e, const unit *u, int32_t position) {
+    place *before = ARENA_NEW(&e->schedule->arena, place, u->writes.count);
+    bool ok = before != NULL;
+    for (size_t i = u->writes.count; ok && i-- > 0;) {
+        vertex_id id = u->writes.at[i];
+        before[i] = e->homes[id];
+        e->last_read[id] = e->later_reads.at[--e->later_reads.count];
+        e->destinations[id].storage = -1;
+        if (e->schedule->fates[id].kept) e->homes[id] = emit_new_home(e, id);
+        ok = e->schedule->fates[id].kept ? !e->plan->arena.failed : assign_storage(e, u, position, id);
+    }
+    ok = ok && emit_kernel(e, u);
+    for (size_t i = 0; ok && i < u->writes.count; i++)
+        if (e->schedule->fates[u->writes.at[i]].kept) e->homes[u->writes.at[i]] = before[i];
+    return ok;
 }
 
 static bool add_guards(emitter *e, int32_t segment) {
@@ -147,11 +172,9 @@ static bool emit_host_check(emitter *e, const graph_host_check *host_check) {
 
 bool emit_unit(emitter *e, unit *u, int32_t position) {
     e->once = u->writes.count && e->schedule->fates[u->writes.at[0]].once;
+    if (u->writes.count && e->homes[u->writes.at[0]].storage >= 0) return emit_again(e, u, position);
     u->step = (int32_t)e->plan->steps.count;
     if (u->host_check >= 0) return emit_host_check(e, &e->schedule->graph->host_checks.at[u->host_check]);
-    if (u->writes.count && e->homes[u->writes.at[0]].storage >= 0)
-        for (size_t i = u->writes.count; i-- > 0;)
-            e->last_read[u->writes.at[i]] = e->later_reads.at[--e->later_reads.count];
     for (size_t i = 0; i < u->writes.count; i++)
         if (!assign_storage(e, u, position, u->writes.at[i])) return false;
     u->copies = (int32_t)e->plan->steps.count - u->step;
@@ -163,13 +186,10 @@ bool emit_unit(emitter *e, unit *u, int32_t position) {
         return emit_step(e, (step){.kind = kind, .number = (int32_t)effect->argument, .bytes = bytes_of(effect)}, &data,
                          1);
     }
-    arena temporary = {0};
-    bool ok = emit_kernel(e, u, &temporary);
-    arena_free(&temporary);
-    return ok;
+    return emit_kernel(e, u);
 }
 
-/* A unit that runs again gives its values new homes, each with a last read of its own. */
+/* Each run of a unit has last reads of its own. */
 static bool find_last_reads(emitter *e) {
     schedule *s = e->schedule;
     int32_t *runs = ARENA_NEW(&s->arena, int32_t, s->units.count);

@@ -5,17 +5,32 @@
 /* A value that was computed again is kept for as long as it is read, so no unit runs more than three times. */
 enum { ABSENT, UNTIL_DROPPED, FOR_GOOD };
 
-/* An output has one home, and a control or an exchange does more than fill memory. */
+/* A control or an exchange does more than fill memory. An output that is computed again is thrown away, so it may be
+ * only a small part of the unit's work, as a batch norm's running statistics are. */
 bool unit_may_run_again(const schedule *s, const unit *u) {
-    bool may = u->writes.count && !schedule_control(s, u) && !schedule_is_result(s, u) && !schedule_effect(s, u);
-    for (size_t i = 0; may && i < u->writes.count; i++)
-        may = !s->fates[u->writes.at[i]].kept && !s->fates[u->writes.at[i]].once;
-    return may;
+    if (!u->writes.count || schedule_control(s, u) || schedule_is_result(s, u) || schedule_effect(s, u)) return false;
+    double outputs = 0, others = 0;
+    for (const vertex_id *id = u->writes.at; id < u->writes.at + u->writes.count; id++) {
+        const fate *f = &s->fates[*id];
+        if (f->once || (f->kept && vertex_writes_base(graph_vertex(s->graph, *id)))) return false;
+        *(f->kept ? &outputs : &others) += (double)schedule_bytes(s, *id);
+    }
+    return 8 * outputs <= others;
 }
 
-static size_t writes_in(const schedule *s, const unit *u, region which) {
+/* What a checkpoint gives or writes to, and so does not drop. */
+static bool leaves_checkpoint(const schedule *s, vertex_id id) {
+    region where = graph_vertex(s->graph, id)->region;
+    return where == REGION_RESULT || (where == REGION_INSIDE && s->fates[id].kept);
+}
+
+static bool stays_inside(const schedule *s, vertex_id id) {
+    return graph_vertex(s->graph, id)->region == REGION_INSIDE && !s->fates[id].kept;
+}
+
+static size_t count_writes(const schedule *s, const unit *u, bool (*test)(const schedule *s, vertex_id id)) {
     size_t count = 0;
-    for (size_t i = 0; i < u->writes.count; i++) count += graph_vertex(s->graph, u->writes.at[i])->region == which;
+    for (size_t i = 0; i < u->writes.count; i++) count += test(s, u->writes.at[i]);
     return count;
 }
 
@@ -23,7 +38,7 @@ static void find_forward(const recomputation *r) {
     const schedule *s = r->schedule;
     for (size_t i = s->order.count; i-- > 0;) {
         const unit *u = &s->units.at[s->order.at[i]];
-        r->forward[s->order.at[i]] |= u->host_check >= 0 || writes_in(s, u, REGION_RESULT) > 0;
+        r->forward[s->order.at[i]] |= u->host_check >= 0 || count_writes(s, u, leaves_checkpoint) > 0;
         for (size_t j = 0; r->forward[s->order.at[i]] && j < u->reads.count; j++) {
             int32_t writer = schedule_writer(s, u->reads.at[j]);
             if (writer >= 0 && graph_vertex(s->graph, u->reads.at[j])->region == REGION_INSIDE)
@@ -48,9 +63,8 @@ bool recomputation_begin(recomputation *r, schedule *s) {
 static bool is_dropped(const recomputation *r, vertex_id id, int32_t position) {
     const schedule *s = r->schedule;
     int32_t writer = schedule_writer(s, id);
-    if (position >= r->dropped_at[writer]) return true;
-    return graph_vertex(s->graph, id)->region == REGION_INSIDE && !r->forward[s->order.at[position]] &&
-           unit_may_run_again(s, &s->units.at[writer]);
+    if (position >= r->dropped_at[writer]) return !s->fates[id].kept;
+    return stays_inside(s, id) && !r->forward[s->order.at[position]] && unit_may_run_again(s, &s->units.at[writer]);
 }
 
 /* A unit that must run before u can, or -1. */
@@ -87,7 +101,7 @@ bool recomputation_expand(recomputation *r) {
     memset(r->presence, ABSENT, s->graph->vertices.count);
     for (int32_t i = 0; i < (int32_t)s->order.count; i++) {
         const unit *u = &s->units.at[s->order.at[i]];
-        bool on_demand = writes_in(s, u, REGION_INSIDE) == u->writes.count && unit_may_run_again(s, u);
+        bool on_demand = count_writes(s, u, stays_inside) == u->writes.count && unit_may_run_again(s, u);
         if (!on_demand && !run_with_sources(r, i)) return false;
         r->ends[i] = (int32_t)r->order.count;
     }

@@ -15,7 +15,7 @@ typedef struct recomputation {
     id_list order;
     int32_t *ends;
 
-    bool *forward;     /* by unit: it leads to a checkpoint's result, and so sees the first values from inside it */
+    bool *forward;     /* by unit: it leads to what leaves a checkpoint, and so sees the first values inside */
     uint8_t *presence; /* by vertex */
     id_list stack;
 } recomputation;
