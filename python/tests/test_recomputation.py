@@ -81,10 +81,13 @@ def least_budget(seed, checkpoints, dynamic):
 
 @pytest.fixture
 def interpreter():
-    before = tarry.get_backend()
+    """On one thread, since each has a workspace that counts in the peak."""
+    before, threads = tarry.get_backend(), tarry.get_num_threads()
+    tarry.set_num_threads(1)
     tarry.set_backend("cpu" if "TEST_RUNS" not in os.environ else before)
     yield
     tarry.set_backend(before)
+    tarry.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_RUNS", "4"))))
