@@ -1,5 +1,6 @@
 """Checkpoints and budgets on random programs, beside the same programs without them."""
 
+import gc
 import os
 import pickle
 import random
@@ -112,6 +113,7 @@ def test_batch_norms_are_recomputed_but_count_each_batch_once(interpreter):
                 x = call(layer, x)
             x.square().mean().backward()
 
+        gc.collect()  # garbage that went during the step would hide some of its bytes
         tarry.reset_peak()
         before = tarry.stats()["bytes_live"]
         tarry.compile(step, memory_budget=budget)(x)
