@@ -26,6 +26,24 @@ TEST(a_slice_under_two_dynamic_axes_may_be_written) {
     expect_values(x, 0, 0, 2, 0, 4, 0, 6, 0);
 }
 
+static ty_status gradient_of_padding(ty_tensor *const *in, ty_tensor **out, void *user) {
+    (void)user;
+    ty_tensor *leaf = ty_parameter(in[0]);
+    int64_t width = ty_sym_remainder(ty_sym_size(leaf, 1), 3);
+    return ty_gradients(ty_sum(ty_pad(leaf, TY_DIMS(0, width), TY_PAD_REPLICATE, NULL), TY_ALL, false), &leaf, 1, out);
+}
+
+TEST(an_empty_axis_has_no_edge_to_take_a_gradient) {
+    ty_function *f = ty_compile(gradient_of_padding, NULL, 1, 1, NULL);
+    expect_ok(ty_function_dynamic(f, 0, 1, "columns", 9));
+    ty_tensor *x = counting(TY_DIMS(2, 2), TY_F32), *empty = ty_zeros(TY_DIMS(2, 0), TY_F32), *gradient;
+    expect_ok(ty_call(f, &x, 1, &gradient, 1));
+    expect_values(gradient, 1, 3, 1, 3);
+    expect_ok(ty_call(f, &empty, 1, &gradient, 1));
+    expect_shape(gradient, TY_DIMS(2, 0));
+    ty_function_free(f);
+}
+
 /* Several rows are summed at once, and where they run out one is repeated. It must still be added only once. */
 TEST(a_long_thin_product_counts_every_row_once) {
     const int64_t depth = 4100;
