@@ -247,9 +247,9 @@ static void print_launch(text *out, const ty_profile *p, const profile_event *ev
 /* A complete event of the Trace Event Format, whose times are in microseconds. */
 static void print_event(text *out, const ty_profile *p, const profile_event *event) {
     const char *name = p->recorded.rows.at[event->row].name;
-    text_printf(out, "%s\n{\"name\":\"%s\",\"cat\":\"%s\",\"ph\":\"X\",\"pid\":1,\"tid\":%d",
+    text_printf(out, "%s\n{\"name\":\"%s\",\"cat\":\"running\",\"ph\":\"X\",\"pid\":1,\"tid\":%d",
                 event == p->recorded.events.at ? "" : ",", *label_text(event->label) ? label_text(event->label) : name,
-                phase_names[event->phase], event->thread);
+                event->thread);
     print_member(out, ",\"ts\":", (double)(event->start - p->recorded.start) / 1e3);
     print_member(out, ",\"dur\":", (double)event->nanoseconds / 1e3);
     print_launch(out, p, event);

@@ -105,8 +105,7 @@ static void add_to_diagram(profile *into, const timed_step *t, const profile_eve
 }
 
 static void add_event(profile *into, profile_event event) {
-    into->nanoseconds[event.phase] += event.nanoseconds;
-    if (event.phase != PHASE_RUN) return; /* a trace has one event for each launch, and no others */
+    into->nanoseconds[PHASE_RUN] += event.nanoseconds;
     if (event.row < 0 || into->events.count == PROFILE_MAX_EVENTS || !LIST_PUSH(&into->events, event))
         into->dropped_events++;
 }
@@ -128,7 +127,7 @@ static void report(const plan *p, const step *s, const int64_t *slots, const pro
 }
 
 void profile_note(const timed_step *t) {
-    profile_event event = {PHASE_RUN, -1, .start = t->start, .nanoseconds = machine_nanoseconds() - t->start};
+    profile_event event = {.row = -1, .start = t->start, .nanoseconds = machine_nanoseconds() - t->start};
     event.thread = thread_number();
     event.label = t->step->label;
     event.work = work_of(t->plan, t->step, t->slots);
@@ -146,9 +145,9 @@ void profile_note(const timed_step *t) {
 
 void profile_note_phase(phase which, int64_t start) {
     if (!recording) return;
-    profile_event event = {which, -1, thread_number(), .start = start, .nanoseconds = machine_nanoseconds() - start};
+    int64_t end = machine_nanoseconds();
     lock_acquire(LOCK_PROFILE);
     profile *into = recording;
-    if (into && start >= into->start) add_event(into, event);
+    if (into && start >= into->start) into->nanoseconds[which] += end - start;
     lock_release(LOCK_PROFILE);
 }

@@ -20,9 +20,9 @@ typedef struct profile_row {
     work work;
 } profile_row;
 
+/* One launch. */
 typedef struct profile_event {
-    phase phase;
-    int32_t row, thread; /* only PHASE_RUN has a row */
+    int32_t row, thread;
     label_id label;
     int64_t start, nanoseconds;
     work work;
