@@ -32,6 +32,7 @@ typedef struct usage {
     vertex_id sole_read; /* the one stored value that it reads, in step; NO_VERTEX for none, or MANY_READS */
     bool reads_integers, reads_narrow_floats;
     bool ends_reduction; /* it is a reduction's only user, so it can be stored in place of the sums */
+    bool is_strided;     /* neighbouring elements are computed from memory that is far apart */
     bool oversized;      /* a large broadcast, or a product of such */
     /* How much of a reduction flows through it, if each value is split evenly among its users. That is all of it at
      * the end of x * sigmoid(x), and a part after a norm, whose statistics take the rest. */
@@ -43,6 +44,7 @@ typedef struct usage {
     bool windowed;          /* overlapping windows read it */
     bool padded;            /* a PAD reads it */
     bool multiplied;        /* a matrix product reads it as it lies */
+    bool scattered;         /* a scatter writes it, with vectors along its last axis */
     bool summed;            /* a SUM reads it */
     bool recomputed;        /* it is, or is inlined into, one of the schedule's `recomputed` vertices */
     bool other_use;         /* it is needed elsewhere than inside the factors of matrix products */
@@ -136,6 +138,8 @@ static void estimate_cost(cutter *c, vertex_id id) {
     u->cost = graph_widens(c->schedule->graph, v) ? 0 : op_table[v->op].cost;
     u->ends_reduction = op_is(v->op, OP_CLASS_REDUCE) && !c->fates[id].required;
     u->reduction_share = u->ends_reduction;
+    u->is_strided =
+        v->op == OP_VIEW && v->rank > 1 && v->axes[v->rank - 1].stride != 0 && v->axes[v->rank - 1].stride != 1;
     u->oversized = is_broadcast(c, v) && sym_high(v->count) > OVERSIZED;
     for (int i = 0; i < vertex_source_count(v); i++) {
         vertex_id source = v->sources[i];
@@ -155,6 +159,7 @@ static void estimate_cost(cutter *c, vertex_id id) {
         u->ends_reduction |= keeps_position(v, i) && from->ends_reduction && c->fates[source].users == 1;
         if (keeps_position(v, i) && !names_again(v, i))
             u->reduction_share += from->reduction_share / (float)c->fates[source].users;
+        u->is_strided |= !stored && from->is_strided;
         u->oversized |= from->oversized && (v->op == OP_MUL || v->op == OP_VIEW);
     }
     if (v->op == OP_VIEW && u->read_bytes > bytes_of(v)) u->read_bytes = bytes_of(v);
@@ -237,6 +242,8 @@ static const char *reason_to_cut(const cutter *c, vertex_id id) {
     if (!c->schedule->options.fuse) return u->oversized ? NULL : "fusion is off";
     if (graph_widens(c->schedule->graph, v)) return NULL;
     if (c->fates[u->root].weight > STAGE_MAX_WEIGHT * (is_broadcast(c, v) ? 2 : 1)) return "its user is large enough";
+    /* A scatter goes in order, and would miss the cache at each element. A map transposes whole blocks. */
+    if (u->scattered && u->is_strided) return "it is transposed on its way to a scatter";
     if (v->op == OP_VIEW) return is_stale_part(c, id) ? "it is read after its source is overwritten" : NULL;
     if (pads_whole_rows(v) && !u->multiplied) return NULL;
     /* A convolution reads memory in place, but needs im2col for even the cheapest expression. */
@@ -287,6 +294,7 @@ static void decide(cutter *c, vertex_id id) {
         source->padded |= v->op == OP_PAD && i == 0;
         source->multiplied |= is_free ? u->multiplied : vertex_is_outer_product(c->schedule->graph, v);
         source->recomputed |= u->recomputed && !c->fates[id].cut;
+        source->scattered |= i == 2 && vertex_writes_base(v) && v->axes[2].extent != 1;
         source->summed |= v->op == OP_SUM;
         source->other_use |= c->fates[id].cut || (u->other_use && !multiplies_matrices(c, id));
         source->outside_unpacking |= c->fates[id].cut || !unpacks_factor(v, u);

@@ -7,6 +7,8 @@
 
 /* A kernel that sums over its rows can share out only its batch among threads, so it needs this many entries there. */
 #define ENOUGH_BATCH 8
+/* A split of those rows packs its head's queries again, which fewer would not repay. */
+#define MIN_SPLIT_ROWS 64
 /* The longest chain of views and paddings that a rule looks through, which keeps the pass linear. */
 #define MAX_MOVES 8
 
@@ -92,10 +94,14 @@ static vertex_id narrow_before_moving(graph *g, ty_dtype narrow, const moved_sum
  * A transient exists a few rows r at a time, and this sum runs across them. In attention's backward pass t is the
  * scores' gradient, r a key and c a query, and the sum is the queries' gradient. A backend that `sums_rows` carries
  * the sums from row to row, and takes 5 contractions in one pass. With the transient computed again it takes 7 in two
- * passes, both of which can share their rows out. */
+ * passes, both of which can share their rows out.
+ *
+ * Where only the batch is too small for one pass, the rows are split instead, if they divide:
+ * out[b, c, f] = the sum over s of part[b, s, c, f], and (b, s) is the batch of the pass. */
 typedef struct sum_across_rows {
     transposition shape;
     sym features;
+    int64_t splits;
 } sum_across_rows;
 
 /* The extent along which the factor repeats a transient's elements, or 0 if it is no such factor. */
@@ -118,8 +124,7 @@ static bool match_sum_across_rows(const graph *g, const vertex *sum, sum_across_
 }
 
 /* A dynamic batch may be 1, so only its fixed factors count: 12 heads of n sequences are 12. */
-static bool suits_one_pass(plan_options options, const sum_across_rows *m) {
-    sym batch = m->shape.batch;
+static int64_t least_batch(sym batch) {
     int64_t fixed = 1;
     while (!sym_is_constant(batch) && batch != SYM_INVALID) {
         sym_parts parts = sym_take_apart(batch);
@@ -127,11 +132,43 @@ static bool suits_one_pass(plan_options options, const sum_across_rows *m) {
         if (sym_is_constant(parts.b)) fixed = parts.b;
         batch = parts.a;
     }
-    return options.sums_rows && m->features != 1 && (sym_is_constant(batch) ? batch : fixed) >= ENOUGH_BATCH;
+    return sym_is_constant(batch) ? batch : fixed;
 }
 
-static bool needs_second_pass(const graph *g, plan_options options, const vertex *v, sum_across_rows *m) {
-    return options.fuse && match_sum_across_rows(g, v, m) && !suits_one_pass(options, m);
+/* The splits of the rows with which one pass will do, or 0 if none will. */
+static int64_t count_splits(plan_options options, const sum_across_rows *m) {
+    int64_t batch = least_batch(m->shape.batch);
+    sym rows = m->shape.rows;
+    if (!options.sums_rows || m->features == 1 || batch == 0) return 0;
+    if (batch >= ENOUGH_BATCH) return 1;
+    for (int64_t splits = 2; sym_is_constant(rows) && splits < 2 * ENOUGH_BATCH; splits++)
+        if (batch * splits >= ENOUGH_BATCH && rows % splits == 0 && rows / splits >= MIN_SPLIT_ROWS) return splits;
+    return 0;
+}
+
+static bool cannot_sum_as_it_is(const graph *g, plan_options options, const vertex *v, sum_across_rows *m) {
+    if (!options.fuse || !match_sum_across_rows(g, v, m)) return false;
+    m->splits = count_splits(options, m);
+    return m->splits != 1;
+}
+
+/* From source[batch, rows, row] to out[batch, row]. */
+static vertex_id add_sum_of_rows(graph *g, vertex sum, vertex_id source, sym batch, sym rows, sym row) {
+    const vertex_axis axes[] = {
+        {.extent = batch, .stride = sym_mul(rows, row)}, {.extent = row, .stride = 1}, {.extent = rows, .stride = row}};
+    sum.sources[0] = source;
+    sum.count = sym_mul(batch, row);
+    sum.axes = axes;
+    sum.rank = 3;
+    sum.kept_rank = 2;
+    return g->arena.failed ? 0 : graph_add_simplified(g, &sum);
+}
+
+static vertex_id sum_in_splits(graph *g, const vertex *sum, const sum_across_rows *m) {
+    sym batch = m->shape.batch, row = sym_mul(m->shape.columns, m->features);
+    vertex_id parts =
+        add_sum_of_rows(g, *sum, sum->sources[0], sym_mul(batch, m->splits), m->shape.rows / m->splits, row);
+    return add_sum_of_rows(g, *sum, parts, batch, m->splits, row);
 }
 
 static vertex_id sum_along_rows(rewriter *r, const vertex *sum, const sum_across_rows *m) {
@@ -149,7 +186,7 @@ static vertex_id sum_along_rows(rewriter *r, const vertex *sum, const sum_across
 
 static bool has_rule(const graph *g, plan_options options, const vertex *v) {
     return match_wide_padding(g, v, &(wide_padding){0}) || match_moved_sums(g, v, &(moved_sums){0}) ||
-           needs_second_pass(g, options, v, &(sum_across_rows){0}) || unpacking_match(g, v, &(unpacking){0});
+           cannot_sum_as_it_is(g, options, v, &(sum_across_rows){0}) || unpacking_match(g, v, &(unpacking){0});
 }
 
 static vertex_id apply_rules(rewriter *r, const vertex *v) {
@@ -160,7 +197,8 @@ static vertex_id apply_rules(rewriter *r, const vertex *v) {
     if (unpacking_match(r->graph, v, &fields)) return unpacking_select(r->graph, v, &fields);
     if (match_wide_padding(r->graph, v, &padding)) return pad_before_widening(r->graph, v, &padding);
     if (match_moved_sums(r->graph, v, &moved)) return narrow_before_moving(r->graph, v->dtype, &moved);
-    if (needs_second_pass(r->graph, r->options, v, &sum)) return sum_along_rows(r, v, &sum);
+    if (cannot_sum_as_it_is(r->graph, r->options, v, &sum))
+        return sum.splits ? sum_in_splits(r->graph, v, &sum) : sum_along_rows(r, v, &sum);
     return graph_add_vertex(r->graph, v);
 }
 

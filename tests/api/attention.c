@@ -87,6 +87,14 @@ TEST(causal_from_either_end) {
     }
 }
 
+TEST(few_heads_of_many_keys_are_split) {
+    ty_attention_options o = ty_attention_defaults();
+    o.enable_gqa = true;
+    o.dropout_p = 0.2;
+    for (o.causal = TY_CAUSAL_NONE; o.causal <= TY_CAUSAL_END; o.causal++)
+        check(TY_DIMS(4, 90, 4), TY_DIMS(2, 134, 4), TY_DIMS(2, 134, 3), &o, 1);
+}
+
 TEST(a_bool_mask_with_causality) {
     ty_attention_options o = ty_attention_defaults();
     o.attn_mask = TENSOR(TY_BOOL, TY_DIMS(2, 1, 1, 7), 1, 0, 1, 1, 0, 1, 0, 1, 1, 0, 0, 1, 1, 1);
@@ -214,14 +222,13 @@ TEST(scores_are_not_stored_when_the_gradients_meet) {
     }
 }
 
-TEST(on_llvm_the_gradients_of_many_heads_take_one_pass) {
-    ty_backend backend;
-    expect_ok(ty_get_backend(&backend));
-    if (backend != TY_BACKEND_LLVM) skip();
+static void expect_one_pass(int64_t heads, int64_t key_heads) {
     ty_attention_options o = ty_attention_defaults();
     o.causal = TY_CAUSAL_START;
-    ty_tensor *in[MASK], *gradients[2][MASK], *seed = noise(TY_DIMS(2, 4, 130, 16), TY_F32, 4);
-    for (int i = 0; i < MASK; i++) in[i] = ty_parameter(noise(ty_shape(seed), TY_F32, (uint64_t)i));
+    o.enable_gqa = true;
+    ty_tensor *in[MASK], *gradients[2][MASK], *seed = noise(TY_DIMS(2, heads, 130, 16), TY_F32, 4);
+    for (int i = 0; i < MASK; i++)
+        in[i] = ty_parameter(noise(TY_DIMS(2, i == QUERY ? heads : key_heads, 130, 16), TY_F32, (uint64_t)i));
     ty_tensor *y = fused_attention(in, &o);
     expect_ok(y);
     for (int way = 0; way < 2; way++) {
@@ -231,11 +238,20 @@ TEST(on_llvm_the_gradients_of_many_heads_take_one_pass) {
         expect_ok(ty_eval(gradients[way], MASK));
         int passes = 0;
         for (size_t i = 0; i < ty_profile_count(profile); i++)
-            passes += strstr(ty_profile_at(profile, i)->name, "130x130") != NULL;
+            passes += strstr(ty_profile_at(profile, i)->name, "x130 over 16 +") != NULL;
         ty_profile_free(profile);
         assert_int_equal(passes, 1);
     }
     for (int i = 0; i < MASK; i++) expect_same(gradients[0][i], gradients[1][i]);
+}
+
+TEST(on_llvm_the_gradients_take_one_pass) {
+    ty_backend backend;
+    expect_ok(ty_get_backend(&backend));
+    if (backend != TY_BACKEND_LLVM) skip();
+    expect_one_pass(4, 4);
+    expect_one_pass(4, 1);
+    expect_one_pass(2, 2);
 }
 
 static ty_status cross_gradients(ty_tensor *const *in, ty_tensor **out, void *seed) {

@@ -94,6 +94,13 @@ TEST(attention_is_one_kernel) {
     expect_kernels(ty_scaled_dot_product_attention(q, k, ty_matmul(v, input(TY_DIMS(16, 16))), NULL), 2);
 }
 
+TEST(only_transposed_values_are_stored_for_a_scatter) {
+    ty_tensor *rows = ty_zeros(TY_DIMS(64), TY_I64), *zeros = ty_zeros(TY_DIMS(4, 64), TY_F32),
+              *x = input(TY_DIMS(64, 64));
+    int64_t plain = check_kernels(HERE, ty_index_add(zeros, 0, rows, ty_neg(x)));
+    expect_kernels(ty_index_add(zeros, 0, rows, ty_neg(ty_transpose(x, 0, 1))), plain + 1);
+}
+
 TEST(intermediates_share_memory) {
     enum { SIDE = 1024, BYTES = SIDE * SIDE * 4 };
     ty_tensor *x = input(TY_DIMS(SIDE, SIDE));

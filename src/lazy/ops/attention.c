@@ -4,9 +4,10 @@
  *
  * where a group is the query heads that share a key head. Each pass over the scores computes them afresh and marks them
  * transient, and all that it makes of them stays within one query. The scheduler can then take a few queries at a time
- * through the whole pass. The gradients of keys and values sum over queries, so their pass moves the key axis first and
- * stays within one key. The queries' gradient is summed over the keys in that same pass; where that does not suit the
- * backend, the scheduler gives it a pass of its own (schedule/rewrite.c). */
+ * through the whole pass. The gradients of keys and values sum over queries, so their pass swaps the two axes and
+ * stays within one key of one query head; a group is summed afterwards. The queries' gradient is summed over the keys
+ * in that same pass; where that does not suit the backend, the scheduler gives it a pass of its own
+ * (schedule/rewrite.c). */
 #include "lazy/ops/attention.h"
 
 #include "lazy/ops/arith.h"
@@ -59,7 +60,7 @@ static ty_dims score_shape(node *const *parts) {
 /* x with its axes in the order of the pass. */
 static node *arranged(const pass *p, node *x) {
     if (!x || p->kind != PASS_KEYS) return x;
-    return move_axis(x, x->rank + KEY_AXIS, x->rank + GROUP_AXIS);
+    return move_axis(x, x->rank + KEY_AXIS, x->rank + QUERY_AXIS);
 }
 
 /* The sum of a * b over axes that are kept. */
@@ -137,7 +138,7 @@ static node *score_gradient(const pass *p, node *exponentials, const upstream *a
 /* `of_scores` is the scores' gradient in this pass. */
 static node *query_gradient(const pass *p, node *of_scores) {
     node *key = p->parts[KEY];
-    node *sums = contract(of_scores, arranged(p, key), axis_of(key, p->kind == PASS_KEYS ? GROUP_AXIS : KEY_AXIS));
+    node *sums = contract(of_scores, arranged(p, key), axis_of(key, p->kind == PASS_KEYS ? QUERY_AXIS : KEY_AXIS));
     return move_reshape_as(arith_mul(sums, p->parts[SCALE]), p->parts[QUERY]);
 }
 
@@ -146,14 +147,20 @@ static node *query_gradient_alone(node *const *parts, const upstream *a) {
     return query_gradient(&p, score_gradient(&p, exponentials_of(&p, scores_of(&p)), a));
 }
 
+/* In the pass by keys, the queries are where the keys otherwise are. */
+static node *sum_over_queries(const pass *p, node *per_pair, node *per_query) {
+    const node *key = p->parts[KEY];
+    node *sums = contract(per_pair, arranged(p, per_query), axis_of(key, KEY_AXIS));
+    return sums && sums->extents[sums->rank + GROUP_AXIS] != 1 ? node_reduce(OP_SUM, sums, axis_of(key, GROUP_AXIS))
+                                                               : sums;
+}
+
 static void gradients_by_keys(node *const *parts, const upstream *a, bool with_queries, node **gradients) {
     pass p = {PASS_KEYS, parts};
-    axis_set queries = axis_of(parts[KEY], GROUP_AXIS + 1) | axis_of(parts[KEY], QUERY_AXIS + 1);
     node *exponentials = exponentials_of(&p, scores_of(&p)), *of_scores = score_gradient(&p, exponentials, a);
-    node *key_sums = contract(of_scores, arranged(&p, parts[QUERY]), queries);
+    node *key_sums = sum_over_queries(&p, of_scores, parts[QUERY]);
     gradients[KEY] = move_reshape_as(arith_mul(key_sums, parts[SCALE]), parts[KEY]);
-    gradients[VALUE] =
-        move_reshape_as(contract(dropped(&p, exponentials), arranged(&p, a->gradient), queries), parts[VALUE]);
+    gradients[VALUE] = move_reshape_as(sum_over_queries(&p, dropped(&p, exponentials), a->gradient), parts[VALUE]);
     if (with_queries) gradients[QUERY] = query_gradient(&p, of_scores);
 }
 

@@ -9,19 +9,20 @@ static ir_value is_moderate(ir_function *f, ir_value x) {
     return ir_both(f, ir_with_int(f, OP_LT, x, MODERATE), ir_less(f, ir_int(f, -MODERATE), x));
 }
 
-/* For column + a <= row + b, or the reverse, where `row` is the last row axis and a and b are invariant. Treating LT as
- * LE only widens the band. If a or b is so large that a side might wrap round, the band has all columns. */
+/* For column + a <= row + b, or the reverse, where `row` is the last row axis and a and b are the same throughout a
+ * line. Treating LT as LE only widens the band. If a or b is so large that a side might wrap round, the band has all
+ * columns. */
 static band band_of_comparison(point p, const region *tile, value_id id) {
     ir_function *f = p.f;
     const kernel_value *v = &p.stage->values[id];
-    int rows = p.kernel->row_axes - 1, side = p.stage->strides[v->operands[0]].varies == axis_bit(rows);
+    int rows = p.kernel->row_axes - 1, side = (p.stage->strides[v->operands[0]].varies & axis_bit(rows)) != 0;
     stride_sets column = p.stage->strides[v->operands[side]], row = p.stage->strides[v->operands[!side]];
     int axis = last_axis(column.varies);
-    if (row.varies != axis_bit(rows) || row.unit != row.varies || column.unit != column.varies ||
+    if (row.varies & ~axes_below(rows + 1) || !(row.unit & axis_bit(rows)) || column.unit != column.varies ||
         column.varies != axis_bit(axis))
         return no_band;
     p.positions[axis] = ir_int(f, 0);
-    p.positions[rows] = tile->first[rows];
+    for (int i = 0; i <= rows; i++) p.positions[i] = tile->first[i];
     ir_value start = point_value(&p, v->operands[side]), first_row = point_value(&p, v->operands[!side]);
     ir_value safe = ir_both(f, is_moderate(f, start), is_moderate(f, first_row)), edge = ir_sub(f, first_row, start);
     band b = {axis, ir_int(f, 0), ir_int(f, INT64_MAX)};
