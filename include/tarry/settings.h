@@ -84,6 +84,7 @@ TY_API void ty_empty_cache(void);
 /* Bounds TY_STAT_BYTES_KEPT; what has no room is made again at each call, with the same results. 0 keeps nothing, and a
  * negative number is the default, a quarter of the machine's memory. */
 TY_API void ty_set_kept_limit(int64_t bytes);
+TY_API int64_t ty_get_kept_limit(void);
 /* Makes whatever would take TY_STAT_BYTES_LIVE above `bytes` fail with TY_ERROR_MEMORY. 0, the default, is no limit. */
 TY_API TY_CHECKED ty_status ty_set_memory_limit(int64_t bytes);
 

@@ -13,6 +13,7 @@ from ._C import (
     cancel_clear,
     empty_cache,
     get_cuda_device,
+    get_kept_limit,
     is_cancelled,
     is_grad_enabled,
     is_tracing,

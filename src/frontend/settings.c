@@ -141,6 +141,7 @@ void ty_empty_cache(void) {
 }
 
 void ty_set_kept_limit(int64_t bytes) { kept_set_limit(bytes); }
+int64_t ty_get_kept_limit(void) { return kept_limit(); }
 
 ty_status ty_set_memory_limit(int64_t bytes) {
     call c = call_begin("set_memory_limit");

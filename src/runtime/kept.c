@@ -61,7 +61,7 @@ value_version version_new(void) {
 
 int64_t kept_bytes(void) { return total_bytes; }
 
-static int64_t limit_bytes(void) {
+int64_t kept_limit(void) {
     static _Atomic int64_t usual;
     if (chosen_limit >= 0) return chosen_limit;
     if (!usual) usual = machine_memory_bytes() / 4;
@@ -127,7 +127,7 @@ void kept_set_limit(int64_t bytes) {
         for (item *it = k->items.at; it < k->items.at + k->items.count; it++)
             if (!it->held) it->patience = 1;
     lock_release(LOCK_KEPT);
-    if (total_bytes > limit_bytes()) kept_drop_all();
+    if (total_bytes > kept_limit()) kept_drop_all();
 }
 
 static bool depends_on(const kept_set *k, const item *it, value_version v) {
@@ -330,7 +330,7 @@ static bool review_items(kept_set *k, const value_version *versions, loan *loans
 static buffer *allocate_within_bound(const kept_set *k, const item *it) {
     int64_t bytes = (int64_t)it->bytes;
     int64_t total = atomic_fetch_add(&total_bytes, bytes) + bytes;
-    buffer *memory = total <= limit_bytes() ? pool_allocate_spare(k->backend, it->bytes) : NULL;
+    buffer *memory = total <= kept_limit() ? pool_allocate_spare(k->backend, it->bytes) : NULL;
     if (!memory) total_bytes -= bytes;
     return memory;
 }

@@ -40,6 +40,7 @@ void kept_return(kept_set *k, const value_version *versions, loan *loans, bool s
 
 /* These are about the items of all plans. A negative limit is the default: a quarter of the machine's memory. */
 void kept_set_limit(int64_t bytes);
+int64_t kept_limit(void);
 void kept_drop_all(void);
 int64_t kept_bytes(void);
 

@@ -281,6 +281,7 @@ TEST(what_is_kept_has_a_bound_and_gives_way_to_tensors) {
     ty_tensor *w = weights(2), *x = rows(ROWS);
     ty_function *f = ty_compile(product, w, 1, 1, NULL);
     ty_set_kept_limit(WEIGHT_BYTES - 1);
+    assert_int_equal(ty_get_kept_limit(), WEIGHT_BYTES - 1);
     ty_tensor *y = settle(f, x);
     assert_int_equal(kept(), 0);
     ty_set_kept_limit(-1);

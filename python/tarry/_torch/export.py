@@ -21,6 +21,7 @@ from .._symbolic import as_operand
 from .._tensor import Tensor
 from . import decompositions, sizes
 from .lowering import DTYPES, Lowerer, traced
+from .memory import is_aligned
 from .support import REFUSAL, examine, list_refused
 
 # For an axis that was given no maximum. A saved function needs one.
@@ -161,6 +162,7 @@ class Conversion:
 def host_copy(x: torch.Tensor) -> Tensor:
     """A tensor on the default backend. It may lie in x's memory, which it never writes to."""
     x = x.detach().cpu().contiguous()
+    x = x if is_aligned(x) else x.clone()
     if _C.get_backend() == _C.BACKEND_CUDA:
         return _C.from_data(x.flatten().view(torch.uint8).numpy(), x.shape, DTYPES[x.dtype])
     return _C.wrap_data(x, x.const_data_ptr(), x.shape, sizes.row_major(x.shape), DTYPES[x.dtype], True)

@@ -22,6 +22,11 @@ from .lowering import DTYPES
 ORDER = "tarry_order"
 
 
+def is_aligned(x: torch.Tensor) -> bool:
+    """PyTorch takes elements at any address, and some files have them so."""
+    return bool(x.const_data_ptr() % x.itemsize == 0)
+
+
 class Input:
     """What a graph says of a tensor that goes in. One that turns out to have other strides is copied."""
 
@@ -56,16 +61,19 @@ class Input:
         places = torch.arange(len(span), device=x.device).as_strided(self.shape, strides)
         return span.index_put_((places,), x.detach())
 
-    def cross(self, x: torch.Tensor) -> Tensor:
+    def cross(self, given: torch.Tensor) -> Tensor:
+        x = given
         if x._is_zerotensor():  # a gradient of zeros, which has no memory
             x = torch.zeros(x.shape, dtype=x.dtype, device=x.device)
+        elif not is_aligned(x):
+            x = x.clone()
         if self.strides is not None:
             x = self.spanned(x, self.strides)
         elif self.is_permuted:
             x = x.permute(self.order)
         if not x.is_contiguous():
             x = x.contiguous()
-        elif self.is_weight:
+        elif self.is_weight and (x is given or torch._C._is_alias_of(x, given)):  # a copy needs an owner
             return weights.wrap_of(x, self.view, self.wrap)
         return self.wrap(x, x)
 

@@ -5,6 +5,7 @@ modules = [
   'decompositions.py',
   'export.py',
   'lowering.py',
+  'mapped.py',
   'memory.py',
   'partition.py',
   'saving.py',

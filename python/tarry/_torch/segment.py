@@ -17,7 +17,8 @@ from . import sizes
 from .aten import DRAWS, lowering_of
 from .aten.table import seeded
 from .lowering import Lowerer, traced
-from .memory import Input, Output
+from .mapped import move_out_of_files
+from .memory import Input, Output, is_aligned
 
 # Beyond this an int cannot be the extent of an axis.
 LARGEST_EXTENT = 2**31
@@ -67,10 +68,12 @@ class Segment:
 
         self.results = [Output(node) for node in outputs]
         self.is_cuda = any(result.is_cuda for result in self.results)
+        self.needs_device = self.is_cuda and not self.tensors  # an empty input then says where the body is to run
         self.draws = any(lowering_of(node.target) in DRAWS for node in nodes)
         self.functions: dict[Any, _C.Function] = {}
 
-    def new_function(self, count: int, dynamic_sizes: list[int]) -> _C.Function:
+    def new_function(self, dynamic_sizes: list[int]) -> _C.Function:
+        count = len(self.tensors) + len(dynamic_sizes) + len(self.operands) + self.draws + self.needs_device
         function = _C.compile(count, len(self.outputs))
         _C.function_automatic_dynamic(function, False)
         # With a module, the body makes its tensors on the backend of its inputs.
@@ -83,7 +86,7 @@ class Segment:
             _C.function_dynamic(function, k, axis, str(extent), UNBOUNDED)
         return function
 
-    def function_for(self, given: Sequence[Any], count: int, dynamic_sizes: list[int]) -> _C.Function:
+    def function_for(self, given: Sequence[Any], dynamic_sizes: list[int]) -> _C.Function:
         """Tarry keeps one set of weights packed for each function."""
         numbers = [repr(given[i]) for i in self.fixed] + [
             None if i in dynamic_sizes else given[i] for i in self.passed_sizes
@@ -95,7 +98,8 @@ class Segment:
         function = self.functions.get(key)
         if function is None:
             kept = list(self.functions.items())[-MAX_FUNCTIONS:]
-            function = self.new_function(count, dynamic_sizes)
+            move_out_of_files(given[i] for i, x in self.tensors.items() if x.is_weight or not is_aligned(given[i]))
+            function = self.new_function(dynamic_sizes)
             self.functions = dict([*kept, (key, function)])
         return function
 
@@ -115,15 +119,15 @@ class Segment:
         return [result.prepare(lowerer.values[node]) for result, node in zip(self.results, self.outputs, strict=True)]
 
     def __call__(self, *given: Any) -> list[torch.Tensor]:
-        crossed: list[Any] = [x.cross(given[i]) for i, x in self.tensors.items()]
         dynamic_sizes = [i for i in self.passed_sizes if 0 <= given[i] <= LARGEST_EXTENT]
+        function = self.function_for(given, dynamic_sizes)
+        crossed: list[Any] = [x.cross(given[i]) for i, x in self.tensors.items()]
         crossed += [empty_with_extent(given[i], self.is_cuda) for i in dynamic_sizes]
         crossed += [given[i] for i in self.operands]
         if self.draws:
             crossed.append(torch.randint(2**62, (), device="cpu").item())
-        if self.is_cuda and not self.tensors:
+        if self.needs_device:
             crossed.append(empty_with_extent(0, True))
-        function = self.function_for(given, len(crossed), dynamic_sizes)
         body = functools.partial(self.body, given, dynamic_sizes)
         torch.get_num_threads()  # which sets up this thread's team
         _C.use_openmp(True)

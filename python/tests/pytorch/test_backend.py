@@ -9,6 +9,7 @@ import warnings
 import weakref
 
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -271,6 +272,57 @@ def test_layers_that_share_a_graph_are_each_packed_and_then_freed(llvm):
     del layers, layer, unkept
     gc.collect()
     assert weight() is None and tarry.stats()["bytes_kept"] == before
+
+
+def linear_in_a_file(path, misalignment):
+    """As from_pretrained leaves it. Older writers did not pad the header."""
+    safetensors.torch.save_file(nn.Linear(300, 96).state_dict(), path)
+    saved = path.read_bytes()
+    end = 8 + int.from_bytes(saved[:8], "little")
+    path.write_bytes((end - 8 + misalignment).to_bytes(8, "little") + saved[8:end] + b" " * misalignment + saved[end:])
+    model = nn.Linear(300, 96)
+    model.load_state_dict(safetensors.torch.load_file(path), assign=True)
+    assert model.weight.data_ptr() % 4 == misalignment and not model.weight.untyped_storage().resizable()
+    return model
+
+
+@pytest.mark.parametrize("misalignment", [0, 3])
+@torch.no_grad()
+def test_weights_in_a_file_stay_packed_until_they_change(llvm, tmp_path, misalignment):
+    model, x = linear_in_a_file(tmp_path / "weights", misalignment), torch.randn(12, 300)
+    model.weight[40:].mul_(2)
+    gc.collect()
+    ours, before = compiled(model), tarry.stats()["bytes_kept"]
+    for _ in range(2):
+        expected = model(x)
+        for _ in range(3):
+            assert_close(ours(x), expected, rtol=1e-4, atol=1e-3)
+        assert tarry.stats()["bytes_kept"] - before >= model.weight.nbytes
+        model.weight.data.add_(1)
+
+
+@pytest.mark.parametrize("misalignment", [0, 3])
+@torch.no_grad()
+def test_weights_stay_in_their_file_if_shared_or_too_large(tmp_path, misalignment):
+    shared, large = (linear_in_a_file(tmp_path / name, misalignment) for name in ("shared", "large"))
+    array, address, x = shared.weight.detach().numpy(), large.weight.data_ptr(), torch.randn(12, 300)
+    ours = compiled(shared)
+    for _ in range(3):
+        array += 1
+        assert_close(ours(x), F.linear(x, torch.tensor(array), shared.bias), rtol=1e-4, atol=1e-3)
+    tarry.set_kept_limit(large.weight.nbytes - 1)
+    try:
+        assert_close(compiled(large)(x), large(x), rtol=1e-4, atol=1e-3)
+    finally:
+        tarry.set_kept_limit(-1)
+    assert large.weight.data_ptr() == address
+
+
+def test_weights_that_are_not_aligned_train_and_export(tmp_path):
+    model, x = linear_in_a_file(tmp_path / "weights", 1), torch.randn(12, 300)
+    assert_close(torch.from_dlpack(tarry.from_torch(model, (x,))(tarry.from_dlpack(x))), model(x), rtol=1e-4, atol=1e-3)
+    compiled(model)(x).sum().backward()
+    assert_close(model.weight.grad, x.sum(0).expand(96, 300))
 
 
 ON_TWO_THREADS = """
