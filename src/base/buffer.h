@@ -28,4 +28,10 @@ static inline void buffer_release(buffer *b) {
     if (b && count_drop(&b->references, 1)) b->destroy(b);
 }
 
+/* Whether they are two buffers over the same memory, as two wraps of one array are. */
+static inline bool buffers_overlap(const buffer *a, const buffer *b) {
+    uintptr_t first = (uintptr_t)a->data, second = (uintptr_t)b->data;
+    return a != b && first < second + b->bytes && second < first + a->bytes;
+}
+
 #endif

@@ -219,14 +219,10 @@ static bool apply_decisions(judge *j) {
     return !s->graph.arena.failed;
 }
 
-/* Whether another input lies in the same memory, as two wraps of one array do. */
 static bool is_overlapped(const snapshot *s, int32_t input) {
     const buffer *own = s->inputs.at[input];
-    for (size_t i = 0; own->foreign && i < s->inputs.count; i++) {
-        const buffer *other = s->inputs.at[i];
-        uintptr_t a = (uintptr_t)own->data, b = (uintptr_t)other->data;
-        if (other != own && a < b + other->bytes && b < a + own->bytes) return true;
-    }
+    for (size_t i = 0; own->foreign && i < s->inputs.count; i++)
+        if (buffers_overlap(own, s->inputs.at[i])) return true;
     return false;
 }
 

@@ -135,6 +135,32 @@ FUNCTION_TEST(writes_reach_wrapped_memory) {
     expect_values(passed_through, 0, 0);
 }
 
+enum { LONG_ROW = 1 << 18 };
+
+BODY(bump_first, (done(ty_add_(ty_select(in[0], 0, 0), ty_float(1))), ty_sum(ty_add(in[0], in[1]), TY_ALL, false)))
+
+FUNCTION_TEST(large_wrapped_memory_is_written_in_place_unless_others_read_it) {
+    require_host_memory();
+    static float data[LONG_ROW];
+    data[0] = 0;
+    ty_tensor *t = ty_wrap_data(data, sizeof data, TY_DIMS(LONG_ROW), TY_F32, NULL, NULL, NULL);
+    ty_tensor *twin = ty_wrap_data(data, sizeof data, TY_DIMS(LONG_ROW), TY_F32, NULL, NULL, NULL);
+    ty_tensor *zeros = ty_mul(t, ty_float(0));
+    expect_ok(zeros);
+    ty_function *f = compiled(bump_first, 2);
+    expect_values(CALL(f, t, zeros), 1);
+    int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
+    ty_reset_peak();
+    expect_values(CALL(f, t, zeros), 2);
+    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, sizeof data / 2);
+
+    expect_values(CALL(f, t, twin), 3 + 3);
+    ty_tensor *stale = ty_sum(t, TY_ALL, false);
+    expect_values(CALL(f, t, zeros), 4);
+    expect_values(stale, 3);
+    assert_true(data[0] == 4);
+}
+
 BODY(accumulate, (done(ty_backward(ty_sum(ty_mul(world.captured, in[0]), TY_ALL, false))), in[0]))
 BODY(clear, (done(ty_zero_grad(&world.captured, 1)), in[0]))
 

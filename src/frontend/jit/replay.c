@@ -17,6 +17,8 @@
 
 #include <tarry/tensor.h>
 
+#define SMALL_COPY_BYTES 16384
+
 /* One binding's part in the call. */
 typedef struct bound_value {
     node *old, *next; /* `next` is NULL if it is not written */
@@ -79,6 +81,26 @@ static buffer *plan_input(const playback *p, size_t input, buffer *value, bool e
     return copied ? pool_copy(value, value->backend) : buffer_retain(value);
 }
 
+static const node *old_node(const playback *p, size_t number) {
+    return p->values[number].next ? p->values[number].old : p->cells[number]->node;
+}
+
+/* The transaction has left the cell alone with that memory. It must end up with the cell's new value, and be no other
+ * input's. The search takes time for each input, which only sparing a large copy repays. */
+static bool may_overwrite_caller_memory(const playback *p, size_t number) {
+    const compiled_trace *r = p->compiled_trace;
+    const effect *e = &r->effects[number];
+    const buffer *own = node_value(old_node(p, number));
+    if (!p->values[number].next || !own->shared_with_caller || own->bytes < SMALL_COPY_BYTES) return false;
+    for (size_t i = 0; i < p->plan->outputs.count; i++)
+        if ((p->plan->outputs.at[i] == e->input) != ((int32_t)i == e->new_value)) return false;
+    for (size_t i = 0; i < r->constants.count; i++)
+        if (r->constants.at[i] && buffers_overlap(own, r->constants.at[i])) return false;
+    for (size_t i = 0; i < r->trace.bindings.count; i++)
+        if (r->effects[i].input >= 0 && buffers_overlap(own, node_value(old_node(p, i)))) return false;
+    return true;
+}
+
 static bool gather_inputs(playback *p) {
     const compiled_trace *r = p->compiled_trace;
     for (size_t i = 0; i < r->constants.count; i++) {
@@ -88,10 +110,11 @@ static bool gather_inputs(playback *p) {
     for (size_t i = 0; i < r->trace.bindings.count; i++) {
         int32_t input = r->effects[i].input;
         if (input < 0) continue;
-        const node *old = p->values[i].next ? p->values[i].old : p->cells[i]->node;
+        const node *old = old_node(p, i);
         if (r->effects[i].constant && p->executable->kept)
             p->versions[input] = r->effects[i].weight ? cell_weight_version(p->cells[i]) : cell_version(p->cells[i]);
-        p->inputs[input] = plan_input(p, (size_t)input, node_value(old), node_is_exclusive(old));
+        bool exclusive = node_is_exclusive(old) || may_overwrite_caller_memory(p, i);
+        p->inputs[input] = plan_input(p, (size_t)input, node_value(old), exclusive);
         if (!p->inputs[input]) return false;
     }
     return true;

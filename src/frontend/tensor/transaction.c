@@ -69,7 +69,8 @@ static void apply_patch(memory_patch *p) {
 
 static void bring_home(const cell_write *w) {
     size_t bytes = (size_t)w->home->count * dtype_size(w->home->dtype);
-    if (bytes) caller_memory_fill(node_value(w->home), contents_of(w->cell->node), bytes);
+    const buffer *home = node_value(w->home);
+    if (bytes && node_value(w->cell->node) != home) caller_memory_fill(home, contents_of(w->cell->node), bytes);
     node_release(cell_exchange(w->cell, w->home));
 }
 
