@@ -82,8 +82,9 @@ pytorch_runs = [
   ['pytorch-ops-dynamic', 'long', ['-s', pytorch_tests / 'test_backend_ops.py'], {'BACKEND': 'cpu', 'TEST_DYNAMIC': '1', 'TEST_SAMPLES': '1'}],
   ['pytorch-models', 'long', [pytorch_tests / 'test_models.py'], {}],
 ]
+# With a handler for its logs, PyTorch would describe every graph to it.
 foreach run : pytorch_runs
-  test(run[0], peers_python, args: [pytest, run[2]], env: with_package['env'] + run[3], depends: python_package, suite: run[1], timeout: 7200)
+  test(run[0], peers_python, args: [pytest, '-p', 'no:logging', run[2]], env: with_package['env'] + run[3], depends: python_package, suite: run[1], timeout: 7200)
 endforeach
 
 test('python-install', find_program('install'), suite: 'long', timeout: 3600, is_parallel: false)

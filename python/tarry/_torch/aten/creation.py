@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ... import _C
 from ..._dtype import DType
 from ..._tensor import Tensor
+from .special import i0
 from .table import DRAWS, TABLE, filled, lowers, wide
 
 
@@ -38,6 +40,34 @@ lowers("zeros", "empty", "_efficientzerotensor")(_C.zeros)
 lowers("empty_strided", "empty_permuted")(lambda shape, _, dtype: _C.zeros(shape, dtype))
 lowers("zeros_like", "empty_like")(lambda x, dtype: _C.zeros(x.shape, dtype))
 lowers("new_zeros", "new_empty", "new_empty_strided")(lambda _, shape, *rest: _C.zeros(shape, rest[-1]))
+
+
+def bartlett_window(length: int, periodic: bool, _: DType) -> Tensor:
+    return 1 - from_the_middle(length, periodic).abs()
+
+
+def kaiser_window(length: int, periodic: bool, beta: float, _: DType) -> Tensor:
+    return i0(beta * (1 - from_the_middle(length, periodic).square()).sqrt()) / i0(filled((), beta, DType.float64))
+
+
+def from_the_middle(length: int, periodic: bool) -> Tensor:
+    """From -1 to 1, which a periodic window leaves out."""
+    if length == 1:
+        return _C.zeros(1, DType.float64)
+    return _C.sym_arange(0, length, 1, DType.float64) * 2 / (length - 1 + periodic) - 1
+
+
+def with_defaults(window: Callable[..., Tensor], *defaults: Any) -> Callable[..., Tensor]:
+    """Each overload takes one more of the arguments between the length and the dtype."""
+    return lambda length, *rest: window(length, *rest[:-1], *defaults[len(rest) - 1 :], rest[-1])
+
+
+TABLE |= {
+    "blackman_window": with_defaults(_C.blackman_window, True),
+    "hamming_window": with_defaults(_C.hamming_window, True, 0.54, 0.46),
+    "bartlett_window": with_defaults(bartlett_window, True),
+    "kaiser_window": with_defaults(kaiser_window, True, 12.0),
+}
 
 
 def bernoulli(x: Tensor, p: Any = None, *, generator: Any) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 from ... import _C
 from ..._dtype import DType
 from ..._tensor import Tensor
-from .table import TABLE, gradient_at, lowers, same_names, wide
+from .table import TABLE, filled, gradient_at, lowers, positions, require, same_names, wide
 
 DIVISIONS = {None: _C.div, "floor": _C.floor_divide, "trunc": _C.trunc_divide}
 GELUS = {"none": _C.gelu, "tanh": _C.gelu_tanh}
@@ -61,6 +61,21 @@ def subtract(a: Any, b: Any, alpha: Any) -> Tensor:
 def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     x = wide(x)
     return _C.where(x > 0, x * scale, _C.expm1(x * input_scale) * (alpha * scale))
+
+
+@lowers("fake_quantize_per_tensor_affine_cachemask")
+def fake_quantize(x: Tensor, scale: Any, zero: Any, low: int, high: int) -> tuple[Tensor, Tensor]:
+    """Also gives where nothing was clamped. The inverse scale is rounded to f32, as PyTorch's is."""
+    scale = scale.float() if isinstance(scale, Tensor) else filled((), scale, DType.float32)
+    codes = (wide(x) * scale.reciprocal()).round() + zero
+    return (codes.clamp(low, high) - zero) * scale, (codes >= low) & (codes <= high)
+
+
+@lowers("fake_quantize_per_channel_affine_cachemask")
+def fake_quantize_channels(x: Tensor, scale: Tensor, zero: Tensor, axis: int, *codes: int) -> tuple[Tensor, Tensor]:
+    require(not zero.is_floating_point(), "zero points that are floats")
+    shape = positions(x, axis).shape
+    return fake_quantize(x, scale.reshape(shape), zero.reshape(shape), *codes)
 
 
 @lowers("frexp")

@@ -92,6 +92,14 @@ def embedding(weight: Tensor, indices: Tensor, *_: Any) -> Tensor:
     return _C.embedding(indices, weight, None)
 
 
+@lowers("embedding_renorm")
+def embedding_renorm(weight: Tensor, indices: Tensor, most: float, p: float) -> Tensor:
+    rows = wide(weight[indices.flatten()])
+    norms = _C.norm(rows, p, 1, True)
+    shortened = _C.where(norms > most, rows * (most / (norms + 1e-7)), rows)
+    return index_put(weight, [indices.flatten()], shortened.to(weight.dtype), False)
+
+
 def by_frequency(rows: Tensor, indices: Tensor, count: int) -> Tensor:
     seen = _C.index_add(_C.zeros(count, rows.dtype), 0, indices, _C.ones(indices.shape, rows.dtype))
     return rows / _C.index_select(seen, 0, indices)[:, None]

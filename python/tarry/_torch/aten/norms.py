@@ -121,3 +121,11 @@ def batch_norm_backward(gradient: Tensor, x: Tensor, weight: Any, *rest: Any) ->
         count = math.prod(x.size(axis) for axis in axes)
         gradient = gradient - by_channel(at_bias / count, x) - y * by_channel(at_weight / count, x)
     return gradient * times(inverse_std, by_channel(weight, x)), at_weight, at_bias
+
+
+@lowers("_weight_norm_interface_backward")
+def weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """For w = g * v / |v|, with a norm for each position along the axis."""
+    direction = wide(v) / norms
+    at_g = _C.sum(wide(gradient) * direction, [each for each in range(v.ndim) if each != axis], True)
+    return (wide(gradient) - direction * at_g) * (wide(g) / norms), at_g.reshape(g.shape)

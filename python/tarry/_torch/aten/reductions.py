@@ -24,6 +24,8 @@ TABLE |= {
     "argmin": lambda x, axis, keepdim: _C.argmin(x, axis, keepdim, DType.int64),
     "any": lambda x, axes=None, keepdim=False: _C.any(x, axes, keepdim),
     "all": lambda x, axes=None, keepdim=False: _C.all(x, axes, keepdim),
+    "_is_any_true": lambda x: _C.any(x, None, False),
+    "_is_all_true": lambda x: _C.all(x, None, False),
     "logsumexp": lambda x, axes, keepdim: _C.logsumexp(x, axes or None, keepdim),
     "linalg_vector_norm": lambda x, p, axes, keepdim, dtype: _C.norm(x.to(dtype), p, axes or None, keepdim),
     "cumsum": lambda x, axis, dtype: _C.cumsum(x.to(dtype), axis),
@@ -80,8 +82,9 @@ TABLE |= {f"{name}.default": scaled_product(getattr(_C, name)) for name in ("add
 
 @lowers("logcumsumexp")
 def logcumsumexp(x: Tensor, axis: int) -> Tensor:
-    """Each step doubles the number of earlier elements that a position has taken in."""
-    total, reach = wide(x).movedim(axis, -1), 1
+    """Each step doubles the number of earlier elements that a position has taken in. In f64, as PyTorch has it,
+    since the gradient takes the exponential of its difference from x."""
+    total, reach = x.double().movedim(axis, -1), 1
     while x.ndim and reach < x.size(axis):
         total = _C.logaddexp(total, _C.pad(total, (reach, -reach), _C.PAD_CONSTANT, -math.inf))
         reach *= 2
@@ -132,6 +135,12 @@ def unique(x: Tensor, _: bool, with_inverse: bool, with_counts: bool = False) ->
     values, inverse, counts = _C.unique(x)
     nothing = _C.zeros(0, DType.int64)
     return values, inverse if with_inverse else nothing, counts if with_counts else nothing
+
+
+@lowers("unique_dim")
+def unique_dim(x: Tensor, axis: int, *_: bool) -> tuple[Tensor, ...]:
+    """On the CPU, PyTorch gives the inverse and the counts whether or not they are asked for."""
+    return _C.unique_dim(x, axis)
 
 
 @lowers("_cdist_backward")

@@ -109,4 +109,13 @@ def scaled_bessel(order: int, x: Tensor) -> Tensor:
 
 for order in (0, 1):
     lowers(f"special_i{order}e")(lambda x, order=order: scaled_bessel(order, x))
-    lowers(("i0", "special_i1")[order])(lambda x, order=order: scaled_bessel(order, x) * x.double().abs().exp())
+
+
+@lowers("i0")
+def i0(x: Tensor) -> Tensor:
+    return scaled_bessel(0, x) * x.double().abs().exp()
+
+
+@lowers("special_i1")
+def i1(x: Tensor) -> Tensor:
+    return scaled_bessel(1, x) * x.double().abs().exp()
