@@ -71,6 +71,7 @@ def compile_graph(
         fw_compiler=functools.partial(compile_forward, is_training=True),
         bw_compiler=lambda graph, _: boxed(Partition(graph, ()).build()),
         partition_fn=split,
+        keep_inference_input_mutations=True,
         decompositions=decompositions.for_compiling(),
     )
     return compiler(module, example_inputs)  # type: ignore[no-any-return]

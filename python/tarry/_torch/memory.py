@@ -30,7 +30,7 @@ def is_aligned(x: torch.Tensor) -> bool:
 class Input:
     """What a graph says of a tensor that goes in. One that turns out to have other strides is copied."""
 
-    def __init__(self, node: Node, is_weight: bool) -> None:
+    def __init__(self, node: Node, is_weight: bool, is_written: bool) -> None:
         described = node.meta["val"]
         self.dtype, self.is_cuda = DTYPES[described.dtype], described.is_cuda
         self.shape = [sizes.formula(size) for size in described.shape]
@@ -44,15 +44,23 @@ class Input:
             self.strides = tuple(sizes.hinted(described.stride()))
             self.extents = [1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))]
         self.dense_strides = sizes.row_major(self.extents) if all(type(n) is int for n in self.extents) else None
-        self.is_weight = is_weight and self.dense_strides is not None and not self.is_cuda
+        self.is_written = is_written
+        self.is_weight = is_weight and not is_written and self.dense_strides is not None and not self.is_cuda
         self.view = (*map(str, self.extents), self.dtype.name)
 
     def wrap(self, x: torch.Tensor, owner: object) -> Tensor:
         if self.is_cuda:
             return from_dlpack(x.detach(), stream=torch.cuda.current_stream(x.device).cuda_stream)
+        address = x.data_ptr() if self.is_written else x.const_data_ptr()
         if self.dense_strides is not None:
-            return _C.wrap_data(owner, x.const_data_ptr(), self.extents, self.dense_strides, self.dtype, True)
-        return _C.wrap_data(owner, x.const_data_ptr(), x.shape, sizes.row_major(x.shape), self.dtype, True)
+            return _C.wrap_data(owner, address, self.extents, self.dense_strides, self.dtype, not self.is_written)
+        return _C.wrap_data(owner, address, x.shape, sizes.row_major(x.shape), self.dtype, not self.is_written)
+
+    def writable(self, x: torch.Tensor) -> torch.Tensor:
+        """x, if it can be written where it lies; or else a copy that can."""
+        if is_aligned(x) and x.permute(self.order).is_contiguous():
+            return x
+        return torch.empty_permuted(x.shape, self.order, dtype=x.dtype, device=x.device).copy_(x.detach())
 
     def spanned(self, x: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:
         if x.stride() == strides:

@@ -6,6 +6,8 @@ A node is of one of four kinds:
     view      It runs wherever it is needed. So it is free inside a segment, and an output aliases what it should.
     number    Python computes it, as an argument of the segments that need it.
     eager     PyTorch runs it, in its place in the order. It ends the open segment.
+
+A graph's only writes are copies into its inputs, at its end. Those count as computed, so that they can be in place.
 """
 
 from __future__ import annotations
@@ -20,7 +22,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from . import sizes
-from .segment import Segment
+from .segment import Segment, is_write
 from .support import REFUSAL, described, examine, leaves
 
 aten = torch.ops.aten
@@ -49,6 +51,15 @@ def addresses_an_input(node: Node) -> bool:
     return bool(node.op == "placeholder")
 
 
+def can_write(node: Node, kinds: dict[Node, Kind]) -> bool:
+    target, source = node.args[:2]
+    if target.op != "placeholder" or kinds.get(source) is not Kind.COMPUTED:
+        return False
+    old, new = target.meta["val"], source.meta["val"]
+    is_last = all(user.op == "output" for user in node.users)
+    return is_last and old.is_cpu and new.is_cpu and old.dtype == new.dtype and sizes.is_dense(old)
+
+
 def kind_of(node: Node, kinds: dict[Node, Kind]) -> Kind:
     if node.op != "call_function":
         return Kind.NUMBER if node.op == "placeholder" and not gives_tensors(node) else Kind.EAGER
@@ -57,6 +68,8 @@ def kind_of(node: Node, kinds: dict[Node, Kind]) -> Kind:
     if not gives_tensors(node):
         is_pure = node.users and not any(map(gives_tensors, node.all_input_nodes))
         return Kind.NUMBER if is_pure else Kind.EAGER
+    if is_write(node) and can_write(node, kinds):
+        return Kind.COMPUTED
     gives_numbers = any(isinstance(value, sizes.SYMBOLIC) for value in leaves(node.meta["val"]))
     if node.meta[REFUSAL] is not None or gives_numbers or addresses_an_input(node):
         return Kind.EAGER
@@ -109,7 +122,7 @@ class Partition:
             if node.op in ("placeholder", "get_attr"):
                 self.copies[node] = self.graph.node_copy(node)
             elif kind is Kind.EAGER:
-                reads_open_segment = any(map(gives_tensors, node.all_input_nodes)) or gives_tensors(node)
+                reads_open_segment = node.op == "output" or any(map(gives_tensors, (node, *node.all_input_nodes)))
                 # An assertion about numbers goes ahead of the open segment.
                 self.steps.insert(len(self.steps) - (bool(segment) and not reads_open_segment), node)
                 segment = [] if reads_open_segment else segment
@@ -153,6 +166,7 @@ class Partition:
         call = self.graph.call_function(segment.__call__, tuple(map(self.copy_of, inputs)))
         for position, node in enumerate(outputs):
             self.copies[node] = self.graph.call_function(operator.getitem, (call, position))
+        self.copies |= {node: self.copies[node.args[0]] for node in computed if is_write(node)}
 
     def build(self) -> Callable[..., Any]:
         crossing: set[Node] = set()
@@ -162,8 +176,8 @@ class Partition:
         for step in self.steps:
             if isinstance(step, Node):
                 self.copy_of(step)
-            elif outputs := [node for node in step if node in crossing]:
-                self.add_segment(step, outputs)
+            elif not crossing.isdisjoint(step) or any(map(is_write, step)):
+                self.add_segment(step, [node for node in step if node in crossing and not is_write(node)])
         return GraphModule(self.module, self.graph).forward  # type: ignore[no-any-return]
 
 

@@ -38,16 +38,24 @@ def is_operand(number: Node, user: Node) -> bool:
 OPERAND_OPS = {"add", "sub", "rsub", "mul", "div", "pow", "eq", "ne", "lt", "le", "gt", "ge", "clamp", "masked_fill"}
 
 
+def is_write(node: Node) -> bool:
+    return node.target is torch.ops.aten.copy_.default
+
+
 class Segment:
     def __init__(
         self, module: GraphModule, nodes: list[Node], inputs: list[Node], outputs: list[Node], weights: Container[Node]
     ) -> None:
         self.__name__ = "segment"
-        self.module, self.nodes, self.inputs, self.outputs = module, nodes, inputs, outputs
+        self.module, self.inputs, self.outputs = module, inputs, outputs
+        self.nodes = [node for node in nodes if not is_write(node)]
         described = [node.meta["val"] for node in inputs]
         # These are all by the position of an input.
+        self.writes = {inputs.index(node.args[0]): node.args[1] for node in nodes if is_write(node)}
         self.tensors = {
-            i: Input(inputs[i], inputs[i] in weights) for i, x in enumerate(described) if isinstance(x, torch.Tensor)
+            i: Input(inputs[i], inputs[i] in weights, i in self.writes)
+            for i, x in enumerate(described)
+            if isinstance(x, torch.Tensor)
         }
         self.sizes = {i: sizes.formula(n) for i, n in enumerate(described) if isinstance(n, torch.SymInt)}
         others = [i for i in range(len(inputs)) if i not in self.tensors and i not in self.sizes]
@@ -114,11 +122,24 @@ class Segment:
         values |= {i: sizes.evaluate(size, symbols) for i, size in self.sizes.items()}
         values |= {i: given[i] for i in self.fixed} | {i: next(rest) for i in self.operands}
         lowerer = Lowerer(self.module, seeded(next(rest)) if self.draws else None)
-        lowerer.values = {self.inputs[i]: value for i, value in values.items()}
+        # What is a copy to the graph may be a view to Tarry, and must not see the writes.
+        lowerer.values = {self.inputs[i]: x.clone() if i in self.writes else x for i, x in values.items()}
         lowerer.lower_all(self.nodes)
+        for i, source in self.writes.items():
+            _C.copy_(values[i], lowerer.values[source])
         return [result.prepare(lowerer.values[node]) for result, node in zip(self.results, self.outputs, strict=True)]
 
     def __call__(self, *given: Any) -> list[torch.Tensor]:
+        if not self.writes:
+            return self.run(given)
+        written = {i: self.tensors[i].writable(given[i]) for i in self.writes}
+        results = self.run([written.get(i, x) for i, x in enumerate(given)])
+        for i, x in written.items():
+            if x is not given[i]:
+                given[i].data.copy_(x)
+        return results
+
+    def run(self, given: Sequence[Any]) -> list[torch.Tensor]:
         dynamic_sizes = [i for i in self.passed_sizes if 0 <= given[i] <= LARGEST_EXTENT]
         function = self.function_for(given, dynamic_sizes)
         crossed: list[Any] = [x.cross(given[i]) for i, x in self.tensors.items()]

@@ -124,6 +124,48 @@ def test_nothing_is_copied_on_the_way_in_or_out():
     assert tarry.stats()["bytes_live"] == before
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_cache_is_written_in_place(dynamic):
+    def function(cache, position, x):
+        return cache.index_copy_(1, position, x).sum(1)
+
+    ours, cache, twin = compiled(function, dynamic=dynamic), torch.zeros(3, 4096, 8), torch.zeros(3, 4096, 8)
+    for position in torch.tensor([[5], [9], [5]]):
+        x = torch.randn(3, 1, 8)
+        tarry.reset_peak()
+        before = tarry.stats()["bytes_live"]
+        assert_close(ours(cache, position, x), function(twin, position, x))
+        assert tarry.stats()["bytes_peak"] - before < cache.nbytes / 2
+    with pytest.raises(IndexError):
+        ours(cache, torch.tensor([4096]), x)
+    assert torch.equal(cache, twin)
+
+
+def swap_and_transpose(a, b):
+    old = a.clone()
+    a.copy_(b.T)
+    b.copy_(old)
+    return old, a
+
+
+def write_one_and_read_the_other(a, b):
+    a.add_(b.flip(0))
+
+
+@pytest.mark.parametrize("function", [swap_and_transpose, write_one_and_read_the_other])
+def test_writes_to_inputs_of_any_strides(function):
+    ours = compiled(function)
+    for parts in (
+        lambda x, y: (x[:4], y[4:]),
+        lambda x, y: (x[:4].T, y[::2]),
+        lambda x, y: (x[:4], x[4:]),
+        lambda x, y: (x[::2], y[4:].T),
+    ):
+        bases = torch.randn(8, 4), torch.randn(8, 4)
+        twins = copy.deepcopy(bases)
+        assert_close((ours(*parts(*bases)), bases), (function(*parts(*twins)), twins))
+
+
 def with_lacking_ops(x):
     y = torch.linalg.cholesky(x @ x.T + torch.eye(3)).tanh()
     return torch.fft.rfft(y).abs() + 1
@@ -210,6 +252,28 @@ def test_autocast():
             return F.layer_norm(F.scaled_dot_product_attention(y, x, x, is_causal=True), (8,))
 
     check(function, compiled(function), leaf(1, 2, 4, 8), leaf(8, 8), rtol=0.05, atol=0.15)
+
+
+def test_layers_that_the_op_database_lacks():
+    def function(x, v, g):
+        scales, zeros = torch.tensor([0.1, 0.02, 0.3]), torch.tensor([0, 5, -3], dtype=torch.int32)
+        y = torch.fake_quantize_per_tensor_affine(x, 0.07, 3, -8, 7)
+        y = y + torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -8, 7)
+        return y @ torch._weight_norm(v, g, 0) + y @ torch._weight_norm(v, g[:1].expand(1, 4), 1)
+
+    check(function, compiled(function), leaf(50, 3), leaf(3, 4), leaf(3, 1))
+    table = nn.Embedding(9, 4, max_norm=1.5)
+    twin, indices = copy.deepcopy(table), torch.tensor([[1, 2], [2, 5]])
+    assert_close((compiled(table)(indices), table.weight), (twin(indices), twin.weight))
+
+
+def test_windows():
+    def function(x):
+        windows = torch.hamming_window, torch.blackman_window, torch.bartlett_window, torch.kaiser_window
+        found = [x * window(n, *how) for window in windows for n in (0, 1, 8) for how in ((), (False,))]
+        return *found, torch.hamming_window(5, True, 0.6, 0.3), torch.kaiser_window(5, False, 3.0)
+
+    check(function, compiled(function), torch.ones(()))
 
 
 def test_a_gradient_of_zeros_that_has_no_memory():
