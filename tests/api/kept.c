@@ -67,6 +67,16 @@ TEST(weights_are_packed_once_and_a_later_write_is_seen) {
     assert_int_equal(kept(), 0);
 }
 
+TEST(a_batch_of_deep_weights_is_packed) {
+    require_packing();
+    ty_tensor *w = ty_transpose(noise(TY_DIMS(3, 512, 512), TY_F32, 2), 1, 2),
+              *x = noise(TY_DIMS(3, 16, 512), TY_F32, 1);
+    ty_function *f = ty_compile(product, w, 1, 1, NULL);
+    expect_product(settle(f, x), x, w);
+    assert_true(kept() > 0);
+    ty_function_free(f);
+}
+
 TEST(weights_in_a_files_mapping_are_packed) {
     require_packing();
     const char *path = scratch("weights"), *name = "w";

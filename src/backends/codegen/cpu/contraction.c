@@ -242,9 +242,10 @@ static prefetch_list list_next_b(gemm *g, const a_block *a, const b_block *b) {
         ir_if(f, prepacked_is_given(g->l));
         ir_value ends = ir_both(f, a->is_last, ir_equal(f, next, g->cut.n_blocks.count));
         if (plan->prepacking.layout.batch_rank == 0) ends = ir_bool(f, false);
+        region in_copy = after;
         for (const int *axis = plan->k.at; axis < plan->k.at + plan->k.count; axis++)
-            after.first[*axis] = ir_select(f, ends, a->rows.first[*axis], after.first[*axis]);
-        list_prepacked(g, &list, &after, ir_cast(f, ends, TY_I64));
+            in_copy.first[*axis] = ir_select(f, ends, a->rows.first[*axis], after.first[*axis]);
+        list_prepacked(g, &list, &in_copy, ir_cast(f, ends, TY_I64));
         ir_else(f);
     }
     prefetch_list_add(g->l, &list, g->p, &after, axes_set(&plan->k) | axes_set(&plan->n), plan->b);
