@@ -38,6 +38,12 @@ def is_view(node: Node) -> bool:
     return bool(getattr(node.target, "is_view", False)) or node.target is aten._unsafe_view.default
 
 
+def base_of(node: Node) -> Node:
+    while is_view(node) or node.target is operator.getitem:
+        node = node.args[0]
+    return node
+
+
 def gives_tensors(node: Node) -> bool:
     return any(isinstance(value, torch.Tensor) for value in leaves(node.meta.get("val")))
 
@@ -46,9 +52,7 @@ def addresses_an_input(node: Node) -> bool:
     """A position in an input's storage means something else at each call, as no guard fixes the input's own offset."""
     if node.target is not aten.as_strided.default or len(node.args) < 4 or node.args[3] is None:
         return False
-    while is_view(node):
-        node = node.args[0]
-    return bool(node.op == "placeholder")
+    return bool(base_of(node).op == "placeholder")
 
 
 def can_write(node: Node, kinds: dict[Node, Kind]) -> bool:

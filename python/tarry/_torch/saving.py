@@ -13,7 +13,8 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from .aten import DRAWS, lowering_of
 from .memory import ORDER
-from .partition import is_view
+from .partition import base_of, is_view
+from .segment import is_write
 from .support import REFUSAL, examine
 
 
@@ -53,11 +54,29 @@ def save_channels_last(forward: GraphModule, backward: GraphModule, result_count
             node.meta[ORDER] = reader.meta[ORDER] = [0, *range(2, x.ndim), 1]
 
 
+def save_before_writes(forward: GraphModule, backward: GraphModule, result_count: int) -> None:
+    """The partitioner may save an input to compute something from it again, although the forward graph then
+    overwrites it."""
+    writes = list(filter(is_write, forward.graph.nodes))
+    written_later = {node.args[0].name for node in backward.graph.nodes if is_write(node)}
+    overwritten = {node.args[0] for node in writes if node.args[0].name not in written_later}
+    output = forward.graph.output_node()
+    results = list(output.args[0])
+    for position, saved in enumerate(results[result_count:], result_count):
+        if base_of(saved) in overwritten:
+            with forward.graph.inserting_before(writes[0]):
+                results[position] = forward.graph.call_function(torch.ops.aten.clone.default, (saved,))
+            results[position].meta["val"] = saved.meta["val"].clone()
+    output.args = (tuple(results),)
+    forward.recompile()
+
+
 def split_joint(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **keywords: Any) -> Any:
     """Saves no views, and nothing that is cheap to compute again."""
     save_draws(joint)
     with config.patch(recompute_views=True):
         graphs = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **keywords)
+    save_before_writes(graphs[0], graphs[1], num_fwd_outputs)
     for graph in graphs:
         examine(graph)
     save_channels_last(graphs[0], graphs[1], num_fwd_outputs)

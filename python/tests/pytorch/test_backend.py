@@ -166,6 +166,16 @@ def test_writes_to_inputs_of_any_strides(function):
         assert_close((ours(*parts(*bases)), bases), (function(*parts(*twins)), twins))
 
 
+def test_gradients_see_a_buffer_as_it_was():
+    def function(x, buffer):
+        y = (x * (buffer[1:] * 2)).sin()
+        buffer.add_(1)
+        return y
+
+    x = leaf(4)
+    assert_close(*(torch.autograd.grad(f(x, torch.ones(5)).sum(), x) for f in (compiled(function), function)))
+
+
 def with_lacking_ops(x):
     y = torch.linalg.cholesky(x @ x.T + torch.eye(3)).tanh()
     return torch.fft.rfft(y).abs() + 1
