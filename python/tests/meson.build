@@ -80,6 +80,7 @@ pytorch_runs = [
   ['pytorch-table', 'long', ['-s', pytorch_tests / 'test_table.py'], {'BACKEND': 'cpu'}],
   ['pytorch-ops', 'long', ['-s', pytorch_tests / 'test_backend_ops.py'], {}],
   ['pytorch-ops-dynamic', 'long', ['-s', pytorch_tests / 'test_backend_ops.py'], {'BACKEND': 'cpu', 'TEST_DYNAMIC': '1', 'TEST_SAMPLES': '1'}],
+  ['pytorch-export-ops', 'long', ['-s', pytorch_tests / 'test_export_ops.py'], {'BACKEND': 'cpu'}],
   ['pytorch-models', 'long', [pytorch_tests / 'test_models.py'], {}],
 ]
 # With a handler for its logs, PyTorch would describe every graph to it.

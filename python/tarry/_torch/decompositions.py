@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, decomposition_table
+from torch._decomp import _core_aten_decompositions_post_autograd, decomposition_table
 
 from .aten import lowering_of
 
@@ -26,7 +26,7 @@ def beyond_the_table(decompositions: Mapping[Any, Any]) -> dict[Any, Callable[..
 @functools.cache
 def for_compiling() -> dict[Any, Callable[..., Any]]:
     """The partitioner knows only some views as such, and would save the others rather than what they are views of."""
-    core = core_aten_decompositions()
+    core = _core_aten_decompositions_post_autograd()
     aten = torch.ops.aten
     views = (aten.transpose.int, aten._unsafe_view.default, aten.detach.default, aten.unbind.int)
     return beyond_the_table(core) | {op: core[op] for op in views}

@@ -23,7 +23,7 @@ RANDOM = re.compile(
 # Their values are whatever the memory held.
 UNINITIALISED = re.compile(r"(new_)?empty\w*|resize\w*")
 DYNAMIC = bool(os.environ.get("TEST_DYNAMIC"))
-AGREES, LACKS, UNTRACEABLE, WRONG = "agrees", "falls back", "is not traced by Dynamo", "is wrong"
+AGREES, LACKS, UNTRACEABLE, WRONG = "agrees", "falls back", "is not traced", "is wrong"
 
 
 def is_counted(name, op):
@@ -95,8 +95,6 @@ def compiled(op, backend, **options):
 
 
 def judge(op, fresh_sample):
-    if op.name == "nn.functional.scaled_dot_product_attention":  # the database's wrapper sets a seed, and is not traced
-        op = types.SimpleNamespace(name=op.name, op=torch.nn.functional.scaled_dot_product_attention)
     try:
         expected = results_of(op.op, fresh_sample())
     except Exception as error:
@@ -136,9 +134,15 @@ def spread(samples, most):
     return [samples[(2 * i + 1) * len(samples) // (2 * count)] for i in range(count)]
 
 
-def verdict_on(op, most):
+def has_dropout(op, arguments, keywords):
+    return arguments[10] if op.name == "nn.functional.multi_head_attention_forward" else keywords.get("dropout_p")
+
+
+def verdict_on(op, judge, most):
     """The worst of its samples' verdicts. One that Dynamo cannot trace does not count against the others."""
-    samples = [each for each in op_database.samples_of(op) if not each[1].get("dropout_p")]
+    samples = [each for each in op_database.samples_of(op) if not has_dropout(op, *each)]
+    if op.name == "nn.functional.scaled_dot_product_attention":  # the database's wrapper sets a seed, and is not traced
+        op = types.SimpleNamespace(name=op.name, op=torch.nn.functional.scaled_dot_product_attention)
     found = {}
     for sample in spread(samples, most):
         with warnings.catch_warnings():
@@ -151,15 +155,19 @@ def verdict_on(op, most):
     return verdict, found.get(verdict, "")
 
 
-def test_nine_in_ten_agree_and_none_is_wrong():
-    chosen, most = re.compile(os.environ.get("TEST_OPS", ".*")), int(os.environ.get("TEST_SAMPLES", "6"))
+def check_database(judge, samples):
+    chosen, most = re.compile(os.environ.get("TEST_OPS", ".*")), int(os.environ.get("TEST_SAMPLES", samples))
     verdicts = collections.defaultdict(list)
     for name, op in op_database.OPS.items():
         if is_counted(name, op) and chosen.fullmatch(name):
-            verdict, detail = verdict_on(op, most)
+            verdict, detail = verdict_on(op, judge, most)
             verdicts[verdict].append(name)
             if verdict != AGREES:
                 print(f"{name} {verdict}: {detail}"[:400], flush=True)
     print({verdict: len(names) for verdict, names in verdicts.items()})
     assert verdicts[WRONG] == []
     assert len(verdicts[AGREES]) >= 9 * len(verdicts[LACKS]) and verdicts[AGREES]
+
+
+def test_nine_in_ten_agree_and_none_is_wrong():
+    check_database(judge, 6)

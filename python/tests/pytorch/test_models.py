@@ -1,6 +1,7 @@
 """Unmodified classes of timm and transformers, in small configurations, with no fallback; and the manual's pages."""
 
 import copy
+import gc
 import os
 import re
 import subprocess
@@ -82,6 +83,15 @@ def assert_near(ours, theirs, scale=None):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=2e-4 * (scale or theirs.abs().max().item()))
 
 
+def assert_same_gradients(model, twin):
+    largest = max(p.grad.abs().max().item() for p in twin.parameters() if p.grad is not None)
+    for p, q in zip(model.parameters(), twin.parameters(), strict=True):
+        if q.grad is None:  # AOTAutograd gives zeros to what only an unused result depends on
+            assert p.grad is None or not p.grad.any()
+        else:
+            assert_near(p.grad, q.grad, max(q.grad.abs().max().item(), largest / 100))
+
+
 def check_training(model, name, shapes):
     for parameter in model.parameters():
         if not parameter.any():  # a weight that starts at 0 would keep gradients from all that comes before it
@@ -94,11 +104,7 @@ def check_training(model, name, shapes):
         assert_near(*map(logits_of, results))
         for result in results:
             (result.square().mean() if name in VISION else result.loss).backward()
-        largest = max(p.grad.abs().max().item() for p in twin.parameters() if p.grad is not None)
-        for p, q in zip(model.parameters(), twin.parameters(), strict=True):
-            assert (p.grad is None) == (q.grad is None)
-            if q.grad is not None:
-                assert_near(p.grad, q.grad, max(q.grad.abs().max().item(), largest / 100))
+        assert_same_gradients(model, twin)
         torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
@@ -123,6 +129,41 @@ def test_inference(name):
     ours = torch.compile(model, backend="tarry", options={"fallback": False})
     for _ in range(3):
         assert_near(logits_of(ours(**inputs)), logits_of(model(**inputs)))
+
+
+PUBLISHED = {
+    "sentence-transformers/all-MiniLM-L6-v2": "AutoModel",
+    "openai-community/gpt2": "AutoModelForCausalLM",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "AutoModelForCausalLM",
+    "google-t5/t5-small": "AutoModelForSeq2SeqLM",
+    "openai/whisper-tiny": "AutoModelForSpeechSeq2Seq",
+    "facebook/dinov2-small": "AutoModel",
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_weights(name):
+    """Straight from their files, some of which are not aligned."""
+    try:
+        model, twin = (getattr(transformers, PUBLISHED[name]).from_pretrained(name, dtype=torch.float32) for _ in "ab")
+    except OSError as error:
+        pytest.skip(f"the model could not be fetched: {error}")
+    shapes = {"input_features": (1, 80, 3000), "pixel_values": (1, 3, 112, 112)}
+    tokens, main = torch.randint(1000, (1, 12)), model.main_input_name
+    inputs = {main: torch.randn(shapes[main]) if main in shapes else tokens}
+    inputs |= {"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {}
+    ours = torch.compile(model, backend="tarry", options={"fallback": False})
+    results = ours(**inputs)[0], twin(**inputs)[0]
+    assert_near(*results)
+    for result in results:
+        result.log_softmax(-1)[..., 7].mean().backward()
+    assert_same_gradients(model, twin)
+    gc.collect()
+    before = tarry.stats()["bytes_kept"]
+    with torch.no_grad():
+        for _ in range(3):
+            assert_near(ours(**inputs)[0], results[1])
+    assert tarry.stats()["bytes_kept"] - before > model.num_parameters(exclude_embeddings=True)
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])

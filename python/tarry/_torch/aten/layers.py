@@ -111,6 +111,21 @@ def upsample(options: Any, x: Tensor, size: Sequence[int], *rest: Any) -> Tensor
     return _C.resize(x, size, options)
 
 
+def scaled_extent(extent: Any, scale: float) -> Any:
+    if type(extent) is int:
+        return int(extent * scale)
+    numerator, denominator = float(scale).as_integer_ratio()
+    require(denominator <= 2**16, f"a dynamic extent times {scale}, which would round")
+    return extent * numerator // denominator
+
+
+def upsample_to_size_or_by_scales(options: Any, x: Tensor, size: Sequence[int] | None, *rest: Any) -> Tensor:
+    """The rest is align_corners, unless the filter is nearest, and then the scales if there is no size."""
+    *aligned, scales = rest
+    size = size or [scaled_extent(extent, scale) for extent, scale in zip(x.shape[2:], scales, strict=True)]
+    return upsample(options, x, size, *aligned, *scales or [None] * len(size))
+
+
 def upsample_backward(options: Any, gradient: Tensor, size: Sequence[int], shape: Sequence[int], *rest: Any) -> Tensor:
     return gradient_at(_C.zeros(shape, gradient.dtype), gradient, functools.partial(upsample, options), size, *rest)
 
@@ -128,6 +143,7 @@ UPSAMPLINGS: dict[str, Any] = {
 }
 for name, options in UPSAMPLINGS.items():
     TABLE[f"{name}.default"] = functools.partial(upsample, options)
+    TABLE[f"{name}.vec"] = functools.partial(upsample_to_size_or_by_scales, options)
     TABLE[f"{name}_backward"] = functools.partial(upsample_backward, options)
 
 
