@@ -19,13 +19,14 @@ from .. import _C
 from .._saved import LoadedFunction, load_function
 from .._symbolic import as_operand
 from .._tensor import Tensor
+from ..errors import Error
 from . import decompositions, sizes
 from .lowering import DTYPES, Lowerer, traced
 from .memory import is_aligned
 from .support import REFUSAL, examine, list_refused
 
-# For an axis that was given no maximum. A saved function needs one.
-DEFAULT_BOUND = 2**16
+# A saved function needs a bound on each axis. One with no maximum gets the first of these with which no size overflows.
+DEFAULT_BOUNDS = (2**16, 2**13, 2**10, 2**7)
 WRITES = (OutputKind.BUFFER_MUTATION, OutputKind.USER_INPUT_MUTATION, OutputKind.PARAMETER_MUTATION)
 
 
@@ -87,6 +88,7 @@ class Conversion:
         self.inputs = [name for name in given if isinstance(self.described.get(name), torch.Tensor | torch.SymInt)]
         self.state = self.copy_state()
         self.output_names: list[str] = []
+        self.default_bound = DEFAULT_BOUNDS[0]
 
     def copy_state(self) -> dict[str, Tensor]:
         """By their dotted names. Tied weights stay one tensor."""
@@ -107,9 +109,8 @@ class Conversion:
 
     def range_of(self, size: Any) -> tuple[int, int]:
         known = self.program.range_constraints.get(size)
-        if known is None:
-            return 0, DEFAULT_BOUND
-        return int(known.lower), int(known.upper) if known.upper.is_Integer else DEFAULT_BOUND
+        low = 0 if known is None else int(known.lower)
+        return low, int(known.upper) if known is not None and known.upper.is_Integer else self.default_bound
 
     def dynamic_axes(self) -> list[tuple[int, int, Any]]:
         shapes = enumerate(getattr(self.described[name], "shape", ()) for name in self.inputs)
@@ -148,10 +149,21 @@ class Conversion:
         return list(kept.values())
 
     def save(self, path: str) -> None:
+        for self.default_bound in DEFAULT_BOUNDS:
+            try:
+                return self.trace_and_save(path)
+            except Error as error:
+                if "overflow" not in str(error):
+                    raise
+                overflow = error
+        raise overflow
+
+    def trace_and_save(self, path: str) -> None:
         function = _C.compile(len(self.inputs), len(self.signature.output_specs))
         for k, axis, size in self.dynamic_axes():
             name = self.axis_names.setdefault(size, f"{self.inputs[k]}_{axis}")
-            _C.function_dynamic(function, k, axis, name, self.range_of(size)[1])
+            example = sizes.hint(self.described[self.inputs[k]].shape[axis])
+            _C.function_dynamic(function, k, axis, name, max(self.range_of(size)[1], example))
         examples = [example_of(self.described[name]) for name in self.inputs]
         traced(lambda: _C.function_trace(function, examples), self.body)
         names = {"input_names": self.inputs, "output_names": self.output_names}

@@ -1,8 +1,6 @@
 """PyTorch's op database through tarry.from_torch, which meets other overloads than the backend does. The settings are
 those of test_backend_ops.py."""
 
-import re
-
 import torch
 from test_backend_ops import AGREES, DYNAMIC, LACKS, UNTRACEABLE, WRONG, check_database, difference, in_double, is_size
 from torch.utils import _pytree
@@ -38,9 +36,9 @@ def judge(op, fresh_sample):
         return UNTRACEABLE, "it has no tensors of reals"
     try:
         results = _pytree.tree_leaves(tarry.from_torch(program)(*map(tarry.from_dlpack, call.inputs())))
+    except NotImplementedError as error:
+        return LACKS, str(error)
     except Exception as error:
-        if lacking := re.search(r"Tarry lacks these ops: (.*)", str(error)):
-            return LACKS, lacking[1]
         return WRONG, f"{type(error).__name__}: {error}"
     ours = [torch.from_dlpack(y) for y in results]
     fault = difference(op.name, [ours], [expected], lambda: [call(in_double(call.inputs()))])

@@ -107,3 +107,12 @@ def test_refusals_name_their_cause():
         tarry.from_torch(Inverse())
     with pytest.raises(TypeError, match="not builtin"):
         tarry.from_torch(torch.sin, (torch.eye(2),))
+
+
+def test_images_of_any_size_with_no_maximum():
+    model = nn.Sequential(nn.Conv2d(3, 64, 7, 2, 3), nn.Upsample(scale_factor=1.5), nn.UpsamplingBilinear2d(9))
+    function = tarry.from_torch(model, (torch.randn(2, 3, 12, 14),), (dict.fromkeys((0, 2, 3), Dim.AUTO),))
+    assert function.inputs[0].shape == (8192, 3, 8192, 8192)
+    for shape in ((1, 3, 21, 10), (3, 3, 8, 33)):
+        x = torch.randn(shape)
+        assert_close(run(function, x), [model(x)], rtol=1e-4, atol=1e-4)
