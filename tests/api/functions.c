@@ -161,6 +161,18 @@ FUNCTION_TEST(large_wrapped_memory_is_written_in_place_unless_others_read_it) {
     assert_true(data[0] == 4);
 }
 
+BODY(add_reversed, (done(ty_add_(in[0], ty_flip(in[1], TY_DIMS(0)))), ty_select(in[0], 0, -1)))
+
+FUNCTION_TEST(large_wrapped_memory_is_not_overwritten_while_a_shifted_wrap_is_read) {
+    require_host_memory();
+    static float data[LONG_ROW + 1];
+    for (int i = 0; i <= LONG_ROW; i++) data[i] = (float)i;
+    ty_tensor *head = ty_wrap_data(data, sizeof *data * LONG_ROW, TY_DIMS(LONG_ROW), TY_F32, NULL, NULL, NULL);
+    ty_tensor *tail = ty_wrap_data(data + 1, sizeof *data * LONG_ROW, TY_DIMS(LONG_ROW), TY_F32, NULL, NULL, NULL);
+    expect_values(CALL(compiled(add_reversed, 2), head, tail), LONG_ROW);
+    for (int i = 0; i < LONG_ROW; i++) assert_true(data[i] == LONG_ROW);
+}
+
 BODY(accumulate, (done(ty_backward(ty_sum(ty_mul(world.captured, in[0]), TY_ALL, false))), in[0]))
 BODY(clear, (done(ty_zero_grad(&world.captured, 1)), in[0]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import tempfile
@@ -19,7 +20,7 @@ from .. import _C
 from .._saved import LoadedFunction, load_function
 from .._symbolic import as_operand
 from .._tensor import Tensor
-from ..errors import Error
+from ..errors import FormatError, ShapeError
 from . import decompositions, sizes
 from .lowering import DTYPES, Lowerer, traced
 from .memory import is_aligned
@@ -149,14 +150,11 @@ class Conversion:
         return list(kept.values())
 
     def save(self, path: str) -> None:
-        for self.default_bound in DEFAULT_BOUNDS:
-            try:
+        for self.default_bound in DEFAULT_BOUNDS[:-1]:
+            with contextlib.suppress(ShapeError, FormatError):  # Any but an overflow comes again at the end.
                 return self.trace_and_save(path)
-            except Error as error:
-                if "overflow" not in str(error):
-                    raise
-                overflow = error
-        raise overflow
+        self.default_bound = DEFAULT_BOUNDS[-1]
+        return self.trace_and_save(path)
 
     def trace_and_save(self, path: str) -> None:
         function = _C.compile(len(self.inputs), len(self.signature.output_specs))

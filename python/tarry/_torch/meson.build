@@ -1,5 +1,6 @@
 modules = [
   '__init__.py',
+  'aliasing.py',
   'attention.py',
   'backend.py',
   'decompositions.py',

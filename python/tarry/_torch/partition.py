@@ -22,7 +22,8 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from . import sizes
-from .segment import Segment, is_write
+from .aliasing import base_of, is_view, is_write
+from .segment import Segment
 from .support import REFUSAL, described, examine, leaves
 
 aten = torch.ops.aten
@@ -32,16 +33,6 @@ NO_FALLBACKS = ("aten::copy_", "aten::set_", "aten::_assert", "aten::sym_", "pro
 
 class Kind(enum.Enum):
     COMPUTED, VIEW, NUMBER, EAGER = range(4)
-
-
-def is_view(node: Node) -> bool:
-    return bool(getattr(node.target, "is_view", False)) or node.target is aten._unsafe_view.default
-
-
-def base_of(node: Node) -> Node:
-    while is_view(node) or node.target is operator.getitem:
-        node = node.args[0]
-    return node
 
 
 def gives_tensors(node: Node) -> bool:

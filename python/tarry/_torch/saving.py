@@ -11,10 +11,9 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
+from .aliasing import base_of, is_view, is_write
 from .aten import DRAWS, lowering_of
 from .memory import ORDER
-from .partition import base_of, is_view
-from .segment import is_write
 from .support import REFUSAL, examine
 
 

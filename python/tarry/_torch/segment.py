@@ -14,6 +14,7 @@ from .._compile import UNBOUNDED
 from .._dtype import DType
 from .._tensor import Tensor
 from . import sizes
+from .aliasing import is_write
 from .aten import DRAWS, lowering_of
 from .aten.table import seeded
 from .lowering import Lowerer, traced
@@ -36,10 +37,6 @@ def is_operand(number: Node, user: Node) -> bool:
 
 
 OPERAND_OPS = {"add", "sub", "rsub", "mul", "div", "pow", "eq", "ne", "lt", "le", "gt", "ge", "clamp", "masked_fill"}
-
-
-def is_write(node: Node) -> bool:
-    return node.target is torch.ops.aten.copy_.default
 
 
 class Segment:

@@ -83,11 +83,11 @@ def assert_near(ours, theirs, scale=None):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=2e-4 * (scale or theirs.abs().max().item()))
 
 
-def assert_same_gradients(model, twin):
+def assert_same_gradients(model, twin, unused=()):
     largest = max(p.grad.abs().max().item() for p in twin.parameters() if p.grad is not None)
-    for p, q in zip(model.parameters(), twin.parameters(), strict=True):
+    for (name, p), q in zip(model.named_parameters(), twin.parameters(), strict=True):
         if q.grad is None:  # AOTAutograd gives zeros to what only an unused result depends on
-            assert p.grad is None or not p.grad.any()
+            assert p.grad is None or (name.startswith(unused) and not p.grad.any()), name
         else:
             assert_near(p.grad, q.grad, max(q.grad.abs().max().item(), largest / 100))
 
@@ -157,7 +157,7 @@ def test_published_weights(name):
     assert_near(*results)
     for result in results:
         result.log_softmax(-1)[..., 7].mean().backward()
-    assert_same_gradients(model, twin)
+    assert_same_gradients(model, twin, unused=("pooler.",))
     gc.collect()
     before = tarry.stats()["bytes_kept"]
     with torch.no_grad():
