@@ -207,6 +207,20 @@ TEST(scores_are_not_stored_with_a_mask_and_grouped_narrow_heads) {
     expect_no_stored_scores(&o, 1, TY_BF16);
 }
 
+TEST(scores_are_not_stored_for_the_gradient_of_a_bias_that_a_batch_shares) {
+    enum { BATCH = 16, SHORTER = 256 };
+    expect_ok(ty_set_threads(1));
+    ty_tensor *x = noise(TY_DIMS(BATCH, HEADS, SHORTER, 4), TY_F32, 1), *gradient;
+    ty_attention_options o = ty_attention_defaults();
+    o.attn_mask = ty_parameter(noise(TY_DIMS(HEADS, SHORTER, SHORTER), TY_F32, 2));
+    int64_t before = ty_stat(TY_STAT_BYTES_LIVE);
+    ty_reset_peak();
+    ty_tensor *loss = ty_sum(ty_square(ty_scaled_dot_product_attention(x, x, x, &o)), TY_ALL, false);
+    expect_ok(ty_gradients(loss, &o.attn_mask, 1, &gradient));
+    expect_ok(gradient);
+    assert_in_range(ty_stat(TY_STAT_BYTES_PEAK) - before, 0, (int64_t)BATCH * HEADS * SHORTER * SHORTER * 2);
+}
+
 TEST(scores_are_not_stored_when_the_gradients_meet) {
     enum { MANY_HEADS = 8, SHORTER = 512 };
     expect_ok(ty_set_threads(1));

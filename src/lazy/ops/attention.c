@@ -57,8 +57,20 @@ static ty_dims score_shape(node *const *parts) {
     return shape;
 }
 
+/* The axes before the keys that the mask's gradient is summed over, such as a batch that shares one bias, come after
+ * those that it keeps. A row of the pass then has all the terms of its sums. */
+static node *with_masks_axes_first(const node *mask, node *x) {
+    int order[TY_MAX_RANK], count = 0, keys = mask->rank + KEY_AXIS;
+    for (int is_summed = 0; is_summed < 2; is_summed++)
+        for (int axis = 0; axis < keys; axis++)
+            if ((mask->extents[axis] == 1) == is_summed) order[count++] = axis;
+    for (; count < mask->rank; count++) order[count] = count;
+    return node_permute(x, order);
+}
+
 /* x with its axes in the order of the pass. */
 static node *arranged(const pass *p, node *x) {
+    if (x && p->kind == PASS_MASK) return with_masks_axes_first(p->parts[MASK], x);
     if (!x || p->kind != PASS_KEYS) return x;
     return move_axis(x, x->rank + KEY_AXIS, x->rank + QUERY_AXIS);
 }
@@ -166,8 +178,11 @@ static void gradients_by_keys(node *const *parts, const upstream *a, bool with_q
 
 static node *mask_gradient(node *const *parts, const upstream *a) {
     pass p = {PASS_MASK, parts};
-    ty_dims shape = node_shape(parts[MASK]);
-    return reduce_to_shape(score_gradient(&p, exponentials_of(&p, scores_of(&p)), a), &shape);
+    node *mask = arranged(&p, parts[MASK]);
+    if (!mask) return NULL;
+    ty_dims shape = node_shape(mask);
+    node *sums = reduce_to_shape(score_gradient(&p, exponentials_of(&p, scores_of(&p)), a), &shape);
+    return move_reshape_as(sums, parts[MASK]);
 }
 
 static upstream upstream_of(node *const *parts, node *gradient, node *output) {
