@@ -39,6 +39,18 @@ static double count_blocks(const analysis *s, const axis_list *axes, int64_t blo
     return ceil((double)size_of(s, axes) / (double)block);
 }
 
+/* The tiles that cover the axes. A block has whole runs of the faster axes that fit it, and ends with a whole tile: in
+ * blocks of 96, an N of 9 x 64 takes 27 tiles of 24, and not 24. A `block` of 0 has all the positions. */
+static double count_tiles(const analysis *s, const axis_list *axes, int64_t block, int64_t tile) {
+    int64_t run = 1, size = size_of(s, axes);
+    for (int i = axes->count - 1; i > 0 && s->size[axes->at[i]] <= block / run; i--) run *= s->size[axes->at[i]];
+    int64_t both = run;
+    while (both % tile != 0) both += run;
+    if (both <= block || run == 1 || size <= block) return count_blocks(s, axes, tile);
+    int64_t filled = block / run * run;
+    return (double)size / (double)filled * ceil((double)filled / (double)tile);
+}
+
 /* How many vectors along one of the axes cover them all. */
 static double vectors_over(const analysis *s, axis_set axes, int along) {
     return (double)analysis_size(s, axes & ~axis_bit(along)) * ceil((double)s->size[along] / analysis_lanes(s, along));
@@ -189,7 +201,7 @@ static double microkernel_cycles(const lowering *l, const gemm_plan *plan) {
     double step =
         fmax(fmax((fmas + widenings) / c->fma_ports, c->fma_latency), c->load * loads) + c->load_delay * loads;
     step += tile->step_pitch == tile->nr ? c->panel_line * lines : c->row_line * ceil(lines);
-    double tiles = count_blocks(s, &plan->m, tile->mr) * count_blocks(s, &plan->n, tile->nr);
+    double tiles = count_blocks(s, &plan->m, tile->mr) * count_tiles(s, &plan->n, plan->nc, tile->nr);
     return tiles * ((double)size_of(s, &plan->k) * step + c->tile + c->store * fmas);
 }
 
