@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import contextlib
 import sys
 
@@ -42,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # As pip does, since a first call includes the backend's import.
+    compileall.compile_dir(args.build / "python", quiet=1)
     table: turns.Table = {f"{name}:{mode}": {} for mode in args.modes for name in args.only}
     columns = ["tarry", *args.peers, "speed-up", "first call, s"] + ["Inductor's", "share"] * ("inductor" in args.peers)
     print(f"| workload | {' | '.join(columns)} |\n| --- |{' --: |' * len(columns)}", flush=True)

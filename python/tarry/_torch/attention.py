@@ -1,4 +1,4 @@
-"""Keeping attention whole through AOTAutograd.
+"""Attention as one op of AOTAutograd's graphs.
 
 PyTorch spells it out as products and a softmax if it has dropout, a mask with a gradient, or an odd shape; and
 otherwise picks one of several ops by the device. So before that, each call becomes the op tarry::attention, whose
@@ -11,13 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._subclasses import FakeTensor
-from torch.fx import GraphModule, Node
 
-from . import sizes
-from .support import fault_of_tensor
-
-MAX_RANK = 8
 # The operands are the query, the key, the value and perhaps a mask. Dropout draws the same again from the same seed.
 SETTINGS = "Tensor[] operands, Tensor? seed, float dropout_p, bool is_causal, float? scale, bool enable_gqa"
 
@@ -51,7 +45,7 @@ def backward(ctx: Any, gradient: torch.Tensor, *_: Any) -> tuple[Any, ...]:
     return [*found, None][: len(operands)], *[None] * 6
 
 
-library = torch.library.Library("tarry", "DEF")
+library = torch.library.Library("tarry", "FRAGMENT")
 library.define(f"attention({SETTINGS}, int[] order) -> (Tensor, Tensor, Tensor)")
 library.define(f"attention_backward(Tensor gradient, Tensor[] saved, {SETTINGS}) -> Tensor[]")
 library.impl("attention", describe_forward, "Meta")
@@ -77,21 +71,3 @@ def attend(
     operands += [] if attn_mask is None else [attn_mask]
     seed = torch.randint(2**62, (), device=query.device) if dropout_p else None
     return torch.ops.tarry.attention(operands, seed, dropout_p, is_causal, scale, enable_gqa, order)[0]
-
-
-def is_plain(node: Node) -> bool:
-    values = [each.meta.get("example_value") for each in (*node.all_input_nodes, node)]
-    tensors = [x for x in values if isinstance(x, torch.Tensor)]
-    is_ours = all(type(x) is FakeTensor and x.ndim <= MAX_RANK and not fault_of_tensor(x) for x in tensors)
-    return is_ours and all(x is not None for x in values) and not any(0 in map(sizes.hint, x.shape) for x in tensors)
-
-
-def keep_attention_whole(module: GraphModule) -> None:
-    """In a graph of Dynamo's, and in its checkpoints."""
-    for node in module.graph.nodes:
-        if node.target is torch.ops.higher_order.tag_activation_checkpoint:
-            keep_attention_whole(module.get_submodule(node.args[0].target))
-        elif node.target is torch.nn.functional.scaled_dot_product_attention and is_plain(node):
-            result = node.meta["example_value"]
-            node.target, node.kwargs = attend, {**node.kwargs, "result": (result.dtype, sizes.memory_order(result))}
-    module.recompile()

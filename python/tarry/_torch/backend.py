@@ -12,7 +12,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node
 
 from . import decompositions
-from .attention import keep_attention_whole
+from .composites import keep_whole
 from .partition import Partition, fallbacks
 from .saving import split_joint
 from .support import list_refused
@@ -65,7 +65,7 @@ def compile_graph(
         report_fallbacks(graphs, chosen["fallback"])
         return graphs
 
-    keep_attention_whole(module)
+    keep_whole(module)
     compiler = aot_autograd(
         inference_compiler=functools.partial(compile_forward, is_training=False),
         fw_compiler=functools.partial(compile_forward, is_training=True),

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from .aliasing import base_of, is_view, is_write
 from .aten import DRAWS, lowering_of
+from .lowering import arguments_of
 from .memory import ORDER
 from .support import REFUSAL, examine
 
@@ -25,6 +26,19 @@ def save_draws(joint: GraphModule) -> None:
                 each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
+def drop_pool_indices(joint: GraphModule) -> None:
+    """A pool's gradient is given its input anyway, and finds the maxima again faster than their places are saved."""
+    aten = torch.ops.aten
+    for node in joint.graph.find_nodes(op="call_function", target=aten.max_pool2d_with_indices_backward.default):
+        _, x, *how, indices = node.args
+        pool = indices.args[0] if indices.target is operator.getitem else indices
+        if pool.target is aten.max_pool2d_with_indices.default and arguments_of(pool) == [x, *how]:
+            node.args = (*node.args[:-1], None)
+            examine(joint, [node])
+            if node.meta.pop(REFUSAL) is not None:
+                node.args = (*node.args[:-1], indices)
+
+
 def images_of(module: GraphModule) -> set[Node]:
     """The results of convolutions, and what is computed from those with no view between."""
     found: set[Node] = set()
@@ -35,10 +49,19 @@ def images_of(module: GraphModule) -> set[Node]:
     return found
 
 
+def readers_of(node: Node) -> list[Node]:
+    """Through the aliases by which an op such as ReLU saves its own result, unless the graph gives those out."""
+    found = []
+    for user in node.users:
+        is_alias = user.target is torch.ops.aten.alias.default and all(each.op != "output" for each in user.users)
+        found += readers_of(user) if is_alias else [user]
+    return found
+
+
 def stays_in_tarry(node: Node) -> bool:
     """Whether PyTorch neither makes nor reads it, so that its strides are nobody's business."""
     makers = [node, node.args[0]] if node.target is operator.getitem else [node]
-    return not any(is_view(each) or each.meta.get(REFUSAL) is not None for each in (*makers, *node.users))
+    return not any(is_view(each) or each.meta.get(REFUSAL) is not None for each in (*makers, *readers_of(node)))
 
 
 def save_channels_last(forward: GraphModule, backward: GraphModule, result_count: int) -> None:
@@ -73,6 +96,7 @@ def save_before_writes(forward: GraphModule, backward: GraphModule, result_count
 def split_joint(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **keywords: Any) -> Any:
     """Saves no views, and nothing that is cheap to compute again."""
     save_draws(joint)
+    drop_pool_indices(joint)
     with config.patch(recompute_views=True):
         graphs = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **keywords)
     save_before_writes(graphs[0], graphs[1], num_fwd_outputs)

@@ -96,9 +96,9 @@ class Finished(Exception):
     """Ends the trace of the trials."""
 
 
-def examine(module: GraphModule) -> None:
+def examine(module: GraphModule, among: Iterable[Node] | None = None) -> None:
     """Gives each call that lacks it its REFUSAL."""
-    nodes = [node for node in module.graph.nodes if node.op == "call_function" and REFUSAL not in node.meta]
+    nodes = [node for node in among or module.graph.nodes if node.op == "call_function" and REFUSAL not in node.meta]
 
     def try_all(_: object) -> Any:
         trial = Trial(module, _C.generator_new(0))

@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils import _pytree
 from torch.utils.checkpoint import checkpoint
@@ -242,6 +243,36 @@ def test_dropout_follows_pytorchs_seed_even_in_a_checkpoint():
     assert torch.equal(results[0], results[2]) and not torch.equal(results[0], results[1])
     assert 0.22 < results[0].eq(0).float().mean() < 0.28
     assert_close(torch.autograd.grad(results[0].sum(), x)[0], results[0])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_linear_layers_of_every_form(dynamic):
+    def function(x, weight, frozen, bias):
+        y = F.linear(x.transpose(0, 1), weight, bias) + F.linear(x.detach().transpose(0, 1), weight)
+        y = y + F.linear(x[0], frozen, bias=bias)[:, None] + F.linear(x[0, 0], weight, bias)
+        return y.relu_() + F.linear(x, weight[0]).sum() + F.linear(x[0], weight, bias[:1]).sum()
+
+    check(function, compiled(function, dynamic=dynamic), leaf(2, 3, 4), leaf(5, 4), torch.randn(5, 4), leaf(5))
+
+
+def test_forward_mode_through_a_linear_layer():
+    def function(x, weight):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(F.linear(forward_ad.make_dual(x, x.cos()), weight).sin()).tangent
+
+    check(function, compiled(function), leaf(3, 4), leaf(5, 4))
+
+
+def test_images_are_saved_with_their_channels_last_and_a_pools_indices_not_at_all():
+    def function(x, weight):
+        return F.max_pool2d(F.conv2d(x, weight).relu(), 3, 2, 1)
+
+    ours, inputs, saved = compiled(function), (leaf(2, 3, 9, 9), leaf(8, 3, 3, 3)), []
+    check(function, ours, *inputs, atol=1e-4, rtol=1e-4)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        ours(*inputs)
+    (image,) = (x for x in saved if x.shape[1] == 8)
+    assert image.shape == (2, 8, 7, 7) and image.is_contiguous(memory_format=torch.channels_last)
 
 
 @torch.no_grad()

@@ -50,7 +50,9 @@ def max_pool(function: Callable[..., Any], x: Tensor, kernel: Any, *how: Any) ->
 
 
 def max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
-    """The last argument has the positions of the maxima within their channels."""
+    """The last argument has the positions of the maxima within their channels, unless ../saving.py has dropped them."""
+    if rest[-1] is None:
+        return gradient_at(x, gradient, functools.partial(max_pool, _C.max_pool2d), *rest[:-1])
     zeros = _C.zeros(x.shape, wide(gradient).dtype).flatten(-rank)
     return _C.scatter_add(zeros, -1, rest[-1].flatten(-rank), wide(gradient).flatten(-rank)).reshape(x.shape)
 

@@ -114,13 +114,13 @@ def batch_norm_backward(gradient: Tensor, x: Tensor, weight: Any, *rest: Any) ->
     running_mean, running_variance, mean, inverse_std, training, eps, _ = rest
     if not training:
         mean, inverse_std = running_mean, _C.rsqrt(wide(running_variance) + eps)
-    axes, inverse_std = all_but_channels(x), by_channel(inverse_std, x)
-    gradient, y = wide(gradient), (wide(x) - by_channel(mean, x)) * inverse_std
-    at_weight, at_bias = _C.sum(gradient * y, axes, False), _C.sum(gradient, axes, False)
+    # Unlike the normalised input, the centred one is cheap enough not to be stored.
+    axes, gradient, centred = all_but_channels(x), wide(gradient), wide(x) - by_channel(mean, x)
+    at_weight, at_bias = _C.sum(gradient * centred, axes, False) * inverse_std, _C.sum(gradient, axes, False)
     if training:
         count = math.prod(x.size(axis) for axis in axes)
-        gradient = gradient - by_channel(at_bias / count, x) - y * by_channel(at_weight / count, x)
-    return gradient * times(inverse_std, by_channel(weight, x)), at_weight, at_bias
+        gradient = gradient - by_channel(at_bias / count, x) - centred * by_channel(at_weight * inverse_std / count, x)
+    return gradient * by_channel(times(inverse_std, weight), x), at_weight, at_bias
 
 
 @lowers("_weight_norm_interface_backward")

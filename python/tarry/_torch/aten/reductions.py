@@ -46,6 +46,8 @@ TABLE |= {
         x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), *factors
     ),
     "_int_mm": lambda a, b: _C.matmul_integer(a, b, None, None),
+    "tarry::linear": _C.linear,
+    "tarry::sum_of_outer_products": lambda a, b: _C.matmul(a.flatten(0, -2).t(), b.flatten(0, -2)),
 }
 lowers("mm.default", "bmm.default", "mv", "dot", "matmul")(_C.matmul)
 
