@@ -26,6 +26,7 @@ standin = shared_library(
     'driver/moves.c',
     'driver/parser.c',
     'driver/streams.c',
+    'driver/warpgroups.c',
   ),
   soversion: 1,
   dependencies: [cuda_headers, libm, threads],
@@ -47,7 +48,7 @@ emulated = test_environment + {'BACKEND': 'cuda'}
 programs = {}
 
 # These build kernels by hand. The first two are shared with the CPU's lowering.
-foreach name, source : {'arithmetic': '../unit/arithmetic.c', 'lowering': '../unit/lowering.c', 'schedules': 'schedules.c'}
+foreach name, source : {'arithmetic': '../unit/arithmetic.c', 'lowering': '../unit/lowering.c', 'schedules': 'schedules.c', 'warpgroups': 'warpgroups.c'}
   test_sources = [source, '../support/kernels.c', 'kernels_cuda.c', 'counts.c']
   programs += {name: executable(name, test_sources, dependencies: [test_support, tarry_internal])}
 endforeach
@@ -96,6 +97,7 @@ quick = {
   'staging': {},
   'tensor_cores': {},
   'tuner': {},
+  'warpgroups': {'STANDIN_ARCH': '90'},
 }
 runs = []
 foreach name, program : programs
@@ -105,7 +107,7 @@ runs += [['every_quantised_type', 'long', programs['quantized_products'], {'TEST
 runs += [['a_million_values', 'long', programs['sorting'], {'TEST_VALUES': '1000000'}]]
 runs += [['many_random_graphs', 'long', programs['random_graphs'], {'TEST_SEED': '100', 'TEST_RUNS': '300'}]]
 foreach arch : ['75', '90']
-  foreach name : ['flash', 'models', 'schedules']
+  foreach name : ['flash', 'models', 'schedules', 'tuner']
     runs += [[name + '-sm_' + arch, 'long', programs[name], {'STANDIN_ARCH': arch}]]
   endforeach
 endforeach

@@ -145,6 +145,25 @@ UNIT_TEST(half_precision_matmuls_use_tensor_cores) {
     }
 }
 
+/* x times a power of one f64 in memory, as Adam's corrections are; or else times that f64 itself. */
+static int64_t instructions_with_a_scalar(bool is_product, bool with_power) {
+    kernels_start("m256 n1024 k16");
+    kernels_stage(is_product ? STAGE_REDUCE : STAGE_MAP, "mn", is_product ? "k" : "");
+    value_id x = is_product ? dot(load("mk"), load("kn")) : load("mn"), number = widened(TY_F64, "");
+    if (with_power) number = binary(OP_POW, kernels_number(TY_F64, 0.9), number);
+    kernels_store("mn", binary(OP_MUL, x, kernels_cast(OP_CAST, TY_F32, number)));
+    return checked(1e-5).instructions;
+}
+
+UNIT_TEST(a_costly_scalar_is_not_worked_out_again_for_each_vector) {
+    enum { WARPS_OF_VECTORS = 256 * 1024 / 4 / 32, POWER_INSTRUCTIONS = 150 };
+    for (int is_product = 0; is_product < 2; is_product++) {
+        int64_t plain = instructions_with_a_scalar(is_product, false);
+        int64_t with_power = instructions_with_a_scalar(is_product, true);
+        assert_in_range(with_power, 1, plain + WARPS_OF_VECTORS * POWER_INSTRUCTIONS / 3);
+    }
+}
+
 UNIT_TEST(tensor_cores_take_odd_sizes_and_addresses) {
     start_matmul("m70 n45 k77", TY_F16, 1);
     kernels_check(1e-5);
@@ -301,7 +320,12 @@ static void expect_note(const gpu_tuning *tuning, const char *note) {
 /* Every number that a tuner may vary is another. */
 static gpu_tuning retuned(const gpu_tuning *own) {
     gpu_tuning t = *own;
-    t.map = (struct gpu_map_tuning){.vector_elements = 64, .vector_cost = 50, .f64_cost = 2, .transpose_rows = 16};
+    t.map = (struct gpu_map_tuning){.vector_elements = 64,
+                                    .vector_cost = 50,
+                                    .f64_cost = 2,
+                                    .transpose_rows = 16,
+                                    .scalar_cost = 1,
+                                    .blocks_per_processor = 1};
     t.sort = (struct gpu_sort_tuning){.tile = 64, .shared_bytes = 4096, .threads = 32, .thread_keys = 2};
     t.flash = (struct gpu_flash_tuning){
         .warps = 2, .warp_rows = 16, .chunk = 128, .stages = 3, .step = 16, .registers = 32, .score_cost = 1};

@@ -44,6 +44,13 @@ static int variety_of(FILE *loops, const char *word) {
     return count;
 }
 
+static bool mentions(FILE *loops, const char *words) {
+    char line[512];
+    for (rewind(loops); fgets(line, sizeof line, loops);)
+        if (strstr(line, words)) return true;
+    return false;
+}
+
 TEST(tiles_warps_and_stages_are_tried_once_and_change_no_bit) {
     expect_ok(ty_set_cache_dir(scratch_folder("cache")));
     ty_tensor *a = noise(TY_DIMS(128, 64), TY_F16, 1), *b = noise(TY_DIMS(64, 128), TY_F16, 2), *out[2];
@@ -55,7 +62,10 @@ TEST(tiles_warps_and_stages_are_tried_once_and_change_no_bit) {
     expect_ok(call_tuning(f, good, out, loops));
     expect_same(out[0], expected);
     assert_true(variety_of(loops, "tile") > 1 && variety_of(loops, "warps") > 1);
-    if (variety_of(loops, "M by cp.async")) assert_true(variety_of(loops, "stages") > 2);
+    if (mentions(loops, "M by cp.async")) assert_true(variety_of(loops, "stages") > 2);
+    char gpu[512];
+    expect_ok(ty_backend_describe(TY_BACKEND_CUDA, gpu, sizeof gpu, NULL));
+    assert_int_equal(mentions(loops, "by warpgroups"), strstr(gpu, "sm_90") != NULL);
 
     /* Traced again, it finds the winners in the cache, and tries nothing. */
     ty_function_reset(f);

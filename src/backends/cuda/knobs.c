@@ -2,7 +2,7 @@
  * different kinds of kernel share a knob, so that one trial serves them all. */
 #include "backends/cuda/knobs.h"
 
-enum { TILE, WARPS, THREAD_SHARE, STAGES, SLICE, ORDER, KNOB_COUNT, MAX_VALUES = 3 };
+enum { ENGINE, TILE, WARPS, THREAD_SHARE, STAGES, SLICE, ORDER, KNOB_COUNT, MAX_VALUES = 3 };
 
 typedef struct field {
     int knob;
@@ -13,6 +13,8 @@ typedef struct field {
 #define FIELD(name) offsetof(gpu_tuning, name)
 
 static const field fields[] = {
+    {ENGINE, FIELD(warpgroup.enabled), {1, 1, 1}},
+    {ENGINE, FIELD(warpgroup.wide_depth), {0, 256, INT32_MAX}},
     {TILE, FIELD(gemm.max_tile), {64, 32}},
     {TILE, FIELD(flash.warp_rows), {16}},
     {TILE, FIELD(sort.tile), {2048, 1024}},
@@ -20,13 +22,16 @@ static const field fields[] = {
     {WARPS, FIELD(gemm.direct_threads), {256, 64}},
     {WARPS, FIELD(gemm.threads), {0, 128}},
     {WARPS, FIELD(flash.warps), {8, 2}},
+    {WARPS, FIELD(warpgroup.flash_warps), {8}},
     {WARPS, FIELD(sort.threads), {1024, 256}},
     {THREAD_SHARE, FIELD(gemm.thread_results), {64, 16}},
+    {THREAD_SHARE, FIELD(warpgroup.thread_results), {64}},
     {THREAD_SHARE, FIELD(flash.registers), {192, 96}},
     {THREAD_SHARE, FIELD(sort.thread_keys), {8, 2}},
     {THREAD_SHARE, FIELD(dots.rows), {8, 2}},
     {THREAD_SHARE, FIELD(map.vector_cost), {4000, 1}},
     {STAGES, FIELD(gemm.async_stages), {4, 2, 5}},
+    {STAGES, FIELD(warpgroup.stages), {4, 2}},
     {STAGES, FIELD(flash.stages), {3, 1}},
     {SLICE, FIELD(gemm.deep_fetches), {8, 1}},
     {SLICE, FIELD(gemm.large_tile), {16384, 1024}},
@@ -34,6 +39,7 @@ static const field fields[] = {
     {ORDER, FIELD(gemm.raster_tiles), {16, 4}},
     {ORDER, FIELD(gemm.pack_reuse), {128, 8192}},
     {ORDER, FIELD(flash.step), {64, 16}},
+    {ORDER, FIELD(warpgroup.flash_step), {0, 32}},
     {ORDER, FIELD(rows.shared_bytes), {64 * 1024, 8 * 1024}},
 };
 

@@ -24,6 +24,7 @@ if have_cuda
     'libraries.c',
     'prelude.c',
     'print.c',
+    'print_warpgroup.c',
     'program.c',
     'staging.c',
   )

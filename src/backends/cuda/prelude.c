@@ -110,6 +110,13 @@ static const char *const parts_text[PRELUDE_PART_COUNT] = {
         "    u32 x[] = {tf32(a[0]), tf32(a[1]), tf32(a[2]), tf32(a[3])}, y[] = {tf32(b[0]), tf32(b[1])};\n"
         MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "x", "y")
         "}\n",
+    /* Of a factor of wgmma, in units of 16 bytes: its address, the steps to the next panel and to the next 8 rows, and
+     * then the swizzle of 128 bytes. */
+    [PRELUDE_DESCRIPTOR] =
+        DEVICE "u64 descriptor(const void *at, i32 offset, u32 panel_bytes) {\n"
+        "    u32 low = ((u32)__cvta_generic_to_shared(at) & 0x3ffff) / 16 + offset / 16 + (panel_bytes / 16 << 16);\n"
+        "    return low | (u64)(1024 / 16) << 32 | 1ull << 62;\n"
+        "}\n",
 };
 // clang-format on
 

@@ -19,6 +19,7 @@ typedef enum prelude_part {
     PRELUDE_MMA_F16,
     PRELUDE_MMA_BF16,
     PRELUDE_MMA_TF32,
+    PRELUDE_DESCRIPTOR,
     PRELUDE_PART_COUNT
 } prelude_part;
 

@@ -210,7 +210,11 @@ static void print_statement(printer *p, ir_value v, int depth) {
     case IR_SCATTER: print_access(p, v); break;
     case IR_LOOP:
     case IR_IF: print_control(p, v, depth); break;
-    case IR_BARRIER: printer_put(p, "__syncthreads();"); break;
+    case IR_BARRIER:
+        if (in->number == IR_BEFORE_WARPGROUPS)
+            printer_put(p, "asm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\"); ");
+        printer_put(p, "__syncthreads();");
+        break;
     case IR_EXCHANGE: print_exchange(p, v); break;
     case IR_MATRIX_LOAD:
     case IR_MATRIX_MULTIPLY: print_matrix_instruction(p, v); break;
@@ -222,6 +226,10 @@ static void print_statement(printer *p, ir_value v, int depth) {
     case IR_COPY_WAIT:
         printer_put(p, "asm volatile(\"cp.async.wait_group $d;\" ::: \"memory\");", (int)in->number);
         break;
+    case IR_WARPGROUP_BEGIN:
+    case IR_WARPGROUP_MULTIPLY:
+    case IR_WARPGROUP_GROUP:
+    case IR_WARPGROUP_WAIT: printer_warpgroup_statement(p, v); break;
     default: print_pure(p, v); break;
     }
 }
@@ -230,7 +238,7 @@ static void print_block(printer *p, int32_t block) {
     int depth = p->f->blocks.at[block].depth;
     for (ir_value v = p->f->blocks.at[block].first; v; v = ir_at(p->f, v)->next) {
         ir_opcode opcode = ir_at(p->f, v)->opcode;
-        if (!ir_at(p->f, v)->live || opcode == IR_ANCHOR) continue;
+        if (!ir_at(p->f, v)->live || opcode == IR_ANCHOR || opcode == IR_VARIABLES) continue;
         if (opcode == IR_CONST || opcode == IR_SPLAT || opcode == IR_EXTRACT) continue;
         indent(p, depth);
         print_statement(p, v, depth);
@@ -268,7 +276,7 @@ void cuda_print(text *out, const kernel *k, const gpu_passes *passes) {
     if (k->parameter_count > 0) printer_put(&p, "u64 parameters[$d]; ", k->parameter_count);
     const char *indirection = cuda_inputs_fit(k) ? "" : "*";
     printer_put(&p, "};\nstruct launch { i64 round; const u32 *gate; inputs $sin; };\n", indirection);
-    printer_put(&p, "extern __shared__ __align__(16) u8 shared[];\n");
+    printer_put(&p, "extern __shared__ __align__($d) u8 shared[];\n", GPU_SHARED_ALIGNMENT);
     for (size_t i = 0; i < passes->count; i++) print_pass(&p, &passes->at[i], i, indirection);
     prelude_print(out, p.prelude);
     text_append(out, functions.bytes, functions.length);

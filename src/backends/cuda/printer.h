@@ -1,4 +1,4 @@
-/* What the printer's two halves share: statements in print.c, and expressions in expression.c.
+/* What the printer's parts share: statements in print.c and print_warpgroup.c, and expressions in expression.c.
  *
  * Value 7 is the C variable v7, and a vector is an array that NVRTC keeps in registers. An i64 that is known to be
  * small is an i32, since a GPU has no 64-bit integer unit. */
@@ -23,5 +23,6 @@ void printer_put(printer *p, const char *format, ...);
 void printer_use(printer *p, prelude_part part);
 /* One lane of a pure instruction. */
 void printer_expression(printer *p, ir_value v, int lane);
+void printer_warpgroup_statement(printer *p, ir_value v);
 
 #endif

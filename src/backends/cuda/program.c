@@ -37,7 +37,8 @@ static void choose_options(options *o) {
     *o = (options){
         .at = {o->arch, "--fmad=false", "--generate-line-info", "--disable-warnings", "--modify-stack-limit=false"},
         .count = 5};
-    snprintf(o->arch, sizeof o->arch, "--gpu-architecture=sm_%d", cuda_gpu.device.arch);
+    const int arch = cuda_gpu.device.arch;
+    snprintf(o->arch, sizeof o->arch, "--gpu-architecture=sm_%d%s", arch, gpu_arch_has_wgmma(arch) ? "a" : "");
     if (cuda.nvrtc_version >= FIRST_NVRTC_WITH_MINIMAL) o->at[o->count++] = "--minimal";
     if (cuda.nvrtc_version >= FIRST_NVRTC_WITH_A_CACHE) o->at[o->count++] = "--no-cache";
 }

@@ -54,6 +54,14 @@ static void gather(const warp *w, const operand *o, const fragment *f, ptx_type 
     }
 }
 
+void mma_gather_first_factor(const warp *w, const operand *o, ptx_type type, double *matrix) {
+    gather(w, o, &half_k16.a, type, matrix);
+}
+
+int mma_result_place(int lane, int value) {
+    return layout_at(&accumulator.lane, lane) + layout_at(&accumulator.value, value);
+}
+
 static void multiply_matrices(warp *w, const instruction *in, const mma_atom *atom, ptx_type type) {
     double a[MMA_M * MMA_MAX_K] = {0};
     double b[MMA_N * MMA_MAX_K] = {0};

@@ -2,6 +2,7 @@
 #include "ptx.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct {
@@ -85,6 +86,14 @@ bool decode_type(const char *name, ptx_type *type) {
 static bool decode_modifier(const char *name, instruction *in) {
     if (in->source_type.kind == TYPE_NONE && decode_type(name, in->type.kind ? &in->source_type : &in->type))
         return true;
+    ptx_type again;
+    if (in->modifiers & HAS_SHAPE && decode_type(name, &again)) return again.kind == in->source_type.kind;
+    if (strncmp(name, "m64n", 4) == 0) {
+        char *depth = NULL;
+        in->modifiers |= HAS_SHAPE;
+        in->vector = (int)strtol(name + 4, &depth, 10);
+        return strcmp(depth, "k16") == 0;
+    }
     for (size_t i = 0; i < COUNT_OF(modifiers); i++) {
         if (strcmp(name, modifiers[i].name) != 0) continue;
         unsigned class = modifiers[i].class;
@@ -119,8 +128,8 @@ static bool type_suits(const opcode *table, ptx_type type) {
 }
 
 const opcode *decode_mnemonic(const char *mnemonic, instruction *in) {
-    const opcode *const tables[] = {move_opcodes,    integer_opcodes, float_opcodes,
-                                    convert_opcodes, warp_opcodes,    control_opcodes};
+    const opcode *const tables[] = {move_opcodes, integer_opcodes,   float_opcodes,  convert_opcodes,
+                                    warp_opcodes, warpgroup_opcodes, control_opcodes};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const opcode *op = tables[i]; op->name; op++)
             if (op->name[0] == mnemonic[0] && decode_as(op, mnemonic, in) && type_suits(tables[i], in->type)) return op;

@@ -18,7 +18,7 @@ static void skip_blanks(lexer *l) {
 void lexer_advance(lexer *l) {
     skip_blanks(l);
     size_t length = 0;
-    while (in_word(l->rest[length])) length++;
+    while (in_word(l->rest[length])) length += strncmp(&l->rest[length + 1], "::", 2) == 0 ? 3 : 1;
     if (*l->rest == '"') length = strcspn(l->rest + 1, "\"") + 2;
     if (length == 0 && *l->rest) length = 1;
     (void)snprintf(l->token, sizeof l->token, "%.*s", (int)length, l->rest);

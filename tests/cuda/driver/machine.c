@@ -118,6 +118,7 @@ static bool pass_barrier(machine *m) {
         }
         w->at_barrier = 0;
     }
+    warpgroups_check_barrier(&m->block, m->warps, m->warp_count, &code_of(waiting)[after - 1]);
     counts.barriers += m->warp_count;
     return true;
 }
@@ -135,7 +136,8 @@ static void run_block(machine *m) {
         for (int axis = 0; axis < 3; axis++) fill(w->registers[REGISTER_CTAID + axis], b->position[axis]);
         move_lanes(w, ALL_LANES, b->launch->kernel->start);
         w->exited = ~lanes_in_use(m, w);
-        w->copy_count = 0;
+        w->copy_count = w->factor_read_count = 0;
+        w->unfenced = 0;
     }
     do {
         b->when.now++;
@@ -198,6 +200,7 @@ CUresult machine_run(const launch *l, moment *when) {
         free(m.warps[i].registers);
         free(m.warps[i].frames);
         free(m.warps[i].copies);
+        free(m.warps[i].factor_reads);
     }
     free(m.warps);
     free_shared_region(&m.block.static_shared);

@@ -27,6 +27,7 @@ typedef struct block {
     unsigned position[3];
     region static_shared, dynamic_shared;
     moment when;
+    bool has_unfenced_writes; /* as of the last barrier */
 } block;
 
 /* A cp.async that its thread has not waited for. */
@@ -34,6 +35,12 @@ typedef struct pending_copy {
     int lane, group, bytes;
     uint64_t address;
 } pending_copy;
+
+/* 16 bytes that a wgmma has not been waited for to read. */
+typedef struct pending_read {
+    int group;
+    uint64_t address;
+} pending_read;
 
 struct warp {
     block *block;
@@ -46,6 +53,11 @@ struct warp {
     int groups_committed[WARP_LANES];
     pending_copy *copies;
     int copy_count;
+    lane_set unfenced; /* those that have written shared memory since their last fence.proxy.async */
+    bool may_multiply;
+    int products_started, products_committed;
+    pending_read *factor_reads;
+    int factor_read_count;
 };
 
 /* Runs the kernel to its end, or to its first fault, and moves `when` on to that. */
@@ -59,6 +71,11 @@ unsigned char *access_lane(warp *w, const instruction *in, int lane, space where
 void access_count(space where, const lanes addresses, lane_set which, size_t bytes);
 /* Copies operand 2's offset in bytes from operand 1's offset to operand 0's: how calls pass their parameters. */
 void move_within_frame(warp *w, const instruction *in);
+
+/* Of an mma.sync of 16 x 8 x 16: its first factor as [k][row], and the place of a lane's result in [column][row]. */
+void mma_gather_first_factor(const warp *w, const operand *o, ptx_type type, double *matrix);
+int mma_result_place(int lane, int value);
+void warpgroups_check_barrier(block *b, const warp *warps, int count, const instruction *in);
 
 #define FOR_EACH_LANE(lane, set)                                                                                       \
     for (int lane = 0; lane < WARP_LANES; lane++)                                                                      \

@@ -42,6 +42,7 @@ unsigned char *access_lane(warp *w, const instruction *in, int lane, space where
         r = offset >= DYNAMIC_SHARED_BASE ? &b->dynamic_shared : &b->static_shared;
         if (offset >= DYNAMIC_SHARED_BASE) offset -= DYNAMIC_SHARED_BASE;
         when.launch = when.block;
+        w->unfenced |= (lane_set)(how != TOUCH_READ) << lane;
     }
     if (!r || offset > r->size || bytes > r->size - offset)
         refuse(w, in, lane, CUDA_ERROR_ILLEGAL_ADDRESS, "out of bounds", where, offset, bytes, how);

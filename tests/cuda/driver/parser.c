@@ -145,10 +145,18 @@ static operand parse_operand(parser *p, instruction *in) {
     operand o = {0};
     bool is_address = lexer_accept(&p->lex, "[");
     bool is_vector = !is_address && lexer_accept(&p->lex, "{");
+    module *m = p->module;
+    int first = m->long_vector_count;
     do {
-        if (o.count == (int)COUNT_OF(o.registers)) lexer_fail(&p->lex, "too many registers in", "an operand");
-        o.registers[o.count++] = parse_register(p, in);
+        int number = parse_register(p, in);
+        if (in->modifiers & HAS_SHAPE) *APPEND(m->long_vectors, m->long_vector_count) = number;
+        if (o.count < (int)COUNT_OF(o.registers))
+            o.registers[o.count] = number;
+        else if (!(in->modifiers & HAS_SHAPE))
+            lexer_fail(&p->lex, "too many registers in", "an operand");
+        o.count++;
     } while (lexer_accept(&p->lex, is_vector ? "," : "|"));
+    if (in->modifiers & HAS_SHAPE) o.offset = first;
     if (is_address && lexer_accept(&p->lex, "+")) o.offset = (int64_t)lexer_number(&p->lex);
     if (is_address || is_vector) lexer_expect(&p->lex, is_address ? "]" : "}");
     return o;
@@ -407,6 +415,7 @@ void module_free(module *m) {
     free(m->code);
     free(m->functions);
     free(m->constants);
+    free(m->long_vectors);
     free(m->variables);
     free(m);
 }

@@ -50,10 +50,12 @@ enum {
     HAS_APPROX = 1 << 8,
     HAS_NAN = 1 << 9,
     HAS_CARRY = 1 << 10,
-    HAS_TRANSPOSE = 1 << 11
+    HAS_TRANSPOSE = 1 << 11,
+    HAS_SHAPE = 1 << 12 /* of a wgmma, which then names its factors' type twice */
 };
 
-/* One register, several in braces or joined by a bar, or an address: a register plus `offset`. */
+/* One register, several in braces or joined by a bar, or an address: a register plus `offset`. A wgmma's
+ * are also in the module's `long_vectors`, from `offset`. */
 typedef struct operand {
     int count;
     int registers[4];
@@ -84,9 +86,9 @@ struct instruction {
     unsigned comparison;
     rounding rounding;
     space space;
-    int vector; /* the count of .v2, .v4, .x1, .x2 or .x4; else 1 */
+    int vector; /* the count of .v2, .v4, .x1, .x2 or .x4, or the N of a wgmma; else 1 */
     int operand_count;
-    operand operands[5];
+    operand operands[8];
     int target;
     int line;
 };
@@ -100,7 +102,8 @@ typedef struct opcode {
 } opcode;
 
 /* Each ends with a NULL name. Floats are those whose first type is a float. */
-extern const opcode integer_opcodes[], float_opcodes[], convert_opcodes[], move_opcodes[], warp_opcodes[];
+extern const opcode integer_opcodes[], float_opcodes[], convert_opcodes[], move_opcodes[], warp_opcodes[],
+    warpgroup_opcodes[];
 
 /* Fills in all that the mnemonic, such as "ld.global.v4.f32", says. Gives NULL if any part of it is unknown. */
 const opcode *decode_mnemonic(const char *mnemonic, instruction *in);
@@ -133,7 +136,8 @@ typedef struct module {
     function *functions;
     constant *constants;
     uint64_t *variables; /* device addresses */
-    int code_count, function_count, constant_count, variable_count;
+    int *long_vectors;
+    int long_vector_count, code_count, function_count, constant_count, variable_count;
     int register_count, frame_bytes;
     int local_bytes; /* the part of the frame that is declared .local */
     int arch;

@@ -20,6 +20,7 @@ typedef struct standin_counts {
     int64_t contexts, allocations, bytes_allocated, synchronisations;
     int64_t kernels, kernels_outside_graphs, graph_launches, graphs_built, graph_updates;
     int64_t instructions, shuffles, barriers, matrix_products, matrix_loads, async_copies;
+    int64_t warpgroup_products;   /* wgmmas, which count among the matrix products as the mma.syncs that they equal */
     int64_t blocks, full_kernels; /* the latter have at least two blocks for each multiprocessor */
     /* The multiply-adds of all threads: in mma instructions, and in fma instructions. */
     int64_t matrix_multiply_adds, fused_multiply_adds;

@@ -26,7 +26,11 @@ static void choose_tiles(const gpu_builder *b, const kernel_stage *stage, const 
         if (tiles[side] == most && results / tiles[SIDE_M] / tiles[SIDE_N] < b->device->processors) tiles[side] /= 2;
 }
 
-static int threads_for(const struct gpu_gemm_tuning *t, const block_gemm *p, const int *tiles) {
+static int threads_for(const gpu_tuning *tuning, const block_gemm *p, const int *tiles) {
+    const struct gpu_gemm_tuning *t = &tuning->gemm;
+    if (gemm_suits_warpgroups(p, tiles))
+        return gpu_clamp(tiles[SIDE_M] * tiles[SIDE_N] / tuning->warpgroup.thread_results, WARPGROUP_THREADS,
+                         tiles[SIDE_M] / WARPGROUP_ROWS * WARPGROUP_THREADS);
     int most = gemm_is_direct(p) ? t->direct_threads : t->threads;
     return gpu_clamp(tiles[SIDE_M] * tiles[SIDE_N] / t->thread_results, GPU_WARP, most);
 }
@@ -65,6 +69,22 @@ static bool begin_pass(contraction *c, gpu_builder *b, const char *schedule) {
     return true;
 }
 
+/* A wide tile fetches less for each product, but has a multiprocessor to itself, so nothing hides its start and end. */
+static bool widen_tile(contraction *c, gpu_builder *b) {
+    const struct gpu_warpgroup_tuning *t = &b->tuning->warpgroup;
+    const kernel_stage *stage = c->stage;
+    int most = b->tuning->gemm.max_tile;
+    double blocks = most_positions(stage, outer_axes(stage)) * c->splits / (2.0 * most * most);
+    if (!gpu_has_warpgroups(b) || c->tiles[SIDE_M] < most ||
+        most_positions(stage, c->shape.factors[SIDE_N]->axes) < 2 * most ||
+        most_positions(stage, inner_axes(stage)) < (double)t->wide_depth * c->splits || blocks < b->device->processors)
+        return true;
+    if (!begin_pass(c, b, "contract")) return false;
+    if (gemm_suits_warpgroups(&c->gemm, c->tiles)) c->tiles[SIDE_N] = 2 * most;
+    gpu_discard(b);
+    return true;
+}
+
 static bool multiplying_pass(contraction *c, gpu_builder *b) {
     if (!begin_pass(c, b, "contract")) return false;
     const kernel_stage *stage = c->stage;
@@ -72,7 +92,7 @@ static bool multiplying_pass(contraction *c, gpu_builder *b) {
     thread_view *tv = &c->view;
     block_gemm *p = &c->gemm;
     ir_function *f = b->f;
-    gpu_set_threads(b, threads_for(&b->tuning->gemm, p, tiles));
+    gpu_set_threads(b, threads_for(b->tuning, p, tiles));
 
     flat_axes batch = flatten_axes(tv, stage->contraction.batch, NO_VECTORS);
     ir_value counts[SIDE_COUNT], tile[SIDE_COUNT], blocks = gpu_times(f, flat_size(tv, batch), splits);
@@ -87,7 +107,7 @@ static bool multiplying_pass(contraction *c, gpu_builder *b) {
     gemm_enter_packed(p, tiles, block);
 
     if (splits > 1) ir_note(f, "split-K: %d splits", splits);
-    if (!gemm_start(p, tiles[SIDE_M], tiles[SIDE_N])) return false;
+    if (!gemm_start(p, tiles)) return false;
     ir_value depth = flat_size(tv, p->depth);
     ir_value each = gpu_tiles(f, depth, (int64_t)splits * GEMM_DEEPEST_SLICE);
     each = gpu_times(f, each, GEMM_DEEPEST_SLICE / p->slice);
@@ -102,6 +122,7 @@ bool gpu_contract(gpu_builder *b, const kernel_stage *stage) {
     gemm_shape_find(&c.shape, b->order, stage);
     c.splits = splits_for(&b->order->gemm, stage, &c.shape);
     choose_tiles(b, stage, &c.shape, c.splits, c.tiles);
+    if (!widen_tile(&c, b)) return false;
     for (int side = 0; side < SIDE_COUNT; side++) {
         if (!begin_pass(&c, b, "pack")) return false;
         if (!c.gemm.factors[side].is_packed)

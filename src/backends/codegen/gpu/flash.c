@@ -108,6 +108,10 @@ static void run_chunk(flash *x, const sweep *s, ir_value chunk) {
     ir_value offset = ir_loop(f, ir_int(f, 0), ir_int(f, x->chunk), ir_int(f, x->step));
     flash_patch patch = {ir_add(f, x->first_row, x->warp_row), ir_add(f, first_column_of(x, s, chunk), offset),
                          16 * x->bands, x->step};
+    if (x->by_warpgroups) {
+        patch.first_row = ir_sub(f, patch.first_row, ir_with_int(f, OP_REM, x->warp_row, WARPGROUP_ROWS));
+        patch.rows = WARPGROUP_ROWS;
+    }
     ir_value exists = ir_less(f, patch.first_row, x->row_count);
     exists = ir_both(f, exists, ir_less(f, patch.first_column, s->end_column));
     ir_if(f, ir_both(f, exists, flash_is_visible(x, patch)));
@@ -118,7 +122,10 @@ static void run_chunk(flash *x, const sweep *s, ir_value chunk) {
 
 static void await_chunk(const flash *x, int groups_left) {
     if (gpu_copies_async(x->builder)) gpu_emit(x->builder, IR_COPY_WAIT, (ir_type){0}, NULL, (uint64_t)groups_left);
-    ir_barrier(x->builder->f);
+    if (x->by_warpgroups)
+        warpgroup_barrier(x->builder);
+    else
+        ir_barrier(x->builder->f);
 }
 
 static void set_anchor(flash *x, ir_value anchor) { FOR_EACH_STAGE_IN_LOOP(p, x) p->view.point.anchor = anchor; }
@@ -201,8 +208,8 @@ static bool build(flash *x) {
     const kernel *k = b->kernel;
     if (!gpu_begin(b, "flash", x->warps * GPU_WARP)) return false;
     ir_note(b->f, "flash of %s by %s: %d warps of %d rows, chunks of %d columns in steps of %d, %d stages, %d splits",
-            dtype_name(x->staged_dtype), engine_name(x->engine), x->warps, 16 * x->bands, x->chunk, x->step, x->buffers,
-            x->splits);
+            dtype_name(x->staged_dtype), x->by_warpgroups ? "warpgroups" : engine_name(x->engine), x->warps,
+            16 * x->bands, x->chunk, x->step, x->buffers, x->splits);
     for (int i = 0; i < k->stage_count; i++) {
         flash_stage *p = &x->stages[i];
         if (!thread_view_start(&p->view, b, &k->stages[i])) return false;

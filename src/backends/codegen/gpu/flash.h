@@ -5,7 +5,7 @@
  *         for each chunk of columns that the masks do not hide:                   flash_masks.c
  *             fetch a later chunk of the factors that go by columns (keys, values)
  *             for each step of the chunk, each warp on its own rows:              flash_step.c
- *                 scores = row factor x column factor                             flash_warp.c
+ *                 scores = row factor x column factor                             flash_warp.c, flash_warpgroup.c
  *                 weights = the stages' elementwise work on the scores
  *                 sums += weights x column factor
  *         the reducers run their epilogues                                        flash_results.c
@@ -33,7 +33,7 @@ typedef ir_value flash_blocks[FLASH_MOST_BANDS][FLASH_MOST_BLOCKS];
  * is one, is the same for all features, and is applied to the scores or the weights instead. */
 typedef struct flash_factor {
     value_id value, scale;
-    ir_value tiles; /* one for each pipeline stage */
+    ir_value tiles; /* one for each pipeline stage; for warpgroups, in panels that have the rows of them all */
     bool borrows;   /* an earlier factor has the same elements, and fetches them */
 } flash_factor;
 
@@ -63,6 +63,7 @@ typedef struct flash {
     int splits;
     bool is_online, separates_gemms; /* with the latter, each reducer that is a GEMM has a loop of its own */
     bool is_costly;                  /* see gpu_flash_tuning.score_cost */
+    bool by_warpgroups;              /* which then decide together whether to skip a step */
     int warps, bands, thread_rows, chunk, step, buffers;
 
     /* Of the pass under construction. */
@@ -105,8 +106,13 @@ ir_value flash_is_visible(flash *x, flash_patch patch);
 ir_value flash_is_interior(flash *x, flash_patch patch);
 
 /* flash_warp.c. The step's columns begin at row `offset` of the column factor's tiles. */
-void flash_make_scores(const flash *x, flash_stage *p, ir_value offset);
-void flash_add_weighted(const flash *x, const flash_stage *p, ir_value offset);
+void flash_make_scores(flash *x, ir_value offset);
+void flash_add_weighted(flash *x, ir_value offset);
+/* flash_warpgroup.c does the same. */
+void flash_make_scores_by_warpgroups(flash *x, ir_value offset);
+void flash_add_weighted_by_warpgroups(flash *x, ir_value offset);
+/* Two blocks of a reducer's weights from this one, rounded, as the first factor of a product in halves. */
+ir_value flash_weights(const flash *x, const flash_stage *p, int band, int block);
 /* The row in the block's tile of the thread's row number `r`, and the feature in lane 0 of a block of sums. */
 ir_value flash_row(const flash *x, ir_value r);
 ir_value flash_feature(const flash *x, int block);

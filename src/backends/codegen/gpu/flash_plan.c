@@ -171,15 +171,18 @@ static void choose_tiles(flash *x) {
     x->bands = 1;
     x->separates_gemms = !x->is_online && registers_for(x, features) > t->registers;
     if (x->separates_gemms) features = widest;
-    x->step = x->is_online ? online_step(x) : gpu_clamp(t->step, 16, FLASH_LONGEST_STEP);
+    const kernel_stage *stage = &b->kernel->stages[0];
+    double rows = most_positions(stage, x->row_axes), all = most_positions(stage, axes_below(b->kernel->row_axes));
+    const struct gpu_warpgroup_tuning *w = &b->tuning->warpgroup;
+    x->by_warpgroups = gpu_has_warpgroups(b) && x->engine == ENGINE_HALF && rows > WARPGROUP_ROWS / 2;
+    x->step =
+        x->is_online ? online_step(x) : gpu_clamp(x->by_warpgroups ? w->flash_step : t->step, 16, FLASH_LONGEST_STEP);
     while (!x->is_online && x->step > 16 && registers_for(x, features + products * x->step) > t->registers)
         x->step /= 2;
 
-    const kernel_stage *stage = &b->kernel->stages[0];
-    double rows = most_positions(stage, x->row_axes), all = most_positions(stage, axes_below(b->kernel->row_axes));
-    x->warps = gpu_power_of_two(rows / 16, t->warps);
+    x->warps = gpu_power_of_two(rows / 16, x->by_warpgroups ? w->flash_warps : t->warps);
     bool has_work = rows > flash_rows(x) && all * x->splits >= 2.0 * flash_rows(x) * b->device->processors;
-    if (t->warp_rows > 16 && has_work && !x->is_costly &&
+    if (t->warp_rows > 16 && has_work && !x->is_costly && !x->by_warpgroups &&
         2 * registers_for(x, features + products * x->step) <= t->registers)
         x->bands = FLASH_MOST_BANDS;
     x->thread_rows = rows <= 8 ? 1 : 2 * x->bands;
@@ -202,6 +205,7 @@ bool flash_shrink(flash *x, int bytes) {
         x->warps /= 2;
     else
         return false;
+    x->by_warpgroups &= x->warps >= WARPGROUP_WARPS;
     return true;
 }
 

@@ -188,8 +188,8 @@ void flash_run_step(flash *x, ir_value first_column, ir_value offset) {
     if (!s.scratches) return;
     FOR_EACH_STAGE_IN_LOOP(p, x) {
         if (p->is_gemm) clear(x, p->scores, x->step / 8);
-        if (p->is_gemm && p->role != ROLE_REDUCER) flash_make_scores(x, p, offset);
     }
+    (x->by_warpgroups ? flash_make_scores_by_warpgroups : flash_make_scores)(x, offset);
     for (int r = 0; r < x->thread_rows && x->loop.rescaled; r++)
         s.corrections[r] = ir_variable(f, identity_of(&x->stages[k->softmax.maximum]));
 
@@ -207,7 +207,5 @@ void flash_run_step(flash *x, ir_value first_column, ir_value offset) {
 
     for (int r = 0; r < x->thread_rows && x->loop.rescaled; r++) s.corrections[r] = ir_get(f, s.corrections[r]);
     if (x->loop.rescaled) flash_rescale_sums(x, s.corrections);
-    FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (p->is_gemm && p->role == ROLE_REDUCER) flash_add_weighted(x, p, offset);
-    }
+    (x->by_warpgroups ? flash_add_weighted_by_warpgroups : flash_add_weighted)(x, offset);
 }

@@ -16,12 +16,27 @@ typedef struct tile {
     flat_axes positions;
     int count;
     ir_value first, to;
+    int panel_rows; /* for warpgroups */
 } tile;
 
 static int vector_lanes(const flash *x) { return GPU_VECTOR_BYTES / (int)dtype_size(x->staged_dtype); }
 
-/* An odd number of vectors, so that eight rows cover all the banks. */
-int flash_pitch(const flash *x, const flash_stage *p) { return p->width + vector_lanes(x); }
+/* Outside panels, an odd number of vectors, so that eight rows cover all the banks. */
+int flash_pitch(const flash *x, const flash_stage *p) {
+    return x->by_warpgroups ? PANEL_WIDTH : p->width + vector_lanes(x);
+}
+
+static ir_value shared_rows(const flash *x, const flash_stage *p, int64_t rows) {
+    if (x->by_warpgroups)
+        return gpu_shared_panels(x->builder, x->staged_dtype, rows * rounded_up(p->width, PANEL_WIDTH));
+    return gpu_shared(x->builder, x->staged_dtype, rows * flash_pitch(x, p));
+}
+
+static ir_value place_of(const tile *t, ir_value row, ir_value feature) {
+    ir_function *f = t->flash->builder->f;
+    if (t->flash->by_warpgroups) return panel_element(f, (panel_tile){t->to, t->panel_rows}, row, feature);
+    return ir_offset(f, ir_offset(f, t->to, feature), gpu_times(f, row, flash_pitch(t->flash, t->stage)));
+}
 
 static bool has_one_feature_axis(const flash_stage *p) {
     return p->features.axes && p->features.axes == axis_bit(p->features.fastest);
@@ -71,16 +86,14 @@ static layout layout_of(const tile *t) {
 }
 
 static tile of_columns(const flash *x, const flash_stage *p) {
-    return (tile){x, p, p->of_columns.value, p->columns, x->chunk, IR_NONE, IR_NONE};
+    return (tile){x, p, p->of_columns.value, p->columns, x->chunk, IR_NONE, IR_NONE, x->chunk * x->buffers};
 }
 
 /* The backward passes use a factor both for scores and for sums, and fetch it once. */
 void flash_lay_out_tiles(flash *x) {
-    gpu_builder *b = x->builder;
     FOR_EACH_STAGE_IN_LOOP(p, x) {
         if (!p->is_gemm) continue;
-        int64_t pitch = flash_pitch(x, p);
-        if (p->role != ROLE_REDUCER) p->of_rows.tiles = gpu_shared(b, x->staged_dtype, flash_rows(x) * pitch);
+        if (p->role != ROLE_REDUCER) p->of_rows.tiles = shared_rows(x, p, flash_rows(x));
         tile own = of_columns(x, p);
         layout wanted = layout_of(&own);
         p->of_columns.borrows = false;
@@ -91,7 +104,7 @@ void flash_lay_out_tiles(flash *x) {
             p->of_columns.borrows = memcmp(&wanted, &there, sizeof there) == 0;
             p->of_columns.tiles = q->of_columns.tiles;
         }
-        if (!p->of_columns.borrows) p->of_columns.tiles = gpu_shared(b, x->staged_dtype, pitch * x->chunk * x->buffers);
+        if (!p->of_columns.borrows) p->of_columns.tiles = shared_rows(x, p, own.panel_rows);
     }
 }
 
@@ -138,7 +151,7 @@ static void move_tile(const tile *t, bool copies, int most_together) {
     for (int i = 0; i < together; i++) {
         ir_value row = gpu_plus(f, top, (int64_t)i * down);
         ir_value exists = ir_both(f, has_feature, flat_enter(&p->view, &at, t->positions, ir_add(f, t->first, row), 1));
-        places[i] = ir_offset(f, ir_offset(f, t->to, feature), gpu_times(f, row, flash_pitch(t->flash, p)));
+        places[i] = place_of(t, row, feature);
         if (copies)
             gpu_copy_start(b, places[i], point_address(&at, plain_access(t)), exists);
         else
@@ -165,7 +178,8 @@ static void fetch(const tile *t) {
 void flash_fetch_rows(flash *x) {
     FOR_EACH_STAGE_IN_LOOP(p, x) {
         if (p->is_gemm && p->role != ROLE_REDUCER)
-            fetch(&(tile){x, p, p->of_rows.value, p->rows, flash_rows(x), x->first_row, p->of_rows.tiles});
+            fetch(
+                &(tile){x, p, p->of_rows.value, p->rows, flash_rows(x), x->first_row, p->of_rows.tiles, flash_rows(x)});
     }
 }
 

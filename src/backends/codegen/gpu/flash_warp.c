@@ -116,22 +116,28 @@ static corner step_of(const flash *x, const flash_stage *p, ir_value offset) {
     return moved(x->builder->f, (corner){p->of_columns.tiles, flash_pitch(x, p)}, offset, ir_int(x->builder->f, 0));
 }
 
-void flash_make_scores(const flash *x, flash_stage *p, ir_value offset) {
+void flash_make_scores(flash *x, ir_value offset) {
     ir_function *f = x->builder->f;
-    corner rows = moved(f, (corner){p->of_rows.tiles, flash_pitch(x, p)}, x->warp_row, ir_int(f, 0));
-    (x->engine == ENGINE_FMA ? scores_by_fma : scores_by_mma)(x, p, rows, step_of(x, p, offset));
+    FOR_EACH_STAGE_IN_LOOP(p, x) {
+        if (!p->is_gemm || p->role == ROLE_REDUCER) continue;
+        corner rows = moved(f, (corner){p->of_rows.tiles, flash_pitch(x, p)}, x->warp_row, ir_int(f, 0));
+        (x->engine == ENGINE_FMA ? scores_by_fma : scores_by_mma)(x, p, rows, step_of(x, p, offset));
+    }
+}
+
+ir_value flash_weights(const flash *x, const flash_stage *p, int band, int block) {
+    static const uint8_t joined[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    ir_function *f = x->builder->f;
+    ir_value left = ir_get(f, p->scores[band][block]), right = ir_get(f, p->scores[band][block + 1]);
+    return ir_cast(f, ir_shuffle(f, left, right, joined, 8), x->staged_dtype);
 }
 
 static void weigh_in_halves(const flash *x, const flash_stage *p, corner values) {
-    static const uint8_t joined[] = {0, 1, 2, 3, 4, 5, 6, 7};
     ir_function *f = x->builder->f;
     values = for_ldmatrix(x, values, true);
     for (int k = 0; k < x->step / 8; k += 2) {
         ir_value a[FLASH_MOST_BANDS];
-        for (int band = 0; band < x->bands; band++) {
-            ir_value left = ir_get(f, p->scores[band][k]), right = ir_get(f, p->scores[band][k + 1]);
-            a[band] = ir_cast(f, ir_shuffle(f, left, right, joined, 8), x->staged_dtype);
-        }
+        for (int band = 0; band < x->bands; band++) a[band] = flash_weights(x, p, band, k);
         for (int block = 0; block < p->width / 8; block += 2) {
             ir_value both = load_matrices(x, values, 8 * k, 8 * block, true);
             for (int band = 0; band < x->bands; band++)
@@ -187,9 +193,12 @@ static void weigh_by_fma(const flash *x, const flash_stage *p, corner values) {
     }
 }
 
-void flash_add_weighted(const flash *x, const flash_stage *p, ir_value offset) {
-    corner values = step_of(x, p, offset);
-    if (x->engine == ENGINE_HALF) weigh_in_halves(x, p, values);
-    if (x->engine == ENGINE_TF32) weigh_in_tf32(x, p, values);
-    if (x->engine == ENGINE_FMA) weigh_by_fma(x, p, values);
+void flash_add_weighted(flash *x, ir_value offset) {
+    FOR_EACH_STAGE_IN_LOOP(p, x) {
+        if (!p->is_gemm || p->role != ROLE_REDUCER) continue;
+        corner values = step_of(x, p, offset);
+        if (x->engine == ENGINE_HALF) weigh_in_halves(x, p, values);
+        if (x->engine == ENGINE_TF32) weigh_in_tf32(x, p, values);
+        if (x->engine == ENGINE_FMA) weigh_by_fma(x, p, values);
+    }
 }

@@ -65,7 +65,7 @@ static void plan_reading(block_gemm *p, gemm_operand *x, vector_axis along) {
 static int period_of(const gemm_shape *c, const kernel_stage *stage) {
     int64_t last = stage->axes[stage->axis_count - 1].magnitude;
     if (!stage->contraction.group || c->factors[SIDE_M]->offset != NO_VALUE || last < 16) return 0;
-    return last > 16 ? GEMM_DEEPEST_SLICE : 16;
+    return last > 16 ? GEMM_DEEP_SLICE : 16;
 }
 
 bool gemm_plan_operands(block_gemm *p, const thread_view *tv, const gemm_shape *c) {
@@ -104,10 +104,16 @@ bool gemm_is_direct(const block_gemm *p) {
     return p->engine != ENGINE_FMA && p->factors[SIDE_M].is_copied && p->factors[SIDE_N].is_copied;
 }
 
+bool gemm_suits_warpgroups(const block_gemm *p, const int *tiles) {
+    return gpu_has_warpgroups(p->view->builder) && p->engine == ENGINE_HALF && !p->period && gemm_is_direct(p) &&
+           tiles[SIDE_M] >= WARPGROUP_ROWS && tiles[SIDE_N] >= PANEL_WIDTH;
+}
+
 /* Rows in shared memory are padded against bank conflicts: by 16 bytes, or by 32 where tf32 fragments are read across
  * K. */
 static int pitch_of(const block_gemm *p, const gemm_operand *x) {
     int padding = GPU_VECTOR_BYTES / (int)dtype_size(p->staged_dtype);
+    if (p->by_warpgroups) return x->lies_along_k ? p->slice : x->tile;
     if (x->lies_along_k) return p->slice + padding;
     return x->tile + (p->engine == ENGINE_TF32 ? 2 * padding : padding);
 }
@@ -119,7 +125,7 @@ static int slice_of(const block_gemm *p, int threads) {
     int fetches_per_k = m->tile / m->lanes + n->tile / n->lanes, shallowest = p->engine == ENGINE_HALF ? 16 : 8;
     if (2 * shallowest * fetches_per_k > t->max_fetches * threads) return shallowest;
     if (p->engine == ENGINE_FMA) return m->tile * n->tile > t->large_tile ? shallowest : 2 * shallowest;
-    return GEMM_DEEPEST_SLICE * fetches_per_k <= t->deep_fetches * threads ? GEMM_DEEPEST_SLICE : 2 * shallowest;
+    return GEMM_DEEP_SLICE * fetches_per_k <= t->deep_fetches * threads ? GEMM_DEEP_SLICE : 2 * shallowest;
 }
 
 static const char *route_of(const gemm_operand *x) {
@@ -129,27 +135,32 @@ static const char *route_of(const gemm_operand *x) {
 static void note_plan(const block_gemm *p) {
     const gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
     ir_note(p->view->f, "GEMM of %s by %s: tile %d x %d x %d, %d x %d warps, %d stages, M by %s, N by %s",
-            dtype_name(p->staged_dtype), engine_name(p->engine), m->tile, n->tile, p->slice, m->warps, n->warps,
-            p->buffers, route_of(m), route_of(n));
+            dtype_name(p->staged_dtype), p->by_warpgroups ? "warpgroups" : engine_name(p->engine), m->tile, n->tile,
+            p->slice, m->warps, n->warps, p->buffers, route_of(m), route_of(n));
     if (p->period) ir_note(p->view->f, "codes, scaled every %d terms", p->period);
 }
 
-bool gemm_start(block_gemm *p, int tile_m, int tile_n) {
+bool gemm_start(block_gemm *p, const int *tiles) {
     gpu_builder *b = p->view->builder;
     gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
     int threads = b->shape->threads;
-    m->tile = tile_m;
-    n->tile = tile_n;
-    /* Each warp's tile is kept as square as can be. */
+    m->tile = tiles[SIDE_M];
+    n->tile = tiles[SIDE_N];
+    p->by_warpgroups = gemm_suits_warpgroups(p, tiles);
+    /* Each warp's tile is kept as square as can be, but a warpgroup takes whole rows. */
     for (m->warps = n->warps = 1; m->warps * n->warps * GPU_WARP < threads;)
-        *(m->tile / m->warps > n->tile / n->warps ? &m->warps : &n->warps) *= 2;
+        *(p->by_warpgroups || m->tile / m->warps > n->tile / n->warps ? &m->warps : &n->warps) *= 2;
 
     p->slice = (int)greater(slice_of(p, threads), p->period);
     p->buffers = gemm_is_direct(p) ? b->tuning->gemm.async_stages : 2;
+    if (p->by_warpgroups) {
+        p->slice = PANEL_WIDTH;
+        p->buffers = b->tuning->warpgroup.stages + (n->tile > b->tuning->gemm.max_tile);
+    }
     m->pitch = pitch_of(p, m);
     n->pitch = pitch_of(p, n);
 
-    p->accumulator_count = tile_m * tile_n / threads / 4;
+    p->accumulator_count = m->tile * n->tile / threads / 4;
     note_plan(p);
     if (!ir_fits(b->f, p->accumulator_count, GEMM_MOST_ACCUMULATORS, "accumulators")) return false;
     ir_value zeros = ir_const(b->f, ir_vector(p->dtype, 4), 0);
@@ -175,6 +186,7 @@ static void stage_results(const block_gemm *p, ir_value results, int pitch, ir_v
  * accumulators are dead during the epilogue, whose registers then do not add to theirs. */
 static int strips_for(const block_gemm *p, int bytes) {
     const gpu_builder *b = p->view->builder;
+    if (p->by_warpgroups) return 1;
     int64_t room = greater(b->tuning->gemm.epilogue_bytes, b->device->shared_bytes / 2 - b->shared_used);
     /* A strip has whole warps' rows, and at least a vector for each thread. */
     int64_t most = lesser(p->factors[SIDE_M].warps, p->accumulator_count * 4 / p->store_lanes);
@@ -193,6 +205,8 @@ void gemm_store(const block_gemm *p, const ir_value *tile, const split_totals *t
     int rows = m->tile / strips, in_row = n->tile / lanes;
     ir_value results = gpu_shared(b, p->dtype, (int64_t)rows * pitch);
 
+    point at = tv->point;
+    point_load_scalars(&at);
     ir_value strip = ir_repeat(f, ir_int(f, strips)), first_row = gpu_times(f, strip, rows);
     ir_if(f, ir_equal(f, ir_with_int(f, OP_DIV, warp_rank(p, SIDE_M), m->warps / strips), strip));
     stage_results(p, results, pitch, first_row);
@@ -202,7 +216,6 @@ void gemm_store(const block_gemm *p, const ir_value *tile, const split_totals *t
     ir_value step = ir_repeat(f, ir_int(f, rows * in_row / b->shape->threads));
     ir_value row = ir_add(f, gpu_times(f, step, b->shape->threads), b->thread);
     ir_value column = gpu_times(f, gpu_peel(f, &row, ir_int(f, in_row)), lanes);
-    point at = tv->point;
     ir_value exists =
         flat_enter(tv, &at, m->side, ir_add(f, ir_add(f, gpu_times(f, tile[SIDE_M], m->tile), first_row), row), 1);
     ir_value across = ir_add(f, gpu_times(f, tile[SIDE_N], n->tile), column);

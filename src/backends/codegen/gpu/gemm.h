@@ -1,8 +1,8 @@
 /* One block's tile of a contraction, as a software-pipelined GEMM:
  *
- *     for each slice of K:                               gemm_pipeline.c
- *         fetch a later slice of both factors into shared memory
- *         each warp multiplies its part of this slice    gemm_warp.c
+ *     for each slice of K:                                                 gemm_pipeline.c
+ *         fetch a later slice of both factors into shared memory         gemm_fetch.c
+ *         each warp multiplies its part of this slice                      gemm_warp.c
  *     the accumulators go through shared memory to a map that runs the epilogue
  *
  * A fetch evaluates the factor's whole expression, so a convolution is an implicit GEMM. Each result adds its products
@@ -14,6 +14,7 @@
 #define TARRY_BACKENDS_CODEGEN_GPU_GEMM_H
 
 #include "backends/codegen/gpu/split_k.h"
+#include "backends/codegen/gpu/warpgroup.h"
 
 enum { SIDE_M, SIDE_N, SIDE_COUNT };
 
@@ -36,8 +37,10 @@ const char *engine_name(engine e);
 #define GEMM_MOST_ACCUMULATORS 32
 /* Of a warp's tile, along M and along N: one ldmatrix. */
 #define GEMM_SMALLEST_TILE 16
-/* Splits of K begin at multiples of this, so that they do not depend on the slice. */
-#define GEMM_DEEPEST_SLICE 32
+/* Splits of K begin at multiples of this, so that they do not depend on the slice. Only warpgroups go that deep. */
+#define GEMM_DEEPEST_SLICE PANEL_WIDTH
+/* The deepest slice of mma.sync, and the longest period of a contraction of bytes. */
+#define GEMM_DEEP_SLICE 32
 
 typedef struct gemm_operand {
     value_id value;                   /* what goes in shared memory */
@@ -60,6 +63,7 @@ typedef struct block_gemm {
     gemm_operand factors[SIDE_COUNT];
     flat_axes depth;    /* the K axes */
     int slice, buffers; /* the depth of a slice, and the pipeline's stages */
+    bool by_warpgroups; /* then the slices are in panels */
     int store_lanes;
     int period;                                    /* 16 or 32 for a contraction of bytes, and otherwise 0 */
     value_id group_numbers[GROUP_NUMBER_COUNT];    /* or NO_VALUE */
@@ -71,9 +75,11 @@ typedef struct block_gemm {
 bool gemm_plan_operands(block_gemm *p, const thread_view *tv, const gemm_shape *c);
 /* Whether tensor cores multiply and cp.async brings both factors, so that only fragments pass through registers. */
 bool gemm_is_direct(const block_gemm *p);
+/* Whether wgmma is to multiply tiles of this size. */
+bool gemm_suits_warpgroups(const block_gemm *p, const int *tiles);
 /* Sets the tile, whose sides are powers of two with at least 16 x 16 for each warp, and clears the accumulators. Gives
  * false, with the error recorded, if they are too many. */
-bool gemm_start(block_gemm *p, int tile_m, int tile_n);
+bool gemm_start(block_gemm *p, const int *tiles);
 /* Adds the slices of K from `first` to before `end`, for the tile with these numbers along M and N. */
 void gemm_accumulate(const block_gemm *p, const ir_value *tile, ir_value first, ir_value end);
 /* Runs the epilogue and stores; or if there are `totals`, stores the sums there as those of the split. */
@@ -89,11 +95,13 @@ void gemm_enter_packed(block_gemm *p, const int *tiles, ir_value batch);
 /* gemm_warp.c: multiplies the warp's part of one slice of each factor into the accumulators. The slice's group numbers
  * are [period][position in the tile], or IR_NONE. */
 void warp_multiply(const block_gemm *p, const ir_value *slices, const ir_value *group_numbers);
+/* The same by warpgroups, which only start the work, and commit it as a group. */
+void warpgroups_multiply(const block_gemm *p, const ir_value *slices);
 /* Sets place[SIDE_M] and place[SIDE_N] to the position in the tile of the accumulator's lane 0. Gives how many lanes
  * from there are neighbours along N; the others lie 8 rows further on. */
 int warp_place(const block_gemm *p, int accumulator, ir_value *place);
 /* The address in a slice in shared memory of the element at `across`, along M or N, and `k`. */
-ir_value factor_element(ir_function *f, const gemm_operand *x, ir_value slice, ir_value across, ir_value k);
+ir_value factor_element(const block_gemm *p, const gemm_operand *x, ir_value slice, ir_value across, ir_value k);
 /* The warp's position in the block, along a side. */
 ir_value warp_rank(const block_gemm *p, int side);
 

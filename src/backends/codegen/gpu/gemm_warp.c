@@ -21,7 +21,14 @@ static ir_value from_warp_origin(const block_gemm *p, int side, ir_value offset)
     return ir_add(p->view->f, gpu_times(p->view->f, warp_rank(p, side), warp_tile(p, side)), offset);
 }
 
-ir_value factor_element(ir_function *f, const gemm_operand *x, ir_value slice, ir_value across, ir_value k) {
+static panel_tile panels_of(const block_gemm *p, const gemm_operand *x, ir_value slice) {
+    return (panel_tile){slice, x->lies_along_k ? x->tile : p->slice};
+}
+
+ir_value factor_element(const block_gemm *p, const gemm_operand *x, ir_value slice, ir_value across, ir_value k) {
+    ir_function *f = p->view->f;
+    if (p->by_warpgroups)
+        return panel_element(f, panels_of(p, x, slice), x->lies_along_k ? across : k, x->lies_along_k ? k : across);
     ir_value row = gpu_times(f, x->lies_along_k ? across : k, x->pitch);
     return ir_offset(f, ir_offset(f, slice, row), x->lies_along_k ? k : across);
 }
@@ -45,7 +52,7 @@ static void multiply_by_fma(const block_gemm *p, const ir_value *slices, ir_valu
             int run = fma_run(p, side);
             for (int i = 0; i < fma_count(p, side); i += run) {
                 ir_value at =
-                    factor_element(f, &p->factors[side], slices[side], fma_position(p, side, i), ir_int(f, k));
+                    factor_element(p, &p->factors[side], slices[side], fma_position(p, side, i), ir_int(f, k));
                 runs[side][i / run] = ir_load(f, at, run, IR_NONE, IR_NONE);
             }
         }
@@ -70,7 +77,7 @@ static ir_value load_fragment(const block_gemm *p, int side, ir_value slice, int
         ir_value k = gpu_times(f, group_rank(b, (thread_group){2, 8 * k_bit}), 16 / (int)dtype_size(p->staged_dtype));
         row = from_warp_origin(p, side, x->lies_along_k ? ir_add(f, row, r) : row);
         k = gpu_plus(f, x->lies_along_k ? k : ir_add(f, k, r), first_k);
-        ir_value at = factor_element(f, x, slice, gpu_plus(f, row, first_row), k);
+        ir_value at = factor_element(p, x, slice, gpu_plus(f, row, first_row), k);
         return gpu_emit(b, IR_MATRIX_LOAD, ir_vector(TY_U32, 4), (ir_value[3]){at}, !x->lies_along_k);
     }
     ir_value g = from_warp_origin(p, side, group_rank(b, (thread_group){8, 4})),
@@ -78,7 +85,7 @@ static ir_value load_fragment(const block_gemm *p, int side, ir_value slice, int
     ir_value fragment = ir_const(f, ir_vector(TY_F32, 4), 0);
     for (int j = 0; j < 4; j++) {
         ir_value row = gpu_plus(f, g, first_row + (j & row_bit ? 8 : 0));
-        ir_value at = factor_element(f, x, slice, row, gpu_plus(f, t, first_k + (j & k_bit ? 4 : 0)));
+        ir_value at = factor_element(p, x, slice, row, gpu_plus(f, t, first_k + (j & k_bit ? 4 : 0)));
         fragment = ir_insert(f, fragment, ir_load(f, at, 1, IR_NONE, IR_NONE), j);
     }
     return ir_bitcast(f, fragment, TY_U32);
@@ -134,7 +141,7 @@ static void multiply_codes(const block_gemm *p, const ir_value *slices, const ir
     ir_value ones =
         ir_get(f, ir_variable(f, ir_const(f, ir_vector(TY_U32, 2), scalar_from_double(1, TY_F16) * 0x10001)));
     for (int period = 0; period < p->slice / p->period; period++) {
-        fragments loaded[GEMM_DEEPEST_SLICE / 16] = {{{0}}};
+        fragments loaded[GEMM_DEEP_SLICE / 16] = {{{0}}};
         for (int step = 0; step < steps; step++)
             load_fragments(p, slices, period * p->period + 16 * step, loaded[step]);
         ir_value row_sums = zeros;
@@ -165,6 +172,28 @@ void warp_multiply(const block_gemm *p, const ir_value *slices, const ir_value *
     for (int i = 0; i < p->accumulator_count; i++) ir_set(p->view->f, p->accumulators[i], sums[i]);
 }
 
+/* The warpgroups take turns at bands of 64 rows, so each warp has 16 rows in every so many. */
+static int rows_between_bands(const block_gemm *p) { return 16 * p->factors[SIDE_M].warps; }
+
+void warpgroups_multiply(const block_gemm *p, const ir_value *slices) {
+    gpu_builder *b = p->view->builder;
+    ir_function *f = b->f;
+    const gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
+    int blocks = n->tile / 8;
+    ir_value first_row = gpu_times(f, ir_with_int(f, OP_DIV, b->thread, WARPGROUP_THREADS), WARPGROUP_ROWS);
+    warpgroup_begin(b, IR_NONE);
+    for (int k = 0; k < p->slice; k += WARPGROUP_DEPTH) {
+        warpgroup_factor of_n =
+            warpgroup_factor_at(f, panels_of(p, n, slices[SIDE_N]), !n->lies_along_k, ir_int(f, 0), k);
+        for (int i = 0; i < p->accumulator_count; i += blocks) {
+            ir_value row = gpu_plus(f, first_row, (int64_t)(i / blocks) * rows_between_bands(p));
+            warpgroup_factor of_m = warpgroup_factor_at(f, panels_of(p, m, slices[SIDE_M]), !m->lies_along_k, row, k);
+            warpgroup_multiply(b, of_m, of_n, warpgroup_sums(f, &p->accumulators[i], blocks), true);
+        }
+    }
+    warpgroup_commit(b);
+}
+
 int warp_place(const block_gemm *p, int accumulator, ir_value *place) {
     gpu_builder *b = p->view->builder;
     if (p->engine == ENGINE_FMA) {
@@ -174,9 +203,11 @@ int warp_place(const block_gemm *p, int accumulator, ir_value *place) {
         return 4;
     }
     int columns = warp_tile(p, SIDE_N) / 8;
-    ir_value row = from_warp_origin(p, SIDE_M, group_rank(b, (thread_group){8, 4}));
+    ir_value row = gpu_times(b->f, warp_rank(p, SIDE_M), p->by_warpgroups ? 16 : warp_tile(p, SIDE_M));
+    row = ir_add(b->f, row, group_rank(b, (thread_group){8, 4}));
     ir_value column = from_warp_origin(p, SIDE_N, gpu_times(b->f, group_rank(b, (thread_group){4, 1}), 2));
-    place[SIDE_M] = gpu_plus(b->f, row, (int64_t)(accumulator / columns) * 16);
+    place[SIDE_M] =
+        gpu_plus(b->f, row, (int64_t)(accumulator / columns) * (p->by_warpgroups ? rows_between_bands(p) : 16));
     place[SIDE_N] = gpu_plus(b->f, column, (int64_t)(accumulator % columns) * 8);
     return 2;
 }

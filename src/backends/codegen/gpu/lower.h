@@ -14,6 +14,12 @@ typedef struct gpu_device {
     bool tf32; /* contractions may round f32 factors to tf32 */
 } gpu_device;
 
+/* Hopper alone has it, in the target sm_90a. */
+static inline bool gpu_arch_has_wgmma(int arch) { return arch == 90; }
+
+/* Of the start of shared memory, in bytes: a whole period of wgmma's swizzle. */
+#define GPU_SHARED_ALIGNMENT 1024
+
 /* How a pass is launched: `rounds` times, unless it has no blocks. */
 typedef struct gpu_shape {
     const char *schedule; /* its name; profilers list the pass as tarry_SCHEDULE_N */

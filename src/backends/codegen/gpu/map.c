@@ -3,11 +3,13 @@
 
 #define SECTOR_BYTES 32
 
-static int cost_of(const gpu_tuning *t, const kernel_stage *stage) {
+/* Of the ops whose values vary, or else of those that are the same at every position. */
+static int cost_of(const gpu_tuning *t, const kernel_stage *stage, bool varying) {
     int cost = 0;
     for (value_id id = 0; id < stage->value_count; id++) {
         const kernel_value *v = &stage->values[id];
-        if (v->kind == VALUE_OP && v->axes) cost += op_table[v->op].cost * (v->dtype == TY_F64 ? t->map.f64_cost : 1);
+        if (v->kind == VALUE_OP && !v->axes != varying)
+            cost += op_table[v->op].cost * (v->dtype == TY_F64 ? t->map.f64_cost : 1);
     }
     return cost;
 }
@@ -16,7 +18,7 @@ static flat_axes axes_of_stores(const thread_view *tv) {
     const gpu_tuning *t = tv->builder->tuning;
     vector_axis along = vector_axis_of_stores(t->order, tv->stage, tv->free);
     if (stage_volume(tv->stage, outer_axes(tv->stage)) < t->map.vector_elements ||
-        cost_of(t, tv->stage) > t->map.vector_cost)
+        cost_of(t, tv->stage, true) > t->map.vector_cost)
         along.lanes = 1;
     return flatten_axes(tv, outer_axes(tv->stage), along);
 }
@@ -44,6 +46,24 @@ void gpu_map_in_group(const thread_view *tv, thread_group group) {
     flat_axes over = axes_of_stores(tv);
     map_tile(tv, over, group, ir_repeat(tv->f, tile_count(tv, over, group)));
     ir_end(tv->f);
+}
+
+/* A thread takes several vectors if it must first work out costly scalars, as far as the GPU stays full. */
+static void map_over_grid(thread_view *tv, flat_axes over) {
+    gpu_builder *b = tv->builder;
+    ir_function *f = tv->f;
+    const struct gpu_map_tuning *t = &b->tuning->map;
+    thread_group block = {b->order->block_threads, 1};
+    ir_value tiles = tile_count(tv, over, block);
+    int64_t full = (int64_t)t->blocks_per_processor * b->device->processors;
+    if (cost_of(b->tuning, tv->stage, false) <= t->scalar_cost || ir_highest(f, tiles) <= full) {
+        map_tile(tv, over, block, gpu_grid(b, tiles));
+        return;
+    }
+    ir_value blocks = ir_with_int(f, OP_MIN, tiles, full), first = gpu_grid(b, blocks);
+    point_load_scalars(&tv->point);
+    map_tile(tv, over, block, ir_loop(f, first, tiles, ir_int(f, full)));
+    ir_end(f);
 }
 
 /* Loads are dense along one axis and stores along another. A warp takes a patch that is a whole sector wide both ways,
@@ -78,7 +98,6 @@ bool gpu_map(gpu_builder *b, const kernel_stage *stage) {
     thread_view tv;
     if (!gpu_begin_stage(b, &tv, stage, "map", b->order->block_threads)) return false;
     flat_axes over = axes_of_stores(&tv);
-    thread_group block = {b->order->block_threads, 1};
     bool *strided = ARENA_NEW(&b->f->memory, bool, stage->value_count);
     if (!strided) return false;
     for (value_id id = 0; id < stage->value_count; id++) {
@@ -90,6 +109,6 @@ bool gpu_map(gpu_builder *b, const kernel_stage *stage) {
     if (loaded.lanes > 1 && over.padding > 1)
         transpose(&tv, over, loaded);
     else
-        map_tile(&tv, over, block, gpu_grid(b, tile_count(&tv, over, block)));
+        map_over_grid(&tv, over);
     return gpu_end(b);
 }

@@ -10,8 +10,10 @@ sources += files(
   'flash_step.c',
   'flash_tiles.c',
   'flash_warp.c',
+  'flash_warpgroup.c',
   'formula.c',
   'gemm.c',
+  'gemm_fetch.c',
   'gemm_pack.c',
   'gemm_pipeline.c',
   'gemm_warp.c',
@@ -27,4 +29,5 @@ sources += files(
   'thread_group.c',
   'thread_view.c',
   'tuning.c',
+  'warpgroup.c',
 )

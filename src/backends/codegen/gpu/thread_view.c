@@ -101,6 +101,13 @@ void thread_view_fix(thread_view *tv, int axis, ir_value position) {
     tv->point.positions[axis] = position;
 }
 
+void point_load_scalars(point *p) {
+    for (value_id id = 0; id < p->stage->value_count && p->substitute_count < POINT_MAX_SUBSTITUTES / 2; id++) {
+        const kernel_value *v = &p->stage->values[id];
+        if (v->kind == VALUE_LOAD && !v->axes && !v->access.scratch) point_substitute(p, id, point_value(p, id), NULL);
+    }
+}
+
 bool *thread_view_uses(const thread_view *tv, value_id id) {
     bool *uses = ARENA_NEW(&tv->f->memory, bool, tv->stage->value_count);
     if (!uses) return NULL;

@@ -41,6 +41,9 @@ bool thread_view_start(thread_view *tv, gpu_builder *b, const kernel_stage *stag
  * workspace, for all rows. */
 bool gpu_begin_stage(gpu_builder *b, thread_view *tv, const kernel_stage *stage, const char *schedule, int threads);
 void thread_view_fix(thread_view *tv, int axis, ir_value position);
+/* Loads the stage's single elements now, into a point that is about to enter a loop. What is computed from those alone,
+ * such as the powers in Adam's corrections, then leaves the loop too. */
+void point_load_scalars(point *p);
 /* A new array in which the value and all that it is computed from are marked. NULL when memory runs out. */
 bool *thread_view_uses(const thread_view *tv, value_id id);
 

@@ -70,6 +70,8 @@ static const gpu_order order = {
         .vector_cost = 400,      /* a costlier map is not waiting for memory */                                        \
         .f64_cost = 4,                                                                                                 \
         .transpose_rows = 32,    /* a cache line of f32 */                                                             \
+        .scalar_cost = 64,       /* more than the work on a vector usually is */                                       \
+        .blocks_per_processor = 16, /* two rounds of the most that fit */                                              \
     },                                                                                                                 \
     .sort = {                                                                                                          \
         .tile = 4096,                                                                                                  \
@@ -106,6 +108,14 @@ static const gpu_order order = {
         .step = 32,                                                                                                    \
         .registers = 128,        /* half of a thread's; the rest hold fragments and addresses */                       \
         .score_cost = 64,        /* a softmax or its gradient, with masks, costs about 40 */                           \
+    },                                                                                                                 \
+    .warpgroup = {                                                                                                     \
+        .enabled = 0,            /* until it has run on a GPU, only the tuner takes it, which compares the bits */     \
+        .thread_results = 128,   /* one warpgroup for a tile of 128 x 128 */                                           \
+        .stages = 3,             /* 96 KiB, so a second block multiplies during this one's epilogue */                 \
+        .wide_depth = 2048,      /* the epilogue is then a small part of the time */                                   \
+        .flash_warps = 4,        /* blocks at different points overlap their products with each other's softmax */     \
+        .flash_step = 64,                                                                                              \
     },                                                                                                                 \
 }
 /* clang-format on */

@@ -77,6 +77,8 @@ typedef struct gpu_tuning {
         int vector_elements, vector_cost;
         int f64_cost;       /* how many times over an op on f64 counts */
         int transpose_rows; /* of a block's patch, along the axis that is loaded densely; at least 16 */
+        /* If the ops that are the same at every position cost more than this, a grid of bounded size loops. */
+        int scalar_cost, blocks_per_processor;
     } map;
 
     struct gpu_sort_tuning {
@@ -125,6 +127,16 @@ typedef struct gpu_tuning {
          * no second copy of the code for steps without masks. */
         int score_cost;
     } flash;
+
+    /* Where Hopper's wgmma multiplies, these replace their like above. */
+    struct gpu_warpgroup_tuning {
+        int enabled;
+        int thread_results; /* the most accumulators of a GEMM's thread, unless its tile is wide; 64 or 128 */
+        int stages;         /* of a GEMM's pipeline; at least 2. A wide tile has one more. */
+        /* A tile is twice as wide as `max_tile` if a block adds this many terms, and no multiprocessor is left idle. */
+        int wide_depth;
+        int flash_warps, flash_step; /* 4 or 8; and from 16 to 64 */
+    } warpgroup;
 } gpu_tuning;
 
 /* The table for an architecture, such as 80 for sm_80. */

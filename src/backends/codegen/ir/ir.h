@@ -57,6 +57,7 @@ typedef enum ir_opcode {
     IR_RETYPE,     /* (pointer or i64): the same address, as a pointer to another dtype or as an i64 */
     IR_SYMBOL,     /* (; position in `symbols`): the address of a function or of data, as a pointer to u8 */
     IR_ACTUALS,    /* (value, IR_ACTUALS or none): the arguments of an IR_CALL_C, as a linked list; it has no value */
+    IR_VARIABLES,  /* (variable, IR_VARIABLES or none): likewise, the sums of a wgmma */
 
     /* Memory of the function's own, which is declared at its start. */
     IR_ARRAY,    /* (; elements): a pointer to memory of one thread, aligned for any vector */
@@ -74,7 +75,7 @@ typedef enum ir_opcode {
     IR_STORE,     /* (pointer, mask, value; ir_store_kind) */
     IR_SCATTER,   /* (pointer, mask, value, offsets) */
     IR_PREFETCH,  /* (pointer, which may be any address; the level of the cache) */
-    IR_BARRIER,   /* on a GPU, the block's threads meet; on a CPU, non-temporal stores become visible */
+    IR_BARRIER,   /* (; ir_barrier_kind): a GPU's block of threads meets; a CPU's non-temporal stores are seen */
     IR_CALL,      /* (pointer to i64s; microkernel): calls another function, with these as its parameters */
     IR_CALL_C,    /* (pointer to a C function, IR_ACTUALS): its type is that of the result, or has no lanes for void */
     IR_FETCH_ADD, /* (pointer to i64, i64): atomic, with relaxed ordering */
@@ -90,6 +91,12 @@ typedef enum ir_opcode {
     IR_COPY_GROUP,      /* closes a group of copies */
     IR_COPY_WAIT,       /* (; count): until all but that many of the thread's newest groups are done */
 
+    /* In order, on Hopper, by four warps together; see gpu/warpgroup.h. The sums are IR_VARIABLES. */
+    IR_WARPGROUP_BEGIN,    /* (sums): lets products take registers that other instructions have used */
+    IR_WARPGROUP_MULTIPLY, /* (a, b, sums, the bytes between b's panels; ir_product_flag): starts a wgmma */
+    IR_WARPGROUP_GROUP,    /* closes a group of products */
+    IR_WARPGROUP_WAIT,     /* (sums; count): until all but that many of the newest groups are done */
+
     IR_OPCODE_COUNT
 } ir_opcode;
 
@@ -97,7 +104,7 @@ typedef enum ir_opcode {
 typedef enum ir_machine { IR_CPU = 1, IR_GPU = 2, IR_HOST = 4 } ir_machine;
 
 /* A letter stands for each kind of operand or result: v for a scalar or vector, p for a pointer, x for either, r for a
- * variable, a for an anchor and l for a list of actuals. A capital marks an operand that may be IR_NONE, or a result
+ * variable, a for an anchor and l for a list. A capital marks an operand that may be IR_NONE, or a result
  * that may be void. */
 typedef struct ir_opcode_info {
     const char *name, *operands;
@@ -128,6 +135,11 @@ typedef enum ir_dot_kind {
 
 /* A non-temporal store goes past the caches. Its size and its address are multiples of the target's vector_bytes. */
 typedef enum ir_store_kind { IR_STORE_CACHED, IR_STORE_NON_TEMPORAL } ir_store_kind;
+
+/* The second also shows a GPU's writes to shared memory to the wgmmas that follow. */
+typedef enum ir_barrier_kind { IR_PLAIN_BARRIER, IR_BEFORE_WARPGROUPS } ir_barrier_kind;
+
+typedef enum ir_product_flag { IR_TRANSPOSES_A = 1, IR_TRANSPOSES_B = 2, IR_REPLACES_SUMS = 4 } ir_product_flag;
 
 /* What is known of every lane of an i64: it lies in low..high, and its lowest `zeros` bits are 0. */
 typedef struct ir_range {

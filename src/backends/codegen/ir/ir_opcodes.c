@@ -27,6 +27,7 @@ const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT] = {
     [IR_RETYPE] = {"retype", "x", 'x', ANY},
     [IR_SYMBOL] = {"symbol", "", 'p', IR_HOST},
     [IR_ACTUALS] = {"actuals", "xL", 'l', IR_HOST},
+    [IR_VARIABLES] = {"variables", "rL", 'l', IR_GPU},
 
     [IR_ARRAY] = {"array", "", 'p', IR_CPU | IR_HOST},
     [IR_SHARED] = {"shared", "", 'p', IR_GPU},
@@ -55,4 +56,9 @@ const ir_opcode_info ir_opcodes[IR_OPCODE_COUNT] = {
     [IR_COPY_START] = {"copy_start", "ppV", 0, IR_GPU},
     [IR_COPY_GROUP] = {"copy_group", "", 0, IR_GPU},
     [IR_COPY_WAIT] = {"copy_wait", "", 0, IR_GPU},
+
+    [IR_WARPGROUP_BEGIN] = {"warpgroup_begin", "L", 0, IR_GPU},
+    [IR_WARPGROUP_MULTIPLY] = {"warpgroup_multiply", "xplv", 0, IR_GPU},
+    [IR_WARPGROUP_GROUP] = {"warpgroup_group", "", 0, IR_GPU},
+    [IR_WARPGROUP_WAIT] = {"warpgroup_wait", "L", 0, IR_GPU},
 };

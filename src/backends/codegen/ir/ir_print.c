@@ -7,7 +7,8 @@
 
 static bool is_written_in_place(const ir_instruction *in) {
     return in->opcode == IR_CONST || in->opcode == IR_INPUT || in->opcode == IR_ARGUMENT ||
-           in->opcode == IR_PARAMETER || in->opcode == IR_SYMBOL || in->opcode == IR_ACTUALS;
+           in->opcode == IR_PARAMETER || in->opcode == IR_SYMBOL || in->opcode == IR_ACTUALS ||
+           in->opcode == IR_VARIABLES;
 }
 
 static void print_type(text *out, ir_type type) {
@@ -38,6 +39,7 @@ static void print_operand(text *out, const ir_function *f, const char *before, i
     case IR_PARAMETER: text_printf(out, "p%" PRIu64, in->number); break;
     case IR_SYMBOL: text_printf(out, "@%s", f->symbols.at[in->number]); break;
     case IR_ACTUALS:
+    case IR_VARIABLES:
         print_operand(out, f, "", in->operands[0]);
         print_operand(out, f, " ", in->operands[1]);
         break;
@@ -68,6 +70,13 @@ static void print_attribute(text *out, const ir_instruction *in) {
         break;
     case IR_ARRAY:
     case IR_COPY_WAIT: text_printf(out, " %" PRIu64, in->number); break;
+    case IR_WARPGROUP_WAIT: text_printf(out, " leaving %" PRIu64, in->number); break;
+    case IR_WARPGROUP_MULTIPLY:
+        if (in->number & IR_TRANSPOSES_A) text_printf(out, ", a transposed");
+        if (in->number & IR_TRANSPOSES_B) text_printf(out, ", b transposed");
+        if (in->number & IR_REPLACES_SUMS) text_printf(out, ", replacing");
+        break;
+    case IR_BARRIER: text_printf(out, "%s", in->number == IR_BEFORE_WARPGROUPS ? " before warpgroups" : ""); break;
     case IR_PREFETCH:
         if (in->number == IR_FOR_WRITING)
             text_printf(out, " for writing");

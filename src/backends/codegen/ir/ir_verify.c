@@ -184,6 +184,10 @@ static bool fits_signature(const ir_function *f, const ir_instruction *in) {
         return a.lanes * dtype_size((ty_dtype)a.dtype) == 16 && same(b, ir_vector(TY_U32, 2)) &&
                same(c, ir_vector(TY_F32, 4)) && same(c, type) &&
                (in->number == TY_F16 || in->number == TY_BF16 || in->number == TY_F32);
+    case IR_VARIABLES: return same(a, ir_vector(TY_F32, 4));
+    case IR_WARPGROUP_MULTIPLY:
+        return (b.dtype == TY_F16 || b.dtype == TY_BF16) &&
+               (same(a, b) || (same(a, ir_vector((ty_dtype)b.dtype, 8)) && !(in->number & IR_TRANSPOSES_A)));
     case IR_COPY_START: return !in->operands[2] || is_scalar(c, TY_BOOL);
     default: return true;
     }
