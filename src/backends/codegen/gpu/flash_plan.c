@@ -174,7 +174,7 @@ static void choose_tiles(flash *x) {
     const kernel_stage *stage = &b->kernel->stages[0];
     double rows = most_positions(stage, x->row_axes), all = most_positions(stage, axes_below(b->kernel->row_axes));
     const struct gpu_warpgroup_tuning *w = &b->tuning->warpgroup;
-    x->by_warpgroups = gpu_has_warpgroups(b) && x->engine == ENGINE_HALF && rows > WARPGROUP_ROWS / 2;
+    x->by_warpgroups = gpu_has_warpgroups(b) && x->engine == ENGINE_HALF && 2 * rows > WARPGROUP_ROWS;
     x->step =
         x->is_online ? online_step(x) : gpu_clamp(x->by_warpgroups ? w->flash_step : t->step, 16, FLASH_LONGEST_STEP);
     while (!x->is_online && x->step > 16 && registers_for(x, features + products * x->step) > t->registers)
