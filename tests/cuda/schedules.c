@@ -262,7 +262,9 @@ UNIT_TEST(attention_goes_through_its_keys_once_and_skips_those_it_cannot_see) {
     standin_counts full = attention("h1 i192 j192 d64", TY_F32, false, 1e-5);
     assert_int_equal(full.kernels, 1);
     assert_int_equal(full.global_bytes, (2 * 9 + 2 * 3) * tile_bytes);
-    assert_in_range(full.barriers, 1, 3 * 9 * 4);
+    /* A block's four warps meet once a chunk and at both ends of the loop, or with Turing's one buffer twice a chunk;
+     * and four times for the results. */
+    assert_int_equal(full.barriers, 3 * 4 * ((is_ampere_or_later() ? 3 + 2 : 2 * 3) + 4));
     expect_few_conflicts(full);
     assert_int_equal(attention("h1 i192 j192 d64", TY_F32, true, 1e-5).global_bytes, (2 * 6 + 2 * 3) * tile_bytes);
 }
