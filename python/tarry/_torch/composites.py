@@ -27,9 +27,14 @@ def is_plain(node: Node) -> bool:
     return is_ours and all(x is not None for x in values) and not any(0 in map(sizes.hint, x.shape) for x in tensors)
 
 
+def differentiates(node: Node) -> bool:
+    return node.target is torch.autograd.grad or getattr(node.target, "__name__", None) == "_enter_dual_level"
+
+
 def keep_whole(module: GraphModule, replacements: Mapping[Any, Any] = ELSEWHERE) -> None:
-    """In a graph of Dynamo's, and in its checkpoints. The ops have no rule for forward mode."""
-    if any(getattr(node.target, "__name__", None) == "_enter_dual_level" for node in module.graph.nodes):
+    """In a graph of Dynamo's, and in its checkpoints. The ops have neither forward mode nor second derivatives, so a
+    graph that differentiates within itself keeps PyTorch's."""
+    if any(map(differentiates, module.graph.nodes)):
         return
     for node in module.graph.nodes:
         if node.target is torch.ops.higher_order.tag_activation_checkpoint:

@@ -263,6 +263,16 @@ def test_forward_mode_through_a_linear_layer():
     check(function, compiled(function), leaf(3, 4), leaf(5, 4))
 
 
+@torch._dynamo.config.patch(trace_autograd_ops=True)
+def test_a_penalty_on_the_gradients_of_a_linear_layer_and_attention():
+    def function(x, weight, bias):
+        y = F.linear(x, weight)
+        loss = F.scaled_dot_product_attention(y, y, y, bias).sin().sum()
+        return loss + sum(each.square().sum() for each in torch.autograd.grad(loss, (x, weight), create_graph=True))
+
+    check(function, compiled(function), leaf(2, 3, 4), leaf(5, 4), leaf(3, 3), atol=1e-3, rtol=1e-3)
+
+
 def test_images_are_saved_with_their_channels_last_and_a_pools_indices_not_at_all():
     def function(x, weight):
         return F.max_pool2d(F.conv2d(x, weight).relu(), 3, 2, 1)

@@ -1,7 +1,7 @@
 /* One block's tile of a contraction, as a software-pipelined GEMM:
  *
  *     for each slice of K:                                                 gemm_pipeline.c
- *         fetch a later slice of both factors into shared memory         gemm_fetch.c
+ *         fetch a later slice of both factors into shared memory           gemm_fetch.c
  *         each warp multiplies its part of this slice                      gemm_warp.c
  *     the accumulators go through shared memory to a map that runs the epilogue
  *
