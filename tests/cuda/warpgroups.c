@@ -81,7 +81,7 @@ HOPPER_TEST(packed_factors_and_splits) {
     check_with(0, (size_t)75 * 67, 1e-4);
 }
 
-HOPPER_TEST(sizes_that_vary_and_addresses_that_are_not_aligned) {
+HOPPER_TEST(sizes_that_vary) {
     start_matmul("m72 n80 k88", TY_F16, 0);
     check_with(0, (size_t)72 * 80, 1e-5);
     kernels_check(1e-5);

@@ -24,10 +24,12 @@ static void put_placeholders(printer *p, int first, int count) {
 /* With the pointer's constant offsets added last, so that the products of a slice share the rest. */
 static void put_descriptor(printer *p, ir_value pointer, ir_value panel_bytes) {
     int64_t bytes = 0;
-    for (const ir_instruction *in;
-         in = ir_at(p->f, pointer), in->opcode == IR_OFFSET && ir_is_const(p->f, in->operands[1]);
-         pointer = in->operands[0])
-        bytes += (int64_t)(ir_at(p->f, in->operands[1])->number * dtype_size(ir_dtype(p->f, pointer)));
+    while (ir_at(p->f, pointer)->opcode == IR_OFFSET) {
+        const ir_value *operands = ir_at(p->f, pointer)->operands;
+        if (!ir_is_const(p->f, operands[1])) break;
+        bytes += (int64_t)(ir_at(p->f, operands[1])->number * dtype_size(ir_dtype(p->f, pointer)));
+        pointer = operands[0];
+    }
     printer_put(p, "\"l\"(descriptor($v, $d, $v))", pointer, 0, (int)bytes, panel_bytes, 0);
 }
 

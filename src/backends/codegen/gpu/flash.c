@@ -109,7 +109,7 @@ static void run_chunk(flash *x, const sweep *s, ir_value chunk) {
     flash_patch patch = {ir_add(f, x->first_row, x->warp_row), ir_add(f, first_column_of(x, s, chunk), offset),
                          16 * x->bands, x->step};
     if (x->by_warpgroups) {
-        patch.first_row = ir_sub(f, patch.first_row, ir_with_int(f, OP_REM, x->warp_row, WARPGROUP_ROWS));
+        patch.first_row = ir_add(f, x->first_row, warpgroup_first_row(x->builder));
         patch.rows = WARPGROUP_ROWS;
     }
     ir_value exists = ir_less(f, patch.first_row, x->row_count);

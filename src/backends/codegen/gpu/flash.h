@@ -72,6 +72,8 @@ typedef struct flash {
     chunk_loop loop;
 } flash;
 
+static inline bool flash_makes_scores(const flash_stage *p) { return p->is_gemm && p->role != ROLE_REDUCER; }
+static inline bool flash_takes_weights(const flash_stage *p) { return p->is_gemm && p->role == ROLE_REDUCER; }
 static inline int flash_rows(const flash *x) { return 16 * x->bands * x->warps; }
 static inline bool flash_in_loop(const flash *x, const flash_stage *p) {
     return x->loop.stages & stage_bit((int)(p - x->stages));

@@ -105,7 +105,7 @@ static void choose_engine(flash *x) {
     x->target.rough_exp = may_round;
     for (flash_stage *p = x->stages; p < end && x->engine == ENGINE_HALF; p++) {
         if (p->is_gemm) p->of_columns = narrowed(p, p->of_columns);
-        if (p->is_gemm && p->role != ROLE_REDUCER) p->of_rows = narrowed(p, p->of_rows);
+        if (flash_makes_scores(p)) p->of_rows = narrowed(p, p->of_rows);
     }
 }
 
@@ -161,8 +161,8 @@ static void choose_tiles(flash *x) {
     const struct gpu_flash_tuning *t = &b->tuning->flash;
     int products = 0, features = 0, widest = 0;
     for (const flash_stage *p = x->stages; p < x->stages + b->kernel->stage_count; p++) {
-        products += p->is_gemm && p->role != ROLE_REDUCER;
-        if (!p->is_gemm || p->role != ROLE_REDUCER) continue;
+        products += flash_makes_scores(p);
+        if (!flash_takes_weights(p)) continue;
         features += p->width;
         widest = (int)greater(widest, p->width);
     }

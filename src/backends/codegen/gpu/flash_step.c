@@ -100,7 +100,7 @@ static void substitute_registers(const step *s, const flash_stage *p, point *at,
     }
     if (x->loop.rescaled && p == &x->stages[softmax->exponentials])
         point_substitute(at, softmax->shift, s->shifts[r], NULL);
-    if (!p->is_gemm || p->role == ROLE_REDUCER) return;
+    if (!flash_makes_scores(p)) return;
     ir_value score = ir_extract(at->f, ir_get(at->f, p->scores[r / 2][c / 2]), 2 * (r % 2) + c % 2);
     point_substitute(at, at->stage->reduction, scaled(at, scaled(at, score, p->of_rows), p->of_columns), NULL);
 }

@@ -177,7 +177,7 @@ static void fetch(const tile *t) {
 
 void flash_fetch_rows(flash *x) {
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (p->is_gemm && p->role != ROLE_REDUCER)
+        if (flash_makes_scores(p))
             fetch(
                 &(tile){x, p, p->of_rows.value, p->rows, flash_rows(x), x->first_row, p->of_rows.tiles, flash_rows(x)});
     }

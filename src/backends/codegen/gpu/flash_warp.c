@@ -119,7 +119,7 @@ static corner step_of(const flash *x, const flash_stage *p, ir_value offset) {
 void flash_make_scores(flash *x, ir_value offset) {
     ir_function *f = x->builder->f;
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (!p->is_gemm || p->role == ROLE_REDUCER) continue;
+        if (!flash_makes_scores(p)) continue;
         corner rows = moved(f, (corner){p->of_rows.tiles, flash_pitch(x, p)}, x->warp_row, ir_int(f, 0));
         (x->engine == ENGINE_FMA ? scores_by_fma : scores_by_mma)(x, p, rows, step_of(x, p, offset));
     }
@@ -195,7 +195,7 @@ static void weigh_by_fma(const flash *x, const flash_stage *p, corner values) {
 
 void flash_add_weighted(flash *x, ir_value offset) {
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (!p->is_gemm || p->role != ROLE_REDUCER) continue;
+        if (!flash_takes_weights(p)) continue;
         corner values = step_of(x, p, offset);
         if (x->engine == ENGINE_HALF) weigh_in_halves(x, p, values);
         if (x->engine == ENGINE_TF32) weigh_in_tf32(x, p, values);

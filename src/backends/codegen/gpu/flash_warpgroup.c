@@ -1,26 +1,23 @@
 /* The products of one step by wgmma. All those of one kind are started together, and then awaited. */
 #include "backends/codegen/gpu/flash.h"
 
-static bool makes_scores(const flash_stage *p) { return p->is_gemm && p->role != ROLE_REDUCER; }
-static bool takes_weights(const flash_stage *p) { return p->is_gemm && p->role == ROLE_REDUCER; }
-
 static panel_tile step_of(const flash *x, const flash_stage *p, ir_value offset) {
     ir_function *f = x->builder->f;
     return (panel_tile){ir_offset(f, p->of_columns.tiles, gpu_times(f, offset, PANEL_WIDTH)), x->chunk * x->buffers};
 }
 
 static ir_value results_of(const flash *x, const flash_stage *p) {
-    if (makes_scores(p)) return warpgroup_sums(x->builder->f, p->scores[0], x->step / 8);
+    if (flash_makes_scores(p)) return warpgroup_sums(x->builder->f, p->scores[0], x->step / 8);
     return warpgroup_sums(x->builder->f, p->sums[0], p->width / 8);
 }
 
 void flash_make_scores_by_warpgroups(flash *x, ir_value offset) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
-    ir_value first_row = gpu_times(f, ir_with_int(f, OP_DIV, b->thread, WARPGROUP_THREADS), WARPGROUP_ROWS);
+    ir_value first_row = warpgroup_first_row(b);
     warpgroup_begin(b, IR_NONE);
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        for (int k = 0; makes_scores(p) && k < p->width; k += WARPGROUP_DEPTH) {
+        for (int k = 0; flash_makes_scores(p) && k < p->width; k += WARPGROUP_DEPTH) {
             panel_tile rows = {p->of_rows.tiles, flash_rows(x)};
             warpgroup_factor of_rows = warpgroup_factor_at(f, rows, false, first_row, k);
             warpgroup_factor of_columns = warpgroup_factor_at(f, step_of(x, p, offset), false, ir_int(f, 0), k);
@@ -29,7 +26,7 @@ void flash_make_scores_by_warpgroups(flash *x, ir_value offset) {
     }
     warpgroup_commit(b);
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (makes_scores(p)) warpgroup_wait(b, results_of(x, p), 0);
+        if (flash_makes_scores(p)) warpgroup_wait(b, results_of(x, p), 0);
     }
 }
 
@@ -37,7 +34,7 @@ void flash_add_weighted_by_warpgroups(flash *x, ir_value offset) {
     gpu_builder *b = x->builder;
     ir_function *f = b->f;
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (!takes_weights(p)) continue;
+        if (!flash_takes_weights(p)) continue;
         warpgroup_factor weights[FLASH_LONGEST_STEP / WARPGROUP_DEPTH] = {{0}};
         for (int k = 0; k < x->step; k += WARPGROUP_DEPTH)
             weights[k / WARPGROUP_DEPTH].value = flash_weights(x, p, 0, k / 8);
@@ -49,6 +46,6 @@ void flash_add_weighted_by_warpgroups(flash *x, ir_value offset) {
         warpgroup_commit(b);
     }
     FOR_EACH_STAGE_IN_LOOP(p, x) {
-        if (takes_weights(p)) warpgroup_wait(b, results_of(x, p), 0);
+        if (flash_takes_weights(p)) warpgroup_wait(b, results_of(x, p), 0);
     }
 }

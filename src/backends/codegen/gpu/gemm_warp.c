@@ -180,7 +180,7 @@ void warpgroups_multiply(const block_gemm *p, const ir_value *slices) {
     ir_function *f = b->f;
     const gemm_operand *m = &p->factors[SIDE_M], *n = &p->factors[SIDE_N];
     int blocks = n->tile / 8;
-    ir_value first_row = gpu_times(f, ir_with_int(f, OP_DIV, b->thread, WARPGROUP_THREADS), WARPGROUP_ROWS);
+    ir_value first_row = warpgroup_first_row(b);
     warpgroup_begin(b, IR_NONE);
     for (int k = 0; k < p->slice; k += WARPGROUP_DEPTH) {
         warpgroup_factor of_n =

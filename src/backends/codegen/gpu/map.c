@@ -8,7 +8,7 @@ static int cost_of(const gpu_tuning *t, const kernel_stage *stage, bool varying)
     int cost = 0;
     for (value_id id = 0; id < stage->value_count; id++) {
         const kernel_value *v = &stage->values[id];
-        if (v->kind == VALUE_OP && !v->axes != varying)
+        if (v->kind == VALUE_OP && (v->axes != 0) == varying)
             cost += op_table[v->op].cost * (v->dtype == TY_F64 ? t->map.f64_cost : 1);
     }
     return cost;

@@ -24,6 +24,11 @@ static inline bool gpu_has_warpgroups(const gpu_builder *b) {
     return gpu_arch_has_wgmma(b->device->arch) && b->tuning->warpgroup.enabled && gpu_copies_async(b);
 }
 
+/* Of the thread's warpgroup, among the rows that the block's warpgroups take together. */
+static inline ir_value warpgroup_first_row(const gpu_builder *b) {
+    return gpu_times(b->f, ir_with_int(b->f, OP_DIV, b->thread, WARPGROUP_THREADS), WARPGROUP_ROWS);
+}
+
 /* A tile in panels, or its rows from some multiple of 8. */
 typedef struct panel_tile {
     ir_value start;
