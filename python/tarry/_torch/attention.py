@@ -8,7 +8,7 @@ gradient is tarry::attention_backward. They exist only in graphs, and aten/atten
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -45,12 +45,21 @@ def backward(ctx: Any, gradient: torch.Tensor, *_: Any) -> tuple[Any, ...]:
     return [*found, None][: len(operands)], *[None] * 6
 
 
+def refuse_second_derivative(*_: Any) -> NoReturn:
+    """With no rule, PyTorch would take the gradient for a constant."""
+    raise NotImplementedError(
+        "the tarry backend has no second derivative of attention inside a function that Dynamo does not trace: "
+        "call torch.autograd.grad outside allow_in_graph"
+    )
+
+
 library = torch.library.Library("tarry", "FRAGMENT")
 library.define(f"attention({SETTINGS}, int[] order) -> (Tensor, Tensor, Tensor)")
 library.define(f"attention_backward(Tensor gradient, Tensor[] saved, {SETTINGS}) -> Tensor[]")
 library.impl("attention", describe_forward, "Meta")
 library.impl("attention_backward", describe_backward, "Meta")
 torch.library.register_autograd("tarry::attention", backward, setup_context=save, lib=library)
+torch.library.register_autograd("tarry::attention_backward", refuse_second_derivative, lib=library)
 
 
 def attend(

@@ -32,8 +32,8 @@ def differentiates(node: Node) -> bool:
 
 
 def keep_whole(module: GraphModule, replacements: Mapping[Any, Any] = ELSEWHERE) -> None:
-    """In a graph of Dynamo's, and in its checkpoints. The ops have neither forward mode nor second derivatives, so a
-    graph that differentiates within itself keeps PyTorch's."""
+    """In a graph of Dynamo's, and in its checkpoints. The ops have no forward mode, and attention no second derivative,
+    so a graph that differentiates within itself keeps PyTorch's."""
     if any(map(differentiates, module.graph.nodes)):
         return
     for node in module.graph.nodes:

@@ -28,6 +28,15 @@ def backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
     )
 
 
+def save_factors(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
+    ctx.save_for_backward(*inputs)
+
+
+def outer_products_backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
+    a, b = ctx.saved_tensors
+    return torch.ops.tarry.linear(b, gradient, None), torch.ops.tarry.linear(a, gradient.t(), None)
+
+
 library = torch.library.Library("tarry", "FRAGMENT")
 library.define("linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor")
 library.define("sum_of_outer_products(Tensor a, Tensor b) -> Tensor")
@@ -36,6 +45,9 @@ library.impl("sum_of_outer_products", lambda a, b: a.new_empty(a.shape[-1], b.sh
 library.impl("linear", lambda *operands: torch.nn.functional.linear(*operands).contiguous(), ANY_DEVICE)
 library.impl("sum_of_outer_products", lambda a, b: a.flatten(0, -2).t() @ b.flatten(0, -2), ANY_DEVICE)
 torch.library.register_autograd("tarry::linear", backward, setup_context=save, lib=library)
+torch.library.register_autograd(
+    "tarry::sum_of_outer_products", outer_products_backward, setup_context=save_factors, lib=library
+)
 
 
 def project(

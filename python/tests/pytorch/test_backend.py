@@ -273,6 +273,23 @@ def test_a_penalty_on_the_gradients_of_a_linear_layer_and_attention():
     check(function, compiled(function), leaf(2, 3, 4), leaf(5, 4), leaf(3, 3), atol=1e-3, rtol=1e-3)
 
 
+@torch.compiler.allow_in_graph
+def penalised(loss, *leaves):
+    return loss + sum(each.square().sum() for each in torch.autograd.grad(loss, leaves, create_graph=True))
+
+
+def test_a_penalty_that_dynamo_cannot_see():
+    def linear(x, weight, bias):
+        return penalised(F.linear(x, weight, bias).sin().sum(), x, weight, bias)
+
+    def attention(x, bias):
+        return penalised(F.scaled_dot_product_attention(x, x, x, bias).sin().sum(), x)
+
+    check(linear, compiled(linear), leaf(2, 3, 4), leaf(5, 4), leaf(5), atol=1e-3, rtol=1e-3)
+    with pytest.raises(RuntimeError, match="no second derivative of attention"):
+        compiled(attention)(leaf(2, 3, 4), leaf(3, 3))
+
+
 def test_images_are_saved_with_their_channels_last_and_a_pools_indices_not_at_all():
     def function(x, weight):
         return F.max_pool2d(F.conv2d(x, weight).relu(), 3, 2, 1)
