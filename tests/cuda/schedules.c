@@ -3,21 +3,11 @@
 #include "backends/cuda/context.h"
 #include "base/settings.h"
 #include "counts.h"
-#include "kernels.h"
 #include "kernels_cuda.h"
+#include "kernels_shorthand.h"
 
 #include <math.h>
 #include <string.h>
-
-static value_id load(const char *layout) { return kernels_load(TY_F32, layout, NO_VALUE); }
-static value_id unary(op o, value_id x) { return kernels_op(o, x, NO_VALUE, NO_VALUE); }
-static value_id binary(op o, value_id a, value_id b) { return kernels_op(o, a, b, NO_VALUE); }
-static value_id dot(value_id a, value_id b) { return unary(OP_SUM, binary(OP_MUL, a, b)); }
-
-static value_id widened(ty_dtype dtype, const char *layout) {
-    value_id x = kernels_load(dtype, layout, NO_VALUE);
-    return dtype == TY_F32 || dtype == TY_F64 ? x : kernels_cast(OP_CAST, TY_F32, x);
-}
 
 /* Checks the kernel's results, and counts what it does. */
 static standin_counts checked(double tolerance) {

@@ -1,8 +1,8 @@
 /* Hopper's wgmma, under each table that the tuner can make: against the interpreter, and the bits of mma.sync. */
 #include "backends/cuda/context.h"
 #include "counts.h"
-#include "kernels.h"
 #include "kernels_cuda.h"
+#include "kernels_shorthand.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,15 +13,6 @@ static const struct gpu_warpgroup_tuning tables[] = {
     {.enabled = 1, .thread_results = 128, .stages = 3, .wide_depth = 16, .flash_warps = 8, .flash_step = 64},
     {.enabled = 1, .thread_results = 128, .stages = 2, .wide_depth = 16, .flash_warps = 4, .flash_step = 16},
 };
-
-static value_id unary(op o, value_id x) { return kernels_op(o, x, NO_VALUE, NO_VALUE); }
-static value_id binary(op o, value_id a, value_id b) { return kernels_op(o, a, b, NO_VALUE); }
-static value_id dot(value_id a, value_id b) { return unary(OP_SUM, binary(OP_MUL, a, b)); }
-static value_id load(const char *layout) { return kernels_load(TY_F32, layout, NO_VALUE); }
-
-static value_id widened(ty_dtype dtype, const char *layout) {
-    return kernels_cast(OP_CAST, TY_F32, kernels_load(dtype, layout, NO_VALUE));
-}
 
 static int forget_table(void **state) {
     (void)state;
@@ -49,6 +40,7 @@ static int64_t check_with(size_t choice, size_t count, double tolerance) {
     assert_memory_equal(kernels_run(0), expected, count * sizeof(float));
     int64_t products = counts_available() ? counts_take().warpgroup_products : -1;
     assert_int_not_equal(products, 0);
+    assert_memory_equal(kernels_run_unaligned(0), expected, count * sizeof(float));
     return products;
 }
 

@@ -250,10 +250,13 @@ static void run(size_t machine, value_kind sizes, int threads) {
     b->unload(p);
 }
 
-const void *kernels_run(size_t machine) {
-    run(machine, VALUE_CONST, 1);
+static const void *last_store(size_t machine, int threads) {
+    run(machine, VALUE_CONST, threads);
     return arrays[built.argument_count - 1].result;
 }
+
+const void *kernels_run(size_t machine) { return last_store(machine, 1); }
+const void *kernels_run_unaligned(size_t machine) { return last_store(machine, 2); }
 
 static void keep_results(char **copies) {
     for (int i = 0; i < built.argument_count; i++) copies[i] = arena_copy(&memory, arrays[i].result, bytes_of(i), 1);

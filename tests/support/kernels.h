@@ -43,5 +43,7 @@ void kernels_check_once(double tolerance);
 
 /* Runs the kernel once, with constant sizes, and gives the array of its last store. */
 const void *kernels_run(size_t machine);
+/* The same on a device, with no argument aligned beyond its elements. */
+const void *kernels_run_unaligned(size_t machine);
 
 #endif

@@ -1,6 +1,6 @@
 /* What a kernel says of itself, and its verifier, on kernels that are written out by hand. */
 #include "base/error.h"
-#include "kernels.h"
+#include "kernels_shorthand.h"
 #include "schedule/kernel/analysis.h"
 #include "schedule/kernel/verify.h"
 
@@ -16,16 +16,8 @@ const backend *kernels_compile(size_t machine, const kernel *k, program *p) {
 }
 
 static value_id load_as(ty_dtype dtype, const char *layout) { return kernels_load(dtype, layout, NO_VALUE); }
-static value_id load(const char *layout) { return load_as(TY_F32, layout); }
-static value_id unary(op o, value_id x) { return kernels_op(o, x, NO_VALUE, NO_VALUE); }
-static value_id binary(op o, value_id a, value_id b) { return kernels_op(o, a, b, NO_VALUE); }
-static value_id dot(value_id a, value_id b) { return unary(OP_SUM, binary(OP_MUL, a, b)); }
 static value_id cast(ty_dtype to, value_id x) { return kernels_cast(OP_CAST, to, x); }
 static value_id causal(void) { return binary(OP_LE, kernels_axis('j'), kernels_axis('i')); }
-
-static value_id where(value_id condition, value_id x, double otherwise) {
-    return kernels_op(OP_WHERE, condition, x, kernels_number(TY_F32, otherwise));
-}
 
 /* Of the last stage. */
 static axis_set axes(const char *letters) {

@@ -1,19 +1,11 @@
 /* Each way of lowering a stage, at sizes that leave tails, on every vector width. */
-#include "kernels.h"
+#include "kernels_shorthand.h"
 
 #include <math.h>
 
 #define FOR_EACH(name, ...)                                                                                            \
     const char *const name##s[] = {__VA_ARGS__};                                                                       \
     for (const char *const *name = name##s; (name) < name##s + LENGTH_OF(name##s); (name)++)
-
-static value_id load(const char *layout) { return kernels_load(TY_F32, layout, NO_VALUE); }
-static value_id unary(op o, value_id x) { return kernels_op(o, x, NO_VALUE, NO_VALUE); }
-static value_id binary(op o, value_id a, value_id b) { return kernels_op(o, a, b, NO_VALUE); }
-static value_id where(value_id c, value_id a, double b) {
-    return kernels_op(OP_WHERE, c, a, kernels_number(TY_F32, b));
-}
-static value_id dot(value_id a, value_id b) { return unary(OP_SUM, binary(OP_MUL, a, b)); }
 
 UNIT_TEST(maps_take_any_layout) {
     FOR_EACH(size, "i37 j1003 x2", "i3 j5 x2", "i0 j5 x2") {
