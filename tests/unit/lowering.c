@@ -136,6 +136,24 @@ UNIT_TEST(matmuls_of_every_transposition) {
     check_product("m9 n9 k0", TY_F32, "mn", "k", "mk", "kn");
 }
 
+/* Rows of x are packed end to end, and a transpose from c writes them out of order. */
+UNIT_TEST(a_packed_rows_tail_spares_the_next_row_of_b) {
+    FOR_EACH(size, "m16 c16 x9 k3", "m7 c19 x67 k3") {
+        check_product(*size, TY_F32, "mcx", "k", "mk", "kxc");
+        check_product(*size, TY_F32, "mcx", "k", "mk", "xkc");
+    }
+    check_product("m16 c16 y2 x9 k3", TY_F32, "mcyx", "k", "mk", "kxyc");
+}
+
+UNIT_TEST(a_packed_rows_tail_spares_the_next_row_of_a) {
+    FOR_EACH(size, "m23 n40 c16 x9", "m23 n40 c5 x67") {
+        kernels_start(*size);
+        kernels_stage(STAGE_REDUCE, "mn", "cx");
+        kernels_store("mn", dot(widened(TY_BF16, "mxc"), load("cxn")));
+        kernels_check(1e-4);
+    }
+}
+
 UNIT_TEST(thin_and_deep_matmuls) {
     check_product("n301 k333", TY_F32, "n", "k", "k", "nk");
     check_product("m3 n301 k333", TY_F32, "mn", "k", "mk", "kn");

@@ -117,7 +117,8 @@ static void pack(const gemm *g, const region *r, const axis_list *slower, const 
     for (int i = 0; i < faster->count; i++) axes.at[axes.count++] = faster->at[i];
     ir_if(p.f, g->has_terms);
     p.anchor = ir_anchor(p.f);
-    map_task task = {.root = factor, .into = into, .prefetches_rows = prefetch_packing(g->l, factor)};
+    map_task task = {.root = factor, .into = into, .end_to_end = axes_set(faster)};
+    task.prefetches_rows = prefetch_packing(g->l, factor);
     map_region(g->l, p, r, &axes, task);
     ir_end(p.f);
 }

@@ -146,11 +146,19 @@ static void map_rows(const lowering *l, point p, region r, int down, int along, 
 static int64_t block_width(const lowering *l) { return rounded_up(l->speed->map.block_width, IR_MAX_LANES); }
 
 static void map_transposed(const lowering *l, point p, region block, int along, const transposed_inputs *t,
-                           const map_task *task) {
+                           map_task task) {
     ir_function *f = p.f;
+    /* Rows are not written in order here. Where they lie end to end, a tail's spare lanes would overwrite the next. */
+    view exact;
+    bool has_tail = !ir_is(f, ir_with_int(f, OP_REM, block.count[along], analysis_lanes(l->analysis, along)), 0);
+    if (has_tail && task.end_to_end & axis_bit(t->axis)) {
+        exact = *task.into;
+        exact.has_spare_lanes = false;
+        task.into = &exact;
+    }
     /* Packing a plain load needs no buffer. */
-    if (task->root == t->ids[0] && task->into->has_spare_lanes) {
-        transpose_region(l, p, block, along, t, task->into);
+    if (task.root == t->ids[0] && task.into->has_spare_lanes) {
+        transpose_region(l, p, block, along, t, task.into);
         return;
     }
     int64_t depth = rounded_up(l->speed->map.block_depth, IR_MAX_LANES), width = block_width(l);
@@ -166,7 +174,7 @@ static void map_transposed(const lowering *l, point p, region block, int along, 
     }
     transpose_region(l, p, block, along, t, buffers);
     for (int i = 0; i < t->count; i++) point_substitute(&p, t->ids[i], IR_NONE, &buffers[i]);
-    map_rows(l, p, block, t->axis, along, task);
+    map_rows(l, p, block, t->axis, along, &task);
     ir_end(f);
     ir_end(f);
 }
@@ -186,7 +194,7 @@ void map_region(const lowering *l, point p, const region *r, const axis_list *ax
         if (loops.at[i] != down) others.at[others.count++] = loops.at[i];
     region_enter(&p, &box, &others);
     if (t.count > 0)
-        map_transposed(&coalesced, p, box, along, &t, &task);
+        map_transposed(&coalesced, p, box, along, &t, task);
     else
         map_rows(&coalesced, p, box, down, along, &task);
     region_leave(&p, &others);

@@ -8,6 +8,7 @@
 typedef struct map_task {
     value_id root;
     const view *into;
+    axis_set end_to_end;   /* the view's axes that have no padding between their positions */
     bool prefetches_rows;  /* see prefetch.h */
     ir_value non_temporal; /* whether the stage's stores go past the caches; IR_NONE for never */
 } map_task;
