@@ -26,8 +26,11 @@ typedef struct cache_entry {
 typedef struct cache {
     lock_name lock;
     size_t max_cost, cost;
-    cache_entry *newest, *oldest, *buckets[CACHE_BUCKETS];
+    cache_entry *newest, *oldest, **buckets;
 } cache;
+
+/* Initialises a cache at file scope. Its buckets are apart from it, so that they take no room in the library's file. */
+#define EMPTY_CACHE(name, most) {.lock = (name), .max_cost = (most), .buckets = (cache_entry * [CACHE_BUCKETS]){0}}
 
 /* A new reference to the key's entry, or NULL. */
 cache_entry *cache_find(cache *c, const void *key, size_t key_bytes);

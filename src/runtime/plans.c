@@ -23,7 +23,7 @@ typedef struct history {
     int patience; /* the repeats that count as having settled; doubles each time that they did */
 } history;
 
-static cache plans = {.lock = LOCK_PLANS, .max_cost = MAX_KEY_BYTES};
+static cache plans = EMPTY_CACHE(LOCK_PLANS, MAX_KEY_BYTES);
 static history histories[HISTORY_COUNT]; /* under LOCK_PLANS */
 static _Atomic int64_t built_count;
 

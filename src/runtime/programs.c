@@ -14,9 +14,9 @@ enum { MAX_PROGRAMS = 2048 };
 /* A program's state. Any other value is a claim: the lock_generation of the thread that is compiling it. */
 enum { UNCLAIMED = 0, COMPILED = -1 };
 
-#define EMPTY_CACHE(id, name) [TY_BACKEND_##id] = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS},
-static cache loaded[BACKEND_COUNT] = {BACKENDS(EMPTY_CACHE)};
-static cache loaded_with_tf32 = {.lock = LOCK_PROGRAMS, .max_cost = MAX_PROGRAMS};
+#define BACKEND_CACHE(id, name) [TY_BACKEND_##id] = EMPTY_CACHE(LOCK_PROGRAMS, MAX_PROGRAMS),
+static cache loaded[BACKEND_COUNT] = {BACKENDS(BACKEND_CACHE)};
+static cache loaded_with_tf32 = EMPTY_CACHE(LOCK_PROGRAMS, MAX_PROGRAMS);
 static _Atomic int64_t compiled_count;
 
 int64_t programs_compiled(void) { return compiled_count; }
