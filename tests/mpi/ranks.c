@@ -97,10 +97,11 @@ RANK_TEST(small_integers_wrap_and_bools_do_not) {
 
 /* These take the place of MPI's, by its profiling interface. A failed test frees its requests, as Open MPI's does. */
 static bool tests_fail;
-static int frees;
+static int failed_tests, frees;
 
 int MPI_Testall(int count, MPI_Request requests[], int *done, MPI_Status statuses[]) {
     if (!tests_fail) return PMPI_Testall(count, requests, done, statuses);
+    failed_tests++;
     *done = PMPI_Waitall(count, requests, statuses) == MPI_SUCCESS;
     return MPI_ERR_TRUNCATE;
 }
@@ -258,9 +259,11 @@ RANK_TEST(an_error_that_is_found_between_kernels_fails_the_step) {
     tests_fail = true;
     ty_status status = ty_optimizer_step(t.optimizer);
     tests_fail = false;
-    expect_error(status, TY_ERROR_IO, "a collective failed", "MPI_ERR_TRUNCATE");
     free_trainer(&t);
     ty_group_free(group);
+    /* A GPU's collective starts when it is waited for, so none need be under way between kernels. */
+    if (failed_tests == 0) require_host_memory();
+    expect_error(status, TY_ERROR_IO, "a collective failed", "MPI_ERR_TRUNCATE");
 }
 
 RANK_TEST(ranks_whose_models_differ_all_get_an_error) {
