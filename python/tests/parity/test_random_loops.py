@@ -6,6 +6,7 @@ number.
 
 import collections
 import copy
+import gc
 import os
 import random
 
@@ -203,6 +204,7 @@ ACTIONS = [
 @pytest.mark.parametrize("compiled", [False, True], ids=["plain", "compiled"])
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + RUNS))
 def test_random_loop(seed, compiled, tmp_path):
+    gc.collect()  # earlier cases' loops are cycles, and the slack before a sweep grows with the memory in use
     before = tarry.stats()["bytes_live"]
     ours, theirs = Loop(tarry, seed, compiled, tmp_path), Loop(torch, seed, False, tmp_path)
     live = []
