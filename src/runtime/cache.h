@@ -30,7 +30,10 @@ typedef struct cache {
 } cache;
 
 /* Initialises a cache at file scope. Its buckets are apart from it, so that they take no room in the library's file. */
-#define EMPTY_CACHE(name, most) {.lock = (name), .max_cost = (most), .buckets = (cache_entry * [CACHE_BUCKETS]){0}}
+#define EMPTY_CACHE(name, most)                                                                                        \
+    {                                                                                                                  \
+        .lock = (name), .max_cost = (most), .buckets = (cache_entry *[CACHE_BUCKETS]) { 0 }                            \
+    }
 
 /* A new reference to the key's entry, or NULL. */
 cache_entry *cache_find(cache *c, const void *key, size_t key_bytes);
