@@ -17,7 +17,7 @@ import test_functional
 import test_movement
 import test_reductions
 import test_sampling
-from harness import ROWS, TOLERANCES, as_tuples, attempt, difference, read, results_on
+from harness import NARROW, ROWS, TOLERANCES, as_tuples, attempt, difference, read, results_on
 
 import tarry
 from tarry.errors import ArgumentError, OutOfRangeError, ShapeError
@@ -92,6 +92,11 @@ class Row:
         is_bad_index = isinstance(want, OutOfRangeError) and re.search(r"index (-?\d+ )?is out", str(want))
         if is_bad_index and sample != self.sample and isinstance(got, OutOfRangeError | ShapeError | ArgumentError):
             return False, is_reused
+        # Into an empty dynamic axis any index is bad, which a trace finds at once, and so before another mistake.
+        if isinstance(want, ShapeError) and isinstance(got, OutOfRangeError) and "for extent 0" in str(got):
+            return False, is_reused
+        if "cosine_similarity(x, y" in self.code and sample[1].shape == (1,) and sample[1].dtype in NARROW:
+            return False, is_reused  # a cosine ignores scale, so y's gradient is all rounding, with nothing to compare
         if 0 in extents_of(sample) and re.search(r"\.(stride|is_contiguous|bincount)\(", self.code):
             return False, is_reused  # without elements, a layout means nothing, and fixed shapes bound the counts
         self.faults += [f"{self.code} on {sample}: {fault}" for fault in disagreements(got, want, sample)]
@@ -110,9 +115,9 @@ class Row:
         return all(verdicts) if verdicts else None
 
     def reuses_when_growing(self, extents):
-        """A step may cross a bound of the row's, such as that of a slice, so it has three."""
+        """A step may cross a bound of the row's, such as that of a slice or an FFT's power of two, so it has four."""
         verdict = None
-        for step in (12, 24, 36) if max(len(spec.shape) for spec in self.sample) < 4 else (2, 4, 6):
+        for step in (12, 24, 36, 48) if max(len(spec.shape) for spec in self.sample) < 4 else (2, 4, 6, 8):
             succeeds, is_reused = self.check(resized(self.sample, lambda n, by=step: n + by * (n in extents)))
             if not succeeds or is_reused:
                 return succeeds or verdict
