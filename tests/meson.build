@@ -128,6 +128,9 @@ foreach name : have_llvm ? ['arithmetic', 'lowering'] : []
   test_sources = ['unit' / name + '.c', 'support/kernels.c', 'support/kernels_llvm.c']
   program = executable('unit-' + name, test_sources, dependencies: [test_support, tarry_internal])
   test(name, program, suite: 'unit', env: test_environment, timeout: 300)
+  if name == 'lowering'
+    test('lowering-long', program, suite: 'long', env: test_environment + {'TEST_RUNS': '300'}, timeout: 3600)
+  endif
 endforeach
 
 if have_llvm

@@ -1,7 +1,10 @@
 /* Each way of lowering a stage, at sizes that leave tails, on every vector width. */
 #include "kernels_shorthand.h"
+#include "support.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #define FOR_EACH(name, ...)                                                                                            \
     const char *const name##s[] = {__VA_ARGS__};                                                                       \
@@ -278,5 +281,36 @@ UNIT_TEST(scatters_add_in_order) {
         value_id index = kernels_cast(OP_CAST, TY_I64, kernels_load(TY_U8, *layout, NO_VALUE));
         kernels_scatter(100, index, "c", load("tc"));
         kernels_check(0);
+    }
+}
+
+static void shuffle_letters(char *letters, uint64_t *state) {
+    for (int64_t i = (int64_t)strlen(letters) - 1; i > 0; i--) {
+        int64_t other = random_below(state, i + 1);
+        char held = letters[i];
+        letters[i] = letters[other];
+        letters[other] = held;
+    }
+}
+
+/* M, N and K have two axes each, and every array has its own order of them. TEST_SEED and TEST_RUNS choose the cases.
+ */
+UNIT_TEST(products_take_any_order_of_axes) {
+    static const int extents[] = {2, 3, 5, 8, 9, 16, 19};
+    int64_t first = environment_number("TEST_SEED", 0), end = first + environment_number("TEST_RUNS", 2);
+    for (int64_t seed = first; seed < end; seed++) {
+        uint64_t draws = (uint64_t)seed;
+        char size[64] = "", left[] = "abkl", right[] = "cdkl", result[] = "abcd";
+        for (const char *axis = "abcdkl"; *axis; axis++)
+            sprintf(size + strlen(size), " %c%d", *axis, extents[random_below(&draws, LENGTH_OF(extents))]);
+        shuffle_letters(left, &draws);
+        shuffle_letters(right, &draws);
+        shuffle_letters(result, &draws);
+        print_message("seed %d:%s, %s x %s to %s\n", (int)seed, size, left, right, result);
+        kernels_start(size + 1);
+        kernels_stage(STAGE_REDUCE, result, "kl");
+        value_id a = widened(random_below(&draws, 2) ? TY_F32 : TY_BF16, left);
+        kernels_store(result, dot(a, random_below(&draws, 2) ? load(right) : binary(OP_ADD, load(right), load("d"))));
+        kernels_check(1e-4);
     }
 }
