@@ -96,7 +96,7 @@ class Row:
         if isinstance(want, ShapeError) and isinstance(got, OutOfRangeError) and "for extent 0" in str(got):
             return False, is_reused
         if "cosine_similarity(x, y" in self.code and sample[1].shape == (1,) and sample[1].dtype in NARROW:
-            return False, is_reused  # a cosine ignores scale, so y's gradient is all rounding, with nothing to compare
+            del got["gradient of y"], want["gradient of y"]  # a cosine ignores scale, so this is all rounding
         if 0 in extents_of(sample) and re.search(r"\.(stride|is_contiguous|bincount)\(", self.code):
             return False, is_reused  # without elements, a layout means nothing, and fixed shapes bound the counts
         self.faults += [f"{self.code} on {sample}: {fault}" for fault in disagreements(got, want, sample)]
