@@ -35,16 +35,6 @@ static ty_dims any_axes(graph *g, ty_tensor *x) {
     return axes;
 }
 
-static ty_dims any_order(graph *g, int rank) {
-    ty_dims order = {.rank = rank};
-    for (int i = 0; i < rank; i++) {
-        int64_t other = below(g, i + 1);
-        order.at[i] = order.at[other];
-        order.at[other] = i;
-    }
-    return order;
-}
-
 static double wild_number(graph *g) {
     static const double specials[] = {NAN,     INFINITY, -INFINITY, -0.0,     0.5,    -2.5,   255,       -128,
                                       65504,   65535,    0x1p31,    -0x1p31,  0x1p63, 0x1p64, -0x1p63,   0x1p-24,
@@ -57,7 +47,7 @@ static double wild_number(graph *g) {
 static ty_tensor *new_input(graph *g, ty_dims shape, ty_dtype dtype, bool tame) {
     size_t count = count_of(shape);
     if (count > MOST_ELEMENTS || shape.rank < 0) return refusal();
-    ty_dims order = any_order(g, shape.rank), stored = shape;
+    ty_dims order = random_order(&g->random, shape.rank), stored = shape;
     bool permuted = one_in(g, 4), unsigned_dtype = dtype >= TY_U8 && dtype <= TY_U64;
     for (int i = 0; permuted && i < shape.rank; i++) stored.at[order.at[i]] = shape.at[i];
     graph values = {.random = next_random(&g->random)};
@@ -172,7 +162,7 @@ static ty_tensor *reshape(graph *g, ty_tensor *x) {
     return ty_reshape(x, shape);
 }
 
-static ty_tensor *permute(graph *g, ty_tensor *x) { return ty_permute(x, any_order(g, ty_rank(x))); }
+static ty_tensor *permute(graph *g, ty_tensor *x) { return ty_permute(x, random_order(&g->random, ty_rank(x))); }
 
 static ty_tensor *expand(graph *g, ty_tensor *x) {
     int axis = (int)below(g, ty_rank(x) + 1);

@@ -78,6 +78,16 @@ int64_t random_below(uint64_t *state, int64_t limit) {
     return limit > 0 ? (int64_t)(bits % (uint64_t)limit) : 0;
 }
 
+ty_dims random_order(uint64_t *state, int rank) {
+    ty_dims order = {.rank = rank};
+    for (int i = 0; i < rank; i++) {
+        int64_t other = random_below(state, i + 1);
+        order.at[i] = order.at[other];
+        order.at[other] = i;
+    }
+    return order;
+}
+
 double ulps_between(float got, double exact) {
     if (isnan(exact) || isinf((float)exact) || exact == 0) {
         bool same = isnan(exact) ? isnan(got) : got == (float)exact && !signbit(got) == !signbit(exact);

@@ -33,6 +33,8 @@ ty_tensor *noise(ty_dims shape, ty_dtype dtype, uint64_t seed);
 /* The next 64 bits of that generator; and a number from 0 to limit - 1, or 0 if there is none. */
 uint64_t next_random(uint64_t *state);
 int64_t random_below(uint64_t *state, int64_t limit);
+/* A permutation of the axes. */
+ty_dims random_order(uint64_t *state, int rank);
 /* The elements of a shape. */
 size_t count_of(ty_dims shape);
 /* The error of an f32, in units of the last place of the exact result; infinite if a special value is wrong. */

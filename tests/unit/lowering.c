@@ -284,28 +284,22 @@ UNIT_TEST(scatters_add_in_order) {
     }
 }
 
-static void shuffle_letters(char *letters, uint64_t *state) {
-    for (int64_t i = (int64_t)strlen(letters) - 1; i > 0; i--) {
-        int64_t other = random_below(state, i + 1);
-        char held = letters[i];
-        letters[i] = letters[other];
-        letters[other] = held;
-    }
+static void permute_letters(char *into, const char *letters, ty_dims order) {
+    for (size_t i = 0; i < strlen(letters); i++) into[i] = letters[order.at[i]];
 }
 
-/* M, N and K have two axes each, and every array has its own order of them. TEST_SEED and TEST_RUNS choose the cases.
- */
+/* M, N and K have two axes each, in another order in every array. TEST_SEED and TEST_RUNS choose the cases. */
 UNIT_TEST(products_take_any_order_of_axes) {
     static const int extents[] = {2, 3, 5, 8, 9, 16, 19};
     int64_t first = environment_number("TEST_SEED", 0), end = first + environment_number("TEST_RUNS", 2);
     for (int64_t seed = first; seed < end; seed++) {
         uint64_t draws = (uint64_t)seed;
-        char size[64] = "", left[] = "abkl", right[] = "cdkl", result[] = "abcd";
+        char size[64] = "", left[5] = "", right[5] = "", result[5] = "";
         for (const char *axis = "abcdkl"; *axis; axis++)
             sprintf(size + strlen(size), " %c%d", *axis, extents[random_below(&draws, LENGTH_OF(extents))]);
-        shuffle_letters(left, &draws);
-        shuffle_letters(right, &draws);
-        shuffle_letters(result, &draws);
+        permute_letters(left, "abkl", random_order(&draws, 4));
+        permute_letters(right, "cdkl", random_order(&draws, 4));
+        permute_letters(result, "abcd", random_order(&draws, 4));
         print_message("seed %d:%s, %s x %s to %s\n", (int)seed, size, left, right, result);
         kernels_start(size + 1);
         kernels_stage(STAGE_REDUCE, result, "kl");
